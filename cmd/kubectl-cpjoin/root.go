@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+// environment is what every command shares.
+type environment struct {
+	streams genericiooptions.IOStreams
+	kube    *genericclioptions.ConfigFlags
+}
+
+func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	env := &environment{streams: streams, kube: genericclioptions.NewConfigFlags(true)}
+	root := &cobra.Command{
+		Use:           "kubectl-cpjoin",
+		Short:         "Manage the control plane of a kubeadm cluster with only a kubeconfig",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl cpjoin"},
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	env.kube.AddFlags(root.PersistentFlags())
+	return root
+}
