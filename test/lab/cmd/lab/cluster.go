@@ -1,0 +1,92 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cpjoin/cpjoin/test/lab"
+)
+
+func buildCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "build [VERSION...]",
+		Short: "Fetch and build what those Kubernetes versions need (default " + lab.DefaultVersion + ")",
+		RunE: func(cmd *cobra.Command, versions []string) error {
+			if len(versions) == 0 {
+				versions = []string{lab.DefaultVersion}
+			}
+			for _, version := range versions {
+				if err := lab.Build(cmd.Context(), version, cmd.ErrOrStderr()); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func upCommand() *cobra.Command {
+	var options lab.Options
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Start a cluster whose control plane is n1",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options.Log = cmd.ErrOrStderr()
+			_, err := lab.Up(cmd.Context(), options)
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Version, "version", lab.DefaultVersion, "Kubernetes version")
+	flags.IntVar(&options.Workers, "workers", 0, "number of workers, from n2 on")
+	flags.BoolVar(&options.IPv6, "ipv6", false, "use only IPv6")
+	flags.BoolVar(&options.ExternalEtcd, "external-etcd", false, "run etcd on the workstation")
+	flags.BoolVar(&options.ExternalCA, "external-ca", false, "keep the CAs' keys off the nodes")
+	flags.BoolVar(&options.NoEndpoint, "no-endpoint", false, "leave controlPlaneEndpoint unset")
+	flags.StringVar(&options.ClusterConfiguration, "cluster-configuration", "", "`YAML` to merge into the ClusterConfiguration")
+	flags.StringVar(&options.KubeletConfiguration, "kubelet-configuration", "", "`YAML` to merge into the KubeletConfiguration")
+	return cmd
+}
+
+func downCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "down",
+		Short: "Remove the cluster, and keep what was built",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return lab.Down() },
+	}
+}
+
+func wsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ws COMMAND...",
+		Short: "Run a command on the workstation, with kubectl and the admin's kubeconfig",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			cluster, err := lab.Attach()
+			if err != nil {
+				return err
+			}
+			return become(cluster.Command(cmd.Context(), argv[0], argv[1:]...))
+		},
+	}
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+// become replaces this process with cmd, which so gets the terminal, the signals and the last word on the exit code.
+func become(cmd *exec.Cmd) error {
+	if cmd.Err != nil {
+		return cmd.Err
+	}
+	if cmd.Env == nil {
+		cmd.Env = os.Environ()
+	}
+	return syscall.Exec(cmd.Path, cmd.Args, cmd.Env)
+}
