@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -71,6 +72,14 @@ func wsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			cluster, err := lab.Attach()
 			if err != nil {
+				return err
+			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			// The Makefile builds the plugin beside this program.
+			if err := os.Setenv("PATH", filepath.Dir(self)+":"+os.Getenv("PATH")); err != nil {
 				return err
 			}
 			return become(cluster.Command(cmd.Context(), argv[0], argv[1:]...))

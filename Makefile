@@ -1,0 +1,77 @@
+# Everything but the race tests shares one build of the dependencies, without cgo.
+export CGO_ENABLED := 0
+
+TOOLS := $(CURDIR)/bin/tools
+export PATH := $(TOOLS):$(PATH)
+
+# lint runs the whole of go vet, so the tests need not run part of it again.
+GO_TEST := go test -vet=off
+# A machine holds one lab at a time, and a cached result says nothing about a cluster.
+LAB_TEST := $(GO_TEST) -p 1 -count=1 -v
+E2E_TIMEOUT ?= 60m
+MATRIX_TIMEOUT ?= 240m
+BENCH_TIMEOUT ?= 90m
+
+IS_ROOT := $(filter 0,$(shell id -u))
+CAN_RUN_LAB := $(and $(IS_ROOT),$(filter Linux,$(shell uname -s)))
+AS_ROOT := $(if $(IS_ROOT),,sudo --preserve-env=CPJOIN_LAB_DIR,CPJOIN_LAB_SOURCE env "PATH=$$PATH")
+
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: build lab tools demo lab-down lint test test-unit test-e2e test-matrix cross-compile bench need-lab
+
+build:
+	go build -o bin/kubectl-cpjoin ./cmd/kubectl-cpjoin
+
+lab:
+	go build -o bin/lab ./test/lab/cmd/lab
+
+tools:
+	@.ci/install-tools "$(TOOLS)"
+
+demo: build lab
+	$(AS_ROOT) test/lab/demo.sh bin
+
+lab-down: lab
+	$(AS_ROOT) bin/lab down
+
+lint: tools
+	"$(TOOLS)/golangci-lint" run --build-tags e2e,matrix ./...
+	go vet -tags e2e,matrix ./...
+	.ci/check-scripts
+
+test-unit: tools
+	CGO_ENABLED=1 $(GO_TEST) -race ./...
+
+test-e2e: need-lab tools
+	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) ./test/e2e/...
+
+test: lint test-unit $(if $(CAN_RUN_LAB),test-e2e)
+ifeq ($(CAN_RUN_LAB),)
+	@printf '%s\n' '' \
+	  '************************************************************************' \
+	  '  SKIPPED: all the end-to-end tests. They need root on Linux.' \
+	  '  Run them with: sudo env "PATH=$$PATH" make test-e2e' \
+	  '************************************************************************' >&2
+ifeq ($(CI),true)
+	@echo 'With CI=true, a skipped end-to-end suite is a failure.' >&2; exit 1
+endif
+endif
+
+test-matrix: need-lab tools cross-compile
+	$(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) -run Matrix ./test/...
+
+cross-compile:
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/kubectl-cpjoin
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/kubectl-cpjoin
+
+bench: need-lab
+	$(GO_TEST) -p 1 -run '^$$' -bench . -benchmem ./pkg/...
+	$(LAB_TEST) -tags e2e -timeout $(BENCH_TIMEOUT) -run '^$$' -bench . ./test/bench/...
+
+need-lab:
+ifeq ($(CAN_RUN_LAB),)
+	@echo 'The lab needs root on Linux. Try: sudo env "PATH=$$PATH" make $(MAKECMDGOALS)' >&2; exit 1
+endif
+
+-include make/*.mk
