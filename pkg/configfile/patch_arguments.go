@@ -1,0 +1,93 @@
+package configfile
+
+import (
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// patchArguments turns a map into a list of names and values. Each key and value stays where it is,
+// so the comments around it do too.
+func (p *patcher) patchArguments(at slot, want *value) {
+	own := slots(at.node)
+	items := make(map[*yaml.Node]*value, len(own))
+	for _, s := range own {
+		items[s.key] = nil
+	}
+	inherited := &value{shape: listShape}
+	for _, item := range want.items {
+		if _, isOwn := items[item.argument.keyNode]; isOwn {
+			items[item.argument.keyNode] = item
+		} else {
+			inherited.items = append(inherited.items, item)
+		}
+	}
+
+	start := p.start(at.node)
+	if i := strings.Index(p.text[start:p.afterProperties(at.node)], "!!map"); i >= 0 {
+		p.replace(start+i, start+i+len("!!map"), "!!seq")
+	}
+	if isFlow(at.node) {
+		open, end := p.contentStart(at.node), p.end(at.node)
+		p.replace(open, open+1, "[")
+		p.replace(end-1, end, "]")
+	} else if len(want.items) == 0 {
+		p.insert(p.beforeBlock(at), " []")
+	}
+	for _, s := range own {
+		switch item := items[s.key]; {
+		case item != nil:
+			p.patchArgument(s, item)
+		case len(inherited.items) > 0:
+			p.replaceEntry(s, inherited) // A list cannot have a merge key.
+		default:
+			p.remove(s, nil)
+		}
+	}
+}
+
+func (p *patcher) patchArgument(s slot, item *value) {
+	start, keyEnd := p.start(s.key), p.end(s.key)
+	colonEnd, hasColon := p.afterColon(s.key)
+	var opening, between string
+	if s.inBlockMap() {
+		opening, between = "- name: ", p.lineBreak(start)+strings.Repeat(" ", s.key.Column+1)+"value:"
+	} else {
+		opening, between = "{"+p.style.key("name")+": ", ", "+p.style.key("value")+":"
+		if hasColon && !isSpace(rune(p.at(colonEnd))) && !isOmitted(s.node) {
+			between += " "
+		}
+	}
+
+	p.insert(start, opening)
+	p.patch(slot{parent: s.parent, node: s.key}, item.get("name"))
+	p.replace(keyEnd, colonEnd, between)
+	if argument := item.get("value"); s.node.Kind == yaml.AliasNode && !equal(p.anchors[s.node.Alias], argument) {
+		p.replace(p.start(s.node), p.end(s.node), p.style.flow(argument))
+	} else if isOmitted(s.node) {
+		p.insert(colonEnd, ` ""`)
+	} else {
+		p.patch(s, argument)
+	}
+
+	if s.inBlockMap() {
+		p.indentContinuation(s)
+	} else {
+		p.insert(p.entryEnd(s.key, s.node), "}")
+	}
+}
+
+// indentContinuation moves the further lines of a value two columns to the right, as its key has moved.
+func (p *patcher) indentContinuation(s slot) {
+	last := p.lineIndex(p.entryEnd(s.key, s.node))
+	if leaf := lastLeaf(s.node); isBlockScalar(leaf) {
+		// Lines of spaces at the end of a block scalar can be part of its value.
+		tail := leaf.Value[len(strings.TrimRightFunc(leaf.Value, isSpace)):]
+		last += strings.Count(strings.TrimRight(tail, "\n"), "\n")
+	}
+	for _, line := range p.lines[s.key.Line:min(last+1, len(p.lines))] {
+		if line.end > line.start {
+			p.insert(line.start, "  ")
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package configfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// style is how a document is written, and so how new text in it is.
+type style struct {
+	json   bool
+	indent int
+}
+
+func styleOf(root *yaml.Node) style {
+	s := style{indent: 2}
+	s.json = isFlow(root) && len(root.Content) > 0 && root.Content[0].Style == yaml.DoubleQuotedStyle
+	for key, child := range pairs(root) {
+		if child.Kind == yaml.MappingNode && !isFlow(child) && child.Content[0].Column > key.Column {
+			s.indent = child.Content[0].Column - key.Column
+			break
+		}
+	}
+	return s
+}
+
+var word = regexp.MustCompile(`^[\w/][\w./=-]*$`)
+
+// isWord reports whether a text is a string wherever it stands, with or without quotes.
+func isWord(text string) bool {
+	if !word.MatchString(text) {
+		return false
+	}
+	node := yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	node.Tag = node.ShortTag()
+	return scalarShape(&node) == stringShape
+}
+
+// quote writes a string in the way that JSON and YAML share.
+func quote(text string) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // Every string can be encoded.
+
+	// JSON leaves these control characters bare, and YAML does not allow that.
+	var escaped strings.Builder
+	for _, r := range strings.TrimSuffix(quoted.String(), "\n") {
+		if r >= 0x7F && r <= 0x9F {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+func (s style) key(name string) string { return s.scalar(newString(name)) }
+
+// scalar keeps the quotes that a value was written with, where it can.
+func (s style) scalar(v *value) string {
+	switch {
+	case v.is(nullShape):
+		return "null"
+	case v.is(bareShape):
+		return v.text
+	case s.json || !isWord(v.text) || v.node != nil && v.node.Style&yaml.DoubleQuotedStyle != 0:
+		return quote(v.text)
+	case v.node != nil && v.node.Style&yaml.SingleQuotedStyle != 0:
+		return "'" + v.text + "'"
+	}
+	return v.text
+}
+
+func (s style) flow(v *value) string {
+	var parts []string
+	for _, e := range v.entries {
+		parts = append(parts, s.flowEntry(e))
+	}
+	for _, item := range v.items {
+		parts = append(parts, s.flow(item))
+	}
+	switch {
+	case v.is(mapShape):
+		return "{" + strings.Join(parts, ", ") + "}"
+	case v.is(listShape):
+		return "[" + strings.Join(parts, ", ") + "]"
+	}
+	return s.scalar(v)
+}
+
+func (s style) flowEntry(e *entry) string { return s.key(e.key) + ": " + s.flow(e.value) }
+
+// block returns the lines of a value, not indented.
+func (s style) block(v *value, commentsOf func(*entry) comments) []string {
+	if len(v.entries)+len(v.items) == 0 {
+		return []string{s.flow(v)}
+	}
+	var lines []string
+	for _, e := range v.entries {
+		c := commentsOf(e)
+		lines = append(lines, c.above...)
+		if len(e.value.entries)+len(e.value.items) == 0 {
+			lines = append(lines, s.flowEntry(e)+c.beside)
+			continue
+		}
+		lines = append(lines, s.key(e.key)+":"+c.beside)
+		for _, line := range s.block(e.value, commentsOf) {
+			lines = append(lines, strings.Repeat(" ", s.indent)+line)
+		}
+	}
+	for _, item := range v.items {
+		prefix := "- "
+		for _, line := range s.block(item, commentsOf) {
+			lines, prefix = append(lines, prefix+line), "  "
+		}
+	}
+	return lines
+}
