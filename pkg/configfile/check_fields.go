@@ -3,6 +3,7 @@ package configfile
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -36,6 +37,12 @@ func (m *migration) checkValue(v *value, s *schema, at place, line int) {
 		}
 		return
 	}
+	switch {
+	case s == scalar && v.is(bareShape):
+		m.badField(line, "%s should be a string; put it in quotes", at)
+	case s == bare && v.is(stringShape) && !hasPlaceholder(v.text):
+		m.badField(line, "%s should be a number or a boolean, without quotes", at)
+	}
 	for _, item := range v.items {
 		m.checkValue(item, s.item, place{at.kind, at.path + "[]"}, item.line())
 	}
@@ -46,9 +53,15 @@ func (m *migration) checkValue(v *value, s *schema, at place, line int) {
 		if field := s.fields[e.key]; field != nil {
 			m.checkValue(e.value, field, at.child(e.key), e.line())
 		} else {
-			m.badField(e.line(), "unknown field %s%s", at.child(e.key), suggest(e.key, s, at))
+			m.badField(e.line(), "unknown field %s%s", at.child(visible(e.key)), suggest(e.key, s, at))
 		}
 	}
+}
+
+// visible spells out the characters of a name that cannot be seen, such as a no-break space.
+func visible(name string) string {
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
 }
 
 // suggest guesses what was meant by a field that its parent does not have.

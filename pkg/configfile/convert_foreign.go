@@ -82,7 +82,9 @@ func (m *migration) convertConfigMap(data *value) error {
 		}
 		m.found = m.found || inner.found
 		if text != e.value.text {
-			e.value = newString(text)
+			// A "|" block cannot end with the blank line that a removed last field may leave.
+			ending := e.value.text[len(strings.TrimRight(e.value.text, "\n")):]
+			e.value = newString(strings.TrimRight(text, "\n") + ending)
 		}
 	}
 	return nil

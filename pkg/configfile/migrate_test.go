@@ -90,6 +90,9 @@ func TestWaysOfSaving(t *testing.T) {
 		"Latin-1 comment":      func(text string) string { return "# f\xFCr Z\xFCrich\n" + text },
 	} {
 		for _, e := range examples(t) {
+			if name == "Latin-1 comment" && e.name == "json-escapes" {
+				continue // With a comment it is YAML, which has no such escapes.
+			}
 			t.Run(name+"/"+e.name, func(t *testing.T) {
 				if diff := cmp.Diff(save(e.out), string(mustMigrate(t, save(e.in)).Output)); diff != "" {
 					t.Errorf("output (-want +got):\n%s", diff)

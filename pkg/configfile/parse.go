@@ -15,10 +15,10 @@ import (
 // maxSearchedSize bounds the text that is parsed repeatedly to find the exact line of a syntax error.
 const maxSearchedSize = 256 << 10
 
-var (
-	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	yaml12        = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
-)
+// maxSeparators bounds the number of values, which take a few hundred bytes each however short they are.
+const maxSeparators = 2_000_000
+
+var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
 type document struct {
 	node *yaml.Node
@@ -26,14 +26,11 @@ type document struct {
 }
 
 func parse(text string) ([]document, error) {
+	if countSeparators(text) > maxSeparators {
+		return nil, errorAt(0, "holds millions of values, far more than any kubeadm configuration")
+	}
 	l := loader{allowance: aliasAllowance, notUTF8: !utf8.ValidString(text)}
-	// The parser sees a copy with the same lines and columns, less what it would needlessly refuse.
-	if l.notUTF8 {
-		text = string([]rune(text))
-	}
-	if strings.Contains(text, "%YAML") {
-		text = yaml12.ReplaceAllString(text, "%YAML 1.1")
-	}
+	text = mask(text)
 	nodes, err := parseNodes(text)
 	if err != nil {
 		return nil, syntaxError(text, err)
@@ -47,6 +44,14 @@ func parse(text string) ([]document, error) {
 		documents[i] = document{node: node, root: root}
 	}
 	return documents, nil
+}
+
+func countSeparators(text string) int {
+	count := 0
+	for _, separator := range []string{",", ":", "[", "- ", "-\n", "-\r", "?"} {
+		count += strings.Count(text, separator)
+	}
+	return count
 }
 
 func parseNodes(text string) ([]*yaml.Node, error) {
@@ -76,8 +81,8 @@ func syntaxError(text string, err error) *Error {
 	if !unterminated && len(text) <= maxSearchedSize {
 		line = firstFailingLine(lines, line, err)
 	}
-	if line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") {
-		problem += " (indent with spaces, not tabs)"
+	if line <= len(lines) {
+		problem += hint(lines[max(0, line-2):line], problem)
 	}
 	located := errorAt(line, "broken YAML: %s", problem)
 	located.unparsable = true
@@ -99,4 +104,20 @@ func firstFailingLine(lines []string, reported int, failure error) int {
 		return reported
 	}
 	return first + 1
+}
+
+// hint names the usual causes that are hard to see, given the failing line and the one before.
+func hint(lines []string, problem string) string {
+	failing, both := lines[len(lines)-1], strings.Join(lines, "")
+	switch {
+	case strings.HasPrefix(failing, "```"):
+		return " (remove the Markdown fence)"
+	case strings.HasPrefix(strings.TrimLeft(failing, " "), "\t") && strings.Contains(problem, " character that "):
+		return " (indent with spaces, not tabs)"
+	case strings.Contains(both, "\u00A0"):
+		return " (this line or the one before has a no-break space; replace it with a plain one)"
+	case strings.HasPrefix(strings.TrimSpace(lines[0]), "//"), strings.HasPrefix(strings.TrimSpace(failing), "//"):
+		return " (// does not start a comment)"
+	}
+	return ""
 }

@@ -99,7 +99,9 @@ func (p *patcher) patchScalar(at slot, want *value) {
 // replaceValue writes a value in place of a node. The node's anchor stays, and its tag goes.
 func (p *patcher) replaceValue(at slot, want *value) {
 	start, end, prefix := p.start(at.node), p.end(at.node), ""
-	if at.node.Anchor != "" {
+	if at.node.Anchor != "" && at.node.Style&yaml.TaggedStyle == 0 && !isEmpty(at.node) {
+		start = p.contentStart(at.node)
+	} else if at.node.Anchor != "" {
 		prefix = "&" + at.node.Anchor + " "
 	}
 	if isOmitted(at.node) && at.key != nil {

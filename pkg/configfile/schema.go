@@ -2,6 +2,7 @@ package configfile
 
 import (
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -17,16 +18,24 @@ type schema struct {
 type fieldSet map[string]*schema
 
 var (
+	// scalar is a string, and bare a number or a boolean.
 	scalar  = &schema{}
+	bare    = &schema{}
 	scalars = listOf(scalar)
 	openMap = &schema{open: true}
 )
+
+var bareFields = strings.Fields(`allowExperimentalUpgrades allowRCUpgrades bindPort certificateRenewal cleanupTmpDir contextLines
+	disabled dryRun etcdUpgrade force forceUpgrade imagePullSerial printConfig readOnly unsafeSkipCAVerification`)
 
 // object has the scalar fields named in a space-separated list, and the fields of each set.
 func object(scalarFields string, sets ...fieldSet) *schema {
 	fields := fieldSet{}
 	for name := range strings.FieldsSeq(scalarFields) {
 		fields[name] = scalar
+		if slices.Contains(bareFields, name) {
+			fields[name] = bare
+		}
 	}
 	for _, set := range sets {
 		maps.Copy(fields, set)

@@ -46,6 +46,7 @@ type textScan struct {
 
 func scanText(text string) textScan {
 	var scan textScan
+	text = strings.ReplaceAll(text, `.io\/`, ".io/") // Some JSON writers escape every slash.
 	if !strings.Contains(text, groupPrefix) {
 		return scan
 	}
