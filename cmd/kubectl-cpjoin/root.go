@@ -31,5 +31,6 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	env.kube.AddFlags(root.PersistentFlags())
+	root.AddCommand(newMigrateConfigCommand(env))
 	return root
 }

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+)
+
+// fileMigration is migrate-config with -f.
+type fileMigration struct {
+	streams                      genericiooptions.IOStreams
+	paths                        []string
+	inPlace, diff, check, strict bool
+
+	// broken counts the errors that stop every write. A template is only left as it is.
+	broken, templates int
+}
+
+type migratedFile struct {
+	configInput
+	configfile.Result
+}
+
+func (f *fileMigration) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "File or directory to migrate, or - for standard input; may be repeated")
+	flags.BoolVar(&f.inPlace, "in-place", false, "Rewrite the files instead of printing them")
+	flags.BoolVar(&f.diff, "diff", false, "Print a unified diff instead of the result")
+	flags.BoolVar(&f.check, "check", false, "Write nothing; exit 1 if a file would change, 2 on an error")
+	flags.BoolVar(&f.strict, "strict", false, "Treat an unknown or misplaced field as an error")
+}
+
+func (f *fileMigration) validate() error {
+	switch {
+	case f.inPlace && f.check:
+		return errors.New("--check writes nothing, so it cannot be used with --in-place")
+	case f.inPlace && slices.Contains(f.paths, standardInput):
+		return errors.New("--in-place cannot rewrite standard input; name a file, or leave it out to print the result")
+	}
+	return nil
+}
+
+func (f *fileMigration) run() error {
+	if err := f.validate(); err != nil {
+		return migrationFailed(err)
+	}
+	files := f.migrateAll()
+	changed := slices.DeleteFunc(slices.Clone(files), func(file migratedFile) bool { return !file.Changed })
+	if f.broken > 0 && !f.check {
+		if f.inPlace {
+			return migrationFailed(errors.New("no file was written"))
+		}
+		return exitError{code: 2}
+	}
+	if err := f.deliver(files, changed); err != nil {
+		return migrationFailed(err)
+	}
+	switch {
+	case f.broken+f.templates > 0:
+		return exitError{code: 2}
+	case f.check && len(changed) > 0:
+		return exitError{code: 1}
+	case len(files) == 0:
+		f.say("warning: no kubeadm configuration found")
+	}
+	return nil
+}
+
+// migrateAll migrates every input in memory, and reports each problem.
+func (f *fileMigration) migrateAll() []migratedFile {
+	var files []migratedFile
+	for input, err := range configInputs(f.paths, f.streams) {
+		var result configfile.Result
+		if err == nil {
+			result, err = configfile.Migrate(input.name, input.content)
+		}
+		if err != nil {
+			f.fail(err)
+			continue
+		}
+		if input.discovered && !result.Found {
+			continue
+		}
+		if !result.Found && len(result.Warnings) == 0 {
+			f.say("warning: %s: no kubeadm document found", input.name)
+		}
+		for _, warning := range result.Warnings {
+			if f.strict && warning.BadField {
+				f.fail(errors.New(warning.String()))
+			} else {
+				f.say("warning: %s", warning)
+			}
+		}
+		files = append(files, migratedFile{input, result})
+	}
+	return files
+}
+
+func (f *fileMigration) fail(err error) {
+	if refusal := (*configfile.Error)(nil); errors.As(err, &refusal) && refusal.Template {
+		f.templates++
+	} else {
+		f.broken++
+	}
+	f.say("error: %v", err)
+}
+
+func (f *fileMigration) say(format string, args ...any) {
+	fmt.Fprintf(f.streams.ErrOut, format+"\n", args...)
+}
+
+func (f *fileMigration) deliver(files, changed []migratedFile) error {
+	if f.diff {
+		for _, file := range changed {
+			name := filepath.ToSlash(file.name)
+			diff := udiff.Unified(name, name, configfile.Text(file.content), configfile.Text(file.Output))
+			if _, err := io.WriteString(f.streams.Out, diff); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case f.inPlace:
+		return rewriteFiles(changed, f.say)
+	case f.diff:
+		return nil
+	case f.check:
+		for _, file := range changed {
+			if _, err := fmt.Fprintf(f.streams.Out, "%s needs migration\n", file.name); err != nil {
+				return err
+			}
+		}
+		return nil
+	case len(files) == 1:
+		_, err := f.streams.Out.Write(files[0].Output)
+		return err
+	}
+	_, err := io.WriteString(f.streams.Out, joinAsStream(files))
+	return err
+}
+
+// joinAsStream makes one UTF-8 YAML stream of several files.
+func joinAsStream(files []migratedFile) string {
+	var stream strings.Builder
+	for i, file := range files {
+		text := configfile.Text(file.Output)
+		if i > 0 && !strings.HasPrefix(text, "---") {
+			stream.WriteString("---\n")
+		}
+		stream.WriteString(text)
+		if !strings.HasSuffix(text, "\n") {
+			stream.WriteString("\n")
+		}
+	}
+	return stream.String()
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+)
+
+const standardInput = "-"
+
+// In a directory, these quote or keep old configuration on purpose.
+var (
+	skippedDirectories = []string{".git", ".hg", ".svn"}
+	skippedSuffixes    = []string{".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".diff", ".patch", ".log", ".bak", ".orig", ".rej", "~"}
+)
+
+type configInput struct {
+	name    string
+	content []byte
+	// info describes the file as it was when read, and is nil for standard input.
+	info fs.FileInfo
+	// discovered is set for a file that was found in a directory rather than named.
+	discovered bool
+}
+
+// configInputs yields each file once, however many of the paths lead to it.
+func configInputs(paths []string, streams genericiooptions.IOStreams) iter.Seq2[configInput, error] {
+	return func(yield func(configInput, error) bool) {
+		seen := map[string]bool{}
+		once := func(input configInput, err error) bool {
+			identity := realPath(input.name)
+			if err == nil && seen[identity] {
+				return true
+			}
+			seen[identity] = true
+			return yield(input, err)
+		}
+		for _, path := range paths {
+			if !yieldPath(path, streams, once) {
+				return
+			}
+		}
+	}
+}
+
+func yieldPath(path string, streams genericiooptions.IOStreams, yield func(configInput, error) bool) bool {
+	if path == standardInput {
+		content, err := readLimited(streams.In)
+		return yield(configInput{name: "<stdin>", content: content}, err)
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return yield(readConfigFile(path))
+	}
+
+	more := true
+	// The separator makes a link to a directory count as that directory. Every error goes to yield.
+	_ = filepath.WalkDir(path+string(filepath.Separator), func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			more = yield(configInput{name: name}, err)
+		case entry.IsDir() && slices.Contains(skippedDirectories, entry.Name()):
+			return filepath.SkipDir
+		case mayBeConfigFile(name):
+			input, err := readConfigFile(name)
+			input.discovered = true
+			if err != nil || configfile.MentionsKubeadm(input.content) {
+				more = yield(input, err)
+			} else if len(input.content) > configfile.MaxSize && !slices.Contains(input.content, 0) {
+				fmt.Fprintf(streams.ErrOut, "warning: %s: passed over, as its first 16 MiB hold no kubeadm document\n", name)
+			}
+		}
+		if !more {
+			return filepath.SkipAll
+		}
+		return nil
+	})
+	return more
+}
+
+// mayBeConfigFile is false for documentation, backups, directories, pipes, devices and dangling links.
+func mayBeConfigFile(name string) bool {
+	lower := strings.ToLower(name)
+	if slices.ContainsFunc(skippedSuffixes, func(suffix string) bool { return strings.HasSuffix(lower, suffix) }) {
+		return false
+	}
+	info, err := os.Stat(name)
+	return os.IsPermission(err) || err == nil && info.Mode().IsRegular()
+}
+
+func readConfigFile(name string) (configInput, error) {
+	input := configInput{name: name}
+	file, err := os.Open(name)
+	if err != nil {
+		return input, err
+	}
+	defer file.Close()
+	if input.info, err = file.Stat(); err != nil {
+		return input, err
+	}
+	input.content, err = readLimited(file)
+	return input, err
+}
+
+// readLimited reads just enough for Migrate to tell that an input is too large.
+func readLimited(r io.Reader) ([]byte, error) {
+	return io.ReadAll(io.LimitReader(r, configfile.MaxSize+1))
+}
+
+// realPath resolves a path as far as it can.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	return path
+}
