@@ -1,0 +1,152 @@
+//go:build e2e && linux
+
+// Package configfile_test holds the migration of files against real kubeadm.
+package configfile_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/rogpeppe/go-internal/txtar"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/test/lab"
+)
+
+type document = map[string]any
+
+type kubeadm struct{ path string }
+
+// eachFile runs a check for each file of an archive and its migration, with each kubeadm.
+func eachFile(t *testing.T, archiveName string, check func(t *testing.T, k kubeadm, original, migrated []byte)) {
+	if err := lab.Available(); err != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatal(err)
+		}
+		t.Skipf("SKIPPED, so nothing was compared with kubeadm: %v", err)
+	}
+	archive, err := txtar.ParseFile(filepath.Join("testdata", archiveName))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, version := range []string{"1.31.4", "1.33.4", "1.34.3"} {
+		dir, err := lab.Binaries(t.Context(), version)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, file := range archive.Files {
+			t.Run(version+"/"+file.Name, func(t *testing.T) {
+				original := bytes.ReplaceAll(file.Data, []byte("VERSION"), []byte("v"+version))
+				result, err := configfile.Migrate(file.Name, original)
+				if err != nil || !result.Changed {
+					t.Fatalf("not migrated: %v", err)
+				}
+				for _, warning := range result.Warnings {
+					if warning.BadField {
+						t.Errorf("a valid field was not recognized: %s", warning)
+					}
+				}
+				k := kubeadm{filepath.Join(dir, "kubeadm")}
+				if _, err := k.config(t, "validate", "--config", result.Output); err != nil {
+					t.Fatalf("%v\n%s", err, result.Output)
+				}
+				check(t, k, original, result.Output)
+			})
+		}
+	}
+}
+
+func TestKubeadmReadsTheSameAfterMigration(t *testing.T) {
+	eachFile(t, "accepted.txtar", func(t *testing.T, k kubeadm, original, migrated []byte) {
+		want, got := k.read(t, original), k.read(t, migrated)
+		if cluster := want["ClusterConfiguration"]; child(cluster, "featureGates")["PublicKeysECDSA"] == true {
+			// kubeadm keeps the gate, and writes the RSA-2048 that the gate overrides.
+			delete(cluster, "featureGates")
+			cluster["encryptionAlgorithm"] = "ECDSA-P256"
+		}
+		// For v1beta4 input kubeadm prints 0s here, whatever the file says. JoinConfiguration shows the value.
+		const healthCheck = "controlPlaneComponentHealthCheck"
+		if timeouts := child(got["InitConfiguration"], "timeouts"); timeouts[healthCheck] == "0s" {
+			timeouts[healthCheck] = child(want["InitConfiguration"], "timeouts")[healthCheck]
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("kubeadm config migrate (-original +migrated):\n%s", diff)
+		}
+	})
+}
+
+func TestKubeadmAcceptsWhatItRejectedBefore(t *testing.T) {
+	eachFile(t, "rejected.txtar", func(t *testing.T, k kubeadm, original, _ []byte) {
+		if _, err := k.config(t, "validate", "--config", original); err == nil {
+			t.Error("kubeadm accepts the original too")
+		}
+	})
+}
+
+// config runs "kubeadm config" on a file, in a network namespace that has no way out.
+func (k kubeadm) config(t *testing.T, verb, flag string, content []byte) (string, error) {
+	path := filepath.Join(t.TempDir(), "kubeadm.yaml")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), k.path, "config", verb, flag, path)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("kubeadm config %s: %w: %s", verb, err, &stderr)
+	}
+	return string(output), nil
+}
+
+// read returns what kubeadm makes of a file, by kind, less the random token that it injects.
+func (k kubeadm) read(t *testing.T, content []byte) map[string]document {
+	output, err := k.config(t, "migrate", "--old-config", content)
+	if err != nil {
+		t.Fatal(err)
+	}
+	documents := map[string]document{}
+	for text := range strings.SplitSeq(output, "---\n") {
+		var d document
+		if err := yaml.Unmarshal([]byte(text), &d); err != nil || d["kind"] == nil {
+			t.Fatalf("kubeadm printed %q: %v", text, err)
+		}
+		if !bytes.Contains(content, []byte("bootstrapTokens")) {
+			delete(d, "bootstrapTokens")
+		}
+		sortArguments(d)
+		documents[d["kind"].(string)] = d
+	}
+	return documents
+}
+
+// sortArguments undoes a difference of order: kubeadm sorts a map's arguments, and cpjoin keeps them as written.
+func sortArguments(d document) {
+	for key, value := range d {
+		switch value := value.(type) {
+		case document:
+			sortArguments(value)
+		case []any:
+			if key == "extraArgs" || key == "kubeletExtraArgs" {
+				slices.SortStableFunc(value, func(a, b any) int {
+					return strings.Compare(a.(document)["name"].(string), b.(document)["name"].(string))
+				})
+			}
+		}
+	}
+}
+
+func child(d document, key string) document {
+	found, _ := d[key].(document)
+	return found
+}
