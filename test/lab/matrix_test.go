@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -141,7 +142,7 @@ func checkDown(t *testing.T) {
 	must(t, Down())
 	namespaces, err := filepath.Glob(netnsPath(workstationNetns + "*"))
 	must(t, err)
-	if left := append(namespaces, nodeCgroups()...); len(left) > 0 {
+	if left := slices.Concat(namespaces, nodeCgroups()); len(left) > 0 {
 		t.Errorf("Down left %v", left)
 	}
 	mounts, err := os.ReadFile("/proc/self/mounts")
