@@ -63,3 +63,11 @@ func ComponentContainer(pod *corev1.Pod, component string) *corev1.Container {
 	index := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == component })
 	return &pod.Spec.Containers[max(index, 0)]
 }
+
+// IsNodeFlag reports whether an option gives the address or name of the node that the component runs on.
+func IsNodeFlag(component, name string) bool {
+	if component != Etcd {
+		return name == "advertise-address" || name == "bind-address"
+	}
+	return name == "name" || name == "initial-cluster" || strings.HasSuffix(name, "-urls")
+}

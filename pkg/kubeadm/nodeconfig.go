@@ -1,0 +1,104 @@
+package kubeadm
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+
+	"sigs.k8s.io/yaml"
+)
+
+// NodeIdentity is what kubeadm needs to know about one control-plane node.
+type NodeIdentity struct {
+	Name      string
+	Endpoint  netip.AddrPort
+	CRISocket string
+}
+
+type nodeDocument struct {
+	APIVersion       string           `json:"apiVersion"`
+	Kind             string           `json:"kind"`
+	NodeRegistration nodeRegistration `json:"nodeRegistration"`
+	LocalAPIEndpoint *apiEndpoint     `json:"localAPIEndpoint,omitempty"`
+	ControlPlane     *joinPlane       `json:"controlPlane,omitempty"`
+	Discovery        *discovery       `json:"discovery,omitempty"`
+	Patches          *patchesDir      `json:"patches,omitempty"`
+}
+
+type nodeRegistration struct {
+	Name      string `json:"name"`
+	CRISocket string `json:"criSocket,omitempty"`
+}
+
+type apiEndpoint struct {
+	AdvertiseAddress string `json:"advertiseAddress"`
+	BindPort         uint16 `json:"bindPort"`
+}
+
+type joinPlane struct {
+	LocalAPIEndpoint *apiEndpoint `json:"localAPIEndpoint"`
+}
+
+type discovery struct {
+	File struct {
+		KubeConfigPath string `json:"kubeConfigPath"`
+	} `json:"file"`
+}
+
+type patchesDir struct {
+	Directory string `json:"directory"`
+}
+
+// InitConfig is the file for `kubeadm init phase` on a node, with the patches in the given directory.
+func InitConfig(cluster ClusterConfiguration, node NodeIdentity, patches string) ([]byte, error) {
+	document := node.document(cluster, "InitConfiguration")
+	document.LocalAPIEndpoint = node.apiEndpoint()
+	document.Patches = &patchesDir{Directory: patches}
+	text, err := yaml.Marshal(document)
+	if err != nil {
+		return nil, err
+	}
+	clusterText, err := withoutRemovedGates(cluster)
+	return fmt.Appendf(text, "---\n%s\n", clusterText), err
+}
+
+// withoutRemovedGates drops gates that kubeadm tolerates in its ConfigMap, but refuses in a file.
+func withoutRemovedGates(cluster ClusterConfiguration) ([]byte, error) {
+	release, err := ReleaseOf(cluster.KubernetesVersion)
+	if err != nil {
+		return nil, err
+	}
+	kept := maps.Clone(cluster.FeatureGates)
+	maps.DeleteFunc(kept, func(gate string, _ bool) bool { return release.reached(gates[gate].removed) })
+	if len(kept) == len(cluster.FeatureGates) {
+		return []byte(cluster.Text), nil
+	}
+	var fields map[string]any
+	if err := yaml.Unmarshal([]byte(cluster.Text), &fields); err != nil {
+		return nil, err
+	}
+	fields["featureGates"] = kept
+	return yaml.Marshal(fields)
+}
+
+// JoinConfig is the file for `kubeadm join phase` on a worker. Discovery uses the kubelet's own
+// credentials, so no token is needed.
+func JoinConfig(cluster ClusterConfiguration, node NodeIdentity) ([]byte, error) {
+	document := node.document(cluster, "JoinConfiguration")
+	document.ControlPlane = &joinPlane{LocalAPIEndpoint: node.apiEndpoint()}
+	document.Discovery = &discovery{}
+	document.Discovery.File.KubeConfigPath = KubeletKubeconfig
+	return yaml.Marshal(document)
+}
+
+func (n NodeIdentity) document(cluster ClusterConfiguration, kind string) nodeDocument {
+	return nodeDocument{
+		APIVersion:       cluster.APIVersion,
+		Kind:             kind,
+		NodeRegistration: nodeRegistration{Name: n.Name, CRISocket: n.CRISocket},
+	}
+}
+
+func (n NodeIdentity) apiEndpoint() *apiEndpoint {
+	return &apiEndpoint{AdvertiseAddress: n.Endpoint.Addr().String(), BindPort: n.Endpoint.Port()}
+}
