@@ -1,0 +1,112 @@
+// Package retry repeats calls to a cluster whose API servers restart, and sometimes go silent.
+package retry
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+const (
+	// Patience outlasts a restart of the only API server.
+	Patience    = 2 * time.Minute
+	callTimeout = 10 * time.Second
+	firstPause  = 50 * time.Millisecond
+	longestWait = 400 * time.Millisecond
+)
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks an error that Until must return at once.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// Until calls try until it succeeds, fails permanently, or ctx ends. The error then holds the last
+// failure, which says more than "deadline exceeded".
+func Until(ctx context.Context, try func(context.Context) error) error {
+	var last error
+	for pause := firstPause; ; pause = min(pause*3/2, longestWait) {
+		err := try(ctx)
+		var permanent permanentError
+		switch {
+		case err == nil:
+			return nil
+		case errors.As(err, &permanent):
+			return permanent.error
+		case ctx.Err() == nil || last == nil:
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			if errors.Is(last, ctx.Err()) && errors.Is(context.Cause(ctx), ctx.Err()) {
+				return last
+			}
+			return fmt.Errorf("%w (%w)", last, context.Cause(ctx))
+		case <-time.After(pause):
+		}
+	}
+}
+
+// For is Until with a limit of its own.
+func For(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
+	defer cancel()
+	return Until(ctx, try)
+}
+
+// Call makes an API call, again if the server is away or the write conflicts. The call must be safe to
+// repeat, and must read afresh what it updates.
+func Call(ctx context.Context, call func(context.Context) error) error {
+	return For(ctx, Patience, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		err := call(ctx)
+		if Transient(err) {
+			return err
+		}
+		return Permanent(err)
+	})
+}
+
+// Value is Call for calls with a result.
+func Value[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	var result T
+	err := Call(ctx, func(ctx context.Context) (err error) {
+		result, err = call(ctx)
+		return err
+	})
+	return result, err
+}
+
+// Transient reports whether the same API call may succeed later.
+func Transient(err error) bool {
+	var (
+		status    apierrors.APIStatus
+		untrusted *tls.CertificateVerificationError
+		transport *url.Error
+		network   net.Error
+	)
+	switch {
+	case err == nil, errors.As(err, &untrusted):
+		return false
+	case errors.As(err, &status):
+		return status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err)
+	}
+	return errors.As(err, &transport) || errors.As(err, &network) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+}

@@ -1,0 +1,130 @@
+// Package host reaches a node through a short-lived privileged pod: it runs commands, reads and writes
+// files, and dials addresses as the node would.
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+)
+
+const readOnlyRunTime = 5 * time.Minute
+
+// Options says what the helper pods look like.
+type Options struct {
+	Namespace string
+	// Image replaces the cluster's pause image. Unless it too is a pause image, it must hold nsenter.
+	Image string
+	// Lifetime is how long a pod lasts if nobody deletes it.
+	Lifetime time.Duration
+	// ReadOnly marks the pods of a run that holds no lock, so that another run's Sweep spares them.
+	ReadOnly bool
+}
+
+// Pool owns one run's helper pods.
+type Pool struct {
+	client  kubernetes.Interface
+	config  *rest.Config
+	options Options
+	run     string
+
+	mutex sync.Mutex
+	pods  map[string]bool
+}
+
+// NewPool creates nothing until Open is called.
+func NewPool(client kubernetes.Interface, config *rest.Config, options Options) *Pool {
+	return &Pool{client: client, config: config, options: options, run: rand.String(8), pods: map[string]bool{}}
+}
+
+// Namespace is where the helper pods run.
+func (p *Pool) Namespace() string { return p.options.Namespace }
+
+// Open starts a helper pod on the node, from pauseImage unless the options name another.
+// A *StartError says why the pod cannot run.
+func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (*Host, error) {
+	host := &Host{Node: node.Name, pool: p, template: p.helperPod(node, pauseImage)}
+	if err := host.start(ctx); err != nil {
+		return nil, err
+	}
+	return host, nil
+}
+
+// Sweep deletes the helper pods of runs that died. Only the holder of the lock may call it.
+// Pods of read-only runs are left while they may be in use.
+func (p *Pool) Sweep(ctx context.Context) error {
+	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
+		return p.client.CoreV1().Pods(p.options.Namespace).List(ctx,
+			metav1.ListOptions{LabelSelector: RunLabel + "," + RunLabel + "!=" + p.run})
+	})
+	if err != nil {
+		return fmt.Errorf("looking for leftover helper pods: %w", err)
+	}
+	var failures []error
+	for _, pod := range list.Items {
+		if pod.Labels[readOnlyLabel] == "" || time.Since(pod.CreationTimestamp.Time) > readOnlyRunTime {
+			failures = append(failures, p.delete(ctx, pod.Name))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// Close deletes every pod that the pool made.
+func (p *Pool) Close(ctx context.Context) error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	failures := make(chan error, len(p.pods))
+	for name := range p.pods {
+		go func() { failures <- p.delete(ctx, name) }()
+	}
+	var all error
+	for range p.pods {
+		all = errors.Join(all, <-failures)
+	}
+	clear(p.pods)
+	return all
+}
+
+// create names the pod itself, so that a retry after a lost answer makes no second one.
+func (p *Pool) create(ctx context.Context, template *corev1.Pod) (string, error) {
+	pod := template.DeepCopy()
+	pod.Name, pod.GenerateName = pod.GenerateName+rand.String(8), ""
+	p.mutex.Lock()
+	p.pods[pod.Name] = true
+	p.mutex.Unlock()
+	err := retry.Call(ctx, func(ctx context.Context) error {
+		// An interrupt must not leave the request in flight: the pod could appear after Close.
+		request, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+		defer cancel()
+		_, err := p.client.CoreV1().Pods(p.options.Namespace).Create(request, pod, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			return nil
+		}
+		return err
+	})
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) {
+		return "", &StartError{Node: pod.Spec.NodeName, Reason: Refused, Detail: err.Error()}
+	}
+	return pod.Name, err
+}
+
+func (p *Pool) delete(ctx context.Context, name string) error {
+	err := retry.Call(ctx, func(ctx context.Context) error {
+		return p.client.CoreV1().Pods(p.options.Namespace).Delete(ctx, name, *metav1.NewDeleteOptions(0))
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting helper pod %s/%s: %w", p.options.Namespace, name, err)
+	}
+	return nil
+}

@@ -1,0 +1,33 @@
+#!/bin/sh
+# Reads "KIND MODE UID GID SIZE", a path and SIZE bytes, until "end", and writes each file atomically.
+# A file that exists keeps its mode, owner and SELinux label.
+set -eu
+temporary=
+trap 'rm -f -- "$temporary"' EXIT
+umask 022
+
+while read -r kind mode uid gid size && [ "$kind" != end ] && IFS= read -r path; do
+  path=$(realpath -m -- "$path")
+  if [ "$kind" = directory ]; then
+    [ -d "$path" ] || { mkdir -p -- "$path" && chown "$uid:$gid" -- "$path" && chmod "$mode" -- "$path"; }
+    continue
+  fi
+  [ -d "${path%/*}" ] || mkdir -p -- "${path%/*}"
+  # The kubelet passes over names that begin with a dot, so it never runs half a manifest.
+  temporary=${path%/*}/.cpjoin-new
+  (umask 077 && : >"$temporary")
+  [ "$size" -eq 0 ] || dd of="$temporary" bs="$size" count=1 iflag=fullblock status=none
+  [ "$(stat -c %s -- "$temporary")" -eq "$size" ] || { echo "$path was cut short" >&2; exit 1; }
+  if [ -e "$path" ]; then
+    chown --reference="$path" -- "$temporary"
+    chmod --reference="$path" -- "$temporary"
+    chcon --reference="$path" -- "$temporary" 2>/dev/null || true
+  else
+    chown "$uid:$gid" -- "$temporary"
+    chmod "$mode" -- "$temporary"
+  fi
+  sync -- "$temporary"
+  mv -fT -- "$temporary" "$path"
+  sync -- "${path%/*}/"
+done
+[ "$kind" = end ]
