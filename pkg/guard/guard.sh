@@ -1,0 +1,205 @@
+#!/bin/sh
+# A guarded change: the node puts files back by itself unless the workstation keeps in touch or confirms.
+# usage: VERB NAME [ARG...]
+#
+# Format 1, in /var/lib/cpjoin/guards/NAME:
+#   format, guard.sh   the format's number, and this script, which the timer runs
+#   state              "armed": the timer runs; "held": only the workstation restores
+#   timeout, beat      the timer fires when beat has not changed for timeout seconds
+#   files/N/path       a protected path; files/N/backup is its old content, absent if it did not exist
+#   parents            directories that did not exist, deepest first
+#   kubelet            present if a restore must restart the kubelet
+#   kubelet-started    "BOOT_ID PID TIME" of the restarted kubelet; its death fires the timer early
+# When the timer fires, it says why in /var/lib/cpjoin/reports/NAME.
+set -eu
+verb=$1 name=$2
+shift 2
+home=/var/lib/cpjoin
+dir=$home/guards/$name report=$home/reports/$name
+unit=cpjoin-guard-$name.service units=/etc/systemd/system
+gone=3
+
+put() { # FILE TEXT
+  printf '%s\n' "$2" >"$1.new"
+  sync "$1.new"
+  mv -f "$1.new" "$1"
+}
+
+tidy() { rmdir "$home/guards" "$home/reports" "$home" 2>/dev/null || true; }
+
+# Takes the guard's lock, which keeps the timer and the workstation apart. Fails if the guard is gone.
+lock() {
+  [ -d "$dir" ] || return 1
+  exec 9<"$dir"
+  flock 9
+  [ -e "$dir/state" ] || return 1
+  [ "$(cat "$dir/format")" = 1 ] || { echo "guard $name was made by a newer cpjoin" >&2; exit 1; }
+}
+
+require() {
+  lock && return
+  cat "$report" >&2 2>/dev/null || echo "guard $name no longer exists" >&2
+  exit $gone
+}
+
+create() {
+  rm -rf "$dir" "$report"
+  (umask 077 && mkdir -p "$dir/files")
+  put "$dir/format" 1
+  put "$dir/guard.sh" "$SELF"
+  put "$dir/state" held
+  lock
+}
+
+protect() { # PATH: the first backup is the one that counts
+  path=$(realpath -m -- "$1") count=0
+  for entry in "$dir"/files/*; do
+    [ -e "$entry/path" ] || continue
+    IFS= read -r known <"$entry/path"
+    [ "$known" != "$path" ] || return 0
+    count=$((count + 1))
+  done
+  [ ! -d "$path" ] || return 0
+  entry=$dir/files/$((1000 + count))
+  rm -rf "$entry"
+  mkdir "$entry"
+  if [ -e "$path" ]; then cp -a -- "$path" "$entry/backup" && sync "$entry/backup"; fi
+  [ ! -e "$path" ] || [ -e "$entry/backup" ] || exit 1
+  parent=${path%/*}
+  while [ -n "$parent" ] && [ ! -e "$parent" ]; do
+    printf '%s\n' "$parent" >>"$dir/parents"
+    parent=${parent%/*}
+  done
+  printf '%s\n' "$path" >"$entry/path"
+}
+
+# The unit is on disk so that it survives a reboot. systemd loads a new unit on demand, so there is no
+# daemon-reload, which can disturb running containers.
+arm() { # SECONDS
+  put "$dir/timeout" "$1"
+  cat /proc/uptime >"$dir/beat"
+  cat >"$units/$unit" <<UNIT
+[Unit]
+Description=cpjoin: undo the change "$name" unless it is confirmed
+RequiresMountsFor=$home
+StartLimitIntervalSec=0
+[Service]
+ExecStart=/bin/sh $dir/guard.sh timer $name
+Restart=on-failure
+RestartSec=5
+UNIT
+  mkdir -p "$units/multi-user.target.wants"
+  ln -sf "../$unit" "$units/multi-user.target.wants/$unit"
+  sync "$units/$unit" "$units" "$units/multi-user.target.wants"
+  put "$dir/state" armed
+  systemctl start "$unit" 9<&-
+}
+
+disarm() {
+  [ -e "$units/$unit" ] || return 0
+  [ "$verb" = timer ] || systemctl stop "$unit" 9<&-
+  rm -f "$units/multi-user.target.wants/$unit" "$units/$unit"
+}
+
+discard() {
+  rm -f "$dir/state"
+  sync "$dir"
+  disarm
+  rm -rf "$dir"
+}
+
+restore() {
+  for entry in "$dir"/files/*; do
+    [ -s "$entry/path" ] || continue
+    IFS= read -r path <"$entry/path"
+    if [ -e "$entry/backup" ]; then
+      cp -a -- "$entry/backup" "${path%/*}/.cpjoin-new"
+      sync -- "${path%/*}/.cpjoin-new"
+      mv -fT -- "${path%/*}/.cpjoin-new" "$path"
+    else
+      rm -rf --one-file-system -- "$path" "${path%/*}/.cpjoin-new"
+    fi
+    [ ! -d "${path%/*}/" ] || sync -- "${path%/*}/"
+  done
+  if [ -e "$dir/parents" ]; then
+    sort -ru "$dir/parents" | while IFS= read -r parent; do rmdir -- "$parent" 2>/dev/null || true; done
+  fi
+  if [ -e "$dir/kubelet" ]; then
+    systemctl reset-failed kubelet 2>/dev/null || true
+    systemctl restart --no-block kubelet
+  fi
+  discard
+}
+
+kubelet_died() {
+  [ -e "$dir/kubelet-started" ] && read -r boot pid _ <"$dir/kubelet-started" || return 1
+  read -r this_boot </proc/sys/kernel/random/boot_id
+  [ "$boot" = "$this_boot" ] && [ ! -d "/proc/$pid" ]
+}
+
+# Counts seconds rather than reading a clock, which may jump, and starts afresh after a reboot.
+timer() {
+  quiet=0 seen=
+  while sleep 1; do
+    if ! lock || [ "$(cat "$dir/state")" != armed ]; then break; fi
+    beat=$(cat "$dir/beat") reason=
+    if [ "$beat" = "$seen" ]; then quiet=$((quiet + 1)); else quiet=0 seen=$beat; fi
+    [ "$quiet" -lt "$(cat "$dir/timeout")" ] || reason="it heard nothing from the workstation for $quiet s"
+    if kubelet_died; then reason="the kubelet exited after its restart"; fi
+    if [ -n "$reason" ]; then
+      # A full disk must not stand in the way of the restore.
+      mkdir -p "$home/reports" || true
+      {
+        echo "the node put its files back, because $reason"
+        [ ! -e "$dir/kubelet" ] || journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400
+      } >"$report" 2>&1 || true
+      restore
+      break
+    fi
+    exec 9<&-
+  done
+  disarm
+}
+
+case $verb in
+  begin) # SECONDS PATH...: 0 seconds starts no timer
+    seconds=$1
+    shift
+    lock || create
+    for target; do protect "$target"; done
+    [ $# -eq 0 ] || sync "$dir"/files/*/path "$dir"/files/* "$dir/files" "$dir" "$home/guards" "$home" 2>/dev/null || sync -f "$dir"
+    [ "$seconds" -eq 0 ] || arm "$seconds"
+    ;;
+  beat) require; cat /proc/uptime >"$dir/beat" ;;
+  original) # PATH: prints what it held before the change
+    require
+    for entry in "$dir"/files/*; do
+      if [ "$(cat "$entry/path")" = "$(realpath -m -- "$1")" ]; then exec cat "$entry/backup"; fi
+    done
+    exit 1
+    ;;
+  restart-kubelet) # TOKEN: detached, since the restart cuts the stream that asks for it
+    require
+    [ "$(cat "$dir/kubelet" 2>/dev/null)" != "$1" ] || exit 0
+    rm -f "$dir/kubelet-started"
+    put "$dir/kubelet" pending
+    systemd-run --quiet --collect /bin/sh "$dir/guard.sh" restart-kubelet-now "$name" 9<&-
+    put "$dir/kubelet" "$1"
+    ;;
+  restart-kubelet-now)
+    require
+    began=$(date +%s.%N)
+    systemctl restart kubelet 9<&- || true
+    put "$dir/kubelet-started" "$(cat /proc/sys/kernel/random/boot_id) $(systemctl show -p MainPID --value kubelet) $began"
+    ;;
+  kubelet-started) # prints when, by the node's clock, if that kubelet still runs
+    require
+    if [ -e "$dir/kubelet-started" ] && ! kubelet_died; then cut -d ' ' -f 3 "$dir/kubelet-started"; fi
+    ;;
+  hold) require; put "$dir/state" held; sync "$dir"; rm -f "$dir/kubelet-started"; disarm ;;
+  confirm) if lock; then discard; elif [ -e "$report" ]; then require; else disarm; fi; tidy ;;
+  restore) if lock; then restore; else disarm; rm -rf "$dir"; fi; rm -f "$report"; tidy ;;
+  list) for entry in "$home"/guards/*; do [ ! -e "$entry/state" ] || echo "${entry##*/} $(cat "$entry/state")"; done ;;
+  timer) timer ;;
+  *) echo "unknown verb $verb" >&2; exit 2 ;;
+esac

@@ -1,0 +1,28 @@
+package guard
+
+import (
+	"context"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+// State says who will undo a guarded change.
+type State string
+
+// The states of a guard that exists.
+const (
+	Armed State = "armed"
+	Held  State = "held"
+)
+
+// List returns the guards on a node, by name.
+func List(ctx context.Context, on *host.Host) (map[string]State, error) {
+	output, err := on.Run(ctx, host.Script{Name: "guard", Text: script, Args: []string{"list", "all"}})
+	guards := map[string]State{}
+	for line := range strings.Lines(string(output)) {
+		name, state, _ := strings.Cut(strings.TrimSpace(line), " ")
+		guards[name] = State(state)
+	}
+	return guards, err
+}
