@@ -1,0 +1,157 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+)
+
+const (
+	changeTimeout = 10 * time.Second
+	// etcd refuses a change until all members have been connected for 5 s, and elections take a few more.
+	changePatience = time.Minute
+)
+
+// AddLearner adds a member that does not vote, once every voter is healthy, and returns the membership with it.
+func (c *Client) AddLearner(ctx context.Context, peerURL string) (Status, error) {
+	var status Status
+	err := retry.For(ctx, changePatience, func(ctx context.Context) (err error) {
+		if status, err = c.Status(ctx); err != nil {
+			return err
+		}
+		if _, added := status.ByPeerURL(peerURL); added {
+			return nil
+		}
+		if err := status.Healthy(); err != nil {
+			return err
+		}
+		return c.change(ctx, status, 0, func(ctx context.Context, through *connection) error {
+			reply, err := through.MemberAddAsLearner(ctx, []string{peerURL})
+			if err == nil {
+				status = Status{Members: membersOf(reply.Members)}
+			}
+			return err
+		})
+	})
+	return status, wrap("adding an etcd learner", err)
+}
+
+// AwaitCaughtUp waits until the member answers clients and has applied all that the others had.
+func (c *Client) AwaitCaughtUp(ctx context.Context, peerURL string) error {
+	var target uint64
+	return retry.Until(ctx, func(ctx context.Context) error {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return err
+		}
+		member, found := status.ByPeerURL(peerURL)
+		if !found {
+			return retry.Permanent(fmt.Errorf("etcd has no member at %s", peerURL))
+		}
+		if others := status.healthyVotersBut(member.ID); target == 0 && len(others) > 0 {
+			target = others[0].appliedIndex
+		}
+		if member.Problem != "" {
+			return fmt.Errorf("etcd member %s is not up: %s", member, member.Problem)
+		}
+		if member.appliedIndex < target {
+			return fmt.Errorf("etcd member %s has applied %d of %d entries", member, member.appliedIndex, target)
+		}
+		return nil
+	})
+}
+
+// Promote makes a learner a voter, and waits until all voters are healthy with it.
+// It never promotes a member that does not answer, since that raises the quorum.
+func (c *Client) Promote(ctx context.Context, peerURL string) error {
+	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return err
+		}
+		member, found := status.ByPeerURL(peerURL)
+		switch {
+		case !found:
+			return retry.Permanent(fmt.Errorf("etcd has no member at %s", peerURL))
+		case !member.Learner || status.Healthy() != nil:
+			return status.Healthy()
+		case member.Problem != "":
+			return fmt.Errorf("the learner is not healthy: %s", member.Problem)
+		}
+		return c.change(ctx, status, member.ID, func(ctx context.Context, through *connection) error {
+			_, err := through.MemberPromote(ctx, member.ID)
+			return cmp.Or(err, errNotSeenYet)
+		})
+	})
+	return wrap("promoting the etcd learner", err)
+}
+
+// Remove takes a member out through another one, after moving leadership away from it.
+// It refuses if that would cost the quorum. A member that is already gone is a success.
+func (c *Client) Remove(ctx context.Context, peerURL string) error {
+	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return err
+		}
+		member, found := status.ByPeerURL(peerURL)
+		if !found {
+			return nil
+		}
+		if err := status.SafeToRemove(member.ID); err != nil {
+			return err
+		}
+		if member.Leader {
+			return cmp.Or(c.handOver(ctx, member, status.healthyVotersBut(member.ID)[0]), errNotSeenYet)
+		}
+		return c.change(ctx, status, member.ID, func(ctx context.Context, through *connection) error {
+			_, err := through.MemberRemove(ctx, member.ID)
+			return err
+		})
+	})
+	return wrap("removing the etcd member", err)
+}
+
+func (c *Client) handOver(ctx context.Context, leader, successor Member) error {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	conn, err := c.to(leader)
+	if err != nil {
+		return err
+	}
+	_, err = conn.MoveLeader(ctx, successor.ID)
+	return conn.explain(err)
+}
+
+// change makes one call through a healthy voter other than the subject. An interrupt waits for the
+// answer, so that an undo reads a membership that no call in flight can still change.
+func (c *Client) change(ctx context.Context, status Status, subject uint64, call func(context.Context, *connection) error) error {
+	others := status.healthyVotersBut(subject)
+	if len(others) == 0 {
+		return errors.New("no other etcd member is healthy")
+	}
+	conn, err := c.to(others[0])
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)
+	defer cancel()
+	return conn.explain(call(ctx, conn))
+}
+
+// errNotSeenYet sends a loop round again, to read the result of a change that was accepted.
+var errNotSeenYet = errors.New("etcd does not show the change yet")
+
+func wrap(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
