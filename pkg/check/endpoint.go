@@ -1,0 +1,61 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+)
+
+// Endpoint reports a controlPlaneEndpoint that is missing, is not what joining nodes are told, or is one node.
+func Endpoint(state *cluster.State) Findings {
+	endpoint := state.Config.ControlPlaneEndpoint
+	if endpoint == "" {
+		return EndpointMissing.Block("", "the cluster has no controlPlaneEndpoint, so every client would stay with the first node",
+			"put a load balancer or virtual address in front of the API server, add it to the serving certificate, "+
+				"and set it as controlPlaneEndpoint in kubeadm-config and as the server in cluster-info")
+	}
+	var findings Findings
+	host, port := state.Config.Endpoint()
+	published, err := url.Parse(state.ClusterInfoServer)
+	if state.ClusterInfoServer != "" && (err != nil || !sameHost(published.Hostname(), host) || port != "" && port != cmp.Or(published.Port(), "443")) {
+		findings = EndpointMismatch.Block("",
+			fmt.Sprintf("controlPlaneEndpoint is %s, but kube-public/cluster-info sends nodes to %s", endpoint, state.ClusterInfoServer),
+			"correct whichever is wrong: ConfigMap kube-system/kubeadm-config or kube-public/cluster-info")
+	}
+	for _, node := range state.ControlPlane() {
+		if own, known := node.APIEndpoint(); known && sameHost(own.Addr().String(), host) {
+			findings = append(findings, EndpointIsNode.Warn(node.Name,
+				fmt.Sprintf("controlPlaneEndpoint %s is this node's own address, so clients lose the cluster when it is down", endpoint),
+				"move the endpoint to a load balancer or a virtual address")...)
+		}
+	}
+	return findings
+}
+
+// ServingCertificate reports an API server whose certificate does not cover the endpoint's host.
+func ServingCertificate(node, endpointHost string, certificatePEM []byte) Findings {
+	certificates, err := certutil.ParseCertsPEM(certificatePEM)
+	if err == nil {
+		err = certificates[0].VerifyHostname(endpointHost)
+	}
+	if err == nil || endpointHost == "" {
+		return nil
+	}
+	return EndpointMismatch.Block(node,
+		fmt.Sprintf("its serving certificate is not valid for controlPlaneEndpoint %s: %v", endpointHost, err),
+		"correct controlPlaneEndpoint, or move apiserver.crt and apiserver.key aside there and run `kubeadm init phase certs apiserver --config FILE`")
+}
+
+func sameHost(a, b string) bool {
+	first, err := netip.ParseAddr(a)
+	if second, otherErr := netip.ParseAddr(b); err == nil && otherErr == nil {
+		return first == second
+	}
+	return strings.EqualFold(a, b)
+}

@@ -1,0 +1,104 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+// Etcd reports what makes a change of membership unsafe. ours holds the peer URLs of members that an
+// interrupted run of this same command added.
+func Etcd(status etcd.Status, nodes []*cluster.Node, ours []string) Findings {
+	var findings Findings
+	for _, alarm := range status.Alarms {
+		findings = append(findings, EtcdAlarm.Block("", "etcd has raised the alarm "+alarm,
+			"remove its cause (for NOSPACE: compact and defragment), then run `etcdctl alarm disarm`")...)
+	}
+	for _, member := range status.Members {
+		node := nodeOf(member, nodes)
+		removal := fmt.Sprintf("`etcdctl member remove %x`", member.ID)
+		resumed := slices.ContainsFunc(member.PeerURLs, func(url string) bool { return slices.Contains(ours, url) })
+		switch {
+		case resumed:
+			// The run finishes or removes it, whatever its health.
+		case member.Learner:
+			findings = append(findings, EtcdLearner.Block(node,
+				fmt.Sprintf("etcd has a learner, %s, left by a join that did not finish; it allows only one", member),
+				"finish that join, or run "+removal)...)
+		case node == "":
+			findings = append(findings, EtcdOrphanMember.Block("",
+				fmt.Sprintf("etcd member %s counts towards quorum, but no Node runs it", member),
+				"if its machine is gone for good, run "+removal+"; otherwise restart its kubelet, so that it registers again")...)
+		}
+		if member.Problem != "" && !member.Learner && !resumed {
+			findings = append(findings, EtcdHealth.Block(node, fmt.Sprintf("etcd member %s is not healthy: %s", member, member.Problem),
+				"bring it back, or if it is gone for good, run "+removal)...)
+		}
+	}
+	return findings
+}
+
+func nodeOf(member etcd.Member, nodes []*cluster.Node) string {
+	for _, node := range nodes {
+		if slices.ContainsFunc(node.EtcdPeerURLs(), func(url string) bool { return slices.Contains(member.PeerURLs, url) }) {
+			return node.Name
+		}
+	}
+	for _, node := range nodes {
+		if node.Name == member.Name {
+			return node.Name
+		}
+	}
+	return ""
+}
+
+// MemberCount warns of a number of voters that survives no more failures than one fewer would.
+func MemberCount(voters int) Findings {
+	if voters%2 == 1 {
+		return nil
+	}
+	problem := fmt.Sprintf("etcd will have %d members: an even number survives no more failures than %d", voters, voters-1)
+	if voters == 2 {
+		problem = "etcd will have 2 members, an even number: the loss of either stops the cluster"
+	}
+	return EtcdEvenMembers.Warn("", problem, "promote one more node")
+}
+
+// PeerPorts reports etcd peer addresses that a node cannot connect to. The finding is the joining node's.
+func PeerPorts(joining, from string, unreachable map[string]string) Findings {
+	var findings Findings
+	for address, reason := range unreachable {
+		findings = append(findings, EtcdPeerPort.Block(joining, fmt.Sprintf("%s cannot reach etcd's peer port at %s: %s", from, address, reason),
+			"allow TCP ports 2379 and 2380 between all control-plane nodes, in both directions")...)
+	}
+	return findings
+}
+
+// ExternalEtcd reports endpoints of an external etcd that a node cannot connect to.
+func ExternalEtcd(node string, unreachable map[string]string) Findings {
+	var findings Findings
+	for address, reason := range unreachable {
+		findings = append(findings, EtcdExternal.Block(node, fmt.Sprintf("it cannot reach the external etcd at %s: %s", address, reason),
+			"bring that member back, or let this node through its firewall")...)
+	}
+	return findings
+}
+
+// EmptyDataDir reports old data, from which etcd would start as a member of another cluster.
+func EmptyDataDir(node, dir string, entries []host.File) Findings {
+	var names []string
+	for _, entry := range entries {
+		if name := strings.TrimPrefix(entry.Path, dir+"/"); name != "lost+found" {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return EtcdDataDir.Block(node, fmt.Sprintf("etcd's data directory %s is not empty: it holds %s", dir, strings.Join(names, ", ")),
+		"if nothing needs that data, move it away")
+}

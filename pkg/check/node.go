@@ -1,0 +1,141 @@
+package check
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// kubeadm's own minimums for a control-plane node.
+const (
+	minimumCPUs      = 2
+	minimumMemoryMiB = 1700
+)
+
+const maximumClockSkew = 5 * time.Second
+
+// Reachable reports a node on which no helper pod can run.
+func Reachable(state *cluster.State, name string) Findings {
+	node := state.Nodes[name]
+	switch {
+	case node == nil:
+		return NodeUnknown.Block(name, "there is no such node",
+			"check the name with `kubectl get nodes`; join a new machine as a worker first (`kubeadm token create --print-join-command`)")
+	case node.Status.NodeInfo.OperatingSystem == "windows" || node.Labels["kubernetes.io/os"] == "windows":
+		return NodeOS.Block(name, "it runs Windows, and a control plane needs Linux", "choose a Linux node")
+	case !node.Ready():
+		return NodeNotReady.Block(name, "it is not Ready", fmt.Sprintf("see why with `kubectl describe node %s`, and bring it back", name))
+	}
+	return nil
+}
+
+// Versions reports a kubeadm or kubelet that does not fit a control plane at the cluster's version.
+func Versions(machine cluster.Machine, runningKubelet, clusterVersion string) Findings {
+	var findings Findings
+	node, cure := machine.Name, "install kubeadm "+clusterVersion+" on it"
+	switch have := machine.KubeadmVersion; {
+	case have == "":
+		findings = KubeadmVersion.Block(node, "kubeadm is not installed", cure)
+	case !sameMinor(have, clusterVersion):
+		findings = KubeadmVersion.Block(node, fmt.Sprintf("its kubeadm is %s, but the cluster is %s", have, clusterVersion), cure)
+	case !samePatch(have, clusterVersion):
+		findings = KubeadmVersion.Warn(node, fmt.Sprintf("its kubeadm is %s, but the cluster is %s, so their defaults may differ", have, clusterVersion), cure)
+	}
+	cure = "install kubelet " + clusterVersion + " on it: drain, upgrade and restart the kubelet as for any worker"
+	switch onDisk := machine.KubeletVersion; {
+	case !sameMinor(runningKubelet, clusterVersion):
+		findings = append(findings, KubeletVersion.Block(node, fmt.Sprintf("its kubelet is %s, but the cluster is %s", runningKubelet, clusterVersion), cure)...)
+	case onDisk != "" && !sameMinor(onDisk, runningKubelet):
+		findings = append(findings, KubeletVersion.Block(node,
+			fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s", runningKubelet, onDisk), cure)...)
+	}
+	return findings
+}
+
+// Resources reports a machine that is too small for a control plane.
+func Resources(machine cluster.Machine) Findings {
+	var findings Findings
+	if machine.CPUs < minimumCPUs {
+		findings = CPUs.Block(machine.Name, fmt.Sprintf("it has %d CPU, and a control plane needs %d", machine.CPUs, minimumCPUs), "give it more CPUs")
+	}
+	if machine.MemoryMiB < minimumMemoryMiB {
+		findings = append(findings, Memory.Block(machine.Name,
+			fmt.Sprintf("it has %d MiB of memory, and a control plane needs %d", machine.MemoryMiB, minimumMemoryMiB), "give it more memory")...)
+	}
+	return findings
+}
+
+// FreePorts reports listeners on the ports that components need.
+func FreePorts(machine cluster.Machine, needed map[uint16]string) Findings {
+	var findings Findings
+	for _, port := range slices.Sorted(maps.Keys(needed)) {
+		if !machine.Listening[port] {
+			continue
+		}
+		cure := fmt.Sprintf("stop what listens there (`ss -ltnp sport = :%d` shows it)", port)
+		if needed[port] == kubeadm.APIServer {
+			cure += ", or pass --bind-port"
+		}
+		findings = append(findings, Ports.Block(machine.Name, fmt.Sprintf("port %d, which %s needs, is in use", port, needed[port]), cure)...)
+	}
+	return findings
+}
+
+// Forwards reports IP forwarding that is off for a family that the node's address or the cluster's subnets use.
+func Forwards(machine cluster.Machine, address netip.Addr, networking kubeadm.Networking) Findings {
+	used := []netip.Addr{address}
+	for subnet := range strings.SplitSeq(networking.ServiceSubnet+","+networking.PodSubnet, ",") {
+		if prefix, err := netip.ParsePrefix(strings.TrimSpace(subnet)); err == nil {
+			used = append(used, prefix.Addr())
+		}
+	}
+	var findings Findings
+	if slices.ContainsFunc(used, netip.Addr.Is4) && !machine.ForwardsIPv4 {
+		findings = Forwarding.Block(machine.Name, "IPv4 forwarding is off", "set net.ipv4.ip_forward=1 with sysctl, and in /etc/sysctl.d")
+	}
+	if slices.ContainsFunc(used, netip.Addr.Is6) && !machine.ForwardsIPv6 {
+		findings = append(findings, Forwarding.Block(machine.Name, "IPv6 forwarding is off",
+			"set net.ipv6.conf.all.forwarding=1 and net.ipv6.conf.default.forwarding=1 with sysctl, and in /etc/sysctl.d")...)
+	}
+	return findings
+}
+
+// Clock reports only skew that the round trips cannot explain. The workstation's own clock plays no part.
+func Clock(machine, peer cluster.Machine) Findings {
+	skew, direction := machine.ClockAheadMin-peer.ClockAheadMax, "ahead of"
+	if behind := peer.ClockAheadMin - machine.ClockAheadMax; behind > skew {
+		skew, direction = behind, "behind"
+	}
+	if skew <= maximumClockSkew {
+		return nil
+	}
+	return ClockSkew.Block(machine.Name,
+		fmt.Sprintf("its clock is %s %s that of %s, which upsets certificates, tokens and leases", skew.Round(time.Second), direction, peer.Name),
+		"synchronise both with NTP (`timedatectl set-ntp true`)")
+}
+
+// RunsStaticPods reports a kubelet that does not watch kubeadm's manifests directory.
+func RunsStaticPods(node string, settings cluster.KubeletSettings) Findings {
+	if path.Clean(settings.StaticPodPath) == kubeadm.ManifestsDir {
+		return nil
+	}
+	return StaticPodPath.Block(node, fmt.Sprintf("its kubelet's staticPodPath is %q, so it would not start the control plane", settings.StaticPodPath),
+		"set staticPodPath to "+kubeadm.ManifestsDir+" in the kubelet's configuration, and restart it")
+}
+
+// Pulled reports the images that a node neither has nor can pull.
+func Pulled(node string, failures map[string]string) Findings {
+	var findings Findings
+	for image, reason := range failures {
+		findings = append(findings, Images.Block(node, fmt.Sprintf("image %s is not on the node and cannot be pulled: %s", image, reason),
+			"give the node access to the registry, or load the image into its container runtime")...)
+	}
+	return findings
+}

@@ -1,0 +1,24 @@
+#!/bin/sh
+# usage: [ADDRESS...]
+# Prints facts about the machine, one "KEY VALUE..." a line, with the source of its route to each ADDRESS.
+echo "time $(date +%s.%N)"
+(echo "kubeadm $(kubeadm version -o short 2>/dev/null)") &
+(echo "kubelet $(kubelet --version 2>/dev/null | cut -d ' ' -f 2)") &
+echo "cpus $(nproc --all)"
+read -r _ kibibytes _ </proc/meminfo && echo "memory $kibibytes"
+echo "forward4 $(cat /proc/sys/net/ipv4/ip_forward 2>/dev/null)"
+echo "forward6 $(cat /proc/sys/net/ipv6/conf/default/forwarding 2>/dev/null)"
+for tool in bash flock ip systemctl systemd-run timeout unshare; do
+  command -v $tool >/dev/null || echo "missing $tool"
+done
+for dir in /etc/kubernetes /etc/systemd/system /var/lib; do
+  [ -w $dir ] || echo "readonly $dir"
+done
+ip -o address show | while read -r _ interface _ prefix _; do echo "address $interface ${prefix%/*}"; done
+for interface in /proc/net/dev_snmp6/* /sys/class/net/*; do echo "interface ${interface##*/}"; done
+grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ socket _; do echo "listening $((0x${socket##*:}))"; done
+for address; do
+  route=$(ip -o route get "$address" 2>/dev/null)
+  case $route in *" src "*) route=${route#* src } && echo "route $address ${route%% *}" ;; esac
+done
+wait
