@@ -1,0 +1,71 @@
+// Package operation runs a plan safely: one at a time in a cluster, step by step, and back again on failure.
+package operation
+
+import "context"
+
+// Step is one action. Do and Undo must be safe to repeat, and Undo must cope with a Do that got only part way.
+type Step struct {
+	// Node is empty for a step that concerns the whole cluster.
+	Node        string
+	Description string
+	// Done, if set, reports that there is nothing left to do. The step can still be undone.
+	Done func(context.Context) (bool, error)
+	Do   func(context.Context) error
+	Undo func(context.Context) error
+	// Begun means that an earlier run may have done some of this, so it is undone even if this run never gets here.
+	Begun bool
+	// Commit marks a point of no return: once the step starts, its node's earlier steps are never undone.
+	Commit bool
+	// Barrier keeps its node's earlier steps in place if this step's own Undo fails.
+	Barrier bool
+}
+
+// String is the step as progress and plans show it.
+func (s Step) String() string {
+	if s.Node == "" {
+		return s.Description
+	}
+	return s.Node + ": " + s.Description
+}
+
+// Stage is lanes that run side by side, each a list of steps in order.
+type Stage struct {
+	Lanes [][]Step
+	// Limit is how many lanes run at once. Zero means all.
+	Limit int
+	// Independent lanes do not stop each other: one that fails is undone alone, the plan goes on
+	// without its node, and the run fails at the end.
+	Independent bool
+}
+
+// InOrder is a stage of one lane.
+func InOrder(steps ...Step) Stage { return Stage{Lanes: [][]Step{steps}} }
+
+// Plan is stages in order.
+type Plan []Stage
+
+// Steps lists every step, as a dry run shows them.
+func (p Plan) Steps() []Step {
+	var steps []Step
+	for _, stage := range p {
+		for _, lane := range stage.Lanes {
+			steps = append(steps, lane...)
+		}
+	}
+	return steps
+}
+
+// Outcome is how a step ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "done"
+	Skipped   Outcome = "skipped"
+	Failed    Outcome = "failed"
+)
+
+// Progress shows work as it happens. It must be safe for concurrent use.
+type Progress interface {
+	Begin(description string) (end func(Outcome))
+}

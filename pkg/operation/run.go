@@ -1,0 +1,208 @@
+package operation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Outlasts a guard, since a node that was cut off can be reached only after it has put itself back.
+const undoTimeout = 5 * time.Minute
+
+// Runner carries out plans.
+type Runner struct {
+	Progress Progress
+	// MayAct is asked before every step and every undo. It fails once another run owns the cluster.
+	MayAct func(context.Context) error
+}
+
+// Failure is a run that stopped.
+type Failure struct {
+	Cause error
+	// Undone lists the nodes that are back as they were. If UndoError is set, others are not.
+	Undone    []string
+	UndoError error
+}
+
+func (f *Failure) Error() string {
+	if f.UndoError != nil {
+		return fmt.Sprintf("%v\nundoing it failed too: %v", f.Cause, f.UndoError)
+	}
+	return f.Cause.Error()
+}
+
+func (f *Failure) Unwrap() error { return f.Cause }
+
+type execution struct {
+	Runner
+
+	mutex sync.Mutex
+	// steps is the whole plan, and undoable says which of them a failure must undo.
+	steps    []*Step
+	undoable map[*Step]bool
+	dropped  map[string]bool
+	failure  Failure
+}
+
+// Run carries out the plan. When a step fails or ctx ends, it undoes what is not committed, newest
+// first, on a fresh deadline, and returns a *Failure.
+func (r Runner) Run(ctx context.Context, plan Plan) error {
+	run := &execution{Runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}}
+	for _, stage := range plan {
+		for _, lane := range stage.Lanes {
+			for i := range lane {
+				run.steps = append(run.steps, &lane[i])
+				run.undoable[&lane[i]] = lane[i].Begun
+			}
+		}
+	}
+	for _, stage := range plan {
+		if err := run.stage(ctx, stage); err != nil {
+			run.fail(ctx, err, func(Step) bool { return true })
+			break
+		}
+	}
+	if run.failure.Cause == nil {
+		return nil
+	}
+	return &run.failure
+}
+
+func (e *execution) stage(ctx context.Context, stage Stage) error {
+	group, lanes := errgroup.WithContext(ctx)
+	group.SetLimit(cmp.Or(stage.Limit, -1))
+	for _, lane := range stage.Lanes {
+		group.Go(func() error {
+			for i, step := range lane {
+				err := e.step(lanes, &lane[i])
+				if err != nil && stage.Independent && ctx.Err() == nil {
+					e.drop(step.Node)
+					e.fail(ctx, err, func(earlier Step) bool { return earlier.Node == step.Node })
+					return nil
+				} else if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (e *execution) step(ctx context.Context, step *Step) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := e.MayAct(ctx); err != nil {
+		return err
+	}
+	if !e.start(step) {
+		return nil
+	}
+	end := e.Progress.Begin(step.String())
+	outcome, err := perform(ctx, *step)
+	end(outcome)
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w (%w)", err, cause)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", step, err)
+	}
+	return nil
+}
+
+func perform(ctx context.Context, step Step) (Outcome, error) {
+	if step.Done != nil {
+		if done, err := step.Done(ctx); err != nil {
+			return Failed, err
+		} else if done {
+			return Skipped, nil
+		}
+	}
+	if err := step.Do(ctx); err != nil {
+		return Failed, err
+	}
+	return Succeeded, nil
+}
+
+// start records the step for undo, unless its node has been dropped from the plan.
+func (e *execution) start(step *Step) bool {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	switch {
+	case step.Node != "" && e.dropped[step.Node]:
+		return false
+	case step.Commit:
+		for _, earlier := range e.steps[:slices.Index(e.steps, step)] {
+			e.undoable[earlier] = e.undoable[earlier] && earlier.Node != step.Node
+		}
+	default:
+		e.undoable[step] = true
+	}
+	return true
+}
+
+func (e *execution) drop(node string) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.dropped[node] = true
+}
+
+func (e *execution) fail(ctx context.Context, cause error, concerns func(Step) bool) {
+	e.mutex.Lock()
+	e.failure.Cause = errors.Join(e.failure.Cause, cause)
+	var steps []Step
+	for _, step := range e.steps {
+		if e.undoable[step] && step.Undo != nil && concerns(*step) {
+			steps, e.undoable[step] = append(steps, *step), false
+		}
+	}
+	e.mutex.Unlock()
+
+	undone, err := e.undo(context.WithoutCancel(ctx), steps)
+
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.failure.Undone = append(e.failure.Undone, undone...)
+	e.failure.UndoError = errors.Join(e.failure.UndoError, err)
+}
+
+func (e *execution) undo(ctx context.Context, steps []Step) (undone []string, failures error) {
+	stuck, unclean := map[string]bool{}, map[string]bool{}
+	for _, step := range slices.Backward(steps) {
+		if stuck[step.Node] {
+			continue
+		}
+		if err := e.MayAct(ctx); err != nil {
+			return nil, errors.Join(failures, err)
+		}
+		if err := e.undoStep(ctx, step); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", step, err))
+			stuck[step.Node], unclean[step.Node] = step.Barrier, true
+		}
+	}
+	for _, step := range steps {
+		if step.Node != "" && !unclean[step.Node] && !slices.Contains(undone, step.Node) {
+			undone = append(undone, step.Node)
+		}
+	}
+	return undone, failures
+}
+
+func (e *execution) undoStep(ctx context.Context, step Step) error {
+	ctx, cancel := context.WithTimeout(ctx, undoTimeout)
+	defer cancel()
+	end := e.Progress.Begin("undo " + step.String())
+	if err := step.Undo(ctx); err != nil {
+		end(Failed)
+		return err
+	}
+	end(Succeeded)
+	return nil
+}

@@ -1,0 +1,166 @@
+package operation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+const closeTimeout = 30 * time.Second
+
+// Session is one command's hold on a cluster: its lock, journal and helper pods.
+type Session struct {
+	Client  kubernetes.Interface
+	Hosts   *host.Pool
+	Journal *Journal
+	Waivers check.Waivers
+
+	progress     Progress
+	lock         *lock
+	stopRenewing context.CancelFunc
+}
+
+// SessionOptions says how to open a Session.
+type SessionOptions struct {
+	// Command is shown to others who want the lock. It must hold no secret.
+	Command string
+	// Helpers.ReadOnly opens the session without the lock, for a run that changes nothing.
+	Helpers  host.Options
+	TakeOver bool
+	Waivers  check.Waivers
+	Progress Progress
+}
+
+// Proposal is what a verb makes of the cluster: what is wrong, and what it would do.
+type Proposal struct {
+	Findings check.Findings
+	// Summary is shown above the steps, for people.
+	Summary []Section
+	// Plan is empty if there is nothing to do, and may be if a finding blocks.
+	Plan Plan
+	// Details is the verb's part of -o json|yaml. Steps may fill it in as they run.
+	Details any
+	// Conclusion, if set, gives the lines to print at the end, however the run went.
+	Conclusion func() []string
+	// Close, if set, releases what the verb holds.
+	Close func()
+}
+
+// Section is a titled part of a plan.
+type Section struct {
+	Title string
+	Lines []string
+}
+
+// Permissions lists what a session needs, with helper pods in the given namespace.
+func Permissions(namespace string) []cluster.Permission {
+	const system, coordination = metav1.NamespaceSystem, "coordination.k8s.io"
+	return []cluster.Permission{
+		{Verbs: []string{"get", "list"}, Resource: "nodes"},
+		{Verbs: []string{"get"}, Resource: "nodes/proxy"},
+		{Verbs: []string{"get", "list", "watch"}, Resource: "pods", Namespace: system},
+		{Verbs: []string{"create", "delete", "get", "list", "watch"}, Resource: "pods", Namespace: namespace},
+		{Verbs: []string{"create"}, Resource: "pods/exec", Namespace: namespace},
+		{Verbs: []string{"create", "get"}, Resource: "configmaps", Namespace: system},
+		{Verbs: []string{"update", "delete"}, Resource: "configmaps", Namespace: system, Name: journalName},
+		{Verbs: []string{"get"}, Resource: "configmaps", Namespace: metav1.NamespacePublic, Name: "cluster-info"},
+		{Verbs: []string{"create"}, Group: coordination, Resource: "leases", Namespace: system},
+		{Verbs: []string{"get", "update", "delete"}, Group: coordination, Resource: "leases", Namespace: system, Name: lockName},
+		{Verbs: []string{"get"}, Group: coordination, Resource: "leases", Namespace: "kube-node-lease"},
+	}
+}
+
+// Open takes the lock, sweeps the helper pods of dead runs and reads the journal.
+// The context that it returns ends if the lock is lost.
+func Open(ctx context.Context, client kubernetes.Interface, config *rest.Config, options SessionOptions) (*Session, context.Context, error) {
+	session := &Session{
+		Client: client, Hosts: host.NewPool(client, config, options.Helpers), Waivers: options.Waivers, progress: options.Progress,
+	}
+	var err error
+	if !options.Helpers.ReadOnly {
+		ctx, err = session.takeLock(ctx, options)
+	}
+	if err == nil {
+		session.Journal, err = openJournal(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem))
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, session.Close(ctx))
+	}
+	return session, ctx, nil
+}
+
+func (s *Session) takeLock(ctx context.Context, options SessionOptions) (context.Context, error) {
+	ctx, onLoss := context.WithCancelCause(ctx)
+	s.lock = &lock{leases: s.Client.CoordinationV1().Leases(metav1.NamespaceSystem), holder: thisRun(options.Command), onLoss: onLoss}
+	// An undo needs the lock too, so an interrupt does not end the renewals.
+	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopRenewing = stop
+	if err := s.lock.acquire(ctx, options.TakeOver); err != nil {
+		return ctx, fmt.Errorf("taking the lock: %w", err)
+	}
+	go s.lock.keep(renewing)
+	return ctx, s.Hosts.Sweep(ctx)
+}
+
+// Show runs work that is not a step of the plan, with a line of progress.
+func (s *Session) Show(description string, work func() error) error {
+	end := s.progress.Begin(description)
+	if err := work(); err != nil {
+		end(Failed)
+		return err
+	}
+	end(Succeeded)
+	return nil
+}
+
+// Run carries out a plan under the lock.
+func (s *Session) Run(ctx context.Context, plan Plan) error {
+	if s.lock == nil {
+		return errors.New("a read-only session cannot run a plan")
+	}
+	return Runner{Progress: s.progress, MayAct: s.lock.held}.Run(ctx, plan)
+}
+
+// Close deletes the helper pods and releases the lock, even if ctx has ended.
+func (s *Session) Close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	err := s.Hosts.Close(ctx)
+	if s.lock != nil {
+		s.stopRenewing()
+		err = errors.Join(err, s.lock.release(ctx))
+	}
+	return err
+}
+
+// Reach opens a helper pod on a node and inspects the machine. If that cannot be done, the host is nil
+// and the findings say why.
+func (s *Session) Reach(ctx context.Context, state *cluster.State, name string, routesTo ...netip.Addr) (*host.Host, cluster.Machine, check.Findings, error) {
+	if findings := check.Reachable(state, name); len(findings) > 0 {
+		return nil, cluster.Machine{}, findings, nil
+	}
+	node := state.Nodes[name].Node
+	var machine cluster.Machine
+	on, err := s.Hosts.Open(ctx, node, state.PauseImage(node))
+	if err == nil {
+		machine, err = cluster.InspectMachine(ctx, on, routesTo...)
+	}
+	var failure *host.StartError
+	if errors.As(err, &failure) {
+		return nil, machine, check.Helper(failure, s.Hosts.Namespace()), nil
+	}
+	if findings := check.Tools(machine); err != nil || len(findings) > 0 {
+		return nil, machine, findings, err
+	}
+	return on, machine, nil, nil
+}
