@@ -1,0 +1,16 @@
+#!/bin/sh
+# usage: POD_NAME
+# Prints the end of the newest log of a pod in kube-system that has anything in it, or else what the
+# kubelet has said about that pod.
+newest=
+for log in /var/log/pods/kube-system_"$1"_*/*/*.log; do
+  # shellcheck disable=SC3013 # every shell in use has -nt
+  if [ -s "$log" ] && { [ -z "$newest" ] || [ "$log" -nt "$newest" ]; }; then newest=$log; fi
+done
+if [ -z "$newest" ]; then
+  journalctl -u kubelet -n 500 -o cat --no-pager | grep -F -e "$1" -e /etc/kubernetes/manifests | tail -n 5 | cut -c 1-500
+  exit 0
+fi
+# A program that rejects a flag says so first, and then prints pages of usage.
+head -n 3 "$newest" | cut -d ' ' -f 4- | grep -iE 'flag provided but|unknown flag|invalid (boolean )?value' | cut -c 1-500
+tail -n 12 "$newest" | cut -d ' ' -f 4- | cut -c 1-500

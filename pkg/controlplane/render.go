@@ -1,0 +1,107 @@
+// Package controlplane works on one node's static pods and kubelet: it has kubeadm render the manifests,
+// finds and replays hand edits, and waits for health.
+package controlplane
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed render.sh
+var renderScript string
+
+const renderPatchesDir = kubeadm.KubernetesDir + "/render/patches"
+
+// Manifests maps components to their static pods.
+type Manifests map[string]*corev1.Pod
+
+// Render has the host's kubeadm make the manifests for a node, which need not be the host itself.
+// Nothing on the host changes.
+func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity, patches Patches) (Manifests, error) {
+	initConfig, err := kubeadm.InitConfig(config, node, renderPatchesDir)
+	if err != nil {
+		return nil, err
+	}
+	var input bytes.Buffer
+	add := func(name string, content []byte) {
+		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(name)), base64.StdEncoding.EncodeToString(content))
+	}
+	add("kubeadm.yaml", initConfig)
+	for name, content := range patches {
+		add("patches/"+name, content)
+	}
+	input.WriteString("end\n")
+
+	args := []string{config.CertificatesDir, "control-plane all"}
+	if config.StackedEtcd() {
+		args = append(args, "etcd local")
+	}
+	output, err := on.Run(ctx, host.Script{Name: "render-manifests", Text: renderScript, Args: args, Stdin: input.Bytes()})
+	if err != nil {
+		return nil, err
+	}
+	files := host.Files{}
+	for line := range strings.Lines(string(output)) {
+		name, encoded, _ := strings.Cut(line, " ")
+		content, err := base64.StdEncoding.DecodeString(encoded)
+		if err != nil {
+			return nil, fmt.Errorf("reading the rendered %s: %w", name, err)
+		}
+		files[kubeadm.ManifestsDir+"/"+name] = host.File{Data: content}
+	}
+	return ParseManifests(files, config.Components())
+}
+
+// ParseManifests reads the components' manifests from among a node's files.
+func ParseManifests(files host.Files, components []string) (Manifests, error) {
+	manifests := Manifests{}
+	for _, component := range components {
+		path := kubeadm.ManifestPath(component)
+		if !files.Has(path) {
+			return nil, fmt.Errorf("%s is missing", path)
+		}
+		pod, err := ParsePod(files[path].Data)
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		manifests[component] = pod
+	}
+	return manifests, nil
+}
+
+// ParsePod reads a static pod's manifest.
+func ParsePod(manifest []byte) (*corev1.Pod, error) {
+	var pod corev1.Pod
+	if err := yaml.Unmarshal(manifest, &pod); err != nil {
+		return nil, err
+	}
+	if pod.Kind != "Pod" || len(pod.Spec.Containers) == 0 {
+		return nil, errors.New("it is not a Pod with a container")
+	}
+	return &pod, nil
+}
+
+// ManifestFile is the file that makes the kubelet run a pod.
+func ManifestFile(path string, pod *corev1.Pod) (host.File, error) {
+	text, err := yaml.Marshal(pod)
+	return host.NewFile(path, text, 0o600), err
+}
+
+// Flags returns a component's options, or none if it is not among the manifests.
+func (m Manifests) Flags(component string) kubeadm.Flags {
+	if m[component] == nil {
+		return nil
+	}
+	return kubeadm.ContainerFlags(kubeadm.ComponentContainer(m[component], component))
+}
