@@ -31,6 +31,7 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	env.kube.AddFlags(root.PersistentFlags())
+	root.AddCommand(newNodeCommand(env))
 	root.AddCommand(newMigrateConfigCommand(env))
 	return root
 }

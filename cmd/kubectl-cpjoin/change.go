@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// changeFlags are shared by every command that changes a cluster.
+type changeFlags struct {
+	yes, dryRun, takeOver bool
+	image, output         string
+	ignoreChecks          []string
+	timeout               time.Duration
+}
+
+func (f *changeFlags) addTo(flags *pflag.FlagSet) {
+	flags.BoolVarP(&f.yes, "yes", "y", false, "Go ahead without asking")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "Run the checks and show the plan, and change nothing")
+	flags.BoolVar(&f.takeOver, "take-over", false, "Take the lock from a run on another workstation that you know is dead")
+	flags.StringVar(&f.image, "image", "", "Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
+	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
+	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil, "Blocking findings to go on despite, each NAME or NAME:NODE")
+	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "How long the checks, and then the steps, may take before the run is undone")
+}
+
+// change is one command's part in the common flow: observe, check, plan, confirm, act.
+type change struct {
+	// kind names the result in -o json|yaml.
+	kind string
+	// command is shown to others who want the lock.
+	command     string
+	permissions []cluster.Permission
+	propose     func(context.Context, *operation.Session) (*operation.Proposal, error)
+}
+
+func (f *changeFlags) run(ctx context.Context, env *environment, change change) error {
+	if !slices.Contains([]string{"", "json", "yaml"}, f.output) {
+		return fmt.Errorf("--output must be json or yaml, not %q", f.output)
+	}
+	if f.timeout <= 0 {
+		return errors.New("--timeout must be a positive duration, such as 15m")
+	}
+	waivers, err := check.ParseWaivers(f.ignoreChecks)
+	if err != nil {
+		return fmt.Errorf("--ignore-checks: %w", err)
+	}
+	progress := newProgress(env.streams.ErrOut)
+	ctx, stop := untilInterrupted(ctx, progress)
+	defer stop()
+	report := &report{kind: change.kind, proposal: &operation.Proposal{}, outcome: outcomeFailed}
+	err = f.carryOut(ctx, env, change, report, operation.SessionOptions{
+		Command: change.command, TakeOver: f.takeOver, Waivers: waivers, Progress: progress,
+		Helpers: host.Options{Namespace: env.helperNamespace(), Image: f.image, Lifetime: 2*f.timeout + 30*time.Minute, ReadOnly: f.dryRun},
+	})
+	return errors.Join(err, report.printResult(env.streams.Out, f.output, err))
+}
+
+func (f *changeFlags) carryOut(ctx context.Context, env *environment, change change, report *report, options operation.SessionOptions) (err error) {
+	client, config, err := env.connect(ctx)
+	if err != nil {
+		return err
+	}
+	missing, err := cluster.MissingPermissions(ctx, client, slices.Concat(operation.Permissions(options.Helpers.Namespace), change.permissions))
+	if err != nil {
+		return err
+	}
+	if len(missing) > 0 {
+		report.proposal.Findings = options.Waivers.Apply(check.Access(missing))
+		return f.review(env, report)
+	}
+	session, ctx, err := operation.Open(ctx, client, config, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, session.Close(ctx)) }()
+
+	checking, cancel := f.withTimeout(ctx)
+	defer cancel()
+	proposal, err := change.propose(checking, session)
+	if err != nil {
+		return cmp.Or(context.Cause(checking), err)
+	}
+	if report.proposal = proposal; proposal.Close != nil {
+		defer proposal.Close()
+	}
+	if err := f.review(env, report); err != nil || report.outcome != outcomePlanned || f.dryRun {
+		return err
+	}
+	if !f.yes {
+		if err := confirm(ctx, env.streams); err != nil {
+			return err
+		}
+	}
+	acting, cancel := f.withTimeout(ctx)
+	defer cancel()
+	report.outcome = outcomeFailed
+	if err := session.Run(acting, proposal.Plan); err != nil {
+		return err
+	}
+	report.outcome = outcomeSucceeded
+	return nil
+}
+
+// review shows the plan and the findings. They are a dry run's result, and otherwise part of the dialogue.
+func (f *changeFlags) review(env *environment, report *report) error {
+	out := env.streams.ErrOut
+	if f.dryRun && f.output == "" {
+		out = env.streams.Out
+	}
+	report.printPlan(out)
+	printFindings(env.streams.ErrOut, report.proposal.Findings)
+	switch blocking := report.proposal.Findings.Blocking(); {
+	case blocking > 0:
+		report.outcome = outcomeBlocked
+		return fmt.Errorf("nothing was changed, because of %s", plural(blocking, "blocking finding"))
+	case len(report.proposal.Plan.Steps()) == 0:
+		report.outcome = outcomeUnchanged
+	default:
+		report.outcome = outcomePlanned
+	}
+	return nil
+}
+
+func (f *changeFlags) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
+}
+
+// untilInterrupted ends the context at the first signal, which starts the undo. A second one kills the process.
+func untilInterrupted(parent context.Context, progress *progress) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Writing progress to a pipe that has closed must not kill the run half way.
+	signal.Ignore(syscall.SIGPIPE)
+	go func() {
+		defer signal.Stop(signals)
+		select {
+		case received := <-signals:
+			cancel(fmt.Errorf("interrupted by a signal: %s", received))
+			progress.note("Interrupted: undoing and cleaning up. Interrupt again to leave at once; the same command then finishes the job.")
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+func confirm(ctx context.Context, streams genericiooptions.IOStreams) error {
+	if file, ok := streams.In.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+		return errors.New("nothing was changed, because there is no terminal to ask on; pass --yes to go ahead")
+	}
+	fmt.Fprint(streams.ErrOut, "Go ahead? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(streams.In).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("nothing was changed, as you chose")
+		}
+		return nil
+	}
+}

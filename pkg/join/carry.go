@@ -1,0 +1,183 @@
+package join
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	volumeDepth = 8
+	// A volume with more than this is data, not configuration.
+	maxVolumeFiles = 200
+	maxVolumeBytes = 16 << 20
+)
+
+// inventory is the files at the paths that the node's pods need: on each reached peer, and last on the node itself.
+type inventory []host.Files
+
+func (i inventory) own() host.Files { return i[len(i)-1] }
+
+// chooseCarriedFiles picks the files that the node's flags and volumes name, and those that these name in turn.
+func (c *candidate) chooseCarriedFiles(ctx context.Context) error {
+	pods := c.allPods()
+	wanted := needsOf(pods, slices.Concat(c.etcdDirs(), c.managedPaths()))
+	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
+		files, err := on.List(ctx, volumeDepth, wanted.volumes...)
+		if err != nil {
+			return nil, err
+		}
+		scratch, err := on.List(ctx, 1, wanted.scratch...)
+		maps.DeleteFunc(scratch, func(path string, file host.File) bool {
+			return file.Kind != host.Special && !slices.Contains(wanted.scratch, path)
+		})
+		maps.Copy(files, scratch)
+		return files, err
+	})
+	if err != nil {
+		return err
+	}
+	pending := slices.Concat(wanted.named, c.pathsInVolumes(wanted, listed))
+	seen := c.managedPaths()
+	for {
+		pending = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(pending))), func(path string) bool { return slices.Contains(seen, path) })
+		if len(pending) == 0 {
+			return nil
+		}
+		read, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) { return on.Read(ctx, 0, pending...) })
+		if err != nil {
+			return err
+		}
+		var referenced []string
+		for _, path := range pending {
+			if file, carried := c.carry(path, read, slices.Contains(wanted.scratch, path)); carried {
+				referenced = append(referenced, hostPathsIn(string(file.Data), pods...)...)
+			}
+		}
+		seen, pending = append(seen, pending...), referenced
+	}
+}
+
+// managedPaths are made by kubeadm on each node, or copied as shared keys.
+func (c *candidate) managedPaths() []string {
+	paths := slices.Concat(c.config.IssuedFiles(), []string{
+		kubeadm.KubeletKubeconfig, kubeadm.SuperAdminKubeconfig, controlplane.StateDir,
+		c.config.PKI(""), c.config.PKI("etcd"), c.config.PKI("sa.key"), c.config.PKI("sa.pub"),
+	})
+	for _, authority := range c.config.Authorities() {
+		paths = append(paths, authority.Cert, authority.Key)
+	}
+	return paths
+}
+
+func (c *candidate) inventory(ctx context.Context, read func(context.Context, *host.Host) (host.Files, error)) (inventory, error) {
+	var hosts []*host.Host
+	for _, p := range c.reachedPeers() {
+		hosts = append(hosts, p.host)
+	}
+	result := make(inventory, len(hosts)+1)
+	group, ctx := errgroup.WithContext(ctx)
+	for i, on := range append(hosts, c.host) {
+		group.Go(func() (err error) {
+			result[i], err = read(ctx, on)
+			return err
+		})
+	}
+	return result, group.Wait()
+}
+
+func (c *candidate) pathsInVolumes(wanted needs, listed inventory) []string {
+	var paths []string
+	for _, volume := range slices.Concat(wanted.volumes, wanted.scratch) {
+		index := slices.IndexFunc(listed, func(files host.Files) bool { return files.Has(volume) })
+		if index < 0 && slices.Contains(wanted.required, volume) {
+			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume), "create it on "+c.name)
+		}
+		if index < 0 || index == len(listed)-1 {
+			continue
+		}
+		entries, size := listed[index].Below(volume), int64(0)
+		for _, entry := range entries {
+			size += entry.Size
+		}
+		if paths = append(paths, volume); len(entries) <= maxVolumeFiles && size <= maxVolumeBytes {
+			for _, entry := range entries {
+				paths = append(paths, entry.Path)
+			}
+		} else if len(listed.own().Below(volume)) == 0 {
+			c.cannotCarry(fmt.Sprintf("the volume %s holds %d files and %d MiB, too much to be configuration", volume, len(entries), size>>20),
+				"put what is needed there on "+c.name)
+		}
+	}
+	return paths
+}
+
+// carry decides about one path, and returns the file if it is to be written. Of a file that a component
+// writes to, only an empty one is made.
+func (c *candidate) carry(path string, read inventory, scratch bool) (host.File, bool) {
+	peers := c.reachedPeers()
+	index := slices.IndexFunc(read[:len(peers)], func(files host.Files) bool { return files.Has(path) })
+	if index < 0 {
+		return host.File{}, false
+	}
+	file, from := read[index][path], peers[index].Name
+	own, present := read.own()[path]
+	other := slices.IndexFunc(read[:len(peers)], func(files host.Files) bool { return files.Has(path) && !bytes.Equal(files[path].Data, file.Data) })
+	perNode := other >= 0 || slices.Contains(c.config.SharedFiles(), path) || c.servesEndpoint(path)
+	place := "put the right one on " + c.name
+	switch {
+	case present && !c.resumed && (file.Kind != host.Regular || scratch), present && (file.Kind == host.Special || file.Size > host.MaxFileSize):
+		return host.File{}, false
+	case file.Kind == host.Special:
+		c.cannotCarry(fmt.Sprintf("%s uses the socket or device %s, which this node lacks", from, path), "start the program behind it, such as a KMS plugin, on "+c.name)
+		return host.File{}, false
+	case scratch || file.Kind == host.Directory:
+		file.Data = nil
+	case file.Size > host.MaxFileSize:
+		c.cannotCarry(fmt.Sprintf("%s on %s is too large to carry over", path, from), place)
+		return host.File{}, false
+	case present && perNode && !(c.resumed && bytes.Equal(own.Data, adaptedForEndpoint(file.Data))):
+		return host.File{}, false
+	case c.servesEndpoint(path):
+		if problem := c.endpointConfigProblem(file.Data, peers[index]); problem != "" {
+			c.cannotCarry(fmt.Sprintf("%s on %s %s", path, from, problem), place+", and adjust the peers' if they list each other")
+			return host.File{}, false
+		}
+		file.Data = adaptedForEndpoint(file.Data)
+	case other >= 0:
+		c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s differs between %s and %s", path, from, peers[other].Name),
+			fmt.Sprintf("make them alike, or %s; --ignore-checks=%s follows %s", place, check.PeersDiffer, from)))
+	case present && !bytes.Equal(own.Data, file.Data):
+		c.cannotCarry(fmt.Sprintf("it has a %s that differs from the one on %s", path, from), "move it away to get the peers'")
+		return host.File{}, false
+	}
+	c.writes = append(c.writes, file)
+	c.result.Files = append(c.result.Files, CarriedFile{Path: path, From: from})
+	return file, true
+}
+
+func (c *candidate) cannotCarry(problem, cure string) {
+	c.report(check.CarryOver.Block(c.name, problem, fmt.Sprintf("%s; --ignore-checks=%s goes on without it", cure, check.CarryOver)))
+}
+
+// allPods lists every static pod that the node will run.
+func (c *candidate) allPods() []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, component := range c.config.Components() {
+		pods = append(pods, c.manifests[component])
+	}
+	for _, extra := range c.endpointPods {
+		pods = append(pods, extra.pod)
+	}
+	return pods
+}

@@ -1,0 +1,107 @@
+package join
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// job is one run of the command: what was observed, and what follows from it.
+type job struct {
+	session *operation.Session
+	options Options
+	state   *cluster.State
+	config  kubeadm.ClusterConfiguration
+	release kubeadm.Release
+
+	peers      []*peer
+	candidates []*candidate
+	// etcd is nil if etcd is external, or no peer could be reached.
+	etcd       *etcd.Client
+	etcdStatus etcd.Status
+	result     Result
+
+	mutex    sync.Mutex
+	findings check.Findings
+}
+
+// peer is a node that is in the control plane already.
+type peer struct {
+	*cluster.Node
+	// host is nil if the node could not be reached or read.
+	host      *host.Host
+	machine   cluster.Machine
+	identity  kubeadm.NodeIdentity
+	files     host.Files
+	manifests controlplane.Manifests
+	patches   controlplane.Patches
+}
+
+// candidate is a node to promote.
+type candidate struct {
+	*job
+	name    string
+	node    *cluster.Node
+	record  record
+	resumed bool
+	result  *NodeResult
+
+	// host is nil if the node could not be reached.
+	host     *host.Host
+	machine  cluster.Machine
+	identity kubeadm.NodeIdentity
+	files    host.Files
+	// found holds the guards that an earlier run left.
+	found  map[string]guard.State
+	guards guards
+
+	patches controlplane.Patches
+	// manifests is nil if they could not be worked out.
+	manifests    controlplane.Manifests
+	endpointPods []endpointPod
+	// writes are the keys and other files to place before anything starts.
+	writes []host.File
+	// kubeletClient is the certificate that kubeadm issued for the API server's calls to kubelets.
+	kubeletClient []byte
+}
+
+func (j *job) report(findings ...check.Findings) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.findings = append(j.findings, slices.Concat(findings...)...)
+}
+
+func (j *job) close() {
+	if j.etcd != nil {
+		j.etcd.Close()
+	}
+}
+
+func (j *job) reachedPeers() []*peer {
+	return slices.DeleteFunc(slices.Clone(j.peers), func(p *peer) bool { return p.host == nil })
+}
+
+// peerEndpoint is the first peer's API server, which decides a new node's route and default port.
+func (j *job) peerEndpoint() (netip.AddrPort, bool) {
+	for _, p := range j.peers {
+		if endpoint, known := p.APIEndpoint(); known {
+			return endpoint, true
+		}
+	}
+	return netip.AddrPort{}, false
+}
+
+func (c *candidate) address() netip.Addr { return c.identity.Endpoint.Addr() }
+
+func (c *candidate) staticPod(component string) controlplane.StaticPod {
+	return controlplane.StaticPod{Client: c.session.Client, Host: c.host, Manifest: c.manifests[component]}
+}

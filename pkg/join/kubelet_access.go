@@ -1,0 +1,52 @@
+package join
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+)
+
+// Older releases of kubeadm put the API server's kubelet client in an administrators' group. Newer ones
+// rely on a binding that only init and upgrade create; without it, exec through the new node would fail.
+const (
+	kubeletClientCert    = "apiserver-kubelet-client.crt"
+	kubeletClientUser    = "kube-apiserver-kubelet-client"
+	kubeletClientBinding = "kubeadm:apiserver-kubelet-client"
+)
+
+func inAGroup(certificatePEM []byte) bool {
+	certificates, err := certutil.ParseCertsPEM(certificatePEM)
+	return err == nil && len(certificates[0].Subject.Organization) > 0
+}
+
+// mayNeedKubeletAccess is false if a peer manages without a group, which shows that the binding is there.
+func (c *candidate) mayNeedKubeletAccess() bool {
+	return !slices.ContainsFunc(c.reachedPeers(), func(p *peer) bool { return !inAGroup(p.files[c.config.PKI(kubeletClientCert)].Data) })
+}
+
+func (c *candidate) hasKubeletAccess(context.Context) (bool, error) {
+	return inAGroup(c.kubeletClient), nil
+}
+
+func (c *candidate) bindKubeletAccess(ctx context.Context) error {
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: kubeletClientBinding},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "system:kubelet-api-admin"},
+		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: kubeletClientUser}},
+	}
+	err := retry.Call(ctx, func(ctx context.Context) error {
+		_, err := c.session.Client.RbacV1().ClusterRoleBindings().Create(ctx, binding, metav1.CreateOptions{})
+		return err
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating ClusterRoleBinding %s, which this node's newer kubeadm needs: %w", kubeletClientBinding, err)
+	}
+	return nil
+}

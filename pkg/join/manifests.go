@@ -1,0 +1,166 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// renderings are what the new node's kubeadm makes of the cluster's configuration. Using one kubeadm for
+// all means that whatever differs on a peer, even its etcd version, shows as an edit.
+type renderings struct {
+	// inherited has the peers' patches; patched has the user's too.
+	inherited, patched controlplane.Manifests
+	// peers holds what each reached peer would run had nobody edited it.
+	peers []controlplane.Manifests
+}
+
+// designManifests works out the node's static pods: kubeadm's, with the peers' hand edits, and then the user's patches.
+func (c *candidate) designManifests(ctx context.Context) error {
+	inherited, err := c.choosePatches()
+	if err != nil {
+		return err
+	}
+	rendered, err := c.render(ctx, inherited)
+	var refusal *host.ExitError
+	if errors.As(err, &refusal) {
+		c.report(check.Render.Block(c.name, "its kubeadm cannot make the manifests: "+refusal.Stderr,
+			"correct the patch, the kubeadm-config ConfigMap or the kubeadm version that this names"))
+		return nil
+	} else if err != nil {
+		return err
+	}
+	manifests := controlplane.Manifests{}
+	for _, component := range c.config.Components() {
+		if manifests[component], err = c.matchPeers(component, rendered); err != nil {
+			return fmt.Errorf("matching %s to its peers: %w", component, err)
+		}
+	}
+	c.manifests = manifests
+	return nil
+}
+
+func (c *candidate) render(ctx context.Context, inherited controlplane.Patches) (renderings, error) {
+	peers := c.reachedPeers()
+	result := renderings{peers: make([]controlplane.Manifests, len(peers))}
+	group, ctx := errgroup.WithContext(ctx)
+	render := func(into *controlplane.Manifests, node kubeadm.NodeIdentity, patches controlplane.Patches) {
+		node.CRISocket = c.identity.CRISocket
+		group.Go(func() (err error) {
+			if *into, err = controlplane.Render(ctx, c.host, c.config, node, patches); err == nil && c.external(c.config.Authorities()[0]) {
+				// kubeadm does this when it sees no ca.key, but a rendering sees no keys at all.
+				controlplane.SetFlag((*into)[kubeadm.ControllerManager], kubeadm.ControllerManager, "cluster-signing-cert-file", "")
+				controlplane.SetFlag((*into)[kubeadm.ControllerManager], kubeadm.ControllerManager, "cluster-signing-key-file", "")
+			}
+			return err
+		})
+	}
+	for i, p := range peers {
+		render(&result.peers[i], p.identity, p.patches)
+	}
+	render(&result.patched, c.identity, c.patches)
+	if len(c.patches) > len(inherited) {
+		render(&result.inherited, c.identity, inherited)
+	}
+	err := group.Wait()
+	if result.inherited == nil {
+		result.inherited = result.patched
+	}
+	return result, err
+}
+
+// matchPeers builds the manifest once per peer. Peers agree if the results do, whether by patch or by hand.
+func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.Pod, error) {
+	users, err := controlplane.Diff(component, rendered.inherited[component], rendered.patched[component])
+	if err != nil {
+		return nil, err
+	}
+	var chosen *corev1.Pod
+	peers := c.reachedPeers()
+	for i, p := range peers {
+		edits, err := controlplane.Diff(component, rendered.peers[i][component], p.manifests[component])
+		if err != nil {
+			return nil, err
+		}
+		pod, err := replay(rendered, component, edits.MovedTo(p.identity.Endpoint.Addr(), c.address()), users)
+		if err != nil {
+			return nil, err
+		}
+		if i == 0 {
+			chosen = pod
+			continue
+		}
+		difference, err := controlplane.Diff(component, chosen, pod)
+		if err != nil {
+			return nil, err
+		}
+		if !difference.Empty() {
+			c.report(check.PeersDiffer.Block(c.name,
+				fmt.Sprintf("the peers run %s differently; compared with %s, %s has: %s", component, peers[0].Name, p.Name, strings.Join(difference.Describe(), "; ")),
+				fmt.Sprintf("make them alike, or settle it with --patches; --ignore-checks=%s follows %s", check.PeersDiffer, peers[0].Name)))
+		}
+	}
+	carried, err := controlplane.Diff(component, rendered.patched[component], chosen)
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range carried.Describe() {
+		c.result.Edits = append(c.result.Edits, Edit{Component: component, Change: line, From: peers[0].Name})
+	}
+	c.checkCarriedFlags(component, carried.Flags())
+	return chosen, nil
+}
+
+func replay(rendered renderings, component string, peers, users controlplane.Edits) (*corev1.Pod, error) {
+	if peers.Empty() {
+		return rendered.patched[component], nil
+	}
+	pod, err := peers.Apply(rendered.inherited[component])
+	if err != nil {
+		return nil, err
+	}
+	return users.Apply(pod)
+}
+
+// checkCarriedFlags reports edits that may be right for the peer alone.
+func (c *candidate) checkCarriedFlags(component string, flags kubeadm.Flags) {
+	peers := c.reachedPeers()
+	for _, flag := range flags {
+		problem := ""
+		switch {
+		case kubeadm.IsNodeFlag(component, flag.Name):
+			if !c.ownsEveryHostIn(flag.Value) {
+				problem = "names an address that is not " + c.name + "'s"
+			}
+		// With more peers, their agreement shows that the address is meant for all.
+		case len(peers) == 1 && controlplane.MentionsAddress(flag.Value, peers[0].identity.Endpoint.Addr()):
+			problem = fmt.Sprintf("names %s's own address, which may mean that node or each node itself", peers[0].Name)
+		}
+		if problem != "" {
+			c.report(check.CarryOver.Block(c.name, fmt.Sprintf("the hand edit %s on %s's %s %s", controlplane.DescribeFlag(flag), peers[0].Name, component, problem),
+				fmt.Sprintf("set the right value with --patches; --ignore-checks=%s copies it as it is", check.CarryOver)))
+		}
+	}
+}
+
+func (c *candidate) ownsEveryHostIn(list string) bool {
+	for item := range strings.SplitSeq(list, ",") {
+		name := cmp.Or(kubeadm.URLHost(item), item)
+		address, err := netip.ParseAddr(name)
+		if name != "localhost" && (err != nil || !address.IsUnspecified() && !address.IsLoopback() && c.machine.Addresses[address] == "") {
+			return false
+		}
+	}
+	return true
+}

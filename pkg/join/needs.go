@@ -1,0 +1,118 @@
+package join
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+var absolutePath = regexp.MustCompile(`(?:^|[\s"'=,:])(?://)?(/[^\s"',:;#{}\[\]]+)`)
+
+// outputFlags name what a component writes. A peer's copy is its own.
+var outputFlags = []string{"audit-log-path", "log-file", "log-dir", "log-outputs", "cert-dir", "data-dir", "wal-dir", "write-config-to", "flex-volume-plugin-dir"}
+
+// systemPaths belong to each machine, though a file in one of them that a flag names is carried over.
+var systemPaths = []string{
+	"/", "/etc", "/var", "/var/lib", "/usr", "/opt", "/home", "/root", "/run", "/var/run", "/var/log", "/tmp", "/var/lib/kubelet", kubeadm.KubernetesDir,
+	"/etc/ssl", "/etc/ssl/certs", "/etc/pki", "/etc/pki/tls", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates",
+	"/usr/share/ca-certificates", "/usr/local/share/ca-certificates", "/usr/libexec/kubernetes/kubelet-plugins/volume/exec",
+	"/etc/localtime", "/etc/timezone", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/machine-id", "/run/xtables.lock",
+}
+
+// systemTrees are never looked into.
+var systemTrees = []string{"/proc", "/sys", "/dev", "/lib/modules", "/usr/lib/modules", "/usr/share/zoneinfo", kubeadm.ManifestsDir}
+
+// runtimeTrees hold logs and sockets, never configuration.
+var runtimeTrees = []string{"/var/log", "/run", "/var/run", "/tmp"}
+
+// needs is what a set of static pods takes from the node's disk, as paths on the node.
+type needs struct {
+	// named are files that flags name.
+	named []string
+	// volumes are taken with all that is in them.
+	volumes []string
+	// scratch are directories that must exist, but whose files are not wanted.
+	scratch []string
+	// required are volumes without which the kubelet will not start the pod.
+	required []string
+}
+
+// needsOf leaves out the volumes in skip, which are filled in other ways.
+func needsOf(pods []*corev1.Pod, skip []string) needs {
+	var result needs
+	for _, pod := range pods {
+		var outputs []string
+		for i := range pod.Spec.Containers {
+			for _, flag := range kubeadm.ContainerFlags(&pod.Spec.Containers[i]) {
+				if paths := hostPathsIn(flag.Value, pod); slices.Contains(outputFlags, flag.Name) {
+					outputs = append(outputs, paths...)
+				} else {
+					result.named = append(result.named, paths...)
+				}
+			}
+		}
+		for _, volume := range pod.Spec.Volumes {
+			if volume.HostPath != nil {
+				result.addVolume(volume.HostPath, outputs, skip)
+			}
+		}
+	}
+	return result
+}
+
+func (n *needs) addVolume(volume *corev1.HostPathVolumeSource, outputs, skip []string) {
+	dir := path.Clean(volume.Path)
+	if slices.Contains(systemPaths, dir) || withinAny(dir, systemTrees) || slices.Contains(skip, dir) {
+		return
+	}
+	if volume.Type != nil && *volume.Type != "" && !strings.HasSuffix(string(*volume.Type), "OrCreate") {
+		n.required = append(n.required, dir)
+	}
+	if withinAny(dir, runtimeTrees) || slices.ContainsFunc(outputs, func(output string) bool { return within(output, dir) }) {
+		n.scratch = append(n.scratch, dir)
+	} else {
+		n.volumes = append(n.volumes, dir)
+	}
+}
+
+// hostPathsIn finds the absolute paths in a text, and returns those that the pods' mounts put on the node.
+func hostPathsIn(text string, pods ...*corev1.Pod) []string {
+	var paths []string
+	for _, match := range absolutePath.FindAllStringSubmatch(text, -1) {
+		for _, pod := range pods {
+			if onNode, mounted := hostPath(pod, match[1]); mounted && !withinAny(onNode, systemTrees) {
+				paths = append(paths, onNode)
+			}
+		}
+	}
+	return paths
+}
+
+// hostPath follows the innermost mount that holds a path inside the pod.
+func hostPath(pod *corev1.Pod, inside string) (string, bool) {
+	inside = path.Clean(inside)
+	var onNode, innermost string
+	for _, container := range pod.Spec.Containers {
+		for _, mount := range container.VolumeMounts {
+			point := path.Clean(mount.MountPath)
+			index := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.HostPath != nil })
+			if index >= 0 && within(inside, point) && len(point) > len(innermost) {
+				onNode, innermost = path.Join(pod.Spec.Volumes[index].HostPath.Path, mount.SubPath, strings.TrimPrefix(inside, point)), point
+			}
+		}
+	}
+	return onNode, innermost != ""
+}
+
+func within(file, dir string) bool {
+	return file == dir || strings.HasPrefix(file, strings.TrimSuffix(dir, "/")+"/")
+}
+
+func withinAny(file string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return within(file, dir) })
+}

@@ -1,0 +1,54 @@
+package join
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// choosePatches sets the node's patches: every peer's remembered ones, and over them, by file name, the
+// user's. It returns those that come from peers.
+func (c *candidate) choosePatches() (inherited controlplane.Patches, err error) {
+	own := c.options.Patches
+	if own == nil && c.resumed {
+		if own, err = controlplane.RememberedPatches(c.files); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	inherited = controlplane.Patches{}
+	source := map[string]string{}
+	for _, p := range c.reachedPeers() {
+		for _, name := range p.patches.Names() {
+			text, cure := p.patches[name], fmt.Sprintf("pass --patches with a %s that is right for %s", name, c.name)
+			switch _, replaced := own[name]; {
+			case replaced:
+			case controlplane.MentionsAddress(string(text), p.identity.Endpoint.Addr()):
+				c.report(check.CarryOver.Block(c.name, fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
+			case source[name] == "":
+				inherited[name], source[name] = text, p.Name
+			case !bytes.Equal(inherited[name], text):
+				c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s and %s remember different patches named %s", source[name], p.Name, name), cure))
+			}
+		}
+	}
+	c.patches = maps.Clone(inherited)
+	maps.Copy(c.patches, own)
+	for _, name := range c.patches.Names() {
+		c.result.Patches = append(c.result.Patches, Patch{Name: name, From: source[name]})
+	}
+	// On a second run the file is patched already, and a JSON patch need not apply twice.
+	if c.found[kubeletGuard] == "" && !c.record.Committed {
+		if _, err := c.patchedKubeletConfig(c.files[kubeadm.KubeletConfig].Data); err != nil {
+			c.report(check.Render.Block(c.name, err.Error(), "correct the patch"))
+		}
+	}
+	return inherited, nil
+}
+
+func (c *candidate) patchedKubeletConfig(original []byte) ([]byte, error) {
+	return c.patches.PatchKubeletConfig(original, c.files[kubeadm.KubeletInstanceConfig].Data)
+}

@@ -1,0 +1,119 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// The names of a join's guards on the node. Later releases find an interrupted join by them.
+const (
+	filesGuard   = "join-files"
+	kubeletGuard = "join-kubelet"
+	etcdGuard    = "join-etcd"
+	startGuard   = "join-start"
+)
+
+// guards are separate because their timers stop at different moments. Once etcd may have a member on the
+// node, no timer may touch that member's keys, manifest or data.
+type guards struct {
+	files, kubelet, etcd, start *guard.Guard
+}
+
+func newGuards(on *host.Host) guards {
+	return guards{files: guard.New(on, filesGuard), kubelet: guard.New(on, kubeletGuard), etcd: guard.New(on, etcdGuard), start: guard.New(on, startGuard)}
+}
+
+// plan prepares all nodes side by side, and then takes them through the control plane one at a time.
+func (j *job) plan() operation.Plan {
+	plan := operation.Plan{{}}
+	if j.options.SnapshotPath != "" && j.etcd != nil && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
+		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{j.snapshotStep()})
+	}
+	for _, c := range j.candidates {
+		if c.record.Committed {
+			plan = append(plan, operation.InOrder(c.commitStep()))
+			continue
+		}
+		plan[0].Lanes = append(plan[0].Lanes, c.begun(c.prepareSteps()))
+		plan = append(plan, operation.InOrder(c.begun(slices.Concat(c.etcdSteps(), c.startSteps(), []operation.Step{c.commitStep()}))...))
+	}
+	return plan
+}
+
+// begun makes a failure undo the interrupted run's work too, in the right order: the keys must never go before the member.
+func (c *candidate) begun(steps []operation.Step) []operation.Step {
+	for i := range steps {
+		steps[i].Begun = c.resumed
+	}
+	return steps
+}
+
+func (j *job) snapshotStep() operation.Step {
+	path := j.options.SnapshotPath
+	return operation.Step{
+		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
+		Do: func(ctx context.Context) error {
+			if err := j.etcd.Snapshot(ctx, path); err != nil {
+				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
+			}
+			j.result.Snapshot = path
+			return nil
+		},
+	}
+}
+
+func (c *candidate) writeRecord(ctx context.Context) error {
+	c.result.Status = Unfinished
+	c.record.Endpoint, c.record.EtcdPeerURL = c.identity.Endpoint, c.etcdPeerURL()
+	return operation.Record(ctx, c.session.Journal, verb, c.name, "kubectl cpjoin node "+c.name, c.record)
+}
+
+// forgetRecord is the last undo. It keeps the record while anything of the join is left, so that the next run finds it.
+func (c *candidate) forgetRecord(ctx context.Context) error {
+	left, err := guard.List(ctx, c.host)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{filesGuard, kubeletGuard, etcdGuard, startGuard} {
+		if left[name] != "" {
+			return errors.New("part of the promotion is still in place on the node")
+		}
+	}
+	if err := c.session.Journal.Forget(ctx, verb, c.name); err != nil {
+		return err
+	}
+	c.result.Status = Undone
+	return nil
+}
+
+func (c *candidate) commitStep() operation.Step {
+	return operation.Step{
+		Node: c.name, Description: "keep the changes, and delete the backups", Commit: true,
+		Do: func(ctx context.Context) error {
+			c.record.Committed = true
+			if err := c.writeRecord(ctx); err != nil {
+				return err
+			}
+			group, confirming := errgroup.WithContext(ctx)
+			for _, g := range []*guard.Guard{c.guards.files, c.guards.kubelet, c.guards.etcd, c.guards.start} {
+				group.Go(func() error { return g.Confirm(confirming) })
+			}
+			if err := group.Wait(); err != nil {
+				return err
+			}
+			if err := c.session.Journal.Forget(ctx, verb, c.name); err != nil {
+				return err
+			}
+			c.result.Status = Promoted
+			return nil
+		},
+	}
+}

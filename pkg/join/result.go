@@ -1,0 +1,147 @@
+package join
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// Result is the command's part of -o json|yaml.
+type Result struct {
+	Nodes []*NodeResult `json:"nodes"`
+	// Snapshot is the file that was saved, if one was.
+	Snapshot string `json:"snapshot,omitempty"`
+}
+
+// Status is where a node stands when the command ends.
+type Status string
+
+// The statuses.
+const (
+	// Planned is a worker that was not touched.
+	Planned Status = "planned"
+	// Unchanged was a control-plane node already.
+	Unchanged Status = "unchanged"
+	Promoted  Status = "promoted"
+	// Undone is a worker again after a failure.
+	Undone Status = "undone"
+	// Unfinished is part way; the same command carries on.
+	Unfinished Status = "unfinished"
+)
+
+// NodeResult is what a node gets.
+type NodeResult struct {
+	Name        string `json:"name"`
+	Status      Status `json:"status"`
+	APIEndpoint string `json:"apiEndpoint,omitempty"`
+	// Labels and Taint are those that are added.
+	Labels []string `json:"labels,omitempty"`
+	Taint  string   `json:"taint,omitempty"`
+	// IntolerantPods keep running, but could not be scheduled on the node again.
+	IntolerantPods []string       `json:"intolerantPods,omitempty"`
+	LoadBalancers  []LoadBalancer `json:"loadBalancers,omitempty"`
+	Patches        []Patch        `json:"patches,omitempty"`
+	Edits          []Edit         `json:"edits,omitempty"`
+	Files          []CarriedFile  `json:"files,omitempty"`
+	StaticPods     []CarriedFile  `json:"staticPods,omitempty"`
+}
+
+// LoadBalancer is a Service whose balancer will stop sending to the node.
+type LoadBalancer struct {
+	Service string `json:"service"`
+	// LosesPods means that its pods on the node get no more outside traffic.
+	LosesPods bool `json:"losesPods"`
+}
+
+// Patch is a patch file. From is the peer that remembered it, or empty for the user's.
+type Patch struct {
+	Name string `json:"name"`
+	From string `json:"from,omitempty"`
+}
+
+// Edit is a peer's hand edit, described for people.
+type Edit struct {
+	Component string `json:"component"`
+	Change    string `json:"change"`
+	From      string `json:"from"`
+}
+
+// CarriedFile is a path that is copied from a peer.
+type CarriedFile struct {
+	Path string `json:"path"`
+	From string `json:"from"`
+}
+
+func (c *candidate) describe() {
+	c.result.APIEndpoint, c.result.Labels = c.identity.Endpoint.String(), c.record.Marks.Labels
+	if taint := c.record.Marks.Taint; taint != nil {
+		c.result.Taint = taint.ToString()
+	}
+	if c.resumed {
+		c.result.Status = Unfinished
+	}
+}
+
+func (c *candidate) summary() operation.Section {
+	result, section := c.result, operation.Section{Title: "Promote " + c.name}
+	add := func(format string, args ...any) { section.Lines = append(section.Lines, fmt.Sprintf(format, args...)) }
+	reason := "which routes to the other control-plane nodes"
+	if c.resumed {
+		section.Title, reason = "Finish the interrupted promotion of "+c.name, "as before"
+	} else if c.options.AdvertiseAddress.IsValid() {
+		reason = "as you asked"
+	}
+	add("advertise address: %s on %s, %s", result.APIEndpoint, c.machine.Addresses[c.address()], reason)
+	add("labels: %s", cmp.Or(strings.Join(result.Labels, ", "), "none to add"))
+	for _, balancer := range result.LoadBalancers {
+		if balancer.LosesPods {
+			add("  service %s: its pods here get no more traffic from its load balancer", balancer.Service)
+		} else {
+			add("  service %s: its load balancer stops using this node", balancer.Service)
+		}
+	}
+	add("taint: %s", cmp.Or(result.Taint, "none to add"))
+	for _, pod := range result.IntolerantPods {
+		add("  pod %s: keeps running, but could not be scheduled here again", pod)
+	}
+	for _, patch := range result.Patches {
+		add("patch from %s: %s", cmp.Or(patch.From, "--patches"), patch.Name)
+	}
+	for _, edit := range result.Edits {
+		add("hand edit from %s: %s: %s", edit.From, edit.Component, edit.Change)
+	}
+	for _, pod := range result.StaticPods {
+		add("static pod from %s: %s", pod.From, pod.Path)
+	}
+	for _, file := range result.Files {
+		add("file from %s: %s", file.From, file.Path)
+	}
+	return section
+}
+
+func (j *job) conclusion() []string {
+	var lines, backends []string
+	for _, node := range j.result.Nodes {
+		switch node.Status {
+		case Unchanged:
+			lines = append(lines, fmt.Sprintf("node/%s is already a control-plane node; nothing changed", node.Name))
+		case Promoted:
+			lines = append(lines, fmt.Sprintf("node/%s promoted; its API server is at %s", node.Name, node.APIEndpoint))
+			backends = append(backends, node.APIEndpoint)
+		case Undone:
+			lines = append(lines, fmt.Sprintf("node/%s was not promoted; the changes are undone, and it is a worker as before", node.Name))
+		case Unfinished:
+			lines = append(lines, fmt.Sprintf("node/%s is part way through its promotion; run the same command to finish it", node.Name))
+		case Planned:
+		}
+	}
+	if len(backends) > 0 {
+		lines = append(lines, fmt.Sprintf("If %s is a load balancer, add to its backends: %s", j.config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
+	}
+	if j.result.Snapshot != "" {
+		lines = append(lines, fmt.Sprintf("etcd snapshot: %s (it holds the cluster's Secrets: keep it safe, or delete it)", j.result.Snapshot))
+	}
+	return lines
+}

@@ -1,0 +1,131 @@
+package join
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// etcdSteps are driven from the workstation rather than by `kubeadm join`, so nothing on the node can
+// add or promote a member behind an undo's back.
+func (c *candidate) etcdSteps() []operation.Step {
+	if !c.config.StackedEtcd() {
+		return nil
+	}
+	pod, peerURL := c.staticPod(kubeadm.Etcd), c.etcdPeerURL()
+	return []operation.Step{
+		{
+			Node: c.name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
+			Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
+			Do:   c.startLearner, Undo: c.removeMember,
+		},
+		{
+			Node: c.name, Description: "promote the learner to a voting etcd member",
+			Do: func(ctx context.Context) error {
+				return pod.Supervise(ctx, func(ctx context.Context) error { return c.etcd.Promote(ctx, peerURL) })
+			},
+		},
+	}
+}
+
+func (c *candidate) etcdPeerURL() string {
+	if c.record.EtcdPeerURL != "" {
+		return c.record.EtcdPeerURL
+	}
+	urls, _ := c.manifests.Flags(kubeadm.Etcd).Get("initial-advertise-peer-urls")
+	first, _, _ := strings.Cut(urls, ",")
+	return first
+}
+
+// etcdDirs are the directories on the node in which its member keeps data.
+func (c *candidate) etcdDirs() []string {
+	var dirs []string
+	for _, name := range []string{"data-dir", "wal-dir"} {
+		if inside, set := c.manifests.Flags(kubeadm.Etcd).Get(name); set {
+			if dir, mounted := hostPath(c.manifests[kubeadm.Etcd], inside); mounted {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return dirs
+}
+
+func (c *candidate) startLearner(ctx context.Context) error {
+	if err := c.holdPreparation(ctx); err != nil {
+		return err
+	}
+	// An interrupted run's learner may be in any state, and nothing depends on it yet.
+	if c.found[etcdGuard] != "" {
+		if err := c.removeMember(ctx); err != nil {
+			return err
+		}
+	}
+	// A directory that exists, perhaps as a mount point, stays; then only what etcd makes in it is ours.
+	paths, dirs := []string{kubeadm.ManifestPath(kubeadm.Etcd)}, c.etcdDirs()
+	for _, dir := range dirs {
+		paths = append(paths, dir+"/member", dir)
+	}
+	if err := c.guards.etcd.Protect(ctx, paths...); err != nil {
+		return err
+	}
+	if _, err := c.host.Command(ctx, append([]string{"mkdir", "-p", "-m", "700", "--"}, dirs...)...); err != nil {
+		return err
+	}
+	peerURL := c.etcdPeerURL()
+	status, err := c.etcd.AddLearner(ctx, peerURL)
+	if err != nil {
+		return err
+	}
+	pod := c.manifests[kubeadm.Etcd].DeepCopy()
+	name, _ := c.manifests.Flags(kubeadm.Etcd).Get("name")
+	controlplane.SetFlag(pod, kubeadm.Etcd, "initial-cluster", initialCluster(status.Members, name, peerURL))
+	controlplane.SetFlag(pod, kubeadm.Etcd, "initial-cluster-state", "existing")
+	file, err := controlplane.ManifestFile(kubeadm.ManifestPath(kubeadm.Etcd), pod)
+	if err != nil {
+		return err
+	}
+	if err := c.host.Write(ctx, file); err != nil {
+		return err
+	}
+	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.etcd.AwaitCaughtUp(ctx, peerURL) })
+}
+
+func initialCluster(members []etcd.Member, ownName, ownPeerURL string) string {
+	var entries []string
+	for _, member := range members {
+		if slices.Contains(member.PeerURLs, ownPeerURL) {
+			member.Name = ownName
+		}
+		for _, url := range member.PeerURLs {
+			entries = append(entries, member.Name+"="+url)
+		}
+	}
+	return strings.Join(entries, ",")
+}
+
+// removeMember keeps the one safe order: out of the membership, then stopped, and the data last.
+func (c *candidate) removeMember(ctx context.Context) error {
+	if err := c.etcd.Remove(ctx, c.etcdPeerURL()); err != nil {
+		return err
+	}
+	manifest, pod := kubeadm.ManifestPath(kubeadm.Etcd), c.staticPod(kubeadm.Etcd)
+	files, err := c.host.List(ctx, 0, manifest)
+	if err != nil {
+		return err
+	}
+	if files.Has(manifest) {
+		pod.AwaitNoticed(ctx)
+		if _, err := c.host.Command(ctx, "rm", "-f", "--", manifest); err != nil {
+			return err
+		}
+	}
+	if err := pod.AwaitGone(ctx); err != nil {
+		return err
+	}
+	return c.guards.etcd.Restore(ctx)
+}

@@ -1,0 +1,131 @@
+package join
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+//go:embed issue.sh
+var issueScript string
+
+// RSA-4096 keys take a while on a small machine.
+const issueTimeout = 3 * time.Minute
+
+// prepareSteps leave the node a worker that the rest of the cluster does not depend on.
+func (c *candidate) prepareSteps() []operation.Step {
+	steps := []operation.Step{
+		{Node: c.name, Description: "note the promotion in the journal", Do: c.writeRecord, Undo: c.forgetRecord},
+		{Node: c.name, Description: "copy the shared keys and carried files", Do: c.placeFiles, Undo: c.guards.files.Restore},
+		{Node: c.name, Description: "issue its certificates and kubeconfigs with kubeadm", Do: c.issueCertificates},
+	}
+	if c.mayNeedKubeletAccess() {
+		steps = append(steps, operation.Step{
+			Node: c.name, Description: "let its API server call kubelets, if its certificate alone does not",
+			Done: c.hasKubeletAccess, Do: c.bindKubeletAccess,
+		})
+	}
+	if c.patchesKubelet() {
+		steps = append(steps, operation.Step{
+			Node: c.name, Description: "patch the kubelet's configuration and restart it", Do: c.patchKubelet, Undo: c.guards.kubelet.Restore,
+		})
+	}
+	return steps
+}
+
+func (c *candidate) placeFiles(ctx context.Context) error {
+	files := slices.Concat(c.writes, c.patches.Files(), c.instanceConfig())
+	var stale []string
+	for _, file := range c.files.Below(controlplane.PatchesDir) {
+		if file.Kind == host.Regular && !slices.ContainsFunc(files, func(kept host.File) bool { return kept.Path == file.Path }) {
+			stale = append(stale, file.Path)
+		}
+	}
+	paths := slices.Concat(c.config.IssuedFiles(), stale)
+	for _, file := range files {
+		paths = append(paths, file.Path)
+	}
+	begin := c.guards.files.Arm
+	if c.found[filesGuard] == guard.Held {
+		// etcd may be using these files already.
+		begin = c.guards.files.Protect
+	}
+	if err := begin(ctx, paths...); err != nil {
+		return err
+	}
+	if len(stale) > 0 {
+		if _, err := c.host.Command(ctx, append([]string{"rm", "-f", "--"}, stale...)...); err != nil {
+			return err
+		}
+	}
+	return c.host.Write(ctx, files...)
+}
+
+// instanceConfig supplies the CRI socket where kubeadm would look for it in vain.
+func (c *candidate) instanceConfig() []host.File {
+	const gate = kubeadm.GateNodeLocalCRISocket
+	annotationServes := c.node.Annotations[kubeadm.CRISocketAnnotation] != "" && !c.release.GateEnabled(gate, map[string]bool{gate: false})
+	if c.files.Has(kubeadm.KubeletInstanceConfig) || annotationServes || !c.release.GateEnabled(gate, c.config.FeatureGates) {
+		return nil
+	}
+	return []host.File{host.NewFile(kubeadm.KubeletInstanceConfig, fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", c.identity.CRISocket), 0o644)}
+}
+
+func (c *candidate) issueCertificates(ctx context.Context) error {
+	config, err := kubeadm.JoinConfig(c.config, c.identity)
+	if err != nil {
+		return err
+	}
+	c.kubeletClient, err = c.host.Run(ctx, host.Script{
+		Name: "issue-certificates", Text: issueScript, Args: []string{c.config.PKI(kubeletClientCert)}, Stdin: config, Timeout: issueTimeout,
+	})
+	return err
+}
+
+func (c *candidate) patchesKubelet() bool {
+	current := c.files[kubeadm.KubeletConfig].Data
+	patched, _ := c.patchedKubeletConfig(current) // a failure was a finding
+	return c.found[kubeletGuard] != "" || !bytes.Equal(patched, current)
+}
+
+// patchKubelet comes before etcd, so that a patch that breaks the kubelet breaks only a worker.
+func (c *candidate) patchKubelet(ctx context.Context) error {
+	if err := c.guards.kubelet.Arm(ctx, kubeadm.KubeletConfig); err != nil {
+		return err
+	}
+	original, err := c.guards.kubelet.Original(ctx, kubeadm.KubeletConfig)
+	if err != nil {
+		return err
+	}
+	patched, err := c.patchedKubeletConfig(original)
+	if err != nil {
+		return err
+	}
+	if err := c.host.Write(ctx, host.NewFile(kubeadm.KubeletConfig, patched, 0o644)); err != nil {
+		return err
+	}
+	return c.kubelet(c.guards.kubelet).RestartOnNewConfig(ctx)
+}
+
+func (c *candidate) kubelet(under *guard.Guard) controlplane.Kubelet {
+	return controlplane.Kubelet{Client: c.session.Client, Host: c.host, Guard: under}
+}
+
+// holdPreparation stops the timers on what was prepared, before anything comes to depend on it.
+func (c *candidate) holdPreparation(ctx context.Context) error {
+	if c.patchesKubelet() {
+		if err := c.guards.kubelet.Hold(ctx); err != nil {
+			return err
+		}
+	}
+	return c.guards.files.Hold(ctx)
+}

@@ -1,0 +1,143 @@
+package join
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
+
+// startSteps could each cut our way to the node, so they share a guard whose timer runs until all is verified.
+func (c *candidate) startSteps() []operation.Step {
+	steps := []operation.Step{
+		{Node: c.name, Description: "start the API server, controller manager and scheduler", Do: c.startComponents, Undo: c.stopComponents},
+	}
+	if len(c.endpointPods) > 0 {
+		var names []string
+		for _, extra := range c.endpointPods {
+			names = append(names, path.Base(extra.file.Path))
+		}
+		steps = append(steps, operation.Step{Node: c.name, Description: "start what serves the endpoint: " + strings.Join(names, ", "), Do: c.startEndpointPods})
+	}
+	if c.release.KubeletUsesLocalAPIServer(c.config.FeatureGates) {
+		steps = append(steps, operation.Step{Node: c.name, Description: "point the kubelet at its own API server", Do: c.useLocalAPIServer})
+	}
+	return append(steps,
+		operation.Step{Node: c.name, Description: "mark it as a control-plane node", Do: c.mark, Undo: c.unmark},
+		operation.Step{Node: c.name, Description: "verify its pods, its kubelet and etcd", Do: c.verify})
+}
+
+func (c *candidate) startComponents(ctx context.Context) error {
+	if !c.config.StackedEtcd() || c.alreadyVotes() {
+		if err := c.holdPreparation(ctx); err != nil {
+			return err
+		}
+	}
+	paths := []string{kubeadm.KubeletKubeconfig}
+	var files []host.File
+	for _, component := range servingComponents {
+		file, err := controlplane.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
+		if err != nil {
+			return err
+		}
+		paths, files = append(paths, file.Path), append(files, file)
+	}
+	for _, extra := range c.endpointPods {
+		paths = append(paths, extra.file.Path)
+	}
+	if err := c.guards.start.Arm(ctx, paths...); err != nil {
+		return err
+	}
+	if err := c.host.Write(ctx, files...); err != nil {
+		return err
+	}
+	return c.staticPod(kubeadm.APIServer).AwaitHealthy(ctx)
+}
+
+func (c *candidate) stopComponents(ctx context.Context) error {
+	if err := c.guards.start.Restore(ctx); err != nil {
+		return err
+	}
+	var failures error
+	for _, component := range servingComponents {
+		failures = errors.Join(failures, c.staticPod(component).AwaitGone(ctx))
+	}
+	return failures
+}
+
+// startEndpointPods comes after the API server is ready, since the virtual address may then move here.
+func (c *candidate) startEndpointPods(ctx context.Context) error {
+	var files []host.File
+	for _, extra := range c.endpointPods {
+		files = append(files, extra.file)
+	}
+	if err := c.host.Write(ctx, files...); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, extra := range c.endpointPods {
+		group.Go(func() error {
+			return controlplane.StaticPod{Client: c.session.Client, Host: c.host, Manifest: extra.pod}.AwaitHealthy(ctx)
+		})
+	}
+	return group.Wait()
+}
+
+func (c *candidate) useLocalAPIServer(ctx context.Context) error {
+	current, err := c.host.ReadFile(ctx, kubeadm.KubeletKubeconfig)
+	if err != nil {
+		return err
+	}
+	local, err := controlplane.WithServer(current, "https://"+c.identity.Endpoint.String())
+	if err != nil {
+		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
+	}
+	// Even if the file is right, an interrupted run may not have got to the restart.
+	if !bytes.Equal(local, current) {
+		if err := c.host.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)); err != nil {
+			return err
+		}
+	}
+	return c.kubelet(c.guards.start).Restart(ctx)
+}
+
+func (c *candidate) verify(ctx context.Context) error {
+	group, checking := errgroup.WithContext(ctx)
+	for _, component := range c.config.Components() {
+		pod := c.staticPod(component)
+		group.Go(func() error { return pod.AwaitHealthy(checking) })
+		group.Go(func() error { return pod.AwaitAnnotated(checking) })
+	}
+	group.Go(func() error { return c.kubelet(c.guards.start).AwaitHealthy(checking) })
+	if c.etcd != nil {
+		group.Go(func() error { return retry.For(checking, time.Minute, c.votesInHealthyEtcd) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return c.guards.start.Hold(ctx)
+}
+
+func (c *candidate) votesInHealthyEtcd(ctx context.Context) error {
+	status, err := c.etcd.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if member, found := status.ByPeerURL(c.etcdPeerURL()); !found || member.Learner {
+		return retry.Permanent(errors.New("it is no longer a voting etcd member"))
+	}
+	return status.Healthy()
+}

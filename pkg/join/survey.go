@@ -1,0 +1,73 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+)
+
+// survey looks inside the nodes. A finding never stops it: it goes on wherever it still can, so that
+// the user sees everything at once.
+func (j *job) survey(ctx context.Context) error {
+	peerEndpoint, known := j.peerEndpoint()
+	if !known {
+		return errors.New("no other control-plane node has an API server whose address is known, from its annotation or its flags")
+	}
+	err := j.session.Show("start helper pods and inspect the nodes", func() error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, p := range j.peers {
+			group.Go(func() error { return j.inspectPeer(ctx, p) })
+		}
+		for _, c := range j.candidates {
+			group.Go(func() error { return c.inspect(ctx, peerEndpoint) })
+		}
+		return group.Wait()
+	})
+	if err != nil {
+		return err
+	}
+	ready := j.withUsableAddress(peerEndpoint.Addr())
+	if len(j.reachedPeers()) == 0 {
+		return nil
+	}
+	return j.session.Show("compare with the peers, check etcd and pull images", func() error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return j.inspectEtcd(ctx) })
+		for _, c := range ready {
+			group.Go(func() error { return c.checkNetwork(ctx) })
+			group.Go(func() error { return c.design(ctx) })
+		}
+		return group.Wait()
+	})
+}
+
+// design works out everything that the node will get.
+func (c *candidate) design(ctx context.Context) error {
+	if err := c.designManifests(ctx); err != nil || c.manifests == nil {
+		return err
+	}
+	c.chooseSharedFiles()
+	c.chooseEndpointPods()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.pullImages(ctx) })
+	group.Go(func() error { return c.chooseMarks(ctx) })
+	group.Go(func() error { return c.checkRoom(ctx) })
+	group.Go(func() error { return c.chooseCarriedFiles(ctx) })
+	return group.Wait()
+}
+
+func (c *candidate) pullImages(ctx context.Context) error {
+	var images []string
+	for _, pod := range c.allPods() {
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			images = append(images, container.Image)
+		}
+	}
+	failures, err := c.session.Hosts.PullImages(ctx, c.node.Node, images)
+	c.report(check.Pulled(c.name, failures))
+	return err
+}

@@ -1,0 +1,148 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	etcdClientCert = "etcd/healthcheck-client.crt"
+	etcdClientKey  = "etcd/healthcheck-client.key"
+)
+
+func (j *job) inspectEtcd(ctx context.Context) error {
+	if !j.config.StackedEtcd() {
+		return nil
+	}
+	var seeds, ours []string
+	for _, p := range j.peers {
+		seeds = append(seeds, p.EtcdClientURLs()...)
+	}
+	for _, c := range j.candidates {
+		if c.resumed {
+			ours = append(ours, c.record.EtcdPeerURL)
+		}
+	}
+	files := j.reachedPeers()[0].files
+	credentials := etcd.Credentials{
+		CA: files[j.config.PKI("etcd/ca.crt")].Data, Cert: files[j.config.PKI(etcdClientCert)].Data, Key: files[j.config.PKI(etcdClientKey)].Data,
+	}
+	var err error
+	if j.etcd, err = etcd.NewClient(credentials, seeds, j.dialEtcd); err == nil {
+		j.etcdStatus, err = j.etcd.Status(ctx)
+	}
+	if err != nil {
+		j.report(check.EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(),
+			"look at the etcd pods' logs, and at "+j.config.PKI(etcdClientCert)+" on the control-plane nodes"))
+		return ctx.Err()
+	}
+	voters := len(j.etcdStatus.Voters())
+	for _, c := range j.candidates {
+		if !c.alreadyVotes() {
+			voters++
+		}
+	}
+	j.report(check.Etcd(j.etcdStatus, j.state.ControlPlane(), ours), check.MemberCount(voters))
+	return nil
+}
+
+// alreadyVotes reports whether an interrupted run got as far as promoting the node's member.
+func (c *candidate) alreadyVotes() bool {
+	member, found := c.etcdStatus.ByPeerURL(c.record.EtcdPeerURL)
+	return found && !member.Learner
+}
+
+// dialEtcd goes through the member's own node if that is a peer. Others, and so the new members, are
+// reached from a peer: that proves the path, and does not depend on a kubelet that we restart.
+func (j *job) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
+	peers := j.reachedPeers()
+	target, _ := netip.ParseAddrPort(address)
+	if index := slices.IndexFunc(peers, func(p *peer) bool { return p.machine.Addresses[target.Addr()] != "" }); index >= 0 {
+		return peers[index].host.Dial(ctx, address)
+	}
+	var failures []error
+	for _, p := range peers {
+		conn, err := p.host.Dial(ctx, address)
+		if err == nil {
+			return conn, nil
+		}
+		failures = append(failures, err)
+	}
+	return nil, errors.Join(failures...)
+}
+
+// checkNetwork tries the connections that etcd will need.
+func (c *candidate) checkNetwork(ctx context.Context) error {
+	if !c.config.StackedEtcd() {
+		unreachable, err := c.host.Unreachable(ctx, hostPorts(c.config.Etcd.External.Endpoints)...)
+		c.report(check.ExternalEtcd(c.name, unreachable))
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		var urls []string
+		for _, p := range c.peers {
+			urls = append(urls, p.EtcdPeerURLs()...)
+		}
+		unreachable, err := c.host.Unreachable(ctx, hostPorts(urls)...)
+		c.report(check.PeerPorts(c.name, c.name, unreachable))
+		return err
+	})
+	group.Go(func() error { return c.checkInbound(ctx) })
+	return group.Wait()
+}
+
+// checkInbound has every other future member connect to this node's peer port.
+func (c *candidate) checkInbound(ctx context.Context) error {
+	if c.found[etcdGuard] != "" || c.machine.Listening[kubeadm.EtcdPeerPort] {
+		return nil
+	}
+	address := netip.AddrPortFrom(c.address(), kubeadm.EtcdPeerPort)
+	stop, noListener := c.host.Listen(ctx, address)
+	if noListener == nil {
+		defer stop()
+	}
+	var sources []*host.Host
+	for _, p := range c.reachedPeers() {
+		sources = append(sources, p.host)
+	}
+	for _, other := range c.candidates {
+		if other != c && other.host != nil {
+			sources = append(sources, other.host)
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, source := range sources {
+		group.Go(func() error {
+			unreachable, err := source.Unreachable(ctx, address.String())
+			// With no listener, a refusal is the best answer there can be.
+			if noListener == nil || unreachable[address.String()] != "connection refused" {
+				c.report(check.PeerPorts(c.name, source.Node, unreachable))
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func hostPorts(urls []string) []string {
+	var addresses []string
+	for _, text := range urls {
+		if parsed, err := url.Parse(text); err == nil {
+			addresses = append(addresses, net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), parsed.Scheme)))
+		}
+	}
+	return addresses
+}
