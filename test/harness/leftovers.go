@@ -1,0 +1,28 @@
+//go:build e2e && linux
+
+package harness
+
+import (
+	"strings"
+	"testing"
+)
+
+// ExpectNoLeftovers fails the test if anything that a run makes for its own use is still in the cluster or on the nodes.
+func (r *Rig) ExpectNoLeftovers(tb testing.TB, nodes ...int) {
+	tb.Helper()
+	objects := r.Kubectl(tb, "get", "pods,secrets,configmaps,leases", "--all-namespaces", "-o", "name")
+	for object := range strings.Lines(objects) {
+		if strings.Contains(object, "/cpjoin") || strings.Contains(object, "bootstrap-token") || strings.Contains(object, "kubeadm-certs") {
+			tb.Errorf("left in the cluster: %s", object)
+		}
+	}
+	for _, node := range nodes {
+		found := r.Shell(tb, node, `
+			find /etc /var/lib /tmp /var/tmp /run /root -xdev \( -path /var/lib/containerd -o -path /run/containerd -o -path /var/lib/kubelet/pods \) -prune -o \
+				\( -name '*cpjoin*' ! -path /etc/kubernetes/cpjoin -o -name 'kubeadm-*dryrun*' \) -print 2>/dev/null || true
+			systemctl list-units --all --no-legend 'cpjoin*'`)
+		if found != "" {
+			tb.Errorf("left on n%d:\n%s", node, found)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+//go:build e2e && linux
+
+package harness
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// Run is one run of the plugin. Its fields are valid after Wait.
+type Run struct {
+	Stdout, Stderr string
+	ExitCode       int
+	PeakMemory     int64
+
+	tb     testing.TB
+	cmd    *exec.Cmd
+	stdout bytes.Buffer
+	closed chan struct{}
+
+	mutex    sync.Mutex
+	lines    []string
+	triggers map[string]func()
+}
+
+// Plugin runs the plugin to its end, with no terminal.
+func (r *Rig) Plugin(tb testing.TB, args ...string) *Run {
+	tb.Helper()
+	return r.Start(tb, args...).Wait()
+}
+
+// Start starts the plugin.
+func (r *Rig) Start(tb testing.TB, args ...string) *Run {
+	tb.Helper()
+	run := &Run{tb: tb, cmd: r.Command(tb.Context(), r.plugin, args...), closed: make(chan struct{}), triggers: map[string]func(){}}
+	run.cmd.Env, run.cmd.Stdout = append(run.cmd.Environ(), "HOME="+r.Home), &run.stdout
+	stderr, err := run.cmd.StderrPipe()
+	if err == nil {
+		err = run.cmd.Start()
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	go func() {
+		defer close(run.closed)
+		for scanner := bufio.NewScanner(stderr); scanner.Scan(); {
+			run.sawLine(scanner.Text())
+		}
+	}()
+	return run
+}
+
+func (r *Run) sawLine(line string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.lines = append(r.lines, line)
+	for step, action := range r.triggers {
+		if strings.HasPrefix(line, "done") && strings.Contains(line, step) {
+			delete(r.triggers, step)
+			action()
+		}
+	}
+}
+
+// SignalAfter sends a signal as soon as the plugin reports a step done, and returns when it has.
+func (r *Run) SignalAfter(step string, signal os.Signal) *Run {
+	r.tb.Helper()
+	sent := make(chan error, 1)
+	r.mutex.Lock()
+	r.triggers[step] = func() { sent <- r.cmd.Process.Signal(signal) }
+	r.mutex.Unlock()
+	select {
+	case <-r.closed:
+		if len(sent) == 0 {
+			r.Wait()
+			r.tb.Fatalf("the plugin ended before %q was done", step)
+		}
+	case err := <-sent:
+		if err != nil {
+			r.tb.Fatal(err)
+		}
+	}
+	return r
+}
+
+// Signal sends a signal now.
+func (r *Run) Signal(signal os.Signal) *Run {
+	r.tb.Helper()
+	if err := r.cmd.Process.Signal(signal); err != nil {
+		r.tb.Fatal(err)
+	}
+	return r
+}
+
+// Wait waits for the plugin to end, and logs what it said.
+func (r *Run) Wait() *Run {
+	r.tb.Helper()
+	<-r.closed
+	_ = r.cmd.Wait() // the exit code says it all
+	r.Stdout, r.Stderr, r.ExitCode = r.stdout.String(), strings.Join(r.lines, "\n"), r.cmd.ProcessState.ExitCode()
+	if usage, ok := r.cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
+		r.PeakMemory = usage.Maxrss << 10
+	}
+	shown := r.Stdout
+	if json.Valid([]byte(shown)) {
+		shown = ""
+	}
+	r.tb.Logf("exit status %d\n%s\n%s", r.ExitCode, r.Stderr, shown)
+	return r
+}
+
+// Exits stops the test unless the plugin ended with this status.
+func (r *Run) Exits(code int) *Run {
+	r.tb.Helper()
+	if r.ExitCode != code {
+		r.tb.Fatalf("exit status %d, want %d", r.ExitCode, code)
+	}
+	return r
+}
+
+// Says fails the test unless each text is in the plugin's output.
+func (r *Run) Says(texts ...string) *Run {
+	r.tb.Helper()
+	for _, text := range texts {
+		if !strings.Contains(r.Stderr+"\n"+r.Stdout, text) {
+			r.tb.Errorf("the output does not say %q", text)
+		}
+	}
+	return r
+}
+
+// Decode reads the result of -o json.
+func (r *Run) Decode(into any) {
+	r.tb.Helper()
+	if err := json.Unmarshal([]byte(r.Stdout), into); err != nil {
+		r.tb.Fatalf("standard output is not JSON: %v\n%s", err, r.Stdout)
+	}
+}
