@@ -3,33 +3,28 @@
 package review
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/http"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/cpjoin/cpjoin/pkg/admission"
 	"github.com/cpjoin/cpjoin/webhook/internal/report"
 )
 
-const (
-	// maxBody has room for an update: two objects at the API server's own limit of 3 MiB.
-	maxBody = 7 << 20
-	// readTimeout is the longest that the API server can be told to wait for a webhook.
-	readTimeout = 30 * time.Second
-)
+// maxBody has room for an update: two objects at the API server's own limit of 3 MiB.
+const maxBody = 7 << 20
+
+// usualBody is as much as is set aside on the word of Content-Length alone.
+const usualBody = 64 << 10
 
 var reviewType = metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}
-
-// rule judges one request. It fails only if the request is malformed.
-type rule func(*admissionv1.AdmissionRequest) (finding, error)
 
 // NewHandler serves /mutate and /validate. cluster must not block.
 func NewHandler(policy admission.Policy, cluster func() admission.Cluster, reporter report.Reporter) http.Handler {
@@ -42,7 +37,7 @@ func NewHandler(policy admission.Policy, cluster func() admission.Cluster, repor
 
 type endpoint struct {
 	path     string
-	rule     rule
+	rule     func(*request) finding
 	reporter report.Reporter
 }
 
@@ -59,12 +54,8 @@ func (e endpoint) answer(w http.ResponseWriter, r *http.Request) (result string)
 		http.Error(w, report.Shorten(err.Error()), status)
 		return "invalid"
 	}
-	found, err := e.rule(request)
-	if err != nil {
-		http.Error(w, report.Shorten(err.Error()), http.StatusBadRequest)
-		return "invalid"
-	}
-	if request.DryRun == nil || !*request.DryRun {
+	found := e.rule(request)
+	if !request.DryRun {
 		e.reporter.Report(report.Admission, found.object, found.Decision)
 	}
 
@@ -82,38 +73,20 @@ func (e endpoint) answer(w http.ResponseWriter, r *http.Request) (result string)
 }
 
 // read returns the request in a review, or the HTTP status with which to refuse it.
-func read(w http.ResponseWriter, r *http.Request) (*admissionv1.AdmissionRequest, int, error) {
+func read(w http.ResponseWriter, r *http.Request) (*request, int, error) {
 	contentType := r.Header.Get("Content-Type")
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != "application/json" {
 		return nil, http.StatusUnsupportedMediaType, fmt.Errorf("the Content-Type is %q, not application/json", contentType)
 	}
-	// A writer that has no deadlines has no slow client either.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	var body bytes.Buffer
+	body.Grow(int(min(r.ContentLength, usualBody)) + bytes.MinRead)
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, http.StatusRequestEntityTooLarge, fmt.Errorf("the review is larger than %d bytes", maxBody)
 	}
 	if err != nil {
 		return nil, http.StatusBadRequest, fmt.Errorf("reading the review: %w", err)
 	}
-	request, err := decode(body)
+	request, err := decode(body.Bytes())
 	return request, http.StatusBadRequest, err
-}
-
-func decode(body []byte) (*admissionv1.AdmissionRequest, error) {
-	if len(body) == 0 {
-		return nil, errors.New("the body is empty: send an AdmissionReview")
-	}
-	var review admissionv1.AdmissionReview
-	if err := kjson.Unmarshal(body, &review); err != nil {
-		return nil, fmt.Errorf("the body is not an AdmissionReview: %w", err)
-	}
-	if review.TypeMeta != reviewType {
-		return nil, fmt.Errorf("the body has apiVersion %q and kind %q, not %s and %s",
-			review.APIVersion, review.Kind, reviewType.APIVersion, reviewType.Kind)
-	}
-	if review.Request == nil || review.Request.UID == "" {
-		return nil, errors.New("the review has no request.uid")
-	}
-	return review.Request, nil
 }

@@ -1,22 +1,32 @@
 // Package server serves reviews and health checks over TLS, and metrics in plain HTTP.
+//
+// It takes its TLS configuration, certificate reload and health endpoints from k8s.io/apiserver, but
+// leaves out that module's pkg/server, whose CEL, gRPC and etcd client cost 18 MB of resident memory.
 package server
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
-	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/component-base/metrics/legacyregistry"
 )
 
-// drainTimeout is longer than the API server waits for a webhook.
-const drainTimeout = 10 * time.Second
+const (
+	// drainTimeout is longer than the chart lets the API server wait for an answer.
+	drainTimeout = 10 * time.Second
+	// requestTimeout is the longest that any API server waits for one.
+	requestTimeout = 30 * time.Second
+	// idleTimeout outlasts the API server's 90 s, so that it never sends on a connection that we are closing.
+	idleTimeout = 2 * time.Minute
+)
 
 // Options configures Run.
 type Options struct {
@@ -46,31 +56,56 @@ func serve(ctx context.Context, options Options, reviews http.Handler, listener,
 	mux.Handle("/", reviews)
 	healthz.InstallLivezHandler(mux, healthz.PingHealthz)
 	healthz.InstallReadyzHandler(mux, append(options.Ready, healthz.NewShutdownHealthz(ctx.Done()))...)
-
-	stop := make(chan struct{})
-	// The API server speaks HTTP/1.1 to a Service, so HTTP/2 would only add buffers.
-	secure := genericserver.SecureServingInfo{Listener: listener, Cert: options.Certificate, DisableHTTP2: true}
-	drained, _, err := secure.Serve(closeConnectionsAfter(ctx, mux), drainTimeout, stop)
-	if err != nil {
-		close(stop)
-		return err
-	}
 	metricsMux := http.NewServeMux()
 	metricsMux.Handle("GET /metrics", legacyregistry.Handler())
-	metrics := &http.Server{Handler: metricsMux, ReadHeaderTimeout: drainTimeout}
-	metricsDrained, _, err := genericserver.RunServer(metrics, metricsListener, drainTimeout, stop)
-	if err != nil {
-		close(stop)
-		return err
-	}
 
-	<-ctx.Done()
-	slog.Info("Shutting down", "delay", options.ShutdownDelay.String())
-	time.Sleep(options.ShutdownDelay)
-	close(stop)
-	<-drained
-	<-metricsDrained
-	return nil
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	config, err := tlsConfig(serving, options.Certificate)
+	if err != nil {
+		return fmt.Errorf("loading the serving certificate: %w", err)
+	}
+	secure, plain := newServer(closeConnectionsAfter(ctx, mux)), newServer(metricsMux)
+	failed := make(chan error, 2)
+	go func() { failed <- secure.Serve(tls.NewListener(listener, config)) }()
+	go func() { failed <- plain.Serve(metricsListener) }()
+	slog.Info("Serving", "address", listener.Addr().String(), "metrics", metricsListener.Addr().String())
+
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		slog.Info("Shutting down", "delay", options.ShutdownDelay.String())
+		time.Sleep(options.ShutdownDelay)
+	}
+	draining, cancel := context.WithTimeout(serving, drainTimeout)
+	defer cancel()
+	return errors.Join(err, secure.Shutdown(draining), plain.Close())
+}
+
+// tlsConfig follows the provider's certificate until ctx ends.
+func tlsConfig(ctx context.Context, provider dynamiccertificates.CertKeyContentProvider) (*tls.Config, error) {
+	// The API server speaks HTTP/1.1 to a Service, so HTTP/2 would only add buffers.
+	base := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}
+	controller := dynamiccertificates.NewDynamicServingCertificateController(base, nil, provider, nil, nil)
+	provider.AddListener(controller)
+	if err := controller.RunOnce(); err != nil {
+		return nil, err
+	}
+	go controller.Run(1, ctx.Done())
+	if files, watches := provider.(dynamiccertificates.ControllerRunner); watches {
+		go files.Run(ctx, 1)
+	}
+	return &tls.Config{GetConfigForClient: controller.GetConfigForClient}, nil
+}
+
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:      handler,
+		ReadTimeout:  requestTimeout,
+		WriteTimeout: requestTimeout,
+		IdleTimeout:  idleTimeout,
+		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
 }
 
 // closeConnectionsAfter moves clients to another replica during the shutdown delay. The API server
