@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -66,6 +67,11 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 		Command: change.command, TakeOver: f.takeOver, Waivers: waivers, Progress: progress,
 		Helpers: host.Options{Namespace: env.helperNamespace(), Image: f.image, Lifetime: 2*f.timeout + 30*time.Minute, ReadOnly: f.dryRun},
 	})
+	// Under an alarm not even the lock or a helper pod can be made, so etcd is never asked directly.
+	if alarm := retry.EtcdAlarm(err); alarm != "" && report.proposal.Plan == nil {
+		report.proposal.Findings = check.Alarm(alarm)
+		err = f.review(env, report)
+	}
 	return errors.Join(err, report.printResult(env.streams.Out, f.output, err))
 }
 

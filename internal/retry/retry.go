@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,6 +94,19 @@ func Value[T any](ctx context.Context, call func(context.Context) (T, error)) (T
 	return result, err
 }
 
+// EtcdAlarm returns the name of the alarm that made the API server fail a call, or "".
+func EtcdAlarm(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case strings.Contains(err.Error(), "database space exceeded"):
+		return "NOSPACE"
+	case strings.Contains(err.Error(), "etcdserver: corrupt cluster"):
+		return "CORRUPT"
+	}
+	return ""
+}
+
 // Transient reports whether the same API call may succeed later.
 func Transient(err error) bool {
 	var (
@@ -102,7 +116,7 @@ func Transient(err error) bool {
 		network   net.Error
 	)
 	switch {
-	case err == nil, errors.As(err, &untrusted):
+	case err == nil, errors.As(err, &untrusted), EtcdAlarm(err) != "":
 		return false
 	case errors.As(err, &status):
 		return status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err)

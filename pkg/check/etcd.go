@@ -15,8 +15,7 @@ import (
 func Etcd(status etcd.Status, nodes []*cluster.Node, ours []string) Findings {
 	var findings Findings
 	for _, alarm := range status.Alarms {
-		findings = append(findings, EtcdAlarm.Block("", "etcd has raised the alarm "+alarm,
-			"remove its cause (for NOSPACE: compact and defragment), then run `etcdctl alarm disarm`")...)
+		findings = append(findings, Alarm(alarm)...)
 	}
 	for _, member := range status.Members {
 		node := nodeOf(member, nodes)
@@ -40,6 +39,12 @@ func Etcd(status etcd.Status, nodes []*cluster.Node, ours []string) Findings {
 		}
 	}
 	return findings
+}
+
+// Alarm reports an etcd alarm, under which etcd refuses writes.
+func Alarm(alarm string) Findings {
+	return EtcdAlarm.Block("", "etcd has raised the alarm "+alarm,
+		"remove its cause (for NOSPACE: compact and defragment), then run `etcdctl alarm disarm`")
 }
 
 func nodeOf(member etcd.Member, nodes []*cluster.Node) string {

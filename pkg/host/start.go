@@ -15,7 +15,11 @@ import (
 	"github.com/cpjoin/cpjoin/internal/await"
 )
 
-const startTimeout = 90 * time.Second
+const (
+	// A working kubelet takes a pod up within a second or two; only pulling the image takes longer.
+	noticeTimeout = 20 * time.Second
+	startTimeout  = 2 * time.Minute
+)
 
 // Reason says why a node cannot be reached.
 type Reason int
@@ -60,11 +64,19 @@ func (h *Host) start(ctx context.Context) error {
 		return err
 	}
 	h.pod = name
-	waiting, cancel := context.WithTimeout(ctx, startTimeout)
+	noticed := func(pod *corev1.Pod) (bool, error) { return pod == nil || pod.Status.StartTime != nil, nil }
+	if err := h.await(ctx, noticeTimeout, "the kubelet did not take it up", noticed); err != nil {
+		return err
+	}
+	return h.await(ctx, startTimeout, "its container did not start", h.running)
+}
+
+func (h *Host) await(ctx context.Context, limit time.Duration, failure string, reached func(*corev1.Pod) (bool, error)) error {
+	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err = await.Pod(waiting, h.pool.client, h.pool.options.Namespace, name, h.running)
+	err := await.Pod(waiting, h.pool.client, h.pool.options.Namespace, h.pod, reached)
 	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
-		return &StartError{Node: h.Node, Reason: NotRunning, Detail: fmt.Sprintf("the kubelet did not start it within %s", startTimeout)}
+		return &StartError{Node: h.Node, Reason: NotRunning, Detail: fmt.Sprintf("%s within %s", failure, limit)}
 	}
 	return err
 }
