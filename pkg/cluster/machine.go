@@ -19,10 +19,12 @@ type Machine struct {
 	Name string
 	// KubeadmVersion and KubeletVersion are of the programs on disk, and empty if there is none.
 	KubeadmVersion, KubeletVersion string
-	CPUs, MemoryMiB                int
-	ForwardsIPv4, ForwardsIPv6     bool
-	MissingTools, ReadOnlyDirs     []string
-	Interfaces                     map[string]bool
+	// KubeadmUsesKubeletBinding means that its API server certificate for kubelets gets its rights from a binding, not a group.
+	KubeadmUsesKubeletBinding  bool
+	CPUs, MemoryMiB            int
+	ForwardsIPv4, ForwardsIPv6 bool
+	MissingTools, ReadOnlyDirs []string
+	Interfaces                 map[string]bool
 	// Addresses maps each of the machine's addresses to its interface.
 	Addresses map[netip.Addr]string
 	// Routes maps each destination asked about to the source address that the machine would use.
@@ -67,6 +69,8 @@ func parseMachine(output string, before, after time.Time) Machine {
 			machine.KubeadmVersion = value
 		case "kubelet":
 			machine.KubeletVersion = value
+		case "kubelet-binding":
+			machine.KubeadmUsesKubeletBinding = true
 		case "cpus":
 			machine.CPUs = int(number)
 		case "memory":

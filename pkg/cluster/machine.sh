@@ -4,6 +4,8 @@
 echo "time $(date +%s.%N)"
 (echo "kubeadm $(kubeadm version -o short 2>/dev/null)") &
 (echo "kubelet $(kubelet --version 2>/dev/null | cut -d ' ' -f 2)") &
+# Patch releases differ in this, and no kubeadm command tells.
+(! grep -qsF kubeadm:apiserver-kubelet-client "$(command -v kubeadm)" || echo kubelet-binding) &
 echo "cpus $(nproc --all)"
 read -r _ kibibytes _ </proc/meminfo && echo "memory $kibibytes"
 echo "forward4 $(cat /proc/sys/net/ipv4/ip_forward 2>/dev/null)"

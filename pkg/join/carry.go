@@ -1,7 +1,6 @@
 package join
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -29,8 +28,7 @@ type inventory []host.Files
 func (i inventory) own() host.Files { return i[len(i)-1] }
 
 // chooseCarriedFiles picks the files that the node's flags and volumes name, and those that these name in turn.
-func (c *candidate) chooseCarriedFiles(ctx context.Context) error {
-	pods := c.allPods()
+func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) error {
 	wanted := needsOf(pods, slices.Concat(c.etcdDirs(), c.managedPaths()))
 	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
 		files, err := on.List(ctx, volumeDepth, wanted.volumes...)
@@ -60,7 +58,9 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context) error {
 		}
 		var referenced []string
 		for _, path := range pending {
-			if file, carried := c.carry(path, read, slices.Contains(wanted.scratch, path)); carried {
+			if file, carried := c.decide(path, read, slices.Contains(wanted.scratch, path)); carried {
+				c.writes = append(c.writes, file.File)
+				c.result.Files = append(c.result.Files, CarriedFile{Path: path, From: file.from.Name})
 				referenced = append(referenced, hostPathsIn(string(file.Data), pods...)...)
 			}
 		}
@@ -120,50 +120,6 @@ func (c *candidate) pathsInVolumes(wanted needs, listed inventory) []string {
 		}
 	}
 	return paths
-}
-
-// carry decides about one path, and returns the file if it is to be written. Of a file that a component
-// writes to, only an empty one is made.
-func (c *candidate) carry(path string, read inventory, scratch bool) (host.File, bool) {
-	peers := c.reachedPeers()
-	index := slices.IndexFunc(read[:len(peers)], func(files host.Files) bool { return files.Has(path) })
-	if index < 0 {
-		return host.File{}, false
-	}
-	file, from := read[index][path], peers[index].Name
-	own, present := read.own()[path]
-	other := slices.IndexFunc(read[:len(peers)], func(files host.Files) bool { return files.Has(path) && !bytes.Equal(files[path].Data, file.Data) })
-	perNode := other >= 0 || slices.Contains(c.config.SharedFiles(), path) || c.servesEndpoint(path)
-	place := "put the right one on " + c.name
-	switch {
-	case present && !c.resumed && (file.Kind != host.Regular || scratch), present && (file.Kind == host.Special || file.Size > host.MaxFileSize):
-		return host.File{}, false
-	case file.Kind == host.Special:
-		c.cannotCarry(fmt.Sprintf("%s uses the socket or device %s, which this node lacks", from, path), "start the program behind it, such as a KMS plugin, on "+c.name)
-		return host.File{}, false
-	case scratch || file.Kind == host.Directory:
-		file.Data = nil
-	case file.Size > host.MaxFileSize:
-		c.cannotCarry(fmt.Sprintf("%s on %s is too large to carry over", path, from), place)
-		return host.File{}, false
-	case present && perNode && !(c.resumed && bytes.Equal(own.Data, adaptedForEndpoint(file.Data))):
-		return host.File{}, false
-	case c.servesEndpoint(path):
-		if problem := c.endpointConfigProblem(file.Data, peers[index]); problem != "" {
-			c.cannotCarry(fmt.Sprintf("%s on %s %s", path, from, problem), place+", and adjust the peers' if they list each other")
-			return host.File{}, false
-		}
-		file.Data = adaptedForEndpoint(file.Data)
-	case other >= 0:
-		c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s differs between %s and %s", path, from, peers[other].Name),
-			fmt.Sprintf("make them alike, or %s; --ignore-checks=%s follows %s", place, check.PeersDiffer, from)))
-	case present && !bytes.Equal(own.Data, file.Data):
-		c.cannotCarry(fmt.Sprintf("it has a %s that differs from the one on %s", path, from), "move it away to get the peers'")
-		return host.File{}, false
-	}
-	c.writes = append(c.writes, file)
-	c.result.Files = append(c.result.Files, CarriedFile{Path: path, From: from})
-	return file, true
 }
 
 func (c *candidate) cannotCarry(problem, cure string) {

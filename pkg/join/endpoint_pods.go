@@ -6,7 +6,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,21 +17,15 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-var (
-	endpointProgram = regexp.MustCompile(`kube-vip|keepalived|haproxy`)
-
-	vrrpMaster    = regexp.MustCompile(`(?m)^(\s*state\s+)MASTER\b`)
-	vrrpPriority  = regexp.MustCompile(`(?m)^(\s*priority\s+)(\d+)`)
-	vrrpInterface = regexp.MustCompile(`(?m)^\s*interface\s+(\S+)`)
-	vrrpUnicast   = regexp.MustCompile(`(?m)^\s*unicast_peer\b`)
-	// Lines on which an address is the node's own, rather than a backend's.
-	ownAddressLine = regexp.MustCompile(`(?m)^\s*(bind|unicast_src_ip|mcast_src_ip)\s.*$`)
-)
+var endpointProgram = regexp.MustCompile(`kube-vip|keepalived|haproxy`)
 
 // endpointPod is a static pod that serves the controlPlaneEndpoint, such as kube-vip.
 type endpointPod struct {
 	pod  *corev1.Pod
 	file host.File
+	from string
+	// dropped pods are not started, because a file of theirs cannot be carried over.
+	dropped bool
 }
 
 // chooseEndpointPods goes through the peers' other static pods.
@@ -101,48 +94,23 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 			return err
 		}
 	}
-	c.endpointPods = append(c.endpointPods, endpointPod{pod: pod, file: file})
-	c.result.StaticPods = append(c.result.StaticPods, CarriedFile{Path: file.Path, From: from.Name})
+	c.endpointPods = append(c.endpointPods, endpointPod{pod: pod, file: file, from: from.Name})
 	return nil
 }
 
 // servesEndpoint reports whether a path on the node belongs to an endpoint pod, and to no component.
 func (c *candidate) servesEndpoint(file string) bool {
-	mounts := func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil && within(file, path.Clean(v.HostPath.Path)) })
-	}
-	return slices.ContainsFunc(c.endpointPods, func(e endpointPod) bool { return mounts(e.pod) }) &&
-		!slices.ContainsFunc(c.config.Components(), func(component string) bool { return mounts(c.manifests[component]) })
+	return slices.ContainsFunc(c.endpointPods, func(e endpointPod) bool { return mounts(e.pod, file) }) &&
+		!slices.ContainsFunc(c.config.Components(), func(component string) bool { return mounts(c.manifests[component], file) })
 }
 
-// endpointConfigProblem says why a keepalived or haproxy file cannot serve on this node, if it cannot.
-func (c *candidate) endpointConfigProblem(config []byte, from *peer) string {
-	if vrrpUnicast.Match(config) {
-		return "lists its VRRP peers, so a copy would make two nodes hold the virtual address"
-	}
-	for _, line := range ownAddressLine.FindAll(config, -1) {
-		if controlplane.MentionsAddress(string(line), from.identity.Endpoint.Addr()) {
-			return "binds to that node's own address"
-		}
-	}
-	for _, match := range vrrpInterface.FindAllSubmatch(config, -1) {
-		if !c.machine.Interfaces[string(match[1])] {
-			return fmt.Sprintf("uses the interface %s, which this node lacks", match[1])
-		}
-	}
-	return ""
+func mounts(pod *corev1.Pod, file string) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil && within(file, path.Clean(v.HostPath.Path)) })
 }
 
-// adaptedForEndpoint makes a keepalived config that of a backup with a lower priority, so that the new
-// node does not take the virtual address from a healthy peer. Other files are unchanged.
-func adaptedForEndpoint(config []byte) []byte {
-	if !strings.Contains(string(config), "vrrp_instance") {
-		return config
+// dropEndpointPodsOf leaves out the pods that could not run without a file.
+func (c *candidate) dropEndpointPodsOf(file string) {
+	for i := range c.endpointPods {
+		c.endpointPods[i].dropped = c.endpointPods[i].dropped || mounts(c.endpointPods[i].pod, file)
 	}
-	config = vrrpMaster.ReplaceAll(config, []byte("${1}BACKUP"))
-	return vrrpPriority.ReplaceAllFunc(config, func(line []byte) []byte {
-		parts := vrrpPriority.FindSubmatch(line)
-		priority, _ := strconv.Atoi(string(parts[2]))
-		return fmt.Appendf(nil, "%s%d", parts[1], max(priority-1, 1))
-	})
 }

@@ -70,8 +70,6 @@ type candidate struct {
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
 	writes []host.File
-	// kubeletClient is the certificate that kubeadm issued for the API server's calls to kubelets.
-	kubeletClient []byte
 }
 
 func (j *job) report(findings ...check.Findings) {

@@ -26,13 +26,16 @@ func inAGroup(certificatePEM []byte) bool {
 	return err == nil && len(certificates[0].Subject.Organization) > 0
 }
 
-// mayNeedKubeletAccess is false if a peer manages without a group, which shows that the binding is there.
-func (c *candidate) mayNeedKubeletAccess() bool {
-	return !slices.ContainsFunc(c.reachedPeers(), func(p *peer) bool { return !inAGroup(p.files[c.config.PKI(kubeletClientCert)].Data) })
-}
-
-func (c *candidate) hasKubeletAccess(context.Context) (bool, error) {
-	return inAGroup(c.kubeletClient), nil
+// needsKubeletBinding is false if a peer manages without a group, which shows that the binding is there.
+func (c *candidate) needsKubeletBinding() bool {
+	path := c.config.PKI(kubeletClientCert)
+	if slices.ContainsFunc(c.reachedPeers(), func(p *peer) bool { return !inAGroup(p.files[path].Data) }) {
+		return false
+	}
+	if c.files.Has(path) {
+		return !inAGroup(c.files[path].Data)
+	}
+	return c.machine.KubeadmUsesKubeletBinding
 }
 
 func (c *candidate) bindKubeletAccess(ctx context.Context) error {

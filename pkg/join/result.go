@@ -79,6 +79,9 @@ func (c *candidate) describe() {
 	if taint := c.record.Marks.Taint; taint != nil {
 		c.result.Taint = taint.ToString()
 	}
+	for _, extra := range c.endpointPods {
+		c.result.StaticPods = append(c.result.StaticPods, CarriedFile{Path: extra.file.Path, From: extra.from})
+	}
 	if c.resumed {
 		c.result.Status = Unfinished
 	}

@@ -28,10 +28,10 @@ func (c *candidate) prepareSteps() []operation.Step {
 		{Node: c.name, Description: "copy the shared keys and carried files", Do: c.placeFiles, Undo: c.guards.files.Restore},
 		{Node: c.name, Description: "issue its certificates and kubeconfigs with kubeadm", Do: c.issueCertificates},
 	}
-	if c.mayNeedKubeletAccess() {
+	if c.needsKubeletBinding() {
 		steps = append(steps, operation.Step{
-			Node: c.name, Description: "let its API server call kubelets, if its certificate alone does not",
-			Done: c.hasKubeletAccess, Do: c.bindKubeletAccess,
+			Node: c.name, Description: "create ClusterRoleBinding " + kubeletClientBinding + ", so that its API server may call kubelets",
+			Do: c.bindKubeletAccess,
 		})
 	}
 	if c.patchesKubelet() {
@@ -85,8 +85,8 @@ func (c *candidate) issueCertificates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.kubeletClient, err = c.host.Run(ctx, host.Script{
-		Name: "issue-certificates", Text: issueScript, Args: []string{c.config.PKI(kubeletClientCert)}, Stdin: config, Timeout: issueTimeout,
+	_, err = c.host.Run(ctx, host.Script{
+		Name: "issue-certificates", Text: issueScript, Args: []string{c.config.CertificatesDir}, Stdin: config, Timeout: issueTimeout,
 	})
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 )
@@ -53,16 +54,19 @@ func (c *candidate) design(ctx context.Context) error {
 	c.chooseSharedFiles()
 	c.chooseEndpointPods()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.pullImages(ctx) })
+	pods := c.allPods()
+	group.Go(func() error { return c.pullImages(ctx, pods) })
 	group.Go(func() error { return c.chooseMarks(ctx) })
 	group.Go(func() error { return c.checkRoom(ctx) })
-	group.Go(func() error { return c.chooseCarriedFiles(ctx) })
-	return group.Wait()
+	group.Go(func() error { return c.chooseCarriedFiles(ctx, pods) })
+	err := group.Wait()
+	c.endpointPods = slices.DeleteFunc(c.endpointPods, func(extra endpointPod) bool { return extra.dropped })
+	return err
 }
 
-func (c *candidate) pullImages(ctx context.Context) error {
+func (c *candidate) pullImages(ctx context.Context, pods []*corev1.Pod) error {
 	var images []string
-	for _, pod := range c.allPods() {
+	for _, pod := range pods {
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			images = append(images, container.Image)
 		}
