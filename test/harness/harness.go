@@ -89,7 +89,8 @@ func (r *Rig) kubectl(tb testing.TB, stdin string, args []string) string {
 	defer cancel()
 	var stderr strings.Builder
 	cmd := r.Command(ctx, "kubectl", args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	// Without a document marker, kubectl takes flow-style YAML for JSON.
+	cmd.Stdin, cmd.Stderr = strings.NewReader("---\n"+stdin), &stderr
 	output, err := cmd.Output()
 	if err != nil {
 		tb.Fatalf("kubectl %s: %v\n%s", strings.Join(args, " "), err, stderr.String())

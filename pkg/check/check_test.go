@@ -1,0 +1,123 @@
+package check
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+func stateWith(endpoint, published string) *cluster.State {
+	apiServer := &corev1.Pod{}
+	apiServer.Annotations = map[string]string{kubeadm.APIEndpointAnnotation: "10.0.0.1:6443"}
+	return &cluster.State{
+		ClusterInfoServer: published, Config: kubeadm.ClusterConfiguration{ControlPlaneEndpoint: endpoint},
+		Nodes: map[string]*cluster.Node{"a": {Node: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: apiServer}}},
+	}
+}
+
+func extraArg(name, value string) kubeadm.ClusterConfiguration {
+	args := kubeadm.Args{{Name: name, Value: value}}
+	return kubeadm.ClusterConfiguration{Scheduler: kubeadm.Component{ExtraArgs: args}, Etcd: kubeadm.EtcdConfig{Local: kubeadm.LocalEtcd{ExtraArgs: args}}}
+}
+
+func ahead(low, high time.Duration) cluster.Machine {
+	return cluster.Machine{ClockAheadMin: low * time.Second, ClockAheadMax: high * time.Second}
+}
+
+// The end-to-end tests provoke the checks on a real cluster. These are the cases that a lab cannot be, and the near misses.
+func TestEdges(t *testing.T) {
+	address := netip.MustParseAddr
+	machine := cluster.Machine{Addresses: map[netip.Addr]string{address("10.0.0.2"): "eth0", address("fd00::2"): "eth0"}, ForwardsIPv4: true}
+	peer, learner := address("10.0.0.1"), etcd.Status{Members: []etcd.Member{{Learner: true, PeerURLs: []string{"ours"}, Problem: "down"}}}
+	for _, test := range []struct {
+		findings Findings
+		want     string
+	}{
+		{Supported(&cluster.State{ServerVersion: "v1.33.1-eks-595af52", ConfigProblem: "none"}), "not-kubeadm blocking this cluster is Amazon EKS"},
+		{Supported(&cluster.State{ServerVersion: "v1.33.1+k3s1", ConfigProblem: "none"}), "not-kubeadm blocking this cluster is k3s"},
+		{Supported(&cluster.State{ServerVersion: "v1.29.0", Config: kubeadm.ClusterConfiguration{KubernetesVersion: "v1.29.0"}}), "unsupported-version"},
+		{Endpoint(stateWith("API.example.com", "https://api.example.com:6443")), ""},
+		{Endpoint(stateWith("api.example.com:443", "https://api.example.com")), ""},
+		{Endpoint(stateWith("[fd00:0::1]:6443", "https://[fd00::1]:6443")), ""},
+		{Endpoint(stateWith("api.example.com:8443", "https://api.example.com:6443")), "endpoint-mismatch blocking"},
+		{Endpoint(stateWith("10.0.0.1:6443", "https://10.0.0.1:6443")), "endpoint-is-node warning"},
+		{ExtraArgs(extraArg("bind-address", "0.0.0.0")), ""},
+		{ExtraArgs(extraArg("bind-address", "::")), ""},
+		{ExtraArgs(extraArg("listen-metrics-urls", "http://127.0.0.1:2381,http://[::]:2382")), ""},
+		{ExtraArgs(extraArg("listen-metrics-urls", "http://127.0.0.1:2381,http://10.0.0.1:2381")), "extra-args-address blocking"},
+		{Versions(cluster.Machine{KubeadmVersion: "v1.33.1", KubeletVersion: "v1.33.1"}, "v1.33.0", "v1.33.4"), "kubeadm-version warning"},
+		{Versions(cluster.Machine{}, "v1.33.4", "v1.33.4"), "kubeadm-version blocking kubeadm is not installed"},
+		{Versions(cluster.Machine{KubeadmVersion: "v1.33.4"}, "v1.32.3", "v1.33.4"), "kubelet-version blocking"},
+		{Forwards(machine, peer, kubeadm.Networking{PodSubnet: "10.1.0.0/16"}), ""},
+		{Forwards(machine, peer, kubeadm.Networking{PodSubnet: "10.1.0.0/16, fd01::/56"}), "ip-forwarding blocking IPv6"},
+		{Clock(ahead(100, 130), ahead(99, 100)), ""},
+		{Clock(ahead(-20, -19), ahead(0, 1)), "clock-skew blocking its clock is 19s behind"},
+		{Address(machine, address("10.0.0.2"), peer, nil), ""},
+		{Address(machine, netip.Addr{}, peer, nil), "advertise-address blocking it has no route"},
+		{Address(machine, address("10.0.0.3"), peer, nil), "advertise-address blocking 10.0.0.3 is on none"},
+		{Address(machine, address("127.0.0.1"), peer, nil), "advertise-address blocking 127.0.0.1 is not an address"},
+		{Address(machine, address("fd00::2"), peer, nil), "advertise-address blocking fd00::2 is not of the same"},
+		{EmptyDataDir("a", "/data", []host.File{{Path: "/data/lost+found"}}), ""},
+		{Etcd(learner, nil, []string{"ours"}), ""},
+		{Etcd(learner, nil, nil), "etcd-learner blocking"},
+		{Etcd(etcd.Status{Alarms: []string{"CORRUPT on a"}}, nil, nil), "etcd-alarm blocking"},
+		{MemberCount(3), ""},
+		{MemberCount(4), "etcd-even-members warning"},
+		{RunsStaticPods("a", cluster.KubeletSettings{StaticPodPath: "/etc/kubernetes/manifests/"}), ""},
+		{RunsStaticPods("a", cluster.KubeletSettings{}), "static-pod-path blocking"},
+		{Tools(cluster.Machine{MissingTools: []string{"bash"}}), "node-tools blocking these programs are missing: bash"},
+		{Tools(cluster.Machine{ReadOnlyDirs: []string{"/etc/kubernetes"}}), "node-tools blocking these directories"},
+	} {
+		var got []string
+		for _, finding := range test.findings {
+			got = append(got, string(finding.Check)+" "+string(finding.Severity)+" "+finding.Problem)
+		}
+		if test.want == "" && len(got) > 0 || test.want != "" && (len(got) != 1 || !strings.HasPrefix(got[0], test.want)) {
+			t.Errorf("got %q, want %q", got, test.want)
+		}
+	}
+}
+
+func TestWaivers(t *testing.T) {
+	waivers, err := ParseWaivers([]string{"cpus", "memory:a"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	findings := waivers.Apply(slices.Concat(CPUs.Block("b", "", ""), Memory.Block("a", "", ""), Memory.Block("b", "", ""), Memory.Block("b", "", "")))
+	if len(findings) != 3 || findings.Blocking() != 1 || findings[0].Check != Memory || findings[0].Node != "b" {
+		t.Errorf("got %+v", findings)
+	}
+	for _, name := range []string{"all", "etcd-health", "etcd-learner:a", "etcd-alarm", "etcd-peer-port", "etcd-data-dir", "etcd-member-without-node"} {
+		if _, err := ParseWaivers([]string{name}); err == nil {
+			t.Errorf("%s was waived", name)
+		}
+	}
+}
+
+func TestEveryCheckIsDocumented(t *testing.T) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	var manual []byte
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, text...)
+	}
+	for name := range waivable {
+		if !strings.Contains(string(manual), "`"+string(name)+"`") {
+			t.Errorf("docs/ does not explain the check %s", name)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package operation
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+)
+
+type silent struct{}
+
+func (silent) Begin(string) func(Outcome) { return func(Outcome) {} }
+
+// trace makes steps that note "name" when done and "-name" when undone, and fail where it says.
+type trace struct {
+	failing string
+
+	mutex  sync.Mutex
+	events []string
+}
+
+func (t *trace) step(name string) Step {
+	note := func(event string) func(context.Context) error {
+		return func(ctx context.Context) error {
+			t.mutex.Lock()
+			defer t.mutex.Unlock()
+			t.events = append(t.events, event)
+			if strings.Contains(t.failing+" ", " "+event+" ") {
+				return errors.New("failed")
+			}
+			return ctx.Err()
+		}
+	}
+	return Step{Node: name[:1], Description: name, Do: note(name), Undo: note("-" + name)}
+}
+
+func (t *trace) with(name string, change func(*Step)) Step {
+	step := t.step(name)
+	change(&step)
+	return step
+}
+
+func commit(s *Step)  { s.Commit = true }
+func barrier(s *Step) { s.Barrier = true }
+func begun(s *Step)   { s.Begun = true }
+func done(s *Step)    { s.Done = func(context.Context) (bool, error) { return true, nil } }
+
+func TestRun(t *testing.T) {
+	for name, test := range map[string]struct {
+		plan          func(*trace) Plan
+		failing, want string
+	}{
+		"success": {func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"))} }, "", "a1 a2"},
+		"newest first, with the failed step": {
+			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"), t.step("a3"))} }, " a2", "a1 a2 -a2 -a1",
+		},
+		"a commit keeps only its own node": {
+			func(t *trace) Plan {
+				return Plan{InOrder(t.step("a1"), t.step("b1")), InOrder(t.with("a2", commit)), InOrder(t.step("b2"))}
+			}, " b2", "a1 b1 a2 b2 -b2 -b1",
+		},
+		"a failed undo goes on": {
+			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"))} }, " a2 -a2", "a1 a2 -a2 -a1",
+		},
+		"but not past a barrier": {
+			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("b1"), t.with("a2", barrier))} }, " a2 -a2", "a1 b1 a2 -a2 -b1",
+		},
+		"an earlier run's steps are undone first": {
+			func(t *trace) Plan { return Plan{InOrder(t.with("a1", begun), t.with("a2", begun))} }, " a1", "a1 -a2 -a1",
+		},
+		"what was done is skipped, and undone": {
+			func(t *trace) Plan { return Plan{InOrder(t.with("a1", done), t.step("a2"))} }, " a2", "a2 -a2 -a1",
+		},
+		"independent lanes": {
+			func(t *trace) Plan {
+				return Plan{{Independent: true, Limit: 1, Lanes: [][]Step{{t.step("a1")}, {t.step("b1")}}}, InOrder(t.step("a2"), t.step("b2"))}
+			}, " a1", "a1 -a1 b1 b2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			trace := &trace{failing: test.failing}
+			err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), test.plan(trace))
+			if got := strings.Join(trace.events, " "); got != test.want || (err == nil) != (test.failing == "") {
+				t.Errorf("got %q and %v, want %q", got, err, test.want)
+			}
+		})
+	}
+}
+
+func TestAnInterruptUndoesOnAFreshContext(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	trace := &trace{}
+	plan := Plan{InOrder(trace.step("a1"), Step{Do: func(context.Context) error { interrupt(); return nil }}, trace.step("a2"))}
+	var failure *Failure
+	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(ctx, plan)
+	if got := strings.Join(trace.events, " "); got != "a1 -a1" || !errors.As(err, &failure) || failure.UndoError != nil {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func TestALostLockNeitherActsNorUndoes(t *testing.T) {
+	trace := &trace{}
+	mayAct := func(context.Context) error {
+		if len(trace.events) > 0 {
+			return ErrLockLost
+		}
+		return nil
+	}
+	err := Runner{Progress: silent{}, MayAct: mayAct}.Run(t.Context(), Plan{InOrder(trace.step("a1"), trace.step("a2"))})
+	if got := strings.Join(trace.events, " "); got != "a1" || !errors.Is(err, ErrLockLost) {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
