@@ -41,6 +41,7 @@ func (f *Failure) Unwrap() error { return f.Cause }
 
 type execution struct {
 	Runner
+	stop context.CancelCauseFunc
 
 	mutex sync.Mutex
 	// steps is the whole plan, and undoable says which of them a failure must undo.
@@ -62,6 +63,9 @@ func (r Runner) Run(ctx context.Context, plan Plan) error {
 			}
 		}
 	}
+	// Every step gets this one context, so what a step leaves running, such as a guard's heartbeat, outlasts its stage.
+	ctx, run.stop = context.WithCancelCause(ctx)
+	defer run.stop(nil)
 	for _, stage := range plan {
 		if err := run.stage(ctx, stage); err != nil {
 			run.fail(ctx, err, func(Step) bool { return true })
@@ -74,25 +78,39 @@ func (r Runner) Run(ctx context.Context, plan Plan) error {
 	return &run.failure
 }
 
+// stage returns the first failure, rather than that of a lane which it cut short.
 func (e *execution) stage(ctx context.Context, stage Stage) error {
-	group, lanes := errgroup.WithContext(ctx)
+	var group errgroup.Group
 	group.SetLimit(cmp.Or(stage.Limit, -1))
+	failures := make(chan error, len(stage.Lanes))
 	for _, lane := range stage.Lanes {
 		group.Go(func() error {
-			for i, step := range lane {
-				err := e.step(lanes, &lane[i])
-				if err != nil && stage.Independent && ctx.Err() == nil {
-					e.drop(step.Node)
-					e.fail(ctx, err, func(earlier Step) bool { return earlier.Node == step.Node })
-					return nil
-				} else if err != nil {
-					return err
-				}
+			if err := e.lane(ctx, lane, stage.Independent); err != nil {
+				failures <- err
+				e.stop(err)
 			}
 			return nil
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	close(failures)
+	return cmp.Or(<-failures, err)
+}
+
+func (e *execution) lane(ctx context.Context, lane []Step, independent bool) error {
+	for i, step := range lane {
+		err := e.step(ctx, &lane[i])
+		if err == nil {
+			continue
+		}
+		if !independent || ctx.Err() != nil {
+			return err
+		}
+		e.drop(step.Node)
+		e.fail(ctx, err, func(other Step) bool { return other.Node == step.Node })
+		break
+	}
+	return nil
 }
 
 func (e *execution) step(ctx context.Context, step *Step) error {

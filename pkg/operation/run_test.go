@@ -112,3 +112,15 @@ func TestALostLockNeitherActsNorUndoes(t *testing.T) {
 		t.Errorf("got %q and %v", got, err)
 	}
 }
+
+func TestAStepsContextOutlastsItsStage(t *testing.T) {
+	var first context.Context
+	plan := Plan{
+		InOrder(Step{Do: func(ctx context.Context) error { first = ctx; return nil }}),
+		InOrder(Step{Do: func(context.Context) error { return first.Err() }}),
+	}
+	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), plan)
+	if err != nil || first.Err() == nil {
+		t.Errorf("during the run: %v; after it: %v", err, first.Err())
+	}
+}
