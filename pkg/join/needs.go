@@ -82,10 +82,16 @@ func (n *needs) addVolume(volume *corev1.HostPathVolumeSource, outputs, skip []s
 
 // hostPathsIn finds the absolute paths in a text, and returns those that the pods' mounts put on the node.
 func hostPathsIn(text string, pods ...*corev1.Pod) []string {
-	var paths []string
+	var inside, paths []string
 	for _, match := range absolutePath.FindAllStringSubmatch(text, -1) {
+		inside = append(inside, match[1])
+	}
+	if strings.HasPrefix(text, "/") && strings.Contains(text, " ") && !strings.Contains(text, "\n") {
+		inside = append(inside, text)
+	}
+	for _, name := range inside {
 		for _, pod := range pods {
-			if onNode, mounted := hostPath(pod, match[1]); mounted && !withinAny(onNode, systemTrees) {
+			if onNode, mounted := hostPath(pod, name); mounted && !withinAny(onNode, systemTrees) {
 				paths = append(paths, onNode)
 			}
 		}

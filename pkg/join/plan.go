@@ -78,6 +78,9 @@ func (c *candidate) writeRecord(ctx context.Context) error {
 
 // forgetRecord is the last undo. It keeps the record while anything of the join is left, so that the next run finds it.
 func (c *candidate) forgetRecord(ctx context.Context) error {
+	if err := c.clearUnusedGuard(ctx); err != nil {
+		return err
+	}
 	left, err := guard.List(ctx, c.host)
 	if err != nil {
 		return err
@@ -94,6 +97,22 @@ func (c *candidate) forgetRecord(ctx context.Context) error {
 	return nil
 }
 
+func (c *candidate) guardsInUse() []*guard.Guard {
+	guards := []*guard.Guard{c.guards.files, c.guards.etcd, c.guards.start}
+	if c.patchesKubelet() {
+		return append(guards, c.guards.kubelet)
+	}
+	return guards
+}
+
+// clearUnusedGuard removes the report that is left if an earlier run's kubelet patch was put back, and this run has none.
+func (c *candidate) clearUnusedGuard(ctx context.Context) error {
+	if !c.resumed || c.patchesKubelet() {
+		return nil
+	}
+	return c.guards.kubelet.Restore(ctx)
+}
+
 func (c *candidate) commitStep() operation.Step {
 	return operation.Step{
 		Node: c.name, Description: "keep the changes, and delete the backups", Commit: true,
@@ -103,9 +122,10 @@ func (c *candidate) commitStep() operation.Step {
 				return err
 			}
 			group, confirming := errgroup.WithContext(ctx)
-			for _, g := range []*guard.Guard{c.guards.files, c.guards.kubelet, c.guards.etcd, c.guards.start} {
+			for _, g := range c.guardsInUse() {
 				group.Go(func() error { return g.Confirm(confirming) })
 			}
+			group.Go(func() error { return c.clearUnusedGuard(confirming) })
 			if err := group.Wait(); err != nil {
 				return err
 			}
