@@ -83,7 +83,7 @@ func (p StaticPod) failure(ctx context.Context) error {
 			if _, seen := exits[id]; !seen {
 				exits[id] = true
 				if count++; count >= fatalExits {
-					return false, fmt.Errorf("its container keeps exiting, last with status %d %s", exit.ExitCode, exit.Message)
+					return false, errors.New(strings.TrimSpace(fmt.Sprintf("its container keeps exiting, last with status %d %s", exit.ExitCode, exit.Message)))
 				}
 			}
 		}

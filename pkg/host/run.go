@@ -28,6 +28,7 @@ var launchScript string
 
 const (
 	defaultScriptTimeout = 30 * time.Second
+	interruptGrace       = time.Minute
 	// Outlasts a guard, so that a node whose kubelet was cut off is reached once it has put itself back.
 	runPatience = 150 * time.Second
 )
@@ -82,7 +83,10 @@ func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (
 
 // attempt trusts only the end marker: a stream that the kubelet's restart cut can report success.
 func (h *Host) attempt(ctx context.Context, script Script) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := lingering(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
 	defer cancel()
 	marker := "cpjoin-end-" + rand.String(12)
 	argv := append([]string{"sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)), script.Name}, script.Args...)
@@ -98,6 +102,17 @@ func (h *Host) attempt(ctx context.Context, script Script) ([]byte, error) {
 		return output, &ExitError{Node: h.Node, Script: script.Name, Status: status, Stderr: complaint}
 	}
 	return output, nil
+}
+
+// lingering ends a while after its parent. Closing a stream does not stop the script, which could
+// then write a key after the undo has deleted the others. So an interrupt waits for it.
+func lingering(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), timeout)
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(interruptGrace, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 func streamError(err error, stderr string) error {
