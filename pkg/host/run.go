@@ -8,17 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
 )
@@ -29,9 +23,13 @@ var launchScript string
 const (
 	defaultScriptTimeout = 30 * time.Second
 	interruptGrace       = time.Minute
+	// An exec that is being set up as the kubelet restarts hangs for 30 s, rather than failing.
+	firstGreetingTimeout = 4 * time.Second
 	// Outlasts a guard, so that a node whose kubelet was cut off is reached once it has put itself back.
 	runPatience = 150 * time.Second
 )
+
+var errNoGreeting = errors.New("the node did not start the command in time")
 
 // Script is a POSIX shell script to run as root on a node. It must be safe to run twice, since a cut
 // stream is retried.
@@ -69,9 +67,12 @@ func (h *Host) Command(ctx context.Context, argv ...string) ([]byte, error) {
 }
 
 func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (output []byte, err error) {
-	began := time.Now()
+	began, greeting := time.Now(), firstGreetingTimeout
 	err = retry.Until(ctx, func(ctx context.Context) error {
-		output, err = h.attempt(ctx, script)
+		output, err = h.attempt(ctx, script, greeting)
+		if errors.Is(err, errNoGreeting) {
+			greeting *= 2 // the node may only be busy
+		}
 		var exit *ExitError
 		if err == nil || errors.As(err, &exit) || time.Since(began) > patience {
 			return retry.Permanent(err)
@@ -82,7 +83,7 @@ func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (
 }
 
 // attempt trusts only the end marker: a stream that the kubelet's restart cut can report success.
-func (h *Host) attempt(ctx context.Context, script Script) ([]byte, error) {
+func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duration) ([]byte, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
@@ -91,11 +92,19 @@ func (h *Host) attempt(ctx context.Context, script Script) ([]byte, error) {
 	marker := "cpjoin-end-" + rand.String(12)
 	argv := append([]string{"sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)), script.Name}, script.Args...)
 	var stdout, stderr lockedBuffer
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	defer time.AfterFunc(greeting, func() {
+		if len(stdout.bytes()) == 0 {
+			abandon(errNoGreeting)
+		}
+	}).Stop()
 	err := h.stream(ctx, argv, io.MultiReader(strings.NewReader(script.Text), bytes.NewReader(script.Stdin)), &stdout, &stderr)
+	err = cmp.Or(context.Cause(ctx), err)
 	complaint := strings.TrimSpace(string(stderr.bytes()))
-	output, trailer, found := bytes.Cut(stdout.bytes(), []byte("\n"+marker+" "))
-	status, unfinished := 0, error(nil)
-	if _, unfinished = fmt.Sscanf(string(trailer), "%d end", &status); !found || unfinished != nil {
+	output, trailer, found := bytes.Cut(bytes.TrimPrefix(stdout.bytes(), []byte("+")), []byte("\n"+marker+" "))
+	var status int
+	if _, unfinished := fmt.Sscanf(string(trailer), "%d end", &status); !found || unfinished != nil {
 		return nil, fmt.Errorf("running %s on %s: %w", script.Name, h.Node, streamError(err, complaint))
 	}
 	if status != 0 {
@@ -121,45 +130,4 @@ func streamError(err error, stderr string) error {
 		return err
 	}
 	return fmt.Errorf("%w: %s", err, stderr)
-}
-
-func (h *Host) stream(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
-	target := h.pool.client.CoreV1().RESTClient().Post().
-		Namespace(h.pool.options.Namespace).Resource("pods").Name(h.podName()).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{
-			Container: containerName, Command: enter(argv...), Stdin: true, Stdout: true, Stderr: true,
-		}, scheme.ParameterCodec).URL()
-	websocket, err := remotecommand.NewWebSocketExecutor(h.pool.config, http.MethodGet, target.String())
-	if err != nil {
-		return err
-	}
-	spdy, err := remotecommand.NewSPDYExecutor(h.pool.config, http.MethodPost, target)
-	if err != nil {
-		return err
-	}
-	executor, err := remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	})
-	if err != nil {
-		return err
-	}
-	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
-}
-
-// lockedBuffer is needed because a cancelled stream returns while its copiers may still write.
-type lockedBuffer struct {
-	mutex  sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(data []byte) (int, error) {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	return b.buffer.Write(data)
-}
-
-func (b *lockedBuffer) bytes() []byte {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	return bytes.Clone(b.buffer.Bytes())
 }

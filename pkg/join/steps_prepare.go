@@ -36,7 +36,8 @@ func (c *candidate) prepareSteps() []operation.Step {
 	}
 	if c.patchesKubelet() {
 		steps = append(steps, operation.Step{
-			Node: c.name, Description: "patch the kubelet's configuration and restart it", Do: c.patchKubelet, Undo: c.guards.kubelet.Restore,
+			Node: c.name, Description: "patch the kubelet's configuration and restart it",
+			Done: c.kubeletIsPatched, Do: c.patchKubelet, Undo: c.guards.kubelet.Restore,
 		})
 	}
 	return steps
@@ -97,16 +98,30 @@ func (c *candidate) patchesKubelet() bool {
 	return c.found[kubeletGuard] != "" || !bytes.Equal(patched, current)
 }
 
+// kubeletIsPatched is true if an earlier run verified the kubelet on just these patches.
+func (c *candidate) kubeletIsPatched(ctx context.Context) (bool, error) {
+	if c.found[kubeletGuard] != guard.Held {
+		return false, nil
+	}
+	patched, err := c.patchedOriginal(ctx)
+	return bytes.Equal(patched, c.files[kubeadm.KubeletConfig].Data), err
+}
+
+// patchedOriginal starts from the guard's backup, since a JSON patch must not be applied twice.
+func (c *candidate) patchedOriginal(ctx context.Context) ([]byte, error) {
+	original, err := c.guards.kubelet.Original(ctx, kubeadm.KubeletConfig)
+	if err != nil {
+		return nil, err
+	}
+	return c.patchedKubeletConfig(original)
+}
+
 // patchKubelet comes before etcd, so that a patch that breaks the kubelet breaks only a worker.
 func (c *candidate) patchKubelet(ctx context.Context) error {
 	if err := c.guards.kubelet.Arm(ctx, kubeadm.KubeletConfig); err != nil {
 		return err
 	}
-	original, err := c.guards.kubelet.Original(ctx, kubeadm.KubeletConfig)
-	if err != nil {
-		return err
-	}
-	patched, err := c.patchedKubeletConfig(original)
+	patched, err := c.patchedOriginal(ctx)
 	if err != nil {
 		return err
 	}

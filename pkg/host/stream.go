@@ -1,0 +1,56 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// stream is one exec in the node's namespaces, over WebSocket or else SPDY.
+func (h *Host) stream(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+	target := h.pool.client.CoreV1().RESTClient().Post().
+		Namespace(h.pool.options.Namespace).Resource("pods").Name(h.podName()).SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Container: containerName, Command: enter(argv...), Stdin: true, Stdout: true, Stderr: true,
+		}, scheme.ParameterCodec).URL()
+	websocket, err := remotecommand.NewWebSocketExecutor(h.pool.config, http.MethodGet, target.String())
+	if err != nil {
+		return err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(h.pool.config, http.MethodPost, target)
+	if err != nil {
+		return err
+	}
+	executor, err := remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
+	if err != nil {
+		return err
+	}
+	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+}
+
+// lockedBuffer is needed because a cancelled stream returns while its copiers may still write.
+type lockedBuffer struct {
+	mutex  sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(data []byte) (int, error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.buffer.Write(data)
+}
+
+func (b *lockedBuffer) bytes() []byte {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return bytes.Clone(b.buffer.Bytes())
+}
