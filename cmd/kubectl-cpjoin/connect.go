@@ -38,6 +38,8 @@ func (e *environment) connect(ctx context.Context) (kubernetes.Interface, *rest.
 		return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	config = rest.CopyConfig(config)
+	// Exec sends none by default, and audit logs should show whose commands these are.
+	config.UserAgent = rest.DefaultKubernetesUserAgent()
 	config.QPS, config.Burst, config.WarningHandler = 100, 200, rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {

@@ -38,18 +38,26 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 	if p.patches, err = controlplane.RememberedPatches(p.files); err != nil {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
-	p.manifests, err = controlplane.ParseManifests(p.files, j.config.Components())
-	endpoint, known := p.APIEndpoint()
-	if err == nil && !known {
-		err = fmt.Errorf("its %s mirror pod is missing, or does not say its address", kubeadm.APIServer)
-	}
-	if err != nil {
-		j.report(check.Render.Block(p.Name, "this control-plane node is incomplete, so a new one cannot be matched to it: "+err.Error(),
+	if problem := p.learnManifests(j.config.Components()); problem != "" {
+		j.report(check.Render.Block(p.Name, "this control-plane node is incomplete, so a new one cannot be matched to it: "+problem,
 			"repair it, or take it out of the control plane with `kubeadm reset`"))
 		return nil
 	}
-	p.host, p.identity = on, kubeadm.NodeIdentity{Name: p.Name, Endpoint: endpoint}
+	p.host = on
 	return nil
+}
+
+func (p *peer) learnManifests(components []string) (problem string) {
+	var err error
+	if p.manifests, err = controlplane.ParseManifests(p.files, components); err != nil {
+		return err.Error()
+	}
+	endpoint, known := p.APIEndpoint()
+	if !known {
+		return fmt.Sprintf("its %s mirror pod is missing, or does not say its address", kubeadm.APIServer)
+	}
+	p.identity = kubeadm.NodeIdentity{Name: p.Name, Endpoint: endpoint}
+	return ""
 }
 
 func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) error {

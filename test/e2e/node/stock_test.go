@@ -1,0 +1,93 @@
+//go:build e2e && linux
+
+package node
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/cpjoin/cpjoin/test/lab"
+)
+
+func (r rig) testOneToThree(t *testing.T, stacked bool) {
+	expectWorkloadsUntouched := r.workload(t, 2, 3)
+	stopProbe := r.Probe(t.Context())
+	var got result
+	r.Plugin(t, "node", "n2", "n3", "--yes", "-o", "json").Exits(0).Decode(&got)
+	if probe := stopProbe(); probe.Failed > 0 {
+		t.Errorf("%d of %d API requests failed: %v", probe.Failed, probe.Total, probe.Errors)
+	}
+	if got.Outcome != "succeeded" || len(got.Findings) > 0 {
+		t.Errorf("outcome %q with findings %+v, want a success with none", got.Outcome, got.Findings)
+	}
+	for i, node := range []int{2, 3} {
+		if reported := got.Details.Nodes[i]; reported.Status != "promoted" || reported.APIEndpoint != r.address(node, 6443) {
+			t.Errorf("n%d is reported as %+v", node, reported)
+		}
+		r.expectControlPlane(t, node, 6443, stacked)
+		r.expectKubeletTalksTo(t, node, r.address(node, 6443))
+	}
+	if info, err := os.Stat(got.Details.Snapshot); stacked && (err != nil || info.Mode() != 0o600 || !strings.HasPrefix(got.Details.Snapshot, r.Home)) {
+		t.Errorf("the snapshot %q is not a private file in the home directory: %v %v", got.Details.Snapshot, info, err)
+	}
+	if stacked {
+		r.expectVoters(t, "n1", "n2", "n3")
+	}
+	r.ExpectNoLeftovers(t, 1, 2, 3)
+	r.awaitControlPlaneReady(t)
+	expectWorkloadsUntouched(t)
+
+	before := r.workerState(t, 2)
+	r.Plugin(t, "node", "n2", "n3").Exits(0).Says("n2 is already a control-plane node; nothing changed", "n3 is already")
+	if r.workerState(t, 2) != before {
+		t.Error("a second run changed n2")
+	}
+}
+
+// testPlainKubeadmTakesOver leaves n3 a worker again.
+func (r rig) testPlainKubeadmTakesOver(t *testing.T, stacked bool) {
+	// With nothing to renew, kubeadm leaves alone each manifest that is just as it would write it.
+	const sums = "sha256sum /etc/kubernetes/manifests/kube-*"
+	before := r.Shell(t, 3, sums)
+	skip := ""
+	if strings.HasPrefix(r.Version(), "1.30.") {
+		skip = " --skip-phases=preflight" // it needs crictl, which the lab lacks
+	}
+	r.Shell(t, 3, "kubeadm upgrade node --certificate-renewal=false --ignore-preflight-errors="+lab.UpgradePreflightErrors+skip)
+	if r.Shell(t, 3, sums) != before {
+		t.Error("kubeadm upgrade node rewrote manifests, so they were not stock")
+	}
+	r.Shell(t, 3, "kubeadm reset --force")
+	if stacked {
+		r.expectVoters(t, "n1", "n2")
+	}
+}
+
+// testBrokenMemberChecks ruins the cluster.
+func (r rig) testBrokenMemberChecks(t *testing.T) {
+	r.Kubectl(t, "delete", "node", "n3")
+	r.Kubectl(t, "-n", "kube-system", "delete", "pod", "--force", "--field-selector", "spec.nodeName=n3")
+	for _, node := range []int{3, 4} {
+		_, err := r.JoinWorker(t.Context(), node)
+		must(t, err)
+	}
+	// Peers that are schedulable and in load balancers set the example too.
+	r.Kubectl(t, "taint", "node", "n1", "n2", roleKey+"-")
+	r.Kubectl(t, "label", "node", "n1", "n2", excludeKey+"-")
+	r.Plugin(t, "node", "n3", "--yes", "--no-snapshot").Exits(0)
+	if marks := r.Kubectl(t, "get", "node", "n3", "-o", "jsonpath={.metadata.labels} {.spec.taints}"); strings.Contains(marks, excludeKey) || strings.Contains(marks, "NoSchedule") {
+		t.Errorf("n3 does not follow its peers: %s", marks)
+	}
+
+	t.Run("peers differ", func(t *testing.T) {
+		r.until(t, 2, "sed -i 's/- kube-scheduler$/&\\n    - --v=2/' /etc/kubernetes/manifests/kube-scheduler.yaml",
+			"sed -i /--v=2/d /etc/kubernetes/manifests/kube-scheduler.yaml")
+		r.expectBlocked(t, map[string]string{"peers-differ:n4": "n2 has: --v=2"}, "n4")
+	})
+
+	r.Shell(t, 3, "rm /etc/kubernetes/manifests/kube-apiserver.yaml; systemctl stop kubelet; pkill -KILL -x kube-apiserver; pkill -x etcd")
+	r.expectBlocked(t, map[string]string{"etcd-health:n3": "member n3 is not healthy", "helper-start:n3": "did not take it up"}, "n4")
+	r.Kubectl(t, "delete", "node", "n3")
+	r.expectBlocked(t, map[string]string{"etcd-member-without-node": "member n3"}, "n4")
+}
