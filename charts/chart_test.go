@@ -22,7 +22,12 @@ func render(t *testing.T, values ...string) (string, error) {
 		}
 		t.Skip("SKIPPED: no helm on PATH; `make test` provides one")
 	}
-	args := []string{"template", "cpjoin", "cpjoin-webhook", "--namespace=cpjoin-system", "--skip-tests", "--kube-version=1.30.0"}
+	// Go's test cache notices a changed file only if the test itself has opened it.
+	chart := t.TempDir()
+	if err := os.CopyFS(chart, os.DirFS("cpjoin-webhook")); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"template", "cpjoin", chart, "--namespace=cpjoin-system", "--skip-tests", "--kube-version=1.30.0"}
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}

@@ -37,8 +37,9 @@ certificates:
     # An issuer that fills in ca.crt, as {name, kind, group}. If empty, the chart makes its own.
     issuerRef: {}
 
-# How long the API server waits for each call. It then admits the request: failurePolicy is always Ignore.
-timeoutSeconds: 5
+# How long the API server waits for each call about a pod; for a Node it is always 1 s. It then admits
+# the request: failurePolicy is always Ignore. A hung webhook delays a static pod's start by twice this.
+timeoutSeconds: 2
 
 replicaCount: 2
 podDisruptionBudget:

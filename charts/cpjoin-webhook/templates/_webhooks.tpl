@@ -17,7 +17,6 @@ that the server wrote. Events are the side effect.
 admissionReviewVersions: [v1]
 failurePolicy: Ignore
 sideEffects: NoneOnDryRun
-timeoutSeconds: {{ $root.Values.timeoutSeconds }}
 clientConfig:
   service:
     name: {{ include "cpjoin.name" $root }}

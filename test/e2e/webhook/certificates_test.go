@@ -51,14 +51,31 @@ func (s suite) rotatesUnderLoad(t *testing.T) {
 
 	s.Run(t, "kubectl", "label", "namespace", rig.Namespace, "pod-security.kubernetes.io/enforce=privileged", "--overwrite")
 	s.Install(t, shortCA, "mode=strict", "criSocket.verifyNodes=true")
+	s.awaitUntrusted(t, first)
+	replacedAt := calls.Load()
+	rig.Eventually(t, "more calls have been made", func(context.Context) error { return expect(t.Failed() || calls.Load() > replacedAt+50, true) })
+	t.Logf("%d calls", calls.Load())
+}
+
+func (s suite) replacesTheCA(t *testing.T) {
+	before, err := s.trustedCAs(t.Context())
+	rig.Must(t, err)
+	s.Run(t, "kubectl", "patch", "secret", rig.Name, "--namespace", rig.Namespace, "--type=merge", `--patch={"data": null}`)
+	s.awaitUntrusted(t, before)
+	// The newest would have stayed for at least 20 s of its own accord.
+	if expiry := before[len(before)-1].NotAfter; time.Now().After(expiry) {
+		t.Errorf("the CA stayed until it expired at %s", expiry)
+	}
+	rig.Eventually(t, "the webhook answers", s.tryImpostor)
+}
+
+func (s suite) awaitUntrusted(t *testing.T, old []*x509.Certificate) {
+	t.Helper()
 	rig.Eventually(t, "every CA has been replaced", func(ctx context.Context) error {
 		trusted, err := s.trustedCAs(ctx)
-		if slices.ContainsFunc(first, func(ca *x509.Certificate) bool { return slices.ContainsFunc(trusted, ca.Equal) }) {
+		if slices.ContainsFunc(old, func(ca *x509.Certificate) bool { return slices.ContainsFunc(trusted, ca.Equal) }) {
 			return errors.New("an old one is still in the caBundle")
 		}
 		return err
 	})
-	replacedAt := calls.Load()
-	rig.Eventually(t, "more calls have been made", func(context.Context) error { return expect(t.Failed() || calls.Load() > replacedAt+50, true) })
-	t.Logf("%d calls", calls.Load())
 }

@@ -25,19 +25,21 @@ const (
 	waivers = "--ignore-preflight-errors=" + lab.UpgradePreflightErrors
 )
 
-// TestMatrixUpgradeWithTheWebhookUp has the case that would hurt: once the first node is upgraded the
-// gate is on, yet the worker has no instance file, and its upgrade reads the annotation.
+// TestMatrixUpgradeWithTheWebhookUp has the case that would hurt: the gate is on,
+// yet the worker has no instance file, and its upgrade reads the annotation.
 func TestMatrixUpgradeWithTheWebhookUp(t *testing.T) {
 	s := suite{rig.Up(t)}
 	n1, n2 := s.Node(1), s.Boot(t, 2)
 	_, err := s.JoinWorker(t.Context(), 2)
 	rig.Must(t, err)
+	s.editClusterConfig(t, turnGateOn)
 	s.Install(t, "criSocket.verifyNodes=true")
 	s.AwaitMetric(t, 2, outstanding, `reason="CRISocketKept"`)
 
 	rig.Must(t, n1.InstallVersion(t.Context(), target, "kubeadm"))
 	rig.Must(t, n2.InstallVersion(t.Context(), target, "kubeadm"))
 	run(t, n1, "kubeadm", "upgrade", "apply", "--yes", "v"+target, waivers)
+	s.awaitEvent(t, "involvedObject.name=n2,reason=NodeNotVerified", "did not start")
 	s.AwaitMetric(t, 1, outstanding, `reason="CRISocketKept"`)
 	rig.Must(t, expect(s.socketOf(t, "n2"), socket))
 
@@ -51,7 +53,8 @@ func TestMatrixEveryReplicaDown(t *testing.T) {
 	s := suite{rig.Up(t)}
 	s.Install(t, "mode=strict")
 	rig.Eventually(t, "the webhook answers", s.tryImpostor)
-	s.Install(t, "mode=strict", "replicaCount=0")
+	// With removal=always, the most writes are sent to it.
+	s.Install(t, "mode=strict", "criSocket.removal=always", "replicaCount=0")
 	calls := s.hangCalls(t)
 	step := func(name string, do func()) {
 		before, start := calls.Load(), time.Now()

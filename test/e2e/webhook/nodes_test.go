@@ -16,6 +16,8 @@ import (
 
 const socket = "unix:///var/run/containerd/containerd.sock"
 
+func turnGateOn(config string) string { return config + "featureGates: {NodeLocalCRISocket: true}\n" }
+
 // editClusterConfig returns what the configuration was.
 func (s suite) editClusterConfig(t *testing.T, edit func(string) string) string {
 	configMaps := s.Client().CoreV1().ConfigMaps(metav1.NamespaceSystem)
@@ -42,7 +44,7 @@ func (s suite) neededSocketStays(t *testing.T) {
 }
 
 func (s suite) staleSocketGoes(t *testing.T) {
-	s.editClusterConfig(t, func(config string) string { return config + "featureGates: {NodeLocalCRISocket: true}\n" })
+	s.editClusterConfig(t, turnGateOn)
 	s.awaitSocketGone(t, "n1")
 	s.AwaitMetric(t, 1, findings, `source="sweep"`, `reason="CRISocketRemoved"`)
 	s.AwaitMetric(t, 1, outstanding, `reason="CRISocketKept"`)
@@ -62,6 +64,23 @@ func (s suite) staleSocketGoes(t *testing.T) {
 	}}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	rig.Must(t, err)
 	rig.Must(t, expect(annotation(created, kubeadm.CRISocketAnnotation), absent))
+}
+
+// versionProvesSocketStale only says that the cluster and one Node are on 1.37.
+func (s suite) versionProvesSocketStale(t *testing.T) {
+	nodes := s.Client().CoreV1().Nodes()
+	_, err := nodes.Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "n9", Annotations: map[string]string{kubeadm.CRISocketAnnotation: socket}},
+		Status:     corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.37.2"}},
+	}, metav1.CreateOptions{})
+	rig.Must(t, err)
+	s.AwaitMetric(t, 2, outstanding, `reason="CRISocketKept"`)
+
+	config := s.editClusterConfig(t, func(config string) string { return strings.ReplaceAll(config, "v"+s.Version(), "v1.37.2") })
+	s.awaitSocketGone(t, "n9")
+	rig.Must(t, expect(s.socketOf(t, "n2"), socket))
+	s.editClusterConfig(t, func(string) string { return config })
+	rig.Must(t, nodes.Delete(t.Context(), "n9", metav1.DeleteOptions{}))
 }
 
 func (s suite) verifiesNodes(t *testing.T) {

@@ -88,7 +88,7 @@ func (s suite) repairsTheMirrorPod(t *testing.T) {
 	changes, err := pods.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=etcd-n1", ResourceVersion: swept.ResourceVersion, TimeoutSeconds: new(int64(120))})
 	rig.Must(t, err)
 	defer changes.Stop()
-	rig.Must(t, pods.Delete(t.Context(), "etcd-n1", metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	rig.Must(t, pods.Delete(t.Context(), "etcd-n1", metav1.DeleteOptions{}))
 	created := "no new mirror pod"
 	for change := range changes.ResultChan() {
 		if change.Type == watch.Added {
@@ -132,6 +132,7 @@ func (s suite) ordinaryWritesPassItBy(t *testing.T) {
 	heartbeat := `--patch={"status": {"conditions": [{"type": "example.com/Beat", "status": "False"}]}}`
 	s.Run(t, "kubectl", "run", "ordinary", "--namespace=kube-system", "--image="+s.PauseImage(), "--dry-run=server")
 	s.Run(t, "kubectl", "run", "elsewhere", "--image="+s.PauseImage(), "--labels=component=etcd,tier=control-plane", "--dry-run=server")
+	s.Run(t, "kubectl", "label", "node", "n1", "example.com/rack=7")
 	s.Run(t, "kubectl", "patch", "node", "n1", "--subresource=status", heartbeat)
 	s.Run(t, "kubectl", "patch", "pod", "etcd-n1", "--namespace=kube-system", "--subresource=status", heartbeat)
 	after, err := s.Metric(t.Context(), "cpjoin_webhook_reviews_total")

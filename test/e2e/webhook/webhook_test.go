@@ -29,9 +29,11 @@ func TestWebhook(t *testing.T) {
 		{"an underivable mirror pod is admitted", s.admitsAnUnderivableMirrorPod},
 		{"a needed CRI socket stays", s.neededSocketStays},
 		{"a stale CRI socket goes", s.staleSocketGoes},
+		{"a version alone can make it stale", s.versionProvesSocketStale},
 		{"no call fails across rotations and an upgrade", s.rotatesUnderLoad},
 		{"strict mode denies an underivable mirror pod", s.strictMode},
 		{"it verifies nodes by itself", s.verifiesNodes},
+		{"emptying the Secret replaces the CA", s.replacesTheCA},
 		{"uninstall leaves nothing", s.uninstall},
 	} {
 		if !t.Run(step.name, step.run) {

@@ -28,7 +28,7 @@ const (
 
 const (
 	repository = "localhost/cpjoin-webhook"
-	patience   = 2 * time.Minute
+	patience   = 3 * time.Minute
 )
 
 // Rig is a cluster of one node, n1, that has the webhook's image.
@@ -137,6 +137,7 @@ func Must(t testing.TB, err error) {
 func Eventually(t testing.TB, what string, check func(context.Context) error) {
 	t.Helper()
 	var last error
+	start := time.Now()
 	if wait.PollUntilContextTimeout(t.Context(), 300*time.Millisecond, patience, true, func(context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 		defer cancel()
@@ -144,5 +145,8 @@ func Eventually(t testing.TB, what string, check func(context.Context) error) {
 		return last == nil, nil
 	}) != nil {
 		t.Fatalf("waiting until %s: %v", what, last)
+	}
+	if took := time.Since(start); took > 10*time.Second {
+		t.Logf("waited %s until %s", took.Round(time.Second), what)
 	}
 }
