@@ -78,7 +78,7 @@ func TestOnlyWhatIsTurnedOnMayWrite(t *testing.T) {
 	for values, want := range map[string]string{
 		"mode=enforce":                          "patch nodes, patch pods",
 		"criSocket.removal=never":               "patch pods",
-		"criSocket.verifyNodes=true":            "create pods, delete pods, patch nodes, patch pods",
+		"criSocket.verifyNodes=true":            "create pods, delete pods, deletecollection pods, patch nodes, patch pods",
 		"criSocket.verifyNodes=true,mode=audit": "",
 		"sweep.enabled=false":                   "",
 	} {

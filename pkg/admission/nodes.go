@@ -76,6 +76,9 @@ func (p Policy) MutateNode(cluster Cluster, old, node Node) Decision {
 	case !present && stale:
 		return Decision{}
 	case !present:
+		if cluster.gateOn {
+			why += " (ignore this if kubeadm upgrade removed it, since that writes the file)"
+		}
 		return Decision{Reason: CRISocketRemovedEarly, Action: Warn, Message: fmt.Sprintf(
 			"kubeadm upgrade may fail on this node without annotation %s=%s: %s", kubeadm.CRISocketAnnotation, oldSocket, why)}
 	case stale && p.Removal != RemoveNever:

@@ -39,7 +39,7 @@ rules:
   {{- if include "cpjoin.verifies" . }}
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, create, delete]
+    verbs: [get, create, delete, deletecollection]
   {{- end }}
 {{- end }}
 

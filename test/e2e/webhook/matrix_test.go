@@ -46,6 +46,7 @@ func TestMatrixUpgradeWithTheWebhookUp(t *testing.T) {
 	run(t, n2, "kubeadm", "upgrade", "node", waivers)
 	s.AwaitMetric(t, 0, outstanding)
 	rig.Must(t, s.tryImpostor(t.Context()))
+	s.awaitNoVerifyingPods(t)
 }
 
 // TestMatrixEveryReplicaDown takes the worst way of being down: each call hangs until it times out.

@@ -98,6 +98,11 @@ func (s suite) verifiesNodes(t *testing.T) {
 
 	s.awaitSocketGone(t, "n2")
 	run(t, s.Node(2), "kubeadm", "upgrade", "diff", "v"+s.Version())
+	s.awaitNoVerifyingPods(t)
+}
+
+func (s suite) awaitNoVerifyingPods(t *testing.T) {
+	t.Helper()
 	rig.Eventually(t, "the verifying pods are gone", func(ctx context.Context) error {
 		pods, err := s.Client().CoreV1().Pods(rig.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=verify"})
 		if err != nil {

@@ -33,6 +33,9 @@ func (s *Sweeper) sweepNodes(ctx context.Context) {
 	workers.Go(func() { informer.RunWithContext(ctx) })
 	workers.Go(func() { keys.work(ctx, callTimeout, sweep.handle) })
 	verifier := &verifier{Sweeper: s}
+	if s.verifies() {
+		verifier.deleteLeftovers(ctx)
+	}
 	for range verifiers {
 		workers.Go(func() { sweep.toVerify.work(ctx, verifyTimeout+callTimeout, verifier.handle) })
 	}
@@ -74,7 +77,7 @@ func (s nodeSweep) handle(ctx context.Context, name string) error {
 		decision = s.Policy.MutateNode(cluster, admission.Node{},
 			admission.Node{Annotations: whole.Annotations, KubeletVersion: whole.Status.NodeInfo.KubeletVersion})
 	}
-	if wantsProof() && cluster.FileCanProve() && s.VerifyNodes && s.Policy.Mode != admission.Audit {
+	if wantsProof() && cluster.FileCanProve() && s.verifies() {
 		s.toVerify.Add(name)
 	}
 
@@ -90,6 +93,8 @@ func (s nodeSweep) handle(ctx context.Context, name string) error {
 	s.Reporter.Report(report.Sweep, report.Node(name), decision)
 	return nil
 }
+
+func (s *Sweeper) verifies() bool { return s.VerifyNodes && s.Policy.Mode != admission.Audit }
 
 func (s *Sweeper) patchNode(ctx context.Context, node metav1.Object, decision admission.Decision) error {
 	patch, err := annotationPatch(node, decision)

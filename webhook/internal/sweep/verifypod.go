@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/yaml"
 
@@ -26,6 +27,18 @@ const (
 	verifyTimeout = 2 * time.Minute
 	mountPath     = "/instance-config.yaml"
 )
+
+var verifyLabels = labels.Set{"app.kubernetes.io/name": "cpjoin-webhook", "app.kubernetes.io/component": "verify"}
+
+// deleteLeftovers removes the pods of a leader that lost the API server, and so could not.
+func (v *verifier) deleteLeftovers(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := v.client.CoreV1().Pods(v.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: verifyLabels.String()})
+	if err != nil {
+		slog.Warn("Cannot delete earlier verifying pods", "err", err)
+	}
+}
 
 // runPod returns the verifying pod as it was when it ended, or when time ran out.
 func (v *verifier) runPod(ctx context.Context, node string) (*corev1.Pod, error) {
@@ -43,7 +56,7 @@ func (v *verifier) runPod(ctx context.Context, node string) (*corev1.Pod, error)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
 		if err := pods.Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}); err != nil && !apierrors.IsNotFound(err) {
-			slog.Warn("Cannot delete a verifying pod; it goes when this replica does", "pod", name, "err", err)
+			slog.Warn("Cannot delete a verifying pod; the next leader will", "pod", name, "err", err)
 		}
 	}()
 
@@ -81,7 +94,7 @@ func verifyingPod(self *corev1.Pod, prefix, node string) *corev1.Pod {
 
 	return &corev1.Pod{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		GenerateName:    prefix + "-verify-",
-		Labels:          map[string]string{"app.kubernetes.io/name": "cpjoin-webhook", "app.kubernetes.io/component": "verify"},
+		Labels:          verifyLabels,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: self.Name, UID: self.UID}},
 	}}
 }

@@ -111,13 +111,17 @@ func (r *Rig) explain(t testing.TB) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	for _, args := range []string{
-		"get pods,nodes --all-namespaces --output=wide",
+		"get pods,nodes,endpointslices --all-namespaces --output=wide",
+		"logs --namespace=kube-system --selector=k8s-app=kube-proxy --tail=5",
 		"get events --all-namespaces --field-selector=type=Warning",
-		"logs --namespace=" + Namespace + " --selector=app.kubernetes.io/name=" + Name + " --tail=40 --prefix",
+		"logs --namespace=" + Namespace + " --selector=app.kubernetes.io/component=server --tail=40 --prefix",
 	} {
 		output, _ := r.Command(ctx, "kubectl", strings.Fields(args)...).CombinedOutput()
 		t.Logf("kubectl %s\n%s", args, output)
 	}
+	// Only the API server knows why a call failed open.
+	failures, _ := r.Node(1).Run(ctx, "sh", "-c", "grep -h cpjoin.github.io /var/log/pods/*kube-apiserver*/*/*.log | tail -n 10")
+	t.Logf("n1's API server on the webhook:\n%s", failures)
 }
 
 // ContainerID returns what ctr calls a running pod's first container.
