@@ -1,5 +1,10 @@
 package configfile
 
+import (
+	"slices"
+	"strings"
+)
+
 // argumentField is the list of extra arguments of one component.
 type argumentField struct {
 	component string
@@ -29,7 +34,8 @@ func argumentFields(config *value) []argumentField {
 	return fields
 }
 
-// convertArguments turns a map of arguments into a list, in the order in which they were written.
+// convertArguments turns a map of arguments into a list, sorted by name as kubeadm does it.
+// From 1.36 the order of the list reaches the command line.
 func convertArguments(field *entry) error {
 	arguments := field.value
 	switch {
@@ -51,6 +57,7 @@ func convertArguments(field *entry) error {
 			item.argument = e
 			list.items = append(list.items, item)
 		}
+		slices.SortFunc(list.items, func(a, b *value) int { return strings.Compare(a.argument.key, b.argument.key) })
 		field.value = list
 	}
 	return nil

@@ -44,7 +44,7 @@ func (g *generator) sometimesComment() string {
 func (g *generator) arguments(key string, into jsonMap) field {
 	written, want := field{key: key}, []any{}
 	for i := range g.IntN(4) {
-		name := "flag-" + strconv.Itoa(9-i)
+		name := "flag-" + strconv.Itoa(i)
 		v := pick(g, [2]string{"plain", "plain"}, [2]string{`"a, #b"`, "a, #b"}, [2]string{"'it''s'", "it's"}, [2]string{"0x1F", "0x1F"},
 			[2]string{"1.10", "1.10"}, [2]string{"yes", "yes"}, [2]string{"null", ""}, [2]string{`""`, ""}, [2]string{"é ü", "é ü"})
 		written.fields = append(written.fields, field{key: name, scalar: v[0]})
@@ -128,11 +128,8 @@ func (g *generator) node(want jsonMap) []field {
 	return []field{written, {key: "discovery", fields: []field{{key: "timeout", scalar: "90s"}, {key: "tlsBootstrapToken", scalar: "t"}}}}
 }
 
-// shuffle leaves arguments in their order, which the migration must keep.
 func (g *generator) shuffle(fields []field) {
-	if len(fields) > 0 && !strings.HasPrefix(fields[0].key, "flag-") {
-		g.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
-	}
+	g.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
 }
 
 func (g *generator) block(fields []field, indent string) string {

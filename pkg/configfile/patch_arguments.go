@@ -6,23 +6,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// patchArguments turns a map into a list of names and values. Each key and value stays where it is,
-// so the comments around it do too.
+// patchArguments turns a map into a list of names and values.
 func (p *patcher) patchArguments(at slot, want *value) {
-	own := slots(at.node)
-	items := make(map[*yaml.Node]*value, len(own))
-	for _, s := range own {
-		items[s.key] = nil
-	}
-	inherited := &value{shape: listShape}
-	for _, item := range want.items {
-		if _, isOwn := items[item.argument.keyNode]; isOwn {
-			items[item.argument.keyNode] = item
-		} else {
-			inherited.items = append(inherited.items, item)
-		}
-	}
-
 	start := p.start(at.node)
 	if i := strings.Index(p.text[start:p.afterProperties(at.node)], "!!map"); i >= 0 {
 		p.replace(start+i, start+i+len("!!map"), "!!seq")
@@ -34,15 +19,43 @@ func (p *patcher) patchArguments(at slot, want *value) {
 	} else if len(want.items) == 0 {
 		p.insert(p.beforeBlock(at), " []")
 	}
-	for _, s := range own {
-		switch item := items[s.key]; {
-		case item != nil:
-			p.patchArgument(s, item)
-		case len(inherited.items) > 0:
-			p.replaceEntry(s, inherited) // A list cannot have a merge key.
-		default:
-			p.remove(s, nil)
+	p.arrangeArguments(p.seatsOf(slots(at.node)), want.items)
+}
+
+// arrangeArguments deals the items out over the seats of the entries, each with its own comments.
+// A list cannot have a merge key, so its seat takes as many items as it brought.
+func (p *patcher) arrangeArguments(seats []seat, items []*value) {
+	own := make(map[*yaml.Node]seat, len(seats))
+	var merge seat
+	for _, at := range seats {
+		if isMergeKey(at.key) {
+			merge = at
+		} else {
+			own[at.key] = at
 		}
+	}
+	// In the new order, so that an alias which comes to stand before its anchor is replaced with its value.
+	pieces, inherited := make([]piece, len(items)), 0
+	for i, item := range items {
+		if at, isOwn := own[item.argument.keyNode]; isOwn {
+			pieces[i] = p.cut(at, func() { p.patchArgument(at.slot, item) })
+		} else if inherited++; inherited == 1 {
+			pieces[i] = p.cut(merge, func() { p.replaceEntry(merge.slot, &value{shape: listShape, items: []*value{item}}) })
+		} else {
+			pieces[i] = p.newPiece(merge, item)
+		}
+	}
+	for _, at := range seats {
+		count := 1
+		if isMergeKey(at.key) {
+			count = inherited
+		}
+		if count = min(count, len(pieces)); count == 0 {
+			p.remove(at.slot, nil)
+			continue
+		}
+		p.paste(at, pieces[:count])
+		pieces = pieces[count:]
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -124,26 +123,9 @@ func (k kubeadm) read(t *testing.T, content []byte) map[string]document {
 		if !bytes.Contains(content, []byte("bootstrapTokens")) {
 			delete(d, "bootstrapTokens")
 		}
-		sortArguments(d)
 		documents[d["kind"].(string)] = d
 	}
 	return documents
-}
-
-// sortArguments undoes a difference of order: kubeadm sorts a map's arguments, and cpjoin keeps them as written.
-func sortArguments(d document) {
-	for key, value := range d {
-		switch value := value.(type) {
-		case document:
-			sortArguments(value)
-		case []any:
-			if key == "extraArgs" || key == "kubeletExtraArgs" {
-				slices.SortStableFunc(value, func(a, b any) int {
-					return strings.Compare(a.(document)["name"].(string), b.(document)["name"].(string))
-				})
-			}
-		}
-	}
 }
 
 func child(d document, key string) document {
