@@ -1,21 +1,30 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func newMigrateConfigCommand(env *environment) *cobra.Command {
 	files := fileMigration{streams: env.streams}
+	var live liveMigration
+	fileFlags, liveFlags := pflag.NewFlagSet("files", pflag.ContinueOnError), pflag.NewFlagSet("live", pflag.ContinueOnError)
+	files.addFlags(fileFlags)
+	live.addFlags(liveFlags)
 	cmd := &cobra.Command{
-		Use:   "migrate-config -f FILE",
-		Short: "Migrate kubeadm configuration to v1beta4, keeping comments and layout",
+		Use:   "migrate-config [-f FILE]",
+		Short: "Migrate kubeadm configuration to v1beta4, in files or in a live cluster",
 		Long: `Migrate kubeadm configuration from v1beta1, v1beta2 or v1beta3 to v1beta4.
 
-Lines that need no change stay as they are, and nothing is defaulted. Files need no cluster,
-network or kubeadm. The exit status is 1 if --check finds something to change, and 2 on an error.`,
+With -f it migrates files, and needs no cluster, network or kubeadm. Lines that need no change
+stay as they are, and nothing is defaulted. The exit status is 1 if --check finds something to
+change, and 2 on an error.
+
+Without -f it migrates the cluster: the kubeadm-config ConfigMap, each node's CRI socket, and
+the endpoint annotations of the static pods. It shows every diff and asks. No workload restarts.
+The exit status is 1 on a failure or if a node is left; the same command then carries on.`,
 		Example: `  # Print the migrated file
   kubectl cpjoin migrate-config -f kubeadm.yaml
 
@@ -24,16 +33,28 @@ network or kubeadm. The exit status is 1 if --check finds something to change, a
   kubectl cpjoin migrate-config -f clusters/ --in-place
 
   # Fail a CI job on anything old, unknown or misplaced
-  kubectl cpjoin migrate-config -f . --check --strict`,
+  kubectl cpjoin migrate-config -f . --check --strict
+
+  # Review, then migrate, the cluster
+  kubectl cpjoin migrate-config --dry-run
+  kubectl cpjoin migrate-config
+
+  # Try one worker first
+  kubectl cpjoin migrate-config --nodes n4`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return migrationFailed(fmt.Errorf("unexpected argument %q; put -f before each file", args[0]))
+				return migrationFailed(fmt.Errorf("unexpected argument %q; put -f before each file, or --nodes before the nodes", args[0]))
 			}
 			return nil
 		},
-		RunE: func(*cobra.Command, []string) error {
-			if len(files.paths) == 0 {
-				return migrationFailed(errors.New("-f is required"))
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch forFiles, forCluster := firstGiven(fileFlags), firstGiven(liveFlags); {
+			case forFiles == "":
+				return live.migrate(cmd.Context(), env, liveFlags)
+			case len(files.paths) == 0:
+				return migrationFailed(fmt.Errorf("--%s is for files, so -f is required; to review the cluster's migration, use --dry-run", forFiles))
+			case forCluster != "":
+				return migrationFailed(fmt.Errorf("--%s is for a live cluster, and cannot be used with -f; to review files, use --diff", forCluster))
 			}
 			return files.run()
 		},
@@ -42,8 +63,19 @@ network or kubeadm. The exit status is 1 if --check finds something to change, a
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return migrationFailed(cmd.Parent().FlagErrorFunc()(cmd, err))
 	})
-	files.addFlags(cmd)
+	cmd.Flags().AddFlagSet(fileFlags)
+	cmd.Flags().AddFlagSet(liveFlags)
 	return cmd
+}
+
+// firstGiven names one of the flags that are on the command line, or returns "".
+func firstGiven(flags *pflag.FlagSet) (name string) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && name == "" {
+			name = flag.Name
+		}
+	})
+	return name
 }
 
 func migrationFailed(err error) error { return exitError{code: 2, err: err} }

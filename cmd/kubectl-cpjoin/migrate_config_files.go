@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
@@ -30,8 +30,7 @@ type migratedFile struct {
 	configfile.Result
 }
 
-func (f *fileMigration) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
+func (f *fileMigration) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "File or directory to migrate, or - for standard input; may be repeated")
 	flags.BoolVar(&f.inPlace, "in-place", false, "Rewrite the files instead of printing them")
 	flags.BoolVar(&f.diff, "diff", false, "Print a unified diff instead of the result")

@@ -1,0 +1,148 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	configMapTitle   = "ConfigMap kube-system/" + kubeadm.ConfigMapName
+	clusterStatusKey = "ClusterStatus"
+	editConfigMap    = "`kubectl -n kube-system edit configmap " + kubeadm.ConfigMapName + "`"
+)
+
+// configChange is what becomes of kubeadm-config's data.
+type configChange struct {
+	before, after map[string]string
+	// actions says what changes, for people.
+	actions []string
+	// gates are the feature gates afterwards.
+	gates map[string]bool
+}
+
+func (j *job) designConfig(ctx context.Context) error {
+	configMap, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
+		return j.session.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadm.ConfigMapName, metav1.GetOptions{})
+	})
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", configMapTitle, err)
+	}
+	convert := j.state.Config.APIVersion == kubeadm.V1beta4
+	if !convert {
+		objections := j.objectionsToV1beta4()
+		j.report(objections)
+		convert = len(objections) == 0
+	}
+	var findings check.Findings
+	j.config, findings = planConfig(configMap.Data, convert, j.wantsGate())
+	j.report(findings)
+	return nil
+}
+
+// wantsGate needs no word from the other nodes: with the gate on, kubeadm still reads the annotation
+// of a node that has no instance file, and one that is too old for the gate only prints a notice.
+func (j *job) wantsGate() bool {
+	on := map[string]bool{kubeadm.GateNodeLocalCRISocket: true}
+	return slices.ContainsFunc(j.nodes, func(n *node) bool {
+		return n.host != nil && !n.socketSource(j.state.Config.FeatureGates).readsFile() && n.socketSource(on).readsFile()
+	})
+}
+
+// objectionsToV1beta4 takes nothing on trust: a kubeadm that this run did not see counts only if an earlier one marked its node.
+func (j *job) objectionsToV1beta4() check.Findings {
+	stays := configMapTitle + " stays " + j.state.Config.APIVersion + ": "
+	if version := j.state.Config.KubernetesVersion; !readsV1beta4(version) {
+		return check.ConfigKeptOld.Warn("", stays+"the kubeadm of Kubernetes "+version+" cannot read v1beta4", "nothing: the upgrade to 1.31 converts it")
+	}
+	seen := map[string]string{}
+	for _, n := range j.nodes {
+		if n.machine.Name != "" {
+			seen[n.Name] = n.machine.KubeadmVersion
+		}
+	}
+	var old, unseen []string
+	for _, name := range slices.Sorted(maps.Keys(j.state.Nodes)) {
+		node := j.state.Nodes[name]
+		version, known := seen[name]
+		if runsWindows(node) {
+			// It can never be seen, and kubeadm is upgraded before the kubelet.
+			version, known = node.Status.NodeInfo.KubeletVersion, true
+		}
+		switch {
+		case version != "" && !readsV1beta4(version):
+			old = append(old, name+" ("+version+")")
+		case !known && node.Annotations[kubeadm.CRISocketMarker] != kubeadm.CRISocketMarkerV1:
+			unseen = append(unseen, name)
+		}
+	}
+	var findings check.Findings
+	if len(old) > 0 {
+		findings = check.ConfigKeptOld.Warn("", stays+"kubeadm cannot read v1beta4 on "+someOf(old), "upgrade those nodes, and run this again")
+	}
+	if len(unseen) > 0 {
+		findings = append(findings, check.ConfigKeptOld.Warn("", stays+"this run has not seen the kubeadm on "+someOf(unseen), "run this again with those nodes included and reachable")...)
+	}
+	return findings
+}
+
+func planConfig(data map[string]string, convert, turnOnGate bool) (configChange, check.Findings) {
+	change := configChange{before: data, after: maps.Clone(data)}
+	refuse := func(err error) (configChange, check.Findings) {
+		return configChange{}, check.ConfigMigration.Block("", configMapTitle+" cannot be migrated: "+err.Error(), "correct it with "+editConfigMap)
+	}
+	var findings check.Findings
+	text := data[kubeadm.ClusterConfigKey]
+	if convert {
+		result, err := configfile.Migrate(kubeadm.ClusterConfigKey, []byte(text))
+		if err != nil {
+			return refuse(err)
+		}
+		current, _ := kubeadm.ParseClusterConfiguration(text) // judged below
+		needsGate := !readsInstanceFile(current.KubernetesVersion, nil)
+		for _, warning := range result.Warnings {
+			// The advice to remove our own gate would break the next upgrade of a cluster that still needs it.
+			if !strings.Contains(warning.Message, kubeadm.GateNodeLocalCRISocket) || !needsGate {
+				findings = append(findings, check.ConfigMigration.Warn("", warning.String(), "if that needs a change here, make it with "+editConfigMap)...)
+			}
+		}
+		if text = string(result.Output); result.Changed {
+			change.actions = append(change.actions, "convert it to v1beta4")
+		}
+	}
+	if _, found := data[clusterStatusKey]; found {
+		delete(change.after, clusterStatusKey)
+		change.actions = append(change.actions, "drop "+clusterStatusKey)
+	}
+	if turnOnGate {
+		var err error
+		if text, err = configfile.SetBool(text, true, "featureGates", kubeadm.GateNodeLocalCRISocket); err != nil {
+			return refuse(err)
+		}
+		change.actions = append(change.actions, "turn on the feature gate "+kubeadm.GateNodeLocalCRISocket)
+	}
+	config, err := kubeadm.ParseClusterConfiguration(text)
+	if err != nil {
+		return refuse(err)
+	}
+	change.after[kubeadm.ClusterConfigKey], change.gates = text, config.FeatureGates
+	return change, findings
+}
+
+func someOf(names []string) string {
+	const shown = 10
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

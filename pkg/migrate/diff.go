@@ -1,0 +1,80 @@
+package migrate
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	hidden     = "(hidden)"
+	secretWord = `(?:password|passwd|secret|token|credentials?|[-_]key|apikey|urlheader)`
+)
+
+var (
+	secretName  = regexp.MustCompile(`(?i)` + secretWord + `$`)
+	secretFlag  = regexp.MustCompile(`(?i)(--[\w-]*` + secretWord + `[= ])[^\s"]+`)
+	urlUserInfo = regexp.MustCompile(`://[^/@\s]+@`)
+)
+
+// diff is a unified diff without secrets, and "" if nothing changes.
+func (e edit) diff() string {
+	return udiff.Unified(e.name, e.name, withoutSecrets(e.before), withoutSecrets(e.after))
+}
+
+// withoutSecrets hides environment variables, the values of options that look secret, and passwords in URLs.
+func withoutSecrets(text string) string {
+	var root yaml.Node
+	_ = yaml.Unmarshal([]byte(text), &root) // an environment file is not YAML, and has only flags to hide
+	scalars := scalarsOf(&root, false, nil)
+	lines := strings.SplitAfter(text, "\n")
+	// Backwards, so that a cut never moves a column that is still needed.
+	for i, scalar := range slices.Backward(scalars) {
+		if !scalar.secret || scalar.Value == "" || scalar.Line > len(lines) {
+			continue
+		}
+		line := []rune(lines[scalar.Line-1])
+		lines[scalar.Line-1] = string(line[:min(scalar.Column-1, len(line))]) + hidden + "\n"
+		// The value may go on for as long as nothing else begins.
+		end := len(lines)
+		if i+1 < len(scalars) {
+			end = min(end, scalars[i+1].Line-1)
+		}
+		for next := scalar.Line; next < end; next++ {
+			lines[next] = ""
+		}
+	}
+	text = secretFlag.ReplaceAllString(strings.Join(lines, ""), "${1}"+hidden)
+	return urlUserInfo.ReplaceAllString(text, "://"+hidden+"@")
+}
+
+type scalar struct {
+	*yaml.Node
+	secret bool
+}
+
+// scalarsOf appends the keys and values below a node, in the order written.
+func scalarsOf(node *yaml.Node, secret bool, found []scalar) []scalar {
+	switch node.Kind {
+	case yaml.ScalarNode:
+		return append(found, scalar{node, secret})
+	case yaml.MappingNode:
+		secretPair := false
+		for pair := range slices.Chunk(node.Content, 2) {
+			secretPair = secretPair || pair[0].Value == "name" && secretName.MatchString(pair[1].Value)
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			key := pair[0].Value
+			hide := key != "name" && secret || key == "value" && secretPair || key == "env" || key == "extraEnvs" || secretName.MatchString(key)
+			found = scalarsOf(pair[1], hide, append(found, scalar{Node: pair[0]}))
+		}
+	default:
+		for _, child := range node.Content {
+			found = scalarsOf(child, secret, found)
+		}
+	}
+	return found
+}

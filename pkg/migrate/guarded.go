@@ -1,0 +1,73 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// The names of a migration's guards on the node. Later releases find an interrupted migration by them.
+const (
+	guardPrefix  = "migrate-"
+	kubeletGuard = guardPrefix + "kubelet"
+)
+
+// writeGuarded arms a guard, or adopts an interrupted run's, and makes the edits under it.
+func (n *node) writeGuarded(ctx context.Context, g *guard.Guard, edits ...edit) error {
+	if err := operation.Record(ctx, n.session.Journal, verb, n.Name, "kubectl cpjoin "+verb, record{}); err != nil {
+		return err
+	}
+	var paths []string
+	for _, e := range edits {
+		paths = append(paths, e.name)
+	}
+	if err := g.Arm(ctx, paths...); err != nil {
+		return err
+	}
+	backups, err := originals(ctx, g, paths)
+	if err != nil {
+		return err
+	}
+	var files []host.File
+	for _, e := range edits {
+		if string(backups[e.name].Data) != e.before {
+			return errChangedMeanwhile(e.name)
+		}
+		if e.changes() {
+			files = append(files, host.NewFile(e.name, []byte(e.after), 0o644))
+		}
+	}
+	return n.host.Write(ctx, files...)
+}
+
+func (n *node) keepStep(g *guard.Guard, what string) operation.Step {
+	return operation.Step{
+		Node: n.Name, Description: "keep " + what + ", and delete the backups", Commit: true,
+		Do: func(ctx context.Context) error {
+			if err := g.Confirm(ctx); errors.Is(err, guard.ErrFired) {
+				return errors.Join(err, g.Restore(ctx), n.forget(ctx))
+			} else if err != nil {
+				return err
+			}
+			return n.forget(ctx)
+		},
+	}
+}
+
+// forget takes the node out of the journal, unless one of our guards is still on it.
+func (n *node) forget(ctx context.Context) error {
+	guards, err := guard.List(ctx, n.host)
+	if err != nil {
+		return err
+	}
+	for name := range guards {
+		if strings.HasPrefix(name, guardPrefix) {
+			return nil
+		}
+	}
+	return n.session.Journal.Forget(ctx, verb, n.Name)
+}

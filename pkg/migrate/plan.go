@@ -1,0 +1,100 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// plan puts the gate before the nodes that depend on it, and the restarts of static pods last.
+// A failure on the control plane stops the run; one on a worker concerns only that worker.
+func (j *job) plan() operation.Plan {
+	var plan operation.Plan
+	inOrder := func(steps ...operation.Step) {
+		if len(steps) > 0 {
+			plan = append(plan, operation.InOrder(steps...))
+		}
+	}
+	inOrder(j.configSteps()...)
+
+	workers := operation.Stage{Limit: j.options.Parallel, Independent: true}
+	var repairs []repair
+	var left []string
+	for _, n := range j.nodes {
+		steps := n.socketSteps()
+		if n.unfinished = len(n.repairs); len(steps) > 0 {
+			n.unfinished++
+		}
+		switch {
+		case len(n.obstacles) > 0:
+			n.outcome.Status, left = Blocked, append(left, n.Name)
+		case n.unfinished > 0:
+			n.outcome.Status = Planned
+		}
+		if len(n.Pods) > 0 || n.HasLabel(kubeadm.ControlPlaneRole) {
+			inOrder(steps...)
+		} else if len(steps) > 0 {
+			workers.Lanes = append(workers.Lanes, steps)
+		}
+		// An interrupted restart goes first: its timer could otherwise restart one etcd member while we restart another.
+		for _, r := range n.repairs {
+			if n.guards[r.guardName()] != "" {
+				repairs = slices.Insert(repairs, 0, r)
+			} else {
+				repairs = append(repairs, r)
+			}
+		}
+	}
+	if len(workers.Lanes) > 0 {
+		plan = append(plan, workers)
+	}
+
+	if j.options.SnapshotPath != "" && slices.ContainsFunc(repairs, func(r repair) bool { return r.component == kubeadm.Etcd }) {
+		inOrder(j.snapshotStep())
+	}
+	for _, r := range repairs {
+		inOrder(r.steps()...)
+	}
+	if len(plan) > 0 && len(left) > 0 {
+		inOrder(operation.Step{Description: "report the nodes that are left", Do: func(context.Context) error {
+			return fmt.Errorf("%s could not be migrated; see the findings above, and run the command again", someOf(left))
+		}})
+	}
+	return plan
+}
+
+func (j *job) snapshotStep() operation.Step {
+	path := j.options.SnapshotPath
+	return operation.Step{
+		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
+		Do: func(ctx context.Context) error {
+			if err := j.etcd.Snapshot(ctx, path); err != nil {
+				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
+			}
+			j.result.Snapshot = path
+			return nil
+		},
+	}
+}
+
+// onePart wraps the steps of one part of a node's work, so that its status follows them.
+func (n *node) onePart(steps ...operation.Step) []operation.Step {
+	for i, step := range steps {
+		steps[i].Do = func(ctx context.Context) error {
+			if err := step.Do(ctx); err != nil {
+				n.outcome.Status = Failed
+				return err
+			}
+			if i == len(steps)-1 {
+				if n.unfinished--; n.unfinished == 0 && n.outcome.Status == Planned {
+					n.outcome.Status = Migrated
+				}
+			}
+			return nil
+		}
+	}
+	return steps
+}

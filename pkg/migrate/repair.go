@@ -1,0 +1,96 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// repair sets the endpoint annotation in one static pod manifest.
+type repair struct {
+	node      *node
+	component string
+	manifest  edit
+	// pod is the manifest as it will be.
+	pod *corev1.Pod
+}
+
+func (r repair) guardName() string { return guardPrefix + r.component }
+
+// findRepairs judges the manifests rather than the mirror pods, which a webhook may have patched.
+func (n *node) findRepairs(ctx context.Context) error {
+	for _, component := range []string{kubeadm.Etcd, kubeadm.APIServer} {
+		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) || !slices.Contains(n.state.Config.Components(), component) {
+			continue
+		}
+		r, path := repair{node: n, component: component}, []string{kubeadm.ManifestPath(component)}
+		files, err := n.readSettled(ctx, r.guardName(), path, path)
+		if err != nil {
+			return err
+		}
+		if !files.Has(path[0]) {
+			continue
+		}
+		if r.manifest, err = repairManifest(component, string(files[path[0]].Data), n.state.Config, n.machine); err != nil {
+			n.notes = append(n.notes, check.EndpointAnnotation.Warn(n.Name, path[0]+" is left as it is: "+err.Error(),
+				"if that is not intended, set the annotation in the manifest to this node's own endpoint")...)
+		} else if r.manifest.changes() {
+			if r.pod, err = controlplane.ParsePod([]byte(r.manifest.after)); err != nil {
+				return err
+			}
+			n.repairs = append(n.repairs, r)
+		}
+	}
+	return nil
+}
+
+// repairManifest fails where the annotation looks wrong, but the right value is not certain.
+func repairManifest(component, text string, config kubeadm.ClusterConfiguration, machine cluster.Machine) (edit, error) {
+	change := edit{kubeadm.ManifestPath(component), text, text}
+	pod, err := controlplane.ParsePod([]byte(text))
+	if err != nil {
+		return change, err
+	}
+	verdict := kubeadm.JudgeEndpoint(component, pod)
+	switch {
+	case verdict.State == kubeadm.EndpointFine:
+		return change, nil
+	case verdict.State == kubeadm.EndpointUnderivable:
+		return change, errors.New(verdict.Problem)
+	case component == kubeadm.APIServer:
+		if doubt := doubtAboutFlags(verdict, pod, config, machine); doubt != "" {
+			return change, fmt.Errorf("%s; %s", verdict.Problem, doubt)
+		}
+	}
+	change.after, err = configfile.SetString(text, verdict.Want, "metadata", "annotations", verdict.Key)
+	return change, err
+}
+
+// doubtAboutFlags says why the API server's flags may not give the node's own endpoint, which is what kubeadm wants.
+func doubtAboutFlags(verdict kubeadm.EndpointVerdict, pod *corev1.Pod, config kubeadm.ClusterConfiguration, machine cluster.Machine) string {
+	sets := func(flag string) bool {
+		return slices.ContainsFunc(config.APIServer.ExtraArgs, func(arg kubeadm.Arg) bool { return arg.Name == flag })
+	}
+	want, _ := kubeadm.ParseAPIEndpoint(verdict.Want)
+	have, malformed := kubeadm.ParseAPIEndpoint(pod.Annotations[verdict.Key])
+	switch {
+	case sets("advertise-address") && machine.Addresses[want.Addr()] == "":
+		return "extraArgs sets advertise-address to an address that is not this node's"
+	case malformed != nil:
+		return ""
+	case have.Addr() != want.Addr() && machine.Addresses[have.Addr()] != "":
+		return "the annotation's address is this node's too"
+	case have.Addr() == want.Addr() && sets("secure-port"):
+		return "extraArgs sets secure-port, which kubeadm leaves out of the annotation"
+	}
+	return ""
+}

@@ -1,0 +1,128 @@
+package migrate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// Result is the command's part of -o json|yaml.
+type Result struct {
+	Config ConfigResult  `json:"kubeadmConfig"`
+	Nodes  []*NodeResult `json:"nodes"`
+	// Snapshot is the file that was saved, if one was.
+	Snapshot string `json:"snapshot,omitempty"`
+}
+
+// Status is where a node, or kubeadm-config, stands when the command ends.
+type Status string
+
+// The statuses.
+const (
+	// Unchanged had nothing to migrate.
+	Unchanged Status = "unchanged"
+	// Planned has work that the run did not get to.
+	Planned  Status = "planned"
+	Migrated Status = "migrated"
+	// Blocked has work that a finding keeps from being done.
+	Blocked Status = "blocked"
+	// Failed had a step fail.
+	Failed Status = "failed"
+	// Skipped is a Windows node.
+	Skipped Status = "skipped"
+)
+
+// ConfigResult is what becomes of kubeadm-config.
+type ConfigResult struct {
+	Status Status `json:"status"`
+	// Backup is the ConfigMap in kube-system that was saved, if one was.
+	Backup  string   `json:"backup,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// NodeResult is what becomes of a node.
+type NodeResult struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// CRISocket is the one that the kubelet really uses.
+	CRISocket string   `json:"criSocket,omitempty"`
+	Changes   []Change `json:"changes,omitempty"`
+}
+
+// Change is a file, a Node or a key of the ConfigMap, with a unified diff that hides secrets.
+type Change struct {
+	Name string `json:"name"`
+	Diff string `json:"diff"`
+}
+
+// summary puts the diffs in the result too.
+func (j *job) summary() []operation.Section {
+	var sections []operation.Section
+	describe := func(title string, edits ...edit) (changes []Change) {
+		section := operation.Section{Title: title}
+		for _, e := range edits {
+			if e.changes() {
+				diff := e.diff()
+				changes = append(changes, Change{Name: e.name, Diff: diff})
+				section.Lines = append(section.Lines, strings.Split(strings.TrimSuffix(diff, "\n"), "\n")...)
+			}
+		}
+		if len(changes) > 0 {
+			sections = append(sections, section)
+		}
+		return changes
+	}
+	config := func(key string) edit { return edit{key, j.config.before[key], j.config.after[key]} }
+	j.result.Config = ConfigResult{Status: Unchanged, Changes: describe(configMapTitle, config(kubeadm.ClusterConfigKey), config(clusterStatusKey))}
+	if len(j.config.actions) > 0 {
+		j.result.Config.Status = Planned
+	}
+	for _, n := range j.nodes {
+		edits := append(slices.Clone(n.socket.files), edit{"node/" + n.Name, listAnnotations(n.socket.before), listAnnotations(n.socket.after)})
+		for _, r := range n.repairs {
+			edits = append(edits, r.manifest)
+		}
+		n.outcome.Changes = describe("Node "+n.Name, edits...)
+	}
+	return sections
+}
+
+func listAnnotations(annotations map[string]string) string {
+	text := "annotations:\n"
+	for _, key := range socketAnnotations {
+		if value, set := annotations[key]; set {
+			text += fmt.Sprintf("  %s: %q\n", key, value)
+		}
+	}
+	return text
+}
+
+func (j *job) conclusion() []string {
+	var lines []string
+	if config := j.result.Config; config.Status == Migrated {
+		lines = append(lines, fmt.Sprintf("configmap/%s migrated; its old content is in configmap/%s", kubeadm.ConfigMapName, config.Backup))
+	}
+	idle := j.result.Config.Status == Unchanged && j.findings.Blocking() == 0
+	for _, node := range j.result.Nodes {
+		idle = idle && (node.Status == Unchanged || node.Status == Skipped)
+		switch node.Status {
+		case Migrated:
+			lines = append(lines, fmt.Sprintf("node/%s migrated", node.Name))
+		case Blocked:
+			lines = append(lines, fmt.Sprintf("node/%s is not migrated, because of a finding; once that is cured, run the same command again", node.Name))
+		case Failed:
+			lines = append(lines, fmt.Sprintf("node/%s is not migrated, because a step failed; run the same command again", node.Name))
+		case Unchanged, Planned, Skipped:
+		}
+	}
+	if idle {
+		lines = append(lines, "There is nothing to migrate; nothing changed.")
+	}
+	if j.result.Snapshot != "" {
+		lines = append(lines, fmt.Sprintf("etcd snapshot: %s (it holds the cluster's Secrets: keep it safe, or delete it)", j.result.Snapshot))
+	}
+	return lines
+}
