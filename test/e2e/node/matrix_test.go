@@ -17,7 +17,7 @@ func TestMatrixVersions(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			r := rig{harness.Up(t, lab.Options{Version: version, Workers: 2})}
 			r.testOneToThree(t, true)
-			r.testPlainKubeadmTakesOver(t, true)
+			r.testPlainKubeadmTakesOver(t, true, false)
 		})
 	}
 }
@@ -39,7 +39,7 @@ func TestMatrixExternalEtcd(t *testing.T) {
 		r.expectBlocked(t, map[string]string{"etcd-external:n2": ":2379"}, "n2")
 	})
 	r.testOneToThree(t, false)
-	r.testPlainKubeadmTakesOver(t, false)
+	r.testPlainKubeadmTakesOver(t, false, false)
 }
 
 func TestMatrixExternalCA(t *testing.T) {

@@ -4,6 +4,7 @@ package node
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -38,23 +39,25 @@ func (r rig) testOneToThree(t *testing.T, stacked bool) {
 	r.awaitControlPlaneReady(t)
 	expectWorkloadsUntouched(t)
 
-	before := r.workerState(t, 2)
+	const untouched = "find /etc/kubernetes /var/lib/kubelet/config.yaml -printf '%p %C@\\n' | sort; systemctl show -p MainPID kubelet"
+	before := r.Shell(t, 2, untouched)
 	r.Plugin(t, "node", "n2", "n3").Exits(0).Says("n2 is already a control-plane node; nothing changed", "n3 is already")
-	if r.workerState(t, 2) != before {
+	if r.Shell(t, 2, untouched) != before {
 		t.Error("a second run changed n2")
 	}
 }
 
-// testPlainKubeadmTakesOver leaves n3 a worker again.
-func (r rig) testPlainKubeadmTakesOver(t *testing.T, stacked bool) {
+// testPlainKubeadmTakesOver ends with n3 reset. kubeadm restarts the etcd of any node that joined, which
+// takes over a minute, so only some callers ask for that.
+func (r rig) testPlainKubeadmTakesOver(t *testing.T, stacked, upgradeEtcd bool) {
 	// With nothing to renew, kubeadm leaves alone each manifest that is just as it would write it.
 	const sums = "sha256sum /etc/kubernetes/manifests/kube-*"
 	before := r.Shell(t, 3, sums)
-	skip := ""
+	flags := " --etcd-upgrade=" + strconv.FormatBool(upgradeEtcd)
 	if strings.HasPrefix(r.Version(), "1.30.") {
-		skip = " --skip-phases=preflight" // it needs crictl, which the lab lacks
+		flags += " --skip-phases=preflight" // it needs crictl, which the lab lacks
 	}
-	r.Shell(t, 3, "kubeadm upgrade node --certificate-renewal=false --ignore-preflight-errors="+lab.UpgradePreflightErrors+skip)
+	r.Shell(t, 3, "kubeadm upgrade node --certificate-renewal=false --ignore-preflight-errors="+lab.UpgradePreflightErrors+flags)
 	if r.Shell(t, 3, sums) != before {
 		t.Error("kubeadm upgrade node rewrote manifests, so they were not stock")
 	}
