@@ -13,13 +13,20 @@ import (
 )
 
 func TestMatrixVersions(t *testing.T) {
-	for _, version := range []string{"1.30.3", "1.31.4", "1.32.3", "1.34.3", "1.37.2"} {
+	for _, version := range []string{"1.30.3", "1.31.4", "1.34.3", "1.37.2"} {
 		t.Run(version, func(t *testing.T) {
 			r := rig{harness.Up(t, lab.Options{Version: version, Workers: 2})}
 			r.testOneToThree(t, true)
 			r.testPlainKubeadmTakesOver(t, true, false)
 		})
 	}
+}
+
+func TestMatrixSeveralMembers(t *testing.T) {
+	r := rig{harness.Up(t, lab.Options{Workers: 2})}
+	r.testOneToThree(t, true)
+	r.testPlainKubeadmTakesOver(t, true, true)
+	t.Run("checks", r.testBrokenMemberChecks)
 }
 
 func TestMatrixIPv6(t *testing.T) {

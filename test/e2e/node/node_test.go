@@ -37,6 +37,5 @@ func TestLivedInCluster(t *testing.T) {
 func TestStockCluster(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 2})}
 	r.testOneToThree(t, true)
-	r.testPlainKubeadmTakesOver(t, true, true)
-	t.Run("checks of a cluster with several members", r.testBrokenMemberChecks)
+	r.testPlainKubeadmTakesOver(t, true, false)
 }
