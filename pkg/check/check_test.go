@@ -40,6 +40,8 @@ func TestEdges(t *testing.T) {
 	address := netip.MustParseAddr
 	machine := cluster.Machine{Addresses: map[netip.Addr]string{address("10.0.0.2"): "eth0", address("fd00::2"): "eth0"}, ForwardsIPv4: true}
 	peer, learner := address("10.0.0.1"), etcd.Status{Members: []etcd.Member{{Learner: true, PeerURLs: []string{"ours"}, Problem: "down"}}}
+	member := func(name, url string) etcd.Member { return etcd.Member{Name: name, PeerURLs: []string{url}} }
+	existing := []etcd.Member{member("a", "https://10.0.0.1:2380")}
 	for _, test := range []struct {
 		findings Findings
 		want     string
@@ -72,6 +74,12 @@ func TestEdges(t *testing.T) {
 		{Etcd(learner, nil, []string{"ours"}), ""},
 		{Etcd(learner, nil, nil), "etcd-learner blocking"},
 		{Etcd(etcd.Status{Alarms: []string{"CORRUPT on a"}}, nil, nil), "etcd-alarm blocking"},
+		{NewMember(machine, member("b", "https://10.0.0.2:2380"), "", existing), ""},
+		{NewMember(machine, member("b", "https://b.example.com:2380"), "", existing), ""},
+		{NewMember(machine, member("b", "https://10.0.0.1:2380"), "", existing), "etcd-identity blocking its etcd would be b"},
+		{NewMember(machine, member("a", "https://10.0.0.2:2380"), "", existing), "etcd-identity blocking its etcd would be a"},
+		{NewMember(machine, member("b", "https://10.0.0.9:2380"), "", existing), "etcd-identity blocking its etcd would advertise"},
+		{NewMember(machine, member("b", "https://10.0.0.2:2380"), "https://10.0.0.2:1", existing), "etcd-identity blocking its etcd would advertise"},
 		{MemberCount(3), ""},
 		{MemberCount(4), "etcd-even-members warning"},
 		{RunsStaticPods("a", cluster.KubeletSettings{StaticPodPath: "/etc/kubernetes/manifests/"}), ""},

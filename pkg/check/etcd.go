@@ -2,12 +2,14 @@ package check
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 // Etcd reports what makes a change of membership unsafe. ours holds the peer URLs of members that an
@@ -59,6 +61,27 @@ func nodeOf(member etcd.Member, nodes []*cluster.Node) string {
 		}
 	}
 	return ""
+}
+
+// NewMember reports a member whose name or peer URL, as patches and edits have left them, is not its own.
+// earlierURL is the one that an interrupted run used, if there was one.
+func NewMember(machine cluster.Machine, member etcd.Member, earlierURL string, others []etcd.Member) Findings {
+	url, problem := member.PeerURLs[0], ""
+	address, notAnAddress := netip.ParseAddr(kubeadm.URLHost(url))
+	twin := slices.IndexFunc(others, func(other etcd.Member) bool { return other.Name == member.Name || slices.Contains(other.PeerURLs, url) })
+	switch {
+	case twin >= 0:
+		problem = fmt.Sprintf("its etcd would be %s at %s, but member %s has that name or address", member.Name, url, others[twin])
+	case len(member.PeerURLs) > 1 || kubeadm.URLHost(url) == "":
+		problem = fmt.Sprintf("its etcd must advertise exactly one peer URL, not %q", strings.Join(member.PeerURLs, ","))
+	case notAnAddress == nil && machine.Addresses[address] == "":
+		problem = fmt.Sprintf("its etcd would advertise %s, which is on none of its interfaces", url)
+	case earlierURL != "" && earlierURL != url:
+		problem = fmt.Sprintf("its etcd would advertise %s, but its interrupted promotion used %s", url, earlierURL)
+	default:
+		return nil
+	}
+	return EtcdIdentity.Block(machine.Name, problem, "correct the patch that sets --name or --initial-advertise-peer-urls; such a patch fits only one node")
 }
 
 // MemberCount warns of a number of voters that survives no more failures than one fewer would.

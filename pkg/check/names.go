@@ -66,6 +66,7 @@ var (
 	EtcdOrphanMember = mandatory("etcd-member-without-node")
 	EtcdLearner      = mandatory("etcd-learner")
 	EtcdPeerPort     = mandatory("etcd-peer-port")
+	EtcdIdentity     = mandatory("etcd-identity")
 	EtcdDataDir      = mandatory("etcd-data-dir")
 	EtcdEvenMembers  = optional("etcd-even-members")
 	EtcdExternal     = optional("etcd-external")

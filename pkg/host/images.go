@@ -60,5 +60,5 @@ func (p *Pool) PullImages(ctx context.Context, node *corev1.Node, images []strin
 	if err != nil {
 		return nil, fmt.Errorf("pulling images on %s: %w", node.Name, err)
 	}
-	return failures, p.delete(ctx, name)
+	return failures, p.delete(ctx, p.options.Namespace, name)
 }

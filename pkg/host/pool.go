@@ -61,23 +61,34 @@ func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (
 	return host, nil
 }
 
-// Sweep deletes the helper pods of runs that died. Only the holder of the lock may call it.
-// Pods of read-only runs are left while they may be in use.
+// Sweep deletes the helper pods of runs that died, in whatever namespace the user may. Only the holder of
+// the lock may call it. Pods of read-only runs are left while they may be in use.
 func (p *Pool) Sweep(ctx context.Context) error {
-	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
-		return p.client.CoreV1().Pods(p.options.Namespace).List(ctx,
-			metav1.ListOptions{LabelSelector: RunLabel + "," + RunLabel + "!=" + p.run})
-	})
+	pods, err := p.othersPods(ctx, metav1.NamespaceAll)
+	if apierrors.IsForbidden(err) {
+		pods, err = p.othersPods(ctx, p.options.Namespace)
+	}
 	if err != nil {
 		return fmt.Errorf("looking for leftover helper pods: %w", err)
 	}
 	var failures []error
-	for _, pod := range list.Items {
-		if pod.Labels[readOnlyLabel] == "" || time.Since(pod.CreationTimestamp.Time) > readOnlyRunTime {
-			failures = append(failures, p.delete(ctx, pod.Name))
+	for _, pod := range pods.Items {
+		if pod.Labels[readOnlyLabel] != "" && time.Since(pod.CreationTimestamp.Time) < readOnlyRunTime {
+			continue
+		}
+		if err := p.delete(ctx, pod.Namespace, pod.Name); !apierrors.IsForbidden(err) {
+			failures = append(failures, err)
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func (p *Pool) othersPods(ctx context.Context, namespace string) (*corev1.PodList, error) {
+	return retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
+		// From the API server's cache, so that a large cluster's pods are not all read from etcd.
+		return p.client.CoreV1().Pods(namespace).List(ctx,
+			metav1.ListOptions{LabelSelector: RunLabel + "," + RunLabel + "!=" + p.run, ResourceVersion: "0"})
+	})
 }
 
 // Close deletes every pod that the pool made.
@@ -86,7 +97,7 @@ func (p *Pool) Close(ctx context.Context) error {
 	defer p.mutex.Unlock()
 	failures := make(chan error, len(p.pods))
 	for name := range p.pods {
-		go func() { failures <- p.delete(ctx, name) }()
+		go func() { failures <- p.delete(ctx, p.options.Namespace, name) }()
 	}
 	var all error
 	for range p.pods {
@@ -119,12 +130,12 @@ func (p *Pool) create(ctx context.Context, template *corev1.Pod) (string, error)
 	return pod.Name, err
 }
 
-func (p *Pool) delete(ctx context.Context, name string) error {
+func (p *Pool) delete(ctx context.Context, namespace, name string) error {
 	err := retry.Call(ctx, func(ctx context.Context) error {
-		return p.client.CoreV1().Pods(p.options.Namespace).Delete(ctx, name, *metav1.NewDeleteOptions(0))
+		return p.client.CoreV1().Pods(namespace).Delete(ctx, name, *metav1.NewDeleteOptions(0))
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("deleting helper pod %s/%s: %w", p.options.Namespace, name, err)
+		return fmt.Errorf("deleting helper pod %s/%s: %w", namespace, name, err)
 	}
 	return nil
 }

@@ -142,6 +142,16 @@ func TestCarriedFlags(t *testing.T) {
 	}
 }
 
+func TestNoProxyNamesTheNewNode(t *testing.T) {
+	for listed, want := range map[string]string{"10.0.0.2, localhost": " localhost,10.0.0.1,10.0.0.2,10.0.0.3", "10.0.0.0/8": "10.0.0.0/8"} {
+		pod := parse(t, "x", "containers: [{env: [{name: NO_PROXY, value: '"+listed+"'}]}]")
+		joining(t, "a", "b").exemptFromProxy(pod)
+		if got := pod.Spec.Containers[0].Env[0].Value; got != want {
+			t.Errorf("%q became %q", listed, got)
+		}
+	}
+}
+
 // The text is what format 1 of the journal stores. It must always open.
 func TestJournalRecordFormat1(t *testing.T) {
 	const stored = `{"endpoint":"[fd00::3]:6443","etcdPeerURL":"https://[fd00::3]:2380",` +

@@ -97,6 +97,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 		if err != nil {
 			return nil, err
 		}
+		c.exemptFromProxy(pod)
 		if i == 0 {
 			chosen = pod
 			continue
@@ -124,7 +125,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 
 func replay(rendered renderings, component string, peers, users controlplane.Edits) (*corev1.Pod, error) {
 	if peers.Empty() {
-		return rendered.patched[component], nil
+		return rendered.patched[component].DeepCopy(), nil
 	}
 	pod, err := peers.Apply(rendered.inherited[component])
 	if err != nil {

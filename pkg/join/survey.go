@@ -42,7 +42,9 @@ func (j *job) survey(ctx context.Context) error {
 			group.Go(func() error { return c.checkNetwork(ctx) })
 			group.Go(func() error { return c.design(ctx) })
 		}
-		return group.Wait()
+		err := group.Wait()
+		j.checkEtcdIdentities()
+		return err
 	})
 }
 

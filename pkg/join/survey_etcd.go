@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -61,7 +62,27 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 // alreadyVotes reports whether an interrupted run got as far as promoting the node's member.
 func (c *candidate) alreadyVotes() bool {
 	member, found := c.etcdStatus.ByPeerURL(c.record.EtcdPeerURL)
-	return found && !member.Learner
+	return c.resumed && found && !member.Learner
+}
+
+// checkEtcdIdentities makes sure that each new member is new, whatever the patches say. A member is known
+// by its peer URL, so an undo would otherwise remove the one that has that URL already.
+func (j *job) checkEtcdIdentities() {
+	members := slices.Clone(j.etcdStatus.Members)
+	for _, c := range j.candidates {
+		if c.manifests[kubeadm.Etcd] == nil {
+			continue
+		}
+		flags := c.manifests.Flags(kubeadm.Etcd)
+		name, _ := flags.Get("name")
+		urls, _ := flags.Get("initial-advertise-peer-urls")
+		member := etcd.Member{Name: name, PeerURLs: strings.Split(urls, ",")}
+		if c.resumed {
+			members = slices.DeleteFunc(members, func(m etcd.Member) bool { return slices.Contains(m.PeerURLs, c.record.EtcdPeerURL) })
+		}
+		j.report(check.NewMember(c.machine, member, c.record.EtcdPeerURL, members))
+		members = append(members, member)
+	}
 }
 
 // dialEtcd goes through the member's own node if that is a peer. Others, and so the new members, are

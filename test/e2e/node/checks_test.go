@@ -141,7 +141,8 @@ func (r rig) checkEtcd(t *testing.T) {
 	client := r.etcd(t)
 	learner, err := client.MemberAddAsLearner(briefly(t), []string{"https://" + r.address(9, 2380)})
 	must(t, err)
-	r.expectBlocked(t, map[string]string{"etcd-learner": r.address(9, 2380)}, "n2")
+	meantForN1 := harness.Dir(t, map[string]string{"etcd+json.yaml": addFlag("--initial-advertise-peer-urls=https://" + r.address(1, 2380))})
+	r.expectBlocked(t, map[string]string{"etcd-learner": r.address(9, 2380), "etcd-identity:n2": "member n1 has that"}, "n2", "--patches", meantForN1)
 	_, err = client.MemberRemove(briefly(t), learner.Member.ID)
 	must(t, err)
 
