@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -143,23 +140,4 @@ func (f *changeFlags) review(env *environment, report *report) error {
 
 func (f *changeFlags) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
-}
-
-// untilInterrupted ends the context at the first signal, which starts the undo. A second one kills the process.
-func untilInterrupted(parent context.Context, progress *progress) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// Writing progress to a pipe that has closed must not kill the run half way.
-	signal.Ignore(syscall.SIGPIPE)
-	go func() {
-		defer signal.Stop(signals)
-		select {
-		case received := <-signals:
-			cancel(fmt.Errorf("interrupted by a signal: %s", received))
-			progress.note("Interrupted: undoing and cleaning up. Interrupt again to leave at once; the same command then finishes the job.")
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() { cancel(nil) }
 }

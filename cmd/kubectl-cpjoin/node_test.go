@@ -22,7 +22,7 @@ func TestNodeRefusesBadInputBeforeItConnects(t *testing.T) {
 		"a --bind-port 70000":                "from 1 to 65535",
 		"a --patches " + missing:             "directory on this workstation",
 		"a --no-snapshot --snapshot-dir x":   "pass only one",
-		"a --snapshot-dir node.go":           "not a directory",
+		"a --snapshot-dir node.go/sub":       "not a directory",
 		"a --ignore-checks cpu":              "these can be ignored",
 		"a --ignore-checks etcd-health":      "cannot be ignored",
 		"a -o wide":                          "json or yaml",

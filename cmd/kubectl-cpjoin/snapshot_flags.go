@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -37,8 +38,24 @@ func (f *snapshotFlags) path() (string, error) {
 		}
 		dir = filepath.Join(home, ".kube", "cpjoin", "snapshots")
 	}
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return "", fmt.Errorf("--snapshot-dir: %s is not a directory", dir)
+	if f.dir != "" {
+		if err := writable(dir); err != nil {
+			return "", fmt.Errorf("--snapshot-dir: no snapshot can be saved in %s: %w", dir, err)
+		}
 	}
 	return filepath.Abs(filepath.Join(dir, fmt.Sprintf("etcd-%s-%s.db", time.Now().UTC().Format("20060102T150405Z"), rand.String(4))))
+}
+
+// writable tries the nearest directory that exists, so that a dry run makes none.
+func writable(dir string) error {
+	probe, err := os.CreateTemp(dir, ".cpjoin-")
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if _, missing := os.Stat(dir); missing != nil {
+			return writable(parent)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
