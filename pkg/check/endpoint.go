@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 // Endpoint reports a controlPlaneEndpoint that is missing, is not what joining nodes are told, or is one node.
@@ -50,6 +52,35 @@ func ServingCertificate(node, endpointHost string, certificatePEM []byte) Findin
 	return EndpointMismatch.Block(node,
 		fmt.Sprintf("its serving certificate is not valid for controlPlaneEndpoint %s: %v", endpointHost, err),
 		"correct controlPlaneEndpoint, or move apiserver.crt and apiserver.key aside there and run `kubeadm init phase certs apiserver --config FILE`")
+}
+
+// ServingNames reports names in a peer's serving certificate that are neither the peer's own nor ones
+// that kubeadm would give the joining node. Clients that use them would fail on that node.
+func ServingNames(joining string, peer cluster.Machine, certificatePEM []byte, config kubeadm.ClusterConfiguration) Findings {
+	certificates, _ := certutil.ParseCertsPEM(certificatePEM) // ServingCertificate reports that
+	if len(certificates) == 0 {
+		return nil
+	}
+	firstSubnet, _, _ := strings.Cut(config.Networking.ServiceSubnet, ",")
+	services, _ := netip.ParsePrefix(strings.TrimSpace(firstSubnet))
+	names := slices.DeleteFunc(slices.Clone(certificates[0].DNSNames), func(name string) bool {
+		return name == "kubernetes" || name == "localhost" || strings.HasPrefix(name, "kubernetes.default") || strings.HasPrefix(strings.ToLower(name)+".", peer.Name+".")
+	})
+	for _, ip := range certificates[0].IPAddresses {
+		if address, _ := netip.AddrFromSlice(ip); !services.Contains(address.Unmap()) && peer.Addresses[address.Unmap()] == "" {
+			names = append(names, ip.String())
+		}
+	}
+	endpointHost, _ := config.Endpoint()
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return sameHost(name, endpointHost) || slices.ContainsFunc(config.APIServer.CertSANs, func(configured string) bool { return sameHost(name, configured) })
+	})
+	if len(names) == 0 {
+		return nil
+	}
+	return CertificateNames.Block(joining,
+		fmt.Sprintf("%s's serving certificate also covers %s, and this node's would not", peer.Name, strings.Join(names, ", ")),
+		fmt.Sprintf("add them to apiServer.certSANs in ConfigMap kube-system/kubeadm-config; if no client uses them, pass --ignore-checks=%s", CertificateNames))
 }
 
 func sameHost(a, b string) bool {

@@ -100,7 +100,7 @@ func MemberCount(voters int) Findings {
 func PeerPorts(joining, from string, unreachable map[string]string) Findings {
 	var findings Findings
 	for address, reason := range unreachable {
-		findings = append(findings, EtcdPeerPort.Block(joining, fmt.Sprintf("%s cannot reach etcd's peer port at %s: %s", from, address, reason),
+		findings = append(findings, EtcdPeerPort.Block(joining, fmt.Sprintf("%s cannot reach etcd's port at %s: %s", from, address, reason),
 			"allow TCP ports 2379 and 2380 between all control-plane nodes, in both directions")...)
 	}
 	return findings

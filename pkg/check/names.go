@@ -74,8 +74,9 @@ var (
 
 // Checks of what a new node takes over from its peers.
 var (
-	Render      = mandatory("render")
-	PeersDiffer = optional("peers-differ")
-	CarryOver   = optional("carry-over")
-	SharedFiles = mandatory("shared-files")
+	Render           = mandatory("render")
+	PeersDiffer      = optional("peers-differ")
+	CarryOver        = optional("carry-over")
+	CertificateNames = optional("certificate-names")
+	SharedFiles      = mandatory("shared-files")
 )

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -16,7 +17,10 @@ import (
 	"github.com/cpjoin/cpjoin/internal/retry"
 )
 
-const snapshotAttempts = 3
+const (
+	snapshotAttempts = 3
+	partialPrefix    = "cpjoin-partial-snapshot-"
+)
 
 // Snapshot saves etcd's data to a new file that only the user can read, and verifies it.
 // The file is in the format of `etcdctl snapshot save`, and appears only once it is whole.
@@ -24,6 +28,7 @@ func (c *Client) Snapshot(ctx context.Context, path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
+	removeAbandoned(filepath.Dir(path))
 	attempts := 0
 	return retry.Until(ctx, func(ctx context.Context) error {
 		err := c.saveSnapshot(ctx, path)
@@ -33,6 +38,17 @@ func (c *Client) Snapshot(ctx context.Context, path string) error {
 		}
 		return err
 	})
+}
+
+// removeAbandoned deletes, as far as it can, the halves of snapshots that killed runs left.
+// One that is still growing belongs to a run on another cluster.
+func removeAbandoned(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), partialPrefix) && time.Since(info.ModTime()) > 10*time.Minute {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
 }
 
 func (c *Client) saveSnapshot(ctx context.Context, path string) error {
@@ -53,7 +69,7 @@ func (c *Client) saveSnapshot(ctx context.Context, path string) error {
 		return conn.explain(err)
 	}
 	defer stream.Close()
-	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".part*")
+	partial, err := os.CreateTemp(filepath.Dir(path), partialPrefix+"*")
 	if err != nil {
 		return err
 	}

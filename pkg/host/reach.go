@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"strings"
 	"time"
 )
@@ -41,14 +40,18 @@ func (h *Host) Unreachable(ctx context.Context, addresses ...string) (map[string
 
 // Listen accepts connections on the node until stop is called. With something listening, a firewall
 // that rejects can be told from a port that is merely closed.
-func (h *Host) Listen(ctx context.Context, address netip.AddrPort) (stop func(), err error) {
+func (h *Host) Listen(ctx context.Context, addresses ...string) (stop func(), err error) {
+	argv := []string{"sh", "-c", listenScript, "listen"}
+	for _, address := range addresses {
+		argv = append(argv, "--listen="+address)
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	stdin, closeStdin := io.Pipe()
 	output, stdout := io.Pipe()
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		stdout.CloseWithError(h.stream(ctx, []string{"sh", "-c", listenScript, "listen", address.String()}, stdin, stdout, io.Discard))
+		stdout.CloseWithError(h.stream(ctx, argv, stdin, stdout, io.Discard))
 	}()
 	lines := bufio.NewReader(output)
 	first, err := lines.ReadString('\n')
@@ -60,7 +63,7 @@ func (h *Host) Listen(ctx context.Context, address netip.AddrPort) (stop func(),
 	}
 	if !strings.HasPrefix(first, "Listening") {
 		stop()
-		return nil, fmt.Errorf("listening on %s on %s: %w", address, h.Node, streamError(err, strings.TrimSpace(first)))
+		return nil, fmt.Errorf("listening on %s on %s: %w", addresses, h.Node, streamError(err, strings.TrimSpace(first)))
 	}
 	return stop, nil
 }

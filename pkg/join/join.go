@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -123,7 +125,12 @@ func rank(first bool) int {
 	return 0
 }
 
+// isControlPlane is false for a node that only looks like one, such as one whose etcd was removed and keeps exiting.
 func (j *job) isControlPlane(node *cluster.Node) bool {
-	return node.HasLabel(kubeadm.ControlPlaneRole) &&
-		!slices.ContainsFunc(j.config.Components(), func(component string) bool { return node.Pods[component] == nil })
+	return node.Ready() && node.HasLabel(kubeadm.ControlPlaneRole) && !slices.ContainsFunc(j.config.Components(), func(component string) bool {
+		pod := node.Pods[component]
+		return pod == nil || slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.State.Terminated != nil || status.State.Waiting != nil && status.LastTerminationState.Terminated != nil
+		})
+	})
 }

@@ -34,6 +34,11 @@ func (c *candidate) chooseSharedFiles() {
 			fmt.Sprintf("have your CA issue them for the name %s and the address %s (`kubeadm certs generate-csr` makes the requests), "+
 				"place them, and run this command again; the CAs' own certificates and the service account keys are copied for you", c.name, c.address())))
 	}
+	if serving := c.config.PKI("apiserver.crt"); !c.files.Has(serving) && len(toPlace) == 0 {
+		for _, p := range c.reachedPeers() {
+			c.report(check.ServingNames(c.name, p.machine, p.files[serving].Data, c.config))
+		}
+	}
 	for _, path := range paths {
 		if file, ok := c.sharedFile(path); ok {
 			c.writes = append(c.writes, file)

@@ -11,6 +11,8 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 )
 
 // Older releases of kubeadm put the API server's kubelet client in an administrators' group. Newer ones
@@ -36,6 +38,16 @@ func (c *candidate) needsKubeletBinding() bool {
 		return !inAGroup(c.files[path].Data)
 	}
 	return c.machine.KubeadmUsesKubeletBinding
+}
+
+func (c *candidate) checkRightToBind(ctx context.Context) error {
+	if !c.needsKubeletBinding() {
+		return nil
+	}
+	missing, err := cluster.MissingPermissions(ctx, c.session.Client,
+		[]cluster.Permission{{Verbs: []string{"create"}, Group: rbacv1.GroupName, Resource: "clusterrolebindings"}})
+	c.report(check.Access(missing))
+	return err
 }
 
 func (c *candidate) bindKubeletAccess(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -73,7 +74,7 @@ func (j *job) snapshotStep() operation.Step {
 func (c *candidate) writeRecord(ctx context.Context) error {
 	c.result.Status = Unfinished
 	c.record.Endpoint, c.record.EtcdPeerURL = c.identity.Endpoint, c.etcdPeerURL()
-	return operation.Record(ctx, c.session.Journal, verb, c.name, "kubectl cpjoin node "+c.name, c.record)
+	return operation.Record(ctx, c.session.Journal, verb, c.name, "kubectl cpjoin node "+strings.Join(c.options.Nodes, " "), c.record)
 }
 
 // forgetRecord is the last undo. It keeps the record while anything of the join is left, so that the next run finds it.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -142,6 +143,11 @@ func (j *job) conclusion() []string {
 	}
 	if len(backends) > 0 {
 		lines = append(lines, fmt.Sprintf("If %s is a load balancer, add to its backends: %s", j.config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
+	}
+	if voters := len(j.peers) + len(backends); j.etcd != nil && len(backends) > 0 && len(backends) < len(j.candidates) {
+		for _, finding := range check.MemberCount(voters) {
+			lines = append(lines, fmt.Sprintf("Warning: without the rest, %s; %s", finding.Problem, finding.Cure))
+		}
 	}
 	if j.result.Snapshot != "" {
 		lines = append(lines, fmt.Sprintf("etcd snapshot: %s (it holds the cluster's Secrets: keep it safe, or delete it)", j.result.Snapshot))

@@ -3,12 +3,14 @@ package join
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
 // survey looks inside the nodes. A finding never stops it: it goes on wherever it still can, so that
@@ -60,6 +62,7 @@ func (c *candidate) design(ctx context.Context) error {
 	group.Go(func() error { return c.pullImages(ctx, pods) })
 	group.Go(func() error { return c.chooseMarks(ctx) })
 	group.Go(func() error { return c.checkRoom(ctx) })
+	group.Go(func() error { return c.checkRightToBind(ctx) })
 	group.Go(func() error { return c.chooseCarriedFiles(ctx, pods) })
 	err := group.Wait()
 	c.endpointPods = slices.DeleteFunc(c.endpointPods, func(extra endpointPod) bool { return extra.dropped })
@@ -74,6 +77,12 @@ func (c *candidate) pullImages(ctx context.Context, pods []*corev1.Pod) error {
 		}
 	}
 	failures, err := c.session.Hosts.PullImages(ctx, c.node.Node, images)
+	var refusal *host.StartError
+	if errors.As(err, &refusal) {
+		c.report(check.Images.Block(c.name, "the cluster refused the pod that pulls the control plane's images: "+refusal.Detail,
+			fmt.Sprintf("allow that pod, or pull the images yourself and pass --ignore-checks=%s", check.Images)))
+		return nil
+	}
 	c.report(check.Pulled(c.name, failures))
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -125,13 +126,19 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 	return group.Wait()
 }
 
-// checkInbound has every other future member connect to this node's peer port.
+// checkInbound has every other future member connect to this node, on the ports that the first peer's etcd uses.
 func (c *candidate) checkInbound(ctx context.Context) error {
-	if c.found[etcdGuard] != "" || c.machine.Listening[kubeadm.EtcdPeerPort] {
+	var addresses []string
+	model := c.reachedPeers()[0]
+	for _, theirs := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
+		if parsed, err := netip.ParseAddrPort(theirs); err == nil && !c.machine.Listening[parsed.Port()] {
+			addresses = append(addresses, netip.AddrPortFrom(c.address(), parsed.Port()).String())
+		}
+	}
+	if addresses = slices.Compact(slices.Sorted(slices.Values(addresses))); len(addresses) == 0 || c.found[etcdGuard] != "" {
 		return nil
 	}
-	address := netip.AddrPortFrom(c.address(), kubeadm.EtcdPeerPort)
-	stop, noListener := c.host.Listen(ctx, address)
+	stop, noListener := c.host.Listen(ctx, addresses...)
 	if noListener == nil {
 		defer stop()
 	}
@@ -147,11 +154,10 @@ func (c *candidate) checkInbound(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, source := range sources {
 		group.Go(func() error {
-			unreachable, err := source.Unreachable(ctx, address.String())
+			unreachable, err := source.Unreachable(ctx, addresses...)
 			// With no listener, a refusal is the best answer there can be.
-			if noListener == nil || unreachable[address.String()] != "connection refused" {
-				c.report(check.PeerPorts(c.name, source.Node, unreachable))
-			}
+			maps.DeleteFunc(unreachable, func(_, reason string) bool { return noListener != nil && reason == "connection refused" })
+			c.report(check.PeerPorts(c.name, source.Node, unreachable))
 			return err
 		})
 	}

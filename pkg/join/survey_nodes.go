@@ -119,8 +119,8 @@ func (c *candidate) leftovers() check.Findings {
 	if len(manifests) > 0 {
 		findings = append(findings, check.LeftoverFiles.Block(c.name,
 			"it is neither a plain worker nor a whole control-plane node: it has "+strings.Join(manifests, ", "),
-			"if it is meant to be in the control plane, restore its label "+kubeadm.ControlPlaneRole+
-				" and its pods; if a join failed there, run `kubeadm reset` on it and join it as a worker")...)
+			"if it is meant to be in the control plane, get its pods running and restore its label "+kubeadm.ControlPlaneRole+
+				"; if a join failed there, run `kubeadm reset` on it and join it as a worker")...)
 	}
 	return findings
 }

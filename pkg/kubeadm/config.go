@@ -38,6 +38,8 @@ type Networking struct {
 // Component is the configuration of one static pod.
 type Component struct {
 	ExtraArgs Args `json:"extraArgs"`
+	// CertSANs, which only the API server has, are further names for its serving certificate.
+	CertSANs []string `json:"certSANs"`
 }
 
 // EtcdConfig has External set when etcd runs outside the cluster.
@@ -91,6 +93,7 @@ func ParseClusterConfiguration(text string) (ClusterConfiguration, error) {
 		return ClusterConfiguration{}, fmt.Errorf("the ClusterConfiguration has apiVersion %q, which is not kubeadm's", config.APIVersion)
 	}
 	setDefault(&config.CertificatesDir, KubernetesDir+"/pki")
+	setDefault(&config.Networking.ServiceSubnet, "10.96.0.0/12")
 	setDefault(&config.ImageRepository, "registry.k8s.io")
 	setDefault(&config.Etcd.Local.DataDir, "/var/lib/etcd")
 	return config, nil

@@ -36,7 +36,6 @@ const (
 const (
 	DefaultAPIPort = 6443
 	EtcdClientPort = 2379
-	EtcdPeerPort   = 2380
 )
 
 // ManifestPath is where a component's static pod manifest lives.

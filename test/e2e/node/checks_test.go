@@ -91,7 +91,8 @@ func (r rig) checkCluster(t *testing.T) {
 		"wrong endpoint": {
 			[]string{endpoint, "controlPlaneEndpoint: api.example.com:6443", "scheduler: {}",
 				fmt.Sprintf("scheduler: {extraArgs: [{name: bind-address, value: %s}]}", r.Node(1).Address)},
-			map[string]string{"endpoint-mismatch": "cluster-info", "endpoint-mismatch:n1": "serving certificate", "extra-args-address": "--bind-address"},
+			map[string]string{"endpoint-mismatch": "cluster-info", "endpoint-mismatch:n1": "serving certificate", "extra-args-address": "--bind-address",
+				"certificate-names:n2": "also covers " + r.Workstation().String() + ", and"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
