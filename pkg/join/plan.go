@@ -3,7 +3,6 @@ package join
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -36,7 +35,7 @@ func newGuards(on *host.Host) guards {
 func (j *job) plan() operation.Plan {
 	plan := operation.Plan{{}}
 	if j.options.SnapshotPath != "" && j.etcd != nil && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
-		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{j.snapshotStep()})
+		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot)})
 	}
 	for _, c := range j.candidates {
 		if c.record.Committed {
@@ -55,20 +54,6 @@ func (c *candidate) begun(steps []operation.Step) []operation.Step {
 		steps[i].Begun = c.resumed
 	}
 	return steps
-}
-
-func (j *job) snapshotStep() operation.Step {
-	path := j.options.SnapshotPath
-	return operation.Step{
-		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
-		Do: func(ctx context.Context) error {
-			if err := j.etcd.Snapshot(ctx, path); err != nil {
-				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
-			}
-			j.result.Snapshot = path
-			return nil
-		},
-	}
 }
 
 func (c *candidate) writeRecord(ctx context.Context) error {

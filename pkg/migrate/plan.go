@@ -53,7 +53,7 @@ func (j *job) plan() operation.Plan {
 	}
 
 	if j.options.SnapshotPath != "" && slices.ContainsFunc(repairs, func(r repair) bool { return r.component == kubeadm.Etcd }) {
-		inOrder(j.snapshotStep())
+		inOrder(operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
 	for _, r := range repairs {
 		inOrder(r.steps()...)
@@ -64,20 +64,6 @@ func (j *job) plan() operation.Plan {
 		}})
 	}
 	return plan
-}
-
-func (j *job) snapshotStep() operation.Step {
-	path := j.options.SnapshotPath
-	return operation.Step{
-		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
-		Do: func(ctx context.Context) error {
-			if err := j.etcd.Snapshot(ctx, path); err != nil {
-				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
-			}
-			j.result.Snapshot = path
-			return nil
-		},
-	}
 }
 
 // onePart wraps the steps of one part of a node's work, so that its status follows them.
