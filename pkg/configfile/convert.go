@@ -13,6 +13,8 @@ const (
 	joinKind    = "JoinConfiguration"
 	clusterKind = "ClusterConfiguration"
 	statusKind  = "ClusterStatus"
+
+	tooOld = "is laid out differently and cannot be migrated; rewrite it as v1beta4, starting from `kubeadm config print init-defaults`"
 )
 
 var oldVersions = []string{groupPrefix + "v1beta1", groupPrefix + "v1beta2", groupPrefix + "v1beta3"}
@@ -104,8 +106,7 @@ func checkVersionAndKind(config *value) error {
 	version, kind := config.find("apiVersion"), config.textAt("kind")
 	switch text := version.value.text; {
 	case strings.HasPrefix(text, groupPrefix+"v1alpha"):
-		return errorAt(version.line(), "%s (MasterConfiguration and its successors, up to Kubernetes 1.13) is laid out differently "+
-			"and cannot be migrated; rewrite it as v1beta4, starting from `kubeadm config print init-defaults`", text)
+		return errorAt(version.line(), "%s (MasterConfiguration and its successors, up to Kubernetes 1.13) %s", text, tooOld)
 	case hasPlaceholder(text):
 		return templateAt(version.line(), "the kubeadm apiVersion is a template placeholder; migrate this document by hand")
 	case text != currentVersion && !slices.Contains(oldVersions, text):

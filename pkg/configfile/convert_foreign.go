@@ -2,6 +2,7 @@ package configfile
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -18,8 +19,8 @@ func (m *migration) convertForeign(object *value) error {
 	case group == "kubeproxy.config.k8s.io":
 		m.checkComponentConfig("kube-proxy", object)
 	}
-	if kind := object.find("kind"); kind != nil && group == "" && schemas[kind.value.text] != nil {
-		m.badField(kind.line(), "this %s has no apiVersion, so it is left as it is", kind.value.text)
+	if err := m.checkUndeclared(object); err != nil {
+		return err
 	}
 
 	// Cluster API's own fields may carry a kubeadm apiVersion, but Cluster API converts those itself.
@@ -34,9 +35,32 @@ func (m *migration) convertForeign(object *value) error {
 	return templateAt(old.line(), "an old kubeadm document is embedded here, in another program's file; migrate it by hand")
 }
 
+// checkUndeclared reports a document that has one of kubeadm's kinds, but not its apiVersion.
+func (m *migration) checkUndeclared(object *value) error {
+	version, kind := object.textAt("apiVersion"), object.textAt("kind")
+	switch {
+	case kind == "MasterConfiguration" && version == "":
+		return errorAt(object.find("kind").line(), "MasterConfiguration (v1alpha, up to Kubernetes 1.11) %s", tooOld)
+	case schemas[kind] == nil:
+	case version == "":
+		m.badField(object.find("kind").line(), "this %s has no apiVersion, so it is left as it is", kind)
+	case hasPlaceholder(version) && hasOldFields(object):
+		return templateAt(object.find("apiVersion").line(), "the kubeadm apiVersion is a template placeholder; migrate this document by hand")
+	case !hasPlaceholder(version) && strings.HasPrefix(strings.ToLower(version), "kubeadm"):
+		return errorAt(object.find("apiVersion").line(), "unknown apiVersion %q; kubeadm's start with %s", version, groupPrefix)
+	}
+	return nil
+}
+
+// hasOldFields reports whether a document has a field that v1beta4 lays out differently.
+func hasOldFields(config *value) bool {
+	return config.find("apiServer", "timeoutForControlPlane") != nil || config.find("discovery", "timeout") != nil ||
+		slices.ContainsFunc(argumentFields(config), func(field argumentField) bool { return field.entry.value.is(mapShape) })
+}
+
 // findOldDocument looks for an old kubeadm document in the strings of a value and, if asked, in its maps.
 func findOldDocument(v *value, inMaps bool) *value {
-	if inMaps && isKubeadm(v) && v.textAt("apiVersion") != currentVersion && v.find("kind") != nil {
+	if inMaps && isKubeadm(v) && v.find("kind") != nil && (v.textAt("apiVersion") != currentVersion || hasOldFields(v)) {
 		return v
 	}
 	if v.is(stringShape) && scanText(v.text).oldLine > 0 {

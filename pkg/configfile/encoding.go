@@ -3,6 +3,7 @@ package configfile
 import (
 	"bytes"
 	"encoding/binary"
+	"regexp"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -67,6 +68,24 @@ func (e encoding) encode(text string) []byte {
 		file = e.utf16.AppendUint16(file, unit)
 	}
 	return file
+}
+
+// markStandIn is a comment for a "---" line, which holds the place of the byte-order mark after it.
+const markStandIn = " #\uE000"
+
+var (
+	innerMark       = regexp.MustCompile(`(?m)^(---[^\r\n]*)(\r?\n)` + byteOrderMark)
+	hiddenInnerMark = regexp.MustCompile(markStandIn + `(\r?\n)`)
+)
+
+// hideInnerMarks takes the byte-order mark off each later document, where joining files leaves one.
+// kubeadm reads past it, but the parser here would make it part of the first key.
+func hideInnerMarks(text string) (plain string, restore func(string) string) {
+	if !strings.Contains(text, "\n"+byteOrderMark) || strings.Contains(text, markStandIn) {
+		return text, func(text string) string { return text }
+	}
+	return innerMark.ReplaceAllString(text, "${1}"+markStandIn+"${2}"),
+		func(text string) string { return hiddenInnerMark.ReplaceAllString(text, "${1}"+byteOrderMark) }
 }
 
 // checkEncoding warns of encodings that are kept although kubeadm cannot read them.

@@ -39,7 +39,11 @@ func Migrate(name string, input []byte) (Result, error) {
 	}
 
 	m := migration{}
-	migrated, err := m.run(text)
+	plain, restoreMarks := hideInnerMarks(text)
+	migrated, err := m.run(plain)
+	if migrated = restoreMarks(migrated); err == nil && migrated != text {
+		err = checkTemplateBlocks(text)
+	}
 	if err != nil {
 		if err = m.reconsiderAsTemplate(name, text, err); err != nil {
 			return Result{}, inFile(name, err)

@@ -112,6 +112,19 @@ func TestUTF16(t *testing.T) {
 	}
 }
 
+func TestJoinedFilesKeepEachByteOrderMark(t *testing.T) {
+	const files = "\uFEFFapiVersion: kubeadm.k8s.io/%[1]s\nkind: ClusterConfiguration\n---\n" +
+		"\uFEFFapiVersion: kubeadm.k8s.io/%[1]s\nkind: InitConfiguration\n--- # next\r\n" +
+		"\uFEFF# join\r\napiVersion: kubeadm.k8s.io/%[1]s\r\nkind: JoinConfiguration\r\n"
+	result := mustMigrate(t, fmt.Sprintf(files, "v1beta3"))
+	if diff := cmp.Diff(fmt.Sprintf(files, "v1beta4"), string(result.Output)); diff != "" || len(result.Warnings) > 0 {
+		t.Errorf("warnings %q, output (-want +got):\n%s", result.Warnings, diff)
+	}
+	if mustMigrate(t, string(result.Output)).Changed {
+		t.Error("a second run changed the file")
+	}
+}
+
 func TestSafetyNetRefusesAWrongEdit(t *testing.T) {
 	// The patcher does not know explicit keys, and what it makes of them is not YAML.
 	_, err := Migrate("in.yaml", []byte(oldCluster+"scheduler:\n  extraArgs:\n    ? v\n    : x\n"))
@@ -123,13 +136,15 @@ func TestSafetyNetRefusesAWrongEdit(t *testing.T) {
 func TestMentionsKubeadm(t *testing.T) {
 	for text, want := range map[string]bool{
 		oldCluster: true,
-		`{"apiVersion":"kubeadm.k8s.io/v1beta4"}`:       true,
-		"apiVersion:\n  kubeadm.k8s.io/v1beta3\n":       true,
-		"apiVersion: kubeadm.k8s.io/{{ version }}\n":    true,
-		"# apiVersion: kubeadm.k8s.io/v1beta3\n":        false,
-		"description: moves off kubeadm.k8s.io/v1beta3": false,
-		"\x7fELF\x00\x00" + oldCluster:                  false,
-		"apiVersion: v1\nkind: Pod\n":                   false,
+		`{"apiVersion":"kubeadm.k8s.io/v1beta4"}`:        true,
+		"apiVersion:\n  kubeadm.k8s.io/v1beta3\n":        true,
+		"apiVersion: kubeadm.k8s.io/{{ version }}\n":     true,
+		"# apiVersion: kubeadm.k8s.io/v1beta3\n":         false,
+		"description: moves off kubeadm.k8s.io/v1beta3":  false,
+		"\x7fELF\x00\x00" + oldCluster:                   false,
+		"apiVersion: {{ a }}\nkind: InitConfiguration\n": true,
+		"apiVersion: {{ a }}\nkind: Pod\n":               false,
+		"apiVersion: v1\nkind: Pod\n":                    false,
 	} {
 		if got := MentionsKubeadm([]byte(text)); got != want {
 			t.Errorf("MentionsKubeadm(%q) = %v", text, got)

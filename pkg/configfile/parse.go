@@ -114,6 +114,8 @@ func hint(lines []string, problem string) string {
 		return " (remove the Markdown fence)"
 	case strings.HasPrefix(strings.TrimLeft(failing, " "), "\t") && strings.Contains(problem, " character that "):
 		return " (indent with spaces, not tabs)"
+	case strings.Contains(both, byteOrderMark):
+		return " (this line or the one before has a byte-order mark, as joining files leaves; remove it)"
 	case strings.Contains(both, "\u00A0"):
 		return " (this line or the one before has a no-break space; replace it with a plain one)"
 	case strings.HasPrefix(strings.TrimSpace(lines[0]), "//"), strings.HasPrefix(strings.TrimSpace(failing), "//"):

@@ -7,6 +7,11 @@ import (
 	"testing"
 )
 
+const (
+	newCluster   = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
+	oldArguments = "scheduler:\n  extraArgs:\n    v: b\n"
+)
+
 func aliasBomb() string {
 	text := "a0: &a0 [x, x]\n"
 	for i := 1; i < 30; i++ {
@@ -38,6 +43,9 @@ func TestRefusals(t *testing.T) {
 		"Latin-1 value":           {oldCluster + "clusterName: z\xFCrich\n", ":3: this value is not UTF-8", broken},
 		"cut UTF-16":              {"\xFF\xFEa\x00b", "broken UTF-16", broken},
 		"v1alpha":                 {"apiVersion: kubeadm.k8s.io/v1alpha2\nkind: MasterConfiguration\n", ":1: kubeadm.k8s.io/v1alpha2 (MasterConfiguration", broken},
+		"v1alpha, undeclared":     {"kind: MasterConfiguration\n", ":1: MasterConfiguration (v1alpha", broken},
+		"mistyped group":          {"apiVersion: kubeadm.k8s.io.v1beta3\nkind: InitConfiguration\n", `:1: unknown apiVersion "kubeadm.k8s.io.v1beta3"`, broken},
+		"mark before a separator": {oldCluster + "\uFEFF---\nkind: InitConfiguration\n", "has a byte-order mark", broken},
 		"future version":          {"apiVersion: kubeadm.k8s.io/v2\nkind: InitConfiguration\n", "unknown apiVersion", broken},
 		"unknown kind":            {"apiVersion: kubeadm.k8s.io/v1beta3\nkind: KubeletConfiguration\n", `:2: cannot migrate kind "KubeletConfiguration"`, broken},
 		"no kind":                 {"apiVersion: kubeadm.k8s.io/v1beta3\n", "has no kind", broken},
@@ -52,15 +60,23 @@ func TestRefusals(t *testing.T) {
 		"alias loop":              {oldCluster + "a: &a [*a]\n", ":3: nested more than", broken},
 		"alias bomb":              {oldCluster + aliasBomb(), "aliases expand to far more", broken},
 
-		"Jinja":               {oldCluster + "{% if ha %}\ncontrolPlaneEndpoint: lb\n{% endif %}\n", ":1: this template or script holds an old", template},
-		"Helm":                {oldCluster + "clusterName: {{ .Values.name }}\n", ":1: this template or script", template},
-		"generated arguments": {oldCluster + "scheduler:\n  extraArgs:\n    ${arguments}\n", "extraArgs is a placeholder", template},
-		"generated version":   {"apiVersion: kubeadm.k8s.io/{{ version }}\nkind: InitConfiguration\n", "placeholder", template},
-		"half-migrated Jinja": {"apiVersion: kubeadm.k8s.io/v1beta4\nscheduler:\n  extraArgs:\n{% if a %}\n    v: b\n", ":5: this template", template},
-		"script":              {"#!/bin/sh\ncat <<EOF\n" + oldCluster + "EOF\n", ":3: this template or script", template},
-		"cloud-init":          {"#cloud-config\nwrite_files:\n- content: |\n" + indented, ":3: an old kubeadm document is embedded", template},
-		"variables":           {"kubeadm_config:\n" + indented, ":2: an old kubeadm document is embedded", template},
-		"kind":                {"apiVersion: kind.x-k8s.io/v1alpha4\nkubeadmConfigPatches:\n- |\n" + indented, ":3: this kind patch", template},
+		"Jinja":                   {oldCluster + "{% if ha %}\ncontrolPlaneEndpoint: lb\n{% endif %}\n", ":1: this template or script holds an old", template},
+		"Helm":                    {oldCluster + "clusterName: {{ .Values.name }}\n", ":1: this template or script", template},
+		"generated arguments":     {oldCluster + "scheduler:\n  extraArgs:\n    ${arguments}\n", "extraArgs is a placeholder", template},
+		"generated version":       {"apiVersion: kubeadm.k8s.io/{{ version }}\nkind: InitConfiguration\n", "placeholder", template},
+		"half-migrated Jinja":     {"apiVersion: kubeadm.k8s.io/v1beta4\nscheduler:\n  extraArgs:\n{% if a %}\n    v: b\n", ":5: this template", template},
+		"generated names":         {newCluster + "scheduler:\n  extraArgs:\n{% for k in a %}\n    {{ k }}: b\n", ":6: this template", template},
+		"flow map in Jinja":       {newCluster + "{% if a %}\nscheduler:\n  extraArgs: {v: b}\n", ":5: this template", template},
+		"timeout in Jinja":        {newCluster + "discovery:\n{% if a %}\n  file: {}\n  timeout: 1m\n", ":6: this template", template},
+		"version from Helm":       {"apiVersion: {{ .Values.api }}\nkind: ClusterConfiguration\n" + oldArguments, ":5: this template", template},
+		"version from a variable": {"apiVersion: ${API}\nkind: ClusterConfiguration\n" + oldArguments, ":1: the kubeadm apiVersion is a template", template},
+		"half-migrated variables": {"config: {apiVersion: kubeadm.k8s.io/v1beta4, kind: JoinConfiguration, discovery: {timeout: 1m}}\n", "is embedded", template},
+		"condition in comments":   {oldCluster + oldArguments + "    # {% if a %}\n    b: c\n    # {% endif %}\n", ":6: this template holds", template},
+		"loop in comments":        {oldCluster + "# {{- range .Values.a }}\n" + oldArguments + "# {{- end }}\n", ":3: this template holds", template},
+		"script":                  {"#!/bin/sh\ncat <<EOF\n" + oldCluster + "EOF\n", ":3: this template or script", template},
+		"cloud-init":              {"#cloud-config\nwrite_files:\n- content: |\n" + indented, ":3: an old kubeadm document is embedded", template},
+		"variables":               {"kubeadm_config:\n" + indented, ":2: an old kubeadm document is embedded", template},
+		"kind":                    {"apiVersion: kind.x-k8s.io/v1alpha4\nkubeadmConfigPatches:\n- |\n" + indented, ":3: this kind patch", template},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result, err := Migrate("in.yaml", []byte(c.input))
@@ -72,5 +88,25 @@ func TestRefusals(t *testing.T) {
 				t.Errorf("got %q (template: %v), want %q (template: %v)", err, refusal.Template, c.want, c.template)
 			}
 		})
+	}
+}
+
+func TestTemplatesThatAreNotRefused(t *testing.T) {
+	const newArguments = "scheduler:\n  extraArgs:\n    - name: v\n      value: b\n"
+	const oneLine = "clusterName: '{% if a %}b{% endif %}{{ if .a }}c{{ end }}'\n"
+	if got := mustMigrate(t, oldCluster+oneLine+oldArguments); string(got.Output) != newCluster+oneLine+newArguments {
+		t.Errorf("a condition on one line gives\n%s", got.Output)
+	}
+	for _, current := range []string{
+		newCluster + "scheduler:\n  extraArgs:\n{% for k in a %}\n    - name: {{ k }}\n      value: b\n{% endfor %}\n",
+		newCluster + "scheduler:\n  extraArgs: {{ a | to_json }}\n",
+		newCluster + "{% if a %}\ndiscovery:\n  file: {}\nother:\n  timeout: 1m\n",
+		newCluster + "# {% if a %}\n" + newArguments + "# {% endif %}\n",
+		"apiVersion: ${API}\nkind: ClusterConfiguration\n" + newArguments,
+		"apiVersion: installer.example.com/v1alpha1\nkind: ClusterConfiguration\n" + oldArguments,
+	} {
+		if mustMigrate(t, current).Changed {
+			t.Errorf("changed:\n%s", current)
+		}
 	}
 }
