@@ -30,6 +30,19 @@ type migratedFile struct {
 	configfile.Result
 }
 
+// diff is one that patch can apply, unless the file is UTF-16.
+func (file migratedFile) diff() string {
+	name := filepath.ToSlash(file.name)
+	if strings.Contains(name, " ") {
+		name += "\t" // Without it, patch ends the name at the space.
+	}
+	before, after := string(file.content), string(file.Output)
+	if isUTF16 := slices.Contains(file.content, 0); isUTF16 {
+		before, after = configfile.Text(file.content), configfile.Text(file.Output)
+	}
+	return udiff.Unified(name, name, before, after)
+}
+
 func (f *fileMigration) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "File or directory to migrate, or - for standard input; may be repeated")
 	flags.BoolVar(&f.inPlace, "in-place", false, "Rewrite the files instead of printing them")
@@ -120,9 +133,7 @@ func (f *fileMigration) say(format string, args ...any) {
 func (f *fileMigration) deliver(files, changed []migratedFile) error {
 	if f.diff {
 		for _, file := range changed {
-			name := filepath.ToSlash(file.name)
-			diff := udiff.Unified(name, name, configfile.Text(file.content), configfile.Text(file.Output))
-			if _, err := io.WriteString(f.streams.Out, diff); err != nil {
+			if _, err := io.WriteString(f.streams.Out, file.diff()); err != nil {
 				return err
 			}
 		}

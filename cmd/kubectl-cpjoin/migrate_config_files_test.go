@@ -85,6 +85,11 @@ func TestMigrateConfigFiles(t *testing.T) {
 		"not kubeadm's": {files: configTree{"a": "a: b\n"}, args: "-f a", stdout: "a: b\n", stderr: "warning: a: no kubeadm document"},
 		"diff": {files: configTree{"a": oldJoin, "b": newJoin}, args: "-f . --diff", stdout: "--- a\n+++ a\n@@ -1,2 +1,2 @@\n" +
 			"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n"},
+		"diff for patch": {files: configTree{"a b": "\uFEFF" + oldJoin}, args: "-f . --diff", stdout: "--- a b\t\n+++ a b\t\n@@ -1,2 +1,2 @@\n" +
+			"-\uFEFFapiVersion: kubeadm.k8s.io/v1beta3\n+\uFEFFapiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n"},
+		"diff of UTF-16": {args: "-f - --diff", stdin: strings.Join(strings.Split(oldJoin, ""), "\x00") + "\x00", stderr: "UTF-16",
+			stdout: "--- <stdin>\n+++ <stdin>\n@@ -1,2 +1,2 @@\n" +
+				"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n"},
 		"check, old":      {files: configTree{"a": old, "b": migrated}, args: "-f . --check", status: 1, stdout: "a needs migration\n"},
 		"check, current":  {files: configTree{"a": migrated}, args: "-f a --check"},
 		"check, broken":   {files: configTree{"a": duplicate, "b": old}, args: "-f . --check", status: 2, stdout: "b needs migration\n", stderr: "error: a:3: duplicate key"},
