@@ -51,6 +51,8 @@ func (m *migration) checkArgument(component string, argument *value) {
 		m.warn(line, "recent %s rejects the in-tree cloud-provider %q; %s and run a cloud controller manager", component, text, cure)
 	case kubeadm.FlagRemoved(component, name):
 		m.warn(line, "recent %s no longer has --%s and will not start with it; remove it", component, name)
+	case component == kubeadm.Etcd && strings.HasPrefix(name, "experimental-"):
+		m.warn(line, "etcd 3.7 (Kubernetes 1.37) will not start with --%s; by then, change to the flag or feature gate that replaces it in 3.6", name)
 	case name == "container-runtime-endpoint":
 		m.checkSocket(argument.find("value"))
 	case name == "feature-gates" && component != kubeadm.Etcd:

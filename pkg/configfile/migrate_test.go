@@ -125,6 +125,13 @@ func TestJoinedFilesKeepEachByteOrderMark(t *testing.T) {
 	}
 }
 
+func TestRemovedEtcdFlags(t *testing.T) {
+	got := mustMigrate(t, oldCluster+"etcd:\n  local:\n    extraArgs:\n      enable-v2: a\n      experimental-memory-mlock: b\n      snapshot-count: c\n").Warnings
+	if len(got) != 2 || !strings.Contains(got[0].Message, "--enable-v2") || !strings.Contains(got[1].Message, "--experimental-memory-mlock") {
+		t.Errorf("warnings = %q", got)
+	}
+}
+
 func TestSafetyNetRefusesAWrongEdit(t *testing.T) {
 	// The patcher does not know explicit keys, and what it makes of them is not YAML.
 	_, err := Migrate("in.yaml", []byte(oldCluster+"scheduler:\n  extraArgs:\n    ? v\n    : x\n"))

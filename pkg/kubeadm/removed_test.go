@@ -10,6 +10,8 @@ func TestRemovedNamesMatchWholeWordsOfTheirComponent(t *testing.T) {
 		"part of a flag":        {FlagRemoved("kubelet", "runtime"), false},
 		"empty flag":            {FlagRemoved("kubelet", ""), false},
 		"another component's":   {FlagRemoved("kubelet", "address"), false},
+		"etcd's":                {FlagRemoved(Etcd, "enable-v2"), true},
+		"recently removed gate": {ComponentGateRemoved("TopologyAwareHints"), true},
 		"removed gate":          {ComponentGateRemoved("TTLAfterFinished"), true},
 		"current gate":          {ComponentGateRemoved("RotateKubeletServerCertificate"), false},
 		"removed plugin":        {AdmissionPluginRemoved("PodSecurityPolicy"), true},
