@@ -63,6 +63,8 @@ type candidate struct {
 	// found holds the guards that an earlier run left.
 	found  map[string]guard.State
 	guards guards
+	// prefetched waits for the early pull, and returns the images that the node is known to have.
+	prefetched func() []string
 
 	patches controlplane.Patches
 	// manifests is nil if they could not be worked out.

@@ -3,14 +3,9 @@ package join
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
 // survey looks inside the nodes. A finding never stops it: it goes on wherever it still can, so that
@@ -19,6 +14,9 @@ func (j *job) survey(ctx context.Context) error {
 	peerEndpoint, known := j.peerEndpoint()
 	if !known {
 		return errors.New("no other control-plane node has an API server whose address is known, from its annotation or its flags")
+	}
+	for _, c := range j.candidates {
+		defer c.prefetchImages(ctx)()
 	}
 	err := j.session.Show("start helper pods and inspect the nodes", func() error {
 		group, ctx := errgroup.WithContext(ctx)
@@ -66,23 +64,5 @@ func (c *candidate) design(ctx context.Context) error {
 	group.Go(func() error { return c.chooseCarriedFiles(ctx, pods) })
 	err := group.Wait()
 	c.endpointPods = slices.DeleteFunc(c.endpointPods, func(extra endpointPod) bool { return extra.dropped })
-	return err
-}
-
-func (c *candidate) pullImages(ctx context.Context, pods []*corev1.Pod) error {
-	var images []string
-	for _, pod := range pods {
-		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			images = append(images, container.Image)
-		}
-	}
-	failures, err := c.session.Hosts.PullImages(ctx, c.node.Node, images)
-	var refusal *host.StartError
-	if errors.As(err, &refusal) {
-		c.report(check.Images.Block(c.name, "the cluster refused the pod that pulls the control plane's images: "+refusal.Detail,
-			fmt.Sprintf("allow that pod, or pull the images yourself and pass --ignore-checks=%s", check.Images)))
-		return nil
-	}
-	c.report(check.Pulled(c.name, failures))
 	return err
 }
