@@ -122,6 +122,7 @@ func TestBadReviews(t *testing.T) {
 		{"application/json", "null", 400, "apiVersion"},
 		{"application/json", `{"apiVersion": "admission.k8s.io/v1beta1", "kind": "AdmissionReview"}`, 400, "v1beta1"},
 		{"application/json", `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}`, 400, "no request"},
+		{"application/json", reviewOf("Pod", "", "", brokenEtcd), 400, "request.operation"},
 		{"application/json", reviewOf("Pod", "CREATE", "", "null"), 400, "no request.object"},
 		{"application/json", reviewOf("Node", "UPDATE", "", newNode), 400, "request.oldObject"},
 		{"application/json", reviewOf("Pod", "CREATE", "", `{"spec": 7}`), 400, "request.object.spec"},

@@ -67,6 +67,8 @@ func decode(body []byte) (*request, error) {
 			review.APIVersion, review.Kind, reviewType.APIVersion, reviewType.Kind)
 	case request == nil || request.UID == "":
 		return nil, errors.New("the review has no request.uid")
+	case !request.writes() && request.Operation != admissionv1.Delete && request.Operation != admissionv1.Connect:
+		return nil, fmt.Errorf("request.operation is %q, not CREATE, UPDATE, DELETE or CONNECT", request.Operation)
 	case request.writes() && request.Object == nil:
 		return nil, errors.New("the review has no request.object")
 	case request.writes() && (request.Operation == admissionv1.Update) != (request.OldObject != nil):
