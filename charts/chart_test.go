@@ -16,6 +16,11 @@ const withImage = "image.repository=registry.example.com/webhook,image.tag=v1"
 
 func render(t *testing.T, values ...string) (string, error) {
 	t.Helper()
+	return helm(t, []string{"template", "--skip-tests", "--kube-version=1.30.0"}, values...)
+}
+
+func helm(t *testing.T, command []string, values ...string) (string, error) {
+	t.Helper()
 	if _, err := exec.LookPath("helm"); err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal(err)
@@ -27,7 +32,7 @@ func render(t *testing.T, values ...string) (string, error) {
 	if err := os.CopyFS(chart, os.DirFS("cpjoin-webhook")); err != nil {
 		t.Fatal(err)
 	}
-	args := []string{"template", "cpjoin", chart, "--namespace=cpjoin-system", "--skip-tests", "--kube-version=1.30.0"}
+	args := slices.Concat(command, []string{"cpjoin", chart, "--namespace=cpjoin-system"})
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}
@@ -70,6 +75,31 @@ func TestRendering(t *testing.T) {
 			if want := slices.Contains(tc.has, text); strings.Contains(output, text) != want {
 				t.Errorf("%s: contains %q should be %t", tc.values, text, want)
 			}
+		}
+	}
+}
+
+func TestNotesSayWhatEachChoiceDoes(t *testing.T) {
+	for _, tc := range []struct {
+		values, text string
+		want         bool
+	}{
+		{"mode=enforce", "`always` would remove", true},
+		{"mode=enforce", "blocks `kubectl drain`", true},
+		{"replicaCount=1", "blocks `kubectl drain`", false},
+		{"podDisruptionBudget.enabled=false", "blocks `kubectl drain`", false},
+		{"criSocket.verifyNodes=true", "no effect", false},
+		{"criSocket.verifyNodes=true,mode=audit", "no effect", true},
+		{"criSocket.verifyNodes=true,criSocket.removal=never", "no effect", true},
+		{"sweep.enabled=false", "not counted", true},
+	} {
+		output, err := helm(t, []string{"install", "--dry-run=client"}, withImage, tc.values)
+		_, notes, found := strings.Cut(output, "\nNOTES:")
+		if err != nil || !found {
+			t.Fatalf("%s: %s", tc.values, output)
+		}
+		if strings.Contains(notes, tc.text) != tc.want {
+			t.Errorf("%s: contains %q should be %t:%s", tc.values, tc.text, tc.want, notes)
 		}
 	}
 }
