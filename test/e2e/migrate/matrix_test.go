@@ -68,16 +68,20 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 }
 
 func TestMatrixRepairOnThreeControlPlaneNodes(t *testing.T) {
-	r := rig{harness.Up(t, lab.Options{})}
-	for _, node := range []int{2, 3} {
-		if _, err := r.JoinControlPlane(t.Context(), node); err != nil {
-			t.Fatal(err)
-		}
+	r := rig{harness.Up(t, lab.Options{Workers: 2})}
+	// Wrong from the start, since restarting etcd by hand leaves that node NotReady for a while.
+	wrong := harness.Dir(t, map[string]string{
+		"etcd.yaml":           "metadata: {annotations: {" + kubeadm.EtcdURLAnnotation + ": 'https://10.78.0.99:2379'}}",
+		"kube-apiserver.yaml": "metadata: {annotations: {" + kubeadm.APIEndpointAnnotation + ": '10.78.0.99:6443'}}",
+	})
+	r.Plugin(t, "node", "n3", "--yes", "--no-snapshot").Exits(0)
+	r.Plugin(t, "node", "n2", "--yes", "--no-snapshot", "--patches", wrong).Exits(0)
+	corrected := func(component string) string {
+		return strings.ReplaceAll(r.Shell(t, 2, "cat "+kubeadm.ManifestPath(component)), "10.78.0.99", r.Node(2).Address.String())
 	}
-	apiServer := r.editManifest(t, 3, kubeadm.APIServer, wrongAPIAnnotation)
-	etcd := r.editManifest(t, 2, kubeadm.Etcd, `s/\(etcd.advertise-client-urls: \).*/\1https:\/\/10.78.0.99:2379/`)
-	r.editManifest(t, 1, kubeadm.Etcd, dropEtcdAnnotation)
+	apiServer, etcd := corrected(kubeadm.APIServer), corrected(kubeadm.Etcd)
 	r.awaitPods(t)
+	r.makeLeader(t, 2)
 
 	stop := r.Probe(t.Context())
 	got := decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0))
@@ -86,10 +90,10 @@ func TestMatrixRepairOnThreeControlPlaneNodes(t *testing.T) {
 	if info, err := os.Stat(got.Details.Snapshot); err != nil || info.Size() == 0 {
 		t.Errorf("no snapshot at %q: %v", got.Details.Snapshot, err)
 	}
-	r.expectRepaired(t, 3, kubeadm.APIServer, apiServer)
+	r.expectRepaired(t, 2, kubeadm.APIServer, apiServer)
 	r.expectRepaired(t, 2, kubeadm.Etcd, etcd)
-	if mirror := r.Kubectl(t, "-n", "kube-system", "get", "pod", "etcd-n1", "-o", "yaml"); !strings.Contains(mirror, kubeadm.EtcdURLAnnotation+": https://10.78.0.11:2379") {
-		t.Errorf("etcd-n1 lacks its annotation:\n%s", mirror)
+	if mirror := r.Kubectl(t, "-n", "kube-system", "get", "pod", "etcd-n2", "-o", "yaml"); !strings.Contains(mirror, kubeadm.EtcdURLAnnotation+": https://10.78.0.12:2379") {
+		t.Errorf("etcd-n2 lacks its annotation:\n%s", mirror)
 	}
 	for _, node := range []int{1, 2, 3} {
 		r.expectMigrated(t, node)
@@ -104,5 +108,21 @@ func (r rig) expectRepaired(t *testing.T, node int, component, original string) 
 	want := regexp.MustCompile("("+kubeadm.EndpointAnnotation(component)+": )(.*)").ReplaceAllString(original, `$1"$2"`)
 	if diff := cmp.Diff(want, r.Shell(t, node, "cat "+kubeadm.ManifestPath(component))); diff != "" {
 		t.Errorf("the manifest (-kubeadm's +repaired):\n%s", diff)
+	}
+}
+
+// makeLeader asks every member to hand over to the node's; only the leader obeys.
+func (r rig) makeLeader(t *testing.T, node int) {
+	t.Helper()
+	const call = `cd /etc/kubernetes/pki/etcd
+		call() { curl -s --cacert ca.crt --cert healthcheck-client.crt --key healthcheck-client.key -d "$2" "https://127.0.0.1:2379/v3/maintenance/$1"; }
+		field() { call status {} | sed "s/.*\"$1\": *\"\([0-9]*\)\".*/\1/"; }
+		`
+	id := r.Shell(t, node, call+"field member_id")
+	for member := 1; member <= 3; member++ {
+		r.Shell(t, member, call+`call transfer-leadership '{"targetID": "`+id+`"}'`)
+	}
+	if leader := r.Shell(t, node, call+"field leader"); leader != id {
+		t.Fatalf("the leader is %s, want %s", leader, id)
 	}
 }
