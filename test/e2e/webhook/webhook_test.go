@@ -1,4 +1,4 @@
-//go:build e2e && linux
+//go:build e2e && matrix && linux
 
 package webhook
 
@@ -13,8 +13,8 @@ import (
 // shortCA has the certificates rotate throughout the test.
 const shortCA = "certificates.caLifetime=1m"
 
-// TestWebhook's steps share one cluster, and each builds on the one before.
-func TestWebhook(t *testing.T) {
+// TestMatrixWebhook's steps share one cluster, and each builds on the one before.
+func TestMatrixWebhook(t *testing.T) {
 	s := suite{rig.Up(t)}
 	for _, step := range []struct {
 		name string

@@ -112,6 +112,7 @@ func (r *Rig) explain(t testing.TB) {
 	defer cancel()
 	for _, args := range []string{
 		"get pods,nodes,endpointslices --all-namespaces --output=wide",
+		"get endpointslices --namespace=" + Namespace + " --output=yaml",
 		"logs --namespace=kube-system --selector=k8s-app=kube-proxy --tail=5",
 		"get events --all-namespaces --field-selector=type=Warning",
 		"logs --namespace=" + Namespace + " --selector=app.kubernetes.io/component=server --tail=40 --prefix",
@@ -122,6 +123,8 @@ func (r *Rig) explain(t testing.TB) {
 	// Only the API server knows why a call failed open.
 	failures, _ := r.Node(1).Run(ctx, "sh", "-c", "grep -h cpjoin.github.io /var/log/pods/*kube-apiserver*/*/*.log | tail -n 10")
 	t.Logf("n1's API server on the webhook:\n%s", failures)
+	rules, _ := r.Node(1).Run(ctx, "nft", "list", "table", "ip", "kube-proxy")
+	t.Logf("n1's Service rules:\n%s", rules)
 }
 
 // ContainerID returns what ctr calls a running pod's first container.
