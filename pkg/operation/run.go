@@ -21,8 +21,7 @@ type Runner struct {
 // Failure is a run that stopped.
 type Failure struct {
 	Cause error
-	// Undone lists the nodes that are back as they were. If UndoError is set, others are not.
-	Undone    []string
+	// UndoError is set if something could not be put back.
 	UndoError error
 }
 

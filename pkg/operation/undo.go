@@ -28,34 +28,28 @@ func (e *execution) fail(ctx context.Context, cause error, concerns func(Step) b
 	}
 	e.mutex.Unlock()
 
-	undone, err := e.undo(context.WithoutCancel(ctx), steps)
+	err := e.undo(context.WithoutCancel(ctx), steps)
 
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	e.failure.Undone = append(e.failure.Undone, undone...)
 	e.failure.UndoError = errors.Join(e.failure.UndoError, err)
 }
 
-func (e *execution) undo(ctx context.Context, steps []Step) (undone []string, failures error) {
-	stuck, unclean := map[string]bool{}, map[string]bool{}
+func (e *execution) undo(ctx context.Context, steps []Step) (failures error) {
+	stuck := map[string]bool{}
 	for _, step := range slices.Backward(steps) {
 		if stuck[step.Node] {
 			continue
 		}
 		if err := e.MayAct(ctx); err != nil {
-			return nil, errors.Join(failures, err)
+			return errors.Join(failures, err)
 		}
 		if err := e.undoStep(ctx, step); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", step, err))
-			stuck[step.Node], unclean[step.Node] = step.Barrier, true
+			stuck[step.Node] = step.Barrier
 		}
 	}
-	for _, step := range steps {
-		if step.Node != "" && !unclean[step.Node] && !slices.Contains(undone, step.Node) {
-			undone = append(undone, step.Node)
-		}
-	}
-	return undone, failures
+	return failures
 }
 
 func (e *execution) undoStep(ctx context.Context, step Step) error {
