@@ -105,3 +105,10 @@ func (m Manifests) Flags(component string) kubeadm.Flags {
 	}
 	return kubeadm.ContainerFlags(kubeadm.ComponentContainer(m[component], component))
 }
+
+// EtcdPeerURL returns the URL by which etcd knows the member that these manifests run, or "" if they run none.
+func (m Manifests) EtcdPeerURL() string {
+	urls, _ := m.Flags(kubeadm.Etcd).Get("initial-advertise-peer-urls")
+	first, _, _ := strings.Cut(urls, ",")
+	return first
+}

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -34,12 +35,7 @@ func (c *candidate) etcdSteps() []operation.Step {
 }
 
 func (c *candidate) etcdPeerURL() string {
-	if c.record.EtcdPeerURL != "" {
-		return c.record.EtcdPeerURL
-	}
-	urls, _ := c.manifests.Flags(kubeadm.Etcd).Get("initial-advertise-peer-urls")
-	first, _, _ := strings.Cut(urls, ",")
-	return first
+	return cmp.Or(c.record.EtcdPeerURL, c.manifests.EtcdPeerURL())
 }
 
 // etcdDirs are the directories on the node in which its member keeps data.

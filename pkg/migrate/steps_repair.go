@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,9 +99,7 @@ func (r repair) makeReady(ctx context.Context) error {
 }
 
 func (r repair) peerURL() string {
-	urls, _ := controlplane.Manifests{r.component: r.pod}.Flags(r.component).Get("initial-advertise-peer-urls")
-	first, _, _ := strings.Cut(urls, ",")
-	return first
+	return controlplane.Manifests{r.component: r.pod}.EtcdPeerURL()
 }
 
 func (j *job) awaitEtcd(ctx context.Context) error {
