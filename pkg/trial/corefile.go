@@ -1,0 +1,98 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/coredns/corefile-migration/migration"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/check"
+)
+
+const (
+	dnsSelector = "k8s-app=kube-dns"
+	editCoreDNS = "(kubectl -n kube-system edit configmap coredns)"
+	skipCoreDNS = "set dns.disabled in the ClusterConfiguration, so that kubeadm leaves CoreDNS to you"
+)
+
+// Corefile reports a Corefile that kubeadm cannot migrate to the target image. It looks where kubeadm
+// does, and finds nothing in a cluster without CoreDNS.
+func Corefile(ctx context.Context, client kubernetes.Interface, targetImage string) (check.Findings, error) {
+	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
+		return client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the Corefile: %w", err)
+	}
+	deployments, err := retry.Value(ctx, func(ctx context.Context) (*appsv1.DeploymentList, error) {
+		return client.AppsV1().Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: dnsSelector})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("looking for CoreDNS: %w", err)
+	}
+	corefile, found := config.Data["Corefile"]
+	switch count := len(deployments.Items); {
+	case count == 0:
+		return nil, nil
+	case count > 1:
+		return check.Corefile.Block("", fmt.Sprintf("%d Deployments in kube-system have the label %s, and kubeadm allows one", count, dnsSelector),
+			"take the label off the others, or "+skipCoreDNS), nil
+	case !found:
+		return check.Corefile.Block("", "ConfigMap kube-system/coredns has no key Corefile", "add it "+editCoreDNS+", or "+skipCoreDNS), nil
+	}
+	return judgeCorefile(corefile, versionOf(deployments.Items[0].Spec.Template.Spec.Containers[0].Image), versionOf(targetImage)), nil
+}
+
+func judgeCorefile(corefile, from, to string) check.Findings {
+	known := migration.ValidVersions()
+	switch {
+	case from == to:
+		return nil
+	case !slices.Contains(known, to):
+		return check.Corefile.Warn("", fmt.Sprintf("cpjoin does not know CoreDNS %q, so the Corefile was not checked", to), "compare it with that release's notes")
+	case !slices.Contains(known, from):
+		return check.Corefile.Block("", fmt.Sprintf("kubeadm cannot migrate a Corefile from CoreDNS %q, which is not a release that it knows", from),
+			"give the CoreDNS Deployment an image whose tag is a plain release, or "+skipCoreDNS)
+	case migration.ValidUpMigration(from, to) != nil:
+		return check.Corefile.Block("", fmt.Sprintf("CoreDNS is %s, and kubeadm cannot migrate its Corefile back to %s", from, to), skipCoreDNS)
+	}
+	notices, err := migration.Unsupported(from, to, corefile)
+	if err == nil {
+		_, err = migration.Migrate(from, to, corefile, false)
+	}
+	var findings check.Findings
+	if err != nil {
+		findings = check.Corefile.Block("", fmt.Sprintf("kubeadm cannot migrate the Corefile from CoreDNS %s to %s: %v", from, to, err), "correct it "+editCoreDNS)
+	}
+	for _, notice := range notices {
+		what := "the plugin " + notice.Plugin
+		if notice.Option != "" {
+			what = "the option " + notice.Option + " of " + what
+		}
+		finding := check.Corefile.Block("", fmt.Sprintf("kubeadm cannot migrate %s in the Corefile to CoreDNS %s", what, to),
+			fmt.Sprintf("if that release takes it as it is, pass --ignore-checks=%s; otherwise take it out %s", check.Corefile, editCoreDNS))[0]
+		// There is a notice for each release on the way.
+		if !slices.Contains(findings, finding) {
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+// versionOf returns an image's tag without the v.
+func versionOf(image string) string {
+	name, _, _ := strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(path.Base(name), ":")
+	return strings.TrimPrefix(tag, "v")
+}

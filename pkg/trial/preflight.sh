@@ -1,0 +1,22 @@
+#!/bin/sh
+# usage: KUBEADM IGNORED_CHECKS
+# Runs the preflight phase of `kubeadm upgrade node` and prints its complaints. Exits with 3 if it fails.
+set -eu
+kubeadm=$1
+set -- "--ignore-preflight-errors=$2"
+version=$("$kubeadm" version -o short)
+
+# 1.30 has no setting against pulling images.
+if [ "${version#v1.30.}" = "$version" ]; then
+  config=$(mktemp -t cpjoin-preflight.XXXXXX)
+  trap 'rm -f "$config"' EXIT
+  # A missing annotation is waited for as long as an API call may take.
+  cat >"$config" <<END
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: UpgradeConfiguration
+node: {imagePullPolicy: Never}
+timeouts: {kubernetesAPICall: 10s}
+END
+  set -- "$@" --config "$config"
+fi
+{ timeout 280 "$kubeadm" upgrade node phase preflight "$@" >/dev/null </dev/null; } 2>&1 || exit 3
