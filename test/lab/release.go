@@ -15,7 +15,7 @@ import (
 )
 
 // releaseFormat is part of the name of a release's cache entry. Raise it when what assemble writes changes.
-const releaseFormat = "1"
+const releaseFormat = "3"
 
 // release is everything that nodes of one Kubernetes version are made from.
 type release struct {
