@@ -27,7 +27,7 @@ type changeFlags struct {
 
 func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Go ahead without asking")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "Run the checks and show the plan, and change nothing")
+	flags.VarPF((*dryRunFlag)(&f.dryRun), "dry-run", "", "Run the checks and show the plan, and change nothing").NoOptDefVal = "true"
 	flags.BoolVar(&f.takeOver, "take-over", false, "Take the lock from a run on another workstation that you know is dead")
 	flags.StringVar(&f.image, "image", "", "Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
