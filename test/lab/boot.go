@@ -57,10 +57,19 @@ func (n *Node) create(ctx context.Context, r *release) error {
 	if err := customize(ctx, root, data); err != nil {
 		return err
 	}
+	if data.CoreDNS {
+		if err := n.cluster.giveResolver(root); err != nil {
+			return err
+		}
+	}
 	if err := run(ctx, "cp", "--archive", filepath.Join(r.rootfs, "var"), n.dir()); err != nil {
 		return err
 	}
-	if err := cloneContainerdRoot(ctx, r.containerdRoot(), filepath.Join(n.dir(), "var/lib/containerd")); err != nil {
+	images, err := n.cluster.containerdRoot(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := cloneContainerdRoot(ctx, images, filepath.Join(n.dir(), "var/lib/containerd")); err != nil {
 		return err
 	}
 	if err := data.Network.connect(ctx, n); err != nil {

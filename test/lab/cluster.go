@@ -22,8 +22,14 @@ import (
 type Options struct {
 	// Version is a Kubernetes release, such as "1.33.4". Empty means DefaultVersion.
 	Version string
-	// Workers is how many nodes, from n2 on, are joined with plain kubeadm and Ready when Up returns.
+	// ControlPlanes is how many control-plane nodes, from n1 on, are Ready when Up returns. Zero means one.
+	ControlPlanes int
+	// Workers is how many nodes after those are joined with plain kubeadm and Ready when Up returns.
 	Workers int
+	// CoreDNS installs kubeadm's DNS add-on.
+	CoreDNS bool
+	// Images are other Kubernetes releases, and EtcdImages etcd releases, whose images every node has from the start.
+	Images, EtcdImages []string
 	// IPv6 makes a single-stack IPv6 cluster.
 	IPv6 bool
 	// ExternalEtcd runs etcd on the workstation. Only n1 gets its client certificates, in ExternalEtcdDir.
@@ -123,6 +129,18 @@ func (c *Cluster) Version() string { return c.record.Options.Version }
 // PauseImage returns an image that every node has. Its /pause sleeps until it is signalled.
 func (c *Cluster) PauseImage() string { return c.record.PauseImage }
 
+// Nodes returns the numbers of the nodes that Up joined, the control plane first.
+func (c *Cluster) Nodes() []int {
+	numbers := make([]int, c.ControlPlanes()+c.record.Options.Workers)
+	for i := range numbers {
+		numbers[i] = i + 1
+	}
+	return numbers
+}
+
+// ControlPlanes returns how many control-plane nodes Up made.
+func (c *Cluster) ControlPlanes() int { return max(1, c.record.Options.ControlPlanes) }
+
 func (c *Cluster) network() network { return network{IPv6: c.record.Options.IPv6} }
 
 func (c *Cluster) release(ctx context.Context) (*release, error) {
@@ -130,5 +148,8 @@ func (c *Cluster) release(ctx context.Context) (*release, error) {
 }
 
 func (c *Cluster) facts() facts {
-	return facts{Network: c.network(), Version: c.Version(), Minor: minor(c.Version()), PauseImage: c.PauseImage(), CgroupV2: cgroupV2()}
+	return facts{
+		Network: c.network(), Version: c.Version(), Minor: minor(c.Version()), PauseImage: c.PauseImage(),
+		CgroupV2: cgroupV2(), CoreDNS: c.record.Options.CoreDNS,
+	}
 }

@@ -65,7 +65,8 @@ func etcdBinary(ctx context.Context, version string, log *logger) (string, error
 		if _, err := module.goTool(ctx, "get", "go.etcd.io/etcd/server/v3@v"+version); err != nil {
 			return err
 		}
-		_, err = module.goTool(ctx, "build", "-ldflags", "-s -w", "-o", filepath.Join(dir, "etcd"), ".")
+		// The linker drops debug information, so none is made. The standard library is left as Go's build cache has it.
+		_, err = module.goTool(ctx, "build", "-gcflags=all=-dwarf=false", "-gcflags=std=", "-ldflags", "-s -w", "-o", filepath.Join(dir, "etcd"), ".")
 		return err
 	})
 	return filepath.Join(dir, "etcd"), err

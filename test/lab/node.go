@@ -113,7 +113,7 @@ func (n *Node) loadImage(ctx context.Context, archive string) error {
 }
 
 // InstallVersion imports the images of a Kubernetes version, and installs the named programs of it in /usr/bin.
-// It restarts nothing.
+// It restarts nothing. Options.Images is the faster way to the images alone.
 func (n *Node) InstallVersion(ctx context.Context, version string, binaries ...string) error {
 	for _, program := range binaries {
 		if !slices.Contains(kubernetesPrograms, program) {
@@ -124,10 +124,12 @@ func (n *Node) InstallVersion(ctx context.Context, version string, binaries ...s
 	if err != nil {
 		return err
 	}
-	for component := range r.images {
-		if err := n.loadImage(ctx, filepath.Join(r.archives(), component+".tar")); err != nil {
-			return err
-		}
+	archives, err := n.cluster.archivesOf(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := n.LoadImages(ctx, archives...); err != nil {
+		return err
 	}
 	for _, program := range binaries {
 		if err := n.copyIn(ctx, filepath.Join(r.binaries, program), "/usr/bin/"+program); err != nil {

@@ -37,6 +37,16 @@ func (c *Cluster) awaitNode(ctx context.Context, node *Node, controlPlane bool) 
 	return err
 }
 
+func (c *Cluster) awaitCoreDNS(ctx context.Context) error {
+	return eventually(ctx, readyTimeout, "CoreDNS", func(ctx context.Context) error {
+		deployment, err := c.client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
+		if err == nil && deployment.Status.ReadyReplicas < *deployment.Spec.Replicas {
+			return fmt.Errorf("%d of its pods are Ready", deployment.Status.ReadyReplicas)
+		}
+		return err
+	})
+}
+
 func (c *Cluster) checkNodeReady(ctx context.Context, name string) error {
 	node, err := c.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

@@ -23,6 +23,7 @@ type release struct {
 	rootfs   string            // the base system
 	etcd     string            // the etcd program that this kubeadm names
 	images   map[string]string // references by component, such as "pause"
+	coreDNS  string            // the reference of the one image that is not among them
 	dir      string
 }
 
@@ -64,6 +65,8 @@ func prepare(ctx context.Context, version string, log *logger) (*release, error)
 		if r.images, err = listImages(groupCtx, r.binaries, version); err != nil {
 			return err
 		}
+		r.coreDNS = r.images["coredns"]
+		delete(r.images, "coredns") // built only for the clusters that ask for it
 		_, tag, _ := strings.Cut(r.images["etcd"], ":")
 		etcdVersion, _, _ := strings.Cut(tag, "-")
 		r.etcd, err = etcdBinary(groupCtx, etcdVersion, log)
@@ -95,7 +98,6 @@ func listImages(ctx context.Context, binaries, version string) (map[string]strin
 	if images["etcd"] == "" || images["pause"] == "" {
 		return nil, fmt.Errorf("kubeadm %s names no etcd or no pause image in %q", version, listing)
 	}
-	delete(images, "coredns") // the lab skips this add-on
 	return images, nil
 }
 
@@ -114,11 +116,16 @@ func (r *release) assemble(ctx context.Context) error {
 	if err := r.writeImages(ctx); err != nil {
 		return err
 	}
+	return importImages(ctx, r.rootfs, r.archives(), r.containerdRoot())
+}
+
+// importImages imports every archive in a directory into a containerd root that is not in use.
+func importImages(ctx context.Context, rootfs, archives, root string) error {
 	script, err := files.ReadFile("files/import-images.sh")
 	if err != nil {
 		return err
 	}
 	_, err = outputAs("importing the images", command(ctx, "unshare", "--mount", "--net", "--pid", "--fork", "--kill-child",
-		"sh", "-c", string(script), "import-images", r.rootfs, r.archives(), r.containerdRoot()))
+		"sh", "-c", string(script), "import-images", rootfs, archives, root))
 	return err
 }

@@ -47,6 +47,7 @@ type facts struct {
 	Minor      int
 	PauseImage string
 	CgroupV2   bool
+	CoreDNS    bool
 }
 
 func render(name string, data facts) ([]byte, error) {

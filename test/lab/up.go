@@ -15,6 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// balancedNodes is how many nodes files/haproxy.cfg names.
+const balancedNodes = 5
+
 // Up builds what is missing and starts a cluster. It refuses if a lab is up already, and leaves none if it fails.
 func Up(ctx context.Context, options Options) (*Cluster, error) {
 	options.Version = cmp.Or(options.Version, DefaultVersion)
@@ -34,6 +37,9 @@ func Up(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, err := c.containerdRoot(ctx, r); err != nil {
+		return nil, err
+	}
 	c.record.PauseImage = r.images["pause"]
 	if err := os.Mkdir(statePath(), 0o700); errors.Is(err, fs.ErrExist) {
 		return nil, errUp
@@ -48,8 +54,15 @@ func Up(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) checkOptions() error {
-	if workers := c.record.Options.Workers; workers < 0 || workers >= MaxNodes {
-		return fmt.Errorf("%d workers: the lab has room for 0 to %d", workers, MaxNodes-1)
+	options := c.record.Options
+	if options.ControlPlanes < 0 || options.ControlPlanes > balancedNodes {
+		return fmt.Errorf("%d control-plane nodes: the load balancer serves 1 to %d", options.ControlPlanes, balancedNodes)
+	}
+	if options.ControlPlanes > 1 && options.NoEndpoint {
+		return errors.New("kubeadm joins no control-plane node to a cluster without a controlPlaneEndpoint")
+	}
+	if room := MaxNodes - c.ControlPlanes(); options.Workers < 0 || options.Workers > room {
+		return fmt.Errorf("%d workers: the lab has room for 0 to %d", options.Workers, room)
 	}
 	if err := checkVersion(c.Version()); err != nil {
 		return err
@@ -62,7 +75,7 @@ func (c *Cluster) start(ctx context.Context, r *release) error {
 	if err := c.startWorkstation(ctx, r); err != nil {
 		return err
 	}
-	c.log.printf("booting %d node(s) of Kubernetes %s", 1+c.record.Options.Workers, c.Version())
+	c.log.printf("booting %d node(s) of Kubernetes %s", len(c.Nodes()), c.Version())
 	err := c.onEveryNode(ctx, func(ctx context.Context, n int) error {
 		node, err := c.Boot(ctx, n)
 		if err != nil || n > 1 {
@@ -74,11 +87,16 @@ func (c *Cluster) start(ctx context.Context, r *release) error {
 		return err
 	}
 	err = c.onEveryNode(ctx, func(ctx context.Context, n int) error {
-		if n == 1 {
+		switch {
+		case n == 1:
 			return c.awaitNode(ctx, c.Node(1), true)
+		case n > c.ControlPlanes():
+			_, err := c.JoinWorker(ctx, n)
+			return err
+		case n == 2:
+			return c.joinControlPlanes(ctx)
 		}
-		_, err := c.JoinWorker(ctx, n)
-		return err
+		return nil
 	})
 	if err != nil {
 		return err
@@ -91,12 +109,27 @@ func (c *Cluster) start(ctx context.Context, r *release) error {
 	if err != nil {
 		return err
 	}
+	if c.record.Options.CoreDNS {
+		if err := c.awaitCoreDNS(ctx); err != nil {
+			return err
+		}
+	}
 	return c.save()
+}
+
+// joinControlPlanes joins one node at a time, since etcd takes one learner.
+func (c *Cluster) joinControlPlanes(ctx context.Context) error {
+	for n := 2; n <= c.ControlPlanes(); n++ {
+		if _, err := c.JoinControlPlane(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) onEveryNode(ctx context.Context, do func(ctx context.Context, n int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for n := 1; n <= 1+c.record.Options.Workers; n++ {
+	for _, n := range c.Nodes() {
 		group.Go(func() error { return do(ctx, n) })
 	}
 	return group.Wait()

@@ -14,7 +14,11 @@ import (
 )
 
 func buildCommand() *cobra.Command {
-	return &cobra.Command{
+	var (
+		coreDNS bool
+		etcd    []string
+	)
+	cmd := &cobra.Command{
 		Use:   "build [VERSION...]",
 		Short: "Fetch and build what those Kubernetes versions need (default " + lab.DefaultVersion + ")",
 		RunE: func(cmd *cobra.Command, versions []string) error {
@@ -26,9 +30,20 @@ func buildCommand() *cobra.Command {
 					return err
 				}
 			}
+			for _, version := range etcd {
+				if err := lab.BuildEtcd(cmd.Context(), version, cmd.ErrOrStderr()); err != nil {
+					return err
+				}
+			}
+			if coreDNS {
+				return lab.BuildCoreDNS(cmd.Context(), cmd.ErrOrStderr())
+			}
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&coreDNS, "coredns", false, "build CoreDNS too")
+	cmd.Flags().StringSliceVar(&etcd, "etcd", nil, "build these `VERSIONS` of etcd too")
+	return cmd
 }
 
 func upCommand() *cobra.Command {
@@ -45,7 +60,11 @@ func upCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Version, "version", lab.DefaultVersion, "Kubernetes version")
-	flags.IntVar(&options.Workers, "workers", 0, "number of workers, from n2 on")
+	flags.IntVar(&options.ControlPlanes, "control-planes", 1, "number of control-plane nodes, from n1 on")
+	flags.IntVar(&options.Workers, "workers", 0, "number of workers, after those")
+	flags.BoolVar(&options.CoreDNS, "coredns", false, "install kubeadm's DNS add-on")
+	flags.StringSliceVar(&options.Images, "images", nil, "other Kubernetes `VERSIONS` whose images every node gets")
+	flags.StringSliceVar(&options.EtcdImages, "etcd-images", nil, "other etcd `VERSIONS` whose images every node gets")
 	flags.BoolVar(&options.IPv6, "ipv6", false, "use only IPv6")
 	flags.BoolVar(&options.ExternalEtcd, "external-etcd", false, "run etcd on the workstation")
 	flags.BoolVar(&options.ExternalCA, "external-ca", false, "keep the CAs' keys off the nodes")
