@@ -1,0 +1,99 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+)
+
+//go:embed scripts/upload.sh
+var uploadScript string
+
+const (
+	// An upload may take any time, so long as it moves. Buffers on the way hide progress for a while.
+	uploadStallTimeout = time.Minute
+	statusCutShort     = 75
+)
+
+var errStalled = errors.New("the upload stalled")
+
+// Upload streams size bytes to a root-only file in a directory that exists. The file appears whole or not at all,
+// and is not synced. After a cut stream it starts again, which is why the content is a ReaderAt.
+func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, size int64) error {
+	var firstFailure time.Time
+	greeting := firstGreetingTimeout
+	return retry.Until(ctx, func(ctx context.Context) error {
+		err := h.upload(ctx, path, io.NewSectionReader(content, 0, size), greeting)
+		if errors.Is(err, errNoGreeting) {
+			greeting *= 2
+		}
+		firstFailure = cmp.Or(firstFailure, time.Now())
+		if _, final := errors.AsType[*ExitError](err); final || err == nil || time.Since(firstFailure) > runPatience {
+			return retry.Permanent(err)
+		}
+		return cmp.Or(h.replaceIfGone(ctx), err)
+	})
+}
+
+func (h *Host) upload(ctx context.Context, path string, content *io.SectionReader, greeting time.Duration) error {
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	var stdout, stderr lockedBuffer
+	defer time.AfterFunc(greeting, func() {
+		if len(stdout.bytes()) == 0 {
+			abandon(errNoGreeting)
+		}
+	}).Stop()
+	input := &watchedReader{content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon}
+	defer input.stall.Stop()
+
+	marker := "cpjoin-end-" + rand.String(12)
+	err := h.stream(ctx, []string{"sh", "-c", uploadScript, "upload", marker, strconv.FormatInt(content.Size(), 10), path}, input, &stdout, &stderr)
+	if input.failed.Load() {
+		return retry.Permanent(fmt.Errorf("reading what is to be %s on %s: %w", path, h.Node, context.Cause(ctx)))
+	}
+	complaint := strings.TrimSpace(string(stderr.bytes()))
+	var status int
+	if _, unfinished := fmt.Sscanf(string(stdout.bytes()), "+"+marker+" %d end", &status); unfinished != nil || status == statusCutShort {
+		return fmt.Errorf("sending %s to %s: %w", path, h.Node, streamError(cmp.Or(context.Cause(ctx), err), complaint))
+	}
+	if status != 0 {
+		return &ExitError{Node: h.Node, Script: "upload", Status: status, Stderr: complaint}
+	}
+	return nil
+}
+
+// watchedReader puts off the stall timer while it is read, and ends the upload on an error, which client-go would only log.
+type watchedReader struct {
+	content *io.SectionReader
+	read    int64
+	stall   *time.Timer
+	abandon context.CancelCauseFunc
+	failed  atomic.Bool
+}
+
+func (r *watchedReader) Read(buffer []byte) (int, error) {
+	r.stall.Reset(uploadStallTimeout)
+	count, err := r.content.Read(buffer)
+	r.read += int64(count)
+	if errors.Is(err, io.EOF) && r.read < r.content.Size() {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.abandon(err)
+		r.failed.Store(true)
+		err = io.EOF
+	}
+	return count, err
+}
