@@ -1,0 +1,77 @@
+package release
+
+import (
+	"context"
+	_ "embed"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+//go:embed scripts/inspect.sh
+var inspectScript string
+
+// upstreamVersion finds 1.34.3 in a package's version, such as 1:1.34.3-1.1.
+var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+// Installation is how kubeadm, the kubelet and kubectl are installed on a node.
+type Installation struct {
+	// Programs maps each that is installed to its real path. The kubelet is the one that systemd runs.
+	Programs map[string]string
+	// Manager is "apt" or "dnf" if that owns both kubeadm and the kubelet, and otherwise empty.
+	Manager string
+	// Packages maps the programs that Manager owns to the names of their packages.
+	Packages map[string]string
+	// PackageVersion is the lowest version among Packages, such as "v1.34.3".
+	PackageVersion string
+	// ReadOnly lists the programs whose directory cannot be written.
+	ReadOnly []string
+}
+
+// Inspect finds out how a node's programs are installed.
+func Inspect(ctx context.Context, on *host.Host) (Installation, error) {
+	output, err := on.Run(ctx, host.Script{Name: "inspect-binaries", Text: inspectScript})
+	if err != nil {
+		return Installation{}, err
+	}
+	return parseInstallation(string(output)), nil
+}
+
+func parseInstallation(output string) Installation {
+	type ownership struct{ manager, name, version string }
+	installed, owners := Installation{Programs: map[string]string{}}, map[string]ownership{}
+	for line := range strings.Lines(output) {
+		key, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		program, value, _ := strings.Cut(rest, " ")
+		switch words := strings.Fields(value); {
+		case key == "path":
+			installed.Programs[program] = value
+		case key == "readonly":
+			installed.ReadOnly = append(installed.ReadOnly, program)
+		case key == "package" && len(words) >= 3:
+			owners[program] = ownership{words[0], words[1], upstreamVersion.FindString(words[2])}
+		}
+	}
+	slices.Sort(installed.ReadOnly)
+	manager := owners["kubeadm"].manager
+	if manager == "" || manager != owners["kubelet"].manager {
+		return installed
+	}
+	installed.Manager, installed.Packages = manager, map[string]string{}
+	var lowest *version.Version
+	for program, owner := range owners {
+		// A kubectl from some other package, such as a cloud's tools, has versions of its own.
+		if owner.manager != manager || program == "kubectl" && !strings.HasPrefix(owner.version, "1.") {
+			continue
+		}
+		installed.Packages[program] = owner.name
+		if parsed, err := version.ParseGeneric(owner.version); err == nil && (lowest == nil || parsed.LessThan(lowest)) {
+			lowest, installed.PackageVersion = parsed, "v"+owner.version
+		}
+	}
+	return installed
+}

@@ -1,0 +1,55 @@
+#!/bin/sh
+# dnf's half of packages.sh, which follows it and sets the variables.
+# shellcheck disable=SC2154
+
+repository_files() {
+  directories=$(sed -n 's/^reposdir *= *//p' /etc/dnf/dnf.conf 2>/dev/null | tr , ' ')
+  for directory in ${directories:-/etc/yum.repos.d /etc/yum/repos.d /etc/distro.repos.d}; do
+    for file in "$directory"/*.repo; do [ ! -f "$file" ] || printf '%s\n' "$file"; done
+  done
+}
+
+# Excludes and version locks are passed over for this one command, and so stay as they are.
+unlocked_dnf() {
+  logged dnf --assumeyes --disableplugin=versionlock '--setopt=disable_excludes=all,*' --setopt=install_weak_deps=False \
+    "--setopt=cachedir=$work/cache" "--setopt=system_cachedir=$work/cache" --setopt=keepcache=True "$@"
+}
+
+prepare() {
+  # Some keep the repository disabled as their way to hold the packages.
+  enabled=$(cat /dev/null "$work"/kubernetes/*.repo 2>/dev/null | grep -E "^\[|^[^#]*$per_minor$minor/" |
+    sed -n '/^\[/{h;d;};g;s/^\[\(.*\)\].*/\1/p' | sort -u | paste -sd , -)
+}
+
+download_to() { # DIRECTORY VERB PACKAGE...
+  destination=$1
+  shift
+  unlocked_dnf "--setopt=reposdir=$work/$repositories" "--setopt=logdir=$work" "--setopt=persistdir=$work/state" \
+    '--setopt=*.skip_if_unavailable=True' ${enabled:+"--enablerepo=$enabled"} "$@" --downloadonly "--destdir=$work/$destination"
+}
+
+archive_of() { find "$work/archives" "$work/extra" -maxdepth 1 -name "$1-$version-*.rpm" | head -n 1; }
+
+fetch() { # REPOSITORIES
+  repositories=$1
+  set --
+  for package in $owned; do set -- "$@" "$package-$version"; done
+  download_to archives install "$@" || return 1
+  # What is installed already, or is not to be installed, has not been copied.
+  for package in "$kubeadm_package" "$kubelet_package" "$kubectl_package"; do
+    [ -z "$(archive_of "$package")" ] || continue
+    if is_installed "$package"; then action=reinstall; else action=install; fi
+    download_to extra $action "$package-$version" || return 1
+  done
+}
+
+extract() {
+  if command -v cpio >/dev/null; then rpm2cpio "$1" | cpio -id --quiet; else rpm2archive - <"$1" | tar -xz; fi
+}
+
+is_installed() { [ "$(rpm -q --qf '%{VERSION}' "$1" 2>/dev/null)" = "$version" ]; }
+
+# dnf checked the signatures as it downloaded.
+install_packages() { unlocked_dnf '--disablerepo=*' install "$work"/archives/*.rpm; }
+
+restore_holds() { :; }

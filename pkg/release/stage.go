@@ -1,0 +1,167 @@
+package release
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+//go:embed scripts/stage.sh
+var stageScript string
+
+// downloadTimeout is long, since the tools on the node notice a download that has stopped moving.
+const downloadTimeout = 30 * time.Minute
+
+var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
+
+// Stage leaves a release's kubeadm, kubelet and kubectl in dir/bin on a node, with their checksums and versions
+// verified there, and changes nothing outside dir. It reuses what an earlier call left whole.
+func (c *Courier) Stage(ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string) error {
+	to, err := newDelivery(on, version, dir)
+	switch {
+	case err != nil:
+		return err
+	case c.UsesPackages(installed):
+		err = to.stagePackages(ctx, installed)
+	case !architecturePattern.MatchString(architecture):
+		err = fmt.Errorf("%s reports %q as its architecture, and no release is built for that", on.Node, architecture)
+	default:
+		err = c.stageBinaries(ctx, to, architecture)
+	}
+	return to.explainFullDisk(err)
+}
+
+func (c *Courier) stageBinaries(ctx context.Context, to delivery, architecture string) error {
+	artifacts := make([]artifact, len(programs))
+	group, locating := errgroup.WithContext(ctx)
+	for i, program := range programs {
+		group.Go(func() (err error) {
+			artifacts[i], err = c.locate(locating, build{program, to.version, architecture})
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	checksums, url := map[string]string{}, ""
+	for i, program := range programs {
+		checksums[program] = artifacts[i].checksum
+	}
+	if c.source.Dir == "" {
+		url = artifacts[0].site.below(build{"", to.version, architecture}.sitePath()).root.String()
+	}
+	lacking, err := to.verify(ctx, checksums, url)
+	if err != nil {
+		return err
+	}
+	group, ctx = errgroup.WithContext(ctx)
+	for _, program := range lacking {
+		group.Go(func() error { return c.send(ctx, to, build{program, to.version, architecture}, checksums[program]) })
+	}
+	return group.Wait()
+}
+
+func (c *Courier) send(ctx context.Context, to delivery, b build, checksum string) error {
+	file, err := c.open(ctx, b)
+	if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return to.supply(ctx, map[string]string{b.program: checksum}, func() error {
+		return to.host.Upload(ctx, path.Join(to.dir, "incoming", b.program), file, info.Size())
+	})
+}
+
+// delivery is one release on its way to a directory of one node.
+type delivery struct {
+	host         *host.Host
+	version, dir string
+}
+
+func newDelivery(on *host.Host, version, dir string) (delivery, error) {
+	if !versionPattern.MatchString(version) {
+		return delivery{}, fmt.Errorf("%q is not a Kubernetes release: name one in full, as in v1.34.3", version)
+	}
+	if dir = path.Clean(dir); !path.IsAbs(dir) || dir == "/" {
+		return delivery{}, fmt.Errorf("cannot stage in %q: the directory must be absolute, and for this alone", dir)
+	}
+	return delivery{on, version, dir}, nil
+}
+
+// supply has bring put programs in dir/incoming, and verifies them. A cut stream can lose one, so it tries twice.
+func (d delivery) supply(ctx context.Context, checksums map[string]string, bring func() error) (err error) {
+	var lacking []string
+	for range 2 {
+		if err := bring(); err != nil {
+			return err
+		}
+		if lacking, err = d.verify(ctx, checksums, ""); err != nil || len(lacking) == 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("%s twice failed its SHA-256 check on %s: make sure that nothing is changing the original, and check the node's disk",
+		strings.Join(lacking, " and "), d.host.Node)
+}
+
+// verify runs stage.sh, and returns the programs of which the node has no whole copy.
+func (d delivery) verify(ctx context.Context, checksums map[string]string, url string) (lacking []string, err error) {
+	script := host.Script{Name: "stage-binaries", Text: stageScript, Args: []string{d.dir, d.version}, Stdin: []byte(url + "\n"), Timeout: downloadTimeout}
+	for program, checksum := range checksums {
+		script.Args = append(script.Args, program+"="+checksum)
+	}
+	output, err := d.host.Run(ctx, script)
+	if err != nil {
+		return nil, err
+	}
+	verdicts := map[string]string{}
+	for line := range strings.Lines(string(output)) {
+		program, verdict, _ := strings.Cut(strings.TrimSpace(line), " ")
+		verdicts[program] = verdict
+	}
+	for _, program := range programs {
+		switch verdict, detail, _ := strings.Cut(verdicts[program], " "); {
+		case checksums[program] == "", verdict == "ready":
+		case verdict == "version":
+			return nil, fmt.Errorf("the %s staged on %s prints version %s, not %s: give a source that has %[4]s, or upgrade to the version that this one has",
+				program, d.host.Node, detail, d.version)
+		case verdict == "unrunnable":
+			return nil, fmt.Errorf("the %s staged on %s does not run (%s): %s", program, d.host.Node, detail, d.cureFor(detail))
+		default:
+			lacking = append(lacking, program)
+		}
+	}
+	return lacking, nil
+}
+
+func (d delivery) cureFor(complaint string) string {
+	switch {
+	case strings.Contains(complaint, "Permission denied"), strings.Contains(complaint, "not permitted"):
+		return "if " + d.dir + " is on a file system mounted noexec, remount that with exec; otherwise allow it in the node's security policy"
+	case strings.Contains(complaint, "format error"), strings.Contains(complaint, "cannot execute binary"):
+		return "the source must have a Linux build for the node's architecture"
+	}
+	return "use the official build for the node's architecture"
+}
+
+func (d delivery) explainFullDisk(err error) error {
+	if err == nil {
+		return nil
+	}
+	for _, sign := range []string{"No space left", "quota exceeded", "enough free space"} {
+		if strings.Contains(err.Error(), sign) {
+			return fmt.Errorf("the disk of %s is full: free at least 500 MB for %s: %w", d.host.Node, d.dir, err)
+		}
+	}
+	return err
+}
