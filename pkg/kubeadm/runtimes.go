@@ -1,0 +1,40 @@
+package kubeadm
+
+// Container runtimes, as a Node's containerRuntimeVersion names them.
+const (
+	Containerd = "containerd"
+	CRIO       = "cri-o"
+)
+
+// RuntimeNeed is something that kubelets ask of a container runtime.
+type RuntimeNeed struct {
+	Feature string
+	// Since is the runtime's first version with the feature.
+	Since string
+	// DeprecatedFrom and RefusedFrom are Kubernetes minors.
+	DeprecatedFrom, RefusedFrom uint
+}
+
+// RuntimeNeeds lists what kubelets ask of a runtime, oldest first. It is empty for one that cpjoin does not know.
+func RuntimeNeeds(runtime string) []RuntimeNeed {
+	// KEP 4033 has put the refusal off twice, from 1.36 and from 1.37. Check it when adding 1.38.
+	runtimeConfig := func(since string) RuntimeNeed {
+		return RuntimeNeed{Feature: "the CRI call RuntimeConfig", Since: since, DeprecatedFrom: 35, RefusedFrom: 38}
+	}
+	switch runtime {
+	case Containerd:
+		return []RuntimeNeed{{Feature: "CRI v1", Since: "1.6", DeprecatedFrom: 26, RefusedFrom: 26}, runtimeConfig("2.0")}
+	case CRIO:
+		return []RuntimeNeed{runtimeConfig("1.28")}
+	}
+	return nil
+}
+
+// KubeletRefusesCgroupV1 reports whether that minor's kubelet exits on cgroup v1, given its failCgroupV1.
+func KubeletRefusesCgroupV1(minor uint, failCgroupV1 *bool) bool {
+	const added, defaultOn = 31, 35
+	if failCgroupV1 == nil {
+		return minor >= defaultOn
+	}
+	return *failCgroupV1 && minor >= added
+}
