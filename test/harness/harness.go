@@ -50,6 +50,11 @@ func Up(tb testing.TB, options lab.Options) *Rig {
 	return rig
 }
 
+// OtherWorkstation returns the same cluster as seen by someone with another home directory.
+func (r *Rig) OtherWorkstation(tb testing.TB) *Rig {
+	return &Rig{Cluster: r.Cluster, Home: tb.TempDir(), plugin: r.plugin}
+}
+
 // Shell runs a script on a node, and returns its output without the last newline. It works in cleanups too.
 func (r *Rig) Shell(tb testing.TB, node int, script string) string {
 	tb.Helper()

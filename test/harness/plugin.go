@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -41,6 +42,7 @@ func (r *Rig) Start(tb testing.TB, args ...string) *Run {
 	tb.Helper()
 	run := &Run{tb: tb, cmd: r.Command(tb.Context(), r.plugin, args...), closed: make(chan struct{}), triggers: map[string]func(){}}
 	run.cmd.Env, run.cmd.Stdout = append(run.cmd.Environ(), "HOME="+r.Home), &run.stdout
+	forgetPeakMemory()
 	stderr, err := run.cmd.StderrPipe()
 	if err == nil {
 		err = run.cmd.Start()
@@ -55,6 +57,12 @@ func (r *Rig) Start(tb testing.TB, args ...string) *Run {
 		}
 	}()
 	return run
+}
+
+// forgetPeakMemory is needed because Linux starts a child's peak at its parent's, and packing images raises that a lot.
+func forgetPeakMemory() {
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // failing only makes PeakMemory too high
 }
 
 func (r *Run) sawLine(line string) {
