@@ -21,6 +21,7 @@ var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+`)
 // Installation is how kubeadm, the kubelet and kubectl are installed on a node.
 type Installation struct {
 	// Programs maps each that is installed to its real path. The kubelet is the one that systemd runs.
+	// A kubectl that belongs to another product is left out.
 	Programs map[string]string
 	// Manager is "apt" or "dnf" if that owns both kubeadm and the kubelet, and otherwise empty.
 	Manager string
@@ -56,6 +57,12 @@ func parseInstallation(output string) Installation {
 			owners[program] = ownership{words[0], words[1], upstreamVersion.FindString(words[2])}
 		}
 	}
+	// A kubectl from some other product's package, such as a cloud's tools, has versions of its own.
+	if owner, owned := owners["kubectl"]; owned && !strings.HasPrefix(owner.version, "1.") {
+		delete(owners, "kubectl")
+		delete(installed.Programs, "kubectl")
+		installed.ReadOnly = slices.DeleteFunc(installed.ReadOnly, func(program string) bool { return program == "kubectl" })
+	}
 	slices.Sort(installed.ReadOnly)
 	manager := owners["kubeadm"].manager
 	if manager == "" || manager != owners["kubelet"].manager {
@@ -64,8 +71,7 @@ func parseInstallation(output string) Installation {
 	installed.Manager, installed.Packages = manager, map[string]string{}
 	var lowest *version.Version
 	for program, owner := range owners {
-		// A kubectl from some other package, such as a cloud's tools, has versions of its own.
-		if owner.manager != manager || program == "kubectl" && !strings.HasPrefix(owner.version, "1.") {
+		if owner.manager != manager {
 			continue
 		}
 		installed.Packages[program] = owner.name

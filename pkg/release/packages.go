@@ -33,12 +33,16 @@ func (c *Courier) InstallPackages(ctx context.Context, on *host.Host, installed 
 	if err != nil {
 		return err
 	}
-	script, err := to.packageScript("install", installed, installTimeout)
+	return to.installPackages(ctx, installed)
+}
+
+func (d delivery) installPackages(ctx context.Context, installed Installation) error {
+	script, err := d.packageScript("install", installed, installTimeout)
 	if err != nil {
 		return err
 	}
-	_, err = on.RunDetached(ctx, "packages", script)
-	return to.explainFullDisk(err)
+	_, err = d.host.RunDetached(ctx, "packages", script)
+	return d.explainFullDisk(err)
 }
 
 func (d delivery) stagePackages(ctx context.Context, installed Installation) error {
@@ -59,7 +63,7 @@ func (d delivery) stagePackages(ctx context.Context, installed Installation) err
 func (d delivery) packageScript(verb string, installed Installation, timeout time.Duration) (host.Script, error) {
 	manager, known := map[string]string{"apt": aptScript, "dnf": dnfScript}[installed.Manager]
 	if !known {
-		return host.Script{}, fmt.Errorf("%s has the unknown package manager %q: use --binaries", d.host.Node, installed.Manager)
+		return host.Script{}, fmt.Errorf("%s has the unknown package manager %q: use --binaries", d.node, installed.Manager)
 	}
 	// Package versions spell a pre-release with a tilde.
 	args := []string{verb, d.dir, strings.Replace(strings.TrimPrefix(d.version, "v"), "-", "~", 1)}

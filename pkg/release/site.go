@@ -19,9 +19,21 @@ const (
 	downloadAttempts = 3
 	silenceTimeout   = 20 * time.Second
 	longestText      = 4096
+	mostRedirects    = 10
 )
 
 var errNotFound = errors.New("not found")
+
+// client keeps to HTTPS once it has it, since nothing else vouches for a checksum.
+var client = &http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+	if earlier[len(earlier)-1].URL.Scheme == "https" && next.URL.Scheme != "https" {
+		return errors.New("redirected from HTTPS to plain HTTP")
+	}
+	if len(earlier) >= mostRedirects {
+		return errors.New("too many redirects")
+	}
+	return nil
+}}
 
 // site is the root of a tree like dl.k8s.io/release. It prints without its credentials.
 type site struct{ root *url.URL }
@@ -106,7 +118,7 @@ func (s site) request(ctx context.Context, consume func(io.Reader) error) error 
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		failure.URL = s.String() // a redirect's target may be signed
 	}

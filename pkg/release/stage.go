@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"io"
 	"path"
 	"regexp"
 	"strings"
@@ -26,13 +27,18 @@ var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
 // verified there, and changes nothing outside dir. It reuses what an earlier call left whole.
 func (c *Courier) Stage(ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string) error {
 	to, err := newDelivery(on, version, dir)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return c.stage(ctx, to, architecture, installed)
+}
+
+func (c *Courier) stage(ctx context.Context, to delivery, architecture string, installed Installation) (err error) {
+	switch {
 	case c.UsesPackages(installed):
 		err = to.stagePackages(ctx, installed)
 	case !architecturePattern.MatchString(architecture):
-		err = fmt.Errorf("%s reports %q as its architecture, and no release is built for that", on.Node, architecture)
+		err = fmt.Errorf("%s reports %q as its architecture, and no release is built for that", to.node, architecture)
 	default:
 		err = c.stageBinaries(ctx, to, architecture)
 	}
@@ -83,10 +89,17 @@ func (c *Courier) send(ctx context.Context, to delivery, b build, checksum strin
 	})
 }
 
+// machine is the part of host.Host that a delivery needs.
+type machine interface {
+	Run(ctx context.Context, script host.Script) ([]byte, error)
+	RunDetached(ctx context.Context, name string, script host.Script) ([]byte, error)
+	Upload(ctx context.Context, path string, content io.ReaderAt, size int64) error
+}
+
 // delivery is one release on its way to a directory of one node.
 type delivery struct {
-	host         *host.Host
-	version, dir string
+	host               machine
+	node, version, dir string
 }
 
 func newDelivery(on *host.Host, version, dir string) (delivery, error) {
@@ -96,7 +109,7 @@ func newDelivery(on *host.Host, version, dir string) (delivery, error) {
 	if dir = path.Clean(dir); !path.IsAbs(dir) || dir == "/" {
 		return delivery{}, fmt.Errorf("cannot stage in %q: the directory must be absolute, and for this alone", dir)
 	}
-	return delivery{on, version, dir}, nil
+	return delivery{on, on.Node, version, dir}, nil
 }
 
 // supply has bring put programs in dir/incoming, and verifies them. A cut stream can lose one, so it tries twice.
@@ -111,7 +124,7 @@ func (d delivery) supply(ctx context.Context, checksums map[string]string, bring
 		}
 	}
 	return fmt.Errorf("%s twice failed its SHA-256 check on %s: make sure that nothing is changing the original, and check the node's disk",
-		strings.Join(lacking, " and "), d.host.Node)
+		strings.Join(lacking, " and "), d.node)
 }
 
 // verify runs stage.sh, and returns the programs of which the node has no whole copy.
@@ -134,9 +147,9 @@ func (d delivery) verify(ctx context.Context, checksums map[string]string, url s
 		case checksums[program] == "", verdict == "ready":
 		case verdict == "version":
 			return nil, fmt.Errorf("the %s staged on %s prints version %s, not %s: give a source that has %[4]s, or upgrade to the version that this one has",
-				program, d.host.Node, detail, d.version)
+				program, d.node, detail, d.version)
 		case verdict == "unrunnable":
-			return nil, fmt.Errorf("the %s staged on %s does not run (%s): %s", program, d.host.Node, detail, d.cureFor(detail))
+			return nil, fmt.Errorf("the %s staged on %s does not run (%s): %s", program, d.node, detail, d.cureFor(detail))
 		default:
 			lacking = append(lacking, program)
 		}
@@ -160,7 +173,7 @@ func (d delivery) explainFullDisk(err error) error {
 	}
 	for _, sign := range []string{"No space left", "quota exceeded", "enough free space"} {
 		if strings.Contains(err.Error(), sign) {
-			return fmt.Errorf("the disk of %s is full: free at least 500 MB for %s: %w", d.host.Node, d.dir, err)
+			return fmt.Errorf("the disk of %s is full: free at least 500 MB for %s: %w", d.node, d.dir, err)
 		}
 	}
 	return err

@@ -41,6 +41,18 @@ fetch() { # REPOSITORIES
     if is_installed "$package"; then action=reinstall; else action=install; fi
     download_to extra $action "$package-$version" || return 1
   done
+  check_signatures
+}
+
+# dnf 4 checks signatures as it downloads. dnf 5 checks them as it installs from a repository, which is not done here.
+check_signatures() {
+  dnf --version 2>/dev/null | grep -q '^dnf5' || return 0
+  for archive in "$work"/archives/*.rpm "$work"/extra/*.rpm; do
+    [ -e "$archive" ] || continue
+    logged rpm --checksig "$archive" && grep -q 'signatures OK$' "$work/log" && continue
+    echo "${archive##*/} is not signed by a key that rpm has: add the repository's with rpm --import." >>"$work/log"
+    return 1
+  done
 }
 
 extract() {
@@ -49,7 +61,6 @@ extract() {
 
 is_installed() { [ "$(rpm -q --qf '%{VERSION}' "$1" 2>/dev/null)" = "$version" ]; }
 
-# dnf checked the signatures as it downloaded.
 install_packages() { unlocked_dnf '--disablerepo=*' install "$work"/archives/*.rpm; }
 
 restore_holds() { :; }

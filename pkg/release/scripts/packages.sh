@@ -2,11 +2,11 @@
 # usage: download|install DIR X.Y.Z KUBEADM_PACKAGE KUBELET_PACKAGE KUBECTL_PACKAGE
 # The last is empty if no package owns kubectl. This runs after apt.sh or dnf.sh, which define the functions it lacks.
 #
-# download fills DIR/packages, and extracts the programs that DIR/bin lacks to DIR/incoming. It writes nowhere else.
+# download fills DIR/packages, and extracts the programs that DIR/bin lacks to DIR/incoming. It installs nothing.
 # install switches the node's repository and installs what is in DIR/packages.
 set -eu
 verb=$1 dir=$2 version=$3 kubeadm_package=$4 kubelet_package=$5 kubectl_package=${6:-kubectl}
-owned=$(printf '%s\n' "$4" "$5" "$6" | sort -u)
+owned=$(printf '%s\n' "$4" "$5" "${6-}" | sort -u)
 minor=${version#1.}
 minor=${minor%%.*}
 work=$dir/packages
@@ -23,37 +23,46 @@ logged() { "$@" >"$work/log" 2>&1 </dev/null; }
 # The end of the last logged command's output, without the credentials that a URL may hold.
 complaint() { tail -n 12 "$work/log" | sed -E 's#://[^/ ]*@#://#g' | cut -c 1-300; }
 
-names_minor() { grep -Eqs "^[^#]*$per_minor$1/" "$2"; } # MINOR_PATTERN FILE
+names_minor() { grep -Eqs "^[^#]*$per_minor$1/" "$2"; } # MINOR FILE
 
-# Nothing is switched if the target's repository is listed already, since two entries for it could conflict.
-needs_switch() {
-  ! repository_files | while IFS= read -r file; do ! names_minor "$minor" "$file" || echo listed; done | grep -q .
+# Prints the minor whose repository is to become the target's: the newest older one, or else the oldest.
+# Only one changes, and none if the target's is listed, since apt refuses two entries that differ in their options.
+outgoing_minor() {
+  listed=$(repository_files | while IFS= read -r file; do sed 's/#.*//' "$file" && echo; done |
+    grep -Eo "${per_minor}[0-9]+/" | sed 's/.*\.//; s,/,,' | sort -nu)
+  chosen=
+  for candidate in $listed; do
+    [ "$candidate" -ne "$minor" ] || return 0
+    if [ "$candidate" -lt "$minor" ] || [ -z "$chosen" ]; then chosen=$candidate; fi
+  done
+  echo "$chosen"
 }
 
-switched() { sed -E "/^[[:space:]]*#/!s,($per_minor)[0-9]+/,\\1$minor/,g" "$1"; }
+switched() { sed -E "/^[[:space:]]*#/!s,($per_minor)${outgoing:-$minor}/,\\1$minor/,g" "$1"; }
 
 # Copies the repository files, switched, to $work/all, and those that name the target's minor to $work/kubernetes too.
 copy_repositories() {
   mkdir "$work/all" "$work/kubernetes"
-  if needs_switch; then copy=switched; else copy='cat'; fi
-  count=100
+  outgoing=$(outgoing_minor) count=100
   repository_files | while IFS= read -r file; do
     name=$((count += 1)).${file##*.}
-    $copy "$file" >"$work/all/$name"
+    switched "$file" >"$work/all/$name"
     ! names_minor "$minor" "$work/all/$name" || cp "$work/all/$name" "$work/kubernetes/"
   done
 }
 
 switch_repositories() {
-  needs_switch || return 0
+  outgoing=$(outgoing_minor)
+  [ -n "$outgoing" ] || return 0
   repository_files | while IFS= read -r file; do
-    names_minor '[0-9]+' "$file" || continue
+    names_minor "$outgoing" "$file" || continue
     file=$(realpath -- "$file")
     new=${file%/*}/.cpjoin-new
     cp -a -- "$file" "$new"
     switched "$file" >"$new" || { rm -f -- "$new"; exit 1; }
     sync -- "$new"
     mv -fT -- "$new" "$file"
+    sync -- "${file%/*}"
   done
 }
 
@@ -78,7 +87,9 @@ unpack() { # PROGRAM PACKAGE
   [ ! -e "$dir/bin/$1" ] || return 0
   mkdir "$work/unpacked/$1"
   cd "$work/unpacked/$1"
-  extract "$(archive_of "$2")"
+  archive=$(archive_of "$2")
+  [ -n "$archive" ] || fail "the package $2 $version was not downloaded: use --binaries"
+  extract "$archive"
   found=$(find . -type f -path "*bin/$1" | head -n 1)
   [ -n "$found" ] || fail "the package $2 holds no $1: use --binaries"
   mv -fT "$found" "$dir/incoming/$1"
