@@ -91,7 +91,7 @@ func (s site) get(ctx context.Context, path string, consume func(io.Reader) erro
 	err := retry.Until(ctx, func(ctx context.Context) error {
 		err := file.request(ctx, consume)
 		status, answered := errors.AsType[*statusError](err)
-		if attempts++; attempts == downloadAttempts || answered && status.code < http.StatusInternalServerError {
+		if attempts++; attempts == downloadAttempts || answered && !status.mayPass() {
 			return retry.Permanent(err)
 		}
 		return err
@@ -144,6 +144,10 @@ type statusError struct{ code int }
 
 func (e *statusError) Is(target error) bool {
 	return target == errNotFound && e.code == http.StatusNotFound
+}
+
+func (e *statusError) mayPass() bool {
+	return e.code >= http.StatusInternalServerError || e.code == http.StatusTooManyRequests
 }
 
 func (e *statusError) Error() string {
