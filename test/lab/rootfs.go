@@ -34,9 +34,13 @@ var maskedUnits = []string{
 func baseRootfs(ctx context.Context, log *logger) (string, error) {
 	return cached(ctx, "rootfs-"+fingerprint(debianSuite, nodePackages), func(dir string) error {
 		log.printf("building the nodes' root file system")
-		// In its own mount namespace, an interrupted mmdebstrap leaves nothing mounted.
-		return run(ctx, "unshare", "--mount", "mmdebstrap", "--quiet", "--variant=minbase", "--include="+nodePackages, debianSuite, dir)
+		return bootstrapDebian(ctx, nodePackages, dir)
 	})
+}
+
+func bootstrapDebian(ctx context.Context, packages, dir string) error {
+	// In its own mount namespace, an interrupted mmdebstrap leaves nothing mounted.
+	return run(ctx, "unshare", "--mount", "mmdebstrap", "--quiet", "--variant=minbase", "--include="+packages, debianSuite, dir)
 }
 
 // facts are what the templates under files/ may refer to.
