@@ -2,6 +2,7 @@ package check
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
@@ -88,7 +89,7 @@ func TestCertificateExpiry(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	lasting := func(days int) string {
 		template := &x509.Certificate{NotAfter: now.AddDate(0, 0, days)}
-		der, err := x509.CreateCertificate(nil, template, template, public, private)
+		der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 		if err != nil {
 			t.Fatal(err)
 		}
