@@ -51,3 +51,15 @@ apiserver_request_total{group="",resource="pods",version="v1"} 7`)
 		t.Error("kubectl's failure passed for an empty answer")
 	}
 }
+
+func TestParseRoom(t *testing.T) {
+	room, err := parseRoom("v1\n2 /dev/a /my disk\n", []string{"/x"})
+	if err != nil || !room.CgroupV1 || room.Dirs["/x"] != (Space{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
+		t.Errorf("got %+v, %v", room, err)
+	}
+	for _, output := range []string{"v2\n", "v2\n- /dev/a /\n"} {
+		if room, err := parseRoom(output, []string{"/x"}); err == nil {
+			t.Errorf("%q gave %+v", output, room)
+		}
+	}
+}

@@ -7,7 +7,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -158,4 +162,44 @@ func TestJudgeCorefile(t *testing.T) {
 	expect(t, judgeCorefile(plain, "1.13.1", "1.12.1"), "back to 1.12.1")
 	expect(t, judgeCorefile(plain, "1.12.1", "9.0.0"), "warning: cpjoin does not know")
 	same(t, versionOf("registry:5000/coredns/coredns:v1.12.1@sha256:00"), "1.12.1")
+}
+
+func TestAdmissionPlugins(t *testing.T) {
+	same(t, pluginsIn(flagsOf("--enable-admission-plugins=B,A --disable-admission-plugins C,A --admission-control=$(MORE) --other=D")), []string{"A", "B", "C"})
+	same(t, knownPlugins("--disable-admission-plugins strings  Comma-delimited list of admission plugins: X.\n"+
+		"--enable-admission-plugins strings  in addition to default ones (A). Comma-delimited list of admission plugins: A,\n  B. The order"), []string{"A", "B"})
+	same(t, knownPlugins("Usage:"), nil)
+}
+
+func TestKubeletFindingsNameTheirFile(t *testing.T) {
+	const dropIn = "/etc/systemd/system/kubelet.service.d/20.conf"
+	given := kubeletFlags([]sourced{
+		{"--v", "a"}, {"2", "a"}, {"--old_flag", "b"}, {"--old-flag=1", dropIn}, {"--feature-gates=Gone=true", kubeadm.KubeletConfig},
+	})
+	expect(t, reportKubelet("n", parseComplaint("unknown flag: --old-flag"), given), "set in b; take the flag out of b", "systemctl daemon-reload")
+	expect(t, reportKubelet("n", parseComplaint("unrecognized feature gate: Gone"), given), "edit configmap kubelet-config")
+	expect(t, reportKubelet("n", rejection{problem: "rejects its options"}, given), "systemctl cat kubelet")
+}
+
+func TestCorefileLooksWhereKubeadmDoes(t *testing.T) {
+	deployment := func(name string) runtime.Object {
+		object := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name, Labels: map[string]string{"k8s-app": "kube-dns"}}}
+		object.Spec.Template.Spec = podOf("r/coredns:v1.12.0", "").Spec
+		return object
+	}
+	config := func(key string) runtime.Object {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"}, Data: map[string]string{key: ".:53 {\n homemade\n}\n"}}
+	}
+	try := func(objects ...runtime.Object) check.Findings {
+		findings, err := Corefile(t.Context(), fake.NewSimpleClientset(objects...), "r/coredns:v1.12.1")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return findings
+	}
+	expect(t, try(deployment("a")))
+	expect(t, try(config("Corefile")))
+	expect(t, try(config("Corefile"), deployment("a")), "the plugin homemade")
+	expect(t, try(config("other"), deployment("a")), "has no key Corefile")
+	expect(t, try(config("Corefile"), deployment("a"), deployment("b")), "2 Deployments")
 }
