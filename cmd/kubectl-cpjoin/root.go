@@ -33,5 +33,6 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	env.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newNodeCommand(env))
 	root.AddCommand(newMigrateConfigCommand(env))
+	root.AddCommand(newImagesCommand(env))
 	return root
 }

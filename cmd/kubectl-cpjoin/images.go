@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/images"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/release"
+)
+
+func newImagesCommand(env *environment) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "images",
+		Short: "List a release's container images, or pull them on the nodes",
+		Args:  cobra.NoArgs,
+		// Without this, cobra answers a misspelt subcommand with the help and status 0.
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newImagesListCommand(env), newImagesPullCommand(env))
+	return cmd
+}
+
+// imagesFlags are shared by `images list` and `images pull`.
+type imagesFlags struct {
+	config, image, output string
+	source                release.Source
+	timeout               time.Duration
+}
+
+func (f *imagesFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.config, "config", "", "File with a ClusterConfiguration to use instead of the cluster's, or - for standard input")
+	flags.StringVar(&f.source.Mirror, "mirror", "", "URL of a site laid out like dl.k8s.io, for a kubeadm that no node has")
+	flags.StringVar(&f.source.Dir, "binaries", "", "Directory on this workstation with kubeadm, kubelet and kubectl, directly or under vX.Y.Z/linux/ARCH")
+	flags.StringVar(&f.image, "image", "", "Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
+	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
+	flags.DurationVar(&f.timeout, "timeout", time.Hour, "How long the whole command may take")
+}
+
+// imagesRun is one run of either command.
+type imagesRun struct {
+	*imagesFlags
+	env      *environment
+	progress *progress
+	request  images.Request
+	result   operation.Proposal
+}
+
+// run refuses bad input, has work fill in the result, and prints that.
+func (f *imagesFlags) run(ctx context.Context, env *environment, args []string, kind string, work func(context.Context, *imagesRun) error) (err error) {
+	switch {
+	case len(args) > 1:
+		return fmt.Errorf("give at most one VERSION, not %q", args)
+	case !slices.Contains([]string{"", "json", "yaml"}, f.output):
+		return fmt.Errorf("--output must be json or yaml, not %q", f.output)
+	case f.timeout <= 0:
+		return errors.New("--timeout must be a positive duration, such as 15m")
+	}
+	if err := f.source.Validate(); err != nil {
+		return err
+	}
+	run := &imagesRun{imagesFlags: f, env: env, progress: newProgress(env.streams.ErrOut), request: images.Request{Source: f.source}}
+	if f.config != "" {
+		if run.request.Settings, err = f.readSettings(env); err != nil {
+			return err
+		}
+	}
+	ctx, stop := untilInterrupted(ctx, run.progress)
+	defer stop()
+	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
+	defer cancel()
+	if run.request.Version, err = f.version(ctx, args, run.request.Settings); err != nil {
+		return err
+	}
+
+	report := &report{kind: kind, proposal: &run.result, outcome: outcomeSucceeded}
+	if err = work(ctx, run); err != nil {
+		report.outcome = outcomeFailed
+		if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+			err = fmt.Errorf("%w (%w)", err, cause)
+		}
+	} else if blocking := run.result.Findings.Blocking(); blocking > 0 {
+		report.outcome, err = outcomeBlocked, fmt.Errorf("stopped by %s", plural(blocking, "blocking finding"))
+	}
+	run.result.Findings = check.Waivers{}.Apply(run.result.Findings)
+	printFindings(env.streams.ErrOut, run.result.Findings)
+	return errors.Join(err, report.printResult(env.streams.Out, f.output, err))
+}
+
+func (f *imagesFlags) readSettings(env *environment) (*images.Settings, error) {
+	name, input := "standard input", env.streams.In
+	if f.config != "-" {
+		file, err := os.Open(f.config)
+		if err != nil {
+			return nil, fmt.Errorf("--config: %w", err)
+		}
+		defer file.Close()
+		name, input = f.config, file
+	}
+	content, err := readLimited(input)
+	if err != nil {
+		return nil, fmt.Errorf("--config: %w", err)
+	}
+	settings, warnings, err := images.ReadSettings(name, content)
+	for _, warning := range warnings {
+		fmt.Fprintln(env.streams.ErrOut, "warning:", warning)
+	}
+	return &settings, err
+}
+
+var bareMinor = regexp.MustCompile(`^v?1\.(\d{1,4})$`)
+
+// version returns the VERSION in full, or else the file's, or else nothing.
+func (f *imagesFlags) version(ctx context.Context, args []string, settings *images.Settings) (string, error) {
+	if len(args) == 0 {
+		if settings == nil || settings.KubernetesVersion == "" {
+			return "", nil
+		}
+		version, err := images.FullVersion(settings.KubernetesVersion)
+		if err != nil {
+			return "", fmt.Errorf("give a VERSION, or correct the kubernetesVersion in --config: %w", err)
+		}
+		return version, nil
+	}
+	match := bareMinor.FindStringSubmatch(args[0])
+	if match == nil {
+		return images.FullVersion(args[0])
+	}
+	if _, err := kubeadm.ReleaseOf(args[0]); err != nil {
+		return "", err
+	}
+	minor, _ := strconv.ParseUint(match[1], 10, 16) // it is four digits at most
+	latest, err := f.source.Latest(ctx, uint(minor))
+	if err != nil {
+		return "", fmt.Errorf("finding the newest release of %s, which naming one in full avoids: %w", args[0], err)
+	}
+	return latest, nil
+}
+
+// onCluster calls work with a session that holds no lock, unless the user lacks a permission.
+func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session, *cluster.State) error) (err error) {
+	client, config, err := r.env.connect(ctx)
+	if err != nil {
+		return err
+	}
+	helpers := host.Options{Namespace: r.env.helperNamespace(), Image: r.image, Lifetime: r.timeout + 5*time.Minute, ReadOnly: true}
+	missing, err := cluster.MissingPermissions(ctx, client, images.Permissions(helpers.Namespace))
+	if r.result.Findings = check.Access(missing); err != nil || len(missing) > 0 {
+		return err
+	}
+	session, _, err := operation.Open(ctx, client, config, operation.SessionOptions{Helpers: helpers, Progress: r.progress})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, session.Close(ctx)) }()
+	state, err := cluster.Observe(ctx, client)
+	if err != nil {
+		return err
+	}
+	return work(session, state)
+}
+
+// accept records how listing went, and reports whether there is a listing.
+func (r *imagesRun) accept(listing images.Listing, findings check.Findings, err error) bool {
+	if r.result.Findings = findings; err != nil || findings.Blocking() > 0 {
+		return false
+	}
+	r.progress.note(fmt.Sprintf("The images of %s, according to %s.", listing.KubernetesVersion, listing.TagsFrom))
+	return true
+}

@@ -1,0 +1,154 @@
+package images
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/release"
+)
+
+//go:embed scratch.sh
+var removeScratchScript string
+
+// Each run stages in a directory of its own, since it holds no lock. /tmp is often small, or mounted noexec.
+const scratchPrefix = "/var/lib/cpjoin-images."
+
+// Request says which images are meant.
+type Request struct {
+	// Version replaces the configuration's. It is empty, or comes from FullVersion.
+	Version string
+	// Settings, if set, stand in for the cluster's.
+	Settings *Settings
+	// Source has the version's kubeadm, in case no node does.
+	Source release.Source
+}
+
+// Permissions lists what ListOnCluster and Pull need, with their pods in the given namespace.
+func Permissions(namespace string) []cluster.Permission {
+	return []cluster.Permission{
+		{Verbs: []string{"get", "list"}, Resource: "nodes"},
+		{Verbs: []string{"list"}, Resource: "pods", Namespace: metav1.NamespaceSystem},
+		{Verbs: []string{"create", "delete", "get", "list", "watch"}, Resource: "pods", Namespace: namespace},
+		{Verbs: []string{"create"}, Resource: "pods/exec", Namespace: namespace},
+		{Verbs: []string{"get"}, Resource: "configmaps", Namespace: metav1.NamespaceSystem},
+		{Verbs: []string{"get"}, Resource: "configmaps", Namespace: metav1.NamespacePublic, Name: "cluster-info"},
+	}
+}
+
+// reached is a control-plane node with a helper pod.
+type reached struct {
+	*host.Host
+	kubeadmVersion, architecture string
+}
+
+// ListOnCluster asks the version's kubeadm on a control-plane node. If no node has it, one holds it for the while.
+// The listing is valid unless a finding blocks.
+func ListOnCluster(ctx context.Context, session *operation.Session, state *cluster.State, request Request) (Listing, check.Findings, error) {
+	if findings := check.Supported(state); len(findings) > 0 {
+		return Listing{}, findings, nil
+	}
+	settings, err := request.settings(state.Config)
+	if err != nil {
+		return Listing{}, nil, err
+	}
+	nodes, findings, err := reachControlPlane(ctx, session, state)
+	if err != nil || len(nodes) == 0 {
+		return Listing{}, findings, err
+	}
+	version := settings.KubernetesVersion
+	index := slices.IndexFunc(nodes, func(node reached) bool { return node.kubeadmVersion == version })
+	if index < 0 && request.Version == "" && request.Settings == nil {
+		// For the cluster as it is, the kubeadm that it is run with will do, and nothing has to be downloaded.
+		index = slices.IndexFunc(nodes, func(node reached) bool { return sameMinor(node.kubeadmVersion, version) })
+	}
+	node := nodes[max(index, 0)]
+	listing := Listing{KubernetesVersion: version, TagsFrom: Origin{Source: fromKubeadm, Version: version, Node: node.Node}}
+	if index < 0 {
+		listing.Images, err = askStaged(ctx, session, node, request.Source, settings)
+		return listing, nil, err
+	}
+	listing.TagsFrom.Version = node.kubeadmVersion
+	listing.Images, err = askOn(ctx, node.Host, "kubeadm", settings)
+	return listing, listing.doubts("give " + version + " as the VERSION to have its own kubeadm asked"), err
+}
+
+func (r Request) settings(config kubeadm.ClusterConfiguration) (settings Settings, err error) {
+	if r.Settings != nil {
+		settings = *r.Settings
+	} else if settings, err = parseSettings(config.Text); err != nil {
+		return settings, fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadm.ConfigMapName, err)
+	}
+	settings.KubernetesVersion, err = FullVersion(cmp.Or(r.Version, settings.KubernetesVersion, config.KubernetesVersion))
+	return settings, err
+}
+
+func sameMinor(a, b string) bool {
+	first, err := kubeadm.ReleaseOf(a)
+	second, _ := kubeadm.ReleaseOf(b)
+	return err == nil && first.Minor == second.Minor
+}
+
+// reachControlPlane returns the nodes that can be reached, and why each of the others cannot.
+func reachControlPlane(ctx context.Context, session *operation.Session, state *cluster.State) ([]reached, check.Findings, error) {
+	candidates := state.ControlPlane()
+	nodes, findings := make([]reached, len(candidates)), make([]check.Findings, len(candidates))
+	err := session.Show("look for kubeadm on the control-plane nodes", func() error {
+		group, ctx := errgroup.WithContext(ctx)
+		for i, node := range candidates {
+			group.Go(func() error {
+				on, machine, found, err := session.Reach(ctx, state, node.Name)
+				nodes[i], findings[i] = reached{on, machine.KubeadmVersion, node.Status.NodeInfo.Architecture}, found
+				return err
+			})
+		}
+		return group.Wait()
+	})
+	return slices.DeleteFunc(nodes, func(node reached) bool { return node.Host == nil }), slices.Concat(findings...), err
+}
+
+func askOn(ctx context.Context, on *host.Host, program string, settings Settings) (Images, error) {
+	config, err := settings.forKubeadm()
+	if err != nil {
+		return Images{}, err
+	}
+	images, err := List(ctx, on, program, kubeadm.ClusterConfiguration{Text: string(config)})
+	return settings.withoutUnused(images), err
+}
+
+func askStaged(ctx context.Context, session *operation.Session, node reached, source release.Source, settings Settings) (images Images, err error) {
+	dir, courier := scratchPrefix+rand.String(8), release.NewCourier(source)
+	defer courier.Close()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+		defer cancel()
+		if _, failure := node.Run(ctx, host.Script{Name: "remove-scratch", Text: removeScratchScript, Args: []string{dir}}); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s may be left on %s: %w", dir, node.Node, failure))
+		}
+	}()
+	err = session.Show(fmt.Sprintf("%s: fetch kubeadm %s", node.Node, settings.KubernetesVersion), func() error {
+		installed, err := release.Inspect(ctx, node.Host)
+		if err != nil {
+			return err
+		}
+		return courier.Stage(ctx, node.Host, node.architecture, installed, settings.KubernetesVersion, dir)
+	})
+	if err != nil {
+		return Images{}, fmt.Errorf("no control-plane node has kubeadm %s, which names the images, and fetching it failed: %w", settings.KubernetesVersion, err)
+	}
+	return askOn(ctx, node.Host, path.Join(dir, "bin/kubeadm"), settings)
+}

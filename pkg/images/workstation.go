@@ -1,0 +1,84 @@
+package images
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// ListOffline needs no cluster and no network. It asks the kubeadm in the directory binaries, if that is given.
+// Otherwise it asks the one on PATH if that has the very version, and failing that uses cpjoin's table.
+func ListOffline(ctx context.Context, settings Settings, binaries string) (Listing, check.Findings, error) {
+	version, err := FullVersion(settings.KubernetesVersion)
+	if err != nil {
+		return Listing{}, nil, err
+	}
+	settings.KubernetesVersion = version
+	program, err := localKubeadm(ctx, binaries, version)
+	if err != nil && binaries != "" {
+		return Listing{}, nil, fmt.Errorf("--binaries has no kubeadm %s that runs on this workstation (%w); leave the flag out to use cpjoin's table of tags", version, err)
+	}
+	if err != nil {
+		release, _ := kubeadm.ReleaseOf(version)
+		tags := release.KnownImageTags()
+		listing := Listing{version, settings.name(tags), Origin{Source: fromTable, Version: tags.Version}}
+		return listing, listing.doubts("for the exact tags, run this on Linux with kubeadm " + version + " on PATH or in --binaries"), nil
+	}
+	images, err := askLocally(ctx, program, settings)
+	return Listing{version, images, Origin{Source: fromKubeadm, Version: version, Path: program}}, nil, err
+}
+
+func localKubeadm(ctx context.Context, dir, version string) (string, error) {
+	program := "kubeadm"
+	if dir != "" {
+		dir, err := filepath.Abs(dir)
+		if err != nil {
+			return "", err
+		}
+		program = filepath.Join(dir, version, "linux", runtime.GOARCH, "kubeadm")
+		if _, err := os.Stat(program); err != nil {
+			program = filepath.Join(dir, "kubeadm")
+		}
+	}
+	program, err := exec.LookPath(program)
+	if err != nil {
+		return "", err
+	}
+	printed, err := runLocally(ctx, nil, program, "version", "-o", "short")
+	if printed = strings.TrimSpace(printed); err == nil && printed != version {
+		err = fmt.Errorf("%s is %.40s", program, printed)
+	}
+	return program, err
+}
+
+func askLocally(ctx context.Context, program string, settings Settings) (Images, error) {
+	config, err := settings.forKubeadm()
+	if err != nil {
+		return Images{}, err
+	}
+	output, err := runLocally(ctx, config, listCommand(program)...)
+	if err != nil {
+		return Images{}, err
+	}
+	images, err := parse(output)
+	return settings.withoutUnused(images), err
+}
+
+func runLocally(ctx context.Context, input []byte, argv ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s failed: %w %s", argv[0], err, strings.TrimSpace(stderr.String()))
+	}
+	return string(output), nil
+}
