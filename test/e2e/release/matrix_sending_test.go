@@ -20,7 +20,9 @@ func (r rig) testRelay(t *testing.T) {
 	relay, dirs := courier(t, release.Source{Mirror: url}), []string{r.dir(t, "a"), r.dir(t, "b")}
 	var group errgroup.Group
 	for _, dir := range dirs {
-		group.Go(func() error { return relay.Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, dir) })
+		group.Go(func() error {
+			return relay.Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, dir)
+		})
 	}
 	must(t, group.Wait())
 	for _, dir := range dirs {

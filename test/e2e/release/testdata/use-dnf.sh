@@ -6,6 +6,8 @@ mkdir -p /etc/rpm /etc/dnf/vars /etc/yum.repos.d /srv/rpm
 # Debian's rpm keeps its database in the home directory, and its dnf cannot tell the distribution's version.
 echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
 echo 12 >/etc/dnf/vars/releasever
+# It also turns on a plugin that other distributions package apart, and that wants a repository of its own.
+printf '[main]\nenabled=0\n' >/etc/dnf/plugins/local.conf
 GNUPGHOME=$(mktemp -d)
 export GNUPGHOME
 gpg --batch --passphrase= --quick-generate-key lab rsa2048 sign never
