@@ -21,7 +21,9 @@ const (
 	// Timeout is how long an armed guard waits to hear from the workstation.
 	Timeout      = 90 * time.Second
 	beatInterval = 15 * time.Second
-	statusGone   = 3
+	// Backing up a kubelet's binary takes a while on a slow disk.
+	callTimeout = time.Minute
+	statusGone  = 3
 )
 
 // ErrFired means that the node has already put the files back.
@@ -100,7 +102,13 @@ func (g *Guard) setBeats(stop context.CancelFunc) {
 }
 
 func (g *Guard) call(ctx context.Context, verb string, args ...string) ([]byte, error) {
-	output, err := g.host.Run(ctx, host.Script{Name: "guard", Text: script, Args: append([]string{verb, g.name}, args...)})
+	return g.callWith(ctx, nil, verb, args...)
+}
+
+func (g *Guard) callWith(ctx context.Context, stdin []byte, verb string, args ...string) ([]byte, error) {
+	output, err := g.host.Run(ctx, host.Script{
+		Name: "guard", Text: script, Args: append([]string{verb, g.name}, args...), Stdin: stdin, Timeout: callTimeout,
+	})
 	var exit *host.ExitError
 	if errors.As(err, &exit) && exit.Status == statusGone {
 		return nil, fmt.Errorf("%w on %s: %s", ErrFired, g.host.Node, exit.Stderr)

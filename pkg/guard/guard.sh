@@ -10,13 +10,16 @@
 #   parents            directories that did not exist, deepest first
 #   kubelet            present if a restore must restart the kubelet
 #   kubelet-started    "BOOT_ID PID TIME" of the restarted kubelet; its death fires the timer early
+#   job.sh, job.in     a job that makes the change, and its input; "job.sh undo" precedes a restore
+#   job, job.log       the job's state (running, done or failed) and output; the timer waits while it runs
+#   abort              fires the timer at once
 # When the timer fires, it says why in /var/lib/cpjoin/reports/NAME.
 set -eu
 verb=$1 name=$2
 shift 2
 home=/var/lib/cpjoin
 dir=$home/guards/$name report=$home/reports/$name
-unit=cpjoin-guard-$name.service units=/etc/systemd/system
+unit=cpjoin-guard-$name.service job_unit=cpjoin-guard-$name-job.service units=/etc/systemd/system
 gone=3
 
 put() { # FILE TEXT
@@ -109,6 +112,10 @@ discard() {
 }
 
 restore() {
+  if [ -e "$dir/job" ]; then
+    systemctl stop "$job_unit" 2>/dev/null 9<&- || true
+    sh "$dir/job.sh" undo "$dir" 9<&- || true
+  fi
   for entry in "$dir"/files/*; do
     [ -s "$entry/path" ] || continue
     IFS= read -r path <"$entry/path"
@@ -137,6 +144,19 @@ kubelet_died() {
   [ "$boot" = "$this_boot" ] && [ ! -d "/proc/$pid" ]
 }
 
+note_kubelet() { # SINCE
+  put "$dir/kubelet-started" "$(cat /proc/sys/kernel/random/boot_id) $(systemctl show -p MainPID --value kubelet) $1"
+}
+
+hold() {
+  put "$dir/state" held
+  sync "$dir"
+  rm -f "$dir/kubelet-started"
+  disarm
+}
+
+job_state() { cat "$dir/job" 2>/dev/null || echo none; }
+
 # Counts seconds rather than reading a clock, which may jump, and starts afresh after a reboot.
 timer() {
   quiet=0 seen=
@@ -144,6 +164,11 @@ timer() {
     if ! lock || [ "$(cat "$dir/state")" != armed ]; then break; fi
     beat=$(cat "$dir/beat") reason=
     if [ "$beat" = "$seen" ]; then quiet=$((quiet + 1)); else quiet=0 seen=$beat; fi
+    case $(job_state) in
+      running) if systemctl is-active --quiet "$job_unit" 9<&-; then quiet=0; else reason="its job was cut short"; fi ;;
+      failed) reason=$(cat "$dir/job.log") reason=${reason:-its job failed} ;;
+    esac
+    [ ! -e "$dir/abort" ] || reason="the workstation told it to"
     [ "$quiet" -lt "$(cat "$dir/timeout")" ] || reason="it heard nothing from the workstation for $quiet s"
     if kubelet_died; then reason="the kubelet exited after its restart"; fi
     if [ -n "$reason" ]; then
@@ -151,7 +176,7 @@ timer() {
       mkdir -p "$home/reports" || true
       {
         echo "the node put its files back, because $reason"
-        [ ! -e "$dir/kubelet" ] || journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400
+        [ ! -e "$dir/kubelet" ] || [ "$(job_state)" = failed ] || journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400
       } >"$report" 2>&1 || true
       restore
       break
@@ -190,13 +215,41 @@ case $verb in
     require
     began=$(date +%s.%N)
     systemctl restart kubelet 9<&- || true
-    put "$dir/kubelet-started" "$(cat /proc/sys/kernel/random/boot_id) $(systemctl show -p MainPID --value kubelet) $began"
+    note_kubelet "$began"
     ;;
   kubelet-started) # prints when, by the node's clock, if that kubelet still runs
     require
     if [ -e "$dir/kubelet-started" ] && ! kubelet_died; then cut -d ' ' -f 3 "$dir/kubelet-started"; fi
     ;;
-  hold) require; put "$dir/state" held; sync "$dir"; rm -f "$dir/kubelet-started"; disarm ;;
+  start-job) # SECONDS AFTERWARDS, with the script in base64 on stdin's first line, and then its input
+    require
+    [ ! -e "$dir/job" ] || exit 0
+    IFS= read -r text
+    put "$dir/job.sh" "$(printf %s "$text" | base64 -d)"
+    put "$dir/job.in" "$(cat)"
+    [ "$(tail -n 1 "$dir/job.in")" = end ]
+    put "$dir/job" running
+    systemd-run --quiet --collect --unit "$job_unit" /bin/sh "$dir/guard.sh" job "$name" "$1" "$2" 9<&-
+    ;;
+  job) # SECONDS AFTERWARDS: with "hold", the job's own success stops the timer
+    began=$(date +%s.%N) status=0
+    timeout "$1" sh "$dir/job.sh" apply "$dir" >"$dir/job.log" 2>&1 || status=$?
+    require
+    if [ $status -ne 0 ]; then put "$dir/job" failed && exit 0; fi
+    note_kubelet "$began"
+    put "$dir/job" "done"
+    [ "$2" != hold ] || hold
+    ;;
+  await-job) # prints the job's state, after waiting a while for it to succeed or be undone, and then its output
+    for _ in $(seq 200); do
+      if [ -e "$dir/abort" ] || [ "$(job_state)" = running ] || [ "$(job_state)" = failed ]; then sleep 0.1; else break; fi
+    done
+    require
+    if [ -e "$dir/abort" ]; then echo failed; else job_state; fi
+    cat "$dir/job.log" 2>/dev/null || true
+    ;;
+  abort) require; put "$dir/abort" yes; arm "$(cat "$dir/timeout")" ;;
+  hold) require; hold ;;
   confirm) if lock; then discard; elif [ -e "$report" ]; then require; else disarm; fi; tidy ;;
   restore) if lock; then restore; else disarm; rm -rf "$dir"; fi; rm -f "$report"; tidy ;;
   list) for entry in "$home"/guards/*; do [ ! -e "$entry/state" ] || echo "${entry##*/} $(cat "$entry/state")"; done ;;

@@ -1,0 +1,79 @@
+package guard
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+// A restore stops a control plane, copies binaries and starts it again.
+const restoreTimeout = 4 * time.Minute
+
+// Job is a change that cuts our way to the node while it is being made, so the node makes and judges it alone.
+// If it fails or is cut short, as by a reboot, the guard restores at once.
+type Job struct {
+	// Script is run as "SCRIPT apply DIR", and before any restore as "SCRIPT undo DIR". DIR is the guard's.
+	// When it fails, its output finishes the sentence "the node put its files back, because".
+	Script string
+	// Input is put in DIR/job.in.
+	Input []string
+	Limit time.Duration
+	// Judges means that the job's success is proof enough to stop the timer. The backups stay.
+	Judges bool
+}
+
+// ErrNoJob means that the guard's job was never started.
+var ErrNoJob = errors.New("the change was never begun")
+
+// Start starts the armed guard's one job, unless it has been started already.
+func (g *Guard) Start(ctx context.Context, job Job) error {
+	afterwards := "wait"
+	if job.Judges {
+		afterwards = "hold"
+	}
+	stdin := fmt.Appendf(nil, "%s\n%s\nend\n", base64.StdEncoding.EncodeToString([]byte(job.Script)), strings.Join(job.Input, "\n"))
+	_, err := g.callWith(ctx, stdin, "start-job", strconv.Itoa(int(job.Limit.Seconds())), afterwards)
+	return err
+}
+
+// Await returns the job's output once it has succeeded. If it has not, the error wraps ErrFired once the
+// node has put itself back, or is ErrNoJob. limit is how long the job may run.
+func (g *Guard) Await(ctx context.Context, limit time.Duration) (output string, err error) {
+	err = retry.For(ctx, limit+restoreTimeout, func(ctx context.Context) error {
+		reply, err := g.call(ctx, "await-job")
+		var exit *host.ExitError
+		if errors.Is(err, ErrFired) || errors.As(err, &exit) {
+			return retry.Permanent(err)
+		} else if err != nil {
+			return err
+		}
+		var state string
+		switch state, output, _ = strings.Cut(string(reply), "\n"); state {
+		case "done":
+			return nil
+		case "none":
+			return retry.Permanent(ErrNoJob)
+		}
+		return fmt.Errorf("the job on %s is still in the state %q", g.host.Node, state)
+	})
+	return output, err
+}
+
+// Abort has the node undo its job by itself, since that too cuts our way to it, and waits until it has.
+func (g *Guard) Abort(ctx context.Context) error {
+	err := g.finish(ctx, "abort")
+	if err == nil {
+		_, err = g.Await(ctx, 0)
+	}
+	if !errors.Is(err, ErrFired) {
+		return fmt.Errorf("having %s put its files back: %w", g.host.Node, err)
+	}
+	return g.Restore(ctx)
+}
