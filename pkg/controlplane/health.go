@@ -38,6 +38,14 @@ func (p StaticPod) AwaitHealthy(ctx context.Context) error {
 	})
 }
 
+// AwaitServing waits until a component answers its own probe. One whose probe cannot be made from outside passes.
+func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) error {
+	if url, found := probeURL(manifest); found {
+		return awaitOK(ctx, on, url)
+	}
+	return nil
+}
+
 // probeURL gives the strictest of the pod's probes, if that is plain HTTP to a known address.
 func probeURL(pod *corev1.Pod) (string, bool) {
 	container := kubeadm.ComponentContainer(pod, pod.Name)

@@ -41,7 +41,7 @@ func (k Kubelet) Restart(ctx context.Context) error {
 		return err
 	}
 	group, checking := errgroup.WithContext(ctx)
-	group.Go(func() error { return k.awaitHeartbeat(checking, restarted) })
+	group.Go(func() error { return k.AwaitHeartbeat(checking, restarted) })
 	group.Go(func() error { return k.AwaitHealthy(checking) })
 	if err = group.Wait(); err != nil {
 		// If the node has put itself back, its report says more.
@@ -90,8 +90,8 @@ func kubeletHealthURL(settings cluster.KubeletSettings) (string, bool) {
 	return "http://" + net.JoinHostPort(address, strconv.Itoa(settings.HealthzPort)) + "/healthz", settings.HealthzPort != 0
 }
 
-// awaitHeartbeat compares two times from the node's own clock.
-func (k Kubelet) awaitHeartbeat(ctx context.Context, since time.Time) error {
+// AwaitHeartbeat waits for the kubelet to renew its lease after a time by the node's own clock.
+func (k Kubelet) AwaitHeartbeat(ctx context.Context, since time.Time) error {
 	return retry.For(ctx, kubeletTimeout, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()

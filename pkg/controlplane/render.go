@@ -7,12 +7,9 @@ import (
 	"context"
 	_ "embed"
 	"encoding/base64"
-	"errors"
 	"fmt"
+	"path"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -23,31 +20,51 @@ var renderScript string
 
 const renderPatchesDir = kubeadm.KubernetesDir + "/render/patches"
 
-// Manifests maps components to their static pods.
-type Manifests map[string]*corev1.Pod
-
 // Render has the host's kubeadm make the manifests for a node, which need not be the host itself.
 // Nothing on the host changes.
 func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity, patches Patches) (Manifests, error) {
-	initConfig, err := kubeadm.InitConfig(config, node, renderPatchesDir)
+	files, err := Rendering{Kubeadm: "kubeadm", Config: config, Node: node, Patches: patches, Manifests: true}.Run(ctx, on)
 	if err != nil {
 		return nil, err
 	}
-	var input bytes.Buffer
-	add := func(name string, content []byte) {
-		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(name)), base64.StdEncoding.EncodeToString(content))
-	}
-	add("kubeadm.yaml", initConfig)
-	for name, content := range patches {
-		add("patches/"+name, content)
-	}
-	input.WriteString("end\n")
+	return ParseManifests(files, config.Components())
+}
 
-	args := []string{config.CertificatesDir, "control-plane all"}
-	if config.StackedEtcd() {
-		args = append(args, "etcd local")
+// Rendering is a request for the files that a kubeadm would write on a node.
+type Rendering struct {
+	// Kubeadm is the program's path or name on the host.
+	Kubeadm string
+	Config  kubeadm.ClusterConfiguration
+	Node    kubeadm.NodeIdentity
+	Patches Patches
+	// Environment holds NAME=VALUE for each proxy variable, which kubeadm copies into the manifests.
+	Environment []string
+	// Manifests asks for the static pods.
+	Manifests bool
+	// KubeletConfig, the cluster's KubeletConfiguration, asks for the node's own.
+	KubeletConfig string
+}
+
+// Run returns the files byte for byte, under the paths that they would have. Nothing on the host changes.
+func (r Rendering) Run(ctx context.Context, on *host.Host) (host.Files, error) {
+	input, err := r.input()
+	if err != nil {
+		return nil, err
 	}
-	output, err := on.Run(ctx, host.Script{Name: "render-manifests", Text: renderScript, Args: args, Stdin: input.Bytes()})
+	args := []string{r.Kubeadm, r.Config.CertificatesDir}
+	paths := map[string]string{}
+	if r.Manifests {
+		if args = append(args, "control-plane all"); r.Config.StackedEtcd() {
+			args = append(args, "etcd local")
+		}
+		for _, component := range r.Config.Components() {
+			paths[component+".yaml"] = kubeadm.ManifestPath(component)
+		}
+	}
+	if r.KubeletConfig != "" {
+		args, paths[path.Base(kubeadm.KubeletConfig)] = append(args, "kubelet-start"), kubeadm.KubeletConfig
+	}
+	output, err := on.Run(ctx, host.Script{Name: "render-manifests", Text: renderScript, Args: args, Stdin: input})
 	if err != nil {
 		return nil, err
 	}
@@ -58,57 +75,37 @@ func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfigurat
 		if err != nil {
 			return nil, fmt.Errorf("reading the rendered %s: %w", name, err)
 		}
-		files[kubeadm.ManifestsDir+"/"+name] = host.File{Data: content}
+		if destination, wanted := paths[name]; wanted {
+			files[destination] = host.NewFile(destination, content, 0o600)
+		}
 	}
-	return ParseManifests(files, config.Components())
+	if len(files) != len(paths) {
+		return nil, fmt.Errorf("kubeadm on %s rendered %d of %d files", on.Node, len(files), len(paths))
+	}
+	return files, nil
 }
 
-// ParseManifests reads the components' manifests from among a node's files.
-func ParseManifests(files host.Files, components []string) (Manifests, error) {
-	manifests := Manifests{}
-	for _, component := range components {
-		path := kubeadm.ManifestPath(component)
-		if !files.Has(path) {
-			return nil, fmt.Errorf("%s is missing", path)
-		}
-		pod, err := ParsePod(files[path].Data)
-		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", path, err)
-		}
-		manifests[component] = pod
-	}
-	return manifests, nil
-}
-
-// ParsePod reads a static pod's manifest.
-func ParsePod(manifest []byte) (*corev1.Pod, error) {
-	var pod corev1.Pod
-	if err := yaml.Unmarshal(manifest, &pod); err != nil {
+func (r Rendering) input() ([]byte, error) {
+	config, err := kubeadm.InitConfig(r.Config, r.Node, renderPatchesDir)
+	if err != nil {
 		return nil, err
 	}
-	if pod.Kind != "Pod" || len(pod.Spec.Containers) == 0 {
-		return nil, errors.New("it is not a Pod with a container")
+	if r.KubeletConfig != "" {
+		config = fmt.Appendf(config, "---\n%s\n", r.KubeletConfig)
 	}
-	return &pod, nil
-}
-
-// ManifestFile is the file that makes the kubelet run a pod.
-func ManifestFile(path string, pod *corev1.Pod) (host.File, error) {
-	text, err := yaml.Marshal(pod)
-	return host.NewFile(path, text, 0o600), err
-}
-
-// Flags returns a component's options, or none if it is not among the manifests.
-func (m Manifests) Flags(component string) kubeadm.Flags {
-	if m[component] == nil {
-		return nil
+	var input bytes.Buffer
+	add := func(name string, content []byte) {
+		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(name)), base64.StdEncoding.EncodeToString(content))
 	}
-	return kubeadm.ContainerFlags(kubeadm.ComponentContainer(m[component], component))
-}
-
-// EtcdPeerURL returns the URL by which etcd knows the member that these manifests run, or "" if they run none.
-func (m Manifests) EtcdPeerURL() string {
-	urls, _ := m.Flags(kubeadm.Etcd).Get("initial-advertise-peer-urls")
-	first, _, _ := strings.Cut(urls, ",")
-	return first
+	add("kubeadm.yaml", config)
+	var environment []byte
+	for _, setting := range r.Environment {
+		environment = fmt.Appendln(environment, setting)
+	}
+	add("environment", environment)
+	for name, content := range r.Patches {
+		add("patches/"+name, content)
+	}
+	input.WriteString("end\n")
+	return input.Bytes(), nil
 }

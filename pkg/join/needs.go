@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -91,28 +92,12 @@ func hostPathsIn(text string, pods ...*corev1.Pod) []string {
 	}
 	for _, name := range inside {
 		for _, pod := range pods {
-			if onNode, mounted := hostPath(pod, name); mounted && !withinAny(onNode, systemTrees) {
+			if onNode, mounted := controlplane.HostPath(pod, name); mounted && !withinAny(onNode, systemTrees) {
 				paths = append(paths, onNode)
 			}
 		}
 	}
 	return paths
-}
-
-// hostPath follows the innermost mount that holds a path inside the pod.
-func hostPath(pod *corev1.Pod, inside string) (string, bool) {
-	inside = path.Clean(inside)
-	var onNode, innermost string
-	for _, container := range pod.Spec.Containers {
-		for _, mount := range container.VolumeMounts {
-			point := path.Clean(mount.MountPath)
-			index := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.HostPath != nil })
-			if index >= 0 && within(inside, point) && len(point) > len(innermost) {
-				onNode, innermost = path.Join(pod.Spec.Volumes[index].HostPath.Path, mount.SubPath, strings.TrimPrefix(inside, point)), point
-			}
-		}
-	}
-	return onNode, innermost != ""
 }
 
 func within(file, dir string) bool {

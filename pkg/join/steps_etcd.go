@@ -43,7 +43,7 @@ func (c *candidate) etcdDirs() []string {
 	var dirs []string
 	for _, name := range []string{"data-dir", "wal-dir"} {
 		if inside, set := c.manifests.Flags(kubeadm.Etcd).Get(name); set {
-			if dir, mounted := hostPath(c.manifests[kubeadm.Etcd], inside); mounted {
+			if dir, mounted := controlplane.HostPath(c.manifests[kubeadm.Etcd], inside); mounted {
 				dirs = append(dirs, dir)
 			}
 		}

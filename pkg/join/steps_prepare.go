@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -30,7 +31,7 @@ func (c *candidate) prepareSteps() []operation.Step {
 	}
 	if c.needsKubeletBinding() {
 		steps = append(steps, operation.Step{
-			Node: c.name, Description: "create ClusterRoleBinding " + kubeletClientBinding + ", so that its API server may call kubelets",
+			Node: c.name, Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", so that its API server may call kubelets",
 			Do: c.bindKubeletAccess,
 		})
 	}

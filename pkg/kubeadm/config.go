@@ -33,11 +33,14 @@ type ClusterConfiguration struct {
 type Networking struct {
 	ServiceSubnet string `json:"serviceSubnet"`
 	PodSubnet     string `json:"podSubnet"`
+	DNSDomain     string `json:"dnsDomain"`
 }
 
 // Component is the configuration of one static pod.
 type Component struct {
-	ExtraArgs Args `json:"extraArgs"`
+	ExtraArgs    Args    `json:"extraArgs"`
+	ExtraVolumes []Named `json:"extraVolumes"`
+	ExtraEnvs    []Named `json:"extraEnvs"`
 	// CertSANs, which only the API server has, are further names for its serving certificate.
 	CertSANs []string `json:"certSANs"`
 }
@@ -50,8 +53,14 @@ type EtcdConfig struct {
 
 // LocalEtcd configures stacked etcd.
 type LocalEtcd struct {
-	DataDir   string `json:"dataDir"`
-	ExtraArgs Args   `json:"extraArgs"`
+	DataDir   string  `json:"dataDir"`
+	ExtraArgs Args    `json:"extraArgs"`
+	ExtraEnvs []Named `json:"extraEnvs"`
+}
+
+// Named is an entry of a list, of which only the name is read.
+type Named struct {
+	Name string `json:"name"`
 }
 
 // ExternalEtcd says how the API servers reach an etcd that kubeadm does not manage.
@@ -94,6 +103,7 @@ func ParseClusterConfiguration(text string) (ClusterConfiguration, error) {
 	}
 	setDefault(&config.CertificatesDir, KubernetesDir+"/pki")
 	setDefault(&config.Networking.ServiceSubnet, "10.96.0.0/12")
+	setDefault(&config.Networking.DNSDomain, "cluster.local")
 	setDefault(&config.ImageRepository, "registry.k8s.io")
 	setDefault(&config.Etcd.Local.DataDir, "/var/lib/etcd")
 	return config, nil
@@ -118,12 +128,17 @@ func (c ClusterConfiguration) Components() []string {
 
 // ExtraArgs returns a component's cluster-wide arguments.
 func (c ClusterConfiguration) ExtraArgs(component string) Args {
-	return map[string]Args{
-		APIServer:         c.APIServer.ExtraArgs,
-		ControllerManager: c.ControllerManager.ExtraArgs,
-		Scheduler:         c.Scheduler.ExtraArgs,
-		Etcd:              c.Etcd.Local.ExtraArgs,
-	}[component]
+	return c.Component(component).ExtraArgs
+}
+
+// Component returns what the configuration adds to a component's static pod.
+func (c ClusterConfiguration) Component(name string) Component {
+	return map[string]Component{
+		APIServer:         c.APIServer,
+		ControllerManager: c.ControllerManager,
+		Scheduler:         c.Scheduler,
+		Etcd:              {ExtraArgs: c.Etcd.Local.ExtraArgs, ExtraEnvs: c.Etcd.Local.ExtraEnvs},
+	}[name]
 }
 
 // Endpoint splits controlPlaneEndpoint. The port is "" where kubeadm would use each node's bind port.

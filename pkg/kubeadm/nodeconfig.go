@@ -58,23 +58,23 @@ func InitConfig(cluster ClusterConfiguration, node NodeIdentity, patches string)
 	if err != nil {
 		return nil, err
 	}
-	clusterText, err := withoutRemovedGates(cluster)
+	clusterText, err := cluster.WithoutRemovedGates()
 	return fmt.Appendf(text, "---\n%s\n", clusterText), err
 }
 
-// withoutRemovedGates drops gates that kubeadm tolerates in its ConfigMap, but refuses in a file.
-func withoutRemovedGates(cluster ClusterConfiguration) ([]byte, error) {
-	release, err := ReleaseOf(cluster.KubernetesVersion)
+// WithoutRemovedGates is Text without the gates that kubeadm tolerates in its ConfigMap, but refuses in a file.
+func (c ClusterConfiguration) WithoutRemovedGates() ([]byte, error) {
+	release, err := ReleaseOf(c.KubernetesVersion)
 	if err != nil {
 		return nil, err
 	}
-	kept := maps.Clone(cluster.FeatureGates)
+	kept := maps.Clone(c.FeatureGates)
 	maps.DeleteFunc(kept, func(gate string, _ bool) bool { return release.reached(gates[gate].removed) })
-	if len(kept) == len(cluster.FeatureGates) {
-		return []byte(cluster.Text), nil
+	if len(kept) == len(c.FeatureGates) {
+		return []byte(c.Text), nil
 	}
 	var fields map[string]any
-	if err := yaml.Unmarshal([]byte(cluster.Text), &fields); err != nil {
+	if err := yaml.Unmarshal([]byte(c.Text), &fields); err != nil {
 		return nil, err
 	}
 	fields["featureGates"] = kept

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -27,7 +28,7 @@ func TestPlanConfig(t *testing.T) {
 	if again, findings := planConfig(change.after, true, false); len(again.actions)+len(findings) > 0 {
 		t.Errorf("a second run would %v, and finds %v", again.actions, findings)
 	}
-	if backupOf(change.before).Name == backupOf(change.after).Name {
+	if cluster.ConfigBackup(change.before).Name == cluster.ConfigBackup(change.after).Name {
 		t.Error("a later backup would take the name of the first")
 	}
 	held, _ := planConfig(data, false, false)
@@ -82,7 +83,7 @@ scheduler: {extraArgs: {password: hush5, v: "2"}}
 		{"kubelet", "", "staticPodURLHeader:\n  Authorization: [hush8]\nmaxPods: shown\n"},
 		{"flags", "", envFile("--registry-password hush9 --v=shown")},
 	} {
-		if diff := e.diff(); strings.Contains(diff, "hush") || !strings.Contains(diff, "shown") {
+		if diff := redact.Diff(e.name, e.before, e.after); strings.Contains(diff, "hush") || !strings.Contains(diff, "shown") {
 			t.Errorf("got\n%s", diff)
 		}
 	}

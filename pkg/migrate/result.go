@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -65,7 +66,7 @@ func (j *job) summary() []operation.Section {
 		section := operation.Section{Title: title}
 		for _, e := range edits {
 			if e.changes() {
-				diff := e.diff()
+				diff := redact.Diff(e.name, e.before, e.after)
 				changes = append(changes, Change{Name: e.name, Diff: diff})
 				section.Lines = append(section.Lines, strings.Split(strings.TrimSuffix(diff, "\n"), "\n")...)
 			}

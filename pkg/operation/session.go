@@ -48,6 +48,8 @@ type Proposal struct {
 	Summary []Section
 	// Plan is empty if there is nothing to do, and may be if a finding blocks.
 	Plan Plan
+	// Differs means that there is something to report, although there is no plan.
+	Differs bool
 	// Details is the verb's part of -o json|yaml. Steps may fill it in as they run.
 	Details any
 	// Conclusion, if set, gives the lines to print at the end, however the run went.

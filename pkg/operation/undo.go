@@ -9,7 +9,7 @@ import (
 )
 
 // Outlasts a guard, since a node that was cut off can be reached only after it has put itself back.
-const undoTimeout = 5 * time.Minute
+const undoTimeout = 15 * time.Minute
 
 func (e *execution) drop(node string) {
 	e.mutex.Lock()
@@ -22,7 +22,11 @@ func (e *execution) fail(ctx context.Context, cause error, concerns func(Step) b
 	e.failure.Cause = errors.Join(e.failure.Cause, cause)
 	var steps []Step
 	for _, step := range e.steps {
-		if e.undoable[step] && step.Undo != nil && concerns(*step) {
+		undoable := e.undoable[step]
+		if step.Pending != nil {
+			undoable = step.Pending()
+		}
+		if undoable && step.Undo != nil && concerns(*step) {
 			steps, e.undoable[step] = append(steps, *step), false
 		}
 	}

@@ -1,4 +1,5 @@
-package migrate
+// Package redact shows configuration without its secrets.
+package redact
 
 import (
 	"regexp"
@@ -20,13 +21,13 @@ var (
 	urlUserInfo = regexp.MustCompile(`://[^/@\s]+@`)
 )
 
-// diff is a unified diff without secrets, and "" if nothing changes.
-func (e edit) diff() string {
-	return udiff.Unified(e.name, e.name, withoutSecrets(e.before), withoutSecrets(e.after))
+// Diff is a unified diff without secrets, and "" if nothing changes.
+func Diff(name, before, after string) string {
+	return udiff.Unified(name, name, Text(before), Text(after))
 }
 
-// withoutSecrets hides environment variables, the values of options that look secret, and passwords in URLs.
-func withoutSecrets(text string) string {
+// Text hides environment variables, the values of options that look secret, and passwords in URLs.
+func Text(text string) string {
 	var root yaml.Node
 	_ = yaml.Unmarshal([]byte(text), &root) // an environment file is not YAML, and has only flags to hide
 	scalars := scalarsOf(&root, false, nil)

@@ -1,0 +1,49 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// A backup of format 1 is an immutable ConfigMap whose data is kubeadm-config's, unchanged.
+const (
+	backupFormatLabel = "cpjoin.github.io/backup-format"
+	backupFormat      = "1"
+)
+
+// ConfigBackup names the backup by its content, so that a repeated run makes no second one and a later run overwrites none.
+func ConfigBackup(data map[string]string) *corev1.ConfigMap {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", data))
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   fmt.Sprintf("%s-backup-%x", kubeadm.ConfigMapName, sum[:5]),
+			Labels: map[string]string{backupFormatLabel: backupFormat, "app.kubernetes.io/managed-by": "cpjoin"},
+		},
+		Immutable: new(true), Data: data,
+	}
+}
+
+// SaveBackup creates the backup in kube-system, unless it is there.
+func SaveBackup(ctx context.Context, client kubernetes.Interface, backup *corev1.ConfigMap) error {
+	configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	return retry.Call(ctx, func(ctx context.Context) error {
+		saved, err := configMaps.Create(ctx, backup, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			saved, err = configMaps.Get(ctx, backup.Name, metav1.GetOptions{})
+		}
+		if err == nil && !maps.Equal(saved.Data, backup.Data) {
+			return fmt.Errorf("ConfigMap kube-system/%s holds something else; delete it", backup.Name)
+		}
+		return err
+	})
+}

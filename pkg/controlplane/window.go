@@ -1,0 +1,119 @@
+package controlplane
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"maps"
+	"math"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed window.sh
+var windowScript string
+
+// How long stopping and swapping may take, beyond the API server's own shutdown delay.
+const stopTimeout = 2 * time.Minute
+
+// Window restarts a node's kubelet and some of its static pods together, on new files. Restarting them one
+// by one, as kubeadm does, stalls the API server while etcd is away, and again when a new kubelet re-hashes the pods.
+type Window struct {
+	Node string
+	// Files maps each destination to its staged source, whose path has no spaces.
+	Files map[string]string
+	// Expected maps paths to what they must still hold.
+	Expected map[string][]byte
+	// Limit is how long the node may take to become healthy.
+	Limit time.Duration
+
+	// The rest is for a control-plane node. Before and After are its manifests.
+	Before, After Manifests
+	Endpoint      netip.AddrPort
+	// Stop lists the components to restart.
+	Stop []string
+	// KeepKubelet leaves the kubelet running, to restart them. That suits only components that it does not depend on.
+	KeepKubelet bool
+	// Kubectl is a path on the node.
+	Kubectl string
+}
+
+// Job is the window as a guard runs it. A control-plane node judges itself, down to whether the API
+// server reaches its kubelet, so no timer ever restarts a healthy etcd member.
+func (w Window) Job() guard.Job {
+	input := []string{"node " + w.Node, fmt.Sprintf("limit %.0f", w.Limit.Seconds())}
+	for _, destination := range slices.Sorted(maps.Keys(w.Files)) {
+		input = append(input, "put "+w.Files[destination]+" "+destination)
+	}
+	for _, path := range slices.Sorted(maps.Keys(w.Expected)) {
+		input = append(input, fmt.Sprintf("expect %x %s", sha256.Sum256(w.Expected[path]), path))
+	}
+	if w.After != nil {
+		input = append(input, w.controlPlaneInput()...)
+	}
+	return guard.Job{
+		Script: "logs() {\n" + logsScript + "}\n" + windowScript, Input: input,
+		Limit: w.Limit + w.shutdownDelay() + stopTimeout, Judges: w.After != nil,
+	}
+}
+
+func (w Window) controlPlaneInput() []string {
+	flags := w.Before.Flags(kubeadm.APIServer)
+	written, _ := flags.Get("secure-port")
+	port, _ := strconv.Atoi(written)
+	input := []string{
+		"kubectl " + w.Kubectl, fmt.Sprint("api-port ", cmp.Or(port, kubeadm.DefaultAPIPort)),
+		fmt.Sprintf("api-delay %.0f", math.Ceil(w.shutdownDelay().Seconds())),
+	}
+	// A load balancer on the node may use the same port at another address.
+	bound, _ := flags.Get("bind-address")
+	if address, err := netip.ParseAddr(bound); err == nil && !address.IsUnspecified() {
+		input = append(input, "api-match "+map[bool]string{true: "ip", false: "ip6"}[address.Is4()]+" daddr "+address.String())
+	}
+	for _, component := range w.Stop {
+		input = append(input, "stop "+component)
+	}
+	if w.KeepKubelet {
+		input = append(input, "keep-kubelet yes")
+	}
+	probes := map[string]string{kubeadm.APIServer: "https://" + w.Endpoint.String() + "/readyz"}
+	for component, pod := range w.After {
+		if address, found := probeURL(pod); found {
+			probes[component] = address
+		}
+	}
+	probes["kubelet"] = "https://" + w.Endpoint.String() + "/api/v1/nodes/" + w.Node + "/proxy/healthz"
+	for _, name := range slices.Sorted(maps.Keys(probes)) {
+		if parsed, err := url.Parse(probes[name]); err == nil {
+			input = append(input, fmt.Sprintf("probe-%s %s %s %s://%s %s", name, parsed.Hostname(), parsed.Port(), parsed.Scheme, parsed.Host, parsed.RequestURI()))
+		}
+	}
+	return input
+}
+
+func (w Window) shutdownDelay() time.Duration {
+	written, _ := w.Before.Flags(kubeadm.APIServer).Get("shutdown-delay-duration")
+	delay, _ := time.ParseDuration(written) // none if unset
+	return delay
+}
+
+// WindowTimes reads a finished job's output: when, by the node's clock, the old kubelet had stopped, and
+// when the API server was ready again. A time that the job did not note is zero.
+func WindowTimes(output string) (stopped, ready time.Time) {
+	times := map[string]time.Time{}
+	for line := range strings.Lines(output) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if seconds, err := strconv.ParseFloat(value, 64); err == nil {
+			times[name] = time.UnixMilli(int64(seconds * 1000))
+		}
+	}
+	return times["stopped"], times["ready"]
+}
