@@ -17,6 +17,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
+var errBlocked = errors.New("nothing was changed")
+
 // changeFlags are shared by every command that changes a cluster.
 type changeFlags struct {
 	yes, dryRun, takeOver bool
@@ -29,6 +31,11 @@ func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Go ahead without asking")
 	flags.VarPF((*dryRunFlag)(&f.dryRun), "dry-run", "", "Run the checks and show the plan, and change nothing").NoOptDefVal = "true"
 	flags.BoolVar(&f.takeOver, "take-over", false, "Take the lock from a run on another workstation that you know is dead")
+	f.addLookingFlags(flags)
+}
+
+// addLookingFlags adds those that also suit a command that changes nothing.
+func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&f.image, "image", "", "Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
 	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil, "Blocking findings to go on despite, each NAME or NAME:NODE")
@@ -129,8 +136,8 @@ func (f *changeFlags) review(env *environment, report *report) error {
 	switch blocking := report.proposal.Findings.Blocking(); {
 	case blocking > 0:
 		report.outcome = outcomeBlocked
-		return fmt.Errorf("nothing was changed, because of %s", plural(blocking, "blocking finding"))
-	case len(report.proposal.Plan.Steps()) == 0:
+		return fmt.Errorf("%w, because of %s", errBlocked, plural(blocking, "blocking finding"))
+	case len(report.proposal.Plan.Steps()) == 0 && !report.proposal.Differs:
 		report.outcome = outcomeUnchanged
 	default:
 		report.outcome = outcomePlanned

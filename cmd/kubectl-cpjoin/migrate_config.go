@@ -43,7 +43,7 @@ The exit status is 1 on a failure or if a node is left; the same command then ca
   kubectl cpjoin migrate-config --nodes n4`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return migrationFailed(fmt.Errorf("unexpected argument %q; put -f before each file, or --nodes before the nodes", args[0]))
+				return couldNotTell(fmt.Errorf("unexpected argument %q; put -f before each file, or --nodes before the nodes", args[0]))
 			}
 			return nil
 		},
@@ -52,16 +52,16 @@ The exit status is 1 on a failure or if a node is left; the same command then ca
 			case forFiles == "":
 				return live.migrate(cmd.Context(), env, liveFlags)
 			case len(files.paths) == 0:
-				return migrationFailed(fmt.Errorf("--%s is for files, so -f is required; to review the cluster's migration, use --dry-run", forFiles))
+				return couldNotTell(fmt.Errorf("--%s is for files, so -f is required; to review the cluster's migration, use --dry-run", forFiles))
 			case forCluster != "":
-				return migrationFailed(fmt.Errorf("--%s is for a live cluster, and cannot be used with -f; to review files, use --diff", forCluster))
+				return couldNotTell(fmt.Errorf("--%s is for a live cluster, and cannot be used with -f; to review files, use --diff", forCluster))
 			}
 			return files.run()
 		},
 	}
 	// A mistyped flag must not look like the status 1 of --check.
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return migrationFailed(cmd.Parent().FlagErrorFunc()(cmd, err))
+		return couldNotTell(cmd.Parent().FlagErrorFunc()(cmd, err))
 	})
 	cmd.Flags().AddFlagSet(fileFlags)
 	cmd.Flags().AddFlagSet(liveFlags)
@@ -77,5 +77,3 @@ func firstGiven(flags *pflag.FlagSet) (name string) {
 	})
 	return name
 }
-
-func migrationFailed(err error) error { return exitError{code: 2, err: err} }

@@ -63,18 +63,18 @@ func (f *fileMigration) validate() error {
 
 func (f *fileMigration) run() error {
 	if err := f.validate(); err != nil {
-		return migrationFailed(err)
+		return couldNotTell(err)
 	}
 	files := f.migrateAll()
 	changed := slices.DeleteFunc(slices.Clone(files), func(file migratedFile) bool { return !file.Changed })
 	if f.broken > 0 && !f.check {
 		if f.inPlace {
-			return migrationFailed(errors.New("no file was written"))
+			return couldNotTell(errors.New("no file was written"))
 		}
 		return exitError{code: 2}
 	}
 	if err := f.deliver(files, changed); err != nil {
-		return migrationFailed(err)
+		return couldNotTell(err)
 	}
 	switch {
 	case f.broken+f.templates > 0:

@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cpjoin/cpjoin/pkg/migrate"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -17,16 +14,14 @@ import (
 type liveMigration struct {
 	changeFlags
 	snapshot snapshotFlags
-	nodes    []string
-	selector string
+	choice   nodeChoiceFlags
 	parallel int
 }
 
 func (l *liveMigration) addFlags(flags *pflag.FlagSet) {
 	l.addTo(flags)
 	l.snapshot.addTo(flags)
-	flags.StringSliceVar(&l.nodes, "nodes", nil, "Migrate only these nodes (default: all)")
-	flags.StringVarP(&l.selector, "selector", "l", "", "Migrate only the nodes with these labels")
+	l.choice.addTo(flags, "Migrate")
 	flags.IntVar(&l.parallel, "parallel", 5, "How many workers to migrate at once")
 }
 
@@ -43,24 +38,12 @@ func (l *liveMigration) migrate(ctx context.Context, env *environment, flags *pf
 	})
 }
 
-// options refuses an empty --nodes or --selector, so that an unset shell variable does not choose every node.
 func (l *liveMigration) options(flags *pflag.FlagSet) (options migrate.Options, err error) {
 	if options.Parallel = l.parallel; l.parallel < 1 {
 		return options, fmt.Errorf("--parallel must be at least 1, not %d", l.parallel)
 	}
-	switch byName, byLabel := flags.Changed("nodes"), flags.Changed("selector"); {
-	case byName && byLabel:
-		return options, errors.New("--nodes and --selector each choose the nodes; pass only one")
-	case byName:
-		if options.Nodes, err = nodeNames(l.nodes); err != nil {
-			return options, fmt.Errorf("--nodes: %w", err)
-		}
-	case byLabel && strings.TrimSpace(l.selector) == "":
-		return options, errors.New("--selector is empty; leave it out to migrate every node")
-	case byLabel:
-		if options.Selector, err = labels.Parse(l.selector); err != nil {
-			return options, fmt.Errorf("--selector: %w", err)
-		}
+	if options.Nodes, options.Selector, err = l.choice.chosen(flags, "migrate"); err != nil {
+		return options, err
 	}
 	options.SnapshotPath, err = l.snapshot.path()
 	return options, err

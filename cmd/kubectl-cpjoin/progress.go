@@ -30,10 +30,15 @@ type activity struct {
 	began       time.Time
 }
 
+// showsEffects reports a terminal whose user has not turned colours and animation off.
+func showsEffects(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
 func newProgress(out io.Writer) *progress {
 	p := &progress{out: out}
-	file, ok := out.(*os.File)
-	if ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if file, _ := out.(*os.File); showsEffects(out) {
 		p.spinner = spinner.New(spinner.CharSets[9], 100*time.Millisecond, spinner.WithWriterFile(file), spinner.WithHiddenCursor(false))
 		p.spinner.PreUpdate = func(s *spinner.Spinner) {
 			width, _, _ := term.GetSize(int(file.Fd()))

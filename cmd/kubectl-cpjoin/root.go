@@ -32,6 +32,7 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	})
 	env.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newNodeCommand(env))
+	root.AddCommand(newUpgradeCommand(env))
 	root.AddCommand(newMigrateConfigCommand(env))
 	root.AddCommand(newImagesCommand(env))
 	return root

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/upgrade"
+)
+
+func newUpgradeCommand(env *environment) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "upgrade",
+		Short: "Upgrade the cluster, or apply a changed configuration",
+		Args:  cobra.NoArgs,
+		// Without this, cobra answers a misspelt subcommand with the help and status 0.
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newUpgradePlanCommand(env), newUpgradeDiffCommand(env), newUpgradeApplyCommand(env))
+	return cmd
+}
+
+func newUpgradeApplyCommand(env *environment) *cobra.Command {
+	var flags upgradeFlags
+	cmd := &cobra.Command{
+		Use:   "apply VERSION",
+		Short: "Take the cluster to a version, one short window per node",
+		Long: `Take the control plane and the workers to a Kubernetes version, through each minor on the way.
+
+It checks everything first, shows the plan and asks. Each node restarts once, in a window that it
+undoes by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
+same command finishes the job. Naming the current version applies a changed configuration.`,
+		Example: `  # Upgrade everything
+  kubectl cpjoin upgrade apply v1.34.3
+
+  # The control plane today, and the workers later, a quarter at a time
+  kubectl cpjoin upgrade apply v1.34.3 --control-plane-only
+  kubectl cpjoin upgrade apply v1.34.3 --max-unavailable 25%
+
+  # Without internet access, and with a health gate between nodes
+  kubectl cpjoin upgrade apply v1.34.3 --binaries ./v1.34.3 --after-node ./smoke-test`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, err := flags.options(env, cmd.Flags(), args, true)
+			if err != nil {
+				return err
+			}
+			return flags.run(cmd.Context(), env, upgradeChange(env, "Upgrade", options))
+		},
+	}
+	flags.addTo(cmd.Flags())
+	flags.addFileFlags(cmd.Flags())
+	flags.addRolloutFlags(cmd.Flags())
+	return cmd
+}
+
+func upgradeChange(env *environment, kind string, options upgrade.Options) change {
+	return change{
+		kind: kind, command: "kubectl cpjoin upgrade apply " + options.Version, permissions: upgrade.Permissions(env.helperNamespace(), options),
+		propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
+			return upgrade.Propose(ctx, session, options)
+		},
+	}
+}
+
+func newUpgradePlanCommand(env *environment) *cobra.Command {
+	flags := upgradeFlags{changeFlags: changeFlags{dryRun: true}}
+	cmd := &cobra.Command{
+		Use:   "plan [VERSION]",
+		Short: "Show the versions and the steps, and find what would hurt",
+		Long: `Show each node's versions and the steps of an upgrade, and find beforehand what would hurt.
+It changes nothing. Without VERSION it takes the latest release of the next minor.
+
+Exit status: 0 if the upgrade can go ahead, 1 if a finding blocks it, 2 if that could not be told.`,
+		Example: `  kubectl cpjoin upgrade plan
+  kubectl cpjoin upgrade plan v1.34.3 -o json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, err := flags.options(env, cmd.Flags(), args, false)
+			if err == nil {
+				err = flags.run(cmd.Context(), env, upgradeChange(env, "UpgradePlan", options))
+			}
+			if err != nil && !errors.Is(err, errBlocked) {
+				return couldNotTell(err)
+			}
+			return err
+		},
+	}
+	flags.addLookingFlags(cmd.Flags())
+	flags.addFileFlags(cmd.Flags())
+	flags.addRolloutFlags(cmd.Flags())
+	cmd.SetFlagErrorFunc(usageCouldNotTell)
+	return cmd
+}
+
+func couldNotTell(err error) error { return exitError{code: 2, err: err} }
+
+func usageCouldNotTell(cmd *cobra.Command, err error) error {
+	return couldNotTell(cmd.Root().FlagErrorFunc()(cmd, err))
+}

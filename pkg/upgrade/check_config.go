@@ -1,0 +1,75 @@
+package upgrade
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+func (j *job) checkSkew(running []string) {
+	for _, version := range running {
+		if older(j.target, version) {
+			j.report(check.VersionSkew.Block("", fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s", version, j.target), "name "+version+" or a later version"))
+			return
+		}
+	}
+	if j.onlyLooks {
+		return
+	}
+	apiServers, kubelets, kubeadms, moving := map[string]string{}, map[string]string{}, map[string]string{}, map[string]bool{}
+	for _, n := range j.nodes {
+		kubelets[n.Name], moving[n.Name] = n.Status.NodeInfo.KubeletVersion, n.chosen
+		if n.controlPlane {
+			apiServers[n.Name] = n.apiVersion()
+		}
+		if n.machine.KubeadmVersion != "" {
+			kubeadms[n.Name] = n.machine.KubeadmVersion
+		}
+	}
+	j.report(check.Skew(j.target, apiServers, kubelets, kubeadms, moving))
+}
+
+func (j *job) checkConfig() {
+	stored, next, file := j.state.Config, j.lastHop().config, j.options.Config
+	if stored.APIVersion != next.APIVersion {
+		j.report(check.ConfigOutdated.Warn("", "ConfigMap kube-system/kubeadm-config is "+stored.APIVersion+", so the upgrade converts it, and keeps a copy",
+			"nothing; `kubectl cpjoin migrate-config --dry-run` shows the change"))
+	}
+	if len(file.ignored) > 0 {
+		j.report(check.ConfigChange.Warn("", "--config also holds "+strings.Join(file.ignored, ", ")+", which an upgrade does not read",
+			"change the kubelet's and kube-proxy's settings in their ConfigMaps in kube-system, or with --patches"))
+	}
+	written, _ := kubeadm.ParseClusterConfiguration(file.cluster) // ParseConfig has judged it
+	for _, version := range []string{written.KubernetesVersion, file.upgrade.Apply.KubernetesVersion} {
+		if minorOf(version) > 0 && older(j.target, version) {
+			j.report(check.ConfigChange.Block("", fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target), "make the two agree"))
+		}
+	}
+	j.report(checkChange(stored, next))
+	if len(j.controlPlaneNodes()) > 1 {
+		j.report(check.ExtraArgs(next))
+	}
+}
+
+// checkChange refuses what needs more than new manifests, such as new certificates or moved data.
+func checkChange(stored, next kubeadm.ClusterConfiguration) check.Findings {
+	var findings check.Findings
+	for _, field := range []struct {
+		name    string
+		changed bool
+	}{
+		{"controlPlaneEndpoint", stored.ControlPlaneEndpoint != next.ControlPlaneEndpoint},
+		{"certificatesDir", stored.CertificatesDir != next.CertificatesDir},
+		{"networking.serviceSubnet", stored.Networking.ServiceSubnet != next.Networking.ServiceSubnet},
+		{"networking.dnsDomain", stored.Networking.DNSDomain != next.Networking.DNSDomain},
+		{"whether etcd is local or external", stored.StackedEtcd() != next.StackedEtcd()},
+	} {
+		if field.changed {
+			findings = append(findings, check.ConfigChange.Block("", "--config changes "+field.name+", which an upgrade cannot do safely",
+				"give it the value that it has in ConfigMap kube-system/kubeadm-config; a field that is left out takes its default")...)
+		}
+	}
+	return findings
+}

@@ -1,0 +1,197 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/trial"
+)
+
+// examine finds what the planned moves would run into.
+func (j *job) examine(ctx context.Context) (bool, error) {
+	j.checkOutage()
+	return true, j.session.Show("try the new programs, and look for obstacles", func() error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error {
+			return j.inParallel(ctx, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }), (*node).examineNode)
+		})
+		group.Go(func() error { return j.checkDrains(ctx) })
+		group.Go(func() error { return j.checkCorefile(ctx) })
+		for _, h := range j.hops {
+			group.Go(func() error { return j.tryComponents(ctx, h) })
+			group.Go(func() error { return j.tryEtcd(ctx, h) })
+		}
+		return group.Wait()
+	})
+}
+
+func (j *job) note(findings check.Findings, err error) error {
+	j.report(findings)
+	return err
+}
+
+func (n *node) forTrial() trial.Node {
+	return trial.Node{Hosts: n.session.Hosts, Node: n.Node.Node, Host: n.host, Client: n.session.Client}
+}
+
+func (n *node) examineNode(ctx context.Context) error {
+	last := n.moves[len(n.moves)-1]
+	if n.controlPlane {
+		n.report(check.CertificateExpiry(n.Name, n.files, n.state.Config, last.renews, time.Now()), n.checkCertSANs())
+	}
+	moves := where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
+	for i, m := range moves {
+		n.report(m.checkSocketSource())
+		if !m.restartsKubelet {
+			continue
+		}
+		version, config := m.hop.version, m.after[kubeadm.KubeletConfig].Data
+		n.report(check.Cgroups(n.Name, n.room, version, config), check.Runtime(n.Node.Node, version))
+		if err := n.note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version), m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
+			return err
+		}
+		// A later hop's kubeadm would refuse the cluster as it is now.
+		if options := n.kubeadmOptions(); i == 0 && m.newPrograms && !options.skips("preflight") {
+			if err := n.note(trial.Preflight(ctx, n.forTrial(), n.program("kubeadm", version), options.IgnorePreflightErrors)); err != nil {
+				return err
+			}
+		}
+	}
+	if !n.controlPlane || minorOf(n.apiVersion()) == minorOf(n.target) {
+		return nil
+	}
+	called, err := cluster.ReadDeprecatedAPIs(ctx, n.host, n.program("kubectl", last.hop.version), n.identity.Endpoint)
+	return n.note(check.RemovedAPIs(n.Name, called, n.target), err)
+}
+
+// checkSocketSource reports a node on which kubeadm would fail after the window, for want of its CRI socket.
+func (m *move) checkSocketSource() check.Findings {
+	const firstToAskWorkers = 34
+	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) || m.hop.release.Minor >= firstToAskWorkers
+	if m.Annotations[kubeadm.CRISocketAnnotation] != "" || readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
+		m.hop.release.NeverReadsCRISocketAnnotation() || !m.controlPlane && m.hop.release.Minor < firstToAskWorkers {
+		return nil
+	}
+	return check.ConfigOutdated.Block(m.Name, "kubeadm "+m.hop.version+" would not find the node's CRI socket",
+		fmt.Sprintf("run `kubectl cpjoin migrate-config` first, or `kubectl annotate node %s %s=%s`", m.Name, kubeadm.CRISocketAnnotation, m.identity.CRISocket))
+}
+
+// checkCertSANs warns, since a renewal copies the names from the old certificate.
+func (n *node) checkCertSANs() check.Findings {
+	var findings check.Findings
+	path := n.state.Config.PKI("apiserver.crt")
+	for _, name := range n.lastHop().config.APIServer.CertSANs {
+		if !slices.Contains(n.state.Config.APIServer.CertSANs, name) && len(check.ServingCertificate(n.Name, name, n.files[path].Data)) > 0 {
+			findings = append(findings, check.CertificateNames.Warn(n.Name, "the new certSANs entry "+name+" will not be in "+path+", since a renewal keeps a certificate's names",
+				"afterwards, move that certificate and its key away, and run `kubeadm init phase certs apiserver --config FILE` there")...)
+		}
+	}
+	return findings
+}
+
+// checkManifests refuses changes after which a component would start, and look healthy, without the cluster's data.
+func checkManifests(node string, current, next controlplane.Manifests) check.Findings {
+	const cure = "keep it as it is, in the ClusterConfiguration or with --keep-edits"
+	var findings check.Findings
+	dataDir := func(manifests controlplane.Manifests) string {
+		dir, _ := manifests.Flags(kubeadm.Etcd).Get("data-dir")
+		onNode, _ := controlplane.HostPath(manifests[kubeadm.Etcd], dir)
+		return onNode
+	}
+	if current[kubeadm.Etcd] != nil && dataDir(current) != dataDir(next) {
+		findings = check.EtcdDataDir.Block(node, fmt.Sprintf("etcd's data directory would change from %q to %q, where it would start a new, empty cluster", dataDir(current), dataDir(next)), cure)
+	}
+	if current.EtcdPeerURL() != next.EtcdPeerURL() {
+		findings = append(findings, check.EtcdIdentity.Block(node, fmt.Sprintf("etcd's peer URL would change from %s to %s", current.EtcdPeerURL(), next.EtcdPeerURL()), cure)...)
+	}
+	value := func(manifests controlplane.Manifests, name string) string {
+		value, _ := manifests.Flags(kubeadm.APIServer).Get(name)
+		return value
+	}
+	if value(current, "encryption-provider-config") != "" && value(next, "encryption-provider-config") == "" {
+		findings = append(findings, check.EncryptionDropped.Block(node, "the API server would lose --encryption-provider-config, and could not read the Secrets that are encrypted", cure)...)
+	}
+	if value(current, "etcd-prefix") != value(next, "etcd-prefix") {
+		findings = append(findings, check.ConfigChange.Block(node, "the API server's --etcd-prefix would change, so it would see an empty cluster", cure)...)
+	}
+	return findings
+}
+
+// tryComponents needs one node for all, since the images are the same.
+func (j *job) tryComponents(ctx context.Context, h *hop) error {
+	moves := where(h.moves, func(m *move) bool { return len(m.stop) > 0 })
+	if h.etcdTag != "" || len(moves) == 0 {
+		return nil
+	}
+	manifests := map[string]controlplane.Manifests{}
+	for _, m := range moves {
+		manifests[m.Name] = m.next
+	}
+	return j.note(trial.Components(ctx, moves[0].forTrial(), manifests))
+}
+
+// tryEtcd tries the member that cannot be rolled back.
+func (j *job) tryEtcd(ctx context.Context, h *hop) error {
+	index := slices.IndexFunc(h.moves, func(m *move) bool { return m.commitsEtcd })
+	if index < 0 {
+		return nil
+	}
+	return j.note(trial.Etcd(ctx, h.moves[index].forTrial(), h.moves[index].next[kubeadm.Etcd]))
+}
+
+func (j *job) checkDrains(ctx context.Context) error {
+	var names []string
+	for _, n := range j.nodes {
+		if slices.ContainsFunc(n.moves, func(m *move) bool { return m.drains }) {
+			names = append(names, n.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return j.note(drain.Obstacles(ctx, j.session.Client, names, j.options.Drain))
+}
+
+func (j *job) anyMove(matches func(*move) bool) bool {
+	return slices.ContainsFunc(j.hops, func(h *hop) bool { return slices.ContainsFunc(h.moves, matches) })
+}
+
+func (j *job) checkOutage() {
+	if len(j.etcdStatus.Voters()) == 2 && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
+		j.report(check.EtcdTwoMembers.Block("", "etcd has two members, so it loses its quorum, and the API is away, during each window",
+			"add a third with `kubectl cpjoin node`, or consent with --ignore-checks="+string(check.EtcdTwoMembers)))
+	}
+	if reason := j.outageReason(); reason != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
+		j.report(check.RestartOutage.Warn("", "the API is away for some seconds during a window, because "+reason+"; running workloads are not affected",
+			"choose a quiet time; three control-plane nodes behind a load balancer that checks /readyz have no outage"))
+	}
+}
+
+// outageReason says why clients cannot go to another API server, or is empty.
+func (j *job) outageReason() string {
+	nodes := j.controlPlaneNodes()
+	endpoint, _ := j.state.Config.Endpoint()
+	address, _ := netip.ParseAddr(endpoint)
+	holder := slices.IndexFunc(nodes, func(n *node) bool { return n.machine.Addresses[address] != "" || n.Name == endpoint })
+	switch {
+	case len(nodes) == 1:
+		return "the cluster has one control-plane node"
+	case len(j.etcdStatus.Voters()) == 2:
+		return "etcd has two members"
+	case endpoint == "":
+		return "the cluster has no controlPlaneEndpoint"
+	case holder >= 0:
+		return "the endpoint's address is on " + nodes[holder].Name + ", and may stay there while its API server is stopped"
+	}
+	return ""
+}

@@ -1,0 +1,213 @@
+package upgrade
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/images"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// move is what one hop does to one node.
+type move struct {
+	*node
+	hop *hop
+	// before and after are the node's files, and current and next the manifests among them.
+	before, after host.Files
+	current, next controlplane.Manifests
+	// fromKubelet is the version of the kubelet that runs before.
+	fromKubelet string
+	// stop lists the components to restart.
+	stop []string
+
+	newPrograms, restartsKubelet, renews, drains bool
+	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
+	commitsEtcd bool
+
+	// The rest is set as the steps run. sources maps each file of the window to its staged copy.
+	sources                    map[string]string
+	guard                      *guard.Guard
+	opened, failedVerification bool
+	output                     string
+}
+
+func (m *move) stops(component string) bool { return slices.Contains(m.stop, component) }
+
+func (m *move) hasWindow() bool { return m.restartsKubelet || len(m.stop) > 0 }
+
+// changed lists the files that the move writes.
+func (m *move) changed() []string {
+	return where(slices.Sorted(maps.Keys(m.after)), func(path string) bool {
+		return !m.before.Has(path) || !bytes.Equal(m.before[path].Data, m.after[path].Data)
+	})
+}
+
+// design works out every node's files at every hop.
+func (j *job) design(ctx context.Context) (goOn bool, err error) {
+	err = j.session.Show("render the new manifests and kubelet files", func() error {
+		for _, h := range j.hops {
+			if err := j.listImages(ctx, h); err != nil {
+				return j.unlessRejected(err)
+			}
+		}
+		if !j.onlyLooks {
+			j.insertEtcdHops()
+		}
+		return j.inParallel(ctx, j.chosenNodes(), func(n *node, ctx context.Context) error { return n.unlessRejected(n.designMoves(ctx)) })
+	})
+	for _, n := range j.chosenNodes() {
+		for _, m := range n.moves {
+			m.hop.moves = append(m.hop.moves, m)
+		}
+	}
+	j.orderControlPlane()
+	return !slices.ContainsFunc(j.chosenNodes(), func(n *node) bool { return !n.designed }), err
+}
+
+// unlessRejected turns kubeadm's refusal into a finding.
+func (j *job) unlessRejected(err error) error {
+	var exit *host.ExitError
+	if !errors.As(err, &exit) {
+		return err
+	}
+	j.report(check.Render.Block(exit.Node, "kubeadm rejects the configuration or a patch: "+exit.Stderr,
+		"correct --config, --patches, ConfigMap kube-system/kubeadm-config or the node's "+controlplane.PatchesDir))
+	return nil
+}
+
+func (j *job) listImages(ctx context.Context, h *hop) (err error) {
+	nodes := j.chosenNodes()
+	if index := slices.IndexFunc(nodes, func(n *node) bool { return !n.isPast(h) }); index >= 0 {
+		h.images, err = images.List(ctx, nodes[index].host, nodes[index].program("kubeadm", h.version), h.config)
+	}
+	return err
+}
+
+func (n *node) designMoves(ctx context.Context) error {
+	n.patches, n.patchesAt = n.remembered.Merged(n.options.Patches, n.controlPlane), map[*hop]controlplane.Patches{}
+	hops := where(n.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.controlPlane) })
+	renderings, err := n.renderKeepingEdits(ctx, where(hops, func(h *hop) bool { return h.etcdTag == "" }))
+	if err != nil {
+		return err
+	}
+	last := &move{node: n, after: n.files, next: n.manifests, hop: &hop{}, fromKubelet: n.Status.NodeInfo.KubeletVersion}
+	for _, h := range hops {
+		m := &move{node: n, hop: h, before: last.after, after: maps.Clone(last.after), current: last.next, fromKubelet: last.toKubelet()}
+		if h.etcdTag != "" {
+			err = m.patchEtcd()
+		} else {
+			err = m.adopt(renderings[h])
+		}
+		if err != nil {
+			return fmt.Errorf("planning %s for %s: %w", h, n.Name, err)
+		}
+		// An interrupted run may have left only the last steps undone.
+		if last = m; m.hasWindow() || m.newPrograms || len(m.changed()) > 0 || h == n.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
+			n.moves = append(n.moves, m)
+		}
+	}
+	n.final, n.designed = last.after, true
+	return nil
+}
+
+func (m *move) toKubelet() string {
+	if m.hop.version == "" || m.hop.etcdTag != "" {
+		return m.fromKubelet
+	}
+	return m.hop.version
+}
+
+func (m *move) patchEtcd() (err error) {
+	m.next = maps.Clone(m.current)
+	repository, tag := splitImage(imageOf(m.current[kubeadm.Etcd]))
+	if !older(tag, m.hop.etcdTag) {
+		return nil
+	}
+	// A restart would start whichever kubelet is installed.
+	if m.machine.KubeletVersion != m.fromKubelet && len(m.moves) == 0 {
+		m.report(check.KubeletVersion.Block(m.Name, fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s", m.fromKubelet, m.machine.KubeletVersion),
+			"install kubelet "+m.fromKubelet+" again"))
+	}
+	path, pod := kubeadm.ManifestPath(kubeadm.Etcd), m.current[kubeadm.Etcd].DeepCopy()
+	kubeadm.ComponentContainer(pod, kubeadm.Etcd).Image = repository + ":" + m.hop.etcdTag
+	m.next[kubeadm.Etcd], m.stop, m.restartsKubelet = pod, m.state.Config.Components(), true
+	m.after[path], err = controlplane.ManifestFile(path, pod)
+	return err
+}
+
+// adopt takes from a rendering what really differs, and finds what must restart for it.
+func (m *move) adopt(rendered rendering) (err error) {
+	if err := m.adoptManifests(rendered); err != nil {
+		return err
+	}
+	if err := m.adoptKubeletFiles(rendered); err != nil {
+		return err
+	}
+	version := m.hop.version
+	newKubelet := m.fromKubelet != version || m.machine.KubeletVersion != version
+	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.machine.KubeadmVersion != version
+	m.drains = minorOf(m.fromKubelet) != minorOf(version) && !m.options.NoDrain && len(m.nodes) > 1
+	m.renews = m.controlPlane && m.hop == m.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews()
+	switch {
+	// A new kubelet re-hashes static pods, and would restart them at a time of its own choosing.
+	case m.controlPlane && (newKubelet || m.renews):
+		m.stop = m.hop.config.Components()
+	// An API server stalls while its etcd is away.
+	case m.stops(kubeadm.Etcd) && !m.stops(kubeadm.APIServer):
+		m.stop = append(m.stop, kubeadm.APIServer)
+	}
+	m.restartsKubelet = m.restartsKubelet || newKubelet || m.stops(kubeadm.APIServer)
+	m.patchesAt[m.hop] = rendered.patches
+	for _, file := range rendered.patches.Files() {
+		m.after[file.Path] = file
+	}
+	if len(m.changed()) > 0 {
+		m.after[recordPath], err = recordOf(m.after, m.renderedPaths())
+	}
+	return err
+}
+
+// renderedPaths lists the files that kubeadm makes anew at every upgrade.
+func (n *node) renderedPaths() []string {
+	var paths []string
+	for _, component := range slices.Sorted(maps.Keys(n.manifests)) {
+		paths = append(paths, kubeadm.ManifestPath(component))
+	}
+	return append(paths, kubeadm.KubeletConfig)
+}
+
+func (m *move) adoptManifests(rendered rendering) (err error) {
+	if !m.controlPlane {
+		return nil
+	}
+	m.next = maps.Clone(m.current)
+	for _, component := range m.hop.config.Components() {
+		path, current, next := kubeadm.ManifestPath(component), m.current[component], rendered.manifests[component]
+		file := rendered.files[path]
+		if component == kubeadm.Etcd && !m.kubeadmOptions().upgradesEtcd() {
+			continue
+		}
+		if component == kubeadm.Etcd && minorOf(tagOf(imageOf(next))) > 0 && older(tagOf(imageOf(next)), tagOf(imageOf(current))) {
+			next = next.DeepCopy()
+			kubeadm.ComponentContainer(next, component).Image = imageOf(current)
+			if file, err = controlplane.ManifestFile(path, next); err != nil {
+				return err
+			}
+		}
+		if edits, err := controlplane.Diff(component, current, next); err != nil {
+			return err
+		} else if !edits.Empty() {
+			m.next[component], m.after[path], m.stop = next, file, append(m.stop, component)
+		}
+	}
+	m.report(checkManifests(m.Name, m.current, m.next))
+	return nil
+}

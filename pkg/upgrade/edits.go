@@ -1,0 +1,157 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/internal/redact"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them"
+
+var configFields = map[string]string{
+	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler", kubeadm.Etcd: "etcd.local",
+}
+
+// renderKeepingEdits renders each hop, and deals with the hand edits that the last would erase.
+func (n *node) renderKeepingEdits(ctx context.Context, hops []*hop) (map[*hop]rendering, error) {
+	var origin, last rendering
+	group, both := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { origin, err = n.renderOrigin(both); return err })
+	group.Go(func() (err error) { last, err = n.renderHop(both, n.lastHop()); return err })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	renderings := map[*hop]rendering{n.lastHop(): last}
+	if !n.options.DiscardEdits {
+		if kept, err := n.judgeEdits(origin, last); err != nil {
+			return nil, err
+		} else if kept {
+			clear(renderings)
+		}
+	}
+	for _, h := range hops {
+		if _, done := renderings[h]; done {
+			continue
+		}
+		var err error
+		if renderings[h], err = n.renderHop(ctx, h); err != nil {
+			return nil, err
+		}
+	}
+	return renderings, nil
+}
+
+// renderOrigin gives the manifests as their own release would make them from the stored configuration.
+// It is empty if there is no need for that.
+func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
+	if n.options.DiscardEdits || len(n.unvouchedComponents()) == 0 {
+		return rendering{}, nil
+	}
+	version := n.apiVersion()
+	_, config, err := configAt(n.storedConfig, version)
+	if err != nil {
+		return rendering{}, err
+	}
+	program := n.installed.Programs["kubeadm"]
+	if n.machine.KubeadmVersion != version && slices.Contains(n.staged, version) {
+		program = n.program("kubeadm", version)
+	}
+	return n.render(ctx, controlplane.Rendering{Kubeadm: program, Config: config, Patches: n.remembered})
+}
+
+func (n *node) unvouchedComponents() []string {
+	return where(slices.Sorted(maps.Keys(n.manifests)), func(component string) bool {
+		return !n.written.vouchesFor(n.files[kubeadm.ManifestPath(component)])
+	})
+}
+
+// judgeEdits reports whether it has added to the node's patches.
+func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
+	for _, component := range n.unvouchedComponents() {
+		if component == kubeadm.Etcd && !n.kubeadmOptions().upgradesEtcd() {
+			continue
+		}
+		path := kubeadm.ManifestPath(component)
+		edits, err := controlplane.Drift{
+			Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component),
+			Reconfiguring: n.apiVersion() == n.target && n.options.Config.cluster == "" && n.written.Files[path] == "",
+		}.ErasedBy(next.manifests[component])
+		if err != nil {
+			return false, fmt.Errorf("comparing %s on %s: %w", path, n.Name, err)
+		}
+		if edits.Empty() {
+			continue
+		}
+		problem := "hand edits to " + path + ": " + strings.Join(edits.Describe(), "; ")
+		if !n.options.KeepEdits {
+			n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem, editsCure+waysToKeep(component, edits)))
+		} else if patches, err := n.patches.Keep(edits); err != nil {
+			n.report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(), "write a patch of your own and pass it with --patches, or pass --discard-edits"))
+		} else {
+			n.patches, kept = patches, true
+			n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become patches in "+controlplane.PatchesDir))
+		}
+	}
+	keptKubelet, err := n.judgeKubeletEdits(next)
+	return kept || keptKubelet, err
+}
+
+func waysToKeep(component string, edits controlplane.Edits) string {
+	var ways string
+	if flags := edits.Flags(); len(flags) > 0 {
+		ways = "\n    or, for every node, add to the ClusterConfiguration's " + configFields[component] + ".extraArgs:"
+		for _, flag := range flags {
+			_, value, _ := strings.Cut(controlplane.DescribeFlag(flag), "=")
+			if len(flag.Words) == 1 && !strings.Contains(flag.Words[0], "=") {
+				value = "true"
+			}
+			ways += fmt.Sprintf("\n      - {name: %s, value: %q}", flag.Name, value)
+		}
+	}
+	if patch, err := edits.Patch(); err == nil && patch != nil {
+		ways += showPatch(component+".yaml", patch)
+	}
+	return ways
+}
+
+func showPatch(name string, patch []byte) string {
+	return "\n    or pass this as " + name + " in --patches:\n      " + strings.ReplaceAll(strings.TrimSpace(redact.Text(string(patch))), "\n", "\n      ")
+}
+
+func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
+	live := n.files[kubeadm.KubeletConfig]
+	if n.written.vouchesFor(live) || n.kubeadmOptions().skips("kubelet-config") {
+		return false, nil
+	}
+	// The socket is kubeadm's own doing, wherever it is set.
+	instance := instanceConfig(n.identity.CRISocket)
+	origin, err := n.remembered.PatchKubeletConfig([]byte(n.kubeletConfig), instance)
+	var patch []byte
+	if err == nil {
+		patch, err = controlplane.KubeletEditsErasedBy(origin, live.Data, next.files[kubeadm.KubeletConfig].Data)
+	}
+	if err != nil {
+		n.report(check.KubeletFiles.Block(n.Name, kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(), "repair it, or pass --discard-edits"))
+	}
+	if patch == nil {
+		return false, nil
+	}
+	problem := "hand edits to " + kubeadm.KubeletConfig + ": " + strings.Join(strings.Fields(redact.Text(string(patch))), " ")
+	if !n.options.KeepEdits {
+		n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
+			editsCure+", which is also how to apply a change to ConfigMap kube-system/"+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
+		return false, nil
+	}
+	n.patches = n.patches.With(controlplane.KeptKubeletEdits, patch)
+	n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become a patch in "+controlplane.PatchesDir))
+	return true, nil
+}

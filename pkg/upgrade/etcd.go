@@ -1,0 +1,139 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// etcdFloors gives, by etcd minor, the tag that every member needs before any goes on to the next minor.
+var etcdFloors = map[uint]string{5: "3.5.26-0", 6: "3.6.11-0"}
+
+func (j *job) inspectEtcd(ctx context.Context) (goOn bool, err error) {
+	config := j.state.Config
+	if !config.StackedEtcd() {
+		return true, nil
+	}
+	var seeds []string
+	var members []*cluster.Node
+	for _, n := range j.controlPlaneNodes() {
+		member := &cluster.Node{Node: n.Node.Node, Pods: n.manifests}
+		seeds, members = append(seeds, member.EtcdClientURLs()...), append(members, member)
+	}
+	files := j.controlPlaneNodes()[0].files
+	credentials := etcd.Credentials{
+		CA: files[config.PKI("etcd/ca.crt")].Data, Cert: files[config.PKI("etcd/healthcheck-client.crt")].Data, Key: files[config.PKI("etcd/healthcheck-client.key")].Data,
+	}
+	if j.etcd, err = etcd.NewClient(credentials, seeds, j.dialEtcd); err == nil {
+		j.etcdStatus, err = j.etcd.Status(ctx)
+	}
+	if err != nil {
+		j.report(check.EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(),
+			"look at the etcd pods' logs, and at "+config.PKI("etcd/healthcheck-client.crt")+" on the control-plane nodes"))
+		return false, ctx.Err()
+	}
+	j.report(check.Etcd(j.etcdStatus, members, nil))
+	return !j.blocked(), nil
+}
+
+// dialEtcd goes through the member's own node, so that no window cuts the way to another member.
+func (j *job) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
+	nodes := j.controlPlaneNodes()
+	target, _ := netip.ParseAddrPort(address)
+	index := slices.IndexFunc(nodes, func(n *node) bool { return n.machine.Addresses[target.Addr()] != "" })
+	return nodes[max(0, index)].host.Dial(ctx, address)
+}
+
+// etcdVersion trusts the member's own word over its image's tag.
+func (n *node) etcdVersion() string {
+	if member, found := n.etcdStatus.ByPeerURL(n.manifests.EtcdPeerURL()); found && member.Version != "" {
+		return member.Version
+	}
+	return n.result.Etcd
+}
+
+// insertEtcdHops puts a hop for etcd alone before each that takes etcd to its next minor from too early a patch.
+func (j *job) insertEtcdHops() {
+	if !j.state.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() {
+		return
+	}
+	oldest := ""
+	for _, n := range j.controlPlaneNodes() {
+		if oldest == "" || older(n.etcdVersion(), oldest) {
+			oldest = n.etcdVersion()
+		}
+	}
+	var hops []*hop
+	for _, h := range j.hops {
+		next := tagOf(h.images.Etcd)
+		tag, findings := etcdPatchStep(oldest, next, j.options.EtcdPatchTags)
+		if waivable := check.EtcdVersion.Block("", fmt.Sprintf("etcd goes from %s to %s without the patch step that its makers require", oldest, next),
+			"leave this check on, and cpjoin takes that step"); tag != "" && !j.blocks(waivable) {
+			tag, findings = "", waivable
+		}
+		if j.report(findings); tag != "" {
+			hops = append(hops, &hop{version: h.version, etcdTag: tag})
+		}
+		if hops = append(hops, h); older(oldest, next) {
+			oldest = next
+		}
+	}
+	j.hops = hops
+}
+
+// etcdPatchStep returns the tag that members must run on their way from one version to the next, if any.
+func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings) {
+	minor := minorOf(from)
+	floor := etcdFloors[minor]
+	switch {
+	case minor > 0 && minorOf(to) > minor+1:
+		return "", check.VersionSkew.Block("", fmt.Sprintf("etcd would go from %s to %s, but it moves one minor at a time", from, to),
+			"first apply the current Kubernetes version with etcd.local.imageTag set to the minor between")
+	case minorOf(to) <= minor || floor == "" || !older(from, floor):
+		return "", nil
+	}
+	tag := floor
+	if index := slices.IndexFunc(chosenTags, func(tag string) bool { return minorOf(tag) == minor }); index >= 0 {
+		tag = chosenTags[index]
+	}
+	if older(tag, floor) {
+		return "", check.EtcdVersion.Block("", fmt.Sprintf("--etcd-patch-tag %s is too old to go on to etcd %s from", tag, to), "name "+floor+" or later")
+	}
+	return tag, check.EtcdVersion.Warn("", fmt.Sprintf("etcd %s is too old to go on to %s, so every member first goes to %s", from, to, tag),
+		"nothing, if the nodes can pull that tag; --etcd-patch-tag names another")
+}
+
+// orderControlPlane puts etcd's leader last in each hop, so that leadership moves once, and finds the move
+// after which etcd cannot go back.
+func (j *job) orderControlPlane() {
+	peerURLs, leader := []string{}, ""
+	for _, member := range j.etcdStatus.Voters() {
+		if peerURLs = append(peerURLs, member.PeerURLs[0]); member.Leader {
+			leader = member.PeerURLs[0]
+		}
+	}
+	minors := map[*node]uint{}
+	for _, n := range j.controlPlaneNodes() {
+		minors[n] = minorOf(n.etcdVersion())
+	}
+	for _, h := range j.hops {
+		if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) && m.manifests.EtcdPeerURL() == leader }); index >= 0 {
+			last := h.moves[index]
+			h.moves = append(slices.Delete(h.moves, index, index+1), last)
+			// It hands over to the first of the others.
+			leader = peerURLs[max(0, slices.IndexFunc(peerURLs, func(url string) bool { return url != leader }))]
+		}
+		for _, m := range where(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
+			previous, next := minors[m.node], minorOf(tagOf(imageOf(m.next[kubeadm.Etcd])))
+			minors[m.node] = max(previous, next)
+			m.commitsEtcd = next > previous && !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return minors[n] < next })
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/images"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/release"
+)
+
+const gateECDSA = "PublicKeysECDSA"
+
+// hop is one version that the whole cluster reaches before it goes on.
+type hop struct {
+	version string
+	release kubeadm.Release
+	config  kubeadm.ClusterConfiguration
+	images  images.Images
+	// etcdTag makes it a hop for etcd alone, ahead of the version.
+	etcdTag string
+	moves   []*move
+}
+
+func (h *hop) String() string {
+	if h.etcdTag != "" {
+		return "etcd " + h.etcdTag
+	}
+	return h.version
+}
+
+func (j *job) versionHops() []*hop {
+	return where(j.hops, func(h *hop) bool { return h.etcdTag == "" })
+}
+
+func (j *job) lastHop() *hop { return j.hops[len(j.hops)-1] }
+
+func (j *job) chooseHops(ctx context.Context) (goOn bool, err error) {
+	from := j.state.Config.KubernetesVersion
+	running := []string{from}
+	for _, n := range j.controlPlaneNodes() {
+		if running = append(running, n.apiVersion()); older(n.apiVersion(), from) {
+			from = n.apiVersion()
+		}
+	}
+	j.result.From = from
+	if j.target, err = j.chooseTarget(ctx, from); err != nil {
+		return false, err
+	}
+	j.result.To = j.target
+	if j.checkSkew(running); j.blocked() {
+		return false, nil
+	}
+	versions, err := route(from, j.target, j.options.Via, running, func(minor uint) (string, error) { return j.options.Source.Latest(ctx, minor) })
+	if err != nil {
+		return false, err
+	}
+	for _, version := range versions {
+		text := j.storedConfig
+		if version == j.target {
+			text = cmp.Or(j.options.Config.cluster, text)
+		}
+		h := &hop{version: version}
+		if h.release, h.config, err = configAt(text, version); err != nil {
+			j.report(check.ConfigOutdated.Block("", fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err), "run `kubectl cpjoin migrate-config` first, and correct what it reports"))
+			return false, nil
+		}
+		j.hops = append(j.hops, h)
+	}
+	j.checkConfig()
+	return !j.blocked(), nil
+}
+
+func (j *job) chooseTarget(ctx context.Context, from string) (target string, err error) {
+	switch asked := j.options.Version; {
+	case namesPatch(asked):
+		return asked, nil
+	case asked != "":
+		target, err = j.options.Source.Latest(ctx, minorOf(asked))
+	default:
+		if err = release.ErrNoRelease; minorOf(from) < kubeadm.NewestMinor {
+			target, err = j.options.Source.Latest(ctx, minorOf(from)+1)
+		}
+		if errors.Is(err, release.ErrNoRelease) {
+			target, err = j.options.Source.Latest(ctx, minorOf(from))
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("finding the latest release: %w; name the version in full, such as v1.34.3", err)
+	}
+	return target, nil
+}
+
+// route gives one version per minor after from's, ending on the target. A minor that an interrupted run
+// has begun is finished on the version that it chose.
+func route(from, target string, via, running []string, latest func(minor uint) (string, error)) ([]string, error) {
+	for _, version := range via {
+		// One that is already behind is let pass, so that the same command resumes.
+		if minorOf(version) >= minorOf(target) || !namesPatch(version) {
+			return nil, fmt.Errorf("--via %s must be a full version of a minor before %s", version, target)
+		}
+	}
+	var versions []string
+	for minor := minorOf(from) + 1; minor < minorOf(target); minor++ {
+		candidates := where(slices.Concat(via, running), func(version string) bool { return minorOf(version) == minor })
+		if len(candidates) == 0 {
+			version, err := latest(minor)
+			if err != nil {
+				return nil, fmt.Errorf("finding the latest release of 1.%d, which is on the way: %w; name one with --via", minor, err)
+			}
+			candidates = []string{version}
+		}
+		versions = append(versions, slices.MaxFunc(candidates, func(a, b string) int { return cmp.Compare(numbers(a).Patch(), numbers(b).Patch()) }))
+	}
+	return append(versions, target), nil
+}
+
+// configAt is a ClusterConfiguration as that version's kubeadm wants it.
+func configAt(text, version string) (facts kubeadm.Release, config kubeadm.ClusterConfiguration, err error) {
+	if facts, err = kubeadm.ReleaseOf(version); err != nil {
+		return facts, config, err
+	}
+	if facts.ConfigAPI == kubeadm.V1beta4 {
+		migrated, err := configfile.Migrate(kubeadm.ClusterConfigKey, []byte(text))
+		if err != nil {
+			return facts, config, err
+		}
+		text = string(migrated.Output)
+	}
+	if text, err = configfile.SetString(text, version, "kubernetesVersion"); err != nil {
+		return facts, config, err
+	}
+	if config, err = kubeadm.ParseClusterConfiguration(text); err != nil {
+		return facts, config, err
+	}
+	// The gate overrode the field, so dropping it would change the type of new keys.
+	if ecdsa, set := config.FeatureGates[gateECDSA]; set && !facts.HasGate(gateECDSA) {
+		if config.Text, err = configfile.SetString(text, map[bool]string{true: "ECDSA-P256", false: "RSA-2048"}[ecdsa], "encryptionAlgorithm"); err != nil {
+			return facts, config, err
+		}
+	}
+	accepted, err := config.WithoutRemovedGates()
+	if err == nil {
+		config, err = kubeadm.ParseClusterConfiguration(string(accepted))
+	}
+	return facts, config, err
+}

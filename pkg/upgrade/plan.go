@@ -1,0 +1,93 @@
+package upgrade
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+func (j *job) plan() operation.Plan {
+	preparation := operation.Stage{Limit: j.options.Parallel}
+	for _, n := range where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }) {
+		preparation.Lanes = append(preparation.Lanes, []operation.Step{{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare}})
+	}
+	plan := operation.Plan{preparation}
+	if j.options.SnapshotPath != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
+		plan = append(plan, operation.InOrder(operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot)))
+	}
+	for _, h := range j.hops {
+		plan = append(plan, j.hopStages(h)...)
+	}
+	return append(plan, operation.InOrder(j.forgetDeletedNodes()...))
+}
+
+func (j *job) hopStages(h *hop) operation.Plan {
+	var plan operation.Plan
+	workers := operation.Stage{Limit: j.workersAtOnce()}
+	for _, m := range h.moves {
+		if m.controlPlane {
+			plan = append(plan, operation.InOrder(m.steps()...))
+		} else {
+			workers.Lanes = append(workers.Lanes, m.steps())
+		}
+	}
+	if j.updatesCluster(h) {
+		plan = append(plan, j.clusterStages(h)...)
+	}
+	return append(plan, workers)
+}
+
+// workersAtOnce rounds down, as a Deployment does, but never to none.
+func (j *job) workersAtOnce() int {
+	workers := len(j.nodes) - len(j.controlPlaneNodes())
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&j.options.MaxUnavailable, workers, false) // the command has checked it
+	return max(1, count)
+}
+
+func (m *move) steps() []operation.Step {
+	// Hooks gate a node's upgrade, which a hop for etcd alone is not.
+	hooks := m.hop.etcdTag == "" && (m.hasWindow() || m.journaled)
+	var steps []operation.Step
+	if hooks && m.options.BeforeNode != "" && m.hasWindow() {
+		steps = append(steps, m.hookStep("--before-node", m.options.BeforeNode, m.fromKubelet))
+	}
+	steps = append(steps, m.claimStep())
+	if m.byKubeadm() {
+		steps = append(steps, m.kubeadmRestartSteps()...)
+	}
+	if m.hasWindow() {
+		steps = append(steps, m.windowSteps()...)
+	}
+	steps = append(steps, m.step("keep "+m.hop.String(), m.keep))
+	steps[len(steps)-1].Commit = true
+	if !m.controlPlane {
+		steps = append(steps, m.kubeadmNodeStep(m.hop))
+	}
+	if hooks && m.options.AfterNode != "" {
+		steps = append(steps, m.hookStep("--after-node", m.options.AfterNode, m.hop.version))
+	}
+	return append(steps, m.releaseStep())
+}
+
+func (n *node) step(description string, do func(context.Context) error) operation.Step {
+	return operation.Step{Node: n.Name, Description: description, Do: do}
+}
+
+func (j *job) forgetDeletedNodes() []operation.Step {
+	var steps []operation.Step
+	for name := range j.unfinished {
+		if name != wholeCluster && j.state.Nodes[name] == nil {
+			steps = append(steps, operation.Step{
+				Node: name, Description: "drop it from the journal, since the Node is gone",
+				Do: func(ctx context.Context) error { return j.session.Journal.Forget(ctx, verb, name) },
+			})
+		}
+	}
+	slices.SortFunc(steps, func(a, b operation.Step) int { return strings.Compare(a.Node, b.Node) })
+	return steps
+}

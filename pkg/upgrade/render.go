@@ -1,0 +1,75 @@
+package upgrade
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// rendering is what a kubeadm would write on a node.
+type rendering struct {
+	files     host.Files
+	manifests controlplane.Manifests
+	// patches are those that gave it.
+	patches controlplane.Patches
+}
+
+func (n *node) renderHop(ctx context.Context, h *hop) (rendering, error) {
+	return n.render(ctx, controlplane.Rendering{Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches, KubeletConfig: n.kubeletConfig})
+}
+
+// render takes two passes if the patches keep options by their position.
+func (n *node) render(ctx context.Context, request controlplane.Rendering) (rendering, error) {
+	request.Node, request.Environment, request.Manifests = n.identity, n.proxyEnvironment(), n.controlPlane
+	all := request.Patches
+	request.Patches = all.WithoutKeptFlags()
+	result, err := n.renderOnce(ctx, request)
+	if err != nil || len(request.Patches) == len(all) {
+		return result, err
+	}
+	if request.Patches, err = all.FitKeptFlags(result.manifests); err != nil {
+		return result, err
+	}
+	return n.renderOnce(ctx, request)
+}
+
+func (n *node) renderOnce(ctx context.Context, request controlplane.Rendering) (result rendering, err error) {
+	result.patches = request.Patches
+	if result.files, err = request.Run(ctx, n.host); err != nil || !n.controlPlane {
+		return result, err
+	}
+	if result.manifests, err = controlplane.ParseManifests(result.files, request.Config.Components()); err != nil || n.files.Has(request.Config.PKI("ca.key")) {
+		return result, err
+	}
+	// Rendering hides the node's certificates, so kubeadm does not see that the authority is external.
+	path, pod := kubeadm.ManifestPath(kubeadm.ControllerManager), result.manifests[kubeadm.ControllerManager]
+	for _, name := range []string{"cluster-signing-cert-file", "cluster-signing-key-file"} {
+		if !slices.ContainsFunc(request.Config.ControllerManager.ExtraArgs, func(arg kubeadm.Arg) bool { return arg.Name == name }) {
+			controlplane.SetFlag(pod, kubeadm.ControllerManager, name, "")
+		}
+	}
+	result.files[path], err = controlplane.ManifestFile(path, pod)
+	return result, err
+}
+
+// proxyEnvironment is what kubeadm's own environment held when it last wrote the API server's manifest.
+func (n *node) proxyEnvironment() []string {
+	if !n.controlPlane {
+		return nil
+	}
+	var settings []string
+	for _, variable := range kubeadm.ComponentContainer(n.manifests[kubeadm.APIServer], kubeadm.APIServer).Env {
+		inAll := !slices.ContainsFunc([]string{kubeadm.ControllerManager, kubeadm.Scheduler}, func(component string) bool {
+			return !slices.Contains(kubeadm.ComponentContainer(n.manifests[component], component).Env, variable)
+		})
+		configured := slices.Contains(n.state.Config.APIServer.ExtraEnvs, kubeadm.Named{Name: variable.Name})
+		if strings.HasSuffix(strings.ToLower(variable.Name), "_proxy") && variable.Value != "" && inAll && !configured {
+			settings = append(settings, variable.Name+"="+variable.Value)
+		}
+	}
+	return settings
+}

@@ -1,0 +1,100 @@
+package upgrade
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// Result is the details of -o json|yaml. Fields may be added, but never changed or removed.
+type Result struct {
+	From     string        `json:"from,omitempty"`
+	To       string        `json:"to,omitempty"`
+	Snapshot string        `json:"snapshot,omitempty"`
+	Nodes    []*NodeResult `json:"nodes"`
+}
+
+// NodeResult has a node's versions before the run, and what became of it.
+type NodeResult struct {
+	Name      string `json:"name"`
+	Role      string `json:"role"`
+	Kubelet   string `json:"kubelet"`
+	Kubeadm   string `json:"kubeadm,omitempty"`
+	APIServer string `json:"apiServer,omitempty"`
+	Etcd      string `json:"etcd,omitempty"`
+	Status    string `json:"status"`
+	// OutageSeconds is how long its API server was away, over all its windows.
+	OutageSeconds float64 `json:"outageSeconds,omitempty"`
+}
+
+const (
+	roleControlPlane = "control-plane"
+	roleWorker       = "worker"
+
+	statusPlanned    = "planned"
+	statusUpgraded   = "upgraded"
+	statusUnchanged  = "unchanged"
+	statusSkipped    = "skipped"
+	statusRolledBack = "rolled-back"
+	statusUnfinished = "unfinished"
+)
+
+func (j *job) noteStatuses() {
+	for _, n := range j.nodes {
+		if n.result.Status = statusPlanned; !n.chosen {
+			n.result.Status = statusSkipped
+		} else if n.designed && len(n.moves) == 0 {
+			n.result.Status = statusUnchanged
+		}
+		j.result.Nodes = append(j.result.Nodes, &n.result)
+	}
+}
+
+func (j *job) summary() []operation.Section {
+	if len(j.nodes) == 0 {
+		return nil
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tROLE\tKUBELET\tKUBEADM\tAPI SERVER\tETCD\tSTATUS")
+	for _, n := range j.result.Nodes {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", n.Name, n.Role, n.Kubelet, cmp.Or(n.Kubeadm, "-"), cmp.Or(n.APIServer, "-"), cmp.Or(n.Etcd, "-"), n.Status)
+	}
+	_ = table.Flush() // a strings.Builder takes all
+	sections := []operation.Section{{Title: "Nodes", Lines: strings.Split(strings.TrimSpace(text.String()), "\n")}}
+	if len(j.hops) > 0 {
+		route := []string{j.result.From}
+		for _, h := range j.hops {
+			route = append(route, h.String())
+		}
+		sections = append(sections, operation.Section{Title: "Route", Lines: []string{strings.Join(slices.Compact(route), " -> ")}})
+	}
+	return sections
+}
+
+func (j *job) conclusion() []string {
+	var lines []string
+	byStatus := map[string][]string{}
+	for _, n := range j.result.Nodes {
+		byStatus[n.Status] = append(byStatus[n.Status], n.Name)
+		if n.OutageSeconds > 0 && j.outageReason() != "" {
+			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
+		}
+	}
+	for _, group := range []struct{ status, title string }{
+		{statusUpgraded, "Upgraded to " + j.target}, {statusUnchanged, "Already on " + j.target}, {statusSkipped, "Skipped"},
+		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
+	} {
+		if names := byStatus[group.status]; len(names) > 0 {
+			lines = append(lines, group.title+": "+strings.Join(names, ", "))
+		}
+	}
+	if j.result.Snapshot != "" {
+		lines = append(lines, "The etcd snapshot, which holds the cluster's Secrets, is at "+j.result.Snapshot)
+	}
+	return lines
+}

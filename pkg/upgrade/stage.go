@@ -1,0 +1,140 @@
+package upgrade
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed clear.sh
+var clearScript string
+
+const (
+	homeDir = "/var/lib/cpjoin"
+	// Rough upper bounds: three programs, and the images of a release, unpacked beside their archives.
+	programsSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
+	runtimeDir                                             = "/var/lib/containerd"
+	clearTimeout                                           = 20 * time.Second
+)
+
+// workDir is the same for every run that holds the lock, so a second run reuses what the first has sent.
+func workDir(readOnly bool) string {
+	if readOnly {
+		return homeDir + "/plan-" + rand.String(8)
+	}
+	return homeDir + "/" + verb
+}
+
+// stage puts each hop's programs on the nodes that need them, and installs nothing.
+func (j *job) stage(ctx context.Context) (bool, error) {
+	before := len(j.findings)
+	err := j.session.Show("fetch and verify the programs", func() error { return j.inParallel(ctx, j.chosenNodes(), (*node).stagePrograms) })
+	return !j.blocks(j.findings[before:]), err
+}
+
+func (n *node) stagePrograms(ctx context.Context) (err error) {
+	needed := where(n.hops, func(h *hop) bool { return !n.isPast(h) && !n.hasPrograms(h.version) })
+	needs := n.diskNeeds(int64(len(needed)))
+	var dirs []string
+	for dir := range needs {
+		dirs = append(dirs, dir)
+	}
+	if n.room, err = cluster.InspectRoom(ctx, n.host, dirs...); err != nil || len(needed) == 0 {
+		return err
+	}
+	findings := check.FreeDisk(n.Name, n.room, needs)
+	if len(n.installed.ReadOnly) > 0 {
+		findings = append(findings, check.Binaries.Block(n.Name, "its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
+			"install the new programs as that system does, and run this again")...)
+	}
+	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
+		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there", "install both, or leave the node out with --selector")...)
+	}
+	if n.report(findings); n.blocks(findings) {
+		return nil
+	}
+	for _, h := range needed {
+		if err := n.stageVersion(ctx, h.version); err != nil {
+			n.report(check.Binaries.Block(n.Name, err.Error(), "check the version; --mirror and --binaries choose another source"))
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (n *node) diskNeeds(versions int64) map[string]int64 {
+	needs := map[string]int64{homeDir: (versions + 1) * programsSize, runtimeDir: versions * workerImagesSize}
+	if n.courier.UsesPackages(n.installed) {
+		needs[homeDir] += versions * programsSize / 3
+	}
+	if kubelet := n.installed.Programs["kubelet"]; kubelet != "" {
+		needs[path.Dir(kubelet)] = programsSize
+	}
+	if n.controlPlane {
+		needs[runtimeDir] = versions * controlPlaneImagesSize
+	}
+	if member, found := n.etcdStatus.ByPeerURL(n.manifests.EtcdPeerURL()); found && n.options.ByKubeadm {
+		// kubeadm copies the data directory there.
+		needs[kubeadm.KubernetesDir] = 2 * member.DBSize
+	}
+	if strings.HasPrefix(n.Status.NodeInfo.ContainerRuntimeVersion, kubeadm.CRIO) {
+		needs["/var/lib/containers"] = needs[runtimeDir]
+		delete(needs, runtimeDir)
+	}
+	return needs
+}
+
+func (n *node) stageVersion(ctx context.Context, version string) error {
+	n.usesWorkDir = true
+	err := n.courier.Stage(ctx, n.host, n.Status.NodeInfo.Architecture, n.installed, version, n.stagingDir(version))
+	if err == nil {
+		n.staged = append(n.staged, version)
+	}
+	return err
+}
+
+// isPast reports a hop that an earlier run has taken the node beyond.
+func (n *node) isPast(h *hop) bool {
+	return n.controlPlane && older(h.version, n.apiVersion()) || h != n.lastHop() && older(h.version, n.Status.NodeInfo.KubeletVersion)
+}
+
+// hasPrograms reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
+func (n *node) hasPrograms(version string) bool {
+	return n.machine.KubeadmVersion == version && n.machine.KubeletVersion == version && !n.lacksPackages(version) &&
+		(!n.controlPlane || n.installed.Programs["kubectl"] != "")
+}
+
+func (n *node) lacksPackages(version string) bool {
+	return n.courier.UsesPackages(n.installed) && n.installed.PackageVersion != version
+}
+
+func (n *node) stagingDir(version string) string { return n.workDir + "/" + version }
+
+// program is where one of a version's programs is on the node, during the checks and during that version's hop.
+func (n *node) program(name, version string) string {
+	if slices.Contains(n.staged, version) {
+		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)
+	}
+	return n.installed.Programs[name]
+}
+
+// clearWorkDirs does its best. What it misses is reused or cleared by the next run.
+func (j *job) clearWorkDirs(ctx context.Context) {
+	_ = j.inParallel(ctx, where(j.nodes, func(n *node) bool { return n.usesWorkDir }), func(n *node, ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, clearTimeout)
+		defer cancel()
+		_, _ = n.host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir}})
+		return nil
+	})
+}

@@ -1,0 +1,107 @@
+package upgrade
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// wholeCluster stands in for a node's name in the journal, while kubeadm updates the cluster's objects.
+const wholeCluster = ""
+
+// journalEntry is the details of "upgrade.NODE" in the journal.
+type journalEntry struct {
+	// Cordoned means that cpjoin cordoned the node, and so must uncordon it.
+	Cordoned bool `json:"cordoned,omitempty"`
+	// Corefile is the user's, which kubeadm may have overwritten.
+	Corefile string `json:"corefile,omitempty"`
+}
+
+func (j *job) record(ctx context.Context, node string, entry journalEntry) error {
+	return operation.Record(ctx, j.session.Journal, verb, node, "kubectl cpjoin upgrade apply "+j.target, entry)
+}
+
+func (m *move) claimStep() operation.Step {
+	step := m.step("note it in the journal", m.claim)
+	if m.drains {
+		step.Description = "cordon and drain it"
+	}
+	// One step per node undoes it, wherever the run stops.
+	if m == m.moves[0] {
+		step.Undo, step.Pending = m.releaseUnlessStuck, func() bool { return m.journaled }
+	}
+	return step
+}
+
+func (m *move) claim(ctx context.Context) error {
+	if m.drains {
+		current, err := m.fetch(ctx)
+		if err != nil {
+			return err
+		}
+		m.cordoned = m.cordoned || !current.Spec.Unschedulable
+	}
+	m.journaled = true
+	if err := m.record(ctx, m.Name, journalEntry{Cordoned: m.cordoned}); err != nil || !m.drains {
+		return err
+	}
+	if err := m.setUnschedulable(ctx, true); err != nil {
+		return err
+	}
+	return drain.Drain(ctx, m.session.Client, m.Name, m.options.Drain)
+}
+
+func (m *move) releaseStep() operation.Step {
+	step := m.step("drop it from the journal", func(ctx context.Context) error {
+		err := m.release(ctx)
+		if err == nil && m == m.moves[len(m.moves)-1] {
+			m.result.Status = statusUpgraded
+		}
+		return err
+	})
+	if m.drains || m.cordoned {
+		step.Description = "uncordon it, unless it was cordoned before"
+	}
+	return step
+}
+
+func (n *node) release(ctx context.Context) error {
+	if n.cordoned {
+		if err := n.setUnschedulable(ctx, false); err != nil {
+			return err
+		}
+		n.cordoned = false
+	}
+	err := n.session.Journal.Forget(ctx, verb, n.Name)
+	n.journaled, n.halfway = err != nil, false
+	return err
+}
+
+// releaseUnlessStuck leaves the journal's entry for a node whose last steps remain, so that the next run takes them.
+func (n *node) releaseUnlessStuck(ctx context.Context) error {
+	if !n.halfway {
+		return n.release(ctx)
+	}
+	if n.cordoned {
+		if err := n.setUnschedulable(ctx, false); err != nil {
+			return err
+		}
+	}
+	return n.record(ctx, n.Name, journalEntry{})
+}
+
+func (n *node) setUnschedulable(ctx context.Context, value bool) error {
+	return cluster.EditNode(ctx, n.session.Client, n.Name, func(current *corev1.Node) { current.Spec.Unschedulable = value })
+}
+
+func (n *node) fetch(ctx context.Context) (*corev1.Node, error) {
+	return retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
+		return n.session.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	})
+}

@@ -1,0 +1,46 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"time"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// A hook may have rebooted the node, and returned at once.
+const rebootTimeout = 15 * time.Minute
+
+// hookStep runs the user's command, and then waits for the node to be well again with that kubelet.
+func (m *move) hookStep(flag, command, kubelet string) operation.Step {
+	return m.step("run the "+flag+" command", func(ctx context.Context) error {
+		shell := exec.CommandContext(ctx, "sh", "-c", command)
+		if runtime.GOOS == "windows" {
+			shell = exec.CommandContext(ctx, "cmd", "/C", command)
+		}
+		shell.Env = append(os.Environ(), "CPJOIN_NODE="+m.Name, "CPJOIN_ROLE="+m.role(), "CPJOIN_VERSION="+m.hop.version)
+		shell.Stdout, shell.Stderr, shell.WaitDelay = m.options.HookOutput, m.options.HookOutput, time.Second
+		if err := shell.Run(); err != nil {
+			return fmt.Errorf("it failed: %w", err)
+		}
+		if err := m.awaitNode(ctx, rebootTimeout, kubelet, nil); err != nil {
+			return err
+		}
+		// The Node can look Ready for most of a minute after the machine has gone down.
+		err := retry.For(ctx, rebootTimeout, func(ctx context.Context) error {
+			_, err := m.host.Command(ctx, "true")
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if m.etcd != nil {
+			m.etcd.Close()
+		}
+		return m.awaitComponents(ctx, m.manifests)
+	})
+}
