@@ -65,7 +65,10 @@ start() { # SECONDS SCRIPT_SIZE TOTAL_SIZE SCRIPT_NAME ARG...
   tail -c "+$((script_size + 1))" "$input" >"$job/stdin"
   # In files, since systemd would expand $ and % on a command line.
   count=0
-  for argument; do printf %s "$argument" >"$job/argument.$((count += 1))"; done
+  for argument; do
+    count=$((count + 1))
+    printf %s "$argument" >"$job/argument.$count"
+  done
   touch "$job/stdout" "$job/stderr" "$job/status"
   echo "$token" >"$job/token"
   # A reboot must not make a job that has begun look as if it had not.

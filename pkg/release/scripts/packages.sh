@@ -72,7 +72,7 @@ downloaded() {
 
 download() {
   # Holds that an unfinished installation has yet to put back are outside $work, and so survive this.
-  rm -rf -- "$work" "$dir/bin" "$dir/incoming"
+  rm -rf -- "$work" "${dir:?}/bin" "$dir/incoming"
   mkdir -p -- "$work/archives" "$work/extra"
   copy_repositories
   prepare
