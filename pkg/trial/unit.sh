@@ -4,8 +4,8 @@
 set -eu
 show() { echo "$1 $(printf %s "$2" | base64 -w0) $(base64 -w0 <"$2")"; }
 
-# Unlike `systemctl show`, this also finds drop-ins that systemd has yet to load.
-text=$(systemctl cat kubelet.service)
+# The variable makes systemctl search the disk, and so find drop-ins that only the next daemon-reload will load.
+text=$(SYSTEMCTL_INSTALL_CLIENT_SIDE=1 systemctl cat kubelet.service)
 printf '%s\n' "$text" | sed -n 's|^# \(/.*\)|\1|p' | while read -r file; do
   case $file in */kubelet*.service | *service.d/*.conf) [ ! -f "$file" ] || show unit "$file" ;; esac
 done
