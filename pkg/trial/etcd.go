@@ -2,6 +2,7 @@ package trial
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -158,7 +159,16 @@ func lastLines(log string) []string {
 	lines := strings.Split(strings.TrimSpace(log), "\n")
 	lines = lines[max(0, len(lines)-etcdLogLines):]
 	for i, line := range lines {
-		lines[i] = shorten(line)
+		lines[i] = shorten(gist(line))
 	}
 	return lines
+}
+
+// gist leaves out a structured log line's time, stack trace and other fields.
+func gist(line string) string {
+	var entry struct{ Level, Msg, Error string }
+	if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg == "" {
+		return line
+	}
+	return strings.TrimSuffix(entry.Level+": "+entry.Msg+": "+entry.Error, ": ")
 }

@@ -112,6 +112,13 @@ func TestEtcdSeesNeitherDataNorMembers(t *testing.T) {
 	same(t, volumes[1].HostPath.Path, "/srv/tls/key")
 }
 
+func TestEtcdLogIsCutToItsGist(t *testing.T) {
+	same(t, lastLines("flag provided but not defined: -enable-v2\nUsage:\n"), []string{"flag provided but not defined: -enable-v2"})
+	same(t, lastLines(`{"level":"info","ts":"now","msg":"closed"}
+{"level":"fatal","msg":"discovery failed","error":"tls: no key","stacktrace":"main.main"}
+panic: plain`), []string{"info: closed", "fatal: discovery failed: tls: no key", "panic: plain"})
+}
+
 func TestUnitArguments(t *testing.T) {
 	service := unit{
 		files: []sourced{
