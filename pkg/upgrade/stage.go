@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -44,13 +45,13 @@ func (j *job) stage(ctx context.Context) (bool, error) {
 }
 
 func (n *node) stagePrograms(ctx context.Context) (err error) {
-	needed := where(n.hops, func(h *hop) bool { return !n.isPast(h) && !n.hasPrograms(h.version) })
-	needs := n.diskNeeds(int64(len(needed)))
-	var dirs []string
-	for dir := range needs {
-		dirs = append(dirs, dir)
+	needed := where(n.hops, func(h *hop) bool { return !n.isPast(h) })
+	// What is installed serves only the first hop, which may replace it.
+	if len(needed) > 0 && n.hasPrograms(needed[0].version) {
+		needed = needed[1:]
 	}
-	if n.room, err = cluster.InspectRoom(ctx, n.host, dirs...); err != nil || len(needed) == 0 {
+	needs := n.diskNeeds(int64(len(needed)))
+	if n.room, err = cluster.InspectRoom(ctx, n.host, slices.Sorted(maps.Keys(needs))...); err != nil || len(needed) == 0 {
 		return err
 	}
 	findings := check.FreeDisk(n.Name, n.room, needs)

@@ -34,7 +34,7 @@ func (m *move) claimStep() operation.Step {
 	}
 	// One step per node undoes it, wherever the run stops.
 	if m == m.moves[0] {
-		step.Undo, step.Pending = m.releaseUnlessStuck, func() bool { return m.journaled }
+		step.Undo, step.Pending = m.abandon, func() bool { return m.journaled }
 	}
 	return step
 }
@@ -83,8 +83,8 @@ func (n *node) release(ctx context.Context) error {
 	return err
 }
 
-// releaseUnlessStuck leaves the journal's entry for a node whose last steps remain, so that the next run takes them.
-func (n *node) releaseUnlessStuck(ctx context.Context) error {
+// abandon uncordons. It leaves the journal's entry for a node whose last steps remain, so that the next run takes them.
+func (n *node) abandon(ctx context.Context) error {
 	if !n.halfway {
 		return n.release(ctx)
 	}

@@ -134,11 +134,12 @@ func (m *move) installWithoutWindow(ctx context.Context) error {
 }
 
 // rollBack lets the node finish its window. One that ends well is kept, since undoing it would be a second outage.
-func (m *move) rollBack(ctx context.Context) error {
+func (m *move) rollBack(ctx context.Context) (err error) {
+	defer func() { m.halfway = m.halfway || err != nil }()
 	if !m.opened {
 		return m.guard.Restore(ctx)
 	}
-	err := m.awaitVerdict(ctx)
+	err = m.awaitVerdict(ctx)
 	if err == nil && !m.failedVerification && m.verify(ctx) == nil {
 		return m.keep(ctx)
 	}

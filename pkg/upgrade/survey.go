@@ -52,7 +52,7 @@ type node struct {
 	moves    []*move
 	// cordoned means that cpjoin has cordoned it, and journaled that the journal has an entry for it.
 	cordoned, journaled bool
-	// halfway means that it has kept a hop, and that steps of that hop remain.
+	// halfway means that the next run has steps to take there, even if its files are right.
 	halfway bool
 	result  NodeResult
 }

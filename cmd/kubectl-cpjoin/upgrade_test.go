@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/cpjoin/cpjoin/pkg/upgrade"
+)
+
+func TestUpgradeRefusesBadInputBeforeItConnects(t *testing.T) {
+	t.Setenv("KUBECONFIG", t.TempDir()+"/none")
+	for _, test := range []struct {
+		args   string
+		status int
+		says   string
+	}{
+		{"apply", 1, "name one version"},
+		{"aply v1.34.3", 1, "unknown command"},
+		{"apply stable", 1, "not a Kubernetes version"},
+		{"plan v1.99.0", 2, "supports Kubernetes"},
+		{"diff", 2, "name one version"},
+		{"diff v1.34.3 --yes", 2, "unknown flag"},
+		{"apply v1.34.3 --max-unavailable=0", 1, "--max-unavailable"},
+		{"apply v1.34.3 --max-unavailable=101%", 1, "--max-unavailable"},
+		{"apply v1.34.3 --keep-edits --discard-edits", 1, "contradict"},
+		{"apply v1.34.3 --strategy=fast", 1, "window or kubeadm"},
+		{"apply v1.34.3 --after-node=", 1, "--after-node is empty"},
+		{"apply v1.34.3 --selector=", 1, "--selector is empty"},
+		{"apply v1.34.3 --etcd-patch-tag=latest", 1, "--etcd-patch-tag"},
+		{"apply v1.34.3 --config=missing.yaml", 1, "missing.yaml"},
+	} {
+		var out bytes.Buffer
+		status := run(append([]string{"upgrade"}, strings.Fields(test.args)...), genericiooptions.IOStreams{In: &bytes.Buffer{}, Out: &out, ErrOut: &out})
+		if status != test.status || !strings.Contains(out.String(), test.says) {
+			t.Errorf("%+v: got status %d and %s", test, status, &out)
+		}
+	}
+}
+
+func TestDiffLinesAreColoured(t *testing.T) {
+	diffs := []upgrade.FileDiff{{Diff: "--- a\n+++ a\n@@ -1 +1 @@\n-old\n+new\n same\n"}}
+	want := []string{"\x1b[1m--- a\x1b[0m", "\x1b[1m+++ a\x1b[0m", "\x1b[36m@@ -1 +1 @@\x1b[0m", "\x1b[31m-old\x1b[0m", "\x1b[32m+new\x1b[0m", " same"}
+	if got := diffLines(diffs, true); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if got := strings.Join(diffLines(diffs, false), "\n") + "\n"; got != diffs[0].Diff {
+		t.Errorf("without colours, got %q", got)
+	}
+}

@@ -1,0 +1,96 @@
+package upgrade
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/images"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	clusterHead = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
+	upgradeHead = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: UpgradeConfiguration\n"
+)
+
+func TestParseConfigReadsFilesAsSaved(t *testing.T) {
+	text := "# ours\n---\n" + clusterHead + "imageRepository: example.org\n---\n" + upgradeHead +
+		"apply: {skipPhases: [addon], certificateRenewal: false}\ntimeouts: {kubeletHealthCheck: 30s}\n" +
+		"---\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n---\n"
+	utf16 := []byte{0xff, 0xfe}
+	for _, char := range []byte(text) {
+		utf16 = append(utf16, char, 0)
+	}
+	for name, file := range map[string]string{"plain": text, "Windows": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), "UTF-16": string(utf16)} {
+		config, err := ParseConfig("config.yaml", []byte(file))
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if _, cluster, err := configAt(config.cluster, "v1.34.3"); err != nil || cluster.ImageRepository != "example.org" {
+			t.Errorf("%s: the ClusterConfiguration is %+v (%v)", name, cluster, err)
+		}
+		controlPlane, worker := config.optionsFor(true), config.optionsFor(false)
+		if !controlPlane.skips("addon/coredns") || controlPlane.renews() || !controlPlane.upgradesEtcd() || worker.skips("addon") {
+			t.Errorf("%s: the options are %+v and %+v", name, controlPlane, worker)
+		}
+		if config.timeout(kubeletTimeout) != 30*time.Second || config.timeout(componentTimeout) != defaultHealthTimeout || !slices.Equal(config.ignored, []string{"KubeletConfiguration"}) {
+			t.Errorf("%s: got %+v", name, config)
+		}
+	}
+}
+
+func TestParseConfigRefuses(t *testing.T) {
+	for file, want := range map[string]string{
+		"":                                   "holds neither",
+		clusterHead + "apiServr: {}\n":       "apiServr",
+		clusterHead + "---\n" + clusterHead:  "ClusterConfiguration",
+		upgradeHead + "node: {dryRun: true}": "--dry-run",
+		upgradeHead + "apply: {skipPhases: [control-plane]}": `"control-plane" cannot be skipped`,
+		upgradeHead + "apply: {patches: {directory: /p}}":    "--patches",
+	} {
+		if _, err := ParseConfig("config.yaml", []byte(file)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %q", file, err, want)
+		}
+	}
+}
+
+func TestCheckChange(t *testing.T) {
+	stored, _ := kubeadm.ParseClusterConfiguration(clusterHead + "controlPlaneEndpoint: lb:6443\nnetworking: {dnsDomain: cluster.local}\n")
+	for text, blocking := range map[string]int{
+		"controlPlaneEndpoint: lb:6443\nscheduler: {extraArgs: [{name: v, value: '2'}]}": 0,
+		"": 1,
+		"controlPlaneEndpoint: lb:6443\netcd: {external: {}}\nnetworking: {serviceSubnet: 10.0.0.0/16}": 2,
+	} {
+		next, _ := kubeadm.ParseClusterConfiguration(clusterHead + text)
+		if findings := checkChange(stored, next); findings.Blocking() != blocking {
+			t.Errorf("%q gives %v", text, findings)
+		}
+	}
+}
+
+func TestKubeadmIsToldWhatToLeaveAlone(t *testing.T) {
+	n := &node{job: &job{addOns: addOns{proxy: "kube-proxy:old"}}, controlPlane: true}
+	for _, test := range []struct {
+		minor           uint
+		apply, restarts bool
+		want            string
+	}{
+		{34, true, false, "addon/coredns control-plane preflight"},
+		{34, true, true, "addon/coredns preflight"},
+		{34, false, false, "addon/coredns addon/kube-proxy control-plane preflight"},
+		{31, false, false, "control-plane preflight"},
+		{31, true, false, ""},
+	} {
+		h := &hop{release: kubeadm.Release{Minor: test.minor}, images: images.Images{Proxy: "kube-proxy:new", DNS: "coredns:new"}}
+		config := kubeadmRun{node: n, hop: h, apply: test.apply, restarts: test.restarts}.configuration("/patches")
+		options := config.Node
+		if test.apply {
+			options = config.Apply
+		}
+		if got := strings.Join(options.SkipPhases, " "); got != test.want || options.renews() || options.upgradesEtcd() != test.restarts {
+			t.Errorf("%+v: got %+v", test, options)
+		}
+	}
+}
