@@ -15,8 +15,8 @@ import (
 //go:embed scripts/inspect.sh
 var inspectScript string
 
-// upstreamVersion finds 1.34.3 in a package's version, such as 1:1.34.3-1.1.
-var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+`)
+// upstreamVersion finds 1.34.3 in a package's version, such as 1:1.34.3-1.1. A pre-release follows a tilde.
+var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+(~(alpha|beta|rc)\.\d+)?`)
 
 // Installation is how kubeadm, the kubelet and kubectl are installed on a node.
 type Installation struct {
@@ -54,7 +54,7 @@ func parseInstallation(output string) Installation {
 		case key == "readonly":
 			installed.ReadOnly = append(installed.ReadOnly, program)
 		case key == "package" && len(words) >= 3:
-			owners[program] = ownership{words[0], words[1], upstreamVersion.FindString(words[2])}
+			owners[program] = ownership{words[0], words[1], strings.Replace(upstreamVersion.FindString(words[2]), "~", "-", 1)}
 		}
 	}
 	// A kubectl from some other product's package, such as a cloud's tools, has versions of its own.
@@ -75,7 +75,7 @@ func parseInstallation(output string) Installation {
 			continue
 		}
 		installed.Packages[program] = owner.name
-		if parsed, err := version.ParseGeneric(owner.version); err == nil && (lowest == nil || parsed.LessThan(lowest)) {
+		if parsed, err := version.ParseSemantic(owner.version); err == nil && (lowest == nil || parsed.LessThan(lowest)) {
 			lowest, installed.PackageVersion = parsed, "v"+owner.version
 		}
 	}

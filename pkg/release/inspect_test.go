@@ -36,6 +36,10 @@ func TestParseInstallation(t *testing.T) {
 			paths + "package kubeadm apt kubeadm 1.33.4-1.1 1.34.3-1.1\npackage kubelet apt kubelet  1.34.3-1.1\n",
 			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.33.4"},
 		},
+		"a release candidate is older than its release": {
+			paths + "package kubeadm apt kubeadm  1.35.0-1.1\npackage kubelet apt kubelet  1.35.0~rc.1-1.1\n",
+			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.35.0-rc.1"},
+		},
 		"packages with other names, and a plain kubectl": {
 			paths + "path kubectl /usr/bin/kubectl\npackage kubeadm dnf kubernetes-kubeadm 1.33.4\npackage kubelet dnf kubernetes 1.33.4\n",
 			Installation{
