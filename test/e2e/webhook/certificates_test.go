@@ -1,4 +1,4 @@
-//go:build e2e && matrix && linux
+//go:build e2e && linux
 
 package webhook
 
@@ -51,6 +51,9 @@ func (s suite) rotatesUnderLoad(t *testing.T) {
 
 	s.Run(t, "kubectl", "label", "namespace", rig.Namespace, "pod-security.kubernetes.io/enforce=privileged", "--overwrite")
 	s.Install(t, shortCA, "mode=strict", "criSocket.verifyNodes=true")
+	// These fill the wait for the CAs to expire. The first cannot come later: a verifying pod is already waiting for its file.
+	t.Run("meanwhile it verifies nodes by itself", s.verifiesNodes)
+	t.Run("meanwhile strict mode denies an underivable mirror pod", s.strictMode)
 	s.awaitUntrusted(t, first)
 	replacedAt := calls.Load()
 	rig.Eventually(t, "more calls have been made", func(context.Context) error { return expect(t.Failed() || calls.Load() > replacedAt+50, true) })

@@ -1,4 +1,4 @@
-//go:build e2e && matrix && linux
+//go:build e2e && linux
 
 package webhook
 
@@ -13,8 +13,8 @@ import (
 // shortCA has the certificates rotate throughout the test.
 const shortCA = "certificates.caLifetime=1m"
 
-// TestMatrixWebhook's steps share one cluster, and each builds on the one before.
-func TestMatrixWebhook(t *testing.T) {
+// TestWebhook's steps share one cluster, and each builds on the one before.
+func TestWebhook(t *testing.T) {
 	s := suite{rig.Up(t)}
 	for _, step := range []struct {
 		name string
@@ -31,8 +31,6 @@ func TestMatrixWebhook(t *testing.T) {
 		{"a stale CRI socket goes", s.staleSocketGoes},
 		{"a version alone can make it stale", s.versionProvesSocketStale},
 		{"no call fails across rotations and an upgrade", s.rotatesUnderLoad},
-		{"strict mode denies an underivable mirror pod", s.strictMode},
-		{"it verifies nodes by itself", s.verifiesNodes},
 		{"emptying the Secret replaces the CA", s.replacesTheCA},
 		{"uninstall leaves nothing", s.uninstall},
 	} {
