@@ -80,22 +80,29 @@ stop_all() {
   reap "$clients" 5
 }
 
-each_file() { # FUNCTION, which is given SOURCE TEMPORARY DESTINATION
-  values put | while read -r source destination; do
-    destination=$(realpath -m -- "$destination")
-    "$1" "$source" "${destination%/*}/.cpjoin-${destination##*/}" "$destination"
-  done
+each_file() { # FUNCTION, which is given SOURCE TEMPORARY DESTINATION, for all files side by side
+  workers='' failed=0
+  while read -r key source destination; do
+    [ "$key" = put ] || continue
+    (
+      destination=$(realpath -m -- "$destination")
+      "$1" "$source" "${destination%/*}/.cpjoin-${destination##*/}" "$destination"
+    ) &
+    workers="$workers $!"
+  done <"$dir/job.in"
+  for worker in $workers; do wait "$worker" || failed=1; done
+  return $failed
 }
 
 # Whatever can fail for lack of space happens here, while everything still runs.
 lay_out() {
-  mkdir -p -- "${3%/*}"
-  rm -f -- "$2"
+  [ -d "${3%/*}" ] || mkdir -p -- "${3%/*}"
+  [ ! -e "$2" ] || rm -f -- "$2"
   ln -- "$1" "$2" 2>/dev/null || cp -p -- "$1" "$2"
   if [ -e "$3" ]; then
     chown --reference="$3" -- "$2"
     chmod --reference="$3" -- "$2"
-    chcon --reference="$3" -- "$2" 2>/dev/null || true
+    [ ! -e /sys/fs/selinux/enforce ] || chcon --reference="$3" -- "$2" 2>/dev/null || true
   fi
   sync -- "$2"
 }
@@ -118,7 +125,16 @@ fail() { # COMPONENT REASON
   exit 1
 }
 
-answers() { # HOST PORT SERVER PATH: bash comes first, since it costs far less than kubectl
+# kubectl comes last, since each run takes a tenth of a second from components that are starting.
+answers() { # HOST PORT SERVER PATH
+  if command -v curl >/dev/null; then
+    case $(curl -q -gsk --noproxy '*' --max-time 3 -o /dev/null -w '%{http_code}' -- "$3$4") in
+      200) return 0 ;;
+      401 | 403) ;;
+      *) return 1 ;;
+    esac
+  fi
+  # shellcheck disable=SC2016 # bash expands them
   timeout 2 bash -c ': <"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null &&
     "$(values kubectl)" --kubeconfig /etc/kubernetes/admin.conf --server "$3" --insecure-skip-tls-verify \
       --request-timeout 3s get --raw "$4" >/dev/null 2>&1 </dev/null
@@ -168,6 +184,12 @@ judge() {
   [ "$(all_pids)" = "$running" ] || judge
 }
 
+# A kubelet can serve for a moment, and only then fail to start its container manager.
+judge_kubelet() {
+  sleep $settle_seconds
+  alive "$kubelet" || fail kubelet "exited after its restart"
+}
+
 swap_while_stopped() {
   : >"$dir/kubelet"
   sync "$dir/kubelet" "$dir"
@@ -193,7 +215,7 @@ case $1 in
     each_file lay_out
     if [ -n "$(values keep-kubelet)" ]; then swap_under_kubelet; else swap_while_stopped; fi
     deadline=$(($(now) + $(values limit) * 100))
-    [ -z "$(values probe-kubelet)" ] || judge
+    if [ -n "$(values probe-kubelet)" ]; then judge; else judge_kubelet; fi
     cat "$dir/job.times"
     ;;
   undo)

@@ -54,26 +54,39 @@ create() {
   lock
 }
 
-protect() { # PATH: the first backup is the one that counts
-  path=$(realpath -m -- "$1") count=0
+back_up() { # PATH ENTRY: an entry counts once it has its path
+  rm -rf "$2"
+  mkdir "$2"
+  if [ -e "$1" ]; then
+    cp -a -- "$1" "$2/backup"
+    sync "$2/backup"
+  fi
+  printf '%s\n' "$1" >"$2/path"
+}
+
+protect() { # PATH...: side by side, since programs are large. The first backup of a path is the one that counts.
+  nl='
+'
+  known=$nl number=1000 copiers='' failed=''
   for entry in "$dir"/files/*; do
-    [ -e "$entry/path" ] || continue
-    IFS= read -r known <"$entry/path"
-    [ "$known" != "$path" ] || return 0
-    count=$((count + 1))
+    [ -s "$entry/path" ] || continue
+    IFS= read -r path <"$entry/path"
+    known=$known$path$nl number=$((${entry##*/} + 1))
   done
-  [ ! -d "$path" ] || return 0
-  entry=$dir/files/$((1000 + count))
-  rm -rf "$entry"
-  mkdir "$entry"
-  if [ -e "$path" ]; then cp -a -- "$path" "$entry/backup" && sync "$entry/backup"; fi
-  [ ! -e "$path" ] || [ -e "$entry/backup" ] || exit 1
-  parent=${path%/*}
-  while [ -n "$parent" ] && [ ! -e "$parent" ]; do
-    printf '%s\n' "$parent" >>"$dir/parents"
-    parent=${parent%/*}
+  for target; do
+    path=$(realpath -m -- "$target")
+    case $known in *"$nl$path$nl"*) continue ;; esac
+    [ ! -d "$path" ] || continue
+    parent=${path%/*}
+    while [ -n "$parent" ] && [ ! -e "$parent" ]; do
+      printf '%s\n' "$parent" >>"$dir/parents"
+      parent=${parent%/*}
+    done
+    back_up "$path" "$dir/files/$number" &
+    known=$known$path$nl number=$((number + 1)) copiers="$copiers $!"
   done
-  printf '%s\n' "$path" >"$entry/path"
+  for copier in $copiers; do wait "$copier" || failed=yes; done
+  [ -z "$failed" ] || exit 1
 }
 
 # The unit is on disk so that it survives a reboot. systemd loads a new unit on demand, so there is no
@@ -191,7 +204,7 @@ case $verb in
     seconds=$1
     shift
     lock || create
-    for target; do protect "$target"; done
+    protect "$@"
     [ $# -eq 0 ] || sync "$dir"/files/*/path "$dir"/files/* "$dir/files" "$dir" "$home/guards" "$home" 2>/dev/null || sync -f "$dir"
     [ "$seconds" -eq 0 ] || arm "$seconds"
     ;;

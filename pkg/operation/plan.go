@@ -35,10 +35,14 @@ type Stage struct {
 	Lanes [][]Step
 	// Limit is how many lanes run at once. Zero means all.
 	Limit int
+	// Beside is a lane that runs meanwhile, whatever the limit.
+	Beside []Step
 	// Independent lanes do not stop each other: one that fails is undone alone, the plan goes on
 	// without its node, and the run fails at the end.
 	Independent bool
 }
+
+func (s Stage) allLanes() [][]Step { return append([][]Step{s.Beside}, s.Lanes...) }
 
 // InOrder is a stage of one lane.
 func InOrder(steps ...Step) Stage { return Stage{Lanes: [][]Step{steps}} }
@@ -50,7 +54,7 @@ type Plan []Stage
 func (p Plan) Steps() []Step {
 	var steps []Step
 	for _, stage := range p {
-		for _, lane := range stage.Lanes {
+		for _, lane := range stage.allLanes() {
 			steps = append(steps, lane...)
 		}
 	}

@@ -51,7 +51,7 @@ type execution struct {
 func (r Runner) Run(ctx context.Context, plan Plan) error {
 	run := &execution{Runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}}
 	for _, stage := range plan {
-		for _, lane := range stage.Lanes {
+		for _, lane := range stage.allLanes() {
 			for i := range lane {
 				run.steps = append(run.steps, &lane[i])
 				run.undoable[&lane[i]] = lane[i].Begun
@@ -75,19 +75,23 @@ func (r Runner) Run(ctx context.Context, plan Plan) error {
 
 // stage returns the first failure, rather than that of a lane which it cut short.
 func (e *execution) stage(ctx context.Context, stage Stage) error {
-	var group errgroup.Group
-	group.SetLimit(cmp.Or(stage.Limit, -1))
-	failures := make(chan error, len(stage.Lanes))
-	for _, lane := range stage.Lanes {
-		group.Go(func() error {
+	var limited, beside errgroup.Group
+	limited.SetLimit(cmp.Or(stage.Limit, -1))
+	failures := make(chan error, len(stage.Lanes)+1)
+	run := func(lane []Step) func() error {
+		return func() error {
 			if err := e.lane(ctx, lane, stage.Independent); err != nil {
 				failures <- err
 				e.stop(err)
 			}
 			return nil
-		})
+		}
 	}
-	err := group.Wait()
+	beside.Go(run(stage.Beside))
+	for _, lane := range stage.Lanes {
+		limited.Go(run(lane))
+	}
+	err := errors.Join(limited.Wait(), beside.Wait())
 	close(failures)
 	return cmp.Or(<-failures, err)
 }

@@ -124,3 +124,15 @@ func TestAStepsContextOutlastsItsStage(t *testing.T) {
 		t.Errorf("during the run: %v; after it: %v", err, first.Err())
 	}
 }
+
+func TestBesideRunsWhateverTheLimit(t *testing.T) {
+	// Neither step can end without the other.
+	handshake := make(chan struct{})
+	send := Step{Do: func(context.Context) error { handshake <- struct{}{}; return errors.New("beside failed") }}
+	receive := Step{Do: func(context.Context) error { <-handshake; return nil }}
+	plan := Plan{{Limit: 1, Lanes: [][]Step{{receive}}, Beside: []Step{send}}}
+	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), plan)
+	if err == nil || !strings.Contains(err.Error(), "beside failed") || len(plan.Steps()) != 2 {
+		t.Errorf("got %v, with %d steps", err, len(plan.Steps()))
+	}
+}

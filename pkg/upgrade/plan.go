@@ -37,7 +37,8 @@ func (j *job) hopStages(h *hop) operation.Plan {
 		}
 	}
 	if j.updatesCluster(h) {
-		plan = append(plan, j.clusterStages(h)...)
+		first, rest := j.clusterSteps(h)
+		plan, workers.Beside = append(plan, operation.InOrder(first...)), rest
 	}
 	return append(plan, workers)
 }

@@ -51,7 +51,8 @@ func (j *job) changesConfig(h *hop) bool {
 	return err != nil || !controlplane.SameSettings([]byte(text), []byte(h.config.Text))
 }
 
-func (j *job) clusterStages(h *hop) operation.Plan {
+// clusterSteps returns what the workers must wait for, and what they need not.
+func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 	finish := operation.Step{Description: "see that the Corefile is still the user's", Do: func(ctx context.Context) error {
 		if err := j.restoreCorefile(ctx, j.corefile); err != nil {
 			return err
@@ -63,13 +64,13 @@ func (j *job) clusterStages(h *hop) operation.Plan {
 		finish.Description = "drop the cluster's entry from the journal"
 	}
 	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
-		return operation.Plan{operation.InOrder(finish)}
+		return []operation.Step{finish}, nil
 	}
 	runners := j.runners(h)
 	// The first node has settled longest.
 	if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.controlPlane }); index >= 0 {
-		first := h.moves[index].node
-		runners = append([]*node{first}, where(runners, func(n *node) bool { return n != first })...)
+		settled := h.moves[index].node
+		runners = append([]*node{settled}, where(runners, func(n *node) bool { return n != settled })...)
 	}
 	apply := kubeadmRun{node: runners[0], hop: h, apply: true}
 	step := apply.asStep()
@@ -79,15 +80,14 @@ func (j *job) clusterStages(h *hop) operation.Plan {
 		}
 		return apply.run(ctx)
 	}
-	others := operation.Stage{Limit: j.options.Parallel}
 	for _, n := range runners[1:] {
-		others.Lanes = append(others.Lanes, []operation.Step{n.kubeadmNodeStep(h)})
+		rest = append(rest, n.kubeadmNodeStep(h))
 	}
-	steps := j.handOverSteps(h)
-	for i := range steps {
-		steps[i].Undo = nil // the manifests have the new configuration, and stay
+	first = j.handOverSteps(h)
+	for i := range first {
+		first[i].Undo = nil // the manifests have the new configuration, and stay
 	}
-	return operation.Plan{operation.InOrder(append(steps, step, finish)...), others}
+	return append(first, step, finish), rest
 }
 
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.

@@ -17,11 +17,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const (
-	// A kubelet can serve for a moment, and only then fail to start its container manager.
-	kubeletSettleTime = 3 * time.Second
-	peersTimeout      = time.Minute
-)
+const peersTimeout = time.Minute
 
 // awaitPeers sees that the rest of the control plane can stand in for this node.
 func (m *move) awaitPeers(ctx context.Context) error {
@@ -39,16 +35,16 @@ func (m *move) awaitPeers(ctx context.Context) error {
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil || !m.stops(kubeadm.Etcd) {
-		return err
+	if m.stops(kubeadm.Etcd) {
+		group.Go(func() error { return m.etcd.YieldLeadership(checking, m.manifests.EtcdPeerURL()) })
 	}
-	return m.etcd.YieldLeadership(ctx, m.manifests.EtcdPeerURL())
+	return group.Wait()
 }
 
 // verify looks from the workstation at a node whose window has ended.
 func (m *move) verify(ctx context.Context) (err error) {
 	defer func() { m.failedVerification = err != nil && ctx.Err() == nil }()
-	limit, settled := m.options.Config.timeout(kubeletTimeout), time.After(kubeletSettleTime)
+	limit := m.options.Config.timeout(kubeletTimeout)
 	group, checking := errgroup.WithContext(ctx)
 	if m.restartsKubelet {
 		stopped, _ := controlplane.WindowTimes(m.output)
@@ -62,7 +58,6 @@ func (m *move) verify(ctx context.Context) (err error) {
 	if err = group.Wait(); m.controlPlane || ctx.Err() != nil {
 		return err
 	}
-	<-settled
 	// If the node has put itself back, its report says more.
 	alive := m.guard.KubeletStillRuns(ctx)
 	if errors.Is(alive, guard.ErrFired) {

@@ -50,8 +50,9 @@ accept() { # FILE
   else
     said=$(printf '%s\n' "$said" | grep -Eo 'v[0-9]+\.[0-9]+\.[0-9]+[-+.0-9A-Za-z]*' | head -n 1)
     if [ "${said%%+*}" = "$version" ]; then
-      sync "$1"
       [ "$1" = "bin/$program" ] || mv -fT "$1" "bin/$program"
+      # Nobody waits for the disk: a later run checks the sum again, and a window syncs what it installs.
+      sync "bin/$program" >/dev/null 2>&1 </dev/null &
       echo "$program ready"
       return
     fi
@@ -89,5 +90,4 @@ for wanted; do
   workers="$workers $!"
 done
 for worker in $workers; do wait "$worker" || failed=1; done
-sync bin . ..
 exit $failed
