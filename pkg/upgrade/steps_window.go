@@ -106,7 +106,8 @@ func (m *move) keep(ctx context.Context) (err error) {
 	if errors.Is(err, guard.ErrFired) {
 		m.result.Status, m.halfway = statusRolledBack, false
 	}
-	if err != nil || m.hop.etcdTag != "" || !m.lacksPackages(m.hop.version) {
+	// An installation that was cut short may have holds to put back.
+	if _, resumed := m.unfinished[m.Name]; err != nil || m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
 		return err
 	}
 	return m.courier.InstallPackages(ctx, m.host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
