@@ -115,7 +115,11 @@ func normalized(texts ...[]byte) ([][]byte, error) {
 
 // dropUnset removes the empty fields that kubeadm writes, of which each release has others.
 func dropUnset(fields map[string]any) {
-	maps.DeleteFunc(fields, func(_ string, value any) bool {
+	maps.DeleteFunc(fields, func(name string, value any) bool {
+		// These are pointers or maps for which empty turns a default off.
+		if name == "resolvConf" || name == "evictionHard" {
+			return value == nil
+		}
 		if inner, isMap := value.(map[string]any); isMap {
 			dropUnset(inner)
 			return len(inner) == 0

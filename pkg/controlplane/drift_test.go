@@ -76,6 +76,7 @@ func TestKubeletEditsErasedBy(t *testing.T) {
 		{"maxPods: 110\nlogging: {flushFrequency: 0s}\n", "maxPods: 110\nnewField: true\n", ""},
 		{"maxPods: 110\nresolvConf: /r\n", "maxPods: 110\nresolvConf: /r\n", ""},
 		{"maxPods: 77\n", origin, "maxPods: 77\n"},
+		{"maxPods: 110\nresolvConf: ''\n", origin, "resolvConf: \"\"\n"},
 		{"{}", origin, "maxPods: null\n"},
 	} {
 		if got, err := KubeletEditsErasedBy([]byte(origin), []byte(test.live), []byte(test.next)); err != nil || string(got) != test.want {

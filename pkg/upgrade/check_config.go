@@ -47,6 +47,12 @@ func (j *job) checkConfig() {
 			j.report(check.ConfigChange.Block("", fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target), "make the two agree"))
 		}
 	}
+	for _, entry := range j.unfinished {
+		if entry.NewConfig && file.cluster == "" {
+			j.report(check.InterruptedOperation.Block("", "an unfinished upgrade has given some nodes a --config that the cluster has not stored",
+				"pass that --config again; waiving this check takes those nodes back to the stored configuration"))
+		}
+	}
 	j.report(checkChange(stored, next))
 	if len(j.controlPlaneNodes()) > 1 {
 		j.report(check.ExtraArgs(next))

@@ -28,7 +28,9 @@ type move struct {
 	// stop lists the components to restart.
 	stop []string
 
-	newPrograms, restartsKubelet, renews, drains bool
+	newPrograms, renews, drains bool
+	// changesKubelet is about its program and its files. It also restarts with the API server.
+	changesKubelet, restartsKubelet bool
 	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
 	commitsEtcd bool
 
@@ -41,7 +43,18 @@ type move struct {
 
 func (m *move) stops(component string) bool { return slices.Contains(m.stop, component) }
 
-func (m *move) hasWindow() bool { return m.restartsKubelet || len(m.stop) > 0 }
+func (m *move) disturbs() bool { return m.restartsKubelet || len(m.stop) > 0 }
+
+// hasWindow is false too if kubeadm restarts all that needs it.
+func (m *move) hasWindow() bool { return m.disturbs() && (!m.byKubeadm() || m.changesKubelet) }
+
+// windowStops lists the components that the window, and not only kubeadm, restarts.
+func (m *move) windowStops() []string {
+	if m.byKubeadm() && m.fromKubelet == m.hop.version {
+		return nil
+	}
+	return m.stop
+}
 
 // changed lists the files that the move writes.
 func (m *move) changed() []string {
@@ -110,7 +123,7 @@ func (n *node) designMoves(ctx context.Context) error {
 			return fmt.Errorf("planning %s for %s: %w", h, n.Name, err)
 		}
 		// An interrupted run may have left only the last steps undone.
-		if last = m; m.hasWindow() || m.newPrograms || len(m.changed()) > 0 || h == n.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
+		if last = m; m.disturbs() || m.newPrograms || len(m.changed()) > 0 || h == n.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
 			n.moves = append(n.moves, m)
 		}
 	}
@@ -154,7 +167,8 @@ func (m *move) adopt(rendered rendering) (err error) {
 	version := m.hop.version
 	newKubelet := m.fromKubelet != version || m.machine.KubeletVersion != version
 	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.machine.KubeadmVersion != version
-	m.drains = minorOf(m.fromKubelet) != minorOf(version) && !m.options.NoDrain && len(m.nodes) > 1
+	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
+	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned) && !m.options.NoDrain && len(m.nodes) > 1
 	m.renews = m.controlPlane && m.hop == m.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews()
 	switch {
 	// A new kubelet re-hashes static pods, and would restart them at a time of its own choosing.
@@ -164,13 +178,14 @@ func (m *move) adopt(rendered rendering) (err error) {
 	case m.stops(kubeadm.Etcd) && !m.stops(kubeadm.APIServer):
 		m.stop = append(m.stop, kubeadm.APIServer)
 	}
-	m.restartsKubelet = m.restartsKubelet || newKubelet || m.stops(kubeadm.APIServer)
+	m.changesKubelet = m.changesKubelet || newKubelet
+	m.restartsKubelet = m.changesKubelet || m.stops(kubeadm.APIServer)
 	m.patchesAt[m.hop] = rendered.patches
 	for _, file := range rendered.patches.Files() {
 		m.after[file.Path] = file
 	}
 	if len(m.changed()) > 0 {
-		m.after[recordPath], err = recordOf(m.after, m.renderedPaths())
+		m.after[recordPath], err = recordOf(m.after, where(m.renderedPaths(), m.remakes))
 	}
 	return err
 }
@@ -184,6 +199,12 @@ func (n *node) renderedPaths() []string {
 	return append(paths, kubeadm.KubeletConfig)
 }
 
+// remakes is false for a rendered file that the user has asked to leave as it is.
+func (n *node) remakes(path string) bool {
+	options := n.kubeadmOptions()
+	return (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) && (path != kubeadm.KubeletConfig || !options.skips("kubelet-config"))
+}
+
 func (m *move) adoptManifests(rendered rendering) (err error) {
 	if !m.controlPlane {
 		return nil
@@ -192,7 +213,7 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 	for _, component := range m.hop.config.Components() {
 		path, current, next := kubeadm.ManifestPath(component), m.current[component], rendered.manifests[component]
 		file := rendered.files[path]
-		if component == kubeadm.Etcd && !m.kubeadmOptions().upgradesEtcd() {
+		if !m.remakes(path) {
 			continue
 		}
 		if component == kubeadm.Etcd && minorOf(tagOf(imageOf(next))) > 0 && older(tagOf(imageOf(next)), tagOf(imageOf(current))) {

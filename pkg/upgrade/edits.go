@@ -21,29 +21,35 @@ var configFields = map[string]string{
 	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler", kubeadm.Etcd: "etcd.local",
 }
 
-// renderKeepingEdits renders each hop, and deals with the hand edits that the last would erase.
+// renderKeepingEdits renders each hop, and deals with the hand edits that it would erase. The first hop
+// counts as much as the last, since --config may hold an edit but applies only at the last.
 func (n *node) renderKeepingEdits(ctx context.Context, hops []*hop) (map[*hop]rendering, error) {
-	var origin, last rendering
+	var origin, first rendering
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { origin, err = n.renderOrigin(both); return err })
-	group.Go(func() (err error) { last, err = n.renderHop(both, n.lastHop()); return err })
+	group.Go(func() (err error) { first, err = n.renderHop(both, hops[0]); return err })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	renderings := map[*hop]rendering{n.lastHop(): last}
-	if !n.options.DiscardEdits {
-		if kept, err := n.judgeEdits(origin, last); err != nil {
+	renderings := map[*hop]rendering{hops[0]: first}
+	render := func(h *hop) (err error) {
+		if _, done := renderings[h]; !done {
+			renderings[h], err = n.renderHop(ctx, h)
+		}
+		return err
+	}
+	for _, h := range where(hops, func(h *hop) bool { return !n.options.DiscardEdits && (h == hops[0] || h == n.lastHop()) }) {
+		if err := render(h); err != nil {
+			return nil, err
+		}
+		if kept, err := n.judgeEdits(origin, renderings[h]); err != nil {
 			return nil, err
 		} else if kept {
 			clear(renderings)
 		}
 	}
 	for _, h := range hops {
-		if _, done := renderings[h]; done {
-			continue
-		}
-		var err error
-		if renderings[h], err = n.renderHop(ctx, h); err != nil {
+		if err := render(h); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +59,7 @@ func (n *node) renderKeepingEdits(ctx context.Context, hops []*hop) (map[*hop]re
 // renderOrigin gives the manifests as their own release would make them from the stored configuration.
 // It is empty if there is no need for that.
 func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
-	if n.options.DiscardEdits || len(n.unvouchedComponents()) == 0 {
+	if !n.needsOrigin() {
 		return rendering{}, nil
 	}
 	version := n.apiVersion()
@@ -68,6 +74,8 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 	return n.render(ctx, controlplane.Rendering{Kubeadm: program, Config: config, Patches: n.remembered})
 }
 
+func (n *node) needsOrigin() bool { return !n.options.DiscardEdits && len(n.unvouchedComponents()) > 0 }
+
 func (n *node) unvouchedComponents() []string {
 	return where(slices.Sorted(maps.Keys(n.manifests)), func(component string) bool {
 		return !n.written.vouchesFor(n.files[kubeadm.ManifestPath(component)])
@@ -77,14 +85,11 @@ func (n *node) unvouchedComponents() []string {
 // judgeEdits reports whether it has added to the node's patches.
 func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 	for _, component := range n.unvouchedComponents() {
-		if component == kubeadm.Etcd && !n.kubeadmOptions().upgradesEtcd() {
+		path := kubeadm.ManifestPath(component)
+		if !n.remakes(path) {
 			continue
 		}
-		path := kubeadm.ManifestPath(component)
-		edits, err := controlplane.Drift{
-			Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component),
-			Reconfiguring: n.apiVersion() == n.target && n.options.Config.cluster == "" && n.written.Files[path] == "",
-		}.ErasedBy(next.manifests[component])
+		edits, err := n.editsErasedBy(component, origin, next)
 		if err != nil {
 			return false, fmt.Errorf("comparing %s on %s: %w", path, n.Name, err)
 		}
@@ -103,6 +108,24 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 	}
 	keptKubelet, err := n.judgeKubeletEdits(next)
 	return kept || keptKubelet, err
+}
+
+func (n *node) editsErasedBy(component string, origin, next rendering) (controlplane.Edits, error) {
+	path := kubeadm.ManifestPath(component)
+	drift := controlplane.Drift{Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component)}
+	all, err := drift.ErasedBy(next.manifests[component])
+	drift.Reconfiguring = n.apiVersion() == n.target && n.options.Config.cluster == "" && n.written.Files[path] == "" && !n.options.KeepEdits
+	if err != nil || all.Empty() || !drift.Reconfiguring {
+		return all, err
+	}
+	// Nothing tells a changed configuration from a changed manifest here, and the user has asked for the configuration.
+	edits, err := drift.ErasedBy(next.manifests[component])
+	overridden := where(all.Describe(), func(line string) bool { return !slices.Contains(edits.Describe(), line) })
+	if err == nil && len(overridden) > 0 {
+		n.report(check.HandEdits.Warn(n.Name, "the stored configuration replaces, in "+path+": "+strings.Join(overridden, "; "),
+			"nothing, if the configuration was changed; if these are hand edits, pass --keep-edits"))
+	}
+	return edits, err
 }
 
 func waysToKeep(component string, edits controlplane.Edits) string {
@@ -129,7 +152,7 @@ func showPatch(name string, patch []byte) string {
 
 func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 	live := n.files[kubeadm.KubeletConfig]
-	if n.written.vouchesFor(live) || n.kubeadmOptions().skips("kubelet-config") {
+	if n.written.vouchesFor(live) || !n.remakes(kubeadm.KubeletConfig) {
 		return false, nil
 	}
 	// The socket is kubeadm's own doing, wherever it is set.

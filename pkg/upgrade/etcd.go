@@ -61,7 +61,7 @@ func (n *node) etcdVersion() string {
 
 // insertEtcdHops puts a hop for etcd alone before each that takes etcd to its next minor from too early a patch.
 func (j *job) insertEtcdHops() {
-	if !j.state.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() {
+	if !j.state.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() || len(j.runners(j.lastHop())) == 0 {
 		return
 	}
 	oldest := ""
@@ -80,6 +80,10 @@ func (j *job) insertEtcdHops() {
 		}
 		if j.report(findings); tag != "" {
 			hops = append(hops, &hop{version: h.version, etcdTag: tag})
+			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool { return !n.chosen && older(n.etcdVersion(), etcdFloors[minorOf(tag)]) }) {
+				j.report(check.EtcdVersion.Block(n.Name, fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out", n.etcdVersion(), tag, next),
+					"include every control-plane node"))
+			}
 		}
 		if hops = append(hops, h); older(oldest, next) {
 			oldest = next

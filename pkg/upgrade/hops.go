@@ -25,6 +25,8 @@ type hop struct {
 	// etcdTag makes it a hop for etcd alone, ahead of the version.
 	etcdTag string
 	moves   []*move
+	// applied means that `kubeadm upgrade apply` has succeeded.
+	applied bool
 }
 
 func (h *hop) String() string {

@@ -44,17 +44,17 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 	gates, options := m.hop.config.FeatureGates, m.kubeadmOptions()
 	set := func(path string, data []byte) {
 		if !bytes.Equal(m.before[path].Data, data) {
-			m.after[path], m.restartsKubelet = host.NewFile(path, data, 0o644), true
+			m.after[path], m.changesKubelet = host.NewFile(path, data, 0o644), true
 		}
 	}
-	if next := rendered.files[kubeadm.KubeletConfig].Data; !options.skips("kubelet-config") && !controlplane.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
+	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) && !controlplane.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
 		set(kubeadm.KubeletConfig, next)
 	}
 	if m.hop.release.Minor >= firstWithoutPauseFlag {
 		set(kubeadm.KubeletFlags, withoutPauseFlag(m.before[kubeadm.KubeletFlags].Data, m.Name))
 	}
 	// The rest is no reason to touch a node.
-	if !m.restartsKubelet && len(m.stop) == 0 && m.fromKubelet == m.hop.version {
+	if !m.changesKubelet && len(m.stop) == 0 && m.fromKubelet == m.hop.version {
 		return nil
 	}
 	if m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) && criSocket(m.before, cluster.KubeletSettings{}) == "" {

@@ -16,7 +16,7 @@ func (j *job) plan() operation.Plan {
 	for _, n := range where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }) {
 		preparation.Lanes = append(preparation.Lanes, []operation.Step{{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare}})
 	}
-	plan := operation.Plan{preparation}
+	plan := operation.Plan{preparation, operation.InOrder(j.returnWaitingNodes()...)}
 	if j.options.SnapshotPath != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
 		plan = append(plan, operation.InOrder(operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
@@ -52,9 +52,9 @@ func (j *job) workersAtOnce() int {
 
 func (m *move) steps() []operation.Step {
 	// Hooks gate a node's upgrade, which a hop for etcd alone is not.
-	hooks := m.hop.etcdTag == "" && (m.hasWindow() || m.journaled)
+	hooks := m.hop.etcdTag == "" && (m.disturbs() || m.journaled)
 	var steps []operation.Step
-	if hooks && m.options.BeforeNode != "" && m.hasWindow() {
+	if hooks && m.options.BeforeNode != "" && m.disturbs() {
 		steps = append(steps, m.hookStep("--before-node", m.options.BeforeNode, m.fromKubelet))
 	}
 	steps = append(steps, m.claimStep())
@@ -77,6 +77,19 @@ func (m *move) steps() []operation.Step {
 
 func (n *node) step(description string, do func(context.Context) error) operation.Step {
 	return operation.Step{Node: n.Name, Description: description, Do: do}
+}
+
+// returnWaitingNodes uncordons the nodes of an interrupted run whose turn is not the first, since other drains need their room.
+func (j *job) returnWaitingNodes() []operation.Step {
+	var all []*move
+	for _, h := range j.hops {
+		all = append(append(all, where(h.moves, func(m *move) bool { return m.controlPlane })...), h.moves...)
+	}
+	var steps []operation.Step
+	for _, n := range where(j.nodes, func(n *node) bool { return n.cordoned && len(all) > 0 && n != all[0].node }) {
+		steps = append(steps, n.step("uncordon it until its turn", n.suspend))
+	}
+	return steps
 }
 
 func (j *job) forgetDeletedNodes() []operation.Step {

@@ -51,8 +51,10 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 		needed = needed[1:]
 	}
 	needs := n.diskNeeds(int64(len(needed)))
-	if n.room, err = cluster.InspectRoom(ctx, n.host, slices.Sorted(maps.Keys(needs))...); err != nil || len(needed) == 0 {
+	if n.room, err = cluster.InspectRoom(ctx, n.host, slices.Sorted(maps.Keys(needs))...); err != nil {
 		return err
+	} else if len(needed) == 0 {
+		return n.stageOrigin(ctx)
 	}
 	findings := check.FreeDisk(n.Name, n.room, needs)
 	if len(n.installed.ReadOnly) > 0 {
@@ -71,7 +73,20 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 			return ctx.Err()
 		}
 	}
-	return nil
+	return n.stageOrigin(ctx)
+}
+
+// stageOrigin fetches the running release if its kubeadm has been replaced. Another minor's would invent hand edits.
+func (n *node) stageOrigin(ctx context.Context) error {
+	version := n.apiVersion()
+	if !n.needsOrigin() || minorOf(n.machine.KubeadmVersion) == minorOf(version) || slices.Contains(n.staged, version) {
+		return nil
+	}
+	if err := n.stageVersion(ctx, version); err != nil {
+		n.report(check.Binaries.Block(n.Name, fmt.Sprintf("its kubeadm is %s, but finding hand edits takes the running %s: %v", n.machine.KubeadmVersion, version, err),
+			"give a source that has "+version+" too, or pass --discard-edits"))
+	}
+	return ctx.Err()
 }
 
 func (n *node) diskNeeds(versions int64) map[string]int64 {

@@ -19,6 +19,9 @@ import (
 // updatesCluster reports whether kubeadm must bring the cluster's ConfigMaps, RBAC and add-ons to the hop.
 // That waits for the last API server.
 func (j *job) updatesCluster(h *hop) bool {
+	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
+		return true
+	}
 	nodes := j.controlPlaneNodes()
 	if h.etcdTag != "" || len(j.runners(h)) == 0 || slices.ContainsFunc(nodes, func(n *node) bool { return !n.chosen && older(n.apiVersion(), h.version) }) {
 		return false
@@ -33,7 +36,7 @@ func (j *job) updatesCluster(h *hop) bool {
 	// An admin may have pinned an add-on's image by hand, which alone is no reason to run kubeadm.
 	moved := slices.ContainsFunc(h.moves, func(m *move) bool { return len(m.stop) > 0 })
 	return interrupted || j.state.Config.KubernetesVersion != h.version || j.changesConfig(h) || patchesAddOns ||
-		moved && next != j.addOns || slices.ContainsFunc(h.moves, (*move).byKubeadm)
+		moved && next != j.addOns
 }
 
 // runners are the control-plane nodes on which the hop's kubeadm can run.
@@ -96,7 +99,7 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 		if j.corefile, err = j.corefileAtRisk(ctx); err != nil {
 			return err
 		}
-		return j.record(ctx, wholeCluster, journalEntry{Corefile: j.corefile})
+		return j.record(ctx, wholeCluster, journalEntry{Corefile: j.corefile, NewConfig: j.options.Config.cluster != "" && h == j.lastHop()})
 	}}}
 	if !j.changesConfig(h) {
 		return steps
@@ -126,7 +129,12 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 			}
 			return j.replaceConfig(ctx, previous, uploaded)
 		},
-		Undo: func(ctx context.Context) error { return j.replaceConfig(ctx, uploaded, previous) },
+		Undo: func(ctx context.Context) error {
+			if h.applied {
+				return nil
+			}
+			return j.replaceConfig(ctx, uploaded, previous)
+		},
 	})
 }
 

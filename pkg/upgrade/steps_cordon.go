@@ -21,10 +21,24 @@ type journalEntry struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Corefile is the user's, which kubeadm may have overwritten.
 	Corefile string `json:"corefile,omitempty"`
+	// NewConfig means that nodes may run a --config that the cluster has not yet stored.
+	NewConfig bool `json:"newConfig,omitempty"`
 }
 
 func (j *job) record(ctx context.Context, node string, entry journalEntry) error {
-	return operation.Record(ctx, j.session.Journal, verb, node, "kubectl cpjoin upgrade apply "+j.target, entry)
+	command := "kubectl cpjoin upgrade apply " + j.target
+	if j.options.Config.cluster != "" {
+		command += " --config FILE"
+	}
+	if len(j.options.Patches) > 0 {
+		command += " --patches DIR"
+	}
+	return operation.Record(ctx, j.session.Journal, verb, node, command, entry)
+}
+
+// runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
+func (m *move) runsAheadOfConfig() bool {
+	return m.controlPlane && m.hop == m.lastHop() && m.options.Config.cluster != "" && !m.byKubeadm() && m.changesConfig(m.hop)
 }
 
 func (m *move) claimStep() operation.Step {
@@ -48,7 +62,7 @@ func (m *move) claim(ctx context.Context) error {
 		m.cordoned = m.cordoned || !current.Spec.Unschedulable
 	}
 	m.journaled = true
-	if err := m.record(ctx, m.Name, journalEntry{Cordoned: m.cordoned}); err != nil || !m.drains {
+	if err := m.record(ctx, m.Name, journalEntry{Cordoned: m.cordoned, NewConfig: m.runsAheadOfConfig()}); err != nil || !m.drains {
 		return err
 	}
 	if err := m.setUnschedulable(ctx, true); err != nil {
@@ -71,12 +85,18 @@ func (m *move) releaseStep() operation.Step {
 	return step
 }
 
+func (n *node) uncordon(ctx context.Context) error {
+	if !n.cordoned {
+		return nil
+	}
+	err := n.setUnschedulable(ctx, false)
+	n.cordoned = err != nil
+	return err
+}
+
 func (n *node) release(ctx context.Context) error {
-	if n.cordoned {
-		if err := n.setUnschedulable(ctx, false); err != nil {
-			return err
-		}
-		n.cordoned = false
+	if err := n.uncordon(ctx); err != nil {
+		return err
 	}
 	err := n.session.Journal.Forget(ctx, verb, n.Name)
 	n.journaled, n.halfway = err != nil, false
@@ -88,10 +108,12 @@ func (n *node) abandon(ctx context.Context) error {
 	if !n.halfway {
 		return n.release(ctx)
 	}
-	if n.cordoned {
-		if err := n.setUnschedulable(ctx, false); err != nil {
-			return err
-		}
+	return n.suspend(ctx)
+}
+
+func (n *node) suspend(ctx context.Context) error {
+	if err := n.uncordon(ctx); err != nil {
+		return err
 	}
 	return n.record(ctx, n.Name, journalEntry{})
 }

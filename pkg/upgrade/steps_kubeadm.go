@@ -115,6 +115,9 @@ func (r kubeadmRun) run(ctx context.Context) error {
 		args = append(args, r.hop.version)
 	}
 	_, err = r.host.RunDetached(ctx, "kubeadm-upgrade", host.Script{Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout})
+	if r.apply {
+		r.hop.applied = err == nil
+	}
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
@@ -32,17 +33,14 @@ func (m *move) windowSteps() []operation.Step {
 }
 
 func (m *move) restarted() string {
-	names := slices.Clone(m.stop)
+	names := slices.Clone(m.windowStops())
 	if len(names) == len(m.next) && len(names) > 0 {
 		names = []string{"its control plane"}
 	}
 	if m.restartsKubelet {
 		names = append(names, "the kubelet")
 	}
-	text := names[0]
-	for _, name := range names[1:] {
-		text += " and " + name
-	}
+	text := strings.Join(names, " and ")
 	if m.commitsEtcd {
 		text += "; etcd cannot go back after this"
 	}
@@ -52,7 +50,7 @@ func (m *move) restarted() string {
 func (m *move) window() controlplane.Window {
 	window := controlplane.Window{
 		Node: m.Name, Files: maps.Clone(m.sources), Expected: map[string][]byte{}, Limit: m.options.Config.timeout(componentTimeout),
-		Before: m.current, After: m.next, Endpoint: m.identity.Endpoint, Stop: m.stop, KeepKubelet: !m.restartsKubelet,
+		Before: m.current, After: m.next, Endpoint: m.identity.Endpoint, Stop: m.windowStops(), KeepKubelet: !m.restartsKubelet,
 		Kubectl: m.program("kubectl", m.hop.version),
 	}
 	for _, path := range m.renderedPaths() {
@@ -106,6 +104,9 @@ func (m *move) keep(ctx context.Context) (err error) {
 	if errors.Is(err, guard.ErrFired) {
 		m.result.Status, m.halfway = statusRolledBack, false
 	}
+	if err == nil && m.runsAheadOfConfig() {
+		err = m.record(ctx, wholeCluster, journalEntry{Corefile: m.unfinished[wholeCluster].Corefile, NewConfig: true})
+	}
 	// An installation that was cut short may have holds to put back.
 	if _, resumed := m.unfinished[m.Name]; err != nil || m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
 		return err
@@ -117,7 +118,7 @@ func (m *move) keep(ctx context.Context) (err error) {
 func (m *move) installWithoutWindow(ctx context.Context) error {
 	const install = `cp -p -- "$1" "$2.cpjoin" && sync -- "$2.cpjoin" && mv -fT -- "$2.cpjoin" "$2"`
 	var files []host.File
-	for _, path := range m.changed() {
+	for _, path := range where(m.changed(), func(path string) bool { return !strings.HasPrefix(path, kubeadm.ManifestsDir) }) {
 		files = append(files, m.after[path])
 	}
 	for name, path := range m.installed.Programs {
