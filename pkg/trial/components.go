@@ -36,7 +36,7 @@ func Components(ctx context.Context, on Node, manifests map[string]controlplane.
 		return findings, nil
 	}
 	results := make([]check.Findings, 2*len(candidates))
-	err := on.Hosts.WithContainers(ctx, on.Node.Name, containers, nil, func(outcomes map[string]host.Outcome) error {
+	err := on.withContainers(ctx, containers, nil, func(outcomes map[string]host.Outcome) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(programsAtOnce)
 		for i, candidate := range candidates {

@@ -54,7 +54,7 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 	volumes := mountScratchAndFiles(&container, mentioned, files)
 
 	var findings check.Findings
-	err = on.Hosts.WithContainers(ctx, node, []corev1.Container{container}, volumes, func(outcomes map[string]host.Outcome) error {
+	err = on.withContainers(ctx, []corev1.Container{container}, volumes, func(outcomes map[string]host.Outcome) error {
 		outcome := outcomes[container.Name]
 		if outcome.Failure != "" {
 			findings = check.EtcdTrial.Block(node, original.Image+" does not start: "+shorten(outcome.Failure), "see that the image holds etcd for this node's architecture")
