@@ -7,7 +7,7 @@ dir=$2
 settle_seconds=3
 
 values() { while IFS= read -r line; do [ "${line%% *}" != "$1" ] || printf '%s\n' "${line#* }"; done <"$dir/job.in"; }
-stops() { values stop | grep -qx "$1"; }
+stops() { grep -qx "stop $1" "$dir/job.in"; }
 now() { read -r seconds _ </proc/uptime && echo "${seconds%.*}${seconds#*.}"; } # in hundredths
 node=$(values node)
 
