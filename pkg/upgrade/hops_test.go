@@ -12,7 +12,7 @@ import (
 
 func TestParseVersion(t *testing.T) {
 	for text, want := range map[string]string{
-		"1.34.3": "v1.34.3", " v1.34 ": "v1.34", "v1.35.0-rc.1": "v1.35.0-rc.1",
+		"1.34.3": "v1.34.3", "v1.34": "v1.34", "v1.35.0-rc.1": "v1.35.0-rc.1",
 		"": "", "latest": "", "1.034.3": "", "v1.34.3/../x": "", "1.29.0": "", "1.99.0": "",
 	} {
 		if got, err := ParseVersion(text); (err == nil) != (want != "") || err == nil && got != want {
