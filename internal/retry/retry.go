@@ -23,6 +23,8 @@ const (
 	callTimeout = 10 * time.Second
 	firstPause  = 50 * time.Millisecond
 	longestWait = 400 * time.Millisecond
+	pollPause   = 75 * time.Millisecond
+	briskPolls  = 40
 )
 
 type permanentError struct{ error }
@@ -40,8 +42,18 @@ func Permanent(err error) error {
 // Until calls try until it succeeds, fails permanently, or ctx ends. The error then holds the last
 // failure, which says more than "deadline exceeded".
 func Until(ctx context.Context, try func(context.Context) error) error {
+	return repeat(ctx, firstPause, 0, try)
+}
+
+// Poll is Until for something that is starting and cannot be watched: it keeps a quick pace for the first few seconds.
+func Poll(ctx context.Context, try func(context.Context) error) error {
+	return repeat(ctx, pollPause, briskPolls, try)
+}
+
+// repeat lengthens the pause once the steady tries are used up.
+func repeat(ctx context.Context, pause time.Duration, steady int, try func(context.Context) error) error {
 	var last error
-	for pause := firstPause; ; pause = min(pause*3/2, longestWait) {
+	for tries := 1; ; tries++ {
 		err := try(ctx)
 		var permanent permanentError
 		switch {
@@ -59,6 +71,9 @@ func Until(ctx context.Context, try func(context.Context) error) error {
 			}
 			return fmt.Errorf("%w (%w)", last, context.Cause(ctx))
 		case <-time.After(pause):
+		}
+		if tries > steady {
+			pause = min(pause*3/2, longestWait)
 		}
 	}
 }

@@ -77,7 +77,7 @@ func awaitOK(ctx context.Context, from *host.Host, url string) error {
 	}
 	defer transport.CloseIdleConnections()
 	client := &http.Client{Transport: transport, Timeout: probeTimeout}
-	return retry.Until(ctx, func(ctx context.Context) error {
+	return retry.Poll(ctx, func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		if err != nil {
 			return retry.Permanent(err)

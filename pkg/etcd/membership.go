@@ -43,7 +43,7 @@ func (c *Client) AddLearner(ctx context.Context, peerURL string) (Status, error)
 // AwaitCaughtUp waits until the member answers clients and has applied all that the others had.
 func (c *Client) AwaitCaughtUp(ctx context.Context, peerURL string) error {
 	var target uint64
-	return retry.Until(ctx, func(ctx context.Context) error {
+	return retry.Poll(ctx, func(ctx context.Context) error {
 		status, err := c.Status(ctx)
 		if err != nil {
 			return err

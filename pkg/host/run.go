@@ -68,7 +68,7 @@ func (h *Host) Command(ctx context.Context, argv ...string) ([]byte, error) {
 
 func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (output []byte, err error) {
 	began, greeting := time.Now(), firstGreetingTimeout
-	err = retry.Until(ctx, func(ctx context.Context) error {
+	err = retry.Poll(ctx, func(ctx context.Context) error {
 		output, err = h.attempt(ctx, script, greeting)
 		if errors.Is(err, errNoGreeting) {
 			greeting *= 2 // the node may only be busy

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,7 +69,18 @@ func (h *Host) start(ctx context.Context) error {
 	if err := h.await(ctx, noticeTimeout, "the kubelet did not take it up", noticed); err != nil {
 		return err
 	}
-	return h.await(ctx, startTimeout, "its container did not start", h.running)
+	waiting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() {
+		if h.pool.reportsStart(waiting, name) {
+			stop(errStarted)
+		}
+	}()
+	err = h.await(waiting, startTimeout, "its container did not start", h.running)
+	if errors.Is(context.Cause(waiting), errStarted) {
+		return nil
+	}
+	return err
 }
 
 func (h *Host) await(ctx context.Context, limit time.Duration, failure string, reached func(*corev1.Pod) (bool, error)) error {
@@ -136,7 +148,7 @@ func (h *Host) Try(ctx context.Context, script Script) ([]byte, error) {
 	output, err := h.run(ctx, script, 5*time.Second)
 	var exit *ExitError
 	if err != nil && ctx.Err() == nil && !errors.As(err, &exit) {
-		return nil, &StartError{Node: h.Node, Reason: ExecFails, Detail: err.Error()}
+		return nil, cmp.Or[error](h.stopped(ctx), &StartError{Node: h.Node, Reason: ExecFails, Detail: err.Error()})
 	}
 	return output, err
 }
