@@ -41,9 +41,10 @@ func (c *candidate) etcdSteps() []operation.Step {
 }
 
 // startsAPIServerEarly lets the API server load while the learner catches up. A learner refuses its reads,
-// so it does not become ready on one.
+// so it does not become ready on one. Given other members too, it could, and would send the learner requests.
 func (c *candidate) startsAPIServerEarly() bool {
-	return c.config.StackedEtcd() && !c.resumed &&
+	servers, _ := c.manifests.Flags(kubeadm.APIServer).Get("etcd-servers")
+	return c.config.StackedEtcd() && !c.resumed && !strings.Contains(servers, ",") &&
 		!slices.ContainsFunc(c.etcdStatus.Members, func(member etcd.Member) bool { return member.DBSize > smallDatabase })
 }
 
