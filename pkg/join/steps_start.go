@@ -48,14 +48,12 @@ func (c *candidate) startComponents(ctx context.Context) error {
 			return err
 		}
 	}
-	components := servingComponents
-	if c.startsAPIServerEarly() {
-		components = []string{kubeadm.ControllerManager, kubeadm.Scheduler}
-	} else if err := c.armStartGuard(ctx); err != nil {
+	// Also after an early start: the timer may have fired since, and taken the guard and the API server with it.
+	if err := c.armStartGuard(ctx); err != nil {
 		return err
 	}
 	var files []host.File
-	for _, component := range components {
+	for _, component := range servingComponents {
 		file, err := c.manifestFile(component)
 		if err != nil {
 			return err
