@@ -168,7 +168,7 @@ func (m *move) adopt(rendered rendering) (err error) {
 	newKubelet := m.fromKubelet != version || m.machine.KubeletVersion != version
 	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.machine.KubeadmVersion != version
 	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
-	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned) && !m.options.NoDrain && len(m.nodes) > 1
+	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned || m.drained && m.options.AfterNode != "") && !m.options.NoDrain && len(m.nodes) > 1
 	m.renews = m.controlPlane && m.hop == m.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews()
 	switch {
 	// A new kubelet re-hashes static pods, and would restart them at a time of its own choosing.

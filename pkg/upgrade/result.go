@@ -71,7 +71,11 @@ func (j *job) summary() []operation.Section {
 		for _, h := range j.hops {
 			route = append(route, h.String())
 		}
-		sections = append(sections, operation.Section{Title: "Route", Lines: []string{strings.Join(slices.Compact(route), " -> ")}})
+		lines := []string{strings.Join(slices.Compact(route), " -> ")}
+		if count := j.workersAtOnce(); count > 1 {
+			lines = append(lines, fmt.Sprintf("up to %d workers are out at once", count))
+		}
+		sections = append(sections, operation.Section{Title: "Route", Lines: lines})
 	}
 	return sections
 }
@@ -86,7 +90,7 @@ func (j *job) conclusion() []string {
 		}
 	}
 	for _, group := range []struct{ status, title string }{
-		{statusUpgraded, "Upgraded to " + j.target}, {statusUnchanged, "Already on " + j.target}, {statusSkipped, "Skipped"},
+		{statusUpgraded, "Up to date, on " + j.target}, {statusUnchanged, "Unchanged"}, {statusSkipped, "Skipped"},
 		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
 	} {
 		if names := byStatus[group.status]; len(names) > 0 {

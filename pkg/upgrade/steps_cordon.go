@@ -19,6 +19,8 @@ const wholeCluster = ""
 type journalEntry struct {
 	// Cordoned means that cpjoin cordoned the node, and so must uncordon it.
 	Cordoned bool `json:"cordoned,omitempty"`
+	// Drained means that the steps which remain expect an empty node, although it may be uncordoned meanwhile.
+	Drained bool `json:"drained,omitempty"`
 	// Corefile is the user's, which kubeadm may have overwritten.
 	Corefile string `json:"corefile,omitempty"`
 	// NewConfig means that nodes may run a --config that the cluster has not yet stored.
@@ -61,8 +63,8 @@ func (m *move) claim(ctx context.Context) error {
 		}
 		m.cordoned = m.cordoned || !current.Spec.Unschedulable
 	}
-	m.journaled = true
-	if err := m.record(ctx, m.Name, journalEntry{Cordoned: m.cordoned, NewConfig: m.runsAheadOfConfig()}); err != nil || !m.drains {
+	m.journaled, m.drained = true, m.drained || m.drains
+	if err := m.record(ctx, m.Name, journalEntry{Cordoned: m.cordoned, Drained: m.drained, NewConfig: m.runsAheadOfConfig()}); err != nil || !m.drains {
 		return err
 	}
 	if err := m.setUnschedulable(ctx, true); err != nil {
@@ -99,7 +101,7 @@ func (n *node) release(ctx context.Context) error {
 		return err
 	}
 	err := n.session.Journal.Forget(ctx, verb, n.Name)
-	n.journaled, n.halfway = err != nil, false
+	n.journaled, n.halfway, n.drained = err != nil, false, false
 	return err
 }
 
@@ -115,7 +117,7 @@ func (n *node) suspend(ctx context.Context) error {
 	if err := n.uncordon(ctx); err != nil {
 		return err
 	}
-	return n.record(ctx, n.Name, journalEntry{})
+	return n.record(ctx, n.Name, journalEntry{Drained: n.drained})
 }
 
 func (n *node) setUnschedulable(ctx context.Context, value bool) error {

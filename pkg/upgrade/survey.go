@@ -50,8 +50,8 @@ type node struct {
 	final    host.Files
 	designed bool
 	moves    []*move
-	// cordoned means that cpjoin has cordoned it, and journaled that the journal has an entry for it.
-	cordoned, journaled bool
+	// journaled means that the journal has an entry for it, which holds the other two.
+	journaled, cordoned, drained bool
 	// halfway means that the next run has steps to take there, even if its files are right.
 	halfway bool
 	result  NodeResult
@@ -100,6 +100,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	}
 	entry, left := n.unfinished[n.Name]
 	n.journaled, n.halfway, n.cordoned = left && n.chosen, left, entry.Cordoned && n.chosen
+	n.drained = entry.Drained
 	if err := n.settleGuards(ctx); err != nil {
 		return err
 	}

@@ -1,0 +1,37 @@
+package upgrade
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+func TestWhenAWorkerIsDrained(t *testing.T) {
+	const target = "v1.34.3"
+	for _, test := range []struct {
+		name, kubelet string
+		options       Options
+		drainedBefore bool
+		want          bool
+	}{
+		{"a new minor", "v1.33.4", Options{}, false, true},
+		{"with --no-drain", "v1.33.4", Options{NoDrain: true}, false, false},
+		{"a new patch", "v1.34.1", Options{AfterNode: "reboot"}, false, false},
+		{"resumed, with a hook still to run", target, Options{AfterNode: "reboot"}, true, true},
+		{"resumed, with no hook", target, Options{}, true, false},
+	} {
+		h := &hop{version: target}
+		n := &node{
+			job: &job{options: test.options, hops: []*hop{h}, nodes: make([]*node, 2)}, Node: &cluster.Node{Node: &corev1.Node{}},
+			drained: test.drainedBefore, patchesAt: map[*hop]controlplane.Patches{},
+		}
+		m := &move{node: n, hop: h, after: host.Files{}, fromKubelet: test.kubelet}
+		if err := m.adopt(rendering{}); err != nil || m.drains != test.want {
+			t.Errorf("%s: drains is %t (%v)", test.name, m.drains, err)
+		}
+	}
+}
