@@ -52,12 +52,19 @@ type change struct {
 	propose     func(context.Context, *operation.Session) (*operation.Proposal, error)
 }
 
-func (f *changeFlags) run(ctx context.Context, env *environment, change change) error {
-	if !slices.Contains([]string{"", "json", "yaml"}, f.output) {
-		return fmt.Errorf("--output must be json or yaml, not %q", f.output)
+func checkOutputAndTimeout(output string, timeout time.Duration) error {
+	if !slices.Contains([]string{"", "json", "yaml"}, output) {
+		return fmt.Errorf("--output must be json or yaml, not %q", output)
 	}
-	if f.timeout <= 0 {
+	if timeout <= 0 {
 		return errors.New("--timeout must be a positive duration, such as 15m")
+	}
+	return nil
+}
+
+func (f *changeFlags) run(ctx context.Context, env *environment, change change) error {
+	if err := checkOutputAndTimeout(f.output, f.timeout); err != nil {
+		return err
 	}
 	waivers, err := check.ParseWaivers(f.ignoreChecks)
 	if err != nil {

@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -23,15 +23,8 @@ import (
 )
 
 func newImagesCommand(env *environment) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "images",
-		Short: "List a release's container images, or pull them on the nodes",
-		Args:  cobra.NoArgs,
-		// Without this, cobra answers a misspelt subcommand with the help and status 0.
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newImagesListCommand(env), newImagesPullCommand(env))
-	return cmd
+	return newCommandGroup("images", "List a release's container images, or pull them on the nodes",
+		newImagesListCommand(env), newImagesPullCommand(env))
 }
 
 // imagesFlags are shared by `images list` and `images pull`.
@@ -61,15 +54,10 @@ type imagesRun struct {
 
 // run refuses bad input, has work fill in the result, and prints that.
 func (f *imagesFlags) run(ctx context.Context, env *environment, args []string, kind string, work func(context.Context, *imagesRun) error) (err error) {
-	switch {
-	case len(args) > 1:
+	if len(args) > 1 {
 		return fmt.Errorf("give at most one VERSION, not %q", args)
-	case !slices.Contains([]string{"", "json", "yaml"}, f.output):
-		return fmt.Errorf("--output must be json or yaml, not %q", f.output)
-	case f.timeout <= 0:
-		return errors.New("--timeout must be a positive duration, such as 15m")
 	}
-	if err := f.source.Validate(); err != nil {
+	if err := cmp.Or(checkOutputAndTimeout(f.output, f.timeout), f.source.Validate()); err != nil {
 		return err
 	}
 	run := &imagesRun{imagesFlags: f, env: env, progress: newProgress(env.streams.ErrOut), request: images.Request{Source: f.source}}

@@ -11,15 +11,8 @@ import (
 )
 
 func newUpgradeCommand(env *environment) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "upgrade",
-		Short: "Upgrade the cluster, or apply a changed configuration",
-		Args:  cobra.NoArgs,
-		// Without this, cobra answers a misspelt subcommand with the help and status 0.
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newUpgradePlanCommand(env), newUpgradeDiffCommand(env), newUpgradeApplyCommand(env))
-	return cmd
+	return newCommandGroup("upgrade", "Upgrade the cluster, or apply a changed configuration",
+		newUpgradePlanCommand(env), newUpgradeDiffCommand(env), newUpgradeApplyCommand(env))
 }
 
 func newUpgradeApplyCommand(env *environment) *cobra.Command {
