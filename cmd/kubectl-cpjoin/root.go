@@ -31,10 +31,9 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	env.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(newNodeCommand(env))
-	root.AddCommand(newUpgradeCommand(env))
-	root.AddCommand(newMigrateConfigCommand(env))
-	root.AddCommand(newImagesCommand(env))
+	root.AddCommand(newNodeCommand(env), newRemoveCommand(env), newUpgradeCommand(env), newMigrateConfigCommand(env),
+		newStatusCommand(env), newEndpointsCommand(env), newEndpointCommand(env), newCertsCommand(env),
+		newImagesCommand(env), newVersionCommand(env))
 	return root
 }
 
