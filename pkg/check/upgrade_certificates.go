@@ -1,15 +1,12 @@
 package check
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/cert"
-
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -82,29 +79,11 @@ func certificateFiles(files host.Files, config kubeadm.ClusterConfiguration, ren
 	return list
 }
 
-// notAfter reads a file's first certificate, or a kubeconfig's client certificate. It is zero if there is none.
+// notAfter is zero for a file with no certificate.
 func notAfter(files host.Files, name string) (time.Time, error) {
-	data := files[name].Data
-	if path.Ext(name) == ".conf" {
-		kubeconfig, err := clientcmd.Load(data)
-		if err != nil {
-			// The parser's message may quote a key.
-			return time.Time{}, errors.New("it is not a kubeconfig")
-		}
-		data = nil
-		if current := kubeconfig.Contexts[kubeconfig.CurrentContext]; current != nil && kubeconfig.AuthInfos[current.AuthInfo] != nil {
-			user := kubeconfig.AuthInfos[current.AuthInfo]
-			if data = user.ClientCertificateData; len(data) == 0 {
-				data = files[user.ClientCertificate].Data
-			}
-		}
-	}
-	if len(data) == 0 {
-		return time.Time{}, nil
-	}
-	certificates, err := cert.ParseCertsPEM(data)
-	if err != nil {
+	certificate, err := cluster.CertificateIn(files, name)
+	if certificate == nil {
 		return time.Time{}, err
 	}
-	return certificates[0].NotAfter, nil
+	return certificate.NotAfter, nil
 }

@@ -3,7 +3,6 @@ package upgrade
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -167,31 +166,14 @@ func (j *job) anyMove(matches func(*move) bool) bool {
 }
 
 func (j *job) checkOutage() {
-	if len(j.etcdStatus.Voters()) == 2 && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-		j.report(check.EtcdTwoMembers.Block("", "etcd has two members, so it loses its quorum, and the API is away, during each window",
-			"add a third with `kubectl cpjoin node`, or consent with --ignore-checks="+string(check.EtcdTwoMembers)))
+	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
+		j.report(check.WindowQuorum(len(j.etcdStatus.Voters())))
 	}
-	if reason := j.outageReason(); reason != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
-		j.report(check.RestartOutage.Warn("", "the API is away for some seconds during a window, because "+reason+"; running workloads are not affected",
-			"choose a quiet time; three control-plane nodes behind a load balancer that checks /readyz have no outage"))
+	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
+		j.report(check.WindowOutage(j.outageReason()))
 	}
 }
 
-// outageReason says why clients cannot go to another API server, or is empty.
 func (j *job) outageReason() string {
-	nodes := j.controlPlaneNodes()
-	endpoint, _ := j.state.Config.Endpoint()
-	address, _ := netip.ParseAddr(endpoint)
-	holder := slices.IndexFunc(nodes, func(n *node) bool { return n.machine.Addresses[address] != "" || n.Name == endpoint })
-	switch {
-	case len(nodes) == 1:
-		return "the cluster has one control-plane node"
-	case len(j.etcdStatus.Voters()) == 2:
-		return "etcd has two members"
-	case endpoint == "":
-		return "the cluster has no controlPlaneEndpoint"
-	case holder >= 0:
-		return "the endpoint's address is on " + nodes[holder].Name + ", and may stay there while its API server is stopped"
-	}
-	return ""
+	return check.OutageReason(j.state.Config, j.peers().Machines(), len(j.etcdStatus.Voters()))
 }

@@ -3,13 +3,10 @@ package upgrade
 import (
 	"context"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -21,34 +18,23 @@ func (j *job) inspectEtcd(ctx context.Context) (goOn bool, err error) {
 	if !config.StackedEtcd() {
 		return true, nil
 	}
-	var seeds []string
-	var members []*cluster.Node
-	for _, n := range j.controlPlaneNodes() {
-		member := &cluster.Node{Node: n.Node.Node, Pods: n.manifests}
-		seeds, members = append(seeds, member.EtcdClientURLs()...), append(members, member)
-	}
-	files := j.controlPlaneNodes()[0].files
-	credentials := etcd.Credentials{
-		CA: files[config.PKI("etcd/ca.crt")].Data, Cert: files[config.PKI("etcd/healthcheck-client.crt")].Data, Key: files[config.PKI("etcd/healthcheck-client.key")].Data,
-	}
-	if j.etcd, err = etcd.NewClient(credentials, seeds, j.dialEtcd); err == nil {
+	if j.etcd, err = j.peers().ConnectEtcd(config, j.controlPlaneNodes()[0].files); err == nil {
 		j.etcdStatus, err = j.etcd.Status(ctx)
 	}
 	if err != nil {
-		j.report(check.EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(),
-			"look at the etcd pods' logs, and at "+config.PKI("etcd/healthcheck-client.crt")+" on the control-plane nodes"))
+		j.report(check.EtcdUnasked(config, err))
 		return false, ctx.Err()
 	}
-	j.report(check.Etcd(j.etcdStatus, members, nil))
+	j.report(check.Etcd(j.etcdStatus, j.peers().AsRun(), nil))
 	return !j.blocked(), nil
 }
 
-// dialEtcd goes through the member's own node, so that no window cuts the way to another member.
-func (j *job) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
-	nodes := j.controlPlaneNodes()
-	target, _ := netip.ParseAddrPort(address)
-	index := slices.IndexFunc(nodes, func(n *node) bool { return n.machine.Addresses[target.Addr()] != "" })
-	return nodes[max(0, index)].host.Dial(ctx, address)
+func (j *job) peers() controlplane.Peers {
+	var peers controlplane.Peers
+	for _, n := range j.controlPlaneNodes() {
+		peers = append(peers, controlplane.Peer{Node: n.Node.Node, Host: n.host, Machine: n.machine, Manifests: n.manifests})
+	}
+	return peers
 }
 
 // etcdVersion trusts the member's own word over its image's tag.

@@ -145,18 +145,11 @@ func (m *move) rollBack(ctx context.Context) (err error) {
 	if err == nil && !m.failedVerification && m.verify(ctx) == nil {
 		return m.keep(ctx)
 	}
-	switch {
-	case errors.Is(err, guard.ErrNoJob):
+	if errors.Is(err, guard.ErrNoJob) {
 		m.result.Status = statusPlanned
 		return m.guard.Restore(ctx)
-	case errors.Is(err, guard.ErrFired):
-		err = m.guard.Restore(ctx)
-	case err == nil:
-		if err = m.othersHoldQuorum(ctx); err == nil {
-			err = m.guard.Abort(ctx)
-		}
 	}
-	if err != nil {
+	if err = controlplane.UndoWindow(ctx, m.guard, err, m.othersHoldQuorum); err != nil {
 		return err
 	}
 	m.result.Status = statusRolledBack
@@ -168,14 +161,8 @@ func (m *move) othersHoldQuorum(ctx context.Context) error {
 	if !m.stops(kubeadm.Etcd) {
 		return nil
 	}
-	status, err := m.etcd.Status(ctx)
-	if err != nil {
-		return fmt.Errorf("it is left on %s, since etcd cannot be asked whether it may stop: %w", m.hop, err)
-	}
-	for _, member := range status.Voters() {
-		if member.Problem != "" && !slices.Contains(member.PeerURLs, m.manifests.EtcdPeerURL()) {
-			return fmt.Errorf("it is left on %s, since etcd member %s is not healthy either: %s", m.hop, member, member.Problem)
-		}
+	if err := controlplane.OthersHoldQuorum(ctx, m.etcd, m.manifests.EtcdPeerURL()); err != nil {
+		return fmt.Errorf("it is left on %s, since %w", m.hop, err)
 	}
 	return nil
 }

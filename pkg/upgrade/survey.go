@@ -193,16 +193,8 @@ func (n *node) settleGuards(ctx context.Context) error {
 	return err
 }
 
-// settleWindow keeps a window that succeeded: that we are here at all shows that the new kubelet works.
 func (n *node) settleWindow(ctx context.Context) error {
-	left := guard.New(n.host, verb)
-	_, err := left.Await(ctx, n.options.Config.timeout(componentTimeout))
-	if err == nil {
-		err = left.Confirm(ctx)
-	}
-	if errors.Is(err, guard.ErrFired) || errors.Is(err, guard.ErrNoJob) {
-		err = left.Restore(ctx)
-	}
+	err := controlplane.SettleWindow(ctx, guard.New(n.host, verb), n.options.Config.timeout(componentTimeout))
 	if err != nil {
 		return err
 	}

@@ -17,28 +17,15 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const peersTimeout = time.Minute
-
 // awaitPeers sees that the rest of the control plane can stand in for this node.
 func (m *move) awaitPeers(ctx context.Context) error {
 	if !m.stops(kubeadm.APIServer) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, peersTimeout)
-	defer cancel()
-	group, checking := errgroup.WithContext(ctx)
-	for _, peer := range where(m.controlPlaneNodes(), func(n *node) bool { return n != m.node }) {
-		group.Go(func() error {
-			if err := controlplane.AwaitServing(checking, peer.host, peer.manifests[kubeadm.APIServer]); err != nil {
-				return fmt.Errorf("the API server on %s is not ready to stand in: %w", peer.Name, err)
-			}
-			return nil
-		})
-	}
 	if m.stops(kubeadm.Etcd) {
-		group.Go(func() error { return m.etcd.YieldLeadership(checking, m.manifests.EtcdPeerURL()) })
+		return m.peers().AwaitStandIns(ctx, m.Name, m.etcd)
 	}
-	return group.Wait()
+	return m.peers().AwaitStandIns(ctx, m.Name, nil)
 }
 
 // verify looks from the workstation at a node whose window has ended.
@@ -53,7 +40,7 @@ func (m *move) verify(ctx context.Context) (err error) {
 		group.Go(func() error { return m.awaitNode(checking, limit, m.toKubelet(), nil) })
 	}
 	if m.stops(kubeadm.Etcd) {
-		group.Go(func() error { return m.awaitEtcd(checking) })
+		group.Go(func() error { return controlplane.AwaitEtcd(checking, m.etcd) })
 	}
 	if err = group.Wait(); m.controlPlane || ctx.Err() != nil {
 		return err
@@ -84,19 +71,6 @@ func (n *node) awaitNode(ctx context.Context, limit time.Duration, version strin
 	})
 }
 
-func (j *job) awaitEtcd(ctx context.Context) error {
-	return retry.For(ctx, peersTimeout, func(ctx context.Context) error {
-		status, err := j.etcd.Status(ctx)
-		return cmp.Or(err, status.Healthy())
-	})
-}
-
 func (n *node) awaitComponents(ctx context.Context, manifests controlplane.Manifests) error {
-	ctx, cancel := context.WithTimeout(ctx, n.options.Config.timeout(componentTimeout))
-	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	for _, pod := range manifests {
-		group.Go(func() error { return controlplane.AwaitServing(ctx, n.host, pod) })
-	}
-	return group.Wait()
+	return controlplane.AwaitAllServing(ctx, n.host, manifests, n.options.Config.timeout(componentTimeout))
 }

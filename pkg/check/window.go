@@ -1,0 +1,51 @@
+package check
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// EtcdUnasked reports a stacked etcd whose health could not be learnt.
+func EtcdUnasked(config kubeadm.ClusterConfiguration, err error) Findings {
+	return EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(),
+		"look at the etcd pods' logs, and at "+config.PKI("etcd/healthcheck-client.crt")+" on the control-plane nodes")
+}
+
+// WindowQuorum reports an etcd that cannot spare a member for a window, although it has several.
+func WindowQuorum(voters int) Findings {
+	if voters != 2 {
+		return nil
+	}
+	return EtcdTwoMembers.Block("", "etcd has two members, so it loses its quorum, and the API is away, during each window",
+		"add a third with `kubectl cpjoin node`, or consent with --ignore-checks="+string(EtcdTwoMembers))
+}
+
+// WindowOutage warns of the reason that OutageReason gives, if any.
+func WindowOutage(reason string) Findings {
+	if reason == "" {
+		return nil
+	}
+	return RestartOutage.Warn("", "the API is away for some seconds during a window, because "+reason+"; running workloads are not affected",
+		"choose a quiet time; three control-plane nodes behind a load balancer that checks /readyz have no outage")
+}
+
+// OutageReason says why clients cannot go to another of the control plane's machines during a window, or is empty.
+func OutageReason(config kubeadm.ClusterConfiguration, machines []cluster.Machine, voters int) string {
+	endpoint, _ := config.Endpoint()
+	address, _ := netip.ParseAddr(endpoint)
+	holder := slices.IndexFunc(machines, func(m cluster.Machine) bool { return m.Addresses[address] != "" || m.Name == endpoint })
+	switch {
+	case len(machines) == 1:
+		return "the cluster has one control-plane node"
+	case voters == 2:
+		return "etcd has two members"
+	case endpoint == "":
+		return "the cluster has no controlPlaneEndpoint"
+	case holder >= 0:
+		return "the endpoint's address is on " + machines[holder].Name + ", and may stay there while its API server is stopped"
+	}
+	return ""
+}
