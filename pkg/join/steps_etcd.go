@@ -3,22 +3,14 @@ package join
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
-
-// An API server exits if etcd does not answer within 20 s. A learner gets this much data in a fraction of that.
-const smallDatabase = 64 << 20
 
 // etcdSteps are driven from the workstation rather than by `kubeadm join`, so nothing on the node can
 // add or promote a member behind an undo's back.
@@ -26,45 +18,20 @@ func (c *candidate) etcdSteps() []operation.Step {
 	if !c.config.StackedEtcd() {
 		return nil
 	}
-	start := operation.Step{
-		Node: c.name, Description: "start etcd as a learner", Barrier: true,
-		Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
-		Do:   c.startLearner, Undo: c.removeMember,
+	pod, peerURL := c.staticPod(kubeadm.Etcd), c.etcdPeerURL()
+	return []operation.Step{
+		{
+			Node: c.name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
+			Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
+			Do:   c.startLearner, Undo: c.removeMember,
+		},
+		{
+			Node: c.name, Description: "promote the learner to a voting etcd member",
+			Do: func(ctx context.Context) error {
+				return pod.Supervise(ctx, func(ctx context.Context) error { return c.etcd.Promote(ctx, peerURL) })
+			},
+		},
 	}
-	if c.startsAPIServerEarly() {
-		start.Description += ", and the API server beside it"
-		// The member must go even if the API server will not stop.
-		start.Undo = func(ctx context.Context) error { return errors.Join(c.stopEarlyAPIServer(ctx), c.removeMember(ctx)) }
-	}
-	return []operation.Step{start,
-		{Node: c.name, Description: "promote the learner to a voting etcd member, once it has caught up", Do: c.promoteLearner}}
-}
-
-// startsAPIServerEarly lets the API server load while the learner catches up. A learner refuses its reads,
-// so it does not become ready on one. Given other members too, it could, and would send the learner requests.
-func (c *candidate) startsAPIServerEarly() bool {
-	servers, _ := c.manifests.Flags(kubeadm.APIServer).Get("etcd-servers")
-	return c.config.StackedEtcd() && !c.resumed && !strings.Contains(servers, ",") &&
-		!slices.ContainsFunc(c.etcdStatus.Members, func(member etcd.Member) bool { return member.DBSize > smallDatabase })
-}
-
-// stopEarlyAPIServer leaves half of the undo's time for removing the member.
-func (c *candidate) stopEarlyAPIServer(ctx context.Context) error {
-	if deadline, set := ctx.Deadline(); set {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
-	return c.stopComponents(ctx)
-}
-
-func (c *candidate) promoteLearner(ctx context.Context) error {
-	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error {
-		if err := c.etcd.AwaitCaughtUp(ctx, c.etcdPeerURL()); err != nil {
-			return err
-		}
-		return c.etcd.Promote(ctx, c.etcdPeerURL())
-	})
 }
 
 func (c *candidate) etcdPeerURL() string {
@@ -85,7 +52,24 @@ func (c *candidate) etcdDirs() []string {
 }
 
 func (c *candidate) startLearner(ctx context.Context) error {
-	if err := c.guardMember(ctx); err != nil {
+	if err := c.holdPreparation(ctx); err != nil {
+		return err
+	}
+	// An interrupted run's learner may be in any state, and nothing depends on it yet.
+	if c.found[etcdGuard] != "" {
+		if err := c.removeMember(ctx); err != nil {
+			return err
+		}
+	}
+	// A directory that exists, perhaps as a mount point, stays; then only what etcd makes in it is ours.
+	paths, dirs := []string{kubeadm.ManifestPath(kubeadm.Etcd)}, c.etcdDirs()
+	for _, dir := range dirs {
+		paths = append(paths, dir+"/member", dir)
+	}
+	if err := c.guards.etcd.Protect(ctx, paths...); err != nil {
+		return err
+	}
+	if _, err := c.host.Command(ctx, append([]string{"mkdir", "-p", "-m", "700", "--"}, dirs...)...); err != nil {
 		return err
 	}
 	peerURL := c.etcdPeerURL()
@@ -101,43 +85,10 @@ func (c *candidate) startLearner(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var files []host.File
-	for _, dir := range c.etcdDirs() {
-		files = append(files, host.File{Path: dir, Kind: host.Directory, Mode: 0o700})
+	if err := c.host.Write(ctx, file); err != nil {
+		return err
 	}
-	if files = append(files, file); c.startsAPIServerEarly() {
-		if file, err = c.manifestFile(kubeadm.APIServer); err != nil {
-			return err
-		}
-		files = append(files, file)
-	}
-	return c.host.Write(ctx, files...)
-}
-
-// guardMember readies the guards. Once it returns, no timer can touch what the member needs.
-func (c *candidate) guardMember(ctx context.Context) error {
-	// An interrupted run's learner may be in any state, and nothing depends on it yet.
-	if c.found[etcdGuard] != "" {
-		if err := c.holdPreparation(ctx); err != nil {
-			return err
-		}
-		if err := c.removeMember(ctx); err != nil {
-			return err
-		}
-	}
-	// A directory that exists, perhaps as a mount point, stays; then only what etcd makes in it is ours.
-	paths := []string{kubeadm.ManifestPath(kubeadm.Etcd)}
-	for _, dir := range c.etcdDirs() {
-		paths = append(paths, dir+"/member", dir)
-	}
-	// The group has no context of its own, since an armed guard's heartbeat must outlast it.
-	var group errgroup.Group
-	group.Go(func() error { return c.holdPreparation(ctx) })
-	group.Go(func() error { return c.guards.etcd.Protect(ctx, paths...) })
-	if c.startsAPIServerEarly() {
-		group.Go(func() error { return c.armStartGuard(ctx) })
-	}
-	return group.Wait()
+	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.etcd.AwaitCaughtUp(ctx, peerURL) })
 }
 
 func initialCluster(members []etcd.Member, ownName, ownPeerURL string) string {

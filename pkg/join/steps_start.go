@@ -22,11 +22,9 @@ var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, k
 
 // startSteps could each cut our way to the node, so they share a guard whose timer runs until all is verified.
 func (c *candidate) startSteps() []operation.Step {
-	description := "start the API server, controller manager and scheduler"
-	if c.startsAPIServerEarly() {
-		description = "start the controller manager and scheduler, and wait for the API server"
+	steps := []operation.Step{
+		{Node: c.name, Description: "start the API server, controller manager and scheduler", Do: c.startComponents, Undo: c.stopComponents},
 	}
-	steps := []operation.Step{{Node: c.name, Description: description, Do: c.startComponents, Undo: c.stopComponents}}
 	if len(c.endpointPods) > 0 {
 		var names []string
 		for _, extra := range c.endpointPods {
@@ -48,42 +46,25 @@ func (c *candidate) startComponents(ctx context.Context) error {
 			return err
 		}
 	}
-	// Also after an early start: the timer may have fired since, and taken the guard and the API server with it.
-	if err := c.armStartGuard(ctx); err != nil {
-		return err
-	}
+	paths := []string{kubeadm.KubeletKubeconfig}
 	var files []host.File
 	for _, component := range servingComponents {
-		file, err := c.manifestFile(component)
+		file, err := controlplane.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
 		if err != nil {
 			return err
 		}
-		files = append(files, file)
-	}
-	err := c.host.Write(ctx, files...)
-	if err != nil {
-		return err
-	}
-	// Read for the next step while the API server loads.
-	if c.kubeletKubeconfig, err = c.host.ReadFile(ctx, kubeadm.KubeletKubeconfig); err != nil {
-		return err
-	}
-	return c.staticPod(kubeadm.APIServer).AwaitHealthy(ctx)
-}
-
-func (c *candidate) manifestFile(component string) (host.File, error) {
-	return controlplane.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
-}
-
-func (c *candidate) armStartGuard(ctx context.Context) error {
-	paths := []string{kubeadm.KubeletKubeconfig}
-	for _, component := range servingComponents {
-		paths = append(paths, kubeadm.ManifestPath(component))
+		paths, files = append(paths, file.Path), append(files, file)
 	}
 	for _, extra := range c.endpointPods {
 		paths = append(paths, extra.file.Path)
 	}
-	return c.guards.start.Arm(ctx, paths...)
+	if err := c.guards.start.Arm(ctx, paths...); err != nil {
+		return err
+	}
+	if err := c.host.Write(ctx, files...); err != nil {
+		return err
+	}
+	return c.staticPod(kubeadm.APIServer).AwaitHealthy(ctx)
 }
 
 func (c *candidate) stopComponents(ctx context.Context) error {
@@ -116,12 +97,16 @@ func (c *candidate) startEndpointPods(ctx context.Context) error {
 }
 
 func (c *candidate) useLocalAPIServer(ctx context.Context) error {
-	local, err := controlplane.WithServer(c.kubeletKubeconfig, "https://"+c.identity.Endpoint.String())
+	current, err := c.host.ReadFile(ctx, kubeadm.KubeletKubeconfig)
+	if err != nil {
+		return err
+	}
+	local, err := controlplane.WithServer(current, "https://"+c.identity.Endpoint.String())
 	if err != nil {
 		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
 	}
 	// Even if the file is right, an interrupted run may not have got to the restart.
-	if !bytes.Equal(local, c.kubeletKubeconfig) {
+	if !bytes.Equal(local, current) {
 		if err := c.host.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)); err != nil {
 			return err
 		}

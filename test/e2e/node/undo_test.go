@@ -26,13 +26,8 @@ func (r rig) testUndo(t *testing.T) {
 		"API server fails after the promotion": failing("kube-apiserver+json.yaml", addFlag("--no-such-flag"),
 			"last log lines of kube-apiserver-n2", "unknown flag: --no-such-flag"),
 		"kubelet fails": failing("kubeletconfiguration.yaml", "maxPods: -1", "the node put its files back", "maxPods"),
-		"SIGINT once the kubelet is local, after a sleep that a timer noticed": func(t *testing.T) *harness.Run {
-			run := r.Start(t, "node", "n2", "--yes").SignalAfter("start etcd as a learner", syscall.SIGSTOP)
-			r.Shell(t, 2, `listens() { ss -Hltn 'sport = :6443' | grep -q .; }
-				until listens; do sleep 0.1; done
-				echo 1 >/var/lib/cpjoin/guards/join-start/timeout
-				while [ -e /var/lib/cpjoin/guards/join-start ] || listens; do sleep 0.1; done`)
-			return run.Signal(syscall.SIGCONT).SignalAfter("point the kubelet", syscall.SIGINT).Wait().Says("interrupt")
+		"SIGINT once the kubelet is local": func(t *testing.T) *harness.Run {
+			return r.Start(t, "node", "n2", "--yes").SignalAfter("point the kubelet", syscall.SIGINT).Wait().Says("interrupt")
 		},
 		"SIGTERM while another admin waits": func(t *testing.T) *harness.Run {
 			first := r.Start(t, "node", "n2", "--yes").SignalAfter("copy the shared keys", syscall.SIGSTOP)
