@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,9 +27,17 @@ const probeTimeout = 10 * time.Second
 // AwaitHealthy waits until the pod answers its own probe. It asks the component directly, since the
 // kubelet's first probe comes 10 to 20 s after the start.
 func (p StaticPod) AwaitHealthy(ctx context.Context) error {
+	return p.AwaitHealthyAfter(ctx, func() error { return nil })
+}
+
+// AwaitHealthyAfter is AwaitHealthy, and calls answering once on the way: at the pod's first answer, good or bad.
+func (p StaticPod) AwaitHealthyAfter(ctx context.Context, answering func() error) error {
 	return p.Supervise(ctx, func(ctx context.Context) error {
 		if url, found := probeURL(p.Manifest); found {
-			return awaitOK(ctx, p.Host, url)
+			return pollURL(ctx, p.Host, url, sync.OnceValue(answering))
+		}
+		if err := answering(); err != nil {
+			return err
 		}
 		return p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) {
 			return pod != nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
@@ -66,6 +75,10 @@ func probeURL(pod *corev1.Pod) (string, bool) {
 
 // awaitOK polls a health URL from the node.
 func awaitOK(ctx context.Context, from *host.Host, url string) error {
+	return pollURL(ctx, from, url, func() error { return nil })
+}
+
+func pollURL(ctx context.Context, from *host.Host, url string, answered func() error) error {
 	transport := &http.Transport{
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -89,6 +102,9 @@ func awaitOK(ctx context.Context, from *host.Host, url string) error {
 		defer response.Body.Close()
 		// Reading the body lets the connection, which is an exec, be used again.
 		_, err = io.Copy(io.Discard, response.Body)
+		if err := answered(); err != nil {
+			return retry.Permanent(err)
+		}
 		if response.StatusCode != http.StatusOK {
 			return errors.Join(err, fmt.Errorf("%s answers %s", url, response.Status))
 		}

@@ -55,7 +55,7 @@ create() {
 }
 
 back_up() { # PATH ENTRY: an entry counts once it has its path
-  rm -rf "$2"
+  [ ! -e "$2" ] || rm -rf "$2"
   mkdir "$2"
   if [ -e "$1" ]; then
     cp -a -- "$1" "$2/backup"
@@ -73,8 +73,9 @@ protect() { # PATH...: side by side, since programs are large. The first backup 
     IFS= read -r path <"$entry/path"
     known=$known$path$nl number=$((${entry##*/} + 1))
   done
-  for target; do
-    path=$(realpath -m -- "$target")
+  [ $# -gt 0 ] || return 0
+  resolved=$(realpath -m -- "$@")
+  while IFS= read -r path; do
     case $known in *"$nl$path$nl"*) continue ;; esac
     [ ! -d "$path" ] || continue
     parent=${path%/*}
@@ -84,7 +85,9 @@ protect() { # PATH...: side by side, since programs are large. The first backup 
     done
     back_up "$path" "$dir/files/$number" &
     known=$known$path$nl number=$((number + 1)) copiers="$copiers $!"
-  done
+  done <<PATHS
+$resolved
+PATHS
   for copier in $copiers; do wait "$copier" || failed=yes; done
   [ -z "$failed" ] || exit 1
 }

@@ -72,6 +72,8 @@ type candidate struct {
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
 	writes []host.File
+	// kubeletKubeconfig is the node's kubelet.conf, as read under the start guard.
+	kubeletKubeconfig []byte
 }
 
 func (j *job) report(findings ...check.Findings) {

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -51,25 +54,30 @@ func (c *candidate) etcdDirs() []string {
 	return dirs
 }
 
-func (c *candidate) startLearner(ctx context.Context) error {
-	if err := c.holdPreparation(ctx); err != nil {
-		return err
-	}
+// guardMember readies the guards. Once it returns, no timer can touch what the member needs.
+func (c *candidate) guardMember(ctx context.Context) error {
 	// An interrupted run's learner may be in any state, and nothing depends on it yet.
 	if c.found[etcdGuard] != "" {
+		if err := c.holdPreparation(ctx); err != nil {
+			return err
+		}
 		if err := c.removeMember(ctx); err != nil {
 			return err
 		}
 	}
 	// A directory that exists, perhaps as a mount point, stays; then only what etcd makes in it is ours.
-	paths, dirs := []string{kubeadm.ManifestPath(kubeadm.Etcd)}, c.etcdDirs()
-	for _, dir := range dirs {
+	paths := []string{kubeadm.ManifestPath(kubeadm.Etcd)}
+	for _, dir := range c.etcdDirs() {
 		paths = append(paths, dir+"/member", dir)
 	}
-	if err := c.guards.etcd.Protect(ctx, paths...); err != nil {
-		return err
-	}
-	if _, err := c.host.Command(ctx, append([]string{"mkdir", "-p", "-m", "700", "--"}, dirs...)...); err != nil {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.holdPreparation(ctx) })
+	group.Go(func() error { return c.guards.etcd.Protect(ctx, paths...) })
+	return group.Wait()
+}
+
+func (c *candidate) startLearner(ctx context.Context) error {
+	if err := c.guardMember(ctx); err != nil {
 		return err
 	}
 	peerURL := c.etcdPeerURL()
@@ -85,7 +93,11 @@ func (c *candidate) startLearner(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.host.Write(ctx, file); err != nil {
+	var dirs []host.File
+	for _, dir := range c.etcdDirs() {
+		dirs = append(dirs, host.File{Path: dir, Kind: host.Directory, Mode: 0o700})
+	}
+	if err := c.host.Write(ctx, append(dirs, file)...); err != nil {
 		return err
 	}
 	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.etcd.AwaitCaughtUp(ctx, peerURL) })

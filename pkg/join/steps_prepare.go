@@ -3,10 +3,8 @@ package join
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -15,12 +13,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
-
-//go:embed issue.sh
-var issueScript string
-
-// RSA-4096 keys take a while on a small machine.
-const issueTimeout = 3 * time.Minute
 
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
 func (c *candidate) prepareSteps() []operation.Step {
@@ -80,17 +72,6 @@ func (c *candidate) instanceConfig() []host.File {
 		return nil
 	}
 	return []host.File{host.NewFile(kubeadm.KubeletInstanceConfig, fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", c.identity.CRISocket), 0o644)}
-}
-
-func (c *candidate) issueCertificates(ctx context.Context) error {
-	config, err := kubeadm.JoinConfig(c.config, c.identity)
-	if err != nil {
-		return err
-	}
-	_, err = c.host.Run(ctx, host.Script{
-		Name: "issue-certificates", Text: issueScript, Args: []string{c.config.CertificatesDir}, Stdin: config, Timeout: issueTimeout,
-	})
-	return err
 }
 
 func (c *candidate) patchesKubelet() bool {

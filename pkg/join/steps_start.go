@@ -61,10 +61,16 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	if err := c.guards.start.Arm(ctx, paths...); err != nil {
 		return err
 	}
-	if err := c.host.Write(ctx, files...); err != nil {
+	if err := c.host.Write(ctx, files[0]); err != nil {
 		return err
 	}
-	return c.staticPod(kubeadm.APIServer).AwaitHealthy(ctx)
+	// Read for a later step while the API server loads.
+	var err error
+	if c.kubeletKubeconfig, err = c.host.ReadFile(ctx, kubeadm.KubeletKubeconfig); err != nil {
+		return err
+	}
+	// Until the API server answers, the other two could only take processor time from it.
+	return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error { return c.host.Write(ctx, files[1:]...) })
 }
 
 func (c *candidate) stopComponents(ctx context.Context) error {
@@ -97,16 +103,12 @@ func (c *candidate) startEndpointPods(ctx context.Context) error {
 }
 
 func (c *candidate) useLocalAPIServer(ctx context.Context) error {
-	current, err := c.host.ReadFile(ctx, kubeadm.KubeletKubeconfig)
-	if err != nil {
-		return err
-	}
-	local, err := controlplane.WithServer(current, "https://"+c.identity.Endpoint.String())
+	local, err := controlplane.WithServer(c.kubeletKubeconfig, "https://"+c.identity.Endpoint.String())
 	if err != nil {
 		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
 	}
 	// Even if the file is right, an interrupted run may not have got to the restart.
-	if !bytes.Equal(local, current) {
+	if !bytes.Equal(local, c.kubeletKubeconfig) {
 		if err := c.host.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)); err != nil {
 			return err
 		}
