@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/test/e2e/webhook/rig"
@@ -118,8 +119,10 @@ func (s suite) impostor() *corev1.Pod {
 }
 
 // tryImpostor returns nil only if the webhook answered: a failed call admits the pod.
-func (s suite) tryImpostor(ctx context.Context) error {
-	_, err := s.Client().CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, s.impostor(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+func (s suite) tryImpostor(ctx context.Context) error { return s.tryImpostorThrough(ctx, s.Client()) }
+
+func (s suite) tryImpostorThrough(ctx context.Context, client kubernetes.Interface) error {
+	_, err := client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, s.impostor(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil || !strings.Contains(err.Error(), "only a kubelet's own mirror pod") {
 		return fmt.Errorf("the impostor was not denied; the result was: %s", fmt.Sprint(err))
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/test/e2e/webhook/rig"
@@ -104,8 +106,14 @@ func (s suite) repairsTheMirrorPod(t *testing.T) {
 }
 
 func (s suite) joinSucceeds(t *testing.T) {
-	_, err := s.JoinControlPlane(t.Context(), 2)
+	n2, err := s.JoinControlPlane(t.Context(), 2)
 	rig.Must(t, err)
+	// The balancer now sends to n2 too, whose calls fail open until its kube-proxy has set up the Service.
+	config := s.RESTConfig()
+	config.Host = "https://" + netip.AddrPortFrom(n2.Address, kubeadm.DefaultAPIPort).String()
+	direct, err := kubernetes.NewForConfig(config)
+	rig.Must(t, err)
+	rig.Eventually(t, "n2's API server reaches the webhook", func(ctx context.Context) error { return s.tryImpostorThrough(ctx, direct) })
 }
 
 func (s suite) deniesHarmfulWrites(t *testing.T) {
