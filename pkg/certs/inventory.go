@@ -1,0 +1,102 @@
+package certs
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	kubeletPKI            = "/var/lib/kubelet/pki/"
+	kubeletServingRotated = kubeletPKI + "kubelet-server-current.pem"
+	kubeletServingOwn     = kubeletPKI + "kubelet.crt"
+)
+
+// kind says who renews a certificate.
+type kind string
+
+const (
+	kindAuthority kind = "authority"
+	// kindRenewable is signed by an authority whose key is on the node.
+	kindRenewable kind = "renewable"
+	kindExternal  kind = "external"
+	kindRotated   kind = "rotated"
+	// kindNotRotated is a kubelet's client certificate that is not the one it rotates.
+	kindNotRotated kind = "not-rotated"
+	kindSelfSigned kind = "self-signed"
+)
+
+// controlPlaneFiles lists what kubeadm gives a control-plane node that has those authorities' keys.
+func controlPlaneFiles(config kubeadm.ClusterConfiguration, keys []string) []Certificate {
+	var list []Certificate
+	for _, authority := range config.Authorities() {
+		list = append(list, Certificate{Path: authority.Cert, Kind: kindAuthority})
+		leaf, issued := kindExternal, authority.Issued
+		if slices.Contains(keys, authority.Key) {
+			leaf = kindRenewable
+		}
+		if slices.Contains(issued, kubeadm.AdminKubeconfig) {
+			issued = append(issued, kubeadm.SuperAdminKubeconfig)
+		}
+		for _, file := range issued {
+			if path.Ext(file) != ".key" {
+				list = append(list, Certificate{Path: file, Kind: leaf})
+			}
+		}
+	}
+	if external := config.Etcd.External; external != nil {
+		list = append(list, Certificate{Path: external.CAFile, Kind: kindAuthority}, Certificate{Path: external.CertFile, Kind: kindExternal})
+	}
+	return where(list, func(file Certificate) bool { return file.Path != "" })
+}
+
+func kubeletFiles(files host.Files) []Certificate {
+	list := []Certificate{{Path: kubeadm.KubeletKubeconfig, Kind: kindNotRotated}}
+	if embedded, file, _ := cluster.ClientCertificate(files[kubeadm.KubeletKubeconfig].Data); len(embedded) == 0 && path.Base(file) == "kubelet-client-current.pem" {
+		list[0].Kind = kindRotated
+	}
+	if files.Has(kubeletServingRotated) {
+		return append(list, Certificate{Path: kubeletServingRotated, Kind: kindRotated})
+	} else if files.Has(kubeletServingOwn) {
+		return append(list, Certificate{Path: kubeletServingOwn, Kind: kindSelfSigned})
+	}
+	return list
+}
+
+// inventory parses the node's certificates, and says why for each that it cannot.
+func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (found []Certificate, unread []string) {
+	list := controlPlaneFiles(config, n.keys)
+	if !n.controlPlane {
+		list = where(list[:1], func(ca Certificate) bool { return n.files.Has(ca.Path) })
+	}
+	for _, port := range ports {
+		if port.Path != "" && !slices.ContainsFunc(list, func(file Certificate) bool { return file.Path == port.Path }) {
+			list = append(list, Certificate{Path: port.Path, Kind: kindExternal})
+		}
+	}
+	found = []Certificate{}
+	for _, file := range append(list, kubeletFiles(n.files)...) {
+		parsed, err := cluster.CertificateIn(n.files, file.Path)
+		switch {
+		case parsed != nil:
+			file.parsed, file.Subject, file.NotAfter, file.Stale = parsed, parsed.Subject.String(), parsed.NotAfter, slices.Contains(n.stale, file.Path)
+			found = append(found, file)
+		case err != nil:
+			unread = append(unread, fmt.Sprintf("%s cannot be read: %v", file.Path, err))
+		case n.files.Has(file.Path):
+			unread = append(unread, file.Path+" has no certificate")
+		// Only the first node gets one, and admins are told to move it away.
+		case file.Path != kubeadm.SuperAdminKubeconfig:
+			unread = append(unread, file.Path+" is missing")
+		}
+	}
+	return found, unread
+}
+
+func (n *node) certificatesOf(wanted kind) []Certificate {
+	return where(n.result.Certificates, func(c Certificate) bool { return c.Kind == wanted })
+}

@@ -1,0 +1,92 @@
+package certs
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+const (
+	// wholeCluster stands in for a node's name. With one entry for all nodes, no crash can record only some.
+	wholeCluster = ""
+	// After this long, what an interrupted run has renewed no longer counts as fresh.
+	resumableFor = 7 * day
+)
+
+// journalEntry is the details of "certs." in the journal.
+type journalEntry struct {
+	Began time.Time `json:"began"`
+	// Replacing has, by node, the serial numbers of the certificates that the renewal is to replace.
+	Replacing map[string][]string `json:"replacing"`
+}
+
+func serial(c Certificate) string { return c.parsed.SerialNumber.Text(16) }
+
+// finished goes by what is on the node, so there is no moment at which a crash loses the fact.
+func (e journalEntry) finished(n *node) bool {
+	old, begun := e.Replacing[n.Name]
+	return begun && !slices.ContainsFunc(n.certificatesOf(kindRenewable), func(c Certificate) bool { return c.Stale || slices.Contains(old, serial(c)) })
+}
+
+func (r *renewal) readJournal(context.Context) error {
+	entries, err := operation.Unfinished[journalEntry](r.session.Journal, verb)
+	if r.entry, r.resumed = entries[wholeCluster]; r.now.Sub(r.entry.Began) > resumableFor || r.entry.Replacing == nil {
+		r.entry = journalEntry{Began: r.now.UTC().Truncate(time.Second), Replacing: map[string][]string{}}
+	}
+	r.report(r.session.Journal.Others(verb, []string{wholeCluster}), check.Unmanaged(r.state), check.NotRootless(r.state.Config))
+	return err
+}
+
+func (r *renewal) noteStep() operation.Step {
+	untouched := func(statuses ...string) bool {
+		return !slices.ContainsFunc(r.turns, func(t *turn) bool { return slices.Contains(statuses, t.node.result.Status) })
+	}
+	return operation.Step{
+		Description: "note the renewal in the journal", Do: r.note,
+		// The entry stays for as long as it can spare a node a second restart.
+		Pending: func() bool { return r.journaled && !r.resumed && untouched(statusRenewed) },
+		Undo: func(ctx context.Context) error {
+			if !untouched(statusRenewed, statusUnfinished) {
+				return nil
+			}
+			return r.forget(ctx)
+		},
+	}
+}
+
+func (r *renewal) note(ctx context.Context) error {
+	for _, t := range r.turns {
+		var serials []string
+		for _, c := range t.old {
+			serials = append(serials, serial(c))
+		}
+		r.entry.Replacing[t.Name] = serials
+	}
+	command, names := "kubectl cpjoin certs renew", []string{}
+	for _, n := range where(r.controlPlaneNodes(), r.inJournal) {
+		names = append(names, n.Name)
+	}
+	if len(names) < len(r.controlPlaneNodes()) {
+		command += " --nodes " + strings.Join(names, ",")
+	}
+	r.journaled = true
+	return operation.Record(ctx, r.session.Journal, verb, wholeCluster, command, r.entry)
+}
+
+func (r *renewal) inJournal(n *node) bool {
+	_, listed := r.entry.Replacing[n.Name]
+	return listed
+}
+
+// leavesWork reports that an earlier run's nodes remain after this one.
+func (r *renewal) leavesWork() bool {
+	return slices.ContainsFunc(r.nodes, func(n *node) bool { return n.result.Status == statusSkipped && r.inJournal(n) })
+}
+
+func (r *renewal) forget(ctx context.Context) error {
+	return r.session.Journal.Forget(ctx, verb, wholeCluster)
+}

@@ -1,0 +1,124 @@
+package certs
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+//go:embed clear.sh
+var clearScript string
+
+const (
+	homeDir      = "/var/lib/cpjoin"
+	clearTimeout = 20 * time.Second
+
+	statusPlanned        = "planned"
+	statusRenewed        = "renewed"
+	statusAlreadyRenewed = "already-renewed"
+	statusSkipped        = "skipped"
+	statusRolledBack     = "rolled-back"
+	statusUnfinished     = "unfinished"
+)
+
+func (r *renewal) plan() operation.Plan {
+	var (
+		staging operation.Stage
+		steps   []operation.Step
+	)
+	// Before the windows: it disturbs nothing, and must not depend on their success.
+	if r.issuer != nil {
+		steps = append(steps, r.kubeconfigStep())
+	}
+	if r.etcd != nil && r.asked.SnapshotPath != "" {
+		steps = append(steps, operation.SnapshotStep(r.etcd, r.asked.SnapshotPath, &r.result.Snapshot))
+	}
+	if len(r.turns) > 0 {
+		steps = append(steps, r.noteStep())
+	}
+	for _, t := range r.turns {
+		staging.Lanes = append(staging.Lanes, []operation.Step{t.step("renew a copy of its certificates", t.stage)})
+		steps = append(steps, t.windowSteps()...)
+	}
+	if (r.resumed || len(r.turns) > 0) && !r.leavesWork() {
+		steps = append(steps, operation.Step{Description: "drop the renewal from the journal", Do: r.forget})
+	}
+	return operation.Plan{staging, operation.InOrder(steps...)}
+}
+
+// close does its best. What it misses is cleared by the next run.
+func (r *renewal) close(ctx context.Context) {
+	if r.etcd != nil {
+		r.etcd.Close()
+	}
+	if r.asked.ReadOnly || r.asked.KubeconfigOnly {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
+	defer cancel()
+	var group sync.WaitGroup
+	for _, n := range where(r.nodes, func(n *node) bool { return n.host != nil }) {
+		group.Go(func() {
+			_, _ = n.host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb}})
+		})
+	}
+	group.Wait()
+}
+
+func firstExpiry(certificates []Certificate) string {
+	if len(certificates) == 0 {
+		return "-"
+	}
+	return date(slices.MinFunc(certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter)
+}
+
+func (r *renewal) summary() []operation.Section {
+	if len(r.result.Nodes) == 0 {
+		return nil
+	}
+	rows := []string{"NAME\tRENEWABLE\tFIRST EXPIRY\tSTATUS"}
+	for _, n := range r.controlPlaneNodes() {
+		renewable := n.certificatesOf(kindRenewable)
+		rows = append(rows, fmt.Sprintf("%s\t%d\t%s\t%s", n.Name, len(renewable), firstExpiry(renewable), n.result.Status))
+	}
+	return []operation.Section{{Title: "Nodes", Lines: aligned(rows)}}
+}
+
+func (r *renewal) conclusion() []string {
+	var lines []string
+	names := map[string][]string{}
+	for _, n := range r.controlPlaneNodes() {
+		name := n.Name
+		if status := n.result.Status; status == statusRenewed || status == statusAlreadyRenewed {
+			name += " (until " + firstExpiry(n.certificatesOf(kindRenewable)) + ")"
+		}
+		names[n.result.Status] = append(names[n.result.Status], name)
+		if n.result.OutageSeconds > 0 && r.outageReason() != "" {
+			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
+		}
+	}
+	for _, group := range []struct{ status, title string }{
+		{statusAlreadyRenewed, "Renewed by the interrupted run"}, {statusRenewed, "Renewed"}, {statusSkipped, "Skipped"},
+		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
+	} {
+		if listed := names[group.status]; len(listed) > 0 {
+			lines = append(lines, group.title+": "+strings.Join(listed, ", "))
+		}
+	}
+	if r.result.Snapshot != "" {
+		lines = append(lines, "The etcd snapshot, which holds the cluster's Secrets, is at "+r.result.Snapshot)
+	}
+	if written := r.result.Kubeconfig; written != nil {
+		lines = append(lines, fmt.Sprintf("%s has a certificate for %s, until %s.", written.Path, written.Subject, date(written.NotAfter)))
+	} else if own := r.result.Workstation; own != nil && len(names[statusRenewed]) > 0 {
+		lines = append(lines, fmt.Sprintf("Your own client certificate still %s; %s renews it.", ends(own.NotAfter, r.now), renewOwn))
+	}
+	return lines
+}

@@ -1,0 +1,9 @@
+package check
+
+// Checks of certificates and their renewal.
+var (
+	AuthorityExpires    = optional("authority-expiry")
+	CertificateNotInUse = optional("certificate-not-in-use")
+	CertificateUnread   = optional("certificate-unread")
+	KubeconfigIdentity  = mandatory("kubeconfig-identity")
+)
