@@ -1,0 +1,172 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// A node that is known to be down is not tried, so this is only for one that fails meanwhile.
+const insideTimeout = 20 * time.Second
+
+// inside is what a helper pod saw.
+type inside struct {
+	host    *host.Host
+	machine cluster.Machine
+	files   host.Files
+	guards  map[string]guard.State
+}
+
+func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, helpers *host.Pool) error {
+	if !s.knowsConfig() || s.denied.Nodes {
+		return nil
+	}
+	missing, err := cluster.MissingPermissions(ctx, client, []cluster.Permission{
+		{Verbs: []string{"create", "delete", "get", "list", "watch"}, Resource: "pods", Namespace: helpers.Namespace()},
+		{Verbs: []string{"create"}, Resource: "pods/exec", Namespace: helpers.Namespace()},
+	})
+	if s.deepObstacles = check.Access(missing); err != nil || len(missing) > 0 {
+		return err
+	}
+	var group sync.WaitGroup
+	for _, n := range s.nodes {
+		if n.Ready() && !n.kubelet.silent && !s.down(n) {
+			group.Go(func() { n.inside, n.outside = s.enter(ctx, helpers, n) })
+		}
+	}
+	group.Wait()
+	s.askEtcd(ctx)
+	return nil
+}
+
+func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*inside, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout, fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
+	defer cancel()
+	on, err := helpers.Open(ctx, n.Node.Node, s.state.PauseImage(n.Node.Node))
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if err != nil {
+		return nil, err
+	}
+	// A script outlives its context, lest it write behind an undo. These only read, so nobody waits for them.
+	seen, done := &inside{host: on}, make(chan error, 1)
+	go func() { done <- seen.read(ctx, s.wantedFiles()) }()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		if err != nil {
+			return nil, err
+		}
+		return seen, nil
+	}
+}
+
+func (i *inside) read(ctx context.Context, paths []string) (err error) {
+	if i.machine, err = cluster.InspectMachine(ctx, i.host); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		i.files, err = i.host.Read(ctx, 0, paths...)
+		return err
+	})
+	group.Go(func() (err error) {
+		i.guards, err = guard.List(ctx, i.host)
+		return err
+	})
+	return group.Wait()
+}
+
+// wantedFiles leaves the authorities' keys on the node.
+func (s *survey) wantedFiles() []string {
+	leaves, authorities := s.certificatePaths()
+	ca, cert, key := s.etcdCredentialPaths()
+	paths := slices.Concat(leaves, authorities, []string{ca, cert, key})
+	for _, component := range s.components() {
+		paths = append(paths, kubeadm.ManifestPath(component))
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(name string) bool { return name == "" })
+}
+
+// certificatePaths has kubelet.conf for a certificate embedded there. The one that the kubelet rotates is in another file.
+func (s *survey) certificatePaths() (leaves, authorities []string) {
+	config := s.state.Config
+	leaves = slices.DeleteFunc(append(config.IssuedFiles(), kubeadm.KubeletKubeconfig), func(name string) bool { return path.Ext(name) == ".key" })
+	for _, authority := range config.Authorities() {
+		authorities = append(authorities, authority.Cert)
+	}
+	if external := config.Etcd.External; external != nil {
+		leaves, authorities = append(leaves, external.CertFile), append(authorities, external.CAFile)
+	}
+	return leaves, authorities
+}
+
+func (s *survey) etcdCredentialPaths() (ca, cert, key string) {
+	config := s.state.Config
+	if external := config.Etcd.External; external != nil {
+		return external.CAFile, external.CertFile, external.KeyFile
+	}
+	return config.PKI("etcd/ca.crt"), config.PKI("etcd/healthcheck-client.crt"), config.PKI("etcd/healthcheck-client.key")
+}
+
+func (s *survey) askEtcd(ctx context.Context) {
+	client := s.connectEtcd()
+	if client == nil {
+		return
+	}
+	defer client.Close()
+	status, err := client.Status(ctx)
+	if s.etcdProblem = err; err == nil {
+		s.etcd = &status
+	}
+}
+
+// connectEtcd returns nil if no node that was entered has a way to etcd.
+func (s *survey) connectEtcd() *etcd.Client {
+	var peers controlplane.Peers
+	for _, n := range s.nodes {
+		if n.inside == nil {
+			continue
+		}
+		if pod, err := controlplane.ParsePod(n.inside.files[kubeadm.ManifestPath(kubeadm.Etcd)].Data); err == nil {
+			peers = append(peers, controlplane.Peer{
+				Node: n.Node.Node, Host: n.inside.host, Machine: n.inside.machine, Manifests: controlplane.Manifests{kubeadm.Etcd: pod},
+			})
+		}
+	}
+	config := s.state.Config
+	ca, cert, key := s.etcdCredentialPaths()
+	// A node in the middle of a join or a removal lacks the credentials, so each is tried.
+	for _, n := range s.nodes {
+		if n.inside == nil {
+			continue
+		}
+		var client *etcd.Client
+		if files := n.inside.files; !config.StackedEtcd() {
+			credentials := etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}
+			client, _ = etcd.NewClient(credentials, config.Etcd.External.Endpoints, n.inside.host.Dial)
+		} else if len(peers) > 0 {
+			client, _ = peers.ConnectEtcd(config, files)
+		}
+		if client != nil {
+			return client
+		}
+	}
+	return nil
+}

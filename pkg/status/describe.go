@@ -1,0 +1,144 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// Served stands for the certificate that an API server presents, where others have a path.
+const Served = "served"
+
+func (s *survey) report(options Options, now time.Time) *Report {
+	report := &Report{
+		KubernetesVersion:    cmp.Or(s.state.Config.KubernetesVersion, s.state.ServerVersion),
+		ControlPlaneEndpoint: s.state.Config.ControlPlaneEndpoint,
+		ExternalEtcd:         !s.stackedEtcd(),
+		Nodes:                []Node{},
+		Tolerance:            s.tolerance(),
+		Operation:            Operation{State: s.activity.state(), Lock: s.activity.lock, Unfinished: s.activity.work()},
+		Findings:             append(check.Findings{}, options.Waivers.Apply(s.findings(options, now))...),
+		Unseen:               s.unseen(),
+		Inconclusive:         s.inconclusive(),
+	}
+	placed := map[uint64]bool{}
+	for _, n := range s.nodes {
+		described := s.describe(n)
+		if member, found := s.member(n); found {
+			described.Etcd, placed[member.ID] = new(describeMember(member)), true
+		}
+		report.Nodes = append(report.Nodes, described)
+	}
+	if s.etcd != nil {
+		for _, member := range s.etcd.Members {
+			if !placed[member.ID] {
+				report.OtherEtcdMembers = append(report.OtherEtcdMembers, describeMember(member))
+			}
+		}
+	}
+	return report
+}
+
+func (s *survey) describe(n *node) Node {
+	described := Node{
+		Name: n.Name, Condition: s.condition(n), KubeletVersion: n.Status.NodeInfo.KubeletVersion,
+		Components: map[string]Component{}, KubeletServer: n.kubeletServer(), NearestExpiry: earliest(s.expiries(n)),
+	}
+	if endpoint, known := n.APIEndpoint(); known {
+		described.APIEndpoint = endpoint.String()
+	}
+	if n.inside != nil {
+		described.KubeadmVersion = n.inside.machine.KubeadmVersion
+	}
+	for _, name := range s.components() {
+		component := Component{Condition: s.componentCondition(n, name)}
+		if pod := n.Pods[name]; pod != nil {
+			component.Version = imageTag(kubeadm.ComponentContainer(pod, name))
+			for _, status := range pod.Status.ContainerStatuses {
+				component.Restarts += status.RestartCount
+			}
+		}
+		described.Components[name] = component
+	}
+	return described
+}
+
+func imageTag(container *corev1.Container) string {
+	if container == nil {
+		return ""
+	}
+	image, _, _ := strings.Cut(container.Image, "@")
+	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	return tag
+}
+
+func describeMember(member etcd.Member) Member {
+	described := Member{
+		Name: member.Name, ID: fmt.Sprintf("%x", member.ID), Role: "voter", Leader: member.Leader,
+		Healthy: member.Problem == "", Version: member.Version, DatabaseBytes: member.DBSize,
+	}
+	if member.Learner {
+		described.Role = "learner"
+	}
+	return described
+}
+
+// kubeletServer prefers what the kubelet really uses to its file, which counts only from its next start.
+func (n *node) kubeletServer() string {
+	if n.kubelet.server != "" || n.inside == nil {
+		return n.kubelet.server
+	}
+	config, err := clientcmd.Load(n.inside.files[kubeadm.KubeletKubeconfig].Data)
+	if err != nil || config.Contexts[config.CurrentContext] == nil {
+		return ""
+	}
+	if current := config.Clusters[config.Contexts[config.CurrentContext].Cluster]; current != nil {
+		if server, err := url.Parse(current.Server); err == nil {
+			return server.Host
+		}
+	}
+	return ""
+}
+
+// expiries gives the first of the node's certificates to end, and the first of its authorities.
+func (s *survey) expiries(n *node) (leaf, authority *Expiry) {
+	if n.api.answered() {
+		leaf = &Expiry{Certificate: Served, NotAfter: n.api.certificate.NotAfter}
+	}
+	if n.inside == nil {
+		return leaf, nil
+	}
+	first := func(paths []string) (found *Expiry) {
+		for _, path := range paths {
+			if certificate, _ := cluster.CertificateIn(n.inside.files, path); certificate != nil {
+				found = earliest(found, &Expiry{Certificate: path, NotAfter: certificate.NotAfter})
+			}
+		}
+		return found
+	}
+	leaves, authorities := s.certificatePaths()
+	return earliest(first(leaves), leaf), first(authorities)
+}
+
+func earliest(a, b *Expiry) *Expiry {
+	if a == nil || b != nil && b.NotAfter.Before(a.NotAfter) {
+		return b
+	}
+	return a
+}
+
+func (s *survey) inconclusive() bool {
+	missed := slices.ContainsFunc(s.nodes, func(n *node) bool { return n.inside == nil })
+	return s.denied.Pods || len(s.nodes) == 0 || s.deep && (missed || s.etcd == nil)
+}

@@ -1,0 +1,141 @@
+package status
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// advisory are the checks that stop a change, but do not make a control plane unwell.
+var advisory = []check.Name{check.UnsupportedVersion, check.EndpointMissing, check.SharedNodeAddress, check.ClusterAPI}
+
+func (s *survey) findings(options Options, now time.Time) check.Findings {
+	findings := slices.Concat(s.clusterFindings(), s.etcdFindings(), s.activity.findings(), asWarnings(s.deepObstacles))
+	for _, n := range s.nodes {
+		findings = slices.Concat(findings, s.nodeFindings(n), s.expiryFindings(n, now), s.insideFindings(n))
+		var failure *host.StartError
+		if errors.As(n.outside, &failure) {
+			findings = append(findings, asWarnings(check.Helper(failure, options.Helpers.Namespace()))...)
+		}
+	}
+	for i, finding := range findings {
+		if slices.Contains(advisory, finding.Check) {
+			findings[i].Severity = check.Warning
+		}
+	}
+	return findings
+}
+
+func asWarnings(findings check.Findings) check.Findings {
+	warnings := slices.Clone(findings)
+	for i := range warnings {
+		warnings[i].Severity = check.Warning
+	}
+	return warnings
+}
+
+func (s *survey) clusterFindings() check.Findings {
+	if s.denied.Config {
+		return nil
+	}
+	if !s.knowsConfig() {
+		return check.Supported(s.state)
+	}
+	findings := slices.Concat(check.Unmanaged(s.state), check.OneVersion(s.state), check.Endpoint(s.state), check.ExtraArgs(s.state.Config))
+	for _, finding := range check.Supported(s.state) {
+		// Each node reports its own missing mirror pods.
+		explained := finding.Check == check.NotKubeadm && (len(s.nodes) > 0 || s.denied.Pods)
+		if !explained && !s.denied.Version {
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+func (s *survey) nodeFindings(n *node) check.Findings {
+	findings := check.Annotations(n.Node, s.state.Config)
+	if !s.denied.Pods && !s.foreign() {
+		var files host.Files
+		if n.inside != nil {
+			files = n.inside.files
+		}
+		findings = append(findings, check.MirrorPods(n.Node, s.components(), files)...)
+	}
+	if s.condition(n) == NotReady {
+		for _, finding := range check.Reachable(s.state, n.Name) {
+			finding.Cure += fmt.Sprintf("; if it is gone for good, run `kubectl cpjoin remove %s`", n.Name)
+			findings = append(findings, finding)
+		}
+		return findings
+	}
+	findings = append(findings, check.Silence(n.Name, s.apiSilent(n), n.kubelet.silent)...)
+	if s.down(n) {
+		return findings
+	}
+	findings = append(findings, check.Components(n.Node)...)
+	if pod := n.Pods[kubeadm.APIServer]; n.api.unready && cluster.PodReady(pod) {
+		findings = append(findings, check.ComponentNotReady.Block(n.Name, "kube-apiserver fails /readyz, although its pod's status does not say so yet",
+			fmt.Sprintf("`kubectl --server https://%s get --raw '/readyz?verbose'` names the check that fails", n.listensAt()))...)
+	}
+	return findings
+}
+
+// foreign is a cluster that shows no trace of kubeadm, so that nothing is missing from it.
+func (s *survey) foreign() bool {
+	return s.state.ConfigProblem != "" && len(s.state.ControlPlane()) == 0
+}
+
+func (s *survey) expiryFindings(n *node, now time.Time) check.Findings {
+	var findings check.Findings
+	leaf, authority := s.expiries(n)
+	if leaf != nil {
+		name := leaf.Certificate
+		if name == Served {
+			name = "the certificate that its API server serves"
+		}
+		findings = check.FirstExpiry(n.Name, name, false, leaf.NotAfter, now)
+	}
+	if authority != nil {
+		findings = append(findings, check.FirstExpiry(n.Name, authority.Certificate, true, authority.NotAfter, now)...)
+	}
+	return findings
+}
+
+func (s *survey) insideFindings(n *node) check.Findings {
+	if n.inside == nil {
+		return nil
+	}
+	findings := asWarnings(check.Versions(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
+	if guards := slices.Sorted(maps.Keys(n.inside.guards)); len(guards) > 0 && s.activity.state() == Idle {
+		findings = append(findings, check.InterruptedOperation.Warn(n.Name,
+			"it has guarded changes that the journal does not know: "+strings.Join(guards, ", "),
+			"unless a command has only just started, run the one that made them again")...)
+	}
+	return findings
+}
+
+func (s *survey) etcdFindings() check.Findings {
+	if s.etcdProblem != nil {
+		return check.EtcdHealth.Block("", s.etcdProblem.Error(), "look at etcd's logs")
+	}
+	if s.etcd == nil {
+		return nil
+	}
+	var nodes []*cluster.Node
+	for _, n := range s.nodes {
+		nodes = append(nodes, n.Node)
+	}
+	return slices.DeleteFunc(check.Etcd(*s.etcd, nodes, nil), func(finding check.Finding) bool {
+		joining := finding.Check == check.EtcdLearner && s.activity.state() == Running
+		external := !s.stackedEtcd() && (finding.Check == check.EtcdOrphanMember || finding.Check == check.EtcdLearner)
+		return joining || external
+	})
+}
