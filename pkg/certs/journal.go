@@ -43,7 +43,7 @@ func (r *renewal) readJournal(context.Context) error {
 
 func (r *renewal) noteStep() operation.Step {
 	untouched := func(statuses ...string) bool {
-		return !slices.ContainsFunc(r.turns, func(t *turn) bool { return slices.Contains(statuses, t.node.result.Status) })
+		return !slices.ContainsFunc(r.turns, func(t *turn) bool { return slices.Contains(statuses, t.result.Status) })
 	}
 	return operation.Step{
 		Description: "note the renewal in the journal", Do: r.note,

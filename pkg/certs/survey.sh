@@ -13,7 +13,7 @@ done
 for key; do [ ! -e "$key" ] || printf 'key %s\n' "$key"; done
 for name in controller-manager scheduler; do
   # The kubelet makes this link as it starts a container. A mirror pod's status would lag.
-  started=$(stat -c %Y /var/log/containers/"kube-$name-$node"_kube-system_"kube-$name"-*.log 2>/dev/null | sort -n | tail -n 1)
+  started=$(stat -c %Y "/var/log/containers/kube-$name-${node}_kube-system_kube-$name-"*.log 2>/dev/null | sort -n | tail -n 1)
   written=$(stat -L -c %Y "/etc/kubernetes/$name.conf" 2>/dev/null)
   [ -z "$started" ] || [ "${written:-0}" -le "$started" ] || echo "stale /etc/kubernetes/$name.conf"
 done

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
@@ -76,4 +77,25 @@ func TestMatrixCertsExternalCA(t *testing.T) {
 
 	harness.Must(t, r.Node(2).PowerOff(t.Context()))
 	r.Plugin(t, "certs", "check", "--nodes", "n1,n2").Exits(2).Says(":n2]", "not seen", "pki/apiserver.crt")
+}
+
+func TestMatrixCertsShortLived(t *testing.T) {
+	r := rig{harness.Up(t, lab.Options{Version: "1.31.4", ClusterConfiguration: "{certificateValidityPeriod: 240h, caCertificateValidityPeriod: 2400h}"})}
+	r.DiagnoseOnFailure(t)
+	r.Plugin(t, "certs", "check").Exits(1).Says("blocking [certificate-expiry:n1]", "run `kubectl cpjoin certs renew`", "warning [authority-expiry]")
+	before, kubeconfig := r.certsOnDisk(t, 1), filepath.Join(t.TempDir(), "config")
+	args := []string{"certs", "renew", "--yes", "--write-kubeconfig", kubeconfig}
+
+	r.Start(t, args...).SignalAfter("open its window", os.Interrupt).Wait().Exits(1).Says("warning [authority-expiry]", "Renewed: n1")
+	r.certsExpectRenewed(t, 1, before)
+	r.certsAwaitReady(t, 1)
+	containers := r.certsContainers(t, 1)
+	r.Plugin(t, args...).Exits(0).Says("Renewed by the interrupted run: n1")
+	if r.certsContainers(t, 1) != containers {
+		t.Error("n1 was restarted a second time")
+	}
+	if end := r.runCerts(t, 0, "check", "--days", "5", "--kubeconfig", kubeconfig).Details.Workstation.NotAfter; time.Until(end) > 241*time.Hour {
+		t.Errorf("the new client certificate outlasts the cluster's certificateValidityPeriod: %s", end)
+	}
+	r.ExpectNoLeftovers(t, 1)
 }

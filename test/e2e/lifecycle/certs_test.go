@@ -112,13 +112,16 @@ func (r rig) testCertsRenew(t *testing.T) {
 	defer stopProbe()
 
 	killed := r.Start(t, append([]string{"certs"}, args...)...).SignalAfter("open its window", syscall.SIGKILL).Wait()
-	first := nodes[slices.IndexFunc(nodes, func(node int) bool { return strings.Contains(killed.Stderr, "s  "+r.Node(node).Name+": open its window") })]
+	opened := killed.Stderr[strings.LastIndex(killed.Stderr, "\ndone"):]
+	first := nodes[slices.IndexFunc(nodes, func(node int) bool { return strings.Contains(opened, " "+r.Node(node).Name+": ") })]
 	harness.Eventually(t, func() error {
 		_, err := r.Node(first).Run(t.Context(), "grep", "-qx", "done", "/var/lib/cpjoin/guards/certs/job")
 		return err
 	})
 	r.certsAwaitReady(t, first)
-	afterKill := r.certsContainers(t, first)
+	// The other two components may restart by themselves, on losing an election.
+	const servers = "pgrep -x 'etcd|kube-apiserver'"
+	afterKill := r.Shell(t, first, servers)
 	got := r.runCerts(t, 0, args...)
 
 	if probed := stopProbe(); probed.Failed > 0 {
@@ -126,7 +129,7 @@ func (r rig) testCertsRenew(t *testing.T) {
 	} else {
 		t.Logf("none of %d API requests failed, and %d were slow", probed.Total, probed.Slow)
 	}
-	if r.certsContainers(t, first) != afterKill {
+	if r.Shell(t, first, servers) != afterKill {
 		t.Errorf("n%d was restarted a second time", first)
 	}
 	for _, node := range nodes {
