@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
@@ -103,10 +104,9 @@ func (r *renewal) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cert
 	if err != nil {
 		return nil, nil, err
 	}
-	args := []string{"--client-name=" + own.Subject.CommonName}
-	for _, group := range own.Subject.Organization {
-		// kubeadm reads the value as CSV.
-		args = append(args, `--org="`+strings.ReplaceAll(group, `"`, `""`)+`"`)
+	args, err := issueArgs(own, r.state.Config)
+	if err != nil {
+		return nil, nil, err
 	}
 	output, err := r.issuer.host.Run(ctx, host.Script{
 		Name: "issue-kubeconfig", Text: `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`, Args: args, Stdin: config, Timeout: issueTimeout,
@@ -123,4 +123,21 @@ func (r *renewal) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cert
 		}
 	}
 	return nil, nil, errors.New("kubeadm has printed no kubeconfig for " + own.Subject.String())
+}
+
+func issueArgs(own *x509.Certificate, config kubeadm.ClusterConfiguration) ([]string, error) {
+	args := []string{"--client-name=" + own.Subject.CommonName}
+	for _, group := range own.Subject.Organization {
+		// kubeadm reads the value as CSV.
+		args = append(args, `--org="`+strings.ReplaceAll(group, `"`, `""`)+`"`)
+	}
+	// Left alone, this command of kubeadm signs for a year, whatever the configuration says.
+	var configured struct {
+		Period string `json:"certificateValidityPeriod"`
+	}
+	err := yaml.Unmarshal([]byte(config.Text), &configured)
+	if configured.Period != "" {
+		args = append(args, "--validity-period="+configured.Period)
+	}
+	return args, err
 }
