@@ -73,18 +73,21 @@ type endpointsPrinter struct {
 	format  string
 	watch   bool
 
-	printed  []status.Endpoint
-	warned   []string
-	answered time.Time
+	printed []status.Endpoint
+	warned  []string
+	// reached means that the cluster has answered once, and undenied is the last time that it did not refuse us.
+	reached  bool
+	undenied time.Time
 }
 
 func (p *endpointsPrinter) show(endpoints status.Endpoints, err error) error {
 	warnings := endpoints.Warnings
-	if err == nil || errors.Is(err, status.ErrNoEndpoints) {
-		p.answered = time.Now()
+	answered := err == nil || errors.Is(err, status.ErrNoEndpoints)
+	if p.reached = p.reached || answered; answered || retry.Transient(err) {
+		p.undenied = time.Now()
 	}
 	// An API server that has just started may deny what it will allow, so even a denial is waited out for a while.
-	waitOut := p.watch && !p.answered.IsZero() && (retry.Transient(err) || time.Since(p.answered) < retry.Patience)
+	waitOut := p.watch && p.reached && time.Since(p.undenied) < retry.Patience
 	if err != nil && waitOut {
 		warnings = append(warnings, "keeping the last list: "+err.Error())
 	}

@@ -66,6 +66,11 @@ func TestFindingsAndTolerance(t *testing.T) {
 				n.api, n.kubelet = silent, kubeletAnswer{}
 			}
 		}, "", 1},
+		"no kubelet answers either": {func(s *survey, _ *node) {
+			for _, n := range s.nodes {
+				n.api, n.kubelet = silent, kubeletAnswer{silent: true, err: errNoAnswer}
+			}
+		}, "warning node-silent, warning node-silent, warning node-silent", 1},
 		"a firewall before one": {func(_ *survey, n *node) { n.api = silent }, "warning node-silent", 1},
 		"just powered off":      {func(_ *survey, n *node) { n.api, n.kubelet = silent, kubeletAnswer{silent: true, err: errNoAnswer} }, "blocking node-silent", 0},
 		"NotReady":              {func(_ *survey, n *node) { n.Status.Conditions = nil }, "blocking node-not-ready", 0},

@@ -112,7 +112,7 @@ func (s *survey) condition(n *node) Condition {
 	switch {
 	case !n.hidden && !n.Ready():
 		return NotReady
-	case s.apiSilent(n) && !n.kubelet.answered, n.kubelet.silent && !n.api.answered():
+	case s.apiSilent(n) && !n.kubelet.answered, s.kubeletSilentAlone(n) && !n.api.answered():
 		return Silent
 	case n.hidden:
 		return Unknown
@@ -123,6 +123,11 @@ func (s *survey) condition(n *node) Condition {
 // apiSilent needs another API server to have answered, since many workstations reach only the load balancer.
 func (s *survey) apiSilent(n *node) bool {
 	return n.api.silent && slices.ContainsFunc(s.nodes, func(other *node) bool { return other.api.answered() })
+}
+
+// kubeletSilentAlone is false where no kubelet answers, which is a firewall or a slow link: some node has just served us.
+func (s *survey) kubeletSilentAlone(n *node) bool {
+	return n.kubelet.silent && slices.ContainsFunc(s.nodes, func(other *node) bool { return other.kubelet.answered })
 }
 
 func (s *survey) down(n *node) bool {

@@ -46,6 +46,8 @@ func measureNodeOff(b *testing.B, rig *harness.Rig) {
 	b.ReportMetric(seconds(func() { rig.Plugin(b, "status").Exits(1) }), "node-just-off-s")
 	b.ReportMetric(seconds(func() { rig.Plugin(b, "status").Exits(1) }), "node-off-s")
 	b.ReportMetric(seconds(func() { rig.Plugin(b, "status", "--deep").Exits(1) }), "node-off-deep-s")
+	harness.Must(b, rig.Node(controlPlanes-1).PowerOff(b.Context()))
+	b.ReportMetric(seconds(func() { rig.Plugin(b, "status").Exits(2).Says("quorum") }), "no-quorum-s")
 }
 
 // stopControllers keeps the controller managers from finding every new Node dead.
