@@ -65,6 +65,7 @@ func (p *patcher) patch(at slot, want *value) {
 		for i, item := range node.Content[:min(len(node.Content), len(want.items))] {
 			p.patch(slot{parent: node, node: item}, want.items[i])
 		}
+		p.appendItems(node, want.items[min(len(node.Content), len(want.items)):])
 	case want.is(listShape):
 		p.patchArguments(at, want)
 	default:
