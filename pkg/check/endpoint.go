@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -14,13 +15,14 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
+const setEndpoint = "kubectl cpjoin endpoint set"
+
 // Endpoint reports a controlPlaneEndpoint that is missing, is not what joining nodes are told, or is one node.
 func Endpoint(state *cluster.State) Findings {
 	endpoint := state.Config.ControlPlaneEndpoint
 	if endpoint == "" {
 		return EndpointMissing.Block("", "the cluster has no controlPlaneEndpoint, so every client would stay with the first node",
-			"put a load balancer or virtual address in front of the API server, add it to the serving certificate, "+
-				"and set it as controlPlaneEndpoint in kubeadm-config and as the server in cluster-info")
+			"put a load balancer, a virtual address or a DNS name in front of the API server, and run `"+setEndpoint+" HOST:PORT`")
 	}
 	var findings Findings
 	host, port := state.Config.Endpoint()
@@ -28,13 +30,13 @@ func Endpoint(state *cluster.State) Findings {
 	if state.ClusterInfoServer != "" && (err != nil || !sameHost(published.Hostname(), host) || port != "" && port != cmp.Or(published.Port(), "443")) {
 		findings = EndpointMismatch.Block("",
 			fmt.Sprintf("controlPlaneEndpoint is %s, but kube-public/cluster-info sends nodes to %s", endpoint, state.ClusterInfoServer),
-			"correct whichever is wrong: ConfigMap kube-system/kubeadm-config or kube-public/cluster-info")
+			"run `"+setEndpoint+" HOST:PORT` with the right one")
 	}
 	for _, node := range state.ControlPlane() {
 		if own, known := node.APIEndpoint(); known && sameHost(own.Addr().String(), host) {
 			findings = append(findings, EndpointIsNode.Warn(node.Name,
 				fmt.Sprintf("controlPlaneEndpoint %s is this node's own address, so clients lose the cluster when it is down", endpoint),
-				"move the endpoint to a load balancer or a virtual address")...)
+				"move it to a load balancer or a virtual address, with `"+setEndpoint+" HOST:PORT`")...)
 		}
 	}
 	return findings
@@ -51,7 +53,7 @@ func ServingCertificate(node, endpointHost string, certificatePEM []byte) Findin
 	}
 	return EndpointMismatch.Block(node,
 		fmt.Sprintf("its serving certificate is not valid for controlPlaneEndpoint %s: %v", endpointHost, err),
-		"correct controlPlaneEndpoint, or move apiserver.crt and apiserver.key aside there and run `kubeadm init phase certs apiserver --config FILE`")
+		"run `"+setEndpoint+" HOST:PORT` with the right endpoint, which reissues the certificate")
 }
 
 // ServingNames reports names in a peer's serving certificate that are neither the peer's own nor ones
@@ -61,26 +63,31 @@ func ServingNames(joining string, peer cluster.Machine, certificatePEM []byte, c
 	if len(certificates) == 0 {
 		return nil
 	}
-	firstSubnet, _, _ := strings.Cut(config.Networking.ServiceSubnet, ",")
-	services, _ := netip.ParsePrefix(strings.TrimSpace(firstSubnet))
-	names := slices.DeleteFunc(slices.Clone(certificates[0].DNSNames), func(name string) bool {
-		return name == "kubernetes" || name == "localhost" || strings.HasPrefix(name, "kubernetes.default") || strings.HasPrefix(strings.ToLower(name)+".", peer.Name+".")
-	})
-	for _, ip := range certificates[0].IPAddresses {
-		if address, _ := netip.AddrFromSlice(ip); !services.Contains(address.Unmap()) && peer.Addresses[address.Unmap()] == "" {
-			names = append(names, ip.String())
-		}
-	}
-	endpointHost, _ := config.Endpoint()
-	names = slices.DeleteFunc(names, func(name string) bool {
-		return sameHost(name, endpointHost) || slices.ContainsFunc(config.APIServer.CertSANs, func(configured string) bool { return sameHost(name, configured) })
-	})
+	names := UnrecordedNames(peer, certificates[0], config)
 	if len(names) == 0 {
 		return nil
 	}
 	return CertificateNames.Block(joining,
 		fmt.Sprintf("%s's serving certificate also covers %s, and this node's would not", peer.Name, strings.Join(names, ", ")),
 		fmt.Sprintf("add them to apiServer.certSANs in ConfigMap kube-system/kubeadm-config; if no client uses them, pass --ignore-checks=%s", CertificateNames))
+}
+
+// UnrecordedNames lists the names in a machine's serving certificate that are neither its own nor in the configuration.
+func UnrecordedNames(machine cluster.Machine, certificate *x509.Certificate, config kubeadm.ClusterConfiguration) []string {
+	firstSubnet, _, _ := strings.Cut(config.Networking.ServiceSubnet, ",")
+	services, _ := netip.ParsePrefix(strings.TrimSpace(firstSubnet))
+	names := slices.DeleteFunc(slices.Clone(certificate.DNSNames), func(name string) bool {
+		return name == "kubernetes" || name == "localhost" || strings.HasPrefix(name, "kubernetes.default") || strings.HasPrefix(strings.ToLower(name)+".", machine.Name+".")
+	})
+	for _, ip := range certificate.IPAddresses {
+		if address, _ := netip.AddrFromSlice(ip); !services.Contains(address.Unmap()) && machine.Addresses[address.Unmap()] == "" {
+			names = append(names, ip.String())
+		}
+	}
+	endpointHost, _ := config.Endpoint()
+	return slices.DeleteFunc(names, func(name string) bool {
+		return sameHost(name, endpointHost) || slices.ContainsFunc(config.APIServer.CertSANs, func(configured string) bool { return sameHost(name, configured) })
+	})
 }
 
 func sameHost(a, b string) bool {

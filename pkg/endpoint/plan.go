@@ -1,0 +1,143 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// plan moves no client before every API server has the new name. Until the ConfigMaps change, a failure
+// undoes everything; after that, one on the control plane stops the run, and one on a worker concerns only that worker.
+func (j *job) plan() operation.Plan {
+	steps := slices.Concat(j.settleSteps(), j.certificateSteps(), j.configSteps())
+	for _, n := range j.controlPlane {
+		steps = append(steps, n.clientSteps()...)
+	}
+	workers := operation.Stage{Limit: j.options.Parallel, Independent: true}
+	for _, n := range j.workers {
+		if lane := n.clientSteps(); len(lane) > 0 {
+			workers.Lanes = append(workers.Lanes, lane)
+		}
+	}
+	if len(steps) == 0 && len(workers.Lanes) == 0 && !j.resumed {
+		return nil
+	}
+	j.result.Status = Planned
+	plan := operation.Plan{operation.InOrder(slices.Insert(steps, 0, j.recordStep())...), workers, operation.InOrder(j.finishStep())}
+	j.followNodes(plan)
+	return plan
+}
+
+func (j *job) recordStep() operation.Step {
+	step := operation.Step{Description: "note the old address in the journal", Do: func(ctx context.Context) error {
+		return operation.Record(ctx, j.session.Journal, verb, wholeCluster, "kubectl cpjoin endpoint set "+j.route.to.String(),
+			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: j.proxy.stale})
+	}}
+	if !j.resumed {
+		step.Undo = j.forget
+	}
+	return step
+}
+
+func (j *job) forget(ctx context.Context) error {
+	return j.session.Journal.Forget(ctx, verb, wholeCluster)
+}
+
+func (j *job) finishStep() operation.Step {
+	return operation.Step{Description: "close the journal's entry", Commit: true, Do: func(ctx context.Context) error {
+		var failed []string
+		for _, node := range j.result.Nodes {
+			if node.Status == Failed {
+				failed = append(failed, node.Name)
+			}
+		}
+		if len(failed) > 0 {
+			return fmt.Errorf("it stays open for %s; cure what failed there, and run the command again", strings.Join(failed, ", "))
+		}
+		if err := j.forget(ctx); err != nil {
+			return err
+		}
+		j.result.Status = Changed
+		return nil
+	}}
+}
+
+// settleSteps make the files what the survey took them for.
+func (j *job) settleSteps() []operation.Step {
+	var steps []operation.Step
+	for _, n := range slices.Concat(j.controlPlane, j.workers) {
+		for _, name := range n.leftGuards {
+			if n.host != nil {
+				steps = append(steps, operation.Step{
+					Node: n.Name, Description: "put back what an interrupted run left under the guard " + name,
+					Do: func(ctx context.Context) error { return n.restore(ctx, guard.New(n.host, name)) },
+				})
+			}
+		}
+	}
+	return steps
+}
+
+func (j *job) certificateSteps() []operation.Step {
+	var reissue, keep []operation.Step
+	for _, n := range j.controlPlane {
+		if n.reissue {
+			g := guard.New(n.host, certificateGuard)
+			reissue, keep = append(reissue, n.reissueStep(g)), append(keep, n.keepStep(g, "the certificate"))
+		}
+	}
+	if len(reissue) == 0 && len(j.edits) == 0 {
+		return nil
+	}
+	verify := operation.Step{Description: "see that a client accepts the certificate at " + j.route.to.String(), Do: func(ctx context.Context) error {
+		return j.controlPlane[0].awaitValid(ctx, j.route.to, reloadTimeout)
+	}}
+	return slices.Concat(reissue, []operation.Step{verify}, keep)
+}
+
+func (n *node) clientSteps() []operation.Step {
+	if n.host == nil {
+		return nil
+	}
+	var steps []operation.Step
+	if len(n.kubeconfigs) > 0 {
+		g := guard.New(n.host, kubeconfigGuard)
+		steps = append(steps, n.kubeconfigStep(g), n.keepStep(g, "the kubeconfigs"))
+	}
+	if n.restartsProxy() {
+		steps = append(steps, n.proxyStep())
+	}
+	return steps
+}
+
+// followNodes wraps each node's steps, so that its status follows them.
+func (j *job) followNodes(plan operation.Plan) {
+	outcomes, last := map[string]*NodeResult{}, map[string]*operation.Step{}
+	for _, outcome := range j.result.Nodes {
+		outcomes[outcome.Name] = outcome
+	}
+	for _, stage := range plan {
+		for _, lane := range stage.Lanes {
+			for i, step := range lane {
+				outcome := outcomes[step.Node]
+				if outcome == nil {
+					continue
+				}
+				outcome.Status, last[step.Node] = Planned, &lane[i]
+				lane[i].Do = func(ctx context.Context) error {
+					err := step.Do(ctx)
+					if err != nil {
+						outcome.Status = Failed
+					} else if last[step.Node] == &lane[i] {
+						outcome.Status = Changed
+					}
+					return err
+				}
+			}
+		}
+	}
+}

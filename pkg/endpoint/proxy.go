@@ -1,0 +1,125 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+const (
+	proxyName, proxyKey = "kube-proxy", "kubeconfig.conf"
+	proxyTimeout        = 3 * time.Minute
+)
+
+// proxyState is what becomes of kube-proxy.
+type proxyState struct {
+	// daemonSet is nil unless kube-proxy runs, and its ConfigMap names the new endpoint or is about to.
+	daemonSet *appsv1.DaemonSet
+	// stale means that its pods may have read the old address.
+	stale bool
+}
+
+func (j *job) designProxy(ctx context.Context) error {
+	configMap, err := j.configMap(ctx, metav1.NamespaceSystem, proxyName)
+	if err != nil || configMap.Data[proxyKey] == "" {
+		return err
+	}
+	_, server, err := serverOf([]byte(configMap.Data[proxyKey]))
+	if err == nil && server != j.route.to && !j.route.isOld(server) {
+		j.report(otherAddress("", proxyName, server))
+		return nil
+	}
+	j.repointConfigMap(configMap, proxyKey)
+	j.proxy.stale = server != j.route.to || j.interrupted.RestartProxy
+	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", proxyName).String()}
+	return cluster.Each(ctx, j.session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named, func(daemonSet *appsv1.DaemonSet) {
+		j.proxy.daemonSet = daemonSet
+		if environment := daemonSet.Spec.Template.Spec.Containers[0].Env; server != j.route.to && proxied(environment, j.route.to) && !proxied(environment, server) {
+			j.report(check.EndpointProxied.Block("", fmt.Sprintf("kube-proxy reaches %s directly, but would reach %s through its HTTPS_PROXY", server, j.route.to),
+				"add "+j.route.to.host+" to NO_PROXY in DaemonSet kube-system/kube-proxy, and wherever the nodes set that"))
+		}
+	})
+}
+
+// proxied matters because kube-proxy is Ready whether or not it reaches an API server. kubeadm gives it the proxy variables of its own shell.
+func proxied(environment []corev1.EnvVar, address Address) bool {
+	var config httpproxy.Config
+	for _, variable := range environment {
+		switch strings.ToUpper(variable.Name) {
+		case "HTTPS_PROXY":
+			config.HTTPSProxy = variable.Value
+		case "NO_PROXY":
+			config.NoProxy = variable.Value
+		}
+	}
+	proxy, _ := config.ProxyFunc()(&url.URL{Scheme: "https", Host: address.String()})
+	return proxy != nil
+}
+
+// restartsProxy also holds for a node that an earlier run skipped, which shows by its kubelet.
+func (n *node) restartsProxy() bool {
+	return n.proxy.daemonSet != nil && (n.proxy.stale || n.restartsKubelet())
+}
+
+// proxyStep deletes the pod, since a rollout of the DaemonSet would stall at a node that is down.
+func (n *node) proxyStep() operation.Step {
+	return operation.Step{Node: n.Name, Description: "restart kube-proxy", Commit: true, Do: func(ctx context.Context) error {
+		old, err := n.proxyPods(ctx)
+		if err != nil || len(old) == 0 {
+			return err
+		}
+		if err := n.awaitValid(ctx, n.route.to, endpointTimeout); err != nil {
+			return err
+		}
+		for _, pod := range old {
+			err := retry.Call(ctx, func(ctx context.Context) error {
+				return n.session.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})
+			})
+			if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		return retry.For(ctx, proxyTimeout, func(ctx context.Context) error {
+			pods, err := n.proxyPods(ctx)
+			if err == nil && !slices.ContainsFunc(pods, readyAndStaying) {
+				return errors.New("its new pod is not Ready; see why with `kubectl -n kube-system describe pods -l k8s-app=kube-proxy`")
+			}
+			return err
+		})
+	}}
+}
+
+func (n *node) proxyPods(ctx context.Context) (pods []*corev1.Pod, err error) {
+	options := metav1.ListOptions{
+		LabelSelector: metav1.FormatLabelSelector(n.proxy.daemonSet.Spec.Selector),
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String(),
+	}
+	err = cluster.Each(ctx, n.session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *corev1.Pod) {
+		if metav1.IsControlledBy(pod, n.proxy.daemonSet) {
+			pods = append(pods, pod)
+		}
+	})
+	return pods, err
+}
+
+func readyAndStaying(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}
