@@ -106,7 +106,7 @@ func (r rig) testSet(t *testing.T) {
 	}
 	r.expectServes(t, 1, r.Workstation().String(), r.Node(1).Address.String(), "n1", "kept.lab.test", extraName)
 	harness.ExpectContains(t, r.clusterConfiguration(t, "kubeadm-config"), "# ours\n", "  - kept.lab.test\n  - "+extraName+"\n", endpoint)
-	backup := r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "-l", "cpjoin.github.io/backup-format=1", "-o", "jsonpath={..metadata.name}")
+	backup := r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "-l", "cpjoin.github.io/backup-format=1", "-o", "jsonpath={.items[*].metadata.name}")
 	if saved := r.clusterConfiguration(t, backup); saved != config {
 		t.Errorf("the backup holds:\n%s", saved)
 	}
@@ -114,7 +114,7 @@ func (r rig) testSet(t *testing.T) {
 	r.Shell(t, 1, "kubeadm token delete abcdef")
 
 	output, err := r.Command(t.Context(), "sh", "-c", document.Details.KubeconfigCommand).CombinedOutput()
-	if server := r.Kubectl(t, "config", "view", "-o", "jsonpath={..server}"); err != nil || server != "https://"+endpoint {
+	if server := r.Kubectl(t, "config", "view", "-o", "jsonpath={.clusters[0].cluster.server}"); err != nil || server != "https://"+endpoint {
 		t.Fatalf("after %q the kubeconfig names %s: %v\n%s", document.Details.KubeconfigCommand, server, err, output)
 	}
 	before := r.fingerprint(t)

@@ -74,7 +74,19 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 
 	t.Run("the worker follows", func(t *testing.T) {
 		r.Plugin(t, "endpoint", "set", named, "--yes").Exits(0).Says("endpoint-other-address:n4", "nothing changed")
-		r.Plugin(t, "endpoint", "set", named, "--yes", "--from", old).Exits(0).Says("n4: restart kube-proxy")
+
+		const dropIn = "/usr/lib/systemd/system/kubelet.service.d/99-refuse.conf"
+		r.Write(t, 4, dropIn, "[Service]\nExecStartPre=/bin/sh -c '! grep -q "+name+" /etc/kubernetes/kubelet.conf'\n")
+		r.Shell(t, 4, "systemctl daemon-reload")
+		if failed := r.set(t, 1, named, "--yes", "--from", old); failed.Details.Nodes[3].Status != "failed" {
+			t.Errorf("with a kubelet that does not start, the result is %+v", failed)
+		}
+		r.expectServers(t, 4, map[string]string{"kubelet": old, "kube-proxy": old})
+		r.Shell(t, 4, "rm "+dropIn+"; systemctl daemon-reload")
+		r.Kubectl(t, "wait", "node/n4", "--for=condition=Ready", "--timeout=2m")
+
+		// The journal has kept --from.
+		r.Plugin(t, "endpoint", "set", named, "--yes").Exits(0).Says("n4: restart kube-proxy")
 		r.expectServers(t, 4, map[string]string{"kubelet": named, "kube-proxy": named})
 		r.ExpectNoLeftovers(t, r.Nodes()...)
 		if command := r.Shell(t, 1, "kubeadm token create --print-join-command"); !strings.Contains(command, named) {

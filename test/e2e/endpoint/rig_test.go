@@ -54,7 +54,7 @@ func (r rig) expectBlocked(t *testing.T, address, finding, problem string) {
 func (r rig) fingerprint(t *testing.T) string {
 	t.Helper()
 	parts := []string{
-		r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "kubeadm-config", "kube-proxy", "-o", "jsonpath={..resourceVersion}"),
+		r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "kubeadm-config", "kube-proxy", "-o", "jsonpath={.items[*].metadata.resourceVersion}"),
 		r.Kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "jsonpath={.data.kubeconfig}"),
 		strings.Join(r.proxyPods(t), " "),
 	}
@@ -80,7 +80,7 @@ func (r rig) proxyPods(t *testing.T) []string {
 func (r rig) awaitProxies(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		ready := r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-proxy", "-o", `jsonpath={..conditions[?(@.type=="Ready")].status}`)
+		ready := r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-proxy", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
 		if strings.Count(ready, "True") != len(r.Nodes()) {
 			return fmt.Errorf("kube-proxy's readiness is %q", ready)
 		}
