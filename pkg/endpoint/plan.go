@@ -33,9 +33,10 @@ func (j *job) plan() operation.Plan {
 }
 
 func (j *job) recordStep() operation.Step {
+	restartsProxy := j.proxy.stale || slices.ContainsFunc(slices.Concat(j.controlPlane, j.workers), (*node).restartsProxy)
 	step := operation.Step{Description: "note the old address in the journal", Do: func(ctx context.Context) error {
 		return operation.Record(ctx, j.session.Journal, verb, wholeCluster, "kubectl cpjoin endpoint set "+j.route.to.String(),
-			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: j.proxy.stale})
+			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
 	}}
 	if !j.resumed {
 		step.Undo = j.forget

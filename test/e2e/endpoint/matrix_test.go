@@ -4,6 +4,7 @@ package endpoint
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -78,10 +79,14 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 		const dropIn = "/usr/lib/systemd/system/kubelet.service.d/99-refuse.conf"
 		r.Write(t, 4, dropIn, "[Service]\nExecStartPre=/bin/sh -c '! grep -q "+name+" /etc/kubernetes/kubelet.conf'\n")
 		r.Shell(t, 4, "systemctl daemon-reload")
+		proxies := r.proxyPods(t)
 		if failed := r.set(t, 1, named, "--yes", "--from", old); failed.Details.Nodes[3].Status != "failed" {
 			t.Errorf("with a kubelet that does not start, the result is %+v", failed)
 		}
-		r.expectServers(t, 4, map[string]string{"kubelet": old, "kube-proxy": old})
+		harness.ExpectContains(t, r.Shell(t, 4, "grep server: /etc/kubernetes/kubelet.conf"), old)
+		if !slices.Equal(r.proxyPods(t), proxies) {
+			t.Error("kube-proxy was restarted on a worker that was put back")
+		}
 		r.Shell(t, 4, "rm "+dropIn+"; systemctl daemon-reload")
 		r.Kubectl(t, "wait", "node/n4", "--for=condition=Ready", "--timeout=2m")
 

@@ -88,7 +88,7 @@ func (r rig) awaitProxies(t *testing.T) {
 	})
 }
 
-// expectServers compares a node's kubeconfigs, and the one that its running kube-proxy has mounted.
+// expectServers compares a node's kubeconfigs, and the one that its kube-proxy has mounted, which only a new pod has read.
 func (r rig) expectServers(t *testing.T, node int, want map[string]string) {
 	t.Helper()
 	got := map[string]string{}
