@@ -97,14 +97,14 @@ func (p *endpointsPrinter) show(endpoints status.Endpoints, err error) error {
 		}
 	}
 	p.warned = warnings
-	switch {
-	case err != nil && !waitOut:
-		return err
-	case err != nil, slices.Equal(endpoints.Ready, p.printed):
+	if err == nil && !slices.Equal(endpoints.Ready, p.printed) {
+		p.printed = endpoints.Ready
+		return p.print()
+	}
+	if waitOut {
 		return nil
 	}
-	p.printed = endpoints.Ready
-	return p.print()
+	return err
 }
 
 // print writes once, so that a reader never sees part of a list.
