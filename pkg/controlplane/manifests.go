@@ -64,3 +64,16 @@ func (m Manifests) EtcdPeerURL() string {
 	first, _, _ := strings.Cut(urls, ",")
 	return first
 }
+
+// EtcdDirs are the directories on the node in which its member keeps data.
+func (m Manifests) EtcdDirs() []string {
+	var dirs []string
+	for _, name := range []string{"data-dir", "wal-dir"} {
+		if inside, set := m.Flags(kubeadm.Etcd).Get(name); set {
+			if dir, mounted := HostPath(m[kubeadm.Etcd], inside); mounted {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return dirs
+}

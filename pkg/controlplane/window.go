@@ -18,8 +18,12 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-//go:embed window.sh
-var windowScript string
+var (
+	//go:embed window.sh
+	windowScript string
+	//go:embed processes.sh
+	processesScript string
+)
 
 // How long stopping and swapping may take, beyond the API server's own shutdown delay.
 const stopTimeout = 2 * time.Minute
@@ -60,24 +64,30 @@ func (w Window) Job() guard.Job {
 		input = append(input, w.controlPlaneInput()...)
 	}
 	return guard.Job{
-		Script: "logs() {\n" + logsScript + "}\n" + windowScript, Input: input,
-		Limit: w.Limit + w.shutdownDelay() + stopTimeout, Judges: w.After != nil,
+		Script: "logs() {\n" + logsScript + "}\n" + processesScript + windowScript, Input: input,
+		Limit: w.Limit + shutdownDelay(w.Before) + stopTimeout, Judges: w.After != nil,
 	}
 }
 
-func (w Window) controlPlaneInput() []string {
-	flags := w.Before.Flags(kubeadm.APIServer)
+// apiServerInput is what a script needs to stop an API server without losing a request.
+func apiServerInput(running Manifests) []string {
+	flags := running.Flags(kubeadm.APIServer)
 	written, _ := flags.Get("secure-port")
 	port, _ := strconv.Atoi(written)
 	input := []string{
-		"kubectl " + w.Kubectl, fmt.Sprint("api-port ", cmp.Or(port, kubeadm.DefaultAPIPort)),
-		fmt.Sprintf("api-delay %.0f", math.Ceil(w.shutdownDelay().Seconds())),
+		fmt.Sprint("api-port ", cmp.Or(port, kubeadm.DefaultAPIPort)),
+		fmt.Sprintf("api-delay %.0f", math.Ceil(shutdownDelay(running).Seconds())),
 	}
 	// A load balancer on the node may use the same port at another address.
 	bound, _ := flags.Get("bind-address")
 	if address, err := netip.ParseAddr(bound); err == nil && !address.IsUnspecified() {
 		input = append(input, "api-match "+map[bool]string{true: "ip", false: "ip6"}[address.Is4()]+" daddr "+address.String())
 	}
+	return input
+}
+
+func (w Window) controlPlaneInput() []string {
+	input := append(apiServerInput(w.Before), "kubectl "+w.Kubectl)
 	for _, component := range w.Stop {
 		input = append(input, "stop "+component)
 	}
@@ -99,8 +109,8 @@ func (w Window) controlPlaneInput() []string {
 	return input
 }
 
-func (w Window) shutdownDelay() time.Duration {
-	written, _ := w.Before.Flags(kubeadm.APIServer).Get("shutdown-delay-duration")
+func shutdownDelay(running Manifests) time.Duration {
+	written, _ := running.Flags(kubeadm.APIServer).Get("shutdown-delay-duration")
 	delay, _ := time.ParseDuration(written) // none if unset
 	return delay
 }

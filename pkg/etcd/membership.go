@@ -94,19 +94,10 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 // It refuses if that would cost the quorum. A member that is already gone is a success.
 func (c *Client) Remove(ctx context.Context, peerURL string) error {
 	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
-		status, err := c.Status(ctx)
-		if err != nil {
-			return err
-		}
+		status, err := c.dispensable(ctx, peerURL)
 		member, found := status.ByPeerURL(peerURL)
-		if !found {
-			return nil
-		}
-		if err := status.SafeToRemove(member.ID); err != nil {
+		if err != nil || !found {
 			return err
-		}
-		if member.Leader {
-			return cmp.Or(c.handOver(ctx, member, status.healthyVotersBut(member.ID)[0]), errNotSeenYet)
 		}
 		return c.change(ctx, status, member.ID, func(ctx context.Context, through *connection) error {
 			_, err := through.MemberRemove(ctx, member.ID)
@@ -114,6 +105,27 @@ func (c *Client) Remove(ctx context.Context, peerURL string) error {
 		})
 	})
 	return wrap("removing the etcd member", err)
+}
+
+// YieldForRemoval is all of Remove but the removal.
+func (c *Client) YieldForRemoval(ctx context.Context, peerURL string) error {
+	return wrap("readying etcd to lose a member", retry.For(ctx, changePatience, func(ctx context.Context) error {
+		_, err := c.dispensable(ctx, peerURL)
+		return err
+	}))
+}
+
+// dispensable fails while the member is needed for the quorum or leads. A leader is told to hand over.
+func (c *Client) dispensable(ctx context.Context, peerURL string) (Status, error) {
+	status, err := c.Status(ctx)
+	member, found := status.ByPeerURL(peerURL)
+	if err != nil || !found {
+		return status, err
+	}
+	if err := status.SafeToRemove(member.ID); err != nil || !member.Leader {
+		return status, err
+	}
+	return status, cmp.Or(c.handOver(ctx, member, status.healthyVotersBut(member.ID)[0]), errNotSeenYet)
 }
 
 func (c *Client) handOver(ctx context.Context, leader, successor Member) error {

@@ -29,7 +29,7 @@ func (i inventory) own() host.Files { return i[len(i)-1] }
 
 // chooseCarriedFiles picks the files that the node's flags and volumes name, and those that these name in turn.
 func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) error {
-	wanted := needsOf(pods, slices.Concat(c.etcdDirs(), c.managedPaths()))
+	wanted := needsOf(pods, slices.Concat(c.manifests.EtcdDirs(), c.managedPaths()))
 	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
 		files, err := on.List(ctx, volumeDepth, wanted.volumes...)
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
-
-var endpointProgram = regexp.MustCompile(`kube-vip|keepalived|haproxy`)
 
 // endpointPod is a static pod that serves the controlPlaneEndpoint, such as kube-vip.
 type endpointPod struct {
@@ -41,13 +38,12 @@ func (c *candidate) chooseEndpointPods() {
 		}
 	}
 	for _, p := range c.reachedPeers() {
-		for _, file := range p.files.Below(kubeadm.ManifestsDir) {
-			pod, err := controlplane.ParsePod(file.Data)
-			if err != nil || path.Dir(file.Path) != kubeadm.ManifestsDir || strings.HasPrefix(path.Base(file.Path), ".") || seen[pod.Name] {
+		for file, pod := range controlplane.StaticPods(p.files) {
+			if seen[pod.Name] {
 				continue
 			}
 			seen[pod.Name] = true
-			if !servesEndpoint(pod) {
+			if !controlplane.ServesEndpoint(pod) {
 				c.report(check.CarryOver.Warn(c.name, fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
 					fmt.Sprintf("if the control plane needs it, copy %s to %s first", file.Path, c.name)))
 			} else if err := c.adoptEndpointPod(pod, file, p); err != nil {
@@ -55,11 +51,6 @@ func (c *candidate) chooseEndpointPods() {
 			}
 		}
 	}
-}
-
-func servesEndpoint(pod *corev1.Pod) bool {
-	return endpointProgram.MatchString(pod.Name) ||
-		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return endpointProgram.MatchString(path.Base(c.Image)) })
 }
 
 func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from *peer) error {

@@ -150,7 +150,7 @@ func (j *job) conclusion() []string {
 		}
 	}
 	if j.result.Snapshot != "" {
-		lines = append(lines, fmt.Sprintf("etcd snapshot: %s (it holds the cluster's Secrets: keep it safe, or delete it)", j.result.Snapshot))
+		lines = append(lines, operation.SnapshotNotice(j.result.Snapshot))
 	}
 	return lines
 }

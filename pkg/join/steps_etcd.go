@@ -41,19 +41,6 @@ func (c *candidate) etcdPeerURL() string {
 	return cmp.Or(c.record.EtcdPeerURL, c.manifests.EtcdPeerURL())
 }
 
-// etcdDirs are the directories on the node in which its member keeps data.
-func (c *candidate) etcdDirs() []string {
-	var dirs []string
-	for _, name := range []string{"data-dir", "wal-dir"} {
-		if inside, set := c.manifests.Flags(kubeadm.Etcd).Get(name); set {
-			if dir, mounted := controlplane.HostPath(c.manifests[kubeadm.Etcd], inside); mounted {
-				dirs = append(dirs, dir)
-			}
-		}
-	}
-	return dirs
-}
-
 // guardMember readies the guards. Once it returns, no timer can touch what the member needs.
 func (c *candidate) guardMember(ctx context.Context) error {
 	// An interrupted run's learner may be in any state, and nothing depends on it yet.
@@ -67,7 +54,7 @@ func (c *candidate) guardMember(ctx context.Context) error {
 	}
 	// A directory that exists, perhaps as a mount point, stays; then only what etcd makes in it is ours.
 	paths := []string{kubeadm.ManifestPath(kubeadm.Etcd)}
-	for _, dir := range c.etcdDirs() {
+	for _, dir := range c.manifests.EtcdDirs() {
 		paths = append(paths, dir+"/member", dir)
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -94,7 +81,7 @@ func (c *candidate) startLearner(ctx context.Context) error {
 		return err
 	}
 	var dirs []host.File
-	for _, dir := range c.etcdDirs() {
+	for _, dir := range c.manifests.EtcdDirs() {
 		dirs = append(dirs, host.File{Path: dir, Kind: host.Directory, Mode: 0o700})
 	}
 	if err := c.host.Write(ctx, append(dirs, file)...); err != nil {

@@ -24,7 +24,7 @@ func (c *candidate) checkRoom(ctx context.Context) error {
 	if !c.config.StackedEtcd() || c.found[etcdGuard] != "" || c.record.Committed {
 		return nil
 	}
-	dirs := c.etcdDirs()
+	dirs := c.manifests.EtcdDirs()
 	files, err := c.host.List(ctx, 1, dirs...)
 	for _, dir := range dirs {
 		c.report(check.EmptyDataDir(c.name, dir, files.Below(dir)))

@@ -123,7 +123,7 @@ func (j *job) conclusion() []string {
 		lines = append(lines, "There is nothing to migrate; nothing changed.")
 	}
 	if j.result.Snapshot != "" {
-		lines = append(lines, fmt.Sprintf("etcd snapshot: %s (it holds the cluster's Secrets: keep it safe, or delete it)", j.result.Snapshot))
+		lines = append(lines, operation.SnapshotNotice(j.result.Snapshot))
 	}
 	return lines
 }

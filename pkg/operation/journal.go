@@ -88,6 +88,16 @@ func (j *Journal) Forget(ctx context.Context, verb, node string) error {
 	return j.edit(ctx, func(data map[string]string) { delete(data, verb+"."+node) })
 }
 
+// ForgetNode drops every verb's entry for a node that has left the control plane.
+func (j *Journal) ForgetNode(ctx context.Context, node string) error {
+	return j.edit(ctx, func(data map[string]string) {
+		maps.DeleteFunc(data, func(key, _ string) bool {
+			_, itsNode, _ := strings.Cut(key, ".")
+			return itsNode == node
+		})
+	})
+}
+
 // Others reports unfinished work that this run, of the verb on the nodes, will not finish.
 func (j *Journal) Others(verb string, nodes []string) check.Findings {
 	var findings check.Findings
@@ -100,7 +110,8 @@ func (j *Journal) Others(verb string, nodes []string) check.Findings {
 		_ = json.Unmarshal([]byte(j.opened[key]), &entry) // a damaged entry is still unfinished work
 		findings = append(findings, check.InterruptedOperation.Block(node,
 			fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished with this node", itsVerb),
-			fmt.Sprintf("run `%s` first; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s", entry.Command, key, journalName))...)
+			fmt.Sprintf("run `%s` first; if the machine is gone for good, run `kubectl cpjoin remove %s`, or delete key %s from ConfigMap kube-system/%s",
+				entry.Command, node, key, journalName))...)
 	}
 	return findings
 }

@@ -1,0 +1,20 @@
+#!/bin/sh
+# usage: NODE MANIFEST..., with a "KEY VALUE" a line on stdin. processes.sh is put before this text.
+# Deletes the manifests, the API server's among them, and returns when that has ended.
+set -eu
+node=$1 input=$(cat)
+shift
+values() { printf '%s\n' "$input" | sed -n "s/^$1 //p"; }
+listens() { for pid in $api; do ! ss -Hltnp | grep -qF "pid=$pid," || return 0; done; return 1; }
+
+api=$(pids kube-apiserver) delay=$(values api-delay)
+[ -z "$api" ] || [ "$delay" -gt 0 ] || refuse_connections
+rm -f -- "$@"
+sync -- "${1%/*}/"
+# The kubelet must be the one to stop it. Signalled sooner, it would be started again.
+end=$(($(now) + (delay + 30) * 100))
+while listens && [ "$(now)" -lt $end ]; do sleep 0.1; done
+# Requests in flight end within this time. The API server would wait far longer, for watches.
+reap "$api" 2
+accept_connections
+echo "the API server on $node has ended"

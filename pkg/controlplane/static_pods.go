@@ -1,0 +1,34 @@
+package controlplane
+
+import (
+	"iter"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+var endpointProgram = regexp.MustCompile(`kube-vip|keepalived|haproxy`)
+
+// StaticPods yields those of a node's files that its kubelet runs, by path.
+func StaticPods(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
+	return func(yield func(host.File, *corev1.Pod) bool) {
+		for _, file := range files.Below(kubeadm.ManifestsDir) {
+			pod, err := ParsePod(file.Data)
+			if err == nil && path.Dir(file.Path) == kubeadm.ManifestsDir && !strings.HasPrefix(path.Base(file.Path), ".") && !yield(file, pod) {
+				return
+			}
+		}
+	}
+}
+
+// ServesEndpoint reports whether a static pod is one that serves the controlPlaneEndpoint, such as kube-vip.
+func ServesEndpoint(pod *corev1.Pod) bool {
+	return endpointProgram.MatchString(pod.Name) ||
+		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return endpointProgram.MatchString(path.Base(c.Image)) })
+}
