@@ -9,10 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Run is one run of the plugin. Its fields are valid after Wait.
@@ -96,6 +98,28 @@ func (r *Run) SignalAfter(step string, signal os.Signal) *Run {
 		}
 	}
 	return r
+}
+
+// AwaitLine returns the first line on standard error that holds the text.
+func (r *Run) AwaitLine(text string) string {
+	r.tb.Helper()
+	for ended := false; ; {
+		r.mutex.Lock()
+		lines := slices.Clone(r.lines)
+		r.mutex.Unlock()
+		if index := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, text) }); index >= 0 {
+			return lines[index]
+		}
+		if ended {
+			r.Wait()
+			r.tb.Fatalf("the plugin ended without saying %q", text)
+		}
+		select {
+		case <-r.closed:
+			ended = true
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }
 
 // Signal sends a signal now.

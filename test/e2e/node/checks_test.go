@@ -23,7 +23,7 @@ func (r rig) testChecks(t *testing.T) {
 	} {
 		t.Run(name, test)
 	}
-	r.expectVoters(t, "n1")
+	r.ExpectVoters(t, 1, "n1")
 	r.expectWorker(t, 2, before)
 }
 
@@ -65,11 +65,11 @@ func (r rig) editConfig(t *testing.T, oldNew ...string) {
 	configMaps := r.Client().CoreV1().ConfigMaps("kube-system")
 	set := func(edit func(string) string) (previous string) {
 		configMap, err := configMaps.Get(briefly(t), "kubeadm-config", metav1.GetOptions{})
-		must(t, err)
+		harness.Must(t, err)
 		previous = configMap.Data["ClusterConfiguration"]
 		configMap.Data["ClusterConfiguration"] = edit(previous)
 		_, err = configMaps.Update(briefly(t), configMap, metav1.UpdateOptions{})
-		must(t, err)
+		harness.Must(t, err)
 		return previous
 	}
 	original := set(strings.NewReplacer(oldNew...).Replace)
@@ -139,20 +139,20 @@ func (r rig) checkAddress(t *testing.T) {
 }
 
 func (r rig) checkEtcd(t *testing.T) {
-	client := r.etcd(t)
+	client := r.Etcd(t, 1)
 	learner, err := client.MemberAddAsLearner(briefly(t), []string{"https://" + r.address(9, 2380)})
-	must(t, err)
+	harness.Must(t, err)
 	meantForN1 := harness.Dir(t, map[string]string{"etcd+json.yaml": addFlag("--initial-advertise-peer-urls=https://" + r.address(1, 2380))})
 	r.expectBlocked(t, map[string]string{"etcd-learner": r.address(9, 2380), "etcd-identity:n2": "member n1 has that"}, "n2", "--patches", meantForN1)
 	_, err = client.MemberRemove(briefly(t), learner.Member.ID)
-	must(t, err)
+	harness.Must(t, err)
 
 	alarm := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: learner.Header.MemberId, Alarm: etcdserverpb.AlarmType_NOSPACE}
 	_, err = etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Alarm(briefly(t), alarm)
-	must(t, err)
+	harness.Must(t, err)
 	defer func() {
 		_, err := client.AlarmDisarm(briefly(t), &clientv3.AlarmMember{})
-		must(t, err)
+		harness.Must(t, err)
 	}()
 	r.expectBlocked(t, map[string]string{"etcd-alarm": "NOSPACE"}, "n2")
 }

@@ -55,8 +55,8 @@ func (r rig) expectLikePeer(t *testing.T, node int, port uint16) {
 		t.Errorf("%s's API server reads the encrypted Secret as %q", name, word)
 	}
 	r.Shell(t, node, through+" create secret generic via-"+name+" --from-literal word=sesame")
-	stored, err := r.etcd(t).Get(briefly(t), "/registry/secrets/default/via-"+name)
-	must(t, err)
+	stored, err := r.Etcd(t, 1).Get(briefly(t), "/registry/secrets/default/via-"+name)
+	harness.Must(t, err)
 	if !strings.HasPrefix(string(stored.Kvs[0].Value), "k8s:enc:aescbc") {
 		t.Errorf("%s's API server writes Secrets in plain text", name)
 	}

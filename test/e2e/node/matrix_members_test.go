@@ -5,6 +5,8 @@ package node
 import (
 	"strings"
 	"testing"
+
+	"github.com/cpjoin/cpjoin/test/harness"
 )
 
 // testBrokenMemberChecks ruins the cluster.
@@ -13,7 +15,7 @@ func (r rig) testBrokenMemberChecks(t *testing.T) {
 	r.Kubectl(t, "-n", "kube-system", "delete", "pod", "--force", "--field-selector", "spec.nodeName=n3")
 	for _, node := range []int{3, 4} {
 		_, err := r.JoinWorker(t.Context(), node)
-		must(t, err)
+		harness.Must(t, err)
 	}
 	// Peers that are schedulable and in load balancers set the example too.
 	r.Kubectl(t, "taint", "node", "n1", "n2", roleKey+"-")

@@ -55,7 +55,7 @@ func TestMatrixExternalCA(t *testing.T) {
 		"external-ca:n2": "/etc/kubernetes/pki/apiserver.key", "external-ca:n2+": "/etc/kubernetes/admin.conf", "external-ca:n2++": "etcd/peer.crt",
 	}, "n2")
 	for _, node := range []int{2, 3} {
-		must(t, r.PlaceExternalCAFiles(t.Context(), node))
+		harness.Must(t, r.PlaceExternalCAFiles(t.Context(), node))
 	}
 	// These are not on the list, so they must be copied.
 	r.Shell(t, 2, "cd /etc/kubernetes/pki; rm sa.* front-proxy-ca.crt etcd/ca.crt")
@@ -68,10 +68,10 @@ func TestMatrixGatesAndReboot(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 1, ClusterConfiguration: "featureGates: {ControlPlaneKubeletLocalMode: false, PublicKeysECDSA: true}"})}
 	r.Kubectl(t, "annotate", "node", "n2", "kubeadm.alpha.kubernetes.io/cri-socket-")
 	r.Start(t, "node", "n2", "--yes").SignalAfter("start etcd as a learner", syscall.SIGKILL).Wait()
-	must(t, r.Node(2).PowerOff(t.Context()))
-	must(t, r.Node(2).PowerOn(t.Context()))
+	harness.Must(t, r.Node(2).PowerOff(t.Context()))
+	harness.Must(t, r.Node(2).PowerOn(t.Context()))
 	r.Plugin(t, "node", "n2", "--yes").Exits(0).Says("Finish the interrupted promotion")
-	r.expectVoters(t, "n1", "n2")
+	r.ExpectVoters(t, 1, "n1", "n2")
 	r.expectControlPlane(t, 2, 6443, true)
 	r.expectKubeletTalksTo(t, 2, r.Endpoint())
 	r.Shell(t, 2, "grep -q 'BEGIN EC PRIVATE KEY' /etc/kubernetes/pki/apiserver.key")
@@ -83,10 +83,10 @@ func TestMatrixGatesAndReboot(t *testing.T) {
 func TestMatrixNewerKubeadm(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 1, Version: "1.37.2"})}
 	older, err := lab.Binaries(t.Context(), "1.34.3")
-	must(t, err)
+	harness.Must(t, err)
 	program, err := os.ReadFile(filepath.Join(older, "kubeadm"))
-	must(t, err)
-	must(t, r.Node(1).WriteFile(t.Context(), "/root/kubeadm", program, 0o755))
+	harness.Must(t, err)
+	harness.Must(t, r.Node(1).WriteFile(t.Context(), "/root/kubeadm", program, 0o755))
 	r.Shell(t, 1, "rm /etc/kubernetes/pki/apiserver-kubelet-client.*; /root/kubeadm init phase certs apiserver-kubelet-client --kubernetes-version v1.34.3")
 	r.Kubectl(t, "delete", "clusterrolebinding", "kubeadm:apiserver-kubelet-client")
 	harness.Eventually(t, func() error {

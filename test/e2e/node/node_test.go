@@ -15,7 +15,7 @@ import (
 func TestLivedInCluster(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 3, ClusterConfiguration: "encryptionAlgorithm: ECDSA-P256"})}
 	r.editPeerByHand(t)
-	expectWorkloadsUntouched := r.workload(t, 2, 3)
+	expectWorkloadsUntouched := r.Workload(t, 2, 3)
 	for _, part := range []struct {
 		name string
 		run  func(*testing.T)

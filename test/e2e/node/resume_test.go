@@ -26,7 +26,7 @@ func (r rig) testKilled(t *testing.T) {
 	command := promoteTwo(t, t.TempDir())
 	stopProbe := r.Probe(t.Context())
 	r.Start(t, command...).SignalAfter("n2: promote the learner", syscall.SIGKILL).Wait()
-	r.expectVoters(t, "n1", "n2")
+	r.ExpectVoters(t, 1, "n1", "n2")
 	r.expectBlocked(t, map[string]string{"interrupted-operation:n2": "has not finished"}, "n4")
 
 	// Killed again with more timers running, and then left alone until they have all fired.
@@ -48,9 +48,9 @@ func (r rig) testKilled(t *testing.T) {
 	if after := r.fileState(t, 3); after != n3Before {
 		t.Errorf("n3, which was only prepared, did not put itself back:\n%s", after)
 	}
-	r.expectVoters(t, "n1", "n2")
-	_, err := r.etcd(t).Put(briefly(t), "written-with-two-members", "yes")
-	must(t, err)
+	r.ExpectVoters(t, 1, "n1", "n2")
+	_, err := r.Etcd(t, 1).Put(briefly(t), "written-with-two-members", "yes")
+	harness.Must(t, err)
 }
 
 func (r rig) testResumed(t *testing.T) {
@@ -68,7 +68,7 @@ func (r rig) testResumed(t *testing.T) {
 	if saved, err := os.ReadDir(snapshots); err != nil || len(saved) != 1 {
 		t.Errorf("the snapshot directory holds %v (%v), want one file", saved, err)
 	}
-	r.expectVoters(t, "n1", "n2", "n3")
+	r.ExpectVoters(t, 1, "n1", "n2", "n3")
 	for _, node := range []int{2, 3} {
 		r.expectControlPlane(t, node, 6443, true)
 		r.expectKubeletTalksTo(t, node, r.address(node, 6443))
@@ -85,7 +85,7 @@ func (r rig) testFourth(t *testing.T) {
 	patches := harness.Dir(t, map[string]string{"kubeletconfiguration.yaml": "{healthzPort: 0, maxPods: 77}"})
 	r.Plugin(t, "node", "node/n4", "--yes", "--no-taint", "--no-snapshot", "--bind-port", "7443", "--patches", patches).Exits(0).
 		Says("patch from n2: kube-scheduler+json.yaml", "etcd will have 4 members")
-	r.expectVoters(t, "n1", "n2", "n3", "n4")
+	r.ExpectVoters(t, 1, "n1", "n2", "n3", "n4")
 	r.expectControlPlane(t, 4, 7443, true)
 	r.expectKubeletTalksTo(t, 4, r.address(4, 7443))
 	r.expectLikePeer(t, 4, 7443)

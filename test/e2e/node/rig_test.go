@@ -4,19 +4,11 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
 
 	"github.com/cpjoin/cpjoin/test/harness"
 )
@@ -66,74 +58,10 @@ func (r rig) address(node int, port uint16) string {
 	return netip.AddrPortFrom(r.Node(node).Address, port).String()
 }
 
-// etcd connects straight to n1's member, without the plugin's code.
-func (r rig) etcd(t *testing.T) *clientv3.Client {
-	t.Helper()
-	read := func(name string) []byte { return []byte(r.Shell(t, 1, "cat /etc/kubernetes/pki/etcd/"+name)) }
-	pair, err := tls.X509KeyPair(read("healthcheck-client.crt"), read("healthcheck-client.key"))
-	must(t, err)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(read("ca.crt"))
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{"https://" + r.address(1, 2379)}, Logger: zap.NewNop(),
-		TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return r.Dial(ctx, "tcp", address)
-		})},
-	})
-	must(t, err)
-	t.Cleanup(func() { client.Close() })
-	return client
-}
-
-func (r rig) expectVoters(t *testing.T, names ...string) {
-	t.Helper()
-	list, err := r.etcd(t).MemberList(briefly(t))
-	must(t, err)
-	var got []string
-	for _, member := range list.Members {
-		if member.IsLearner {
-			member.Name += " (learner)"
-		}
-		got = append(got, member.Name)
-	}
-	if slices.Sort(got); !slices.Equal(got, names) {
-		t.Fatalf("etcd's members are %q, want %q", got, names)
-	}
-}
-
-// workload runs a pod on each node, and returns a test that its container is still the same process.
-func (r rig) workload(t *testing.T, nodes ...int) (expectUntouched func(*testing.T)) {
-	t.Helper()
-	for _, node := range nodes {
-		r.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: web-n%d, labels: {app: web}},
-			spec: {nodeName: n%[1]d, automountServiceAccountToken: false, containers: [{name: web, image: %q}]}}`, node, r.PauseImage()))
-	}
-	r.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "pod", "-l", "app=web")
-	containers := func(t *testing.T) string {
-		return r.Kubectl(t, "get", "pod", "-l", "app=web", "-o",
-			"jsonpath={range .items[*].status.containerStatuses[*]}{.containerID} {.restartCount} {.state.running.startedAt}{end}")
-	}
-	before := containers(t)
-	return func(t *testing.T) {
-		t.Helper()
-		if after := containers(t); after != before {
-			t.Errorf("the workloads were %s, and are now %s", before, after)
-		}
-	}
-}
-
 func briefly(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func expectContains(t *testing.T, what, got string, wants ...string) {

@@ -12,7 +12,7 @@ import (
 )
 
 func (r rig) testOneToThree(t *testing.T, stacked bool) {
-	expectWorkloadsUntouched := r.workload(t, 2, 3)
+	expectWorkloadsUntouched := r.Workload(t, 2, 3)
 	stopProbe := r.Probe(t.Context())
 	var got result
 	r.Plugin(t, "node", "n2", "n3", "--yes", "-o", "json").Exits(0).Decode(&got)
@@ -33,7 +33,7 @@ func (r rig) testOneToThree(t *testing.T, stacked bool) {
 		t.Errorf("the snapshot %q is not a private file in the home directory: %v %v", got.Details.Snapshot, info, err)
 	}
 	if stacked {
-		r.expectVoters(t, "n1", "n2", "n3")
+		r.ExpectVoters(t, 1, "n1", "n2", "n3")
 	}
 	r.ExpectNoLeftovers(t, 1, 2, 3)
 	r.awaitControlPlaneReady(t)
@@ -63,6 +63,6 @@ func (r rig) testPlainKubeadmTakesOver(t *testing.T, stacked, upgradeEtcd bool) 
 	}
 	r.Shell(t, 3, "kubeadm reset --force")
 	if stacked {
-		r.expectVoters(t, "n1", "n2")
+		r.ExpectVoters(t, 1, "n1", "n2")
 	}
 }

@@ -37,7 +37,7 @@ func (r rig) testUndo(t *testing.T) {
 	} {
 		ok := t.Run(name, func(t *testing.T) {
 			run(t).Exits(1).Says("it is a worker as before")
-			r.expectVoters(t, "n1")
+			r.ExpectVoters(t, 1, "n1")
 			r.expectWorker(t, 2, before)
 			r.expectKubeletTalksTo(t, 2, r.Endpoint())
 		})
