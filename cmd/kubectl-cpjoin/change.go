@@ -17,7 +17,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-var errBlocked = errors.New("nothing was changed")
+var (
+	errBlocked = errors.New("nothing was changed")
+	errStopped = errors.New("nothing more was changed")
+)
 
 // changeFlags are shared by every command that changes a cluster.
 type changeFlags struct {
@@ -25,6 +28,9 @@ type changeFlags struct {
 	image, output         string
 	ignoreChecks          []string
 	timeout               time.Duration
+
+	// progress is set once the run has begun.
+	progress *progress
 }
 
 func (f *changeFlags) addTo(flags *pflag.FlagSet) {
@@ -70,12 +76,12 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 	if err != nil {
 		return fmt.Errorf("--ignore-checks: %w", err)
 	}
-	progress := newProgress(env.streams.ErrOut)
-	ctx, stop := untilInterrupted(ctx, progress)
+	f.progress = newProgress(env.streams.ErrOut)
+	ctx, stop := untilInterrupted(ctx, f.progress)
 	defer stop()
 	report := &report{kind: change.kind, proposal: &operation.Proposal{}, outcome: outcomeFailed}
 	err = f.carryOut(ctx, env, change, report, operation.SessionOptions{
-		Command: change.command, TakeOver: f.takeOver, Waivers: waivers, Progress: progress,
+		Command: change.command, TakeOver: f.takeOver, Waivers: waivers, Progress: f.progress,
 		Helpers: host.Options{Namespace: env.helperNamespace(), Image: f.image, Lifetime: 2*f.timeout + 30*time.Minute, ReadOnly: f.dryRun},
 	})
 	// Under an alarm not even the lock or a helper pod can be made, so etcd is never asked directly.
@@ -105,12 +111,28 @@ func (f *changeFlags) carryOut(ctx context.Context, env *environment, change cha
 	}
 	defer func() { err = errors.Join(err, session.Close(ctx)) }()
 
+	propose := func(ctx context.Context) (*operation.Proposal, error) { return change.propose(ctx, session) }
+	for {
+		if err := f.proposeAndAct(ctx, env, session, report, propose); err != nil || report.outcome != outcomeSucceeded {
+			return err
+		}
+		if propose = report.proposal.Next; propose == nil {
+			return nil
+		}
+		report.outcome = outcomeFailed
+	}
+}
+
+func (f *changeFlags) proposeAndAct(ctx context.Context, env *environment, session *operation.Session, report *report,
+	propose func(context.Context) (*operation.Proposal, error),
+) error {
 	checking, cancel := f.withTimeout(ctx)
 	defer cancel()
-	proposal, err := change.propose(checking, session)
+	proposal, err := propose(checking)
 	if err != nil {
 		return cmp.Or(context.Cause(checking), err)
 	}
+	report.done = append(report.done, report.proposal.Plan.Steps()...)
 	if report.proposal = proposal; proposal.Close != nil {
 		defer proposal.Close()
 	}
@@ -118,7 +140,7 @@ func (f *changeFlags) carryOut(ctx context.Context, env *environment, change cha
 		return err
 	}
 	if !f.yes {
-		if err := confirm(ctx, env.streams); err != nil {
+		if err := confirm(ctx, env.streams, report.untouched().Error()); err != nil {
 			return err
 		}
 	}
@@ -143,7 +165,7 @@ func (f *changeFlags) review(env *environment, report *report) error {
 	switch blocking := report.proposal.Findings.Blocking(); {
 	case blocking > 0:
 		report.outcome = outcomeBlocked
-		return fmt.Errorf("%w, because of %s", errBlocked, plural(blocking, "blocking finding"))
+		return fmt.Errorf("%w, because of %s", report.untouched(), plural(blocking, "blocking finding"))
 	case len(report.proposal.Plan.Steps()) == 0 && !report.proposal.Differs:
 		report.outcome = outcomeUnchanged
 	default:

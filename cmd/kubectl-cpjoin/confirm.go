@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -12,9 +11,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 )
 
-func confirm(ctx context.Context, streams genericiooptions.IOStreams) error {
+func confirm(ctx context.Context, streams genericiooptions.IOStreams, untouched string) error {
 	if file, ok := streams.In.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
-		return errors.New("nothing was changed, because there is no terminal to ask on; pass --yes to go ahead")
+		return fmt.Errorf("%s, because there is no terminal to ask on; pass --yes to go ahead", untouched)
 	}
 	fmt.Fprint(streams.ErrOut, "Go ahead? [y/N] ")
 	answers := make(chan string, 1)
@@ -27,7 +26,7 @@ func confirm(ctx context.Context, streams genericiooptions.IOStreams) error {
 		return context.Cause(ctx)
 	case answer := <-answers:
 		if answer != "y" && answer != "yes" {
-			return errors.New("nothing was changed, as you chose")
+			return fmt.Errorf("%s, as you chose", untouched)
 		}
 		return nil
 	}

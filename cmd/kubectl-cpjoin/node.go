@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,12 +17,15 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
+var criSocket = regexp.MustCompile(`^(unix://)?/[[:print:]]+$`)
+
 type nodeFlags struct {
 	changeFlags
 	snapshot                  snapshotFlags
 	advertiseAddress, patches string
+	criSocket                 string
 	bindPort                  int
-	noTaint                   bool
+	noTaint, isNew            bool
 }
 
 func newNodeCommand(env *environment) *cobra.Command {
@@ -33,7 +37,10 @@ func newNodeCommand(env *environment) *cobra.Command {
 
 It checks everything first, shows the plan and asks. The new nodes match their peers as they
 really run. A failure or an interrupt undoes the unfinished nodes; after a crash or a lost
-connection, the same command finishes the job.`,
+connection, the same command finishes the job.
+
+With --new, the machine need not be in the cluster yet: the command prints a line to run on it,
+and waits for it to register.`,
 		Example: `  # Go from one control-plane node to three
   kubectl cpjoin node n2 n3
 
@@ -41,15 +48,25 @@ connection, the same command finishes the job.`,
   kubectl cpjoin node n2 n3 --dry-run
 
   # Choose the address, and apply kubeadm patches from this workstation
-  kubectl cpjoin node n4 --advertise-address 10.0.0.14 --patches ./patches`,
+  kubectl cpjoin node n4 --advertise-address 10.0.0.14 --patches ./patches
+
+  # Add a machine that has kubeadm, but has not joined yet
+  kubectl cpjoin node n4 --new`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options, err := flags.options(args, cmd.Flags().Changed("bind-port"))
 			if err != nil {
 				return err
 			}
+			permissions := join.Permissions()
+			if flags.isNew {
+				permissions = append(permissions, join.NewMachinePermissions()...)
+			}
 			return flags.run(cmd.Context(), env, change{
-				kind: "Promotion", command: "kubectl cpjoin node " + strings.Join(options.Nodes, " "), permissions: join.Permissions(),
+				kind: "Promotion", command: "kubectl cpjoin node " + strings.Join(options.Nodes, " "), permissions: permissions,
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
+					if flags.isNew {
+						return join.ProposeNew(ctx, session, options, flags.invitation(env))
+					}
 					return join.Propose(ctx, session, options)
 				},
 			})
@@ -61,7 +78,24 @@ connection, the same command finishes the job.`,
 	cmd.Flags().IntVar(&flags.bindPort, "bind-port", 0, "Port of the node's API server (default: the same as its peers')")
 	cmd.Flags().StringVar(&flags.patches, "patches", "", "Directory on this workstation with kubeadm patches to apply and remember")
 	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false, "Do not taint the nodes, even if their peers are tainted")
+	cmd.Flags().BoolVar(&flags.isNew, "new", false, "Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it")
+	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "", "With --new, the machine's CRI socket (default: kubeadm detects it)")
 	return cmd
+}
+
+// invitation puts the join line on standard output, for a script to take, unless that is for a document.
+func (f *nodeFlags) invitation(env *environment) join.Invitation {
+	out := env.streams.Out
+	if f.output != "" {
+		out = env.streams.ErrOut
+	}
+	return join.Invitation{CRISocket: f.criSocket, Lifetime: f.timeout, Show: func(node, line string) {
+		f.progress.aside(func() {
+			fmt.Fprintf(env.streams.ErrOut, "\nRun this as root on %s, within %s. It holds a token: treat it as a password.\n\n", node, f.timeout)
+			fmt.Fprintln(out, line)
+			fmt.Fprintln(env.streams.ErrOut)
+		})
+	}}
 }
 
 func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options, err error) {
@@ -78,6 +112,12 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 			return options, errors.New("--advertise-address would give several nodes the same address; promote them one at a time")
 		}
 		options.AdvertiseAddress = address.Unmap()
+	}
+	if f.criSocket != "" && !f.isNew {
+		return options, errors.New("--cri-socket is only for --new; a registered node's kubelet tells its own")
+	}
+	if f.criSocket != "" && !criSocket.MatchString(f.criSocket) {
+		return options, fmt.Errorf("--cri-socket must be like unix:///run/containerd/containerd.sock, not %q", f.criSocket)
 	}
 	if portGiven && len(validation.IsValidPortNum(f.bindPort)) > 0 {
 		return options, fmt.Errorf("--bind-port must be from 1 to 65535, not %d", f.bindPort)

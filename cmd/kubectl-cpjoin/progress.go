@@ -60,6 +60,9 @@ func (p *progress) Begin(description string) func(operation.Outcome) {
 
 func (p *progress) note(text string) { p.update(func() {}, text+"\n") }
 
+// aside lets something else print, with the live line out of the way.
+func (p *progress) aside(show func()) { p.update(show, "") }
+
 func (p *progress) update(change func(), line string) {
 	p.printing.Lock()
 	defer p.printing.Unlock()

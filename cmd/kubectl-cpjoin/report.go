@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -27,6 +28,16 @@ type report struct {
 	kind     string
 	outcome  outcome
 	proposal *operation.Proposal
+	// done are the steps of the proposals that led to this one.
+	done []operation.Step
+}
+
+// untouched begins the error for a proposal that is not carried out.
+func (r *report) untouched() error {
+	if len(r.done) > 0 {
+		return errStopped
+	}
+	return errBlocked
 }
 
 // resultDocument is the format of -o json|yaml. Fields may be added, but never changed or removed.
@@ -97,7 +108,7 @@ func (r *report) printResult(out io.Writer, format string, failure error) error 
 	if failure != nil {
 		document.Error = failure.Error()
 	}
-	for _, step := range r.proposal.Plan.Steps() {
+	for _, step := range slices.Concat(r.done, r.proposal.Plan.Steps()) {
 		document.Steps = append(document.Steps, stepDocument{Node: step.Node, Description: step.Description, CommitPoint: step.Commit})
 	}
 	if format == "json" {

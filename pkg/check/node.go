@@ -27,7 +27,7 @@ func Reachable(state *cluster.State, name string) Findings {
 	switch {
 	case node == nil:
 		return NodeUnknown.Block(name, "there is no such node",
-			"check the name with `kubectl get nodes`; join a new machine as a worker first (`kubeadm token create --print-join-command`)")
+			"check the name with `kubectl get nodes`; for a machine that has not joined yet, use `kubectl cpjoin node --new`")
 	case node.Status.NodeInfo.OperatingSystem == "windows" || node.Labels["kubernetes.io/os"] == "windows":
 		return NodeOS.Block(name, "it runs Windows, and a control plane needs Linux", "choose a Linux node")
 	case !node.Ready():

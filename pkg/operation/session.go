@@ -20,7 +20,9 @@ const closeTimeout = 30 * time.Second
 
 // Session is one command's hold on a cluster: its lock, journal and helper pods.
 type Session struct {
-	Client  kubernetes.Interface
+	Client kubernetes.Interface
+	// Server is the URL that Client uses.
+	Server  string
 	Hosts   *host.Pool
 	Journal *Journal
 	Waivers check.Waivers
@@ -54,6 +56,8 @@ type Proposal struct {
 	Details any
 	// Conclusion, if set, gives the lines to print at the end, however the run went.
 	Conclusion func() []string
+	// Next, if set, proposes what could only be worked out once this plan has run.
+	Next func(context.Context) (*Proposal, error)
 	// Close, if set, releases what the verb holds.
 	Close func()
 }
@@ -86,7 +90,7 @@ func Permissions(namespace string) []cluster.Permission {
 // The context that it returns ends if the lock is lost.
 func Open(ctx context.Context, client kubernetes.Interface, config *rest.Config, options SessionOptions) (*Session, context.Context, error) {
 	session := &Session{
-		Client: client, Hosts: host.NewPool(client, config, options.Helpers), Waivers: options.Waivers, progress: options.Progress,
+		Client: client, Server: config.Host, Hosts: host.NewPool(client, config, options.Helpers), Waivers: options.Waivers, progress: options.Progress,
 	}
 	var err error
 	if !options.Helpers.ReadOnly {

@@ -1,0 +1,76 @@
+package kubeadm
+
+import (
+	"encoding/json"
+	"net/netip"
+	"regexp"
+	"strings"
+)
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// WorkerJoin is how a machine joins as a worker.
+type WorkerJoin struct {
+	// APIVersion is that of the cluster's configuration.
+	APIVersion      string
+	Endpoint, Token string
+	// Pins are the hashes of the CAs to trust.
+	Pins []string
+	Name string
+	// Address and CRISocket are left to the machine if unset.
+	Address   netip.Addr
+	CRISocket string
+}
+
+type workerDocument struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Discovery  struct {
+		BootstrapToken tokenDiscovery `json:"bootstrapToken"`
+	} `json:"discovery"`
+	NodeRegistration struct {
+		nodeRegistration
+		// KubeletExtraArgs is a map in v1beta3, and a list later.
+		KubeletExtraArgs any `json:"kubeletExtraArgs"`
+	} `json:"nodeRegistration"`
+}
+
+type tokenDiscovery struct {
+	APIServerEndpoint string   `json:"apiServerEndpoint"`
+	Token             string   `json:"token"`
+	CACertHashes      []string `json:"caCertHashes"`
+}
+
+// Line is one line for a POSIX shell. It ends with kubeadm's own arguments, so that more can be added.
+func (w WorkerJoin) Line() (string, error) {
+	if w.Address.IsValid() {
+		return w.lineWithConfig()
+	}
+	line := "kubeadm join " + shellWord(w.Endpoint) + " --token " + shellWord(w.Token)
+	for _, pin := range w.Pins {
+		line += " --discovery-token-ca-cert-hash " + shellWord(pin)
+	}
+	if line += " --node-name " + shellWord(w.Name); w.CRISocket != "" {
+		line += " --cri-socket " + shellWord(w.CRISocket)
+	}
+	return line, nil
+}
+
+// lineWithConfig is needed because no flag of kubeadm's sets a worker's address.
+func (w WorkerJoin) lineWithConfig() (string, error) {
+	document := workerDocument{APIVersion: w.APIVersion, Kind: "JoinConfiguration"}
+	document.Discovery.BootstrapToken = tokenDiscovery{APIServerEndpoint: w.Endpoint, Token: w.Token, CACertHashes: w.Pins}
+	document.NodeRegistration.nodeRegistration = nodeRegistration{Name: w.Name, CRISocket: w.CRISocket}
+	if document.NodeRegistration.KubeletExtraArgs = []Arg{{Name: "node-ip", Value: w.Address.String()}}; w.APIVersion == V1beta3 {
+		document.NodeRegistration.KubeletExtraArgs = map[string]string{"node-ip": w.Address.String()}
+	}
+	text, err := json.Marshal(document)
+	return "printf %s " + shellWord(string(text)) + " | kubeadm join --config /dev/stdin", err
+}
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
