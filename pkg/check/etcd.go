@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -21,7 +22,7 @@ func Etcd(status etcd.Status, nodes []*cluster.Node, ours []string) Findings {
 	}
 	for _, member := range status.Members {
 		node := nodeOf(member, nodes)
-		removal := fmt.Sprintf("`etcdctl member remove %x`", member.ID)
+		removal := fmt.Sprintf("`kubectl cpjoin remove %s`", cmp.Or(node, member.Name, fmt.Sprintf("%x", member.ID)))
 		resumed := slices.ContainsFunc(member.PeerURLs, func(url string) bool { return slices.Contains(ours, url) })
 		switch {
 		case resumed:

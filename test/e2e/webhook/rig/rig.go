@@ -123,8 +123,8 @@ func (r *Rig) explain(t testing.TB) {
 	// Only the API server knows why a call failed open.
 	failures, _ := r.Node(1).Run(ctx, "sh", "-c", "grep -h cpjoin.github.io /var/log/pods/*kube-apiserver*/*/*.log | tail -n 10")
 	t.Logf("n1's API server on the webhook:\n%s", failures)
-	rules, _ := r.Node(1).Run(ctx, "nft", "list", "table", "ip", "kube-proxy")
-	t.Logf("n1's Service rules:\n%s", rules)
+	rules, _ := r.Node(1).Run(ctx, "sh", "-c", "nft list map ip kube-proxy service-ips | grep -F "+Name)
+	t.Logf("n1's rules for the Service:\n%s", rules)
 }
 
 // ContainerID returns what ctr calls a running pod's first container.

@@ -1,0 +1,13 @@
+package check
+
+// Checks of a removal.
+var (
+	LastControlPlane   = mandatory("last-control-plane")
+	EtcdQuorum         = mandatory("etcd-quorum")
+	NodeIsEndpoint     = mandatory("node-is-endpoint")
+	NodeAlive          = mandatory("node-alive")
+	KeysLeft           = mandatory("keys-left")
+	VirtualAddress     = optional("virtual-address")
+	EndpointNoStandIn  = optional("endpoint-no-stand-in")
+	AddressStillNeeded = optional("address-in-use")
+)

@@ -1,0 +1,146 @@
+package remove
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const kubeletsAtOnce = 16
+
+// Programs that are given the host and the port apart name the host like this: Cilium, Calico, and client-go itself.
+var hostSetting = regexp.MustCompile(`(?i)(kubernetes|k8s)[-_]?service[-_]?host`)
+
+// apiAddress is every way to name the node's API server.
+type apiAddress struct {
+	hosts []string
+	port  string
+}
+
+// in finds host:port in a text, but not as part of a longer name, address or port.
+func (a apiAddress) in(text string) bool {
+	return slices.ContainsFunc(a.hosts, func(host string) bool {
+		return regexp.MustCompile(`(?i)(^|[^\w.-])` + regexp.QuoteMeta(net.JoinHostPort(host, a.port)) + `($|\D)`).MatchString(text)
+	})
+}
+
+func (a apiAddress) inSetting(name, value string) bool {
+	return a.in(value) || hostSetting.MatchString(name) && slices.Contains(a.hosts, strings.ToLower(strings.Trim(value, "[] \n")))
+}
+
+func (a apiAddress) inPod(spec corev1.PodSpec) bool {
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(container corev1.Container) bool {
+		return a.in(strings.Join(slices.Concat(container.Command, container.Args), " ")) ||
+			slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return a.inSetting(variable.Name, variable.Value) })
+	})
+}
+
+func (j *job) apiAddress() apiAddress {
+	port := int(j.record.Endpoint.Port())
+	if !j.record.Endpoint.IsValid() {
+		port = kubeadm.DefaultAPIPort
+	}
+	address := apiAddress{hosts: []string{j.options.Name}, port: strconv.Itoa(port)}
+	for _, own := range j.ownAddresses() {
+		address.hosts = append(address.hosts, own.String())
+	}
+	return address
+}
+
+// checkDependents reports what would lose the API with this node, since it does not use the endpoint.
+func (j *job) checkDependents(ctx context.Context) error {
+	if j.record.Committed {
+		return nil
+	}
+	address, endpoint := j.apiAddress(), j.state.EndpointAddress()
+	if address.in(j.session.Server) {
+		j.dependent("your own kubeconfig", "point it at the endpoint, or pass --server https://"+endpoint)
+	}
+	if address.in(j.state.ClusterInfoServer) {
+		j.dependent("ConfigMap kube-public/cluster-info", "set its server to https://"+endpoint)
+	}
+	j.checkEtcdClients()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return j.checkObjects(ctx, address) })
+	if j.alive {
+		group.Go(func() error { return j.checkKubelets(ctx, address) })
+	}
+	return group.Wait()
+}
+
+func (j *job) dependent(what, cure string) {
+	j.report(check.AddressStillNeeded.Block(j.options.Name, what+" uses its address, and not the endpoint", cure))
+}
+
+func (j *job) checkEtcdClients() {
+	for _, peer := range j.peers {
+		if servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers"); j.member != nil && slices.Contains(j.member.ClientURLs, servers) {
+			j.report(check.AddressStillNeeded.Block(j.options.Name, fmt.Sprintf("the API server on %s uses only this node's etcd member", peer.Node.Name),
+				"point its --etcd-servers at its own member"))
+		}
+	}
+}
+
+func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
+	client, all, cure := j.session.Client, metav1.ListOptions{}, "change that to "+j.state.EndpointAddress()
+	workload := func(kind string, object metav1.ObjectMeta, pod corev1.PodSpec) {
+		if address.inPod(pod) {
+			j.dependent(fmt.Sprintf("%s %s/%s", kind, object.Namespace, object.Name), cure)
+		}
+	}
+	return errors.Join(
+		cluster.Each(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List, all, func(o *corev1.ConfigMap) {
+			// These are records, which no client connects by.
+			if strings.HasPrefix(o.Name, kubeadm.ConfigMapName) || strings.HasPrefix(o.Name, "cpjoin-") {
+				return
+			}
+			for _, key := range slices.Sorted(maps.Keys(o.Data)) {
+				if address.inSetting(key, o.Data[key]) {
+					j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name), cure+", and restart the pods that read it")
+				}
+			}
+		}),
+		cluster.Each(ctx, client.AppsV1().DaemonSets(metav1.NamespaceAll).List, all, func(o *appsv1.DaemonSet) { workload("DaemonSet", o.ObjectMeta, o.Spec.Template.Spec) }),
+		cluster.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) { workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec) }),
+	)
+}
+
+// checkKubelets asks each kubelet where it sends its requests. That needs no helper pod.
+func (j *job) checkKubelets(ctx context.Context, address apiAddress) error {
+	nodes, err := cluster.AllNodes(ctx, j.session.Client)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(kubeletsAtOnce)
+	for _, node := range nodes {
+		if node.Name == j.options.Name || !(&cluster.Node{Node: &node}).Ready() {
+			continue
+		}
+		group.Go(func() error {
+			if server, err := cluster.KubeletServer(ctx, j.session.Client, node.Name); err != nil {
+				j.report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("the kubelet on %s does not say which address it uses: %v", node.Name, err),
+					"see that the server in "+kubeadm.KubeletKubeconfig+" there is not this node"))
+			} else if address.in(server) {
+				j.dependent("the kubelet on "+node.Name, fmt.Sprintf("set the server in %s there to https://%s, and restart it", kubeadm.KubeletKubeconfig, j.state.EndpointAddress()))
+			}
+			return ctx.Err()
+		})
+	}
+	return group.Wait()
+}

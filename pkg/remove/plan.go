@@ -1,0 +1,97 @@
+package remove
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+func (j *job) plan() operation.Plan {
+	var steps []operation.Step
+	add := func(wanted bool, step operation.Step) {
+		if step.Node, step.Begun = j.options.Name, j.resumed; wanted {
+			steps = append(steps, step)
+		}
+	}
+	before, member := !j.record.Committed, j.member != nil
+	if member && j.options.SnapshotPath != "" {
+		steps = append(steps, operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot))
+	}
+	add(before, operation.Step{Description: "note the removal in the journal", Do: j.writeRecord, Undo: j.forgetRecord})
+	if j.alive && before {
+		add(true, operation.Step{Description: "back up its manifests and kubelet.conf, and start the undo timer", Do: j.arm, Undo: j.restore, Barrier: true})
+		add(len(j.record.EndpointPods) > 0, operation.Step{
+			Description: "stop what serves the endpoint, and see that another node takes over: " + strings.Join(j.endpointPodFiles(), ", "), Do: j.stopEndpointPods,
+		})
+		add(true, operation.Step{Description: "point the kubelet at the endpoint, " + j.state.EndpointAddress(), Do: j.useEndpoint})
+		add(member, operation.Step{Description: "move etcd's leadership away, if it leads", Do: j.yieldLeadership})
+		add(true, operation.Step{Description: "stop the API server, controller manager and scheduler", Do: j.stopServing})
+		add(true, operation.Step{Description: "see that the cluster works without them, and stop the undo timer", Do: j.disarm})
+	}
+	commit := operation.Step{Description: "give up its place in the control plane", Commit: true, Do: j.commit}
+	if member {
+		commit.Description = fmt.Sprintf("remove etcd member %s through another", j.result.EtcdMember)
+	}
+	add(true, commit)
+	add(j.alive && j.state.Config.StackedEtcd(), operation.Step{Description: "stop its etcd", Do: j.stopEtcd})
+	add(j.alive, operation.Step{Description: "delete its CA keys, admin credentials, certificates and etcd data", Do: j.wipe})
+	add(!j.alive, operation.Step{Description: "delete its mirror pods", Do: j.deleteMirrorPods})
+	add(j.node != nil && !j.options.DeleteNode, operation.Step{Description: "take the control-plane labels and taint off its Node", Do: j.unmark})
+	add(j.node != nil && j.options.DeleteNode, operation.Step{Description: "delete its Node", Do: j.deleteNode})
+	add(true, operation.Step{Description: "verify the rest of the control plane", Do: j.finish})
+	return operation.Plan{operation.InOrder(steps...)}
+}
+
+func (j *job) writeRecord(ctx context.Context) error {
+	j.result.Status = Unfinished
+	return operation.Record(ctx, j.session.Journal, verb, j.options.Name, j.options.Command(), j.record)
+}
+
+func (j *job) forgetRecord(ctx context.Context) error {
+	if err := j.session.Journal.Forget(ctx, verb, j.options.Name); err != nil {
+		return err
+	}
+	j.result.Status = Undone
+	return nil
+}
+
+// commit drops the backups before the member: a manifest put back over deleted data would start a new, empty cluster.
+func (j *job) commit(ctx context.Context) error {
+	j.record.Committed = true
+	if err := j.writeRecord(ctx); err != nil {
+		return err
+	}
+	if j.alive {
+		if err := j.discardGuards(ctx); err != nil {
+			return err
+		}
+	}
+	if j.member == nil {
+		return nil
+	}
+	return j.etcd.Remove(ctx, j.record.EtcdPeerURL)
+}
+
+func (j *job) finish(ctx context.Context) error {
+	if err := j.awaitStandIn(ctx); err != nil {
+		return err
+	}
+	if j.etcd != nil {
+		status, err := j.etcd.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if member, found := status.ByPeerURL(j.record.EtcdPeerURL); found {
+			return fmt.Errorf("etcd still has member %s", member)
+		}
+	}
+	if err := j.session.Journal.ForgetNode(ctx, j.options.Name); err != nil {
+		return err
+	}
+	if j.result.Status = Removed; j.alive {
+		j.result.Status = Demoted
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package remove
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed wipe.sh
+var wipeScript string
+
+const (
+	stopTimeout = 2 * time.Minute
+	wipeTimeout = 2 * time.Minute
+	// Clusters that began before 1.24 may still have it.
+	legacyRole = "node-role.kubernetes.io/master"
+)
+
+// discardGuards covers those of other commands too, whose backups hold manifests.
+func (j *job) discardGuards(ctx context.Context) error {
+	for _, name := range append([]string{guardName}, j.foreignGuards...) {
+		left := j.guard
+		if name != guardName {
+			left = guard.New(j.target.Host, name)
+		}
+		// Of a guard that has fired only its report is left, and Restore clears that.
+		err := left.Confirm(ctx)
+		if errors.Is(err, guard.ErrFired) {
+			err = left.Restore(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stopEtcd also takes away any other manifest that has come back.
+func (j *job) stopEtcd(ctx context.Context) error {
+	argv := []string{"rm", "-f", "--"}
+	for _, component := range j.state.Config.Components() {
+		argv = append(argv, kubeadm.ManifestPath(component))
+	}
+	if _, err := j.target.Host.Command(ctx, argv...); err != nil {
+		return err
+	}
+	// Its deletion must be on disk before the data's.
+	if _, err := j.target.Host.Command(ctx, "sync", kubeadm.ManifestsDir); err != nil {
+		return err
+	}
+	return j.awaitGone(ctx, j.state.Config.Components()...)
+}
+
+func (j *job) awaitGone(ctx context.Context, components ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	for _, component := range components {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: metav1.NamespaceSystem}}
+		if err := (controlplane.StaticPod{Client: j.session.Client, Host: j.target.Host, Manifest: pod}).AwaitGone(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) wipe(ctx context.Context) error {
+	config := j.state.Config
+	// The kubelet checks its clients against the cluster's CA.
+	files := slices.DeleteFunc(slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
+		func(file string) bool { return file == config.PKI("ca.crt") })
+	_, err := j.target.Host.Run(ctx, host.Script{
+		Name: "delete-control-plane-files", Text: wipeScript, Timeout: wipeTimeout,
+		Args: slices.Concat([]string{config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, files),
+	})
+	return err
+}
+
+// deleteMirrorPods does what a dead kubelet never will. While they are there, kubeadm keeps trying to reach the node.
+func (j *job) deleteMirrorPods(ctx context.Context) error {
+	pods := j.session.Client.CoreV1().Pods(metav1.NamespaceSystem)
+	for _, component := range j.state.Config.Components() {
+		name := kubeadm.MirrorPodName(component, j.options.Name)
+		err := retry.Call(ctx, func(ctx context.Context) error { return pods.Delete(ctx, name, *metav1.NewDeleteOptions(0)) })
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("deleting pod kube-system/%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (j *job) unmark(ctx context.Context) error {
+	return cluster.EditNode(ctx, j.session.Client, j.options.Name, func(node *corev1.Node) {
+		for _, label := range []string{kubeadm.ControlPlaneRole, legacyRole, corev1.LabelNodeExcludeBalancers} {
+			delete(node.Labels, label)
+		}
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == kubeadm.ControlPlaneRole || taint.Key == legacyRole
+		})
+	})
+}
+
+func (j *job) deleteNode(ctx context.Context) error {
+	err := retry.Call(ctx, func(ctx context.Context) error {
+		return j.session.Client.CoreV1().Nodes().Delete(ctx, j.options.Name, *metav1.NewPreconditionDeleteOptions(string(j.node.UID)))
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	j.result.NodeDeleted = true
+	return nil
+}

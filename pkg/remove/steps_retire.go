@@ -1,0 +1,149 @@
+package remove
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	// Shorter than a guard's timer, so that we are the ones who undo while we still can.
+	takeOverTimeout = time.Minute
+	comeBackTimeout = 4 * time.Minute
+)
+
+var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
+
+// arm leaves etcd's manifest out: no timer ever touches a voting member.
+func (j *job) arm(ctx context.Context) error {
+	paths := append([]string{kubeadm.KubeletKubeconfig}, j.record.EndpointPods...)
+	for _, component := range servingComponents {
+		paths = append(paths, kubeadm.ManifestPath(component))
+	}
+	return j.guard.Arm(ctx, paths...)
+}
+
+func (j *job) restore(ctx context.Context) error {
+	if err := j.guard.Restore(ctx); err != nil {
+		return err
+	}
+	files, err := j.target.Host.Read(ctx, 1, kubeadm.ManifestsDir)
+	if err != nil {
+		return err
+	}
+	manifests, err := controlplane.ParseManifests(files, servingComponents)
+	if err != nil || j.state.Config.StackedEtcd() && j.member == nil {
+		return nil //nolint:nilerr // it was no working control-plane node before either
+	}
+	return controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
+}
+
+func (j *job) endpointPodFiles() []string {
+	var names []string
+	for _, file := range j.record.EndpointPods {
+		names = append(names, path.Base(file))
+	}
+	return names
+}
+
+// stopEndpointPods comes while the kubelet still uses its local API server, so that the move of the address does not cut it off.
+func (j *job) stopEndpointPods(ctx context.Context) error {
+	on := j.target.Host
+	if _, err := on.Command(ctx, append([]string{"rm", "-f", "--"}, j.record.EndpointPods...)...); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
+	defer cancel()
+	for file, pod := range controlplane.StaticPods(j.target.files) {
+		if slices.Contains(j.record.EndpointPods, file.Path) {
+			if err := (controlplane.StaticPod{Client: j.session.Client, Host: on, Manifest: pod}).AwaitGone(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return retry.Until(ctx, func(ctx context.Context) error {
+		now, err := cluster.InspectMachine(ctx, on)
+		if err != nil {
+			return err
+		}
+		if now.Addresses[j.result.VirtualAddress] != "" && j.result.VirtualAddress.IsValid() {
+			return fmt.Errorf("it still holds %s", j.result.VirtualAddress)
+		}
+		_, err = servedCertificate(ctx, on, j.state.EndpointAddress())
+		return err
+	})
+}
+
+func (j *job) useEndpoint(ctx context.Context) error {
+	on := j.target.Host
+	current, err := on.ReadFile(ctx, kubeadm.KubeletKubeconfig)
+	if err != nil {
+		return err
+	}
+	changed, err := controlplane.WithServer(current, "https://"+j.state.EndpointAddress())
+	if err != nil {
+		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
+	}
+	if err := on.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)); err != nil {
+		return err
+	}
+	// Even if the file was right, an interrupted run may not have got to the restart.
+	return j.kubelet().Restart(ctx)
+}
+
+func (j *job) kubelet() controlplane.Kubelet {
+	return controlplane.Kubelet{Client: j.session.Client, Host: j.target.Host, Guard: j.guard}
+}
+
+func (j *job) yieldLeadership(ctx context.Context) error {
+	return j.etcd.YieldForRemoval(ctx, j.record.EtcdPeerURL)
+}
+
+func (j *job) stopServing(ctx context.Context) error {
+	if err := j.awaitStandIn(ctx); err != nil {
+		return err
+	}
+	return controlplane.StopServing(ctx, j.target.Host, j.target.Manifests)
+}
+
+// awaitStandIn waits until any other API server is ready.
+func (j *job) awaitStandIn(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
+	defer cancel()
+	answers := make(chan error, len(j.peers))
+	for _, peer := range j.peers {
+		go func() { answers <- controlplane.AwaitServing(ctx, peer.Host, peer.Manifests[kubeadm.APIServer]) }()
+	}
+	failures := []error{errors.New("no other API server is ready")}
+	for range j.peers {
+		err := <-answers
+		if err == nil {
+			return nil
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// disarm takes the mirror pods' deletion as proof: only the node's kubelet does that, and only through another API server.
+func (j *job) disarm(ctx context.Context) error {
+	if err := j.awaitGone(ctx, servingComponents...); err != nil {
+		return err
+	}
+	// The last moment at which a member that has failed meanwhile can still lead to an undo.
+	if j.member != nil {
+		if err := j.yieldLeadership(ctx); err != nil {
+			return err
+		}
+	}
+	return j.guard.Hold(ctx)
+}

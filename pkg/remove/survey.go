@@ -1,0 +1,195 @@
+package remove
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// survey goes on wherever it still can, so that the user sees every finding at once.
+func (j *job) survey(ctx context.Context) error {
+	name := j.options.Name
+	if len(j.otherNodes()) == 0 {
+		j.report(check.LastControlPlane.Block(name, "the cluster has no other control-plane node",
+			"add one with `kubectl cpjoin node` first; to take the whole cluster down, use `kubeadm reset`"))
+		return nil
+	}
+	if err := j.session.Show("start helper pods and inspect the nodes", func() error { return j.inspectNodes(ctx) }); err != nil || len(j.peers) == 0 {
+		return err
+	}
+	return j.session.Show("check etcd, the endpoint and what depends on the node", func() error {
+		if err := j.inspectEtcd(ctx); err != nil {
+			return err
+		}
+		if j.hasNothingToRemove() {
+			return nil
+		}
+		j.learn()
+		j.checkJournal()
+		j.checkNode()
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return j.checkEndpoint(ctx) })
+		group.Go(func() error { return j.checkDependents(ctx) })
+		return group.Wait()
+	})
+}
+
+func (j *job) inspectNodes(ctx context.Context) error {
+	others := j.otherNodes()
+	peers, problems := make([]*machine, len(others)), make([]check.Findings, len(others))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, node := range others {
+		group.Go(func() (err error) {
+			peers[i], problems[i], err = j.inspect(ctx, node)
+			return err
+		})
+	}
+	if j.alive {
+		group.Go(func() error { return j.inspectTarget(ctx) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	j.peers = slices.DeleteFunc(peers, func(p *machine) bool { return p == nil || p.Manifests[kubeadm.APIServer] == nil })
+	if len(j.peers) > 0 {
+		// Other nodes may be down too. etcd says whether enough of them are left.
+		j.report(asWarnings(slices.Concat(problems...)))
+		return nil
+	}
+	j.report(slices.Concat(problems...), check.LastControlPlane.Block(j.options.Name, "no other control-plane node can be reached and has an API server",
+		"bring another one back, or add one with `kubectl cpjoin node`"))
+	return nil
+}
+
+func (j *job) inspectTarget(ctx context.Context) error {
+	target, findings, err := j.inspect(ctx, j.node)
+	for i := range findings {
+		if findings[i].Check == check.HelperStart || findings[i].Check == check.HelperExec {
+			findings[i].Cure += "; if the machine has just died, run this again once its Node is NotReady, within a minute"
+		}
+	}
+	if j.report(findings); target == nil {
+		return err
+	}
+	j.target, j.guard = target, guard.New(target.Host, guardName)
+	found, err := guard.List(ctx, target.Host)
+	delete(found, guardName)
+	j.foreignGuards = slices.Sorted(maps.Keys(found))
+	return err
+}
+
+func (j *job) inspect(ctx context.Context, node *cluster.Node) (*machine, check.Findings, error) {
+	on, facts, findings, err := j.session.Reach(ctx, j.state, node.Name)
+	if on == nil {
+		return nil, findings, err
+	}
+	config := j.state.Config
+	files, err := on.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"),
+		config.PKI("etcd/ca.crt"), config.PKI("etcd/healthcheck-client.crt"), config.PKI("etcd/healthcheck-client.key"))
+	if err != nil {
+		return nil, nil, err
+	}
+	manifests := controlplane.Manifests{}
+	for _, component := range config.Components() {
+		if pod, err := controlplane.ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
+			manifests[component] = pod
+		}
+	}
+	return &machine{Peer: controlplane.Peer{Node: node.Node, Host: on, Machine: facts, Manifests: manifests}, files: files}, nil, nil
+}
+
+// hasNothingToRemove settles a name that is no part of the control plane.
+func (j *job) hasNothingToRemove() bool {
+	name := j.options.Name
+	switch {
+	case j.resumed || j.member != nil || inControlPlane(j.node) || j.target != nil && len(j.target.Manifests) > 0:
+		return false
+	case j.node != nil && !j.alive && j.options.DeleteNode:
+		return false
+	case !j.alive && slices.ContainsFunc(j.session.Journal.Others(verb, nil), func(f check.Finding) bool { return f.Node == name }):
+		return false
+	case j.node == nil:
+		j.report(check.NodeUnknown.Block(name, "there is no such Node, and no etcd member of that name", "`kubectl cpjoin status --deep` lists both"))
+	case j.alive && j.options.DeleteNode:
+		j.checkNode()
+	case j.findings.Blocking() == 0:
+		j.result.Status, j.findings = Unchanged, nil
+	}
+	return true
+}
+
+// asRun is the node with its manifests where they could be read, and its mirror pods otherwise.
+func (j *job) asRun() *cluster.Node {
+	switch {
+	case j.target != nil:
+		return j.target.AsRun()
+	case j.node != nil:
+		return j.node
+	}
+	return &cluster.Node{}
+}
+
+// learn adds what the node shows now to what an earlier run recorded.
+func (j *job) learn() {
+	if endpoint, known := j.asRun().APIEndpoint(); known {
+		j.record.Endpoint = endpoint
+	}
+	if j.record.Endpoint.IsValid() {
+		j.result.APIEndpoint = j.record.Endpoint.String()
+	}
+	if j.member != nil {
+		j.record.EtcdPeerURL, j.result.EtcdMember = j.member.PeerURLs[0], fmt.Sprintf("%x", j.member.ID)
+	}
+	if j.target != nil && j.target.Manifests[kubeadm.Etcd] != nil {
+		j.record.EtcdDirs = j.target.Manifests.EtcdDirs()
+	}
+}
+
+// checkJournal lets a dead node go whatever else is unfinished, since that work may be waiting for just this.
+func (j *job) checkJournal() {
+	others := j.session.Journal.Others(verb, []string{j.options.Name})
+	if !j.alive {
+		others = asWarnings(slices.DeleteFunc(others, func(f check.Finding) bool { return f.Node == j.options.Name }))
+	}
+	j.report(others, check.Unmanaged(j.state))
+}
+
+func (j *job) checkNode() {
+	name := j.options.Name
+	if j.alive && j.options.DeleteNode {
+		j.report(check.NodeAlive.Block(name, "it is Ready, and --delete-node is for a dead machine: deleting its Node would end its workloads unasked",
+			fmt.Sprintf("leave the flag out; afterwards, `kubectl drain %s` and `kubectl delete node %[1]s` retire the worker", name)))
+	}
+	if j.target == nil {
+		return
+	}
+	var secrets []string
+	for _, flag := range []string{"encryption-provider-config", "token-auth-file"} {
+		if inside, set := j.target.Manifests.Flags(kubeadm.APIServer).Get(flag); set {
+			if file, mounted := controlplane.HostPath(j.target.Manifests[kubeadm.APIServer], inside); mounted {
+				secrets = append(secrets, file)
+			}
+		}
+	}
+	if len(secrets) > 0 {
+		j.report(check.KeysLeft.Warn(name, "these files of yours hold secrets, and stay on it: "+strings.Join(secrets, ", "),
+			"delete them afterwards, once you know that the other control-plane nodes have them"))
+	}
+}
+
+func asWarnings(findings check.Findings) check.Findings {
+	for i := range findings {
+		findings[i].Severity = check.Warning
+	}
+	return findings
+}

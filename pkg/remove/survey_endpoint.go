@@ -1,0 +1,174 @@
+package remove
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	_ "embed"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed resolve.sh
+var resolveScript string
+
+const (
+	// A balancer that picks at random between two servers misses the other one this many times in a row once in 65,000 runs.
+	standInTries     = 16
+	handshakeTimeout = 5 * time.Second
+)
+
+// checkEndpoint sees that the endpoint does not go with the node.
+func (j *job) checkEndpoint(ctx context.Context) error {
+	name, endpoint := j.options.Name, j.state.EndpointAddress()
+	if endpoint == "" {
+		if j.alive {
+			j.report(check.Endpoint(j.state))
+		}
+		return nil
+	}
+	addresses, err := j.endpointAddresses(ctx)
+	if err != nil {
+		return err
+	}
+	own := j.ownAddresses()
+	if len(addresses) > 0 && !slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !slices.Contains(own, address) }) {
+		j.report(check.NodeIsEndpoint.Block(name, fmt.Sprintf("controlPlaneEndpoint %s is its own address", endpoint),
+			"move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
+		return nil
+	}
+	// An endpoint on loopback is a balancer on every node, which a worker needs too.
+	if j.target == nil || j.record.Committed || slices.ContainsFunc(addresses, netip.Addr.IsLoopback) {
+		return nil
+	}
+	j.chooseEndpointPods()
+	for _, address := range addresses {
+		if j.target.Machine.Addresses[address] != "" && !slices.Contains(own, address) {
+			j.result.VirtualAddress = address
+		}
+	}
+	switch {
+	case !j.result.VirtualAddress.IsValid():
+		return j.checkStandIn(ctx)
+	case len(j.record.EndpointPods) == 0:
+		j.report(check.VirtualAddress.Block(name, fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod", j.result.VirtualAddress),
+			"move the address to another node first, for instance by stopping keepalived here; if it moves by itself once the API server stops, ignore this check"))
+	}
+	return nil
+}
+
+// ownAddresses leaves out the machine's other addresses, since a virtual one is among them.
+func (j *job) ownAddresses() []netip.Addr {
+	own := []netip.Addr{j.record.Endpoint.Addr()}
+	if address, err := netip.ParseAddr(kubeadm.URLHost(j.record.EtcdPeerURL)); err == nil {
+		own = append(own, address)
+	}
+	if j.node != nil {
+		for _, reported := range j.node.Status.Addresses {
+			if address, err := netip.ParseAddr(reported.Address); err == nil {
+				own = append(own, address)
+			}
+		}
+	}
+	return slices.DeleteFunc(own, func(address netip.Addr) bool { return !address.IsValid() })
+}
+
+// endpointAddresses resolves a name on the nodes, since the workstation may know it by another address, or not at all.
+func (j *job) endpointAddresses(ctx context.Context) ([]netip.Addr, error) {
+	name, _ := j.state.Config.Endpoint()
+	if address, err := netip.ParseAddr(name); err == nil {
+		return []netip.Addr{address}, nil
+	}
+	from := j.peers[0]
+	if j.target != nil {
+		from = j.target
+	}
+	output, err := from.Host.Run(ctx, host.Script{Name: "resolve-name", Text: resolveScript, Args: []string{name}})
+	var addresses []netip.Addr
+	for word := range strings.FieldsSeq(string(output)) {
+		if address, err := netip.ParseAddr(word); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses, err
+}
+
+// chooseEndpointPods picks the static pods to stop, each of which another node must run too.
+func (j *job) chooseEndpointPods() {
+	for file, pod := range controlplane.StaticPods(j.target.files) {
+		if !controlplane.ServesEndpoint(pod) {
+			continue
+		}
+		if !slices.Contains(j.record.EndpointPods, file.Path) {
+			j.record.EndpointPods = append(j.record.EndpointPods, file.Path)
+		}
+		if !slices.ContainsFunc(j.peers, func(peer *machine) bool { return peer.runs(pod) }) {
+			j.report(check.VirtualAddress.Block(j.options.Name,
+				fmt.Sprintf("it is the last node that can hold the endpoint's address: no other that is up has the static pod %s", pod.Name),
+				fmt.Sprintf("put %s, and the files that it needs, on another control-plane node first", file.Path)))
+		}
+	}
+}
+
+func (m *machine) runs(wanted *corev1.Pod) bool {
+	for _, pod := range controlplane.StaticPods(m.files) {
+		if pod.Name == wanted.Name {
+			return true
+		}
+	}
+	return false
+}
+
+// checkStandIn connects to the endpoint as the node's kubelet will, until another API server answers.
+func (j *job) checkStandIn(ctx context.Context) error {
+	endpoint := j.state.EndpointAddress()
+	own, _ := pem.Decode(j.target.files[j.state.Config.PKI("apiserver.crt")].Data)
+	// With one certificate for all, which an external CA may issue, the servers cannot be told apart.
+	shared := slices.ContainsFunc(j.peers, func(peer *machine) bool {
+		theirs, _ := pem.Decode(peer.files[j.state.Config.PKI("apiserver.crt")].Data)
+		return own != nil && theirs != nil && bytes.Equal(own.Bytes, theirs.Bytes)
+	})
+	var problem error
+	for try, failures := 0, 0; try < standInTries && failures < 3; try++ {
+		served, err := servedCertificate(ctx, j.target.Host, endpoint)
+		switch {
+		case err != nil:
+			problem, failures = err, failures+1
+		case own == nil || shared || !bytes.Equal(served, own.Bytes):
+			return nil
+		default:
+			problem = errors.New("this node's own API server answers every connection")
+		}
+	}
+	j.report(check.EndpointNoStandIn.Block(j.options.Name, fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
+		"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, ignore this check"))
+	return ctx.Err()
+}
+
+func servedCertificate(ctx context.Context, from *host.Host, address string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	stream, err := from.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	// This only asks who answers, and sends nothing.
+	conn := tls.Client(stream, &tls.Config{InsecureSkipVerify: true})
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, err
+	}
+	return conn.ConnectionState().PeerCertificates[0].Raw, nil
+}

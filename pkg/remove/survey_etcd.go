@@ -1,0 +1,81 @@
+package remove
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+)
+
+// inspectEtcd reaches every member from the peers, so that nothing done to the node cuts the way to etcd.
+func (j *job) inspectEtcd(ctx context.Context) error {
+	config := j.state.Config
+	if !config.StackedEtcd() {
+		return nil
+	}
+	var peers controlplane.Peers
+	for _, peer := range j.peers {
+		peers = append(peers, peer.Peer)
+	}
+	var (
+		status etcd.Status
+		err    error
+	)
+	if j.etcd, err = peers.ConnectEtcd(config, j.peers[0].files); err == nil {
+		status, err = j.etcd.Status(ctx)
+	}
+	if err != nil {
+		j.report(check.EtcdUnasked(config, err))
+		return ctx.Err()
+	}
+	var theirs []string
+	for _, node := range slices.Concat(j.otherNodes(), peers.AsRun()) {
+		theirs = append(theirs, node.EtcdPeerURLs()...)
+	}
+	if j.member = findMember(status, j.options.Name, append(j.asRun().EtcdPeerURLs(), j.record.EtcdPeerURL)); j.member == nil {
+		return nil
+	}
+	if slices.ContainsFunc(j.member.PeerURLs, func(url string) bool { return slices.Contains(theirs, url) }) {
+		j.report(check.EtcdIdentity.Block(j.options.Name, fmt.Sprintf("etcd member %s, at %s, runs on another control-plane node", j.member, j.member.PeerURLs[0]),
+			"to remove that member, name its Node; if this Node is only a stale twin of that one, delete it with `kubectl delete node`"))
+	}
+	j.report(checkQuorum(status, *j.member, j.options.Name))
+	return nil
+}
+
+// findMember trusts a peer URL before a name, which a patch may have changed.
+func findMember(status etcd.Status, name string, peerURLs []string) *etcd.Member {
+	for _, url := range peerURLs {
+		if member, found := status.ByPeerURL(url); found {
+			return &member
+		}
+	}
+	for _, member := range status.Members {
+		if member.Name == name || fmt.Sprintf("%x", member.ID) == name {
+			return &member
+		}
+	}
+	return nil
+}
+
+func checkQuorum(status etcd.Status, member etcd.Member, name string) check.Findings {
+	var findings check.Findings
+	for _, alarm := range status.Alarms {
+		findings = append(findings, check.Alarm(alarm)...)
+	}
+	left := slices.DeleteFunc(status.Voters(), func(m etcd.Member) bool { return m.ID == member.ID })
+	if err := status.SafeToRemove(member.ID); err != nil {
+		return append(findings, check.EtcdQuorum.Block(name, "without it, "+err.Error(),
+			"bring the unhealthy members back, or remove those first")...)
+	}
+	for _, other := range left {
+		if other.Problem != "" {
+			findings = append(findings, check.EtcdHealth.Warn("", fmt.Sprintf("etcd member %s is not healthy: %s", other, other.Problem),
+				"bring it back, or remove it next")...)
+		}
+	}
+	return append(findings, check.MemberCount(len(left))...)
+}

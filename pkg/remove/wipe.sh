@@ -1,0 +1,17 @@
+#!/bin/sh
+# usage: CERTIFICATES_DIR ETCD_DIR... -- FILE...
+# Deletes the files, and what etcd keeps in its directories. Anything else in those stays.
+set -eu
+pki=$1
+shift
+while [ "$1" != -- ]; do
+  rm -rf --one-file-system -- "$1/member"
+  rm -f -- "$1"/*.wal "$1"/[01].tmp
+  rmdir -- "$1" 2>/dev/null || true
+  shift
+done
+rm -f "$@"
+rmdir -- "$pki/etcd" 2>/dev/null || true
+# kubeadm's upgrades leave copies of etcd's data and of the manifests.
+rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-backup-*
+sync -f /etc/kubernetes
