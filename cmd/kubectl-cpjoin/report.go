@@ -1,13 +1,10 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -42,13 +39,12 @@ func (r *report) untouched() error {
 
 // resultDocument is the format of -o json|yaml. Fields may be added, but never changed or removed.
 type resultDocument struct {
-	APIVersion string         `json:"apiVersion"`
-	Kind       string         `json:"kind"`
-	Outcome    outcome        `json:"outcome"`
-	Error      string         `json:"error,omitempty"`
-	Findings   check.Findings `json:"findings"`
-	Steps      []stepDocument `json:"steps"`
-	Details    any            `json:"details,omitempty"`
+	documentHeader
+	Outcome  outcome        `json:"outcome"`
+	Error    string         `json:"error,omitempty"`
+	Findings check.Findings `json:"findings"`
+	Steps    []stepDocument `json:"steps"`
+	Details  any            `json:"details,omitempty"`
 }
 
 type stepDocument struct {
@@ -102,7 +98,7 @@ func (r *report) printResult(out io.Writer, format string, failure error) error 
 		return nil
 	}
 	document := resultDocument{
-		APIVersion: "cpjoin.github.io/v1", Kind: r.kind, Outcome: r.outcome,
+		documentHeader: headerOf(r.kind), Outcome: r.outcome,
 		Findings: append(check.Findings{}, r.proposal.Findings...), Steps: []stepDocument{}, Details: r.proposal.Details,
 	}
 	if failure != nil {
@@ -111,17 +107,7 @@ func (r *report) printResult(out io.Writer, format string, failure error) error 
 	for _, step := range slices.Concat(r.done, r.proposal.Plan.Steps()) {
 		document.Steps = append(document.Steps, stepDocument{Node: step.Node, Description: step.Description, CommitPoint: step.Commit})
 	}
-	if format == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(document)
-	}
-	text, err := yaml.Marshal(document)
-	if err == nil {
-		_, err = out.Write(text)
-	}
-	return err
+	return printDocument(out, format, document)
 }
 
 func plural(count int, noun string) string {

@@ -43,15 +43,7 @@ func ReadLock(ctx context.Context, client kubernetes.Interface, config *rest.Con
 	if err != nil {
 		return nil, err
 	}
-	written, duration := lease.CreationTimestamp.Time, lockDuration
-	for _, entry := range lease.ManagedFields {
-		if entry.Time != nil && entry.Time.After(written) {
-			written = entry.Time.Time
-		}
-	}
-	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
-		duration = time.Duration(*seconds) * time.Second
-	}
+	written, duration := lastRenewal(lease)
 	found, silent := holderOf(lease), max(now.Sub(written), 0)
 	return &LockStatus{
 		Holder: found.identity, Command: found.command, SilentSeconds: int(silent.Seconds()), Abandoned: silent >= duration || found.diedHere(),

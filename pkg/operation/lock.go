@@ -69,17 +69,21 @@ func (l *lock) timeLeft(ctx context.Context, lease *coordinationv1.Lease) (time.
 	if err != nil {
 		return 0, err
 	}
-	written := lease.CreationTimestamp.Time
+	written, duration := lastRenewal(lease)
+	return written.Add(duration).Sub(probe.CreationTimestamp.Time), nil
+}
+
+func lastRenewal(lease *coordinationv1.Lease) (written time.Time, lasts time.Duration) {
+	written, lasts = lease.CreationTimestamp.Time, lockDuration
 	for _, entry := range lease.ManagedFields {
 		if entry.Time != nil && entry.Time.After(written) {
 			written = entry.Time.Time
 		}
 	}
-	duration := lockDuration
 	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
-		duration = time.Duration(*seconds) * time.Second
+		lasts = time.Duration(*seconds) * time.Second
 	}
-	return written.Add(duration).Sub(probe.CreationTimestamp.Time), nil
+	return written, lasts
 }
 
 func (l *lock) create(ctx context.Context) error {

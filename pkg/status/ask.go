@@ -1,16 +1,13 @@
 package status
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -140,14 +138,10 @@ func issuedBy(roots *x509.CertPool, chain []*x509.Certificate) bool {
 	})
 }
 
-// askKubelet reads the kubelet's metrics, the only place outside the node that shows which API server it uses.
 func askKubelet(ctx context.Context, client kubernetes.Interface, name string) kubeletAnswer {
-	result := client.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("metrics").
-		SetHeader("Accept", "text/plain, */*").MaxRetries(0).Do(ctx)
-	metrics, _ := result.Raw()
-	switch err := result.Error(); {
+	switch metrics, err := cluster.KubeletMetrics(ctx, client, name); {
 	case err == nil:
-		return kubeletAnswer{answered: true, server: busiestServer(metrics)}
+		return kubeletAnswer{answered: true, server: cluster.BusiestServer(metrics)}
 	case apierrors.IsForbidden(err):
 		return kubeletAnswer{err: errors.New("you may not get nodes/proxy")}
 	case ctx.Err() != nil, strings.Contains(err.Error(), "dial tcp"):
@@ -155,21 +149,4 @@ func askKubelet(ctx context.Context, client kubernetes.Interface, name string) k
 	default:
 		return kubeletAnswer{err: fmt.Errorf("asking the kubelet: %w", err)}
 	}
-}
-
-var requestCounter = regexp.MustCompile(`^rest_client_requests_total\{.*\bhost="([^"]+)".*\} (\S+)`)
-
-// busiestServer passes over the address that a new kubelet used only to get its certificate.
-func busiestServer(metrics []byte) string {
-	busiest, requests := "", map[string]float64{}
-	for line := range bytes.Lines(metrics) {
-		if match := requestCounter.FindSubmatch(line); match != nil {
-			server := string(match[1])
-			count, _ := strconv.ParseFloat(string(match[2]), 64)
-			if requests[server] += count; requests[server] > requests[busiest] {
-				busiest = server
-			}
-		}
-	}
-	return busiest
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -125,15 +124,5 @@ func TestAskAPIServerBelievesOnlyTheClustersAuthority(t *testing.T) {
 	other, _, err := cert.GenerateSelfSignedCertKey("other", nil, nil)
 	if answer := ask(other); err != nil || answer.answered() || answer.silent || answer.err == nil {
 		t.Errorf("with another authority (%v): %+v", err, answer)
-	}
-}
-
-func TestBusiestServer(t *testing.T) {
-	metrics := slices.Concat(
-		[]byte("rest_client_requests_total{code=\"200\",host=\"api.example:6443\",method=\"GET\"} 9\n"),
-		[]byte("rest_client_requests_total{code=\"200\",host=\"[2001:db8::1]:6443\",method=\"GET\"} 1.2e+06\n"),
-		[]byte("rest_client_response_size_bytes_sum{host=\"other:6443\",verb=\"GET\"} 9e+09\n"))
-	if got := busiestServer(metrics); got != "[2001:db8::1]:6443" {
-		t.Errorf("got %q", got)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// documentHeader begins the -o json|yaml of a command that has no plan.
+// documentHeader begins every -o json|yaml.
 type documentHeader struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
