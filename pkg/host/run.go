@@ -43,6 +43,8 @@ type Script struct {
 	Stdin []byte
 	// Timeout bounds one attempt. Zero means 30 s.
 	Timeout time.Duration
+	// DuringRestart means that the kubelet is restarting, so an exec that does not start at once is tried again.
+	DuringRestart bool
 }
 
 // ExitError is a script that ran to its end and failed.
@@ -68,6 +70,9 @@ func (h *Host) Command(ctx context.Context, argv ...string) ([]byte, error) {
 
 func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (output []byte, err error) {
 	began, greeting := time.Now(), firstGreetingTimeout
+	if script.DuringRestart {
+		greeting = jobGreetingTimeout
+	}
 	err = retry.Poll(ctx, func(ctx context.Context) error {
 		output, err = h.attempt(ctx, script, greeting)
 		if errors.Is(err, errNoGreeting) {
