@@ -56,7 +56,7 @@ func certificateFiles(files host.Files, config kubeadm.ClusterConfiguration, ren
 		"point its client-certificate and client-key at /var/lib/kubelet/pki/kubelet-client-current.pem, which the kubelet rotates, or issue a new one"}}
 	for _, authority := range config.Authorities() {
 		list = append(list, expiring{authority.Cert, authorityNotice, "rotate this certificate authority by hand: kubeadm renews none"})
-		notice, cure := leafNotice, "run `kubeadm certs renew all` on the node, and restart its control-plane pods"
+		notice, cure := leafNotice, "run `kubectl cpjoin certs renew` or, once that no longer works, `kubeadm certs renew all` on the node"
 		if !files.Has(authority.Key) {
 			cure = "have the external certificate authority issue a new one, and restart the pods that use it"
 		} else if renews {
