@@ -52,7 +52,8 @@ func (t *turn) leads() bool {
 func (t *turn) windowSteps() []operation.Step {
 	open, keep := t.step("open its window, which restarts its control plane and the kubelet", t.open), t.step("keep the new certificates", t.keep)
 	open.Undo, keep.Commit = t.rollBack, true
-	return []operation.Step{open, t.step("wait for the node to judge itself", t.awaitVerdict), t.step("verify it, and what it serves", t.verify), keep}
+	return append([]operation.Step{open, t.step("wait for the node to judge itself", t.awaitVerdict), t.step("verify it, and what it serves", t.verify), keep},
+		t.readerSteps()...)
 }
 
 func (t *turn) stage(ctx context.Context) error {

@@ -73,10 +73,7 @@ func (j *job) survey(ctx context.Context, nodes []*node, inspect func(context.Co
 // read finds the node's certificates, on disk and as served.
 func (j *job) read(ctx context.Context, n *node) (err error) {
 	config := j.state.Config
-	paths, args := []string{kubeletServingRotated, kubeletServingOwn}, []string{n.Name}
-	for _, component := range config.Components() {
-		paths = append(paths, kubeadm.ManifestPath(component))
-	}
+	paths, args := []string{kubeletServingRotated, kubeletServingOwn, kubeadm.ManifestsDir}, []string{n.Name}
 	for _, authority := range config.Authorities() {
 		args = append(args, authority.Key)
 	}
@@ -85,7 +82,7 @@ func (j *job) read(ctx context.Context, n *node) (err error) {
 	}
 	var output []byte
 	group, reading := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { n.files, err = n.host.Read(reading, 0, paths...); return err })
+	group.Go(func() (err error) { n.files, err = n.host.Read(reading, 1, paths...); return err })
 	group.Go(func() (err error) {
 		output, err = n.host.Run(reading, host.Script{Name: "survey-certificates", Text: surveyScript, Args: args})
 		return err

@@ -43,9 +43,11 @@ spec:
       volumeMounts:
         - {name: config, mountPath: /etc/keepalived/keepalived.conf}
         - {name: run, mountPath: /run}
+        - {name: kubeconfig, mountPath: /admin.conf} # as kube-vip has it
   volumes:
     - {name: config, hostPath: {path: /etc/keepalived/keepalived.conf}}
     - {name: run, emptyDir: {}}
+    - {name: kubeconfig, hostPath: {path: /etc/kubernetes/admin.conf}}
 `
 )
 
@@ -108,6 +110,7 @@ func TestMatrixKeepalived(t *testing.T) {
 	if r.Shell(t, 1, serial) == before {
 		t.Error("the window did not renew n1's certificate")
 	}
+	r.Shell(t, 1, "cmp /etc/kubernetes/admin.conf /proc/$(pgrep -ox keepalived)/root/admin.conf")
 
 	for _, node := range []int{2, 3} {
 		r.Shell(t, node, "mv /etc/kubernetes/manifests/keepalived.yaml /root/")
@@ -117,6 +120,12 @@ func TestMatrixKeepalived(t *testing.T) {
 		r.Shell(t, node, "mv /root/keepalived.yaml /etc/kubernetes/manifests/")
 	}
 
+	harness.Eventually(t, func() error {
+		if holder := r.awaitOneHolder(t); holder != 1 {
+			return fmt.Errorf("n%d holds the address", holder)
+		}
+		return nil
+	})
 	r.Plugin(t, "remove", "n1", "--yes").Exits(0).Says("it holds the endpoint's address "+virtualAddress, "demoted")
 	if r.awaitOneHolder(t) == 1 {
 		t.Error("the worker still holds the address")
