@@ -59,6 +59,16 @@ func Versions(machine cluster.Machine, runningKubelet, clusterVersion string) Fi
 	return findings
 }
 
+// KubeletRestart reports a kubelet that a restart would take to another minor.
+func KubeletRestart(machine cluster.Machine, running string) Findings {
+	if machine.KubeletVersion == "" || running == "" || sameMinor(machine.KubeletVersion, running) {
+		return nil
+	}
+	return KubeletVersion.Block(machine.Name,
+		fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s, which can restart its pods", running, machine.KubeletVersion),
+		"finish its upgrade first: drain it, and restart the kubelet")
+}
+
 // Resources reports a machine that is too small for a control plane.
 func Resources(machine cluster.Machine) Findings {
 	var findings Findings

@@ -5,24 +5,36 @@ import (
 	_ "embed"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-//go:embed retire.sh
-var retireScript string
+var (
+	//go:embed retire.sh
+	retireScript string
+	//go:embed ended.sh
+	endedScript string
+)
 
 // StopServing deletes the manifests of a node's API server, controller manager and scheduler, and waits for
 // the API server to end. The node's kubelet must already talk to another.
-func StopServing(ctx context.Context, on *host.Host, running Manifests) error {
-	args := []string{on.Node}
+func StopServing(ctx context.Context, on *host.Host, under *guard.Guard, running Manifests) error {
+	var paths []string
 	for _, component := range []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler} {
-		args = append(args, kubeadm.ManifestPath(component))
+		paths = append(paths, kubeadm.ManifestPath(component))
 	}
 	// Detached, since this very stream may pass through that API server.
 	_, err := on.RunDetached(ctx, "stop-serving", host.Script{
-		Text: processesScript + retireScript, Args: args, Stdin: []byte(strings.Join(apiServerInput(running), "\n")),
+		Text: processesScript + retireScript, Args: append([]string{on.Node}, under.DeleteCommand(paths...)...),
+		Stdin:   []byte(strings.Join(apiServerInput(running), "\n")),
 		Timeout: shutdownDelay(running) + stopTimeout,
 	})
+	return err
+}
+
+// AwaitEnded is StaticPod.AwaitGone for a component that has no mirror pod to watch. It is slower.
+func AwaitEnded(ctx context.Context, on *host.Host, component string) error {
+	_, err := on.Run(ctx, host.Script{Name: "await-end", Text: processesScript + endedScript, Args: []string{on.Node, component}, Timeout: stopTimeout})
 	return err
 }

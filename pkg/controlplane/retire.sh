@@ -1,6 +1,6 @@
 #!/bin/sh
-# usage: NODE MANIFEST..., with a "KEY VALUE" a line on stdin. processes.sh is put before this text.
-# Deletes the manifests, the API server's among them, and returns when that has ended.
+# usage: NODE COMMAND..., with a "KEY VALUE" a line on stdin. processes.sh is put before this text.
+# Runs the command, which deletes the API server's manifest, and returns when that server has ended.
 set -eu
 node=$1 input=$(cat)
 shift
@@ -9,8 +9,7 @@ listens() { for pid in $api; do ! ss -Hltnp | grep -qF "pid=$pid," || return 0; 
 
 api=$(pids kube-apiserver) delay=$(values api-delay)
 [ -z "$api" ] || [ "$delay" -gt 0 ] || refuse_connections
-rm -f -- "$@"
-sync -- "${1%/*}/"
+"$@" || { accept_connections && exit 1; }
 # The kubelet must be the one to stop it. Signalled sooner, it would be started again.
 end=$(($(now) + (delay + 30) * 100))
 while listens && [ "$(now)" -lt $end ]; do sleep 0.1; done

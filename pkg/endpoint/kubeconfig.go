@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -64,12 +63,8 @@ func (n *node) designKubeconfigs() {
 			n.note(check.EndpointConfig.Block(n.Name, fmt.Sprintf("%s cannot be changed: %v", path, err), "repair the file, or delete it if nothing uses it"))
 		}
 	}
-	running, _ := version.ParseGeneric(n.Status.NodeInfo.KubeletVersion)
-	installed, _ := version.ParseGeneric(n.machine.KubeletVersion)
-	if n.restartsKubelet() && running != nil && installed != nil && running.Minor() != installed.Minor() {
-		n.note(check.KubeletVersion.Block(n.Name,
-			fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s, which can restart its pods", running, installed),
-			"finish its upgrade first: drain it, and restart the kubelet"))
+	if n.restartsKubelet() {
+		n.note(check.KubeletRestart(n.machine, n.Status.NodeInfo.KubeletVersion))
 	}
 }
 

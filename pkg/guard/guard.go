@@ -77,6 +77,23 @@ func (g *Guard) Original(ctx context.Context, path string) ([]byte, error) {
 	return g.call(ctx, "original", path)
 }
 
+// Delete deletes protected files, unless the guard has fired and taken their backups with it.
+func (g *Guard) Delete(ctx context.Context, paths ...string) error {
+	_, err := g.call(ctx, "delete", paths...)
+	return err
+}
+
+// DeleteCommand is Delete for a script on the node to run.
+func (g *Guard) DeleteCommand(paths ...string) []string {
+	return append([]string{"sh", "/var/lib/cpjoin/guards/" + g.name + "/guard.sh", "delete", g.name}, paths...)
+}
+
+// StillArmed fails with ErrFired if the node has put the files back.
+func (g *Guard) StillArmed(ctx context.Context) error {
+	_, err := g.call(ctx, "beat")
+	return err
+}
+
 // Hold stops the timer and keeps the backups, so that Restore still works.
 func (g *Guard) Hold(ctx context.Context) error { return g.finish(ctx, "hold") }
 

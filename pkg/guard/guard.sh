@@ -212,6 +212,11 @@ case $verb in
     [ "$seconds" -eq 0 ] || arm "$seconds"
     ;;
   beat) require; cat /proc/uptime >"$dir/beat" ;;
+  delete) # PATH...: only while their backups are there
+    require
+    cat /proc/uptime >"$dir/beat"
+    for path; do rm -f -- "$path" && sync -- "${path%/*}/"; done
+    ;;
   original) # PATH: prints what it held before the change
     require
     for entry in "$dir"/files/*; do

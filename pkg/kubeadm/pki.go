@@ -1,6 +1,9 @@
 package kubeadm
 
-import "path"
+import (
+	"path"
+	"slices"
+)
 
 // Authority is one of the cluster's certificate authorities, by its paths on a node.
 type Authority struct {
@@ -30,14 +33,16 @@ func (c ClusterConfiguration) SharedFiles() []string {
 	for _, authority := range c.Authorities() {
 		files = append(files, authority.Cert, authority.Key)
 	}
-	if external := c.Etcd.External; external != nil {
-		for _, file := range []string{external.CAFile, external.CertFile, external.KeyFile} {
-			if file != "" {
-				files = append(files, file)
-			}
-		}
+	return append(files, c.ExternalEtcdFiles()...)
+}
+
+// ExternalEtcdFiles lists the API server's credentials for an external etcd.
+func (c ClusterConfiguration) ExternalEtcdFiles() []string {
+	external := c.Etcd.External
+	if external == nil {
+		return nil
 	}
-	return files
+	return slices.DeleteFunc([]string{external.CAFile, external.CertFile, external.KeyFile}, func(file string) bool { return file == "" })
 }
 
 // IssuedFiles lists the keys, certificates and kubeconfigs that each control-plane node has its own of.

@@ -2,9 +2,15 @@ package remove
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -30,6 +36,7 @@ func (j *job) plan() operation.Plan {
 		add(true, operation.Step{Description: "stop the API server, controller manager and scheduler", Do: j.stopServing})
 		add(true, operation.Step{Description: "see that the cluster works without them, and stop the undo timer", Do: j.disarm})
 	}
+	add(!j.alive && j.node != nil, operation.Step{Description: "see that it is still not Ready", Do: j.stillDead})
 	commit := operation.Step{Description: "give up its place in the control plane", Commit: true, Do: j.commit}
 	if member {
 		commit.Description = fmt.Sprintf("remove etcd member %s through another", j.result.EtcdMember)
@@ -49,7 +56,22 @@ func (j *job) writeRecord(ctx context.Context) error {
 	return operation.Record(ctx, j.session.Journal, verb, j.options.Name, j.options.Command(), j.record)
 }
 
+// stillDead catches a machine that was only rebooting.
+func (j *job) stillDead(ctx context.Context) error {
+	node, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
+		return j.session.Client.CoreV1().Nodes().Get(ctx, j.options.Name, metav1.GetOptions{})
+	})
+	if err == nil && (&cluster.Node{Node: node}).Ready() {
+		return errors.New("it has come back; if it should still go, run `kubectl cpjoin remove " + j.options.Name + "` again")
+	}
+	return err
+}
+
 func (j *job) forgetRecord(ctx context.Context) error {
+	// An interrupted run may have left an armed guard on a node that cannot be reached now.
+	if j.resumed && !j.alive {
+		return nil
+	}
 	if err := j.session.Journal.Forget(ctx, verb, j.options.Name); err != nil {
 		return err
 	}

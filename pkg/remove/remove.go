@@ -53,6 +53,8 @@ type record struct {
 	EndpointPods []string `json:"endpointPods,omitempty"`
 	// Committed means that the member may be gone, so nothing may be put back.
 	Committed bool `json:"committed,omitempty"`
+	// Dead means that nothing was done on the machine.
+	Dead bool `json:"dead,omitempty"`
 }
 
 // Permissions lists what a removal needs beyond a session's.
@@ -123,6 +125,13 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	j.alive = j.node != nil && j.node.Ready()
 	if j.record, j.resumed = records[options.Name]; j.resumed {
 		j.result.Status = Unfinished
+	}
+	// A machine that has come back still serves, so its removal starts over.
+	if j.alive && j.record.Dead {
+		j.record.Committed = false
+	}
+	if !j.record.Committed {
+		j.record.Dead = !j.alive
 	}
 	if err := j.survey(ctx); err != nil {
 		j.close()

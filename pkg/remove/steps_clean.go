@@ -62,6 +62,9 @@ func (j *job) stopEtcd(ctx context.Context) error {
 	if _, err := j.target.Host.Command(ctx, "sync", kubeadm.ManifestsDir); err != nil {
 		return err
 	}
+	if j.node.Pods[kubeadm.Etcd] == nil && j.target.Manifests[kubeadm.Etcd] != nil {
+		return controlplane.AwaitEnded(ctx, j.target.Host, kubeadm.Etcd)
+	}
 	return j.awaitGone(ctx, j.state.Config.Components()...)
 }
 
@@ -79,9 +82,10 @@ func (j *job) awaitGone(ctx context.Context, components ...string) error {
 
 func (j *job) wipe(ctx context.Context) error {
 	config := j.state.Config
-	// The kubelet checks its clients against the cluster's CA.
+	// The kubelet checks its clients against the cluster's CA, and an external etcd may run on this very machine.
+	kept := append(config.ExternalEtcdFiles(), config.PKI("ca.crt"))
 	files := slices.DeleteFunc(slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
-		func(file string) bool { return file == config.PKI("ca.crt") })
+		func(file string) bool { return slices.Contains(kept, file) })
 	_, err := j.target.Host.Run(ctx, host.Script{
 		Name: "delete-control-plane-files", Text: wipeScript, Timeout: wipeTimeout,
 		Args: slices.Concat([]string{config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, files),

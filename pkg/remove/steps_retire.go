@@ -40,11 +40,17 @@ func (j *job) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	manifests, err := controlplane.ParseManifests(files, servingComponents)
-	if err != nil || j.state.Config.StackedEtcd() && j.member == nil {
-		return nil //nolint:nilerr // it was no working control-plane node before either
+	for file := range controlplane.StaticPods(j.target.files) {
+		if !files.Has(file.Path) {
+			return fmt.Errorf("%s has not come back", file.Path)
+		}
 	}
-	return controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
+	manifests, incomplete := controlplane.ParseManifests(files, servingComponents)
+	// A node that was no working control-plane node before will not become one.
+	if incomplete == nil && (j.member != nil || !j.state.Config.StackedEtcd()) {
+		return controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
+	}
+	return nil
 }
 
 func (j *job) endpointPodFiles() []string {
@@ -58,7 +64,7 @@ func (j *job) endpointPodFiles() []string {
 // stopEndpointPods comes while the kubelet still uses its local API server, so that the move of the address does not cut it off.
 func (j *job) stopEndpointPods(ctx context.Context) error {
 	on := j.target.Host
-	if _, err := on.Command(ctx, append([]string{"rm", "-f", "--"}, j.record.EndpointPods...)...); err != nil {
+	if err := j.guard.Delete(ctx, j.record.EndpointPods...); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
@@ -93,6 +99,9 @@ func (j *job) useEndpoint(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
 	}
+	if err := j.guard.StillArmed(ctx); err != nil {
+		return err
+	}
 	if err := on.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)); err != nil {
 		return err
 	}
@@ -112,7 +121,7 @@ func (j *job) stopServing(ctx context.Context) error {
 	if err := j.awaitStandIn(ctx); err != nil {
 		return err
 	}
-	return controlplane.StopServing(ctx, j.target.Host, j.target.Manifests)
+	return controlplane.StopServing(ctx, j.target.Host, j.guard, j.target.Manifests)
 }
 
 // awaitStandIn waits until any other API server is ready.
@@ -135,9 +144,15 @@ func (j *job) awaitStandIn(ctx context.Context) error {
 }
 
 // disarm takes the mirror pods' deletion as proof: only the node's kubelet does that, and only through another API server.
+// With no mirror pod, it waits for the kubelet's next heartbeat.
 func (j *job) disarm(ctx context.Context) error {
 	if err := j.awaitGone(ctx, servingComponents...); err != nil {
 		return err
+	}
+	if j.node.Pods[kubeadm.APIServer] == nil {
+		if err := j.kubelet().AwaitHeartbeat(ctx, time.Now().Add(j.target.Machine.ClockAheadMax)); err != nil {
+			return err
+		}
 	}
 	// The last moment at which a member that has failed meanwhile can still lead to an undo.
 	if j.member != nil {

@@ -153,6 +153,9 @@ func (j *job) learn() {
 	if j.target != nil && j.target.Manifests[kubeadm.Etcd] != nil {
 		j.record.EtcdDirs = j.target.Manifests.EtcdDirs()
 	}
+	if len(j.record.EtcdDirs) == 0 && j.state.Config.StackedEtcd() {
+		j.record.EtcdDirs = []string{j.state.Config.Etcd.Local.DataDir}
+	}
 }
 
 // checkJournal lets a dead node go whatever else is unfinished, since that work may be waiting for just this.
@@ -173,7 +176,10 @@ func (j *job) checkNode() {
 	if j.target == nil {
 		return
 	}
-	var secrets []string
+	if !j.record.Committed {
+		j.report(check.KubeletRestart(j.target.Machine, j.node.Status.NodeInfo.KubeletVersion))
+	}
+	secrets := j.state.Config.ExternalEtcdFiles()
 	for _, flag := range []string{"encryption-provider-config", "token-auth-file"} {
 		if inside, set := j.target.Manifests.Flags(kubeadm.APIServer).Get(flag); set {
 			if file, mounted := controlplane.HostPath(j.target.Manifests[kubeadm.APIServer], inside); mounted {
@@ -183,7 +189,7 @@ func (j *job) checkNode() {
 	}
 	if len(secrets) > 0 {
 		j.report(check.KeysLeft.Warn(name, "these files of yours hold secrets, and stay on it: "+strings.Join(secrets, ", "),
-			"delete them afterwards, once you know that the other control-plane nodes have them"))
+			"delete them afterwards, if nothing else there uses them and the other control-plane nodes have their own"))
 	}
 }
 

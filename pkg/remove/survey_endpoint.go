@@ -45,18 +45,27 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	}
 	own := j.ownAddresses()
 	if len(addresses) > 0 && !slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !slices.Contains(own, address) }) {
-		j.report(check.NodeIsEndpoint.Block(name, fmt.Sprintf("controlPlaneEndpoint %s is its own address", endpoint),
-			"move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
+		problem := fmt.Sprintf("controlPlaneEndpoint %s is its own address", endpoint)
+		if j.alive {
+			j.report(check.NodeIsEndpoint.Block(name, problem, "move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
+		} else {
+			// The endpoint cannot be moved while a control-plane node is down.
+			j.report(check.AddressStillNeeded.Block(name, problem,
+				"give that address to a load balancer; or ignore this check, and run `kubectl cpjoin endpoint set HOST:PORT` afterwards"))
+		}
 		return nil
 	}
-	// An endpoint on loopback is a balancer on every node, which a worker needs too.
-	if j.target == nil || j.record.Committed || slices.ContainsFunc(addresses, netip.Addr.IsLoopback) {
+	if j.target == nil || j.record.Committed {
 		return nil
 	}
-	j.chooseEndpointPods()
-	for _, address := range addresses {
-		if j.target.Machine.Addresses[address] != "" && !slices.Contains(own, address) {
+	// On loopback there is a balancer for each node, which a worker needs too.
+	for _, address := range slices.DeleteFunc(addresses, func(address netip.Addr) bool { return address.IsLoopback() || slices.Contains(own, address) }) {
+		if j.target.Machine.Addresses[address] != "" {
 			j.result.VirtualAddress = address
+		}
+		// If no node holds the address, a balancer elsewhere does, and the static pods are for something else.
+		if j.result.VirtualAddress.IsValid() || slices.ContainsFunc(j.peers, func(peer *machine) bool { return peer.Machine.Addresses[address] != "" }) {
+			j.chooseEndpointPods()
 		}
 	}
 	switch {

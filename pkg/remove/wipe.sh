@@ -14,4 +14,7 @@ rm -f "$@"
 rmdir -- "$pki/etcd" 2>/dev/null || true
 # kubeadm's upgrades leave copies of etcd's data and of the manifests.
 rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-backup-*
+# A renewal or an upgrade that was killed leaves staged keys.
+rm -rf --one-file-system /var/lib/cpjoin/certs /var/lib/cpjoin/upgrade
+rmdir /var/lib/cpjoin 2>/dev/null || true
 sync -f /etc/kubernetes

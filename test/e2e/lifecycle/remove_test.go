@@ -69,6 +69,16 @@ func (r rig) testDownToOneAndBack(t *testing.T) {
 	r.Shell(t, 3, "curl -skf https://127.0.0.1:6443/readyz")
 	r.ExpectVoters(t, 1, "n1", "n2", "n3")
 
+	// Once the node has put itself back, as when a laptop sleeps, nothing more is deleted.
+	const manifests = "cat /etc/kubernetes/manifests/* | sha256sum"
+	before = r.Shell(t, 3, manifests)
+	run := r.Start(t, "remove", "n3", "--yes").SignalAfter("back up its manifests", syscall.SIGSTOP)
+	r.Shell(t, 3, "guard=/var/lib/cpjoin/guards/remove; touch $guard/abort; while [ -e $guard ]; do sleep 0.1; done")
+	run.Signal(syscall.SIGCONT).Wait().Exits(1).Says("the node put its files back", "the changes are undone")
+	if r.Shell(t, 3, manifests) != before {
+		t.Error("n3's manifests were changed after its guard had fired")
+	}
+
 	first := takeLeader()
 	backend := r.Node(first).Address.String() + ":6443"
 	stopProbe := r.Probe(t.Context())
