@@ -108,10 +108,13 @@ func (j *Journal) Others(verb string, nodes []string) check.Findings {
 		}
 		entry := journalEntry[json.RawMessage]{Command: "kubectl cpjoin " + itsVerb}
 		_ = json.Unmarshal([]byte(j.opened[key]), &entry) // a damaged entry is still unfinished work
-		findings = append(findings, check.InterruptedOperation.Block(node,
-			fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished with this node", itsVerb),
-			fmt.Sprintf("run `%s` first; if the machine is gone for good, run `kubectl cpjoin remove %s`, or delete key %s from ConfigMap kube-system/%s",
-				entry.Command, node, key, journalName))...)
+		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", itsVerb)
+		cure := fmt.Sprintf("run `%s` first; to give it up, delete key %s from ConfigMap kube-system/%s", entry.Command, key, journalName)
+		if node != "" {
+			problem += " with this node"
+			cure += "; if the machine is gone for good, `kubectl cpjoin remove " + node + "` does that"
+		}
+		findings = append(findings, check.InterruptedOperation.Block(node, problem, cure)...)
 	}
 	return findings
 }
