@@ -35,14 +35,21 @@ type Kubelet struct {
 }
 
 // Restart restarts the kubelet, and waits until it is healthy and in touch with its API server.
-func (k Kubelet) Restart(ctx context.Context) error {
+func (k Kubelet) Restart(ctx context.Context) error { return k.restart(ctx, k.AwaitHealthy) }
+
+// Reconnect is Restart for a caller that checks the health later.
+func (k Kubelet) Reconnect(ctx context.Context) error {
+	return k.restart(ctx, func(context.Context) error { return nil })
+}
+
+func (k Kubelet) restart(ctx context.Context, check func(context.Context) error) error {
 	restarted, err := k.Guard.RestartKubelet(ctx)
 	if err != nil {
 		return err
 	}
 	group, checking := errgroup.WithContext(ctx)
 	group.Go(func() error { return k.AwaitHeartbeat(checking, restarted) })
-	group.Go(func() error { return k.AwaitHealthy(checking) })
+	group.Go(func() error { return check(checking) })
 	if err = group.Wait(); err != nil {
 		// If the node has put itself back, its report says more.
 		if fired := k.Guard.KubeletStillRuns(ctx); errors.Is(fired, guard.ErrFired) {

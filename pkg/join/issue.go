@@ -5,11 +5,13 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 //go:embed issue.sh
@@ -18,7 +20,24 @@ var issueScript string
 // RSA-4096 keys take a while on a small machine.
 const issueTimeout = 3 * time.Minute
 
-func (c *candidate) issueCertificates(ctx context.Context) error {
+var memberCertificates = []string{"etcd-server", "etcd-peer"}
+
+// issueSteps come in two parts where they can: a learner needs only etcd's certificates, and the
+// rest are made while it catches up.
+func (c *candidate) issueSteps() (first operation.Step, rest []operation.Step) {
+	step := func(description string, what []string) operation.Step {
+		return operation.Step{Node: c.name, Description: description, Do: func(ctx context.Context) error { return c.issue(ctx, what) }}
+	}
+	all := append(c.certificateNames(), "kubeconfig")
+	others := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(memberCertificates, name) })
+	if len(others) == len(all) {
+		return step("issue its certificates and kubeconfigs with kubeadm", all), nil
+	}
+	return step("issue its etcd certificates with kubeadm", memberCertificates),
+		[]operation.Step{step("issue its other certificates and kubeconfigs with kubeadm", others)}
+}
+
+func (c *candidate) issue(ctx context.Context, what []string) error {
 	joinConfig, err := kubeadm.JoinConfig(c.config, c.identity)
 	if err != nil {
 		return err
@@ -29,18 +48,18 @@ func (c *candidate) issueCertificates(ctx context.Context) error {
 	}
 	encode := base64.StdEncoding.EncodeToString
 	_, err = c.host.Run(ctx, host.Script{
-		Name: "issue-certificates", Text: issueScript, Args: append([]string{c.config.CertificatesDir}, c.certificateNames()...),
+		Name: "issue-certificates", Text: issueScript, Args: append([]string{c.config.CertificatesDir}, what...),
 		Stdin: fmt.Appendf(nil, "%s\n%s\n", encode(joinConfig), encode(initConfig)), Timeout: issueTimeout,
 	})
 	return err
 }
 
-// certificateNames are as `kubeadm init phase certs` takes them. There are none if any CA is external.
+// certificateNames are as `kubeadm init phase certs` takes them. If any CA is external, join's phase stands for them all.
 func (c *candidate) certificateNames() []string {
 	var names []string
 	for _, authority := range c.config.Authorities() {
 		if c.external(authority) {
-			return nil
+			return []string{"certs"}
 		}
 		for _, file := range authority.Issued {
 			if name, found := strings.CutSuffix(strings.TrimPrefix(file, c.config.PKI("")+"/"), ".crt"); found {

@@ -1,10 +1,13 @@
 #!/bin/sh
-# usage: CERTIFICATES_DIR [CERTIFICATE...], with a JoinConfiguration and an InitConfiguration on stdin, a base64 line each
-# Has kubeadm issue this node's certificates and kubeconfigs. Making keys is slow, so named certificates
-# get a process each. With no name, join's own phase does them in turn; only that one suits an external CA.
+# usage: CERTIFICATES_DIR WHAT..., with a JoinConfiguration and an InitConfiguration on stdin, a base64 line each
+# Has kubeadm issue this node's credentials. Making keys is slow, so each WHAT gets a process. It is one
+# certificate's name, or a phase of join's: "kubeconfig", or "certs", which alone suits an external CA.
 set -eu
 pki=$1
 shift
+# The script of a run that was killed may still be at work.
+exec 9<"$pki"
+flock 9
 read -r join_config
 read -r init_config
 run() { # CONFIG ARG...
@@ -12,14 +15,12 @@ run() { # CONFIG ARG...
   shift
   printf %s "$config" | base64 -d | kubeadm "$@" --config /dev/stdin >/dev/null
 }
-run "$join_config" join phase control-plane-prepare kubeconfig &
-jobs=$!
-if [ $# -eq 0 ]; then
-  run "$join_config" join phase control-plane-prepare certs &
-  jobs="$jobs $!"
-fi
-for certificate; do
-  run "$init_config" init phase certs "$certificate" &
+jobs=
+for what; do
+  case $what in
+    kubeconfig | certs) run "$join_config" join phase control-plane-prepare "$what" & ;;
+    *) run "$init_config" init phase certs "$what" & ;;
+  esac
   jobs="$jobs $!"
 done
 failed=0

@@ -42,8 +42,15 @@ func (j *job) plan() operation.Plan {
 			plan = append(plan, operation.InOrder(c.commitStep()))
 			continue
 		}
-		plan[0].Lanes = append(plan[0].Lanes, c.begun(c.prepareSteps()))
-		plan = append(plan, operation.InOrder(c.begun(slices.Concat(c.etcdSteps(), c.startSteps(), []operation.Step{c.commitStep()}))...))
+		issueFirst, issueRest := c.issueSteps()
+		plan[0].Lanes = append(plan[0].Lanes, c.begun(c.prepareSteps(issueFirst)))
+		steps := append(c.startSteps(), c.commitStep())
+		if c.config.StackedEtcd() {
+			learn, promote := c.etcdSteps()
+			plan = append(plan, operation.Stage{Lanes: [][]operation.Step{c.begun([]operation.Step{learn}), issueRest}})
+			steps = slices.Insert(steps, 0, promote)
+		}
+		plan = append(plan, operation.InOrder(c.begun(steps)...))
 	}
 	return plan
 }

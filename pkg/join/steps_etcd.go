@@ -17,24 +17,19 @@ import (
 
 // etcdSteps are driven from the workstation rather than by `kubeadm join`, so nothing on the node can
 // add or promote a member behind an undo's back.
-func (c *candidate) etcdSteps() []operation.Step {
-	if !c.config.StackedEtcd() {
-		return nil
+func (c *candidate) etcdSteps() (learn, promote operation.Step) {
+	learn = operation.Step{
+		Node: c.name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
+		Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
+		Do:   c.startLearner, Undo: c.removeMember,
 	}
-	pod, peerURL := c.staticPod(kubeadm.Etcd), c.etcdPeerURL()
-	return []operation.Step{
-		{
-			Node: c.name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
-			Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
-			Do:   c.startLearner, Undo: c.removeMember,
-		},
-		{
-			Node: c.name, Description: "promote the learner to a voting etcd member",
-			Do: func(ctx context.Context) error {
-				return pod.Supervise(ctx, func(ctx context.Context) error { return c.etcd.Promote(ctx, peerURL) })
-			},
+	promote = operation.Step{
+		Node: c.name, Description: "promote the learner to a voting etcd member",
+		Do: func(ctx context.Context) error {
+			return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.etcd.Promote(ctx, c.etcdPeerURL()) })
 		},
 	}
+	return learn, promote
 }
 
 func (c *candidate) etcdPeerURL() string {

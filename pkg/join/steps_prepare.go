@@ -15,11 +15,11 @@ import (
 )
 
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
-func (c *candidate) prepareSteps() []operation.Step {
+func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 	steps := []operation.Step{
 		{Node: c.name, Description: "note the promotion in the journal", Do: c.writeRecord, Undo: c.forgetRecord},
 		{Node: c.name, Description: "copy the shared keys and carried files", Do: c.placeFiles, Undo: c.guards.files.Restore},
-		{Node: c.name, Description: "issue its certificates and kubeconfigs with kubeadm", Do: c.issueCertificates},
+		issue,
 	}
 	if c.needsKubeletBinding() {
 		steps = append(steps, operation.Step{

@@ -113,7 +113,7 @@ func (c *candidate) useLocalAPIServer(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.kubelet(c.guards.start).Restart(ctx)
+	return c.kubelet(c.guards.start).Reconnect(ctx)
 }
 
 func (c *candidate) verify(ctx context.Context) error {
