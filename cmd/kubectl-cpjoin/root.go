@@ -33,7 +33,8 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	env.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newNodeCommand(env), newRemoveCommand(env), newUpgradeCommand(env), newMigrateConfigCommand(env),
 		newStatusCommand(env), newEndpointsCommand(env), newEndpointCommand(env), newCertsCommand(env),
-		newImagesCommand(env))
+		newImagesCommand(env), newVersionCommand(env))
+	addCompletions(env, root)
 	return root
 }
 

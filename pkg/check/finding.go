@@ -69,7 +69,7 @@ func ParseWaivers(values []string) (Waivers, error) {
 		name, node, _ := strings.Cut(strings.TrimSpace(value), ":")
 		switch can, known := waivable[Name(name)]; {
 		case !known:
-			return nil, fmt.Errorf("there is no check named %q; these can be ignored: %s", name, strings.Join(waivableNames(), ", "))
+			return nil, fmt.Errorf("there is no check named %q; these can be ignored: %s", name, strings.Join(WaivableNames(), ", "))
 		case !can:
 			return nil, fmt.Errorf("check %q cannot be ignored: it guards etcd's quorum, or the command cannot work without it", name)
 		}
@@ -78,7 +78,8 @@ func ParseWaivers(values []string) (Waivers, error) {
 	return waivers, nil
 }
 
-func waivableNames() []string {
+// WaivableNames lists what --ignore-checks takes.
+func WaivableNames() []string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(waivable)) {
 		if waivable[name] {
