@@ -1,7 +1,6 @@
 package main
 
 import (
-	"archive/tar"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,6 +8,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
+
+	"github.com/cpjoin/cpjoin/hack/internal/pack"
 )
 
 // nameAnnotation is where containerd looks for an imported image's name.
@@ -35,12 +36,15 @@ func writeArchive(path, image string, index v1.ImageIndex) error {
 		return err
 	}
 
+	files, err := pack.Tree(os.DirFS(string(tree)), "")
+	if err != nil {
+		return err
+	}
 	file, err := os.Create(filepath.Join(dir, "image.tar"))
 	if err != nil {
 		return err
 	}
-	archive := tar.NewWriter(file)
-	if err := errors.Join(archive.AddFS(os.DirFS(string(tree))), archive.Close(), file.Close()); err != nil {
+	if err := errors.Join(pack.Tar(file, files), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)
