@@ -30,12 +30,12 @@ cost etcd its quorum or clients their way to the API.`,
   # Write off a machine that has died
   kubectl cpjoin remove n2 --delete-node`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name exactly one node, so that each removal is checked against the cluster that is left")
+			}
 			names, err := nodeNames(args)
 			if err != nil {
 				return err
-			}
-			if len(names) > 1 {
-				return errors.New("remove takes one node at a time, so that each is checked against the cluster that is left")
 			}
 			options.Name = names[0]
 			if options.SnapshotPath, err = snapshot.path(); err != nil {

@@ -77,8 +77,9 @@ func (j *job) checkDependents(ctx context.Context) error {
 	j.checkEtcdClients()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return j.checkObjects(ctx, address) })
-	if j.alive {
+	if j.target != nil {
 		group.Go(func() error { return j.checkKubelets(ctx, address) })
+		group.Go(func() error { return j.checkRunningProxies(ctx, address.port) })
 	}
 	return group.Wait()
 }

@@ -79,7 +79,9 @@ type job struct {
 	state   *cluster.State
 	record  record
 	resumed bool
-	result  Result
+	// halfPromoted means that the journal has an unfinished promotion of the node.
+	halfPromoted bool
+	result       Result
 
 	// node is nil if there is no such Node.
 	node *cluster.Node
@@ -126,6 +128,13 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if j.record, j.resumed = records[options.Name]; j.resumed {
 		j.result.Status = Unfinished
 	}
+	// A learner that never started has no name, so only its promotion's entry tells whose it is.
+	promotions, err := operation.Unfinished[record](session.Journal, "node")
+	if err != nil {
+		return nil, err
+	}
+	promotion, promoting := promotions[options.Name]
+	j.halfPromoted, j.record.EtcdPeerURL = promoting, cmp.Or(j.record.EtcdPeerURL, promotion.EtcdPeerURL)
 	// A machine that has come back still serves, so its removal starts over.
 	if j.alive && j.record.Dead {
 		j.record.Committed = false

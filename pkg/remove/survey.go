@@ -112,11 +112,9 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (*machine, check.
 func (j *job) hasNothingToRemove() bool {
 	name := j.options.Name
 	switch {
-	case j.resumed || j.member != nil || inControlPlane(j.node) || j.target != nil && len(j.target.Manifests) > 0:
+	case j.resumed || j.halfPromoted || j.member != nil || inControlPlane(j.node) || j.target != nil && len(j.target.Manifests) > 0:
 		return false
 	case j.node != nil && !j.alive && j.options.DeleteNode:
-		return false
-	case !j.alive && slices.ContainsFunc(j.session.Journal.Others(verb, nil), func(f check.Finding) bool { return f.Node == name }):
 		return false
 	case j.node == nil:
 		j.report(check.NodeUnknown.Block(name, "there is no such Node, and no etcd member of that name", "`kubectl cpjoin status --deep` lists both"))

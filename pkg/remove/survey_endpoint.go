@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -25,8 +26,8 @@ import (
 var resolveScript string
 
 const (
-	// A balancer that picks at random between two servers misses the other one this many times in a row once in 65,000 runs.
-	standInTries     = 16
+	// With two servers, chance alone misses the other one about once in ten million runs.
+	standInTries     = 24
 	handshakeTimeout = 5 * time.Second
 )
 
@@ -151,6 +152,12 @@ func (j *job) checkStandIn(ctx context.Context) error {
 	})
 	var problem error
 	for try, failures := 0, 0; try < standInTries && failures < 3; try++ {
+		// Each try is two connections to a balancer that we use too. In strict turn, it could pick the same server every time.
+		for range min(try, rand.IntN(len(j.peers)+1)) {
+			if _, err := j.target.Host.Command(ctx, "true"); err != nil {
+				return err
+			}
+		}
 		served, err := servedCertificate(ctx, j.target.Host, endpoint)
 		switch {
 		case err != nil:

@@ -25,6 +25,9 @@ func (r rig) testRemoveRefusals(t *testing.T) {
 ---
 {apiVersion: apps/v1, kind: DaemonSet, metadata: {name: cilium}, spec: {selector: {matchLabels: {app: cilium}}, template: {metadata: {labels: {app: cilium}},
   spec: {nodeSelector: {runs: nowhere}, containers: [{name: agent, image: none, env: [{name: KUBERNETES_SERVICE_HOST, value: %[1]q}]}]}}}}`, address))
+	// n4's kube-proxy is now older than its ConfigMap, and n4 is about to be connected to n3.
+	r.Kubectl(t, "-n", "kube-system", "annotate", "configmap", "kube-proxy", "edited=yes")
+	defer r.Kubectl(t, "-n", "kube-system", "annotate", "configmap", "kube-proxy", "edited-")
 	pointKubelet := func(server string) {
 		r.Shell(t, 4, "sed -i 's|server: .*|server: https://"+server+"|' /etc/kubernetes/kubelet.conf; systemctl restart kubelet")
 		harness.Eventually(t, func() error {
@@ -46,7 +49,7 @@ func (r rig) testRemoveRefusals(t *testing.T) {
 	defer setEndpoint(address+":6443", r.Endpoint())
 	r.expectRefused(t, []string{"n3", "--delete-node", "--server", "https://" + address + ":6443"},
 		"node-alive: it is Ready", "node-is-endpoint: its own address", "address-in-use: your own kubeconfig", "address-in-use: the kubelet on n4",
-		"address-in-use: ConfigMap kube-system/proxy", "address-in-use: DaemonSet default/cilium")
+		"address-in-use: ConfigMap kube-system/proxy", "address-in-use: DaemonSet default/cilium", "address-in-use: n4 may still use")
 	r.ExpectVoters(t, 1, "n1", "n2", "n3")
 }
 

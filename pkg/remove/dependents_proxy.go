@@ -1,0 +1,76 @@
+package remove
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+//go:embed clients.sh
+var clientsScript string
+
+const proxyName = "kube-proxy"
+
+// checkRunningProxies covers a ConfigMap that was corrected without a restart. A kube-proxy does not say which
+// server it uses, so one is suspect if it is older than its ConfigMap and its node is connected straight to this one.
+func (j *job) checkRunningProxies(ctx context.Context, port string) error {
+	core := j.session.Client.CoreV1()
+	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
+		return core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, proxyName, metav1.GetOptions{})
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var changed time.Time
+	for _, entry := range config.ManagedFields {
+		if entry.Time != nil && entry.Time.After(changed) {
+			changed = entry.Time.Time
+		}
+	}
+	clients, err := connectedClients(ctx, j.target.Host, port)
+	if err != nil {
+		return err
+	}
+	var suspects []string
+	err = cluster.Each(ctx, core.Pods(metav1.NamespaceSystem).List, metav1.ListOptions{LabelSelector: "k8s-app=" + proxyName}, func(pod *corev1.Pod) {
+		address, _ := netip.ParseAddr(pod.Status.HostIP)
+		// The node's own kubelet is always connected.
+		if clients[address] && pod.Spec.NodeName != j.options.Name && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.State.Running != nil && status.State.Running.StartedAt.Time.Before(changed)
+		}) {
+			suspects = append(suspects, pod.Spec.NodeName)
+		}
+	})
+	if len(suspects) > 0 {
+		j.report(check.AddressStillNeeded.Block(j.options.Name,
+			fmt.Sprintf("kube-proxy on %s may still use its address: it has not restarted since its ConfigMap changed", strings.Join(suspects, ", ")),
+			"run `kubectl -n kube-system rollout restart daemonset/kube-proxy`"))
+	}
+	return err
+}
+
+func connectedClients(ctx context.Context, on *host.Host, port string) (map[netip.Addr]bool, error) {
+	output, err := on.Run(ctx, host.Script{Name: "list-clients", Text: clientsScript, Args: []string{port}})
+	clients := map[netip.Addr]bool{}
+	for word := range strings.FieldsSeq(string(output)) {
+		if client, err := netip.ParseAddrPort(word); err == nil {
+			clients[client.Addr().Unmap()] = true
+		}
+	}
+	return clients, err
+}
