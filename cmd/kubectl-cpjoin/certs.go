@@ -88,6 +88,7 @@ Exit status: 0 if all is well, 1 if a certificate is due or not in use, 2 if som
 		RunE: func(cmd *cobra.Command, _ []string) error { return flags.check(cmd, env) },
 	}
 	flags.addLookingFlags(cmd.Flags())
+	addIdleChangeFlags(cmd.Flags())
 	flags.addChoiceFlags(cmd.Flags(), "Check")
 	cmd.Flags().IntVar(&flags.days, "days", 30, "Report the certificates that expire within this many days")
 	cmd.SetFlagErrorFunc(usageCouldNotTell)

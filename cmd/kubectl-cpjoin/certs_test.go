@@ -16,7 +16,7 @@ func TestCertsRefusesBadFlags(t *testing.T) {
 		message string
 	}{
 		"check n1":                          {2, "unknown command"},
-		"check --yes":                       {2, "unknown flag"},
+		"check --take-over":                 {2, "unknown flag"},
 		"check --days -1":                   {2, "--days must be"},
 		"check --nodes=":                    {2, "name at least one node"},
 		"check -o wide":                     {2, "json or yaml"},

@@ -42,7 +42,7 @@ func Helper(failure *host.StartError, namespace string) Findings {
 			"pass --image with a pause image that the node has or can pull, or with any image that holds nsenter")
 	case host.NotRunning:
 		return HelperStart.Block(node, "the helper pod does not run: "+detail,
-			"look at the kubelet's log; if the node keeps nsenter outside /usr/bin, pass --image with an image that holds nsenter")
+			"see with `kubectl cpjoin status` whether the machine is down, or look at the kubelet's log; if the node keeps nsenter outside /usr/bin, pass --image with an image that holds nsenter")
 	}
 	if strings.Contains(detail, "tls:") || strings.Contains(detail, "x509:") {
 		return HelperExec.Block(node, "exec fails because the kubelet has no serving certificate that the API server accepts: "+detail,

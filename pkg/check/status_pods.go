@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -69,16 +70,29 @@ func Annotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Findin
 	return findings
 }
 
+// A kubelet first probes a component 10 to 20 s after its start.
+const startGrace = 45 * time.Second
+
 // Components reports mirror pods that are not ready.
-func Components(node *cluster.Node) Findings {
+func Components(node *cluster.Node, now time.Time) Findings {
 	var findings Findings
 	for component, pod := range node.Pods {
-		if !cluster.PodReady(pod) {
+		switch {
+		case cluster.PodReady(pod):
+		case justStarted(pod, now):
+			findings = append(findings, ComponentNotReady.Warn(node.Name, component+" has just started, and is not shown as ready yet", "look again in half a minute")...)
+		default:
 			findings = append(findings, ComponentNotReady.Block(node.Name, component+" is not ready"+whyNotReady(pod),
 				fmt.Sprintf("unless it has only just started, read `kubectl -n kube-system logs %s`, also with --previous", pod.Name))...)
 		}
 	}
 	return findings
+}
+
+func justStarted(pod *corev1.Pod, now time.Time) bool {
+	return len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.State.Running == nil || now.Sub(status.State.Running.StartedAt.Time) > startGrace
+	})
 }
 
 func whyNotReady(pod *corev1.Pod) string {

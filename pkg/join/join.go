@@ -64,9 +64,16 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if err != nil {
 		return nil, err
 	}
+	// A node that another command has left half changed would only yield misleading findings.
+	others := session.Waivers.Apply(session.Journal.Others(verb, options.Nodes))
+	if slices.ContainsFunc(others, func(f check.Finding) bool {
+		return f.Severity == check.Blocking && slices.Contains(options.Nodes, f.Node)
+	}) {
+		return &operation.Proposal{Findings: others}, nil
+	}
 	j := newJob(session, state, options, records)
 	if len(j.candidates) > 0 {
-		j.report(session.Journal.Others(verb, options.Nodes), check.Unmanaged(state), check.OneVersion(state),
+		j.report(others, check.Unmanaged(state), check.OneVersion(state),
 			check.NotRootless(j.config), check.Endpoint(state), check.ExtraArgs(j.config))
 		if err := j.survey(ctx); err != nil {
 			j.close()

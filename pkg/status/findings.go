@@ -20,7 +20,7 @@ var advisory = []check.Name{check.UnsupportedVersion, check.EndpointMissing, che
 func (s *survey) findings(options Options, now time.Time) check.Findings {
 	findings := slices.Concat(s.clusterFindings(), s.etcdFindings(), s.activity.findings(), asWarnings(s.deepObstacles))
 	for _, n := range s.nodes {
-		findings = slices.Concat(findings, s.nodeFindings(n), s.expiryFindings(n, now), s.insideFindings(n))
+		findings = slices.Concat(findings, s.nodeFindings(n, now), s.expiryFindings(n, now), s.insideFindings(n))
 		var failure *host.StartError
 		if errors.As(n.outside, &failure) {
 			findings = append(findings, asWarnings(check.Helper(failure, options.Helpers.Namespace()))...)
@@ -60,7 +60,7 @@ func (s *survey) clusterFindings() check.Findings {
 	return findings
 }
 
-func (s *survey) nodeFindings(n *node) check.Findings {
+func (s *survey) nodeFindings(n *node, now time.Time) check.Findings {
 	findings := check.Annotations(n.Node, s.state.Config)
 	if !s.denied.Pods && !s.foreign() {
 		var files host.Files
@@ -80,7 +80,7 @@ func (s *survey) nodeFindings(n *node) check.Findings {
 	if s.down(n) {
 		return findings
 	}
-	findings = append(findings, check.Components(n.Node)...)
+	findings = append(findings, check.Components(n.Node, now)...)
 	if pod := n.Pods[kubeadm.APIServer]; n.api.unready && cluster.PodReady(pod) {
 		findings = append(findings, check.ComponentNotReady.Block(n.Name, "kube-apiserver fails /readyz, although its pod's status does not say so yet",
 			fmt.Sprintf("`kubectl --server https://%s get --raw '/readyz?verbose'` names the check that fails", n.listensAt()))...)

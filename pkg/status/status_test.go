@@ -75,9 +75,13 @@ func TestFindingsAndTolerance(t *testing.T) {
 		"NotReady":              {func(_ *survey, n *node) { n.Status.Conditions = nil }, "blocking node-not-ready", 0},
 		"fails readyz":          {func(_ *survey, n *node) { n.api.unready = true }, "blocking component-not-ready", 1},
 		"pod not ready":         {func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Status.Conditions = nil }, "blocking component-not-ready", 0},
-		"no mirror pods":        {func(_ *survey, n *node) { n.Pods = nil }, "blocking mirror-pod-missing", 0},
-		"no etcd annotation":    {func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Annotations = nil }, "blocking annotation-missing", 1},
-		"empty annotation":      {func(_ *survey, n *node) { n.Pods[kubeadm.APIServer].Annotations[kubeadm.APIEndpointAnnotation] = "" }, "blocking annotation-wrong", 1},
+		"pod just started": {func(_ *survey, n *node) {
+			running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(now)}}
+			n.Pods[kubeadm.Etcd].Status = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: running}}}
+		}, "warning component-not-ready", 0},
+		"no mirror pods":     {func(_ *survey, n *node) { n.Pods = nil }, "blocking mirror-pod-missing", 0},
+		"no etcd annotation": {func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Annotations = nil }, "blocking annotation-missing", 1},
+		"empty annotation":   {func(_ *survey, n *node) { n.Pods[kubeadm.APIServer].Annotations[kubeadm.APIEndpointAnnotation] = "" }, "blocking annotation-wrong", 1},
 		"port from extraArgs": {func(s *survey, n *node) {
 			s.state.Config.APIServer.ExtraArgs = kubeadm.Args{{Name: "secure-port", Value: "7443"}}
 			container := &n.Pods[kubeadm.APIServer].Spec.Containers[0]
