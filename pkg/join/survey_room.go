@@ -3,7 +3,6 @@ package join
 import (
 	"cmp"
 	"context"
-	"maps"
 	"strconv"
 	"strings"
 
@@ -14,12 +13,9 @@ import (
 
 // checkRoom looks for what stands where the components will go. After an interruption, that is our own work.
 func (c *candidate) checkRoom(ctx context.Context) error {
-	if c.found[startGuard] == "" && !c.record.Committed {
-		ports := neededPorts(c.manifests)
-		if c.found[etcdGuard] != "" {
-			maps.DeleteFunc(ports, func(_ uint16, component string) bool { return component == kubeadm.Etcd })
-		}
-		c.report(check.FreePorts(c.machine, ports))
+	// Components hold their ports for a while after a guard has fired and gone.
+	if !c.resumed {
+		c.report(check.FreePorts(c.machine, neededPorts(c.manifests)))
 	}
 	if !c.config.StackedEtcd() || c.found[etcdGuard] != "" || c.record.Committed {
 		return nil

@@ -80,10 +80,12 @@ func (r rig) testResumed(t *testing.T) {
 	r.ExpectNoLeftovers(t, 1, 2, 3)
 }
 
-// testFourth inherits one remembered patch and replaces the other.
+// testFourth inherits one remembered patch and replaces the other. Its first run is killed as the learner catches up.
 func (r rig) testFourth(t *testing.T) {
 	patches := harness.Dir(t, map[string]string{"kubeletconfiguration.yaml": "{healthzPort: 0, maxPods: 77}"})
-	r.Plugin(t, "node", "node/n4", "--yes", "--no-taint", "--no-snapshot", "--bind-port", "7443", "--patches", patches).Exits(0).
+	command := []string{"node", "node/n4", "--yes", "--no-taint", "--no-snapshot", "--bind-port", "7443", "--patches", patches}
+	r.Start(t, command...).SignalAfter("start etcd as a learner", syscall.SIGKILL).Wait()
+	r.Plugin(t, command...).Exits(0).
 		Says("patch from n2: kube-scheduler+json.yaml", "etcd will have 4 members")
 	r.ExpectVoters(t, 1, "n1", "n2", "n3", "n4")
 	r.expectControlPlane(t, 4, 7443, true)
