@@ -52,7 +52,7 @@ func TestMatrixKrew(t *testing.T) {
 	if first, second := run(t, release, nil, "cat", "checksums.txt"), run(t, dist(t), nil, "cat", "checksums.txt"); first != second {
 		t.Errorf("two builds of one commit differ:\n%s\n%s", first, second)
 	}
-	harness.ExpectContains(t, run(t, release, nil, "helm", "template", "cpjoin-webhook-0.0.0-test.tgz", "--set", "image.repository=localhost/w,image.tag=1"), "kind: Deployment")
+	harness.ExpectContains(t, run(t, release, nil, "helm", "template", "cpjoin-webhook-0.0.0-test.tgz", "--set", "image.repository=localhost/w,image.tag=v1"), "kind: Deployment")
 
 	root := filepath.Join(home, ".krew")
 	bin := filepath.Join(root, "bin")
