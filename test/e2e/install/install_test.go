@@ -67,8 +67,8 @@ func TestMatrixKrew(t *testing.T) {
 		return output(t, r.Command(t.Context(), "sh", append([]string{"-c", `PATH=$0:$PATH exec kubectl "$@"`, bin}, args...)...), home, "HOME="+home)
 	}
 	harness.ExpectContains(t, kubectl("cpjoin", "version"), "cpjoin "+version, run(t, "", nil, "git", "rev-parse", "HEAD"))
-	for command, want := range map[string]string{"node": "n2\n:4", "remove": "n1\n:4"} {
-		if got := kubectl("__complete", "cpjoin", command, ""); !strings.HasPrefix(got, want) {
+	for command, want := range map[string]string{"node": "\nn2\n:4", "remove": "\nn1\n:4"} {
+		if got := kubectl("__complete", "cpjoin", command, ""); !strings.Contains("\n"+got, want) || strings.Contains(got, "n1\nn2") {
 			t.Errorf("%s completes with %q, want %q", command, got, want)
 		}
 	}
