@@ -160,7 +160,8 @@ func (r *renewal) inspectEtcd(ctx context.Context) error {
 		return nil
 	}
 	if config.StackedEtcd() {
-		credentials, err := r.turns[0].host.Read(ctx, 0, config.PKI("etcd/ca.crt"), config.PKI("etcd/healthcheck-client.crt"), config.PKI("etcd/healthcheck-client.key"))
+		ca, cert, key := config.StackedEtcdClientFiles()
+		credentials, err := r.turns[0].host.Read(ctx, 0, ca, cert, key)
 		if err != nil {
 			return err
 		}

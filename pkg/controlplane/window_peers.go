@@ -59,9 +59,8 @@ func (p Peers) ConnectEtcd(config kubeadm.ClusterConfiguration, files host.Files
 	for _, node := range p.AsRun() {
 		seeds = append(seeds, node.EtcdClientURLs()...)
 	}
-	return etcd.NewClient(etcd.Credentials{
-		CA: files[config.PKI("etcd/ca.crt")].Data, Cert: files[config.PKI("etcd/healthcheck-client.crt")].Data, Key: files[config.PKI("etcd/healthcheck-client.key")].Data,
-	}, seeds, p.dialEtcd)
+	ca, cert, key := config.StackedEtcdClientFiles()
+	return etcd.NewClient(etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}, seeds, p.dialEtcd)
 }
 
 // dialEtcd goes through the member's own node, so that no window cuts the way to another member.

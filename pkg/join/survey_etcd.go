@@ -19,11 +19,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const (
-	etcdClientCert = "etcd/healthcheck-client.crt"
-	etcdClientKey  = "etcd/healthcheck-client.key"
-)
-
 func (j *job) inspectEtcd(ctx context.Context) error {
 	if !j.config.StackedEtcd() {
 		return nil
@@ -38,16 +33,14 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 		}
 	}
 	files := j.reachedPeers()[0].files
-	credentials := etcd.Credentials{
-		CA: files[j.config.PKI("etcd/ca.crt")].Data, Cert: files[j.config.PKI(etcdClientCert)].Data, Key: files[j.config.PKI(etcdClientKey)].Data,
-	}
+	ca, cert, key := j.config.StackedEtcdClientFiles()
+	credentials := etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}
 	var err error
 	if j.etcd, err = etcd.NewClient(credentials, seeds, j.dialEtcd); err == nil {
 		j.etcdStatus, err = j.etcd.Status(ctx)
 	}
 	if err != nil {
-		j.report(check.EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(),
-			"look at the etcd pods' logs, and at "+j.config.PKI(etcdClientCert)+" on the control-plane nodes"))
+		j.report(check.EtcdUnasked(j.config, err))
 		return ctx.Err()
 	}
 	voters := len(j.etcdStatus.Voters())

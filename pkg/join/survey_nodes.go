@@ -25,9 +25,10 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 		return err
 	}
 	p.machine = machine
+	_, etcdCert, etcdKey := j.config.StackedEtcdClientFiles()
 	p.files, err = on.Read(ctx, 2, slices.Concat(j.config.SharedFiles(), []string{
 		kubeadm.ManifestsDir, controlplane.StateDir, j.config.PKI("apiserver.crt"), j.config.PKI(kubeletClientCert),
-		j.config.PKI(etcdClientCert), j.config.PKI(etcdClientKey),
+		etcdCert, etcdKey,
 	})...)
 	if err != nil {
 		return err

@@ -45,6 +45,11 @@ func (c ClusterConfiguration) ExternalEtcdFiles() []string {
 	return slices.DeleteFunc([]string{external.CAFile, external.CertFile, external.KeyFile}, func(file string) bool { return file == "" })
 }
 
+// StackedEtcdClientFiles are the credentials with which a stacked etcd is asked for its health.
+func (c ClusterConfiguration) StackedEtcdClientFiles() (ca, cert, key string) {
+	return c.PKI("etcd/ca.crt"), c.PKI("etcd/healthcheck-client.crt"), c.PKI("etcd/healthcheck-client.key")
+}
+
 // IssuedFiles lists the keys, certificates and kubeconfigs that each control-plane node has its own of.
 func (c ClusterConfiguration) IssuedFiles() []string {
 	var files []string

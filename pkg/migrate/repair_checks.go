@@ -57,8 +57,7 @@ func (j *job) warnOfOutage(component, why string) {
 }
 
 func (j *job) connectEtcd(ctx context.Context, through []*node) (etcd.Status, error) {
-	pki := j.state.Config.PKI
-	ca, cert, key := pki("etcd/ca.crt"), pki("etcd/healthcheck-client.crt"), pki("etcd/healthcheck-client.key")
+	ca, cert, key := j.state.Config.StackedEtcdClientFiles()
 	files, err := through[0].host.Read(ctx, 0, ca, cert, key)
 	if err != nil {
 		return etcd.Status{}, err

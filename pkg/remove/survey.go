@@ -94,8 +94,8 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (*machine, check.
 		return nil, findings, err
 	}
 	config := j.state.Config
-	files, err := on.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"),
-		config.PKI("etcd/ca.crt"), config.PKI("etcd/healthcheck-client.crt"), config.PKI("etcd/healthcheck-client.key"))
+	ca, cert, key := config.StackedEtcdClientFiles()
+	files, err := on.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), ca, cert, key)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -122,7 +122,7 @@ func (s *survey) etcdCredentialPaths() (ca, cert, key string) {
 	if external := config.Etcd.External; external != nil {
 		return external.CAFile, external.CertFile, external.KeyFile
 	}
-	return config.PKI("etcd/ca.crt"), config.PKI("etcd/healthcheck-client.crt"), config.PKI("etcd/healthcheck-client.key")
+	return config.StackedEtcdClientFiles()
 }
 
 func (s *survey) askEtcd(ctx context.Context) {
