@@ -58,9 +58,16 @@ type change struct {
 	propose     func(context.Context, *operation.Session) (*operation.Proposal, error)
 }
 
-func checkOutputAndTimeout(output string, timeout time.Duration) error {
+func checkOutput(output string) error {
 	if !slices.Contains([]string{"", "json", "yaml"}, output) {
 		return fmt.Errorf("--output must be json or yaml, not %q", output)
+	}
+	return nil
+}
+
+func checkOutputAndTimeout(output string, timeout time.Duration) error {
+	if err := checkOutput(output); err != nil {
+		return err
 	}
 	if timeout <= 0 {
 		return errors.New("--timeout must be a positive duration, such as 15m")

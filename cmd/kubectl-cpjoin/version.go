@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +30,7 @@ func newVersionCommand(env *environment) *cobra.Command {
 		Use: "version", Short: "Show this build, and the Kubernetes versions that it supports", Args: cobra.NoArgs,
 		Example: "  kubectl cpjoin version -o json",
 		RunE: func(*cobra.Command, []string) error {
-			if err := checkOutputAndTimeout(output, time.Second); err != nil {
+			if err := checkOutput(output); err != nil {
 				return err
 			}
 			build := thisBuild()
