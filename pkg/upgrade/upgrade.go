@@ -18,6 +18,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/release"
 	"github.com/cpjoin/cpjoin/pkg/trial"
@@ -72,8 +73,9 @@ func Permissions(namespace string, options Options) []cluster.Permission {
 	}
 	return append(needed,
 		cluster.Permission{Verbs: []string{"patch"}, Resource: "nodes"},
-		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system},
-		cluster.Permission{Verbs: []string{"patch"}, Group: "apps", Resource: "deployments", Namespace: system})
+		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeadm.ConfigMapName},
+		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: dnsName},
+		cluster.Permission{Verbs: []string{"patch"}, Group: "apps", Resource: "deployments", Namespace: system, Name: dnsName})
 }
 
 // job is one run.
