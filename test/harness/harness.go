@@ -19,8 +19,11 @@ import (
 type Rig struct {
 	*lab.Cluster
 	// Home is the workstation's home directory.
-	Home   string
-	plugin string
+	Home string
+	// PluginKubeconfig is the path of the kubeconfig that the plugin runs with, which is the Operator's.
+	// Kubectl, Client and Kubeconfig are the admin's.
+	PluginKubeconfig string
+	plugin           string
 }
 
 // Up builds the plugin and starts a cluster, which goes when the test ends.
@@ -47,12 +50,15 @@ func Up(tb testing.TB, options lab.Options) *Rig {
 			tb.Error(err)
 		}
 	})
+	rig.admitOperator(tb)
 	return rig
 }
 
 // OtherWorkstation returns the same cluster as seen by someone with another home directory.
 func (r *Rig) OtherWorkstation(tb testing.TB) *Rig {
-	return &Rig{Cluster: r.Cluster, Home: tb.TempDir(), plugin: r.plugin}
+	other := *r
+	other.Home = tb.TempDir()
+	return &other
 }
 
 // Shell runs a script on a node, and returns its output without the last newline. It works in cleanups too.

@@ -42,8 +42,8 @@ func (r *Rig) Plugin(tb testing.TB, args ...string) *Run {
 // Start starts the plugin.
 func (r *Rig) Start(tb testing.TB, args ...string) *Run {
 	tb.Helper()
-	run := &Run{tb: tb, cmd: r.Command(tb.Context(), r.plugin, args...), closed: make(chan struct{}), triggers: map[string]func(){}}
-	run.cmd.Env, run.cmd.Stdout = append(run.cmd.Environ(), "HOME="+r.Home), &run.stdout
+	run := &Run{tb: tb, cmd: r.PluginCommand(tb, args...), closed: make(chan struct{}), triggers: map[string]func(){}}
+	run.cmd.Stdout = &run.stdout
 	forgetPeakMemory()
 	stderr, err := run.cmd.StderrPipe()
 	if err == nil {

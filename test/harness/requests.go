@@ -16,7 +16,7 @@ import (
 // Requests runs the plugin through a proxy, and returns the method and path of each request that it made to the API.
 func (r *Rig) Requests(tb testing.TB, args ...string) (*Run, []string) {
 	tb.Helper()
-	transport, err := rest.TransportFor(r.RESTConfig())
+	transport, err := rest.TransportFor(r.pluginRESTConfig(tb))
 	Must(tb, err)
 	var (
 		mutex    sync.Mutex
@@ -42,6 +42,6 @@ func (r *Rig) Requests(tb testing.TB, args ...string) (*Run, []string) {
 // PluginCommand is for a test that reads the plugin's output while it runs.
 func (r *Rig) PluginCommand(tb testing.TB, args ...string) *exec.Cmd {
 	cmd := r.Command(tb.Context(), r.plugin, args...)
-	cmd.Env = append(cmd.Environ(), "HOME="+r.Home)
+	cmd.Env = append(cmd.Environ(), "HOME="+r.Home, "KUBECONFIG="+r.PluginKubeconfig)
 	return cmd
 }

@@ -113,9 +113,12 @@ func (r rig) testSet(t *testing.T) {
 	r.awaitSignature(t, signature)
 	r.Shell(t, 1, "kubeadm token delete abcdef")
 
-	output, err := r.Command(t.Context(), "sh", "-c", document.Details.KubeconfigCommand).CombinedOutput()
-	if server := r.Kubectl(t, "config", "view", "-o", "jsonpath={.clusters[0].cluster.server}"); err != nil || server != "https://"+endpoint {
-		t.Fatalf("after %q the kubeconfig names %s: %v\n%s", document.Details.KubeconfigCommand, server, err, output)
+	for _, kubeconfig := range []string{r.PluginKubeconfig, r.Kubeconfig()} {
+		output, err := r.Command(t.Context(), "env", "KUBECONFIG="+kubeconfig, "sh", "-c", document.Details.KubeconfigCommand).CombinedOutput()
+		server := r.Kubectl(t, "--kubeconfig", kubeconfig, "config", "view", "-o", "jsonpath={.clusters[0].cluster.server}")
+		if err != nil || server != "https://"+endpoint {
+			t.Fatalf("after %q, %s names %s: %v\n%s", document.Details.KubeconfigCommand, kubeconfig, server, err, output)
+		}
 	}
 	before := r.fingerprint(t)
 	if again := r.set(t, 0, endpoint, "--yes"); again.Outcome != "unchanged" || again.Details.KubeconfigCommand != "" || len(again.Findings) > 0 {

@@ -69,8 +69,8 @@ func TestImages(t *testing.T) {
 		address := serveRegistry(t, r)
 		config := harness.Dir(t, map[string]string{"c.yaml": fmt.Sprintf("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"+
 			"imageRepository: %s/k\netcd: {local: {imageTag: mine}}\n", address)}) + "/c.yaml"
-		pull := []string{"images", "pull", "--config", config, "--mirror", mirror, "--as", "puller"}
-		r.Plugin(t, pull...).Exits(1).Says("you may not create pods/exec")
+		admin, pull := r.AsAdmin(), []string{"images", "pull", "--config", config, "--mirror", mirror, "--as", "puller"}
+		admin.Plugin(t, pull...).Exits(1).Says("you may not create pods/exec")
 		r.Apply(t, rights)
 
 		var all []string
@@ -83,13 +83,13 @@ func TestImages(t *testing.T) {
 		var result struct {
 			Details struct{ Nodes []images.NodeResult }
 		}
-		r.Plugin(t, append(pull, "-o", "json")...).Exits(1).Says("[images:n1] image " + etcd).Decode(&result)
+		admin.Plugin(t, append(pull, "-o", "json")...).Exits(1).Says("[images:n1] image " + etcd).Decode(&result)
 		if nodes := result.Details.Nodes; len(nodes) != 2 || !slices.Equal(nodes[0].Missing, []string{etcd}) || !slices.Equal(nodes[1].Present, all[3:]) {
 			t.Errorf("got %+v", nodes)
 		}
 
 		push(t, r, etcd)
-		r.Plugin(t, pull...).Exits(0).Says("n1 has 6 of 6 images", "n2 has 2 of 2 images")
+		admin.Plugin(t, pull...).Exits(0).Says("n1 has 6 of 6 images", "n2 has 2 of 2 images")
 		// The cluster has no CoreDNS.
 		for node, want := range map[int][]string{1: append(slices.Clone(all), etcd), 2: all[3:]} {
 			got := strings.Fields(r.Shell(t, node, "ctr -n k8s.io images ls -q | grep -F "+address+" | grep -v @"))

@@ -64,7 +64,8 @@ func TestMatrixKrew(t *testing.T) {
 	r := harness.Up(t, lab.Options{Workers: 1})
 	kubectl := func(args ...string) string {
 		t.Helper()
-		return output(t, r.Command(t.Context(), "sh", append([]string{"-c", `PATH=$0:$PATH exec kubectl "$@"`, bin}, args...)...), home, "HOME="+home)
+		return output(t, r.Command(t.Context(), "sh", append([]string{"-c", `PATH=$0:$PATH exec kubectl "$@"`, bin}, args...)...), home,
+			"HOME="+home, "KUBECONFIG="+r.PluginKubeconfig)
 	}
 	harness.ExpectContains(t, kubectl("cpjoin", "version"), "cpjoin "+version, run(t, "", nil, "git", "rev-parse", "HEAD"))
 	for command, want := range map[string]string{"node": "\nn2\n:4", "remove": "\nn1\n:4"} {

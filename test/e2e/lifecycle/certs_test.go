@@ -76,7 +76,7 @@ func (r rig) testCertsCheck(t *testing.T) {
 			}
 		}
 	}
-	if want := certificateIn(t, r.Kubeconfig(), r.RESTConfig().CertData).NotAfter; !got.Details.Workstation.NotAfter.Equal(want) {
+	if want := certificateIn(t, r.PluginKubeconfig, r.PluginCertificate(t)).NotAfter; !got.Details.Workstation.NotAfter.Equal(want) {
 		t.Errorf("the workstation's certificate ends at %s, not %s", want, got.Details.Workstation.NotAfter)
 	}
 }
@@ -103,7 +103,7 @@ func (r rig) testCertsRenew(t *testing.T) {
 	for _, node := range nodes {
 		before[node], containers[node] = r.certsOnDisk(t, node), r.certsContainers(t, node)
 	}
-	original, err := os.ReadFile(r.Kubeconfig())
+	original, err := os.ReadFile(r.PluginKubeconfig)
 	harness.Must(t, err)
 	kubeconfig := filepath.Join(t.TempDir(), "config")
 	harness.Must(t, os.WriteFile(kubeconfig, append([]byte("# my clusters\n"), original...), 0o644))
@@ -161,7 +161,7 @@ func (r rig) certsExpectKubeconfig(t *testing.T, path string) {
 	}
 	config, err := clientcmd.RESTConfigFromKubeConfig(text)
 	harness.Must(t, err)
-	old, renewed := certificateIn(t, "the old kubeconfig", r.RESTConfig().CertData), certificateIn(t, path, config.CertData)
+	old, renewed := certificateIn(t, "the old kubeconfig", r.PluginCertificate(t)), certificateIn(t, path, config.CertData)
 	if config.Host != r.RESTConfig().Host || renewed.Subject.String() != old.Subject.String() || !renewed.NotAfter.After(old.NotAfter) {
 		t.Errorf("the kubeconfig is for %s at %s until %s; it was for %s until %s", renewed.Subject, config.Host, renewed.NotAfter, old.Subject, old.NotAfter)
 	}

@@ -94,7 +94,9 @@ func TestMatrixKeepalived(t *testing.T) {
 	r.Write(t, 1, "/etc/kubernetes/manifests/keepalived.yaml", keepalivedPod)
 	r.awaitOneHolder(t)
 	r.Plugin(t, "endpoint", "set", virtualEndpoint, "--yes").Exits(0)
-	r.Kubectl(t, "config", "set-cluster", "kubernetes", "--server", "https://"+virtualEndpoint)
+	for _, kubeconfig := range []string{r.Kubeconfig(), r.PluginKubeconfig} {
+		r.Kubectl(t, "--kubeconfig", kubeconfig, "config", "set-cluster", "kubernetes", "--server", "https://"+virtualEndpoint)
+	}
 	expectWorkloadsUntouched := r.Workload(t, 1, 2, 3)
 
 	r.Plugin(t, "node", "n2", "n3", "--yes").Exits(0).Says("static pod from n1: /etc/kubernetes/manifests/keepalived.yaml")

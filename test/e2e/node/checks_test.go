@@ -28,7 +28,7 @@ func (r rig) testChecks(t *testing.T) {
 }
 
 func (r rig) checkPermissions(t *testing.T) {
-	r.expectBlocked(t, map[string]string{
+	rig{r.AsAdmin()}.expectBlocked(t, map[string]string{
 		"permissions": "create pods/exec in namespace kube-system", "permissions+": "get, list nodes", "permissions++": "patch nodes",
 	}, "n2", "--as", "visitor")
 }
@@ -39,6 +39,8 @@ func (r rig) checkHelperPod(t *testing.T) {
 		_, err := r.Client().CoreV1().ServiceAccounts("strict").Get(t.Context(), "default", metav1.GetOptions{})
 		return err
 	})
+	r.expectBlocked(t, map[string]string{"permissions": "create pods/exec in namespace strict"}, "n2", "--namespace", "strict")
+	r.AllowHelpersIn(t, "strict")
 	r.expectBlocked(t, map[string]string{"helper-refused:n2": "violates PodSecurity"}, "n2", "--namespace", "strict")
 	r.expectBlocked(t, map[string]string{"helper-image:n2": "localhost:1/tools:1"}, "n2", "--image", "localhost:1/tools:1")
 	r.expectBlocked(t, map[string]string{"helper-start:n2": "nsenter"}, "n2", "--image", "registry.k8s.io/kube-scheduler:v"+r.Version())

@@ -20,7 +20,7 @@ func (r rig) editPeerByHand(t *testing.T) {
   resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: one, secret: `+encryptionKey+`}]}}, {identity: {}}]}]}`)
 	r.Write(t, 1, "/etc/kubernetes/audit policy.yaml", `---
 {apiVersion: audit.k8s.io/v1, kind: Policy,
-  rules: [{level: Request, users: [kubernetes-admin], resources: [{group: "", resources: [pods, pods/exec, configmaps]}]}, {level: None}]}`)
+  rules: [{level: Request, users: [kubernetes-admin, `+harness.Operator+`], resources: [{group: "", resources: [pods, pods/exec, configmaps]}]}, {level: None}]}`)
 	r.Write(t, 1, "/etc/haproxy/haproxy.cfg", "backend api\n  server n1 "+r.address(1, 6443)+"\n")
 	r.Write(t, 1, "/etc/kubernetes/manifests/haproxy.yaml", fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {name: haproxy, namespace: kube-system},

@@ -69,7 +69,7 @@ func (r rig) testBlockedDrain(t *testing.T) {
 	t.Cleanup(func() { r.Kubectl(t, "delete", "--ignore-not-found", "-f", file) })
 	before := r.everything(t)
 
-	got := r.apply(t, 1, noEtcdPatch, "--drain-timeout=5s", "--before-node", "kubectl apply -f '"+file+"'")
+	got := r.apply(t, 1, noEtcdPatch, "--drain-timeout=5s", "--before-node", "kubectl --kubeconfig '"+r.Kubeconfig()+"' apply -f '"+file+"'")
 
 	got.expectOutcome(t, "failed")
 	if !strings.Contains(got.Error, "never-evict") || !slices.ContainsFunc(pods, func(pod string) bool { return strings.Contains(got.Error, pod) }) {
