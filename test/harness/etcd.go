@@ -20,7 +20,13 @@ import (
 // Etcd connects straight to a node's member, without the plugin's code.
 func (r *Rig) Etcd(tb testing.TB, node int) *clientv3.Client {
 	tb.Helper()
-	read := func(name string) []byte { return []byte(r.Shell(tb, node, "cat /etc/kubernetes/pki/etcd/"+name)) }
+	return r.EtcdAs(tb, node, node)
+}
+
+// EtcdAs is Etcd with the credentials of another node, for one that is not a member yet.
+func (r *Rig) EtcdAs(tb testing.TB, holder, node int) *clientv3.Client {
+	tb.Helper()
+	read := func(name string) []byte { return []byte(r.Shell(tb, holder, "cat /etc/kubernetes/pki/etcd/"+name)) }
 	pair, err := tls.X509KeyPair(read("healthcheck-client.crt"), read("healthcheck-client.key"))
 	Must(tb, err)
 	roots := x509.NewCertPool()

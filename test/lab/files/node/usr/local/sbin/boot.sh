@@ -10,6 +10,10 @@ for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
   mount --bind "/run/lab/${key#*/}" "/proc/sys/$key"
 done
 
+# Each boot has its own id, as on a machine.
+cat /proc/sys/kernel/random/uuid >/run/lab/boot_id
+mount --bind /run/lab/boot_id /proc/sys/kernel/random/boot_id
+
 ln -s null /dev/kmsg
 mount --make-rshared /
 exec /sbin/init
