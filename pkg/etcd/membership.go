@@ -66,8 +66,9 @@ func (c *Client) AwaitCaughtUp(ctx context.Context, peerURL string) error {
 }
 
 // Promote makes a learner a voter, and waits until all voters are healthy with it.
-// It never promotes a member that does not answer, since that raises the quorum.
+// It never promotes a member that does not answer or is cut off from its peers, since that raises the quorum.
 func (c *Client) Promote(ctx context.Context, peerURL string) error {
+	var lastSeen uint64
 	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
 		status, err := c.Status(ctx)
 		if err != nil {
@@ -81,6 +82,13 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 			return status.Healthy()
 		case member.Problem != "":
 			return fmt.Errorf("the learner is not healthy: %s", member.Problem)
+		}
+		// A learner that is cut off still names a leader, and etcd promotes one that has nine tenths of the log.
+		// Each look adds an entry, so one that has what the voters had at the last look is in touch.
+		now := status.healthyVotersBut(member.ID)[0].appliedIndex
+		target := cmp.Or(lastSeen, now)
+		if lastSeen = now; member.appliedIndex < target {
+			return fmt.Errorf("the learner is stuck at entry %d of %d; see that its peer port is open", member.appliedIndex, now)
 		}
 		return c.change(ctx, status, member.ID, func(ctx context.Context, through *connection) error {
 			_, err := through.MemberPromote(ctx, member.ID)
