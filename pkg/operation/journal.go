@@ -98,6 +98,15 @@ func (j *Journal) ForgetNode(ctx context.Context, node string) error {
 	})
 }
 
+func (j *Journal) mentions(node string) bool {
+	for key := range j.opened {
+		if _, itsNode, _ := strings.Cut(key, "."); itsNode == node {
+			return true
+		}
+	}
+	return false
+}
+
 // Others reports unfinished work that this run, of the verb on the nodes, will not finish.
 func (j *Journal) Others(verb string, nodes []string) check.Findings {
 	var findings check.Findings

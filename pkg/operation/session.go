@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -147,26 +146,4 @@ func (s *Session) Close(ctx context.Context) error {
 		err = errors.Join(err, s.lock.release(ctx))
 	}
 	return err
-}
-
-// Reach opens a helper pod on a node and inspects the machine. If that cannot be done, the host is nil
-// and the findings say why.
-func (s *Session) Reach(ctx context.Context, state *cluster.State, name string, routesTo ...netip.Addr) (*host.Host, cluster.Machine, check.Findings, error) {
-	if findings := check.Reachable(state, name); len(findings) > 0 {
-		return nil, cluster.Machine{}, findings, nil
-	}
-	node := state.Nodes[name].Node
-	var machine cluster.Machine
-	on, err := s.Hosts.Open(ctx, node, state.PauseImage(node))
-	if err == nil {
-		machine, err = cluster.InspectMachine(ctx, on, routesTo...)
-	}
-	var failure *host.StartError
-	if errors.As(err, &failure) {
-		return nil, machine, check.Helper(failure, s.Hosts.Namespace()), nil
-	}
-	if findings := check.Tools(machine); err != nil || len(findings) > 0 {
-		return nil, machine, findings, err
-	}
-	return on, machine, nil, nil
 }
