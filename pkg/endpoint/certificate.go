@@ -90,7 +90,7 @@ func (n *node) reissueStep(g *guard.Guard) operation.Step {
 			if err := g.Arm(ctx, certificate.Path, key.Path); err != nil {
 				return err
 			}
-			if err := n.host.Write(ctx, key, certificate); err != nil {
+			if err := g.Write(ctx, key, certificate); err != nil {
 				return err
 			}
 			return n.awaitValid(ctx, n.own, reloadTimeout)

@@ -113,7 +113,7 @@ func (n *node) writeKubeconfigs(ctx context.Context, g *guard.Guard) error {
 			return errChangedMeanwhile(path)
 		}
 	}
-	return n.host.Write(ctx, files...)
+	return g.Write(ctx, files...)
 }
 
 const (

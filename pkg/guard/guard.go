@@ -88,12 +88,6 @@ func (g *Guard) DeleteCommand(paths ...string) []string {
 	return append([]string{"sh", "/var/lib/cpjoin/guards/" + g.name + "/guard.sh", "delete", g.name}, paths...)
 }
 
-// StillArmed fails with ErrFired if the node has put the files back.
-func (g *Guard) StillArmed(ctx context.Context) error {
-	_, err := g.call(ctx, "beat")
-	return err
-}
-
 // Hold stops the timer and keeps the backups, so that Restore still works.
 func (g *Guard) Hold(ctx context.Context) error { return g.finish(ctx, "hold") }
 
@@ -127,9 +121,12 @@ func (g *Guard) callWith(ctx context.Context, stdin []byte, verb string, args ..
 		Name: "guard", Text: script, Args: append([]string{verb, g.name}, args...), Stdin: stdin, Timeout: callTimeout,
 		DuringRestart: verb == "kubelet-started",
 	})
-	var exit *host.ExitError
-	if errors.As(err, &exit) && exit.Status == statusGone {
-		return nil, fmt.Errorf("%w on %s: %s", ErrFired, g.host.Node, exit.Stderr)
+	return output, g.firedIf(err, statusGone)
+}
+
+func (g *Guard) firedIf(err error, status int) error {
+	if exit, exited := errors.AsType[*host.ExitError](err); exited && exit.Status == status {
+		return fmt.Errorf("%w on %s: %s", ErrFired, g.host.Node, exit.Stderr)
 	}
-	return output, err
+	return err
 }

@@ -130,12 +130,18 @@ func parseFiles(output []byte) (Files, error) {
 // Write writes files and makes directories, in order. Each file appears whole or not at all, and one that
 // exists keeps its mode, owner and SELinux label. The content travels on standard input.
 func (h *Host) Write(ctx context.Context, files ...File) error {
-	stream, err := encodeFiles(files)
+	writing, err := Writing(files...)
 	if err != nil || len(files) == 0 {
 		return err
 	}
-	_, err = h.Run(ctx, Script{Name: "write-files", Text: writeScript, Stdin: stream})
+	_, err = h.Run(ctx, writing)
 	return err
+}
+
+// Writing is the script that Write runs.
+func Writing(files ...File) (Script, error) {
+	stream, err := encodeFiles(files)
+	return Script{Name: "write-files", Text: writeScript, Stdin: stream}, err
 }
 
 func encodeFiles(files []File) ([]byte, error) {

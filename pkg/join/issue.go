@@ -47,11 +47,10 @@ func (c *candidate) issue(ctx context.Context, what []string) error {
 		return err
 	}
 	encode := base64.StdEncoding.EncodeToString
-	_, err = c.host.Run(ctx, host.Script{
+	return c.guards.files.Run(ctx, host.Script{
 		Name: "issue-certificates", Text: issueScript, Args: append([]string{c.config.CertificatesDir}, what...),
 		Stdin: fmt.Appendf(nil, "%s\n%s\n", encode(joinConfig), encode(initConfig)), Timeout: issueTimeout,
 	})
-	return err
 }
 
 // certificateNames are as `kubeadm init phase certs` takes them. If any CA is external, join's phase stands for them all.

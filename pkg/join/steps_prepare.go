@@ -57,11 +57,11 @@ func (c *candidate) placeFiles(ctx context.Context) error {
 		return err
 	}
 	if len(stale) > 0 {
-		if _, err := c.host.Command(ctx, append([]string{"rm", "-f", "--"}, stale...)...); err != nil {
+		if err := c.guards.files.Delete(ctx, stale...); err != nil {
 			return err
 		}
 	}
-	return c.host.Write(ctx, files...)
+	return c.guards.files.Write(ctx, files...)
 }
 
 // instanceConfig supplies the CRI socket where kubeadm would look for it in vain.
@@ -107,7 +107,7 @@ func (c *candidate) patchKubelet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.host.Write(ctx, host.NewFile(kubeadm.KubeletConfig, patched, 0o644)); err != nil {
+	if err := c.guards.kubelet.Write(ctx, host.NewFile(kubeadm.KubeletConfig, patched, 0o644)); err != nil {
 		return err
 	}
 	return c.kubelet(c.guards.kubelet).RestartOnNewConfig(ctx)

@@ -61,7 +61,7 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	if err := c.guards.start.Arm(ctx, paths...); err != nil {
 		return err
 	}
-	if err := c.host.Write(ctx, files[0]); err != nil {
+	if err := c.guards.start.Write(ctx, files[0]); err != nil {
 		return err
 	}
 	// Read for a later step while the API server loads.
@@ -70,7 +70,7 @@ func (c *candidate) startComponents(ctx context.Context) error {
 		return err
 	}
 	// Until the API server answers, the other two could only take processor time from it.
-	return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error { return c.host.Write(ctx, files[1:]...) })
+	return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error { return c.guards.start.Write(ctx, files[1:]...) })
 }
 
 func (c *candidate) stopComponents(ctx context.Context) error {
@@ -90,7 +90,7 @@ func (c *candidate) startEndpointPods(ctx context.Context) error {
 	for _, extra := range c.endpointPods {
 		files = append(files, extra.file)
 	}
-	if err := c.host.Write(ctx, files...); err != nil {
+	if err := c.guards.start.Write(ctx, files...); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -109,7 +109,7 @@ func (c *candidate) useLocalAPIServer(ctx context.Context) error {
 	}
 	// Even if the file is right, an interrupted run may not have got to the restart.
 	if !bytes.Equal(local, c.kubeletKubeconfig) {
-		if err := c.host.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)); err != nil {
+		if err := c.guards.start.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)); err != nil {
 			return err
 		}
 	}

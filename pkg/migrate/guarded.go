@@ -41,7 +41,7 @@ func (n *node) writeGuarded(ctx context.Context, g *guard.Guard, edits ...edit) 
 			files = append(files, host.NewFile(e.name, []byte(e.after), 0o644))
 		}
 	}
-	return n.host.Write(ctx, files...)
+	return g.Write(ctx, files...)
 }
 
 func (n *node) keepStep(g *guard.Guard, what string) operation.Step {

@@ -90,8 +90,7 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 }
 
 func (j *job) useEndpoint(ctx context.Context) error {
-	on := j.target.Host
-	current, err := on.ReadFile(ctx, kubeadm.KubeletKubeconfig)
+	current, err := j.target.Host.ReadFile(ctx, kubeadm.KubeletKubeconfig)
 	if err != nil {
 		return err
 	}
@@ -99,10 +98,7 @@ func (j *job) useEndpoint(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
 	}
-	if err := j.guard.StillArmed(ctx); err != nil {
-		return err
-	}
-	if err := on.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)); err != nil {
+	if err := j.guard.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)); err != nil {
 		return err
 	}
 	// Even if the file was right, an interrupted run may not have got to the restart.

@@ -1,0 +1,11 @@
+#!/bin/sh
+# usage: NAME ARG...
+# Goes before a script that changes what the guard protects. A call that was held up while the guard fired must not
+# make its change after all, with no backup and no timer. Descriptor 9 holds the guard's lock until the script closes it.
+guard=/var/lib/cpjoin/guards/$1
+if ! { [ -d "$guard" ] && exec 9<"$guard" && flock 9 && [ -e "$guard/state" ]; }; then
+  cat "/var/lib/cpjoin/reports/$1" >&2 2>/dev/null || echo "guard $1 no longer exists" >&2
+  exit 113
+fi
+cat /proc/uptime >"$guard/beat"
+shift
