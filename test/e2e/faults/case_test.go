@@ -107,8 +107,11 @@ func (u turn) strike(t *testing.T, c faultCase, target step) {
 	u.run.note(time.Now(), "--- "+c.fault.name+", "+when+" "+string(target))
 	c.fault.strike(t, v)
 	u.run.signal(syscall.SIGCONT)
-	if status := u.run.wait(t, "the first run"); status > 1 {
-		t.Errorf("the first run hung or crashed")
+	switch status := u.run.wait(t, "the first run"); {
+	case status > 1:
+		t.Error("the first run hung or crashed")
+	case status == 1 && u.expectUndone != nil && u.Kubectl(t, "-n", "kube-system", "get", "configmap", "cpjoin-journal", "--ignore-not-found") == "":
+		u.expectUndone(t, u.site)
 	}
 
 	again := u.start(t, u.args)

@@ -25,6 +25,8 @@ type command struct {
 	prepare func(*testing.T, *site) []string
 	// expect looks for the command's own result.
 	expect func(*testing.T, *site)
+	// expectUndone looks at the node after a run that has failed, and has left no work in the journal.
+	expectUndone func(*testing.T, *site)
 	// repeats means that prepare takes back what the command has done.
 	repeats bool
 	// leaves matches steps that another command's cases cover.
@@ -40,10 +42,7 @@ func promotion(node int) *command {
 			s.members = append(s.members, node)
 			return []string{"node", nameOf(node), "--yes"}
 		},
-		expect: func(t *testing.T, s *site) {
-			harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig), s.Node(node).Address.String())
-			s.Shell(t, node, "kubectl --kubeconfig /etc/kubernetes/admin.conf get node "+nameOf(node))
-		},
+		expect: expectControlPlane(node), expectUndone: expectWorker(node),
 	}
 }
 
@@ -56,14 +55,25 @@ func removal(node int) *command {
 			s.members = slices.DeleteFunc(s.members, func(member int) bool { return member == node })
 			return []string{"remove", nameOf(node), "--yes"}
 		},
-		expect: func(t *testing.T, s *site) {
-			harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig), s.Endpoint())
-			left := s.Shell(t, node, `find /etc/kubernetes /var/lib/etcd -name '*.key' -o -name admin.conf -o -name member 2>/dev/null || true
-				pgrep -l -x 'etcd|kube-apiserver' || true`)
-			if left != "" {
-				t.Errorf("left on n%d:\n%s", node, left)
-			}
-		},
+		expect: expectWorker(node), expectUndone: expectControlPlane(node),
+	}
+}
+
+func expectControlPlane(node int) func(*testing.T, *site) {
+	return func(t *testing.T, s *site) {
+		harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig), s.Node(node).Address.String())
+		s.Shell(t, node, "cd /etc/kubernetes; ls pki/ca.key admin.conf manifests/etcd.yaml; pgrep -x etcd; pgrep -x kube-apiserver")
+	}
+}
+
+func expectWorker(node int) func(*testing.T, *site) {
+	return func(t *testing.T, s *site) {
+		harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig), s.Endpoint())
+		left := s.Shell(t, node, `find /etc/kubernetes /var/lib/etcd -name '*.key' -o -name admin.conf -o -name member -o -name 'kube-*.yaml' 2>/dev/null || true
+			pgrep -l -x 'etcd|kube-apiserver' || true`)
+		if left != "" {
+			t.Errorf("left on the worker n%d:\n%s", node, left)
+		}
 	}
 }
 
