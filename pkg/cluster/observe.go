@@ -110,6 +110,11 @@ func (s *State) readNodes(ctx context.Context, client kubernetes.Interface, name
 			return err
 		}
 	}
+	var nodes []*corev1.Node
+	for _, node := range s.Nodes {
+		nodes = append(nodes, node.Node)
+	}
+	outwaitStarts(ctx, client, nodes)
 	for i, pod := range pods {
 		if node := s.Nodes[pod.Spec.NodeName]; node != nil {
 			node.Pods[pod.Labels[kubeadm.ComponentLabel]] = &pods[i]
