@@ -44,12 +44,13 @@ func (n *node) writeGuarded(ctx context.Context, g *guard.Guard, edits ...edit) 
 	return g.Write(ctx, files...)
 }
 
-func (n *node) keepStep(g *guard.Guard, what string) operation.Step {
+// keepStep follows a change, whose Undo also sees a node through that has put itself back.
+func (n *node) keepStep(g *guard.Guard, change operation.Step, what string) operation.Step {
 	return operation.Step{
 		Node: n.Name, Description: "keep " + what + ", and delete the backups", Commit: true,
 		Do: func(ctx context.Context) error {
 			if err := g.Confirm(ctx); errors.Is(err, guard.ErrFired) {
-				return errors.Join(err, g.Restore(ctx), n.forget(ctx))
+				return errors.Join(err, change.Undo(ctx))
 			} else if err != nil {
 				return err
 			}

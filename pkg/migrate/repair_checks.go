@@ -83,5 +83,9 @@ func (j *job) connectEtcd(ctx context.Context, through []*node) (etcd.Status, er
 	if j.etcd, err = etcd.NewClient(etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}, seeds, dial); err != nil {
 		return etcd.Status{}, err
 	}
+	if slices.ContainsFunc(through, func(n *node) bool { return n.journaled }) {
+		// If it stays unwell, that is a finding.
+		_ = j.session.Show("wait for etcd, which an interrupted run may be restarting", func() error { return j.awaitEtcd(ctx) })
+	}
 	return j.etcd.Status(ctx)
 }

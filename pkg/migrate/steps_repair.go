@@ -29,24 +29,21 @@ const (
 // nothing more from the workstation, and puts the manifest back by itself.
 func (r repair) steps() []operation.Step {
 	n, g := r.node, guard.New(r.node.host, r.guardName())
-	return n.onePart(
-		operation.Step{Node: n.Name, Description: r.readyDescription(), Do: r.makeReady},
-		operation.Step{
-			Node: n.Name, Description: "repair the endpoint annotation of " + r.component + ", which restarts it, under a guard",
-			Do: func(ctx context.Context) error {
-				replaced, err := r.hashToReplace(ctx)
-				if err != nil {
-					return err
-				}
-				if err := n.writeGuarded(ctx, g, r.manifest); err != nil {
-					return err
-				}
-				return r.unlessRestored(ctx, g, func(ctx context.Context) error { return r.awaitSettled(ctx, replaced) })
-			},
-			Undo: func(ctx context.Context) error { return r.undo(ctx, g) },
+	change := operation.Step{
+		Node: n.Name, Description: "repair the endpoint annotation of " + r.component + ", which restarts it, under a guard",
+		Do: func(ctx context.Context) error {
+			replaced, err := r.hashToReplace(ctx)
+			if err != nil {
+				return err
+			}
+			if err := n.writeGuarded(ctx, g, r.manifest); err != nil {
+				return err
+			}
+			return r.unlessRestored(ctx, g, func(ctx context.Context) error { return r.awaitSettled(ctx, replaced) })
 		},
-		n.keepStep(g, "the manifest of "+r.component),
-	)
+		Undo: func(ctx context.Context) error { return r.undo(ctx, g) },
+	}
+	return n.onePart(operation.Step{Node: n.Name, Description: r.readyDescription(), Do: r.makeReady}, change, n.keepStep(g, change, "the manifest of "+r.component))
 }
 
 // unlessRestored cuts a wait short, with the node's own report, once the node has put the manifest back.
@@ -187,5 +184,9 @@ func (r repair) undo(ctx context.Context, g *guard.Guard) error {
 	if err := finish(ctx); err != nil && !errors.Is(err, guard.ErrFired) {
 		return err
 	}
-	return r.node.forget(ctx)
+	// The old manifest restarts the pod again, and the lock must keep others from the next member until that is over.
+	if err := pause(ctx, settleTime); err != nil {
+		return err
+	}
+	return errors.Join(controlplane.AwaitAllServing(ctx, r.node.host, controlplane.Manifests{r.component: r.pod}, restartTimeout), r.node.forget(ctx))
 }

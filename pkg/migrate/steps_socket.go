@@ -30,7 +30,8 @@ func (n *node) socketSteps() []operation.Step {
 	g := guard.New(n.host, kubeletGuard)
 	switch {
 	case n.restartsKubelet() || slices.ContainsFunc(n.socket.files, edit.changes):
-		steps = append(steps, n.kubeletStep(g), n.keepStep(g, "the kubelet's files"))
+		change := n.kubeletStep(g)
+		steps = append(steps, change, n.keepStep(g, change, "the kubelet's files"))
 	case n.journaled && len(n.repairs) == 0:
 		steps = append(steps, operation.Step{Node: n.Name, Description: "close the journal's entry of an interrupted run", Do: n.forget, Commit: true})
 	}
