@@ -8,5 +8,9 @@ needed=
 for holds in "$2"/*/holds; do [ ! -e "$holds" ] || needed=yes; done
 [ -n "$needed" ] || rm -rf --one-file-system -- "$2"
 [ -d "$1" ] || exit 0
+if [ "$2" = "$1/upgrade" ] && [ -z "$(systemctl list-units --no-legend --state=active 'cpjoin-job-kubeadm-upgrade-*')" ]; then
+  rm -rf --one-file-system -- "$1/jobs/kubeadm-upgrade"
+  rmdir -- "$1/jobs" 2>/dev/null || true
+fi
 find "$1" -maxdepth 1 -name 'plan-*' -mtime +0 -exec rm -rf --one-file-system -- {} +
 rmdir -- "$1" 2>/dev/null || true

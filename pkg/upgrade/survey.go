@@ -43,7 +43,7 @@ type node struct {
 	patchesAt map[*hop]controlplane.Patches
 	written   record
 
-	// staged holds the versions whose programs are in the work directory, which exists if usesWorkDir.
+	// staged holds the versions whose programs are in the work directory, which may exist if usesWorkDir.
 	staged      []string
 	usesWorkDir bool
 	// final is the node's files after the last hop.
@@ -100,7 +100,8 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	}
 	entry, left := n.unfinished[n.Name]
 	n.journaled, n.halfway, n.cordoned = left && n.chosen, left, entry.Cordoned && n.chosen
-	n.drained = entry.Drained
+	// A run that was killed after its last step has left files, and nothing in the journal.
+	n.drained, n.usesWorkDir = entry.Drained, n.chosen && !n.options.ReadOnly
 	if err := n.settleGuards(ctx); err != nil {
 		return err
 	}
