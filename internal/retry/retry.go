@@ -21,6 +21,8 @@ const (
 	// Patience outlasts a restart of the only API server.
 	Patience    = 2 * time.Minute
 	callTimeout = 10 * time.Second
+	// An API server that has just started denies everyone, until it has read the RBAC rules.
+	warmUp      = 10 * time.Second
 	firstPause  = 50 * time.Millisecond
 	longestWait = 400 * time.Millisecond
 	pollPause   = 75 * time.Millisecond
@@ -88,14 +90,19 @@ func For(ctx context.Context, limit time.Duration, try func(context.Context) err
 // Call makes an API call, again if the server is away or the write conflicts. The call must be safe to
 // repeat, and must read afresh what it updates.
 func Call(ctx context.Context, call func(context.Context) error) error {
+	var lastAway time.Time
 	return For(ctx, Patience, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		err := call(ctx)
-		if Transient(err) {
-			return err
+		switch {
+		case Transient(err) && !apierrors.IsConflict(err):
+			lastAway = time.Now()
+		case Transient(err), apierrors.IsForbidden(err) && time.Since(lastAway) < warmUp:
+		default:
+			return Permanent(err)
 		}
-		return Permanent(err)
+		return err
 	})
 }
 
