@@ -24,7 +24,7 @@ func Access(missing []cluster.Permission) Findings {
 		}
 		findings = append(findings, Permissions.Block("",
 			fmt.Sprintf("you may not %s %s", strings.Join(permission.Verbs, ", "), what),
-			"use an administrator's kubeconfig, or have these verbs granted to you")...)
+			"use an administrator's kubeconfig, or have these verbs granted to you, as cpjoin's deploy/rbac.yaml does")...)
 	}
 	return findings
 }
