@@ -70,7 +70,7 @@ func (u turn) finish(t *testing.T) {
 	if u.run.wait(t, u.name+", with no fault") != 0 {
 		t.FailNow()
 	}
-	u.pace.learn(u.run)
+	u.pace.learn(u.run, false)
 }
 
 // reach freezes the run inside the case's step. It fails if the step ran beside an earlier one, and has ended already.
@@ -90,7 +90,7 @@ func (u turn) reach(c faultCase) (target step, reached bool) {
 	r.signal(syscall.SIGSTOP)
 	// A line may have been on its way.
 	r.follow(nil, time.After(20*time.Millisecond))
-	u.pace.learn(r)
+	u.pace.learn(r, false)
 	return target, true
 }
 
@@ -118,9 +118,7 @@ func (u turn) strike(t *testing.T, c faultCase, target step) {
 	if again.wait(t, "the second run") != 0 {
 		t.Fatal("the second run failed")
 	}
-	if slices.EqualFunc(again.plan, u.run.plan, func(a, b step) bool { return a.kind() == b.kind() }) && len(u.pace.shortest) < len(again.plan) {
-		u.pace.learn(again)
-	}
+	u.pace.learn(again, true)
 	u.expectSound(t, u.writtenBefore)
 	u.expect(t, u.site)
 }

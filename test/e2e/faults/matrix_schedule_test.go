@@ -46,15 +46,15 @@ type scenario struct {
 type schedule struct {
 	scenario
 	cases   map[*command][]faultCase
-	paces   map[*command]pace
+	paces   map[string]pace
 	tried   map[string]bool
 	matched map[string]bool
 }
 
 func (s scenario) run(t *testing.T) {
-	d := &schedule{scenario: s, cases: map[*command][]faultCase{}, paces: map[*command]pace{}, tried: passed(t), matched: map[string]bool{}}
+	d := &schedule{scenario: s, cases: map[*command][]faultCase{}, paces: map[string]pace{}, tried: passed(t), matched: map[string]bool{}}
 	for _, c := range s.commands {
-		d.paces[c] = newPace()
+		d.paces[c.name] = newPace()
 	}
 	for barren := 0; d.hasWork(s.commands); {
 		before := len(d.tried) + len(d.cases)
@@ -95,7 +95,7 @@ func (d *schedule) useCluster(t *testing.T) {
 }
 
 func (d *schedule) takeTurn(t *testing.T, s *site, c *command) {
-	u := s.begin(t, c, d.paces[c])
+	u := s.begin(t, c, d.paces[c.name])
 	d.notePlan(c, u.run.plan)
 	// A case that other commands can serve waits for those that only this one can.
 	waiting := d.waiting(c)

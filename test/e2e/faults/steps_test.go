@@ -49,13 +49,14 @@ func newPace() pace { return pace{shortest: map[string]time.Duration{}, beside: 
 const rounding = 150 * time.Millisecond
 
 // learn takes a run, or the part of one, that no fault has disturbed.
-func (p pace) learn(r *run) {
+func (p pace) learn(r *run, resumed bool) {
 	for i, s := range r.plan {
 		if !r.hasEnded(s) {
 			continue
 		}
 		own := r.ended[s]
-		if known, seen := p.shortest[s.kind()]; !seen || own.ended.Sub(own.began) < known {
+		// A resumed step may find little left to do.
+		if known, seen := p.shortest[s.kind()]; !seen || !resumed && own.ended.Sub(own.began) < known {
 			p.shortest[s.kind()] = own.ended.Sub(own.began)
 		}
 		for _, earlier := range r.plan[:i] {
