@@ -93,7 +93,8 @@ PATHS
 }
 
 # The unit is on disk so that it survives a reboot. systemd loads a new unit on demand, so there is no
-# daemon-reload, which can disturb running containers.
+# daemon-reload, which can disturb running containers. A unit that a boot has loaded therefore stays in systemd's
+# memory once its file has gone, and the condition keeps it from running.
 arm() { # SECONDS
   put "$dir/timeout" "$1"
   cat /proc/uptime >"$dir/beat"
@@ -101,6 +102,7 @@ arm() { # SECONDS
 [Unit]
 Description=cpjoin: undo the change "$name" unless it is confirmed
 RequiresMountsFor=$home
+ConditionPathExists=$dir/state
 StartLimitIntervalSec=0
 [Service]
 ExecStart=/bin/sh $dir/guard.sh timer $name
@@ -192,7 +194,9 @@ timer() {
       mkdir -p "$home/reports" || true
       {
         echo "the node put its files back, because $reason"
-        [ ! -e "$dir/kubelet" ] || [ "$(job_state)" = failed ] || journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400
+        case $(job_state) in
+          none | done) [ ! -e "$dir/kubelet" ] || journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400 ;;
+        esac
       } >"$report" 2>&1 || true
       restore
       break

@@ -17,10 +17,11 @@ func (r *Rig) ExpectNoLeftovers(tb testing.TB, nodes ...int) {
 		}
 	}
 	for _, node := range nodes {
+		// systemd remembers a unit that it loaded at boot until it is reloaded. Its file would be found.
 		found := r.Shell(tb, node, `
 			find /etc /var/lib /tmp /var/tmp /run /root -xdev \( -path /var/lib/containerd -o -path /run/containerd -o -path /var/lib/kubelet/pods \) -prune -o \
 				\( -name '*cpjoin*' ! -path /etc/kubernetes/cpjoin -o -name 'kubeadm-*dryrun*' \) -print 2>/dev/null || true
-			systemctl list-units --all --no-legend 'cpjoin*'`)
+			systemctl list-units --all --no-legend 'cpjoin*' | grep -v ' loaded  *inactive  *dead ' || true`)
 		if found != "" {
 			tb.Errorf("left on n%d:\n%s", node, found)
 		}
