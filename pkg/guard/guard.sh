@@ -247,11 +247,13 @@ case $verb in
     if [ -e "$dir/kubelet-started" ] && ! kubelet_died; then cut -d ' ' -f 3 "$dir/kubelet-started"; fi
     ;;
   start-job) # SECONDS AFTERWARDS, with the script in base64 on stdin's first line, and then its input
+    # Read before the lock is taken, which a stream that went silent would otherwise keep from the timer.
+    IFS= read -r text
+    input=$(cat)
     require
     [ ! -e "$dir/job" ] || exit 0
-    IFS= read -r text
     put "$dir/job.sh" "$(printf %s "$text" | base64 -d)"
-    put "$dir/job.in" "$(cat)"
+    put "$dir/job.in" "$input"
     [ "$(tail -n 1 "$dir/job.in")" = end ]
     put "$dir/job" running
     systemd-run --quiet --collect --unit "$job_unit" /bin/sh "$dir/guard.sh" job "$name" "$1" "$2" 9<&-

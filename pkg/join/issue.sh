@@ -5,7 +5,7 @@
 set -eu
 pki=$1
 shift
-# The script of a run that was killed may still be at work. This also frees the guard, whose timer etcd waits to stop.
+# The script of a run that was killed may still be at work.
 exec 9<"$pki"
 flock 9
 read -r join_config

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Reads "KIND MODE UID GID SIZE", a path and SIZE bytes, until "end", and writes each file atomically.
-# A file that exists keeps its mode, owner and SELinux label.
+# A file that exists keeps its mode, owner and SELinux label. If WHILE names a file, nothing is replaced once that has gone.
 set -eu
 temporary=
 trap 'rm -f -- "$temporary"' EXIT
@@ -27,6 +27,7 @@ while read -r kind mode uid gid size && [ "$kind" != end ] && IFS= read -r path;
     chmod "$mode" -- "$temporary"
   fi
   sync -- "$temporary"
+  [ -e "${WHILE:-/}" ] || { echo "$path was held up on its way, and is no longer wanted" >&2; exit 1; }
   mv -fT -- "$temporary" "$path"
   sync -- "${path%/*}/"
 done
