@@ -68,7 +68,7 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 		}
 		select {
 		case <-ctx.Done():
-			if errors.Is(last, ctx.Err()) && errors.Is(context.Cause(ctx), ctx.Err()) {
+			if errors.Is(last, context.Cause(ctx)) || errors.Is(last, ctx.Err()) && errors.Is(context.Cause(ctx), ctx.Err()) {
 				return last
 			}
 			return fmt.Errorf("%w (%w)", last, context.Cause(ctx))

@@ -125,11 +125,7 @@ func (e *execution) step(ctx context.Context, step *Step) error {
 	end := e.Progress.Begin(step.String())
 	outcome, err := perform(ctx, *step)
 	end(outcome)
-	switch cause := context.Cause(ctx); {
-	case err == nil || cause == nil:
-	case errors.Is(ctx.Err(), context.Canceled) && (errors.Is(err, cause) || errors.Is(err, context.Canceled)):
-		err = cause // all that the step can add is that it was told to stop
-	case !errors.Is(err, cause):
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w (%w)", err, cause)
 	}
 	if err != nil {

@@ -12,7 +12,9 @@ func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 	return Step{
 		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
 		Do: func(ctx context.Context) error {
-			if err := client.Snapshot(ctx, path); err != nil {
+			if err := client.Snapshot(ctx, path); err != nil && ctx.Err() != nil {
+				return err
+			} else if err != nil {
 				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
 			}
 			*saved = path
