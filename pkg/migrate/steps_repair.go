@@ -188,5 +188,8 @@ func (r repair) undo(ctx context.Context, g *guard.Guard) error {
 	if err := pause(ctx, settleTime); err != nil {
 		return err
 	}
-	return errors.Join(controlplane.AwaitAllServing(ctx, r.node.host, controlplane.Manifests{r.component: r.pod}, restartTimeout), r.node.forget(ctx))
+	if err := controlplane.AwaitAllServing(ctx, r.node.host, controlplane.Manifests{r.component: r.pod}, restartTimeout); err != nil {
+		return err
+	}
+	return r.node.forget(ctx)
 }
