@@ -89,14 +89,17 @@ func (u turn) reach(c faultCase) (target step, reached bool) {
 	}
 	r.signal(syscall.SIGSTOP)
 	// A line may have been on its way.
-	r.follow(nil, time.After(20*time.Millisecond))
+	r.follow(func() bool { return r.hasEnded(target) }, time.After(20*time.Millisecond))
 	u.pace.learn(r, false)
 	return target, true
 }
 
 // strike injects the fault, runs the command again, and looks at what is left.
 func (u turn) strike(t *testing.T, c faultCase, target step) {
-	v := victim{site: u.site, run: u.run, node: u.node, args: u.args}
+	if u.run.over {
+		t.Fatalf("the run ended before the fault, with exit status %d", u.run.wait(t, "the first run"))
+	}
+	v := victim{site: u.site, run: u.run, step: target, node: u.node, args: u.args}
 	if target.node() != 0 {
 		v.node = target.node()
 	}

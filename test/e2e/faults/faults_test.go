@@ -16,6 +16,7 @@ import (
 type victim struct {
 	*site
 	*run
+	step step
 	node int
 	args []string
 }
@@ -53,24 +54,46 @@ const (
 	hurryGuards = `for timeout in /var/lib/cpjoin/guards/*/timeout; do [ ! -e "$timeout" ] || sed -i 's/.*/2/' "$timeout" || true; done`
 )
 
+// cut comes a second time if the step had yet to arm its guard, so that every step that has a timer sees it fire.
 func cut(t *testing.T, v victim, hurry bool) {
+	if cutOnce(t, v, hurry) {
+		return
+	}
+	// A guard is armed early in its step.
+	for range 40 {
+		v.goOn(50 * time.Millisecond)
+		v.signal(syscall.SIGSTOP)
+		if v.Shell(t, v.node, armedGuards) != "" {
+			v.note(time.Now(), "--- cut off again, now that a guard is armed")
+			cutOnce(t, v, hurry)
+			return
+		}
+		if v.over || v.hasEnded(v.step) {
+			break
+		}
+	}
+	if v.note(time.Now(), "--- no timer runs at this step"); !hurry {
+		t.Error("the full wait needs a step with a timer")
+	}
+}
+
+func cutOnce(t *testing.T, v victim, hurry bool) (wasArmed bool) {
 	v.link.silence(true)
 	// By then, what the node had been told has happened.
 	v.goOn(2 * time.Second)
-	if !hurry && v.Shell(t, v.node, armedGuards) == "" {
-		t.Error("no timer runs at this step")
-	}
 	harness.Eventually(t, func() error {
-		if hurry {
+		armed := v.Shell(t, v.node, armedGuards)
+		if armed == "" {
+			return nil
+		}
+		if wasArmed = true; hurry {
 			v.Shell(t, v.node, hurryGuards)
 		}
-		if armed := v.Shell(t, v.node, armedGuards); armed != "" {
-			return fmt.Errorf("%s has not fired", armed)
-		}
-		return nil
+		return fmt.Errorf("%s has not fired", armed)
 	})
 	v.note(time.Now(), "--- the link is back")
 	v.link.mend()
+	return wasArmed
 }
 
 func powerCycle(t *testing.T, v victim, node int, off time.Duration) {

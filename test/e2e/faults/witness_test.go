@@ -75,7 +75,7 @@ func (w *witness) client(node int) *clientv3.Client {
 	return w.clients[node]
 }
 
-// watchQuorum catches a loss however short: fewer than a majority of the voters have a process.
+// watchQuorum catches a loss too short to stall the writer for long: fewer than a majority of the voters have a process.
 func (w *witness) watchQuorum(ctx context.Context) {
 	var voters []netip.Addr
 	for short := 0; ctx.Err() == nil; time.Sleep(interval) {
