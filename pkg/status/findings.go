@@ -113,7 +113,11 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	if n.inside == nil {
 		return nil
 	}
-	findings := asWarnings(check.Versions(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
+	var findings check.Findings
+	// In the middle of an upgrade, the cure would be a downgrade.
+	if len(check.OneVersion(s.state)) == 0 {
+		findings = asWarnings(check.Versions(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
+	}
 	if guards := slices.Sorted(maps.Keys(n.inside.guards)); len(guards) > 0 && s.activity.state() == Idle {
 		findings = append(findings, check.InterruptedOperation.Warn(n.Name,
 			"it has guarded changes that the journal does not know: "+strings.Join(guards, ", "),
