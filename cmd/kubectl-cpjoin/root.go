@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -22,6 +23,11 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl cpjoin"},
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		Example: `  # Make a worker a control-plane node
+  kubectl cpjoin node n2
+
+  # Upgrade the whole cluster
+  kubectl cpjoin upgrade apply v1.34.3`,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetIn(streams.In)
@@ -39,8 +45,13 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 }
 
 func newCommandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
+	var examples []string
+	for _, cmd := range commands {
+		first, _, _ := strings.Cut(cmd.Example, "\n\n")
+		examples = append(examples, first)
+	}
 	group := &cobra.Command{
-		Use: use, Short: short, Args: cobra.NoArgs,
+		Use: use, Short: short, Example: strings.Join(examples, "\n\n"), Args: cobra.NoArgs,
 		// Without this, cobra answers a misspelt subcommand with the help and status 0.
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
