@@ -4,6 +4,7 @@ package faults
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -77,8 +78,8 @@ func expectWorker(node int) func(*testing.T, *site) {
 	}
 }
 
-// rewindKubelet keeps a copy of the kubelet's programs and files the first time, and later puts them back.
-const rewindKubelet = `
+// rewindScript keeps a copy of the kubelet's programs and files the first time, and later puts them back.
+const rewindScript = `
 files='usr/bin/kubelet usr/bin/kubeadm usr/bin/kubectl var/lib/kubelet/config.yaml var/lib/kubelet/kubeadm-flags.env'
 cd /
 if [ ! -d /var/original ]; then
@@ -90,13 +91,18 @@ rm -rf /etc/kubernetes/cpjoin /var/lib/kubelet/instance-config.yaml
 for file in $files; do cmp -s "/var/original/$file" "$file" || cp -a --remove-destination "/var/original/$file" "$file"; done
 systemctl start kubelet`
 
+func (s *site) rewindKubelet(t *testing.T, node int) {
+	t.Helper()
+	s.Shell(t, node, rewindScript)
+	s.Kubectl(t, "annotate", "--overwrite", "node", nameOf(node),
+		kubeadm.CRISocketAnnotation+"=unix:///var/run/containerd/containerd.sock", kubeadm.CRISocketMarker+"-")
+}
+
 func socketMigration(node int) *command {
 	return &command{
 		name: "migrate-config", node: node, repeats: true,
 		prepare: func(t *testing.T, s *site) []string {
-			s.Shell(t, node, rewindKubelet)
-			s.Kubectl(t, "annotate", "--overwrite", "node", nameOf(node),
-				kubeadm.CRISocketAnnotation+"=unix:///var/run/containerd/containerd.sock", kubeadm.CRISocketMarker+"-")
+			s.rewindKubelet(t, node)
 			s.awaitBack(t, node)
 			return []string{"migrate-config", "--nodes", nameOf(node), "--yes"}
 		},
@@ -128,8 +134,13 @@ func annotationRepair(node int) *command {
 	return &command{
 		name: "migrate-config", node: node, repeats: true,
 		prepare: func(t *testing.T, s *site) []string {
-			s.Write(t, node, manifest, s.Shell(t, node, "grep -v "+key+" "+manifest)+"\n")
-			s.Shell(t, node, "pkill -KILL -x etcd || true")
+			// A kubelet that has an API server with no etcd waits a minute for it.
+			s.Shell(t, node, `systemctl stop kubelet
+				pkill -KILL -x 'kube-apiserver|etcd'
+				sed -i /`+path.Base(key)+"/d "+manifest+`
+				systemctl start kubelet`)
+			s.awaitBack(t, node)
+			s.Shell(t, node, "systemctl restart kubelet")
 			awaitMirror(t, s, false)
 			s.awaitBack(t, node)
 			s.makeLeader(t, node, s.members...)

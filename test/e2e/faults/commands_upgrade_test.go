@@ -62,7 +62,7 @@ func workerUpgrade(node int) *command {
 	return &command{
 		name: "upgrade worker", node: node, repeats: true,
 		prepare: func(t *testing.T, s *site) []string {
-			s.Shell(t, node, rewindKubelet)
+			s.rewindKubelet(t, node)
 			s.Kubectl(t, "wait", "node", nameOf(node), "--timeout=2m", "--for=jsonpath={.status.nodeInfo.kubeletVersion}=v"+oldVersion)
 			s.Kubectl(t, "wait", "node", nameOf(node), "--timeout=2m", "--for=condition=Ready")
 			s.awaitBack(t, node)
