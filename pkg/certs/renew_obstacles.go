@@ -10,13 +10,7 @@ func (j *job) obstacles(n *node) check.Findings {
 	config := j.state.Config
 	findings := append(check.Versions(n.machine, n.Status.NodeInfo.KubeletVersion, config.KubernetesVersion),
 		expiringAuthorities(n.result.Certificates, j.now, 0)...)
-	if n.kubectl == "" {
-		findings = append(findings, check.Binaries.Block(n.Name, "kubectl is not installed, and the node needs it to judge its own restart", "install kubectl there")...)
-	}
-	if !n.files.Has(kubeadm.AdminKubeconfig) {
-		findings = append(findings, check.CertificateUnread.Block(n.Name, kubeadm.AdminKubeconfig+" is missing, and the node needs it to judge its own restart",
-			"run `kubeadm init phase kubeconfig admin --config FILE` there")...)
-	}
+	findings = append(findings, check.JudgesItself(n.Name, n.kubectl, n.files.Has(kubeadm.AdminKubeconfig))...)
 	for _, problem := range n.unread {
 		findings = append(findings, check.CertificateUnread.Warn(n.Name, problem, "look at the file, and at `kubeadm certs check-expiration` on the node")...)
 	}

@@ -69,6 +69,19 @@ func KubeletRestart(machine cluster.Machine, running string) Findings {
 		"finish its upgrade first: drain it, and restart the kubelet")
 }
 
+// JudgesItself reports a node that lacks what it needs to judge a window: the path of a kubectl, and admin.conf.
+func JudgesItself(node, kubectl string, hasAdminKubeconfig bool) Findings {
+	var findings Findings
+	if kubectl == "" {
+		findings = Binaries.Block(node, "kubectl is not installed, and the node needs it to judge its own restart", "install kubectl there")
+	}
+	if !hasAdminKubeconfig {
+		findings = append(findings, CertificateUnread.Block(node, kubeadm.AdminKubeconfig+" is missing, and the node needs it to judge its own restart",
+			"run `kubeadm init phase kubeconfig admin --config FILE` there")...)
+	}
+	return findings
+}
+
 // Resources reports a machine that is too small for a control plane.
 func Resources(machine cluster.Machine) Findings {
 	var findings Findings

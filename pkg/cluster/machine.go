@@ -19,6 +19,8 @@ type Machine struct {
 	Name string
 	// KubeadmVersion and KubeletVersion are of the programs on disk, and empty if there is none.
 	KubeadmVersion, KubeletVersion string
+	// Kubectl is a path, and empty if there is none.
+	Kubectl string
 	// KubeadmUsesKubeletBinding means that its API server certificate for kubelets gets its rights from a binding, not a group.
 	KubeadmUsesKubeletBinding  bool
 	CPUs, MemoryMiB            int
@@ -69,6 +71,8 @@ func parseMachine(output string, before, after time.Time) Machine {
 			machine.KubeadmVersion = value
 		case "kubelet":
 			machine.KubeletVersion = value
+		case "kubectl":
+			machine.Kubectl = rest
 		case "kubelet-binding":
 			machine.KubeadmUsesKubeletBinding = true
 		case "cpus":

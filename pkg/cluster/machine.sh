@@ -6,6 +6,7 @@ echo "time $(date +%s.%N)"
 (echo "kubelet $(kubelet --version 2>/dev/null | cut -d ' ' -f 2)") &
 # Patch releases differ in this, and no kubeadm command tells.
 (! grep -qsF kubeadm:apiserver-kubelet-client "$(command -v kubeadm)" || echo kubelet-binding) &
+echo "kubectl $(command -v kubectl)"
 echo "cpus $(nproc --all)"
 read -r _ kibibytes _ </proc/meminfo && echo "memory $kibibytes"
 echo "forward4 $(cat /proc/sys/net/ipv4/ip_forward 2>/dev/null)"

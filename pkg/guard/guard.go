@@ -41,6 +41,8 @@ type Guard struct {
 // New refers to a guard, which may or may not exist yet. The name is a constant of letters and dashes.
 func New(on *host.Host, name string) *Guard { return &Guard{host: on, name: name} }
 
+func (g *Guard) dir() string { return "/var/lib/cpjoin/guards/" + g.name }
+
 // Arm backs up the paths, notes those that do not exist, and starts the timer. The workstation then keeps
 // the timer from firing for as long as ctx lasts and it can reach the node. A guard that an earlier run
 // left is adopted, with its backups. A directory that exists is never touched.
@@ -85,7 +87,7 @@ func (g *Guard) Delete(ctx context.Context, paths ...string) error {
 
 // DeleteCommand is Delete for a script on the node to run.
 func (g *Guard) DeleteCommand(paths ...string) []string {
-	return append([]string{"sh", "/var/lib/cpjoin/guards/" + g.name + "/guard.sh", "delete", g.name}, paths...)
+	return append([]string{"sh", g.dir() + "/guard.sh", "delete", g.name}, paths...)
 }
 
 // Hold stops the timer and keeps the backups, so that Restore still works.

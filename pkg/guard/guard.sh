@@ -11,6 +11,7 @@
 #   kubelet            present if a restore must restart the kubelet
 #   kubelet-started    "BOOT_ID PID TIME" of the restarted kubelet; its death fires the timer early
 #   job.sh, job.in     a job that makes the change, and its input; "job.sh undo" precedes a restore
+#   staged             a file that the job puts in place
 #   job, job.log       the job's state (running, done or failed) and output; the timer waits while it runs
 #   abort              fires the timer at once
 # When the timer fires, it says why in /var/lib/cpjoin/reports/NAME.

@@ -32,6 +32,12 @@ type Job struct {
 // ErrNoJob means that the guard's job was never started.
 var ErrNoJob = errors.New("the change was never begun")
 
+// Stage keeps one file for the job, for as long as the guard lasts, and returns its path.
+func (g *Guard) Stage(ctx context.Context, data []byte) (string, error) {
+	path := g.dir() + "/staged"
+	return path, g.Write(ctx, host.NewFile(path, data, 0o600))
+}
+
 // Start starts the armed guard's one job, unless it has been started already.
 func (g *Guard) Start(ctx context.Context, job Job) error {
 	afterwards := "wait"

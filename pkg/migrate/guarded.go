@@ -16,8 +16,8 @@ const (
 	kubeletGuard = guardPrefix + "kubelet"
 )
 
-// writeGuarded arms a guard, or adopts an interrupted run's, and makes the edits under it.
-func (n *node) writeGuarded(ctx context.Context, g *guard.Guard, edits ...edit) error {
+// arm arms a guard over the edits' files, or adopts an interrupted run's.
+func (n *node) arm(ctx context.Context, g *guard.Guard, edits ...edit) error {
 	if err := operation.Record(ctx, n.session.Journal, verb, n.Name, "kubectl cpjoin "+verb, record{}); err != nil {
 		return err
 	}
@@ -32,11 +32,20 @@ func (n *node) writeGuarded(ctx context.Context, g *guard.Guard, edits ...edit) 
 	if err != nil {
 		return err
 	}
-	var files []host.File
 	for _, e := range edits {
 		if string(backups[e.name].Data) != e.before {
 			return errChangedMeanwhile(e.name)
 		}
+	}
+	return nil
+}
+
+func (n *node) writeGuarded(ctx context.Context, g *guard.Guard, edits ...edit) error {
+	if err := n.arm(ctx, g, edits...); err != nil {
+		return err
+	}
+	var files []host.File
+	for _, e := range edits {
 		if e.changes() {
 			files = append(files, host.NewFile(e.name, []byte(e.after), 0o644))
 		}

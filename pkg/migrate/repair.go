@@ -12,6 +12,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -20,8 +21,6 @@ type repair struct {
 	node      *node
 	component string
 	manifest  edit
-	// pod is the manifest as it will be.
-	pod *corev1.Pod
 }
 
 func (r repair) guardName() string { return guardPrefix + r.component }
@@ -44,11 +43,38 @@ func (n *node) findRepairs(ctx context.Context) error {
 			n.notes = append(n.notes, check.EndpointAnnotation.Warn(n.Name, path[0]+" is left as it is: "+err.Error(),
 				"if that is not intended, set the annotation in the manifest to this node's own endpoint")...)
 		} else if r.manifest.changes() {
-			if r.pod, err = controlplane.ParsePod([]byte(r.manifest.after)); err != nil {
-				return err
-			}
 			n.repairs = append(n.repairs, r)
 		}
+	}
+	if len(n.repairs) == 0 {
+		return nil
+	}
+	return n.inspectForWindow(ctx)
+}
+
+// inspectForWindow holds the repairs back if the node could not judge its own restart.
+func (n *node) inspectForWindow(ctx context.Context) error {
+	var paths []string
+	for _, component := range n.state.Config.Components() {
+		paths = append(paths, kubeadm.ManifestPath(component))
+	}
+	files, err := n.host.Read(ctx, 0, paths...)
+	if err != nil {
+		return err
+	}
+	admin, err := n.host.List(ctx, 0, kubeadm.AdminKubeconfig)
+	if err != nil {
+		return err
+	}
+	for _, r := range n.repairs {
+		files[r.manifest.name] = host.NewFile(r.manifest.name, []byte(r.manifest.after), 0)
+	}
+	obstacles := check.JudgesItself(n.Name, n.machine.Kubectl, admin.Has(kubeadm.AdminKubeconfig))
+	if n.manifests, err = controlplane.ParseManifests(files, n.state.Config.Components()); err != nil {
+		obstacles = append(obstacles, check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")...)
+	}
+	if len(obstacles) > 0 {
+		n.obstacles, n.repairs = append(n.obstacles, obstacles...), nil
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/internal/await"
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -20,57 +19,31 @@ import (
 )
 
 const (
-	restartTimeout = 4 * time.Minute
-	healthTimeout  = 2 * time.Minute
-	settleTime     = 5 * time.Second
+	// kubeadm waits as long for a component.
+	windowLimit   = 4 * time.Minute
+	healthTimeout = 2 * time.Minute
 )
 
-// steps restarts the pod under a guard. If that takes the only API server away for good, the node hears
-// nothing more from the workstation, and puts the manifest back by itself.
+// steps swaps the manifest in a window. A running kubelet would stop etcd, and then wait a minute to start it
+// again, for an answer from the API server that needs that etcd.
 func (r repair) steps() []operation.Step {
 	n, g := r.node, guard.New(r.node.host, r.guardName())
+	restarted := "its control plane"
+	if r.component != kubeadm.Etcd {
+		restarted = "the API server, the controller manager, the scheduler"
+	}
 	change := operation.Step{
-		Node: n.Name, Description: "repair the endpoint annotation of " + r.component + ", which restarts it, under a guard",
+		Node: n.Name, Description: fmt.Sprintf("repair the endpoint annotation of %s in a window, which restarts %s and the kubelet", r.component, restarted),
 		Do: func(ctx context.Context) error {
-			replaced, err := r.hashToReplace(ctx)
+			output, err := r.runWindow(ctx, g)
 			if err != nil {
 				return err
 			}
-			if err := n.writeGuarded(ctx, g, r.manifest); err != nil {
-				return err
-			}
-			return r.unlessRestored(ctx, g, func(ctx context.Context) error { return r.awaitSettled(ctx, replaced) })
+			return r.verify(ctx, output)
 		},
-		Undo: func(ctx context.Context) error { return r.undo(ctx, g) },
+		Undo: func(ctx context.Context) error { return r.settle(ctx, g) },
 	}
 	return n.onePart(operation.Step{Node: n.Name, Description: r.readyDescription(), Do: r.makeReady}, change, n.keepStep(g, change, "the manifest of "+r.component))
-}
-
-// unlessRestored cuts a wait short, with the node's own report, once the node has put the manifest back.
-func (r repair) unlessRestored(ctx context.Context, g *guard.Guard, wait func(context.Context) error) error {
-	waiting, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	go func() {
-		for pause(waiting, settleTime) == nil {
-			if _, err := g.Original(waiting, r.manifest.name); errors.Is(err, guard.ErrFired) {
-				stop(err)
-			}
-		}
-	}()
-	err := wait(waiting)
-	if cause := context.Cause(waiting); errors.Is(cause, guard.ErrFired) {
-		return cause
-	}
-	return err
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(length):
-		return nil
-	}
 }
 
 func (r repair) readyDescription() string {
@@ -84,111 +57,103 @@ func (r repair) makeReady(ctx context.Context) error {
 	n := r.node
 	for _, peer := range n.state.ControlPlane() {
 		if peer.Pods[kubeadm.APIServer] != nil {
-			if _, err := r.awaitReady(ctx, healthTimeout, kubeadm.MirrorPodName(kubeadm.APIServer, peer.Name), func(*corev1.Pod) bool { return true }); err != nil {
+			if err := n.awaitMirror(ctx, kubeadm.MirrorPodName(kubeadm.APIServer, peer.Name), "ready", isReady); err != nil {
 				return err
 			}
 		}
 	}
 	if r.component == kubeadm.Etcd {
-		return n.etcd.YieldLeadership(ctx, r.peerURL())
+		return n.etcd.YieldLeadership(ctx, n.manifests.EtcdPeerURL())
 	}
 	return n.awaitEtcd(ctx)
-}
-
-func (r repair) peerURL() string {
-	return controlplane.Manifests{r.component: r.pod}.EtcdPeerURL()
 }
 
 func (j *job) awaitEtcd(ctx context.Context) error {
 	if j.etcd == nil {
 		return nil
 	}
-	return retry.For(ctx, healthTimeout, func(ctx context.Context) error {
-		status, err := j.etcd.Status(ctx)
-		return cmp.Or(err, status.Healthy())
+	return controlplane.AwaitEtcd(ctx, j.etcd)
+}
+
+// runWindow returns the window's output. One that an interrupted run opened, and that ends well, is not opened again.
+func (r repair) runWindow(ctx context.Context, g *guard.Guard) (string, error) {
+	output, err := g.Await(ctx, windowLimit)
+	if !errors.Is(err, guard.ErrFired) && !errors.Is(err, guard.ErrNoJob) {
+		return output, err
+	}
+	if err := r.node.arm(ctx, g, r.manifest); err != nil {
+		return "", err
+	}
+	window, err := r.stage(ctx, g)
+	if err != nil {
+		return "", err
+	}
+	job := window.Job()
+	if err := g.Start(ctx, job); err != nil {
+		return "", err
+	}
+	return g.Await(ctx, job.Limit)
+}
+
+func (r repair) stage(ctx context.Context, g *guard.Guard) (controlplane.Window, error) {
+	n, path := r.node, r.manifest.name
+	endpoint, _ := (&cluster.Node{Pods: n.manifests}).APIEndpoint() // the API server's probe comes first
+	window := controlplane.Window{
+		Node: n.Name, Limit: windowLimit, Before: n.manifests, After: n.manifests, Endpoint: endpoint, Kubectl: n.machine.Kubectl,
+		Stop: slices.DeleteFunc(n.state.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && r.component != kubeadm.Etcd }),
+	}
+	// A guard that has no window may have had the new manifest written under it.
+	current, err := n.host.ReadFile(ctx, path)
+	if err != nil {
+		return window, err
+	} else if text := string(current); text != r.manifest.before && text != r.manifest.after {
+		return window, errChangedMeanwhile(path)
+	}
+	staged, err := g.Stage(ctx, []byte(r.manifest.after))
+	window.Files, window.Expected = map[string]string{path: staged}, map[string][]byte{path: current}
+	return window, err
+}
+
+// verify looks from the workstation at a node whose window has ended.
+func (r repair) verify(ctx context.Context, output string) error {
+	n, key := r.node, kubeadm.EndpointAnnotation(r.component)
+	if n.etcd != nil {
+		// A connection that the restart has cut would otherwise wait out its back-off.
+		n.etcd.Close()
+	}
+	stopped, _ := controlplane.WindowTimes(output)
+	if err := (controlplane.Kubelet{Client: n.session.Client, Host: n.host}).AwaitHeartbeat(ctx, stopped); err != nil {
+		return err
+	}
+	annotated := func(pod *corev1.Pod) bool { return pod.Annotations[key] == n.manifests[r.component].Annotations[key] }
+	if err := n.awaitMirror(ctx, kubeadm.MirrorPodName(r.component, n.Name), "annotated", annotated); err != nil {
+		return err
+	}
+	return n.awaitEtcd(ctx)
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
 	})
 }
 
-func (r repair) mirrorName() string { return kubeadm.MirrorPodName(r.component, r.node.Name) }
-
-// hashToReplace is "" if an interrupted run has written the new manifest already.
-func (r repair) hashToReplace(ctx context.Context) (hash string, err error) {
-	current, err := r.node.host.ReadFile(ctx, r.manifest.name)
-	if err != nil || string(current) == r.manifest.after {
-		return "", err
-	}
-	pod, err := r.awaitReady(ctx, healthTimeout, r.mirrorName(), func(*corev1.Pod) bool { return true })
-	if err != nil {
-		return "", err
-	}
-	return pod.Annotations[corev1.MirrorPodAnnotationKey], nil
-}
-
-// awaitSettled goes by the hash, since a webhook may have put the annotation on the old mirror pod too.
-// The kubelet makes the new mirror pod only after the old containers have stopped.
-func (r repair) awaitSettled(ctx context.Context, replaced string) error {
-	key := kubeadm.EndpointAnnotation(r.component)
-	isNew := func(pod *corev1.Pod) bool {
-		return pod.Annotations[corev1.MirrorPodAnnotationKey] != replaced && pod.Annotations[key] == r.pod.Annotations[key]
-	}
-	started, err := r.awaitReady(ctx, restartTimeout, r.mirrorName(), isNew)
-	if err != nil {
-		return err
-	}
-	if err := pause(ctx, settleTime); err != nil {
-		return err
-	}
-	if err := r.awaitHealthy(ctx); err != nil {
-		return err
-	}
-	settled, err := r.awaitReady(ctx, healthTimeout, r.mirrorName(), isNew)
-	if err == nil && !slices.EqualFunc(started.Status.ContainerStatuses, settled.Status.ContainerStatuses,
-		func(a, b corev1.ContainerStatus) bool { return a.ContainerID == b.ContainerID }) {
-		return fmt.Errorf("%s did not stay up", r.mirrorName())
-	}
-	return err
-}
-
-// awaitHealthy asks the component and etcd themselves, since a pod's status lags.
-func (r repair) awaitHealthy(ctx context.Context) error {
-	if err := (controlplane.StaticPod{Client: r.node.session.Client, Host: r.node.host, Manifest: r.pod}).AwaitHealthy(ctx); err != nil {
-		return err
-	}
-	return r.node.awaitEtcd(ctx)
-}
-
-func (r repair) awaitReady(ctx context.Context, limit time.Duration, name string, accept func(*corev1.Pod) bool) (found *corev1.Pod, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
+func (j *job) awaitMirror(ctx context.Context, name, state string, reached func(*corev1.Pod) bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, healthTimeout, fmt.Errorf("gave up after %s", healthTimeout))
 	defer cancel()
-	err = await.Pod(ctx, r.node.session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
-		found = pod
-		return pod != nil && accept(pod) && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-			return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-		}), nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("waiting for %s to be ready: %w", name, err)
+	if err := await.Pod(ctx, j.session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) { return pod != nil && reached(pod), nil }); err != nil {
+		return fmt.Errorf("waiting for %s to be %s: %w", name, state, err)
 	}
-	return found, nil
+	return nil
 }
 
-// undo keeps the manifest if another etcd member is down: the annotation harms nothing, and one more restart could cost the quorum.
-func (r repair) undo(ctx context.Context, g *guard.Guard) error {
-	finish := g.Restore
-	if r.component == kubeadm.Etcd {
-		status, err := r.node.etcd.Status(ctx)
-		if own, _ := status.ByPeerURL(r.peerURL()); err == nil && own.Problem == "" && status.Healthy() != nil {
-			finish = g.Confirm
-		}
-	}
-	if err := finish(ctx); err != nil && !errors.Is(err, guard.ErrFired) {
+// settle keeps a window that ended well: the annotation harms nothing, and one more restart could cost the quorum.
+func (r repair) settle(ctx context.Context, g *guard.Guard) error {
+	if err := controlplane.SettleWindow(ctx, g, windowLimit); err != nil {
 		return err
 	}
-	// The old manifest restarts the pod again, and the lock must keep others from the next member until that is over.
-	if err := pause(ctx, settleTime); err != nil {
-		return err
-	}
-	if err := controlplane.AwaitAllServing(ctx, r.node.host, controlplane.Manifests{r.component: r.pod}, restartTimeout); err != nil {
+	// The lock must keep others from the next member until this one is back.
+	if err := controlplane.AwaitAllServing(ctx, r.node.host, r.node.manifests, windowLimit); err != nil {
 		return err
 	}
 	return r.node.forget(ctx)

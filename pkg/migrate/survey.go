@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -40,6 +41,8 @@ type node struct {
 
 	socket  socketChange
 	repairs []repair
+	// manifests are as they will be after the repairs.
+	manifests controlplane.Manifests
 	// unfinished counts the parts of its work that are still to do: the socket, and each repair.
 	unfinished int
 	// obstacles keep work from being done, and so fail the run. notes only inform.
@@ -185,11 +188,8 @@ func (n *node) designSocket() {
 		return
 	}
 	n.outcome.CRISocket, n.notes = n.kubelet.socket, append(n.notes, n.socket.notes...)
-	running, installed := n.Status.NodeInfo.KubeletVersion, n.machine.KubeletVersion
-	if n.restartsKubelet() && installed != "" && minorOf(installed) != minorOf(running) {
-		n.waives(check.KubeletVersion.Block(n.Name,
-			fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s, which can restart its pods", running, installed),
-			"finish its upgrade first: drain it, and restart the kubelet"))
+	if n.restartsKubelet() || len(n.repairs) > 0 {
+		n.waives(check.KubeletRestart(n.machine, n.Status.NodeInfo.KubeletVersion))
 	}
 }
 

@@ -42,10 +42,28 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 
 	step(t, "the only API server is restarted for its annotation", func(t *testing.T) {
 		original := r.editManifest(t, 1, kubeadm.APIServer, wrongAPIAnnotation)
+		r.Shell(t, 1, "mv /usr/bin/kubectl /usr/bin/kubectl.away")
+		r.Plugin(t, "migrate-config", "--yes").Exits(1).Says("[binaries:n1]", "install kubectl")
+		r.Shell(t, 1, "mv /usr/bin/kubectl.away /usr/bin/kubectl")
 		got := decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0).Says("[restart-outage:n1]"))
 		got.expect(t, "succeeded config=unchanged n1=migrated")
 		r.expectRepaired(t, 1, kubeadm.APIServer, original)
 		r.Plugin(t, "migrate-config").Exits(0).Says("nothing changed")
+		r.ExpectNoLeftovers(t, 1)
+	})
+
+	step(t, "a repair is finished whose manifest was written under a guard with no window", func(t *testing.T) {
+		path := kubeadm.ManifestPath(kubeadm.APIServer)
+		original := r.editManifest(t, 1, kubeadm.APIServer, `s/\(advertise-address.endpoint: \).*/\1"10.78.0.99:6443"/`)
+		script, err := os.ReadFile("../../../pkg/guard/guard.sh")
+		harness.Must(t, err)
+		r.Write(t, 1, "/run/guard.sh", string(script))
+		r.Shell(t, 1, `SELF=$(cat /run/guard.sh) sh /run/guard.sh begin migrate-kube-apiserver 600 `+path)
+		r.editManifest(t, 1, kubeadm.APIServer, "s/10.78.0.99/"+r.Node(1).Address.String()+"/")
+		decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0)).expect(t, "succeeded config=unchanged n1=migrated")
+		if diff := cmp.Diff(original, r.Shell(t, 1, "cat "+path)); diff != "" {
+			t.Errorf("the manifest (-want +got):\n%s", diff)
+		}
 		r.ExpectNoLeftovers(t, 1)
 	})
 
@@ -85,7 +103,9 @@ func TestMatrixRepairOnThreeControlPlaneNodes(t *testing.T) {
 
 	stop := r.Probe(t.Context())
 	got := decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0))
-	t.Logf("reads through the load balancer: %+v", stop())
+	if reads := stop(); reads.Failed > 0 || reads.Total == 0 {
+		t.Errorf("reads through the load balancer: %+v", reads)
+	}
 	got.expect(t, "succeeded config=migrated n1=migrated n2=migrated n3=migrated")
 	if info, err := os.Stat(got.Details.Snapshot); err != nil || info.Size() == 0 {
 		t.Errorf("no snapshot at %q: %v", got.Details.Snapshot, err)
