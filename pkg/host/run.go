@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -129,8 +130,16 @@ func lingering(parent context.Context, timeout time.Duration) (context.Context, 
 	}
 }
 
+var execQuery = regexp.MustCompile(`\?command=[^"\s]*`)
+
+// terseError leaves out the query of an exec's URL, which spells out the whole command and buries the cause.
+type terseError struct{ error }
+
+func (e terseError) Error() string { return execQuery.ReplaceAllString(e.error.Error(), "") }
+func (e terseError) Unwrap() error { return e.error }
+
 func streamError(err error, stderr string) error {
-	err = cmp.Or(err, errors.New("the stream was cut"))
+	err = terseError{cmp.Or(err, errors.New("the stream was cut"))}
 	if stderr == "" {
 		return err
 	}
