@@ -23,8 +23,13 @@ dir=$home/guards/$name report=$home/reports/$name
 unit=cpjoin-guard-$name.service job_unit=cpjoin-guard-$name-job.service units=/etc/systemd/system
 gone=3
 
+# dash calls every failed write an "I/O error"; cat gives the reason.
+write_line() { # FILE TEXT
+  printf '%s\n' "$2" 2>/dev/null >"$1" || printf '%s\n' "$2" | cat >"$1" || { echo "cannot write $1" >&2; return 1; }
+}
+
 put() { # FILE TEXT
-  printf '%s\n' "$2" >"$1.new"
+  write_line "$1.new" "$2"
   sync "$1.new"
   mv -f "$1.new" "$1"
 }
@@ -62,7 +67,7 @@ back_up() { # PATH ENTRY: an entry counts once it has its path
     cp -a -- "$1" "$2/backup"
     sync "$2/backup"
   fi
-  printf '%s\n' "$1" >"$2/path"
+  write_line "$2/path" "$1"
 }
 
 protect() { # PATH...: side by side, since programs are large. The first backup of a path is the one that counts.

@@ -56,7 +56,11 @@ type ExitError struct {
 }
 
 func (e *ExitError) Error() string {
-	return fmt.Sprintf("%s on %s failed with status %d: %s", e.Script, e.Node, e.Status, e.Stderr)
+	text := fmt.Sprintf("%s on %s failed with status %d: %s", e.Script, e.Node, e.Status, e.Stderr)
+	if strings.Contains(strings.ToLower(e.Stderr), "no space left on device") {
+		text += "\nFree some space on " + e.Node + ", and run the command again."
+	}
+	return text
 }
 
 // Run runs a script and returns its standard output. It waits out restarts of the kubelet and the API server.
