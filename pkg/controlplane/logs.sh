@@ -12,5 +12,5 @@ if [ -z "$newest" ]; then
   exit 0
 fi
 # A program that rejects a flag says so first, and then prints pages of usage.
-head -n -12 "$newest" | head -n 3 | cut -d ' ' -f 4- | grep -iE 'flag provided but|unknown flag|invalid (boolean )?value' | cut -c 1-500
+head -n -12 "$newest" | sed -n 1,3p | cut -d ' ' -f 4- | grep -iE 'flag provided but|unknown flag|invalid (boolean )?value' | cut -c 1-500
 tail -n 12 "$newest" | cut -d ' ' -f 4- | cut -c 1-500

@@ -100,9 +100,7 @@ func (w Window) controlPlaneInput() []string {
 			probes[component] = address
 		}
 	}
-	if server, err := url.Parse(probes[kubeadm.APIServer]); err == nil {
-		probes["kubelet"] = "https://" + server.Host + "/api/v1/nodes/" + w.Node + "/proxy/healthz"
-	}
+	probes["kubelet"] = "https://" + w.Endpoint.String() + "/api/v1/nodes/" + w.Node + "/proxy/healthz"
 	for _, name := range slices.Sorted(maps.Keys(probes)) {
 		if parsed, err := url.Parse(probes[name]); err == nil {
 			input = append(input, fmt.Sprintf("probe-%s %s %s %s://%s %s", name, parsed.Hostname(), parsed.Port(), parsed.Scheme, parsed.Host, parsed.RequestURI()))

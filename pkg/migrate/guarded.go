@@ -68,6 +68,35 @@ func (n *node) keepStep(g *guard.Guard, change operation.Step, what string) oper
 	}
 }
 
+// settleSteps ends an interrupted run's repairs, even if findings hold new ones back, so that no timer is left to restart
+// an etcd member. A manifest that has been swapped is kept, since the annotation harms nothing.
+func (n *node) settleSteps() (steps []operation.Step) {
+	for _, component := range repairable {
+		name := repair{component: component}.guardName()
+		if n.host == nil || n.guards[name] == "" {
+			continue
+		}
+		steps = append(steps, operation.Step{
+			Node: n.Name, Description: "settle an interrupted repair of " + component, Commit: true,
+			Do: func(ctx context.Context) error {
+				g := guard.New(n.host, name)
+				_, err := g.Await(ctx, windowLimit)
+				if err == nil || errors.Is(err, guard.ErrNoJob) {
+					err = g.Confirm(ctx)
+				}
+				if errors.Is(err, guard.ErrFired) {
+					err = g.Restore(ctx)
+				}
+				if err != nil {
+					return err
+				}
+				return n.forget(ctx)
+			},
+		})
+	}
+	return steps
+}
+
 // forget takes the node out of the journal, unless one of our guards is still on it.
 func (n *node) forget(ctx context.Context) error {
 	guards, err := guard.List(ctx, n.host)

@@ -18,6 +18,9 @@ func (j *job) plan() operation.Plan {
 			plan = append(plan, operation.InOrder(steps...))
 		}
 	}
+	for _, n := range j.nodes {
+		inOrder(n.settleSteps()...)
+	}
 	inOrder(j.configSteps()...)
 
 	workers := operation.Stage{Limit: j.options.Parallel, Independent: true}
@@ -39,14 +42,7 @@ func (j *job) plan() operation.Plan {
 		} else if len(steps) > 0 {
 			workers.Lanes = append(workers.Lanes, steps)
 		}
-		// An interrupted restart goes first: its timer could otherwise restart one etcd member while we restart another.
-		for _, r := range n.repairs {
-			if n.guards[r.guardName()] != "" {
-				repairs = slices.Insert(repairs, 0, r)
-			} else {
-				repairs = append(repairs, r)
-			}
-		}
+		repairs = append(repairs, n.repairs...)
 	}
 	if len(workers.Lanes) > 0 {
 		plan = append(plan, workers)

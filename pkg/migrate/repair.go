@@ -16,6 +16,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
+// repairable are the components that have an endpoint annotation.
+var repairable = []string{kubeadm.Etcd, kubeadm.APIServer}
+
 // repair sets the endpoint annotation in one static pod manifest.
 type repair struct {
 	node      *node
@@ -27,12 +30,16 @@ func (r repair) guardName() string { return guardPrefix + r.component }
 
 // findRepairs judges the manifests rather than the mirror pods, which a webhook may have patched.
 func (n *node) findRepairs(ctx context.Context) error {
-	for _, component := range []string{kubeadm.Etcd, kubeadm.APIServer} {
+	for _, component := range repairable {
 		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) || !slices.Contains(n.state.Config.Components(), component) {
 			continue
 		}
 		r, path := repair{node: n, component: component}, []string{kubeadm.ManifestPath(component)}
 		files, err := n.readSettled(ctx, r.guardName(), path, path)
+		if err == nil && !files.Has(path[0]) && n.guards[r.guardName()] != "" {
+			// The guard was cut short before it had made its backup.
+			files, err = n.host.Read(ctx, 0, path...)
+		}
 		if err != nil {
 			return err
 		}
@@ -73,8 +80,10 @@ func (n *node) inspectForWindow(ctx context.Context) error {
 	if n.manifests, err = controlplane.ParseManifests(files, n.state.Config.Components()); err != nil {
 		obstacles = append(obstacles, check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")...)
 	}
-	if len(obstacles) > 0 {
+	if n.manifests == nil || n.session.Waivers.Apply(obstacles).Blocking() > 0 {
 		n.obstacles, n.repairs = append(n.obstacles, obstacles...), nil
+	} else {
+		n.notes = append(n.notes, obstacles...)
 	}
 	return nil
 }

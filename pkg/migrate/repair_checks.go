@@ -47,9 +47,10 @@ func (j *job) checkRestarts(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// warnOfOutage reckons with the API server's restart in etcd's window too.
 func (j *job) warnOfOutage(component, why string) {
 	for _, n := range j.nodes {
-		if slices.ContainsFunc(n.repairs, func(r repair) bool { return r.component == component }) {
+		if slices.ContainsFunc(n.repairs, func(r repair) bool { return r.component == component || component == kubeadm.APIServer }) {
 			n.notes = append(n.notes, check.RestartOutage.Warn(n.Name,
 				fmt.Sprintf("the API may be away while %s restarts, because %s; workloads keep running", component, why), "choose a quiet moment")...)
 		}

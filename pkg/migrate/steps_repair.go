@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/internal/await"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -41,7 +40,7 @@ func (r repair) steps() []operation.Step {
 			}
 			return r.verify(ctx, output)
 		},
-		Undo: func(ctx context.Context) error { return r.settle(ctx, g) },
+		Undo: func(ctx context.Context) error { return r.undo(ctx, g) },
 	}
 	return n.onePart(operation.Step{Node: n.Name, Description: r.readyDescription(), Do: r.makeReady}, change, n.keepStep(g, change, "the manifest of "+r.component))
 }
@@ -54,6 +53,22 @@ func (r repair) readyDescription() string {
 }
 
 func (r repair) makeReady(ctx context.Context) error {
+	n := r.node
+	// The window would blame itself for whatever fails here, and restart the node a second time to undo it.
+	if err := controlplane.AwaitAllServing(ctx, n.host, n.manifests, healthTimeout); err != nil {
+		return err
+	}
+	if err := retry.For(ctx, healthTimeout, func(ctx context.Context) error {
+		_, err := n.host.Command(ctx, n.machine.Kubectl, "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s",
+			"get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/healthz")
+		return err
+	}); err != nil {
+		return fmt.Errorf("the node cannot reach its kubelet with %s, and needs that to judge its own restart: %w", kubeadm.AdminKubeconfig, err)
+	}
+	return r.awaitStandIns(ctx)
+}
+
+func (r repair) awaitStandIns(ctx context.Context) error {
 	n := r.node
 	for _, peer := range n.state.ControlPlane() {
 		if peer.Pods[kubeadm.APIServer] != nil {
@@ -75,43 +90,41 @@ func (j *job) awaitEtcd(ctx context.Context) error {
 	return controlplane.AwaitEtcd(ctx, j.etcd)
 }
 
-// runWindow returns the window's output. One that an interrupted run opened, and that ends well, is not opened again.
+// runWindow returns the window's output. It opens none if an interrupted run has swapped the manifest already.
 func (r repair) runWindow(ctx context.Context, g *guard.Guard) (string, error) {
-	output, err := g.Await(ctx, windowLimit)
-	if !errors.Is(err, guard.ErrFired) && !errors.Is(err, guard.ErrNoJob) {
-		return output, err
+	if current, err := r.node.host.ReadFile(ctx, r.manifest.name); err != nil || string(current) == r.manifest.after {
+		return "", err
 	}
 	if err := r.node.arm(ctx, g, r.manifest); err != nil {
 		return "", err
 	}
-	window, err := r.stage(ctx, g)
+	staged, err := g.Stage(ctx, []byte(r.manifest.after))
 	if err != nil {
 		return "", err
 	}
-	job := window.Job()
+	// Again, since the way to the node may have been cut for minutes.
+	if err := r.awaitStandIns(ctx); err != nil {
+		return "", err
+	}
+	job := r.window(staged).Job()
 	if err := g.Start(ctx, job); err != nil {
 		return "", err
 	}
 	return g.Await(ctx, job.Limit)
 }
 
-func (r repair) stage(ctx context.Context, g *guard.Guard) (controlplane.Window, error) {
+func (r repair) window(staged string) controlplane.Window {
 	n, path := r.node, r.manifest.name
-	endpoint, _ := (&cluster.Node{Pods: n.manifests}).APIEndpoint() // the API server's probe comes first
-	window := controlplane.Window{
-		Node: n.Name, Limit: windowLimit, Before: n.manifests, After: n.manifests, Endpoint: endpoint, Kubectl: n.machine.Kubectl,
+	// The flags come first, since an annotation that is left as it is may be wrong.
+	endpoint, err := kubeadm.ParseAPIEndpoint(kubeadm.JudgeEndpoint(kubeadm.APIServer, n.manifests[kubeadm.APIServer]).Want)
+	if err != nil {
+		endpoint, _ = n.APIEndpoint()
+	}
+	return controlplane.Window{
+		Node: n.Name, Files: map[string]string{path: staged}, Expected: map[string][]byte{path: []byte(r.manifest.before)},
+		Limit: windowLimit, Before: n.manifests, After: n.manifests, Endpoint: endpoint, Kubectl: n.machine.Kubectl,
 		Stop: slices.DeleteFunc(n.state.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && r.component != kubeadm.Etcd }),
 	}
-	// A guard that has no window may have had the new manifest written under it.
-	current, err := n.host.ReadFile(ctx, path)
-	if err != nil {
-		return window, err
-	} else if text := string(current); text != r.manifest.before && text != r.manifest.after {
-		return window, errChangedMeanwhile(path)
-	}
-	staged, err := g.Stage(ctx, []byte(r.manifest.after))
-	window.Files, window.Expected = map[string]string{path: staged}, map[string][]byte{path: current}
-	return window, err
 }
 
 // verify looks from the workstation at a node whose window has ended.
@@ -147,8 +160,8 @@ func (j *job) awaitMirror(ctx context.Context, name, state string, reached func(
 	return nil
 }
 
-// settle keeps a window that ended well: the annotation harms nothing, and one more restart could cost the quorum.
-func (r repair) settle(ctx context.Context, g *guard.Guard) error {
+// undo keeps a window that ended well: the annotation harms nothing, and one more restart could cost the quorum.
+func (r repair) undo(ctx context.Context, g *guard.Guard) error {
 	if err := controlplane.SettleWindow(ctx, g, windowLimit); err != nil {
 		return err
 	}
