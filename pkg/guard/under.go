@@ -3,6 +3,8 @@ package guard
 import (
 	"context"
 	_ "embed"
+	"errors"
+	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
@@ -13,11 +15,36 @@ var underScript string
 // Not statusGone, which the script that follows may end with too.
 const statusGoneBefore = 113
 
+const firedInterval = 5 * time.Second
+
 // Run runs a script that changes protected files, unless the guard has fired.
 func (g *Guard) Run(ctx context.Context, change host.Script) error {
 	change.Text, change.Args = underScript+change.Text, append([]string{g.name}, change.Args...)
 	_, err := g.host.Run(ctx, change)
 	return g.firedIf(err, statusGoneBefore)
+}
+
+// UnlessFired cuts a wait for the change's effect short, with the node's own report, once the node has undone the change.
+func (g *Guard) UnlessFired(ctx context.Context, wait func(context.Context) error) error {
+	waiting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() {
+		for {
+			select {
+			case <-waiting.Done():
+				return
+			case <-time.After(firedInterval):
+				if _, err := g.call(waiting, "beat"); errors.Is(err, ErrFired) {
+					stop(err)
+				}
+			}
+		}
+	}()
+	err := wait(waiting)
+	if cause := context.Cause(waiting); errors.Is(cause, ErrFired) {
+		return cause
+	}
+	return err
 }
 
 // Write is Host.Write for protected files, unless the guard has fired.

@@ -142,7 +142,7 @@ func (j *job) awaitStandIn(ctx context.Context) error {
 // disarm takes the mirror pods' deletion as proof: only the node's kubelet does that, and only through another API server.
 // With no mirror pod, it waits for the kubelet's next heartbeat.
 func (j *job) disarm(ctx context.Context) error {
-	if err := j.awaitGone(ctx, servingComponents...); err != nil {
+	if err := j.guard.UnlessFired(ctx, func(ctx context.Context) error { return j.awaitGone(ctx, servingComponents...) }); err != nil {
 		return err
 	}
 	if j.node.Pods[kubeadm.APIServer] == nil {
