@@ -70,7 +70,9 @@ func (c *candidate) startComponents(ctx context.Context) error {
 		return err
 	}
 	// Until the API server answers, the other two could only take processor time from it.
-	return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error { return c.guards.start.Write(ctx, files[1:]...) })
+	return c.guards.start.UnlessFired(ctx, func(ctx context.Context) error {
+		return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error { return c.guards.start.Write(ctx, files[1:]...) })
+	})
 }
 
 func (c *candidate) stopComponents(ctx context.Context) error {
@@ -93,6 +95,10 @@ func (c *candidate) startEndpointPods(ctx context.Context) error {
 	if err := c.guards.start.Write(ctx, files...); err != nil {
 		return err
 	}
+	return c.guards.start.UnlessFired(ctx, c.awaitEndpointPods)
+}
+
+func (c *candidate) awaitEndpointPods(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, extra := range c.endpointPods {
 		group.Go(func() error {
@@ -117,6 +123,13 @@ func (c *candidate) useLocalAPIServer(ctx context.Context) error {
 }
 
 func (c *candidate) verify(ctx context.Context) error {
+	if err := c.guards.start.UnlessFired(ctx, c.awaitAllHealthy); err != nil {
+		return err
+	}
+	return c.guards.start.Hold(ctx)
+}
+
+func (c *candidate) awaitAllHealthy(ctx context.Context) error {
 	group, checking := errgroup.WithContext(ctx)
 	for _, component := range c.config.Components() {
 		pod := c.staticPod(component)
@@ -127,10 +140,7 @@ func (c *candidate) verify(ctx context.Context) error {
 	if c.etcd != nil {
 		group.Go(func() error { return retry.For(checking, time.Minute, c.votesInHealthyEtcd) })
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return c.guards.start.Hold(ctx)
+	return group.Wait()
 }
 
 func (c *candidate) votesInHealthyEtcd(ctx context.Context) error {
