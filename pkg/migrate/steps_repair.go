@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -60,7 +61,7 @@ func (r repair) makeReady(ctx context.Context) error {
 	}
 	if err := retry.For(ctx, healthTimeout, func(ctx context.Context) error {
 		_, err := n.host.Command(ctx, n.machine.Kubectl, "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s",
-			"get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/healthz")
+			"--server", "https://"+n.apiEndpoint().String(), "--insecure-skip-tls-verify", "get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/healthz")
 		return err
 	}); err != nil {
 		return fmt.Errorf("the node cannot reach its kubelet with %s, and needs that to judge its own restart: %w", kubeadm.AdminKubeconfig, err)
@@ -115,16 +116,20 @@ func (r repair) runWindow(ctx context.Context, g *guard.Guard) (string, error) {
 
 func (r repair) window(staged string) controlplane.Window {
 	n, path := r.node, r.manifest.name
-	// The flags come first, since an annotation that is left as it is may be wrong.
+	return controlplane.Window{
+		Node: n.Name, Files: map[string]string{path: staged}, Expected: map[string][]byte{path: []byte(r.manifest.before)},
+		Limit: windowLimit, Before: n.manifests, After: n.manifests, Endpoint: n.apiEndpoint(), Kubectl: n.machine.Kubectl,
+		Stop: slices.DeleteFunc(n.state.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && r.component != kubeadm.Etcd }),
+	}
+}
+
+// apiEndpoint goes by the flags first, since an annotation that is left as it is may be wrong.
+func (n *node) apiEndpoint() netip.AddrPort {
 	endpoint, err := kubeadm.ParseAPIEndpoint(kubeadm.JudgeEndpoint(kubeadm.APIServer, n.manifests[kubeadm.APIServer]).Want)
 	if err != nil {
 		endpoint, _ = n.APIEndpoint()
 	}
-	return controlplane.Window{
-		Node: n.Name, Files: map[string]string{path: staged}, Expected: map[string][]byte{path: []byte(r.manifest.before)},
-		Limit: windowLimit, Before: n.manifests, After: n.manifests, Endpoint: endpoint, Kubectl: n.machine.Kubectl,
-		Stop: slices.DeleteFunc(n.state.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && r.component != kubeadm.Etcd }),
-	}
+	return endpoint
 }
 
 // verify looks from the workstation at a node whose window has ended.
