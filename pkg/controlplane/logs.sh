@@ -13,4 +13,5 @@ if [ -z "$newest" ]; then
 fi
 # A program that rejects a flag says so first, and then prints pages of usage.
 head -n -12 "$newest" | sed -n 1,3p | cut -d ' ' -f 4- | grep -iE 'flag provided but|unknown flag|invalid (boolean )?value' | cut -c 1-500
-tail -n 12 "$newest" | cut -d ' ' -f 4- | cut -c 1-500
+# One that panics says why before its stack.
+tail -n 300 "$newest" | sed '/^[^ ]* stderr F panic: /,${//!d;}' | tail -n 12 | cut -d ' ' -f 4- | cut -c 1-500
