@@ -3,6 +3,8 @@ export CGO_ENABLED := 0
 
 TOOLS := $(CURDIR)/bin/tools
 export PATH := $(TOOLS):$(PATH)
+# A cached finding keeps the path of the checkout that made it, and its nolint comment is looked up there.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 # lint runs the whole of go vet, so the tests need not run part of it again.
 GO_TEST := go test -vet=off
