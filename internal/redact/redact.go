@@ -17,7 +17,8 @@ const (
 
 var (
 	secretName  = regexp.MustCompile(`(?i)` + secretWord + `$`)
-	secretFlag  = regexp.MustCompile(`(?i)(--[\w-]*` + secretWord + `[= ])[^\s"]+`)
+	secretFlag  = regexp.MustCompile(`(?i)(--[\w-]*` + secretWord + `[= ])([^\s"]+)`)
+	pemFile     = regexp.MustCompile(`^/\S+\.(key|pem)$`)
 	urlUserInfo = regexp.MustCompile(`://[^/@\s]+@`)
 )
 
@@ -48,7 +49,29 @@ func Text(text string) string {
 			lines[next] = ""
 		}
 	}
-	text = secretFlag.ReplaceAllString(strings.Join(lines, ""), "${1}"+hidden)
+	return withoutUserInfo(secretFlag.ReplaceAllStringFunc(strings.Join(lines, ""), func(flag string) string {
+		parts := secretFlag.FindStringSubmatch(flag)
+		return parts[1] + unlessHarmless(parts[2])
+	}))
+}
+
+// FlagValue is what may be shown of an option's value.
+func FlagValue(name, value string) string {
+	if secretName.MatchString(name) {
+		return unlessHarmless(value)
+	}
+	return withoutUserInfo(value)
+}
+
+// unlessHarmless spares a switch, as in --use-service-account-credentials, and a file's name, as in --kubelet-client-key.
+func unlessHarmless(value string) string {
+	if value == "true" || value == "false" || pemFile.MatchString(value) {
+		return value
+	}
+	return hidden
+}
+
+func withoutUserInfo(text string) string {
 	return urlUserInfo.ReplaceAllString(text, "://"+hidden+"@")
 }
 

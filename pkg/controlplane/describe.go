@@ -4,16 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
-)
-
-var (
-	secretName  = regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?)$`)
-	urlUserInfo = regexp.MustCompile(`://[^/@\s]+@`)
 )
 
 // Describe gives a line per edit. It leaves out the values of environment variables, and of options that look secret.
@@ -39,13 +34,10 @@ func (e Edits) Describe() []string {
 
 // DescribeFlag spells an option for output, without secrets.
 func DescribeFlag(flag kubeadm.Flag) string {
-	switch {
-	case flag.Value == "":
+	if flag.Value == "" {
 		return flag.Words[0]
-	case secretName.MatchString(flag.Name):
-		return "--" + flag.Name + "=(hidden)"
 	}
-	return "--" + flag.Name + "=" + urlUserInfo.ReplaceAllString(flag.Value, "://(hidden)@")
+	return "--" + flag.Name + "=" + redact.FlagValue(flag.Name, flag.Value)
 }
 
 func describePatch(path string, value any, component string) []string {
