@@ -19,7 +19,11 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const peersTimeout = time.Minute
+const (
+	peersTimeout = time.Minute
+	// A member that has just restarted may have a large database to open.
+	votersTimeout = 2 * time.Minute
+)
 
 // Peer is a control-plane node that has been reached.
 type Peer struct {
@@ -93,7 +97,7 @@ func (p Peers) AwaitStandIns(ctx context.Context, node string, members *etcd.Cli
 
 // AwaitEtcd waits until every voter is healthy.
 func AwaitEtcd(ctx context.Context, members *etcd.Client) error {
-	return retry.For(ctx, peersTimeout, func(ctx context.Context) error {
+	return retry.For(ctx, votersTimeout, func(ctx context.Context) error {
 		status, err := members.Status(ctx)
 		return cmp.Or(err, status.Healthy())
 	})
