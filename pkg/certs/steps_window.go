@@ -60,7 +60,7 @@ func (t *turn) stage(ctx context.Context) error {
 	config := t.renewal.state.Config
 	t.window = controlplane.Window{
 		Node: t.Name, Expected: map[string][]byte{}, Limit: windowLimit, Before: t.manifests, After: t.manifests,
-		Endpoint: t.identity.Endpoint, Stop: config.Components(), Kubectl: t.kubectl,
+		Endpoint: t.identity.Endpoint, Stop: config.Components(), Kubectl: t.machine.Kubectl,
 	}
 	var paths []string
 	for _, c := range t.old {

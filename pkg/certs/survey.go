@@ -31,8 +31,8 @@ type node struct {
 	// files holds the manifests, the certificates and the kubeconfigs, but no authority's key.
 	files     host.Files
 	manifests controlplane.Manifests
-	// kubeadm and kubectl are paths.
-	kubeadm, kubectl string
+	// kubeadm is a path.
+	kubeadm string
 	// keys lists the authorities' keys that it has, and stale the kubeconfigs that are newer than their components.
 	keys, stale []string
 	// unread says what could not be read of it.
@@ -112,8 +112,6 @@ func (n *node) interpretSurvey(output string) {
 		switch key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); key {
 		case "kubeadm":
 			n.kubeadm = value
-		case "kubectl":
-			n.kubectl = value
 		case "key":
 			n.keys = append(n.keys, value)
 		case "stale":

@@ -2,14 +2,11 @@
 # usage: NODE CA_KEY...
 # Prints those of these lines that apply:
 #   kubeadm PATH
-#   kubectl PATH
 #   key CA_KEY         the node has it
 #   stale KUBECONFIG   it was written after the start of its component, which reads it only once
 node=$1
 shift
-for name in kubeadm kubectl; do
-  if path=$(command -v $name); then printf '%s %s\n' $name "$path"; fi
-done
+if path=$(command -v kubeadm); then printf 'kubeadm %s\n' "$path"; fi
 for key; do [ ! -e "$key" ] || printf 'key %s\n' "$key"; done
 for name in controller-manager scheduler; do
   # The kubelet makes this link as it starts a container. A mirror pod's status would lag.
