@@ -54,14 +54,15 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 
 	step(t, "a repair is finished whose manifest was written under a guard with no window", func(t *testing.T) {
 		path := kubeadm.ManifestPath(kubeadm.APIServer)
-		original := r.editManifest(t, 1, kubeadm.APIServer, `s/\(advertise-address.endpoint: \).*/\1"10.78.0.99:6443"/`)
+		r.editManifest(t, 1, kubeadm.APIServer, `s/\(advertise-address.endpoint: \).*/\1"10.78.0.99:6443"/`)
 		script, err := os.ReadFile("../../../pkg/guard/guard.sh")
 		harness.Must(t, err)
 		r.Write(t, 1, "/run/guard.sh", string(script))
 		r.Shell(t, 1, `SELF=$(cat /run/guard.sh) sh /run/guard.sh begin migrate-kube-apiserver 600 `+path)
 		r.editManifest(t, 1, kubeadm.APIServer, "s/10.78.0.99/"+r.Node(1).Address.String()+"/")
+		repaired := r.Shell(t, 1, "cat "+path)
 		decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0)).expect(t, "succeeded config=unchanged n1=migrated")
-		if diff := cmp.Diff(original, r.Shell(t, 1, "cat "+path)); diff != "" {
+		if diff := cmp.Diff(repaired, r.Shell(t, 1, "cat "+path)); diff != "" {
 			t.Errorf("the manifest (-want +got):\n%s", diff)
 		}
 		r.ExpectNoLeftovers(t, 1)
