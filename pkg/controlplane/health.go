@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -39,11 +39,7 @@ func (p StaticPod) AwaitHealthyAfter(ctx context.Context, answering func() error
 		if err := answering(); err != nil {
 			return err
 		}
-		return p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) {
-			return pod != nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-				return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-			}), nil
-		})
+		return p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) { return pod != nil && cluster.PodReady(pod), nil })
 	})
 }
 

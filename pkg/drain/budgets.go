@@ -66,7 +66,7 @@ func (b budgets) objections(pod *corev1.Pod) []reason {
 	case len(covering) > 1:
 		return []reason{{why: "PodDisruptionBudgets " + name + " overlap, and Kubernetes evicts no pod that has more than one",
 			cure: "delete one of them, or narrow its selector"}}
-	case status.DisruptionsAllowed > 0, !ready(pod) && budget.releasesUnreadyPods():
+	case status.DisruptionsAllowed > 0, !cluster.PodReady(pod) && budget.releasesUnreadyPods():
 		return nil
 	case budget.neverAllows(pod):
 		return []reason{{why: "PodDisruptionBudget " + name + " allows no eviction even when all its pods are healthy",
@@ -101,10 +101,4 @@ func (b budget) neverAllows(pod *corev1.Pod) bool {
 func scaled(value *intstr.IntOrString, total int) int {
 	number, _ := intstr.GetScaledValueFromIntOrPercent(value, total, true) // the API server has validated it
 	return number
-}
-
-func ready(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
 }

@@ -97,7 +97,7 @@ func (n *node) proxyStep() operation.Step {
 		}
 		return retry.For(ctx, proxyTimeout, func(ctx context.Context) error {
 			pods, err := n.proxyPods(ctx)
-			if err == nil && !slices.ContainsFunc(pods, readyAndStaying) {
+			if err == nil && !slices.ContainsFunc(pods, cluster.PodReady) {
 				return errors.New("its new pod is not Ready; see why with `kubectl -n kube-system describe pods -l k8s-app=kube-proxy`")
 			}
 			return err
@@ -116,10 +116,4 @@ func (n *node) proxyPods(ctx context.Context) (pods []*corev1.Pod, err error) {
 		}
 	})
 	return pods, err
-}
-
-func readyAndStaying(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/internal/await"
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -73,7 +74,7 @@ func (r repair) awaitStandIns(ctx context.Context) error {
 	n := r.node
 	for _, peer := range n.state.ControlPlane() {
 		if peer.Pods[kubeadm.APIServer] != nil {
-			if err := n.awaitMirror(ctx, kubeadm.MirrorPodName(kubeadm.APIServer, peer.Name), "ready", isReady); err != nil {
+			if err := n.awaitMirror(ctx, kubeadm.MirrorPodName(kubeadm.APIServer, peer.Name), "ready", cluster.PodReady); err != nil {
 				return err
 			}
 		}
@@ -148,12 +149,6 @@ func (r repair) verify(ctx context.Context, output string) error {
 		return err
 	}
 	return n.awaitEtcd(ctx)
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
 }
 
 func (j *job) awaitMirror(ctx context.Context, name, state string, reached func(*corev1.Pod) bool) error {
