@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,8 +16,8 @@ import (
 type Outcome struct {
 	// ID is the container runtime's name for it, and is empty unless it runs.
 	ID string
-	// Failure says why it does not run. It is empty if its image cannot be pulled.
-	Failure string
+	// Unpulled says why its image cannot be had, and Failure why else it does not run.
+	Unpulled, Failure string
 }
 
 // WithContainers starts a pod on the node, hands use each container's outcome by name, and deletes the pod.
@@ -67,7 +68,7 @@ func outcomeOf(status corev1.ContainerStatus) (Outcome, bool) {
 	case ended != nil:
 		return Outcome{Failure: strings.TrimSpace(fmt.Sprintf("it ended with status %d: %s", ended.ExitCode, ended.Message))}, true
 	case waiting != nil && pullFailed(waiting.Reason):
-		return Outcome{}, true
+		return Outcome{Unpulled: cmp.Or(waiting.Message, waiting.Reason)}, true
 	case waiting != nil && strings.HasSuffix(waiting.Reason, "Error"):
 		return Outcome{Failure: waiting.Reason + ": " + waiting.Message}, true
 	}

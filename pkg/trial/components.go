@@ -28,8 +28,7 @@ type candidate struct {
 }
 
 // Components reports the flags, feature gates and admission plugins that the API server, controller manager
-// and scheduler would reject. The manifests are by node name, and all are tried on the one node. An image
-// that cannot be pulled there gives no finding.
+// and scheduler would reject. The manifests are by node name, and all are tried on the one node.
 func Components(ctx context.Context, on Node, manifests map[string]controlplane.Manifests) (check.Findings, error) {
 	candidates, containers, findings := candidatesIn(manifests)
 	if len(candidates) == 0 {
@@ -56,6 +55,7 @@ func Components(ctx context.Context, on Node, manifests map[string]controlplane.
 					"see that the image holds "+candidate.component+" for this node's architecture")
 			}
 		}
+		findings = append(findings, on.unpulled(containers, outcomes)...)
 		return group.Wait()
 	})
 	return append(findings, slices.Concat(results...)...), err

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
@@ -27,4 +28,15 @@ func (n Node) withContainers(ctx context.Context, containers []corev1.Container,
 		_, ending := n.Host.Run(ctx, end)
 		return cmp.Or(err, ending)
 	})
+}
+
+// unpulled reports the images that could not be tried, which a later pull would let into the cluster untried.
+func (n Node) unpulled(containers []corev1.Container, outcomes map[string]host.Outcome) check.Findings {
+	failures := map[string]string{}
+	for _, container := range containers {
+		if reason := outcomes[container.Name].Unpulled; reason != "" {
+			failures[container.Image] = reason
+		}
+	}
+	return check.Pulled(n.Node.Name, failures)
 }

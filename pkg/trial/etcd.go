@@ -31,8 +31,7 @@ var (
 )
 
 // Etcd starts the manifest's image with its options and certificates as a cluster of one, on scratch data
-// in memory and in a network of its own, and reports it unless it becomes healthy. A nil manifest, or an
-// image that cannot be pulled, gives no finding.
+// in memory and in a network of its own, and reports it unless it becomes healthy. A nil manifest gives no finding.
 func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, error) {
 	if manifest == nil {
 		return nil, nil
@@ -56,6 +55,7 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 	var findings check.Findings
 	err = on.withContainers(ctx, []corev1.Container{container}, volumes, func(outcomes map[string]host.Outcome) error {
 		outcome := outcomes[container.Name]
+		findings = on.unpulled([]corev1.Container{container}, outcomes)
 		if outcome.Failure != "" {
 			findings = check.EtcdTrial.Block(node, original.Image+" does not start: "+shorten(outcome.Failure), "see that the image holds etcd for this node's architecture")
 		}

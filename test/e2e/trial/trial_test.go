@@ -137,7 +137,8 @@ func (r rig) components(t *testing.T) {
 	}),
 		"n2: registry.k8s.io/kube-apiserver:v1.34.3 does not know the flag --cloud-provider", "flag --old-token", "does not know the feature gate Gone",
 		"SidecarContainers, which is locked to true", "admission plugin PodSecurityPolicy",
-		"--pod-eviction-timeout; take the flag out of controllerManager.extraArgs", "rejects the value of --secure-port", r.PauseImage()+" does not start")
+		"--pod-eviction-timeout; take the flag out of controllerManager.extraArgs", "rejects the value of --secure-port", r.PauseImage()+" does not start",
+		r.absentImage+" is not on the node and cannot be pulled")
 }
 
 func (r rig) etcd(t *testing.T) {
@@ -147,7 +148,7 @@ func (r rig) etcd(t *testing.T) {
 	expect(t, try(r.with(kubeadm.Etcd)))
 	expect(t, try(r.with(kubeadm.Etcd, "--enable-v2=true")), "flag provided but not defined: -enable-v2")
 	expect(t, try(r.with(kubeadm.Etcd, "--peer-key-file=/etc/kubernetes/pki/etcd/server.key")), "private key does not match")
-	expect(t, try(r.withImage(kubeadm.Etcd, r.absentImage)))
+	expect(t, try(r.withImage(kubeadm.Etcd, r.absentImage)), r.absentImage+" is not on the node and cannot be pulled")
 }
 
 func (r rig) kubelet(t *testing.T) {
