@@ -135,6 +135,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	}
 	promotion, promoting := promotions[options.Name]
 	j.halfPromoted, j.record.EtcdPeerURL = promoting, cmp.Or(j.record.EtcdPeerURL, promotion.EtcdPeerURL)
+	j.record.Endpoint = cmp.Or(j.record.Endpoint, promotion.Endpoint)
 	// A machine that has come back still serves, so its removal starts over.
 	if j.alive && j.record.Dead {
 		j.record.Committed = false

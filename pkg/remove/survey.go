@@ -156,10 +156,10 @@ func (j *job) learn() {
 	}
 }
 
-// checkJournal lets a dead node go whatever else is unfinished, since that work may be waiting for just this.
+// checkJournal lets a dead or half-promoted node go whatever else is unfinished, since that work may be waiting for just this.
 func (j *job) checkJournal() {
 	others := j.session.Journal.Others(verb, []string{j.options.Name})
-	if !j.alive {
+	if !j.alive || j.halfPromoted {
 		others = asWarnings(slices.DeleteFunc(others, func(f check.Finding) bool { return f.Node == j.options.Name }))
 	}
 	j.report(others, check.Unmanaged(j.state))
@@ -169,7 +169,7 @@ func (j *job) checkNode() {
 	name := j.options.Name
 	if j.alive && j.options.DeleteNode {
 		j.report(check.NodeAlive.Block(name, "it is Ready, and --delete-node is for a dead machine: deleting its Node would end its workloads unasked",
-			fmt.Sprintf("leave the flag out; afterwards, `kubectl drain %s` and `kubectl delete node %[1]s` retire the worker", name)))
+			fmt.Sprintf("if it has just died, wait until it is NotReady; otherwise leave the flag out, and afterwards `kubectl drain %s` and `kubectl delete node %[1]s` retire the worker", name)))
 	}
 	if j.target == nil {
 		return

@@ -45,3 +45,15 @@ func TestMatrixRemoveWithExternalEtcd(t *testing.T) {
 	r.expectDemoted(t, 1, r.Endpoint())
 	r.ExpectNoLeftovers(t, 1, 2)
 }
+
+// TestMatrixGiveUpAPromotion goes between one member and two, where a wrong move costs the quorum.
+func TestMatrixGiveUpAPromotion(t *testing.T) {
+	r := rig{harness.Up(t, lab.Options{Workers: 2})}
+	r.DiagnoseOnFailure(t)
+	for _, step := range []string{"copy the shared keys", "start etcd as a learner", "promote the learner", "start the API server", "mark it as"} {
+		if !t.Run("killed after "+step, func(t *testing.T) { r.giveUpPromotions(t, 1, step, 2) }) {
+			return
+		}
+	}
+	t.Run("of two nodes", func(t *testing.T) { r.giveUpPromotions(t, 1, "promote the learner", 2, 3) })
+}
