@@ -83,7 +83,7 @@ func Components(node *cluster.Node, now time.Time) Findings {
 			findings = append(findings, ComponentNotReady.Warn(node.Name, component+" has just started, and is not shown as ready yet", "look again in half a minute")...)
 		default:
 			findings = append(findings, ComponentNotReady.Block(node.Name, component+" is not ready"+whyNotReady(pod),
-				fmt.Sprintf("unless it has only just started, read `kubectl -n kube-system logs %s`, also with --previous", pod.Name))...)
+				fmt.Sprintf("unless it has only just started, read `kubectl -n kube-system logs %s`, also with --previous, or its log under /var/log/pods on the node", pod.Name))...)
 		}
 	}
 	return findings

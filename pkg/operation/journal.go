@@ -118,13 +118,13 @@ func (j *Journal) Others(verb string, nodes []string) check.Findings {
 		entry := journalEntry[json.RawMessage]{Command: "kubectl cpjoin " + itsVerb}
 		_ = json.Unmarshal([]byte(j.opened[key]), &entry) // a damaged entry is still unfinished work
 		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", itsVerb)
-		cure := fmt.Sprintf("run `%s` first", entry.Command)
+		cure := fmt.Sprintf("run `%s` first, with the other flags that it had", entry.Command)
 		if node != "" {
 			problem += " with this node"
 		}
 		switch {
 		case itsVerb == "node":
-			cure += "; if the machine is gone for good, run `kubectl cpjoin remove " + node + "`"
+			cure += "; to give the promotion up, run `kubectl cpjoin remove " + node + "`"
 		case itsVerb != "remove" && node != "":
 			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s", key, journalName)
 		}

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,14 +29,27 @@ type journalEntry struct {
 }
 
 func (j *job) record(ctx context.Context, node string, entry journalEntry) error {
-	command := "kubectl cpjoin upgrade apply " + j.target
-	if j.options.Config.cluster != "" {
-		command += " --config FILE"
+	return operation.Record(ctx, j.session.Journal, verb, node, j.options.command(j.target), entry)
+}
+
+// command keeps the flags without which a second run would do something else. Paths and hooks may be private, and are only named.
+func (o Options) command(target string) string {
+	command := "kubectl cpjoin upgrade apply " + target
+	add := func(given bool, flag string) {
+		if given {
+			command += " " + flag
+		}
 	}
-	if len(j.options.Patches) > 0 {
-		command += " --patches DIR"
+	add(len(o.Nodes) > 0, "--nodes "+strings.Join(o.Nodes, ","))
+	if o.Selector != nil {
+		add(!o.Selector.Empty(), "-l '"+o.Selector.String()+"'")
 	}
-	return operation.Record(ctx, j.session.Journal, verb, node, command, entry)
+	add(o.ControlPlaneOnly, "--control-plane-only")
+	add(o.Config.cluster != "", "--config FILE")
+	add(len(o.Patches) > 0, "--patches DIR")
+	add(o.BeforeNode != "", "--before-node CMD")
+	add(o.AfterNode != "", "--after-node CMD")
+	return command
 }
 
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
