@@ -51,7 +51,8 @@ type schedule struct {
 	matched map[string]bool
 }
 
-func (s scenario) run(t *testing.T) {
+// run returns how many of its cases were asked for.
+func (s scenario) run(t *testing.T) (asked int) {
 	d := &schedule{scenario: s, cases: map[*command][]faultCase{}, paces: map[string]pace{}, tried: passed(t), matched: map[string]bool{}}
 	for _, c := range s.commands {
 		d.paces[c.name] = newPace()
@@ -70,6 +71,10 @@ func (s scenario) run(t *testing.T) {
 			t.Errorf("no plan has a step for %s", c)
 		}
 	}
+	for _, cases := range d.cases {
+		asked += len(askedFor(cases))
+	}
+	return asked
 }
 
 // useCluster gives the cluster up at the first failure, since it may be in any state.
@@ -129,8 +134,12 @@ func (d *schedule) notePlan(c *command, plan []step) {
 }
 
 func (d *schedule) waiting(c *command) []faultCase {
+	return slices.DeleteFunc(askedFor(d.cases[c]), func(next faultCase) bool { return d.tried[next.String()] })
+}
+
+func askedFor(cases []faultCase) []faultCase {
 	wanted := regexp.MustCompile(*only)
-	return slices.DeleteFunc(slices.Clone(d.cases[c]), func(next faultCase) bool { return d.tried[next.String()] || !wanted.MatchString(next.String()) })
+	return slices.DeleteFunc(slices.Clone(cases), func(c faultCase) bool { return !wanted.MatchString(c.String()) })
 }
 
 func (d *schedule) servers(next faultCase) (count int) {

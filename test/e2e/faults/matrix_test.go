@@ -12,6 +12,7 @@ import (
 var workstationFaults = []fault{killed, interrupted, cutOff}
 
 func TestFaultsAtEveryStep(t *testing.T) {
+	asked := 0
 	for _, s := range []scenario{
 		{
 			name: "one-to-two", options: lab.Options{Workers: 1}, cyclic: true,
@@ -58,6 +59,9 @@ func TestFaultsAtEveryStep(t *testing.T) {
 			},
 		},
 	} {
-		t.Run(s.name, s.run)
+		t.Run(s.name, func(t *testing.T) { asked += s.run(t) })
+	}
+	if asked == 0 && !t.Failed() {
+		t.Error("FAULTS_PART and FAULTS_CASES match no case; docs/faults.md lists the parts")
 	}
 }
