@@ -11,6 +11,7 @@ import (
 	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -25,11 +26,27 @@ var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, k
 
 // arm leaves etcd's manifest out: no timer ever touches a voting member.
 func (j *job) arm(ctx context.Context) error {
+	if err := j.holdPromotion(ctx); err != nil {
+		return err
+	}
 	paths := append([]string{kubeadm.KubeletKubeconfig}, j.record.EndpointPods...)
 	for _, component := range servingComponents {
 		paths = append(paths, kubeadm.ManifestPath(component))
 	}
 	return j.guard.Arm(ctx, paths...)
+}
+
+// holdPromotion stops the timers of a promotion that is being given up. They watch the same files and the same kubelet as ours.
+func (j *job) holdPromotion(ctx context.Context) error {
+	if !j.halfPromoted {
+		return nil
+	}
+	for _, name := range j.foreignGuards {
+		if err := guard.New(j.target.Host, name).Hold(ctx); err != nil && !errors.Is(err, guard.ErrFired) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (j *job) restore(ctx context.Context) error {

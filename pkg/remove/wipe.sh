@@ -16,5 +16,8 @@ rmdir -- "$pki/etcd" 2>/dev/null || true
 rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-backup-*
 # A renewal or an upgrade that was killed leaves staged keys.
 rm -rf --one-file-system /var/lib/cpjoin/certs /var/lib/cpjoin/upgrade
+# A promotion's guard may have fired before it was given up.
+rm -f /var/lib/cpjoin/reports/join-*
+rmdir /var/lib/cpjoin/reports 2>/dev/null || true
 rmdir /var/lib/cpjoin 2>/dev/null || true
 sync -f /etc/kubernetes

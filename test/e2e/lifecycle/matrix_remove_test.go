@@ -50,10 +50,18 @@ func TestMatrixRemoveWithExternalEtcd(t *testing.T) {
 func TestMatrixGiveUpAPromotion(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 2})}
 	r.DiagnoseOnFailure(t)
-	for _, step := range []string{"copy the shared keys", "start etcd as a learner", "promote the learner", "start the API server", "mark it as"} {
-		if !t.Run("killed after "+step, func(t *testing.T) { r.giveUpPromotions(t, 1, step, 2) }) {
-			return
+	giveUp := func(name, afterStep, meanwhile string, nodes ...int) {
+		if !t.Run(name, func(t *testing.T) {
+			r.killPromotion(t, afterStep, nodes...)
+			r.Shell(t, 2, meanwhile)
+			r.giveUpPromotion(t, 1, nodes...)
+		}) {
+			t.FailNow()
 		}
 	}
-	t.Run("of two nodes", func(t *testing.T) { r.giveUpPromotions(t, 1, "promote the learner", 2, 3) })
+	for _, step := range []string{"copy the shared keys", "start etcd as a learner", "promote the learner", "start the API server", "mark it as"} {
+		giveUp("killed after "+step, step, "true", 2)
+	}
+	giveUp("its guard has fired", "point the kubelet", "guard=/var/lib/cpjoin/guards/join-start; touch $guard/abort; while [ -e $guard ]; do sleep 0.1; done", 2)
+	giveUp("of two nodes", "promote the learner", "true", 2, 3)
 }

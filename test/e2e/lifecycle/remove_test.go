@@ -98,7 +98,8 @@ func (r rig) testDownToOneAndBack(t *testing.T) {
 	r.ExpectVoters(t, left[0], r.names(left...)...)
 	r.expectDemoted(t, second, r.Endpoint())
 	r.expectRefused(t, r.names(left...), "last-control-plane: no other")
-	r.giveUpPromotions(t, left[0], "start etcd as a learner", first)
+	r.killPromotion(t, "point the kubelet", first)
+	r.giveUpPromotion(t, left[0], first)
 
 	r.Plugin(t, append([]string{"node", "--yes"}, r.names(first, second)...)...).Exits(0)
 	r.ExpectVoters(t, first, "n1", "n2", "n3")
@@ -106,9 +107,11 @@ func (r rig) testDownToOneAndBack(t *testing.T) {
 	r.ExpectNoLeftovers(t, 1, 2, 3)
 }
 
-// giveUpPromotions kills a promotion after a step, and removes its nodes instead of finishing it.
-func (r rig) giveUpPromotions(t *testing.T, onlyMember int, step string, nodes ...int) {
-	r.Start(t, append([]string{"node", "--yes"}, r.names(nodes...)...)...).SignalAfter(step, syscall.SIGKILL).Wait()
+func (r rig) killPromotion(t *testing.T, afterStep string, nodes ...int) {
+	r.Start(t, append([]string{"node", "--yes"}, r.names(nodes...)...)...).SignalAfter(afterStep, syscall.SIGKILL).Wait()
+}
+
+func (r rig) giveUpPromotion(t *testing.T, onlyMember int, nodes ...int) {
 	for _, node := range nodes {
 		r.Plugin(t, "remove", r.Node(node).Name, "--yes").Exits(0).Says("demoted", "drop from its backends: "+r.Node(node).Address.String()+":6443")
 	}
