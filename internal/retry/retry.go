@@ -91,6 +91,7 @@ func For(ctx context.Context, limit time.Duration, try func(context.Context) err
 // repeat, and must read afresh what it updates.
 func Call(ctx context.Context, call func(context.Context) error) error {
 	var lastAway time.Time
+	began := time.Now()
 	return For(ctx, Patience, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
@@ -98,7 +99,7 @@ func Call(ctx context.Context, call func(context.Context) error) error {
 		switch {
 		case Transient(err) && !apierrors.IsConflict(err):
 			lastAway = time.Now()
-		case Transient(err), apierrors.IsForbidden(err) && time.Since(lastAway) < warmUp:
+		case Transient(err), apierrors.IsForbidden(err) && time.Since(lastAway) < warmUp, mayBeStaleDenial(err, time.Since(began)):
 		default:
 			return Permanent(err)
 		}

@@ -8,6 +8,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
 )
 
 //go:embed scripts/relay.sh
@@ -16,13 +18,13 @@ var relayScript string
 // Dial opens a TCP connection from the node. Unlike a port-forward it reaches any address that the node
 // can, so TLS is verified against the real name, and a component need not listen on loopback.
 func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
-	return h.dial(ctx, address, 1)
+	return retry.PastDenial(ctx, func() (net.Conn, error) { return h.dial(ctx, address, 1) })
 }
 
 // DialStarting is Dial for a server that is about to listen. The node itself tries again for a few
 // seconds, which costs far less than an exec per attempt.
 func (h *Host) DialStarting(ctx context.Context, address string) (net.Conn, error) {
-	return h.dial(ctx, address, 40)
+	return retry.PastDenial(ctx, func() (net.Conn, error) { return h.dial(ctx, address, 40) })
 }
 
 func (h *Host) dial(ctx context.Context, address string, attempts int) (net.Conn, error) {

@@ -9,6 +9,8 @@ import (
 	"net"
 	"strings"
 	"time"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
 )
 
 var (
@@ -41,6 +43,10 @@ func (h *Host) Unreachable(ctx context.Context, addresses ...string) (map[string
 // Listen accepts connections on the node until stop is called. With something listening, a firewall
 // that rejects can be told from a port that is merely closed.
 func (h *Host) Listen(ctx context.Context, addresses ...string) (stop func(), err error) {
+	return retry.PastDenial(ctx, func() (func(), error) { return h.listen(ctx, addresses) })
+}
+
+func (h *Host) listen(ctx context.Context, addresses []string) (stop func(), err error) {
 	argv := []string{"sh", "-c", listenScript, "listen"}
 	for _, address := range addresses {
 		argv = append(argv, "--listen="+address)

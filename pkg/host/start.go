@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/internal/await"
+	"github.com/cpjoin/cpjoin/internal/retry"
 )
 
 const (
@@ -145,7 +146,7 @@ func (h *Host) replaceIfGone(ctx context.Context) error {
 // Try runs a script like Run, but gives up quickly if exec does not work, with a *StartError.
 // It is for the first command on a node.
 func (h *Host) Try(ctx context.Context, script Script) ([]byte, error) {
-	output, err := h.run(ctx, script, 5*time.Second)
+	output, err := retry.PastDenial(ctx, func() ([]byte, error) { return h.run(ctx, script, 5*time.Second) })
 	var exit *ExitError
 	if err != nil && ctx.Err() == nil && !errors.As(err, &exit) {
 		return nil, cmp.Or[error](h.stopped(ctx), &StartError{Node: h.Node, Reason: ExecFails, Detail: err.Error()})
