@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,7 +37,22 @@ func (c *Cluster) Boot(ctx context.Context, n int) (*Node, error) {
 	if err := node.PowerOn(ctx); err != nil {
 		return nil, err
 	}
+	// containerd tells systemd that it is up before its CRI service is, and kubeadm asks only once.
+	if err := eventually(ctx, bootTimeout, node.Name+"'s CRI service", node.askCRIVersion); err != nil {
+		return nil, err
+	}
 	return node, nil
+}
+
+// askCRIVersion makes kubeadm's first call with curl, since the nodes have no crictl. Five zero bytes are an empty gRPC message.
+func (n *Node) askCRIVersion(ctx context.Context) error {
+	headers, err := n.Run(ctx, "sh", "-c", `head -c 5 /dev/zero | curl -sS --max-time 5 --http2-prior-knowledge \
+		--unix-socket /run/containerd/containerd.sock -H content-type:application/grpc --data-binary @- \
+		--dump-header - --output /dev/null http://localhost/runtime.v1.RuntimeService/Version`)
+	if err == nil && !strings.Contains(headers, "grpc-status: 0") {
+		return fmt.Errorf("containerd answered: %s", headers)
+	}
+	return err
 }
 
 func (n *Node) made() bool { return exists(filepath.Join(n.dir(), "config.json")) }
