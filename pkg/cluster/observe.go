@@ -127,7 +127,7 @@ func (s *State) addNode(node *corev1.Node) {
 	s.Nodes[node.Name] = &Node{Node: node, Pods: map[string]*corev1.Pod{}}
 }
 
-// mirrorPods leaves out pods that only carry kubeadm's labels.
+// mirrorPods lists those of kubeadm's four components. Other pods carry its labels too, such as sealos's lvscare on every worker.
 func mirrorPods(ctx context.Context, client kubernetes.Interface) ([]corev1.Pod, error) {
 	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
 		return client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx,
@@ -136,8 +136,13 @@ func mirrorPods(ctx context.Context, client kubernetes.Interface) ([]corev1.Pod,
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return pod.Annotations[corev1.MirrorPodAnnotationKey] == "" ||
-			pod.Name != kubeadm.MirrorPodName(pod.Labels[kubeadm.ComponentLabel], pod.Spec.NodeName)
-	}), nil
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !isComponent(&pod) }), nil
+}
+
+func isComponent(pod *corev1.Pod) bool {
+	switch component := pod.Labels[kubeadm.ComponentLabel]; component {
+	case kubeadm.APIServer, kubeadm.Etcd, kubeadm.ControllerManager, kubeadm.Scheduler:
+		return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" && pod.Name == kubeadm.MirrorPodName(component, pod.Spec.NodeName)
+	}
+	return false
 }

@@ -64,14 +64,9 @@ func (s *State) readLabelledNodes(ctx context.Context, client kubernetes.Interfa
 	return nil
 }
 
-// placePod also finds a node that runs the control plane without its label. Other static pods carry kubeadm's labels too.
+// placePod also finds a node that runs the control plane without its label.
 func (s *State) placePod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, denied *Denied) error {
 	name, component := pod.Spec.NodeName, pod.Labels[kubeadm.ComponentLabel]
-	switch component {
-	case kubeadm.APIServer, kubeadm.Etcd, kubeadm.ControllerManager, kubeadm.Scheduler:
-	default:
-		return nil
-	}
 	if s.Nodes[name] == nil {
 		node, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
 			return client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
