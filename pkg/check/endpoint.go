@@ -18,7 +18,8 @@ import (
 const setEndpoint = "kubectl cpjoin endpoint set"
 
 // Endpoint reports a controlPlaneEndpoint that is missing, is not what joining nodes are told, or is one node.
-func Endpoint(state *cluster.State) Findings {
+// A name is judged by what it resolves to on the machines, which may be workers too.
+func Endpoint(state *cluster.State, machines ...cluster.Machine) Findings {
 	endpoint := state.Config.ControlPlaneEndpoint
 	if endpoint == "" {
 		return EndpointMissing.Block("", "the cluster has no controlPlaneEndpoint, so every client would stay with the first node",
@@ -32,14 +33,7 @@ func Endpoint(state *cluster.State) Findings {
 			fmt.Sprintf("controlPlaneEndpoint is %s, but kube-public/cluster-info sends nodes to %s", endpoint, state.ClusterInfoServer),
 			"run `"+setEndpoint+" HOST:PORT` with the right one")
 	}
-	for _, node := range state.ControlPlane() {
-		if own, known := node.APIEndpoint(); known && sameHost(own.Addr().String(), host) {
-			findings = append(findings, EndpointIsNode.Warn(node.Name,
-				fmt.Sprintf("controlPlaneEndpoint %s is this node's own address, so clients lose the cluster when it is down", endpoint),
-				"move it to a load balancer or a virtual address, with `"+setEndpoint+" HOST:PORT`")...)
-		}
-	}
-	return findings
+	return append(findings, endpointIsNode(state, machines)...)
 }
 
 // ServingCertificate reports an API server whose certificate does not cover the endpoint's host.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -66,6 +67,29 @@ func Annotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Findin
 		default:
 			findings = append(findings, AnnotationWrong.Block(node.Name, problem, cure)...)
 		}
+	}
+	return findings
+}
+
+// ManifestAnnotations reports manifests whose endpoint annotation is missing or malformed, although their mirror pod's is
+// right, as the webhook can make it.
+func ManifestAnnotations(node *cluster.Node, files host.Files) Findings {
+	var findings Findings
+	for component, mirror := range node.Pods {
+		path, manifest := kubeadm.ManifestPath(component), &corev1.Pod{}
+		if !files.Has(path) || yaml.Unmarshal(files[path].Data, manifest) != nil {
+			continue
+		}
+		verdict := kubeadm.JudgeEndpoint(component, manifest)
+		if verdict.State == kubeadm.EndpointFine || kubeadm.JudgeEndpoint(component, mirror).State != kubeadm.EndpointFine {
+			continue
+		}
+		name := AnnotationWrong
+		if _, present := manifest.Annotations[verdict.Key]; !present {
+			name = AnnotationMissing
+		}
+		findings = append(findings, name.Warn(node.Name, fmt.Sprintf("%s: %s; only its mirror pod is right", path, verdict.Problem),
+			"run `kubectl cpjoin migrate-config`, which repairs the manifest")...)
 	}
 	return findings
 }

@@ -1,9 +1,6 @@
 package check
 
 import (
-	"net/netip"
-	"slices"
-
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -35,8 +32,6 @@ func WindowOutage(reason string) Findings {
 // OutageReason says why clients cannot go to another of the control plane's machines during a window, or is empty.
 func OutageReason(config kubeadm.ClusterConfiguration, machines []cluster.Machine, voters int) string {
 	endpoint, _ := config.Endpoint()
-	address, _ := netip.ParseAddr(endpoint)
-	holder := slices.IndexFunc(machines, func(m cluster.Machine) bool { return m.Addresses[address] != "" || m.Name == endpoint })
 	switch {
 	case len(machines) == 1:
 		return "the cluster has one control-plane node"
@@ -44,8 +39,6 @@ func OutageReason(config kubeadm.ClusterConfiguration, machines []cluster.Machin
 		return "etcd has two members"
 	case endpoint == "":
 		return "the cluster has no controlPlaneEndpoint"
-	case holder >= 0:
-		return "the endpoint's address is on " + machines[holder].Name + ", and may stay there while its API server is stopped"
 	}
-	return ""
+	return endpointOutage(endpoint, machines)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 
@@ -20,4 +21,27 @@ func (s *State) EndpointAddress() string {
 		port = cmp.Or(port, published.Port())
 	}
 	return net.JoinHostPort(host, cmp.Or(port, strconv.Itoa(kubeadm.DefaultAPIPort)))
+}
+
+// EndpointName is the controlPlaneEndpoint's host if that is a name, and otherwise "".
+func (s *State) EndpointName() string {
+	host, _ := s.Config.Endpoint()
+	if _, err := netip.ParseAddr(host); err == nil {
+		return ""
+	}
+	return host
+}
+
+// OwnAddresses are those that the API gives for the node. A virtual address that it holds for now is not among them.
+func (n *Node) OwnAddresses() []netip.Addr {
+	var own []netip.Addr
+	if endpoint, known := n.APIEndpoint(); known {
+		own = append(own, endpoint.Addr())
+	}
+	for _, reported := range n.Status.Addresses {
+		if address, err := netip.ParseAddr(reported.Address); err == nil {
+			own = append(own, address)
+		}
+	}
+	return own
 }

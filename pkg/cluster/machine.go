@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,13 +33,20 @@ type Machine struct {
 	// Routes maps each destination asked about to the source address that the machine would use.
 	Routes    map[netip.Addr]netip.Addr
 	Listening map[uint16]bool
+	// EndpointAddresses are what the controlPlaneEndpoint's name resolves to here. An IP address leaves it empty.
+	EndpointAddresses []netip.Addr
 	// The machine's clock is ahead of the workstation's by between these two; the gap is the round trip.
 	ClockAheadMin, ClockAheadMax time.Duration
 }
 
 // InspectMachine reads a node's facts. As the first command on a node, it fails fast with a *host.StartError.
 func InspectMachine(ctx context.Context, on *host.Host, routesTo ...netip.Addr) (Machine, error) {
-	script := host.Script{Name: "inspect-machine", Text: machineScript}
+	return InspectMachineResolving(ctx, on, "", routesTo...)
+}
+
+// InspectMachineResolving is InspectMachine, and fills in EndpointAddresses too.
+func InspectMachineResolving(ctx context.Context, on *host.Host, endpointName string, routesTo ...netip.Addr) (Machine, error) {
+	script := host.Script{Name: "inspect-machine", Text: machineScript, Args: []string{endpointName}}
 	for _, address := range routesTo {
 		script.Args = append(script.Args, address.String())
 	}
@@ -50,6 +58,17 @@ func InspectMachine(ctx context.Context, on *host.Host, routesTo ...netip.Addr) 
 	machine := parseMachine(string(output), before, time.Now())
 	machine.Name = on.Node
 	return machine, nil
+}
+
+// Resolve returns the addresses that a name has on a node, which may differ from those anywhere else.
+func Resolve(ctx context.Context, on *host.Host, name string) ([]netip.Addr, error) {
+	output, err := on.Run(ctx, host.Script{Name: "inspect-machine", Text: machineScript, Args: []string{name}})
+	return parseMachine(string(output), time.Time{}, time.Time{}).EndpointAddresses, err
+}
+
+// Holds reports whether a connection from the machine to the address stays on it.
+func (m Machine) Holds(address netip.Addr) bool {
+	return address.IsLoopback() || m.Addresses[address] != ""
 }
 
 func parseMachine(output string, before, after time.Time) Machine {
@@ -93,6 +112,10 @@ func parseMachine(output string, before, after time.Time) Machine {
 			machine.Addresses[address] = value
 		case "listening":
 			machine.Listening[uint16(number)] = true
+		case "resolved":
+			if address.IsValid() && !slices.Contains(machine.EndpointAddresses, address.Unmap()) {
+				machine.EndpointAddresses = append(machine.EndpointAddresses, address.Unmap())
+			}
 		case "route":
 			destination, _ := netip.ParseAddr(value)
 			machine.Routes[destination] = address

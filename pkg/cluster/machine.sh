@@ -1,7 +1,11 @@
 #!/bin/sh
-# usage: [ADDRESS...]
-# Prints facts about the machine, one "KEY VALUE..." a line, with the source of its route to each ADDRESS.
+# usage: NAME [ADDRESS...]
+# Prints facts about the machine, one "KEY VALUE..." a line, with the addresses that NAME has here, unless it is
+# empty, and the source of the machine's route to each ADDRESS.
 echo "time $(date +%s.%N)"
+name=$1
+shift
+([ -z "$name" ] || timeout 8 getent ahosts "$name" 2>/dev/null | while read -r address _; do echo "resolved name $address"; done) &
 (echo "kubeadm $(kubeadm version -o short 2>/dev/null)") &
 (echo "kubelet $(kubelet --version 2>/dev/null | cut -d ' ' -f 2)") &
 # Patch releases differ in this, and no kubeadm command tells.

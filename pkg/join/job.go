@@ -92,6 +92,18 @@ func (j *job) reachedPeers() []*peer {
 	return slices.DeleteFunc(slices.Clone(j.peers), func(p *peer) bool { return p.host == nil })
 }
 
+// machines lists all that were looked into.
+func (j *job) machines() []cluster.Machine {
+	var machines []cluster.Machine
+	for _, p := range j.peers {
+		machines = append(machines, p.machine)
+	}
+	for _, c := range j.candidates {
+		machines = append(machines, c.machine)
+	}
+	return slices.DeleteFunc(machines, func(m cluster.Machine) bool { return m.Name == "" })
+}
+
 // peerEndpoint is the first peer's API server, which decides a new node's route and default port.
 func (j *job) peerEndpoint() (netip.AddrPort, bool) {
 	for _, p := range j.peers {

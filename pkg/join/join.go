@@ -74,7 +74,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	j := newJob(session, state, options, records)
 	if len(j.candidates) > 0 {
 		j.report(others, check.Unmanaged(state), check.OneVersion(state),
-			check.NotRootless(j.config), check.Endpoint(state), check.ExtraArgs(j.config))
+			check.NotRootless(j.config), check.ExtraArgs(j.config))
 		if err := j.survey(ctx); err != nil {
 			j.close()
 			return nil, err

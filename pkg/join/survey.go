@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
 )
 
 // survey looks inside the nodes. A finding never stops it: it goes on wherever it still can, so that
@@ -31,6 +33,7 @@ func (j *job) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	j.report(check.Endpoint(j.state, j.machines()...), check.EndpointResolves(j.state, j.machines()))
 	ready := j.withUsableAddress(peerEndpoint.Addr())
 	if len(j.reachedPeers()) == 0 {
 		return nil

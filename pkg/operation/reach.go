@@ -29,7 +29,7 @@ func (s *Session) Reach(ctx context.Context, state *cluster.State, name string, 
 	)
 	enter := func(ctx context.Context) (err error) {
 		if on, err = s.Hosts.Open(ctx, node, state.PauseImage(node)); err == nil {
-			machine, err = cluster.InspectMachine(ctx, on, routesTo...)
+			machine, err = cluster.InspectMachineResolving(ctx, on, state.EndpointName(), routesTo...)
 		}
 		return err
 	}

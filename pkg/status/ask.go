@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ var errNoAnswer = errors.New("no answer from this workstation")
 type apiAnswer struct {
 	certificate *x509.Certificate
 	unready     bool
+	// etcdFails means that etcd is among the reasons why it is not ready.
+	etcdFails bool
 	// silent means that no connection came about.
 	silent bool
 	err    error
@@ -117,7 +120,11 @@ func askAPIServer(ctx context.Context, config *rest.Config, address string, reac
 	case err == nil:
 		defer response.Body.Close()
 		// With anonymous requests turned off the status is 401, which says nothing.
-		return apiAnswer{certificate: served.Load(), unready: response.StatusCode >= http.StatusInternalServerError}
+		checks, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // whatever came will do
+		return apiAnswer{
+			certificate: served.Load(), unready: response.StatusCode >= http.StatusInternalServerError,
+			etcdFails: strings.Contains(string(checks), "[-]etcd"),
+		}
 	case served.Load() != nil:
 		return apiAnswer{certificate: served.Load()}
 	case foreign.Load():

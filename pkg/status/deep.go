@@ -64,7 +64,7 @@ func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*insid
 	}
 	// A script outlives its context, lest it write behind an undo. These only read, so nobody waits for them.
 	seen, done := &inside{host: on}, make(chan error, 1)
-	go func() { done <- seen.read(ctx, s.wantedFiles()) }()
+	go func() { done <- seen.read(ctx, s.state.EndpointName(), s.wantedFiles()) }()
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -76,8 +76,8 @@ func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*insid
 	}
 }
 
-func (i *inside) read(ctx context.Context, paths []string) (err error) {
-	if i.machine, err = cluster.InspectMachine(ctx, i.host); err != nil {
+func (i *inside) read(ctx context.Context, endpointName string, paths []string) (err error) {
+	if i.machine, err = cluster.InspectMachineResolving(ctx, i.host, endpointName); err != nil {
 		return err
 	}
 	var group errgroup.Group

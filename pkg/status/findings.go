@@ -49,7 +49,7 @@ func (s *survey) clusterFindings() check.Findings {
 	if !s.knowsConfig() {
 		return check.Supported(s.state)
 	}
-	findings := slices.Concat(check.Unmanaged(s.state), check.OneVersion(s.state), check.Endpoint(s.state), check.ExtraArgs(s.state.Config))
+	findings := slices.Concat(check.Unmanaged(s.state), check.OneVersion(s.state), s.endpointFindings(), check.ExtraArgs(s.state.Config))
 	for _, finding := range check.Supported(s.state) {
 		// Each node reports its own missing mirror pods.
 		explained := finding.Check == check.NotKubeadm && (len(s.nodes) > 0 || s.denied.Pods)
@@ -118,6 +118,7 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	if len(check.OneVersion(s.state)) == 0 {
 		findings = asWarnings(check.Versions(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
 	}
+	findings = append(findings, check.ManifestAnnotations(n.Node, n.inside.files)...)
 	if guards := slices.Sorted(maps.Keys(n.inside.guards)); len(guards) > 0 && s.activity.state() == Idle {
 		findings = append(findings, check.InterruptedOperation.Warn(n.Name,
 			"it has guarded changes that the journal does not know: "+strings.Join(guards, ", "),

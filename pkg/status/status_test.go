@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +16,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -87,10 +90,18 @@ func TestFindingsAndTolerance(t *testing.T) {
 			container := &n.Pods[kubeadm.APIServer].Spec.Containers[0]
 			container.Command = append(container.Command, "--secure-port=7443")
 		}, "warning annotation-wrong", 1},
-		"expires soon":     {func(_ *survey, n *node) { n.api = servedUntil(now.AddDate(0, 1, 0)) }, "warning certificate-expiry", 1},
-		"expired":          {func(_ *survey, n *node) { n.api = servedUntil(now.Add(-time.Second)) }, "blocking certificate-expiry", 1},
-		"no endpoint":      {func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "" }, "warning endpoint-missing", 0},
-		"endpoint is n3":   {func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "192.0.2.3:6443" }, "warning endpoint-is-node", 0},
+		"expires soon":                {func(_ *survey, n *node) { n.api = servedUntil(now.AddDate(0, 1, 0)) }, "warning certificate-expiry", 1},
+		"expired":                     {func(_ *survey, n *node) { n.api = servedUntil(now.Add(-time.Second)) }, "blocking certificate-expiry", 1},
+		"no endpoint":                 {func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "" }, "warning endpoint-missing", 0},
+		"endpoint is n3":              {func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "192.0.2.3:6443" }, "warning endpoint-is-node", 0},
+		"a name for n1":               {func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.1") }, "warning endpoint-is-node", 0},
+		"a name for all":              {func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.1", "192.0.2.2", "192.0.2.3") }, "", 1},
+		"a name for a balancer":       {func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.100") }, "", 1},
+		"a name that is unknown here": {func(s *survey, _ *node) { s.lookup.failed = true }, "", 0},
+		"its etcd fails readyz":       {func(_ *survey, n *node) { n.api.unready, n.api.etcdFails = true, true }, "blocking component-not-ready", 0},
+		"in a window": {func(_ *survey, n *node) {
+			n.api.unready, n.kubelet = true, kubeletAnswer{silent: true, err: errNoAnswer}
+		}, "blocking component-not-ready, warning node-silent", 0},
 		"a newer release":  {func(s *survey, _ *node) { s.state.ServerVersion = "v1.99.0" }, "warning unsupported-version", 1},
 		"an abandoned run": {func(s *survey, _ *node) { s.activity.lock = &operation.LockStatus{Abandoned: true} }, "warning interrupted-operation", 1},
 		"a dead member with no Node": {func(s *survey, _ *node) {
@@ -129,4 +140,43 @@ func TestAskAPIServerBelievesOnlyTheClustersAuthority(t *testing.T) {
 	if answer := ask(other); err != nil || answer.answered() || answer.silent || answer.err == nil {
 		t.Errorf("with another authority (%v): %+v", err, answer)
 	}
+}
+
+func addresses(texts ...string) []netip.Addr {
+	var parsed []netip.Addr
+	for _, text := range texts {
+		parsed = append(parsed, netip.MustParseAddr(text))
+	}
+	return parsed
+}
+
+func TestTheNodesViewOfTheEndpointCounts(t *testing.T) {
+	s := threeWellNodes()
+	s.lookup.addresses = addresses("192.0.2.100")
+	s.nodes[1].inside = &inside{machine: cluster.Machine{Name: "n2", EndpointAddresses: addresses("192.0.2.1")}}
+	if got := s.tolerance(); got.Failures != 0 || !strings.Contains(got.Limit, "n1's own address") {
+		t.Errorf("survives %+v", got)
+	}
+}
+
+func TestStalePodsAreNotALostQuorum(t *testing.T) {
+	s := threeWellNodes()
+	for _, n := range s.nodes {
+		n.Pods[kubeadm.Etcd].Status.Conditions = nil
+	}
+	if got := s.tolerance(); got.Failures != 0 || !strings.HasPrefix(got.Limit, "etcd has a quorum") {
+		t.Errorf("survives %+v", got)
+	}
+}
+
+func TestDeepSeesAnAnnotationThatOnlyTheMirrorPodHas(t *testing.T) {
+	s, path := threeWellNodes(), kubeadm.ManifestPath(kubeadm.APIServer)
+	manifest := "spec: {containers: [{name: kube-apiserver, command: [kube-apiserver, --advertise-address=192.0.2.3]}]}"
+	s.nodes[2].inside = &inside{files: host.Files{path: host.NewFile(path, []byte(manifest), 0o600)}}
+	for _, finding := range s.insideFindings(s.nodes[2]) {
+		if finding.Check == check.AnnotationMissing && strings.Contains(finding.Problem, path) {
+			return
+		}
+	}
+	t.Error("no finding names the manifest")
 }

@@ -31,6 +31,7 @@ type survey struct {
 	denied   cluster.Denied
 	nodes    []*node
 	activity activity
+	lookup   lookup
 
 	deep bool
 	// deepObstacles are the reasons why no helper pod was tried.
@@ -67,6 +68,7 @@ func Observe(ctx context.Context, client kubernetes.Interface, config *rest.Conf
 		return nil, errors.New("you may list neither nodes nor the pods in kube-system; have list on both granted to you")
 	}
 	s.collectNodes()
+	background.Go(func() { s.lookup = lookUp(ctx, s.state.EndpointName()) })
 	s.askNodes(ctx, client, config)
 	if s.deep {
 		if err := s.lookInside(ctx, client, options.Helpers); err != nil {
@@ -144,8 +146,11 @@ func (s *survey) componentCondition(n *node, component string) Condition {
 		return Missing
 	case s.down(n):
 		return Unknown
-	case !cluster.PodReady(pod), component == kubeadm.APIServer && n.api.unready:
+	case !cluster.PodReady(pod), component == kubeadm.APIServer && n.api.unready, component == kubeadm.Etcd && n.api.etcdFails:
 		return NotReady
+	// With the kubelet stopped, as in a window, only an API server that is ready vouches for the pods' status.
+	case n.api.unready && s.kubeletSilentAlone(n):
+		return Unknown
 	}
 	return Ready
 }

@@ -16,14 +16,19 @@ func (s *survey) tolerance() *Tolerance {
 	var limits []Tolerance
 	if healthy, voters := s.voters(); voters > 0 {
 		quorum := voters/2 + 1
-		limits = append(limits, Tolerance{Failures: healthy - quorum, Limit: fmt.Sprintf("etcd has %d of %d voters, and needs %d", healthy, voters, quorum)})
+		limit := fmt.Sprintf("etcd has %d of %d voters, and needs %d", healthy, voters, quorum)
+		// The API has just answered, which it cannot without a quorum.
+		if s.etcd == nil && healthy < quorum {
+			limit = fmt.Sprintf("etcd has a quorum, although only %d of %d pods show as ready, so its members are not known", healthy, voters)
+		}
+		limits = append(limits, Tolerance{Failures: healthy - quorum, Limit: limit})
 	}
 	for _, component := range []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler} {
 		ready := s.countReady(component)
 		limits = append(limits, Tolerance{Failures: ready - 1, Limit: fmt.Sprintf("%s is ready on %d of %d nodes", component, ready, len(s.nodes))})
 	}
 	if s.knowsConfig() {
-		for _, finding := range check.Endpoint(s.state) {
+		for _, finding := range s.endpointFindings() {
 			switch finding.Check {
 			case check.EndpointMissing:
 				limits = append(limits, Tolerance{Limit: "with no controlPlaneEndpoint, clients know only one node"})
@@ -31,6 +36,9 @@ func (s *survey) tolerance() *Tolerance {
 				limits = append(limits, Tolerance{Limit: "the controlPlaneEndpoint is " + finding.Node + "'s own address"})
 			}
 		}
+	}
+	if s.endpointUnresolved() {
+		limits = append(limits, Tolerance{Limit: "the controlPlaneEndpoint's name could not be resolved, and may be one node's"})
 	}
 	least := slices.MinFunc(limits, func(a, b Tolerance) int { return a.Failures - b.Failures })
 	least.Failures, least.Estimated = max(least.Failures, 0), s.etcd == nil

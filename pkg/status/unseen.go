@@ -59,6 +59,9 @@ func (s *survey) unseen() []Unseen {
 			list.add("kubeadm's version, manifests and certificates on disk", s.whyNotInside(n), n.Name)
 		}
 	}
+	if name := s.state.EndpointName(); name != "" && len(s.insideMachines()) == 0 {
+		list.add("where "+name+" leads from the nodes", "only --deep resolves it there")
+	}
 	list.addIf(!s.deep, "etcd's own view, kubeadm's version and certificates on disk", "pass --deep")
 	list.addIf(s.deep && s.etcd == nil && s.etcdProblem == nil, "etcd's own view", "no helper pod is on a node that has a client certificate for it")
 	return list
