@@ -39,13 +39,15 @@ type Pool struct {
 	options Options
 	run     string
 
-	mutex sync.Mutex
-	pods  map[string]bool
+	mutex     sync.Mutex
+	pods      map[string]bool
+	tries     map[string]*tries
+	holdsLock bool
 }
 
 // NewPool creates nothing until Open is called.
 func NewPool(client kubernetes.Interface, config *rest.Config, options Options) *Pool {
-	return &Pool{client: client, config: config, options: options, run: rand.String(8), pods: map[string]bool{}}
+	return &Pool{client: client, config: config, options: options, run: rand.String(8), pods: map[string]bool{}, tries: map[string]*tries{}}
 }
 
 // Namespace is where the helper pods run.
@@ -54,7 +56,8 @@ func (p *Pool) Namespace() string { return p.options.Namespace }
 // Open starts a helper pod on the node, from pauseImage unless the options name another.
 // A *StartError says why the pod cannot run.
 func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (*Host, error) {
-	host := &Host{Node: node.Name, pool: p, template: p.helperPod(node, pauseImage)}
+	host := &Host{Node: node.Name, pool: p, template: p.helperPod(node, pauseImage), tries: p.triesOn(node)}
+	host.stream = host.exec
 	if err := host.start(ctx); err != nil {
 		return nil, err
 	}
@@ -62,8 +65,12 @@ func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (
 }
 
 // Sweep deletes the helper pods of runs that died, in whatever namespace the user may. Only the holder of
-// the lock may call it. Pods of read-only runs are left while they may be in use.
+// the lock may call it. Pods of read-only runs are left while they may be in use. A kubelet takes a while to
+// end a deleted pod's scripts, so from here on the first script on each node ends them itself.
 func (p *Pool) Sweep(ctx context.Context) error {
+	p.mutex.Lock()
+	p.holdsLock = true
+	p.mutex.Unlock()
 	pods, err := p.othersPods(ctx, metav1.NamespaceAll)
 	if apierrors.IsForbidden(err) {
 		pods, err = p.othersPods(ctx, p.options.Namespace)

@@ -4,22 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/rand"
-
 	"github.com/cpjoin/cpjoin/internal/retry"
 )
-
-//go:embed scripts/launch.sh
-var launchScript string
 
 const (
 	defaultScriptTimeout = 30 * time.Second
@@ -30,10 +22,10 @@ const (
 	runPatience = 150 * time.Second
 )
 
-var errNoGreeting = errors.New("the node did not start the command in time")
+var errTooSlow = fmt.Errorf("the script did not end in time: %w", context.DeadlineExceeded)
 
-// Script is a POSIX shell script to run as root on a node. It must be safe to run twice, since a cut
-// stream is retried.
+// Script is a POSIX shell script to run as root on a node. A cut stream is retried, after the first try has been
+// ended, so it must be safe to stop at any line and run again. Its EXIT trap runs then, and the units that it started go on.
 type Script struct {
 	// Name appears in errors and in the API server's audit log.
 	Name string
@@ -42,10 +34,12 @@ type Script struct {
 	// Args appear in audit logs, so secrets go in Stdin.
 	Args  []string
 	Stdin []byte
-	// Timeout bounds one attempt. Zero means 30 s.
+	// Timeout bounds the first try, without its time in the node's queue. Zero means 30 s.
 	Timeout time.Duration
 	// DuringRestart means that the kubelet is restarting, so an exec that does not start at once is tried again.
 	DuringRestart bool
+	// Waits exempts from the node's queue a script that mostly sleeps, or that nothing may hold up, such as a heartbeat.
+	Waits bool
 }
 
 // ExitError is a script that ran to its end and failed.
@@ -74,6 +68,13 @@ func (h *Host) Command(ctx context.Context, argv ...string) ([]byte, error) {
 }
 
 func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (output []byte, err error) {
+	if !script.Waits {
+		leave, err := h.tries.queue(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
 	began, greeting := time.Now(), firstGreetingTimeout
 	if script.DuringRestart {
 		greeting = jobGreetingTimeout
@@ -82,6 +83,8 @@ func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (
 		output, err = h.attempt(ctx, script, greeting)
 		if errors.Is(err, errNoGreeting) {
 			greeting *= 2 // the node may only be busy
+		} else if errors.Is(err, errTooSlow) {
+			script.Timeout = 2 * cmp.Or(script.Timeout, defaultScriptTimeout)
 		}
 		var exit *ExitError
 		if err == nil || errors.As(err, &exit) || time.Since(began) > patience {
@@ -92,41 +95,19 @@ func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (
 	return output, err
 }
 
-// attempt trusts only the end marker: a stream that the kubelet's restart cut can report success.
 func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duration) ([]byte, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
 	ctx, cancel := lingering(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
 	defer cancel()
-	marker := "cpjoin-end-" + rand.String(12)
-	argv := append([]string{"sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)), script.Name}, script.Args...)
-	var stdout, stderr lockedBuffer
-	ctx, abandon := context.WithCancelCause(ctx)
-	defer abandon(nil)
-	defer time.AfterFunc(greeting, func() {
-		if len(stdout.bytes()) == 0 {
-			abandon(errNoGreeting)
-		}
-	}).Stop()
-	err := h.stream(ctx, argv, io.MultiReader(strings.NewReader(script.Text), bytes.NewReader(script.Stdin)), &stdout, &stderr)
-	err = cmp.Or(context.Cause(ctx), err)
-	complaint := strings.TrimSpace(string(stderr.bytes()))
-	output, trailer, found := bytes.Cut(bytes.TrimPrefix(stdout.bytes(), []byte("+")), []byte("\n"+marker+" "))
-	var status int
-	if _, unfinished := fmt.Sscanf(string(trailer), "%d end", &status); !found || unfinished != nil {
-		return nil, fmt.Errorf("running %s on %s: %w", script.Name, h.Node, streamError(err, complaint))
-	}
-	if status != 0 {
-		return output, &ExitError{Node: h.Node, Script: script.Name, Status: status, Stderr: complaint}
-	}
-	return output, nil
+	return h.launch(ctx, script, bytes.NewReader(script.Stdin), greeting)
 }
 
 // lingering ends a while after its parent. Closing a stream does not stop the script, which could
 // then write a key after the undo has deleted the others. So an interrupt waits for it.
 func lingering(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), timeout)
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(parent), timeout, errTooSlow)
 	stop := context.AfterFunc(parent, func() { time.AfterFunc(interruptGrace, cancel) })
 	return ctx, func() {
 		stop()

@@ -17,7 +17,7 @@ import (
 func launch(t *testing.T, script string, stdin []byte, cut int, args ...string) (output, status string) {
 	t.Helper()
 	input := append([]byte(script), stdin...)
-	cmd := exec.Command("sh", append([]string{"-c", launchScript, "sh", "END", strconv.Itoa(len(script)), "test"}, args...)...)
+	cmd := exec.Command("sh", append([]string{"-c", launchScript, "sh", "END", strconv.Itoa(len(script)), "", "test"}, args...)...)
 	cmd.Env, cmd.Stdin = append(os.Environ(), "LC_ALL=C"), bytes.NewReader(input[:len(input)-cut])
 	stdout, _ := cmd.Output() // only the marker counts
 	output, status, _ = strings.Cut(strings.TrimPrefix(string(stdout), "+"), "\nEND ")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"time"
@@ -49,6 +50,9 @@ type Host struct {
 
 	pool     *Pool
 	template *corev1.Pod
+	tries    *tries
+	// stream runs one command on the node, as the arguments of env.
+	stream func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error
 
 	mutex sync.Mutex
 	pod   string

@@ -13,8 +13,8 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// stream is one exec in the node's namespaces, over WebSocket or else SPDY.
-func (h *Host) stream(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+// exec is one exec in the node's namespaces, over WebSocket or else SPDY.
+func (h *Host) exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	target := h.pool.client.CoreV1().RESTClient().Post().
 		Namespace(h.pool.options.Namespace).Resource("pods").Name(h.podName()).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{

@@ -8,11 +8,8 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
 )
@@ -49,29 +46,18 @@ func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, siz
 func (h *Host) upload(ctx context.Context, path string, content *io.SectionReader, greeting time.Duration) error {
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
-	var stdout, stderr lockedBuffer
-	defer time.AfterFunc(greeting, func() {
-		if len(stdout.bytes()) == 0 {
-			abandon(errNoGreeting)
-		}
-	}).Stop()
 	input := &watchedReader{content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon}
 	defer input.stall.Stop()
 
-	marker := "cpjoin-end-" + rand.String(12)
-	err := h.stream(ctx, []string{"sh", "-c", uploadScript, "upload", marker, strconv.FormatInt(content.Size(), 10), path}, input, &stdout, &stderr)
+	script := Script{Name: "upload", Text: uploadScript, Args: []string{strconv.FormatInt(content.Size(), 10), path}}
+	_, err := h.launch(ctx, script, input, greeting)
 	if input.failed.Load() {
 		return retry.Permanent(fmt.Errorf("reading what is to be %s on %s: %w", path, h.Node, context.Cause(ctx)))
 	}
-	complaint := strings.TrimSpace(string(stderr.bytes()))
-	var status int
-	if _, unfinished := fmt.Sscanf(string(stdout.bytes()), "+"+marker+" %d end", &status); unfinished != nil || status == statusCutShort {
-		return fmt.Errorf("sending %s to %s: %w", path, h.Node, streamError(cmp.Or(context.Cause(ctx), err), complaint))
+	if exit, exited := errors.AsType[*ExitError](err); exited && exit.Status == statusCutShort {
+		return fmt.Errorf("sending %s to %s: %w", path, h.Node, streamError(nil, exit.Stderr))
 	}
-	if status != 0 {
-		return &ExitError{Node: h.Node, Script: "upload", Status: status, Stderr: complaint}
-	}
-	return nil
+	return err
 }
 
 // watchedReader puts off the stall timer while it is read, and ends the upload on an error, which client-go would only log.

@@ -5,7 +5,6 @@ package host
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,12 +21,10 @@ func TestAnUploadAppearsWholeOrNotAtAll(t *testing.T) {
 		{sent: content, kept: content, files: 1},
 		{sent: "", kept: content, status: statusCutShort, files: 1},
 	} {
-		cmd := exec.Command("sh", "-c", uploadScript, "upload", "END", fmt.Sprint(len(content)), path)
-		cmd.Stdin = strings.NewReader(test.sent)
-		output, _ := cmd.Output() // only the marker counts
+		_, output := launch(t, uploadScript, []byte(test.sent), 0, fmt.Sprint(len(content)), path)
 		kept, _ := os.ReadFile(path)
 		entries, _ := os.ReadDir(dir)
-		if string(output) != fmt.Sprintf("+END %d end", test.status) || string(kept) != test.kept || len(entries) != test.files {
+		if output != fmt.Sprintf("%d end", test.status) || string(kept) != test.kept || len(entries) != test.files {
 			t.Errorf("sending %d bytes printed %q, and left %d bytes and %v", len(test.sent), output, len(kept), entries)
 		}
 	}

@@ -51,7 +51,8 @@ start() { # SECONDS SCRIPT_SIZE TOTAL_SIZE SCRIPT_NAME ARG...
   exec 9<"$dir"
   flock 9
   earlier=$(owner)
-  [ "$earlier" != "$token" ] || return 0
+  # An earlier try may have been ended before it could start the unit.
+  [ "$earlier" != "$token" ] || { begun || start_unit; return; }
   if [ -n "$earlier" ] && active "$earlier"; then
     exec 9<&-
     await "$earlier" || true
@@ -71,11 +72,15 @@ start() { # SECONDS SCRIPT_SIZE TOTAL_SIZE SCRIPT_NAME ARG...
   done
   touch "$job/stdout" "$job/stderr" "$job/status"
   echo "$token" >"$job/token"
-  # A reboot must not make a job that has begun look as if it had not.
-  sync "$job/token" "$job" "$dir" "$home/jobs" "$home"
+  start_unit
+}
+
+begun() { active "$token" || [ -e "$job/begun" ]; }
+
+start_unit() {
   systemd-run --quiet --collect --unit "cpjoin-job-$name-$token" --description "cpjoin: $name" \
     -p TimeoutStopSec=10 -p IgnoreSIGPIPE=no --setenv "PATH=$PATH" --setenv LC_ALL=C --setenv HOME=/root \
-    /bin/sh "$job/job.sh" supervise "$name" "$token" "$seconds" 9<&- || { rm -rf "$job"; exit 1; }
+    /bin/sh "$job/job.sh" supervise "$name" "$token" "$seconds" 9<&- || begun || { rm -rf "$job"; exit 1; }
 }
 
 follow() {
@@ -95,8 +100,11 @@ case $verb in
     rmdir "$dir" "$home/jobs" "$home" 2>/dev/null || true
     ;;
   supervise) # SECONDS: when this ends, systemd ends whatever is left
+    mkdir "$job/begun"
+    # A reboot must not make a job that has begun look as if it had not.
+    sync -d "$job/token" "$job" "$dir" "$home/jobs" "$home"
     timeout --foreground "$1" /bin/sh "$job/job.sh" execute "$name" "$token" || [ $? -ne 124 ] || echo timeout 0 >"$job/status"
-    sync "$job/stdout" "$job/stderr" "$job/status"
+    sync -d "$job/stdout" "$job/stderr" "$job/status"
     ;;
   execute)
     while [ -e "$job/argument.$(($# + 1))" ]; do

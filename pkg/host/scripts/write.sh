@@ -14,7 +14,11 @@ while read -r kind mode uid gid size && [ "$kind" != end ] && IFS= read -r path;
   fi
   [ -d "${path%/*}" ] || mkdir -p -- "${path%/*}"
   # The kubelet passes over names that begin with a dot, so it never runs half a manifest.
-  temporary=${path%/*}/.cpjoin-new
+  temporary=${path%/*}/.cpjoin-new.$$
+  # What a power cut left may hold a key.
+  for other in "${path%/*}"/.cpjoin-new.[0-9]*; do
+    case ${other##*.} in *[!0-9]*) ;; *) [ -d "/proc/${other##*.}" ] || rm -f -- "$other" ;; esac
+  done
   (umask 077 && : >"$temporary")
   [ "$size" -eq 0 ] || dd of="$temporary" bs="$size" count=1 iflag=fullblock status=none
   [ "$(stat -c %s -- "$temporary")" -eq "$size" ] || { echo "$path was cut short" >&2; exit 1; }
@@ -26,9 +30,10 @@ while read -r kind mode uid gid size && [ "$kind" != end ] && IFS= read -r path;
     chown "$uid:$gid" -- "$temporary"
     chmod "$mode" -- "$temporary"
   fi
-  sync -- "$temporary"
+  # Without -d, uutils' sync flushes the whole machine.
+  sync -d -- "$temporary"
   [ -e "${WHILE:-/}" ] || { echo "$path was held up on its way, and is no longer wanted" >&2; exit 1; }
   mv -fT -- "$temporary" "$path"
-  sync -- "${path%/*}/"
+  sync -d -- "${path%/*}/"
 done
 [ "$kind" = end ]

@@ -82,7 +82,7 @@ install_packages() {
   if [ -e "$dir/holds" ]; then
     logged dpkg --force-confdef --force-confold --configure --pending || true
   else
-    apt-mark showhold >"$dir/holds.new" && sync "$dir/holds.new" && mv "$dir/holds.new" "$dir/holds" && sync "$dir" || return 1
+    apt-mark showhold >"$dir/holds.new" && sync -d "$dir/holds.new" && mv "$dir/holds.new" "$dir/holds" && sync -d "$dir" || return 1
   fi
   install_with private apt-get install -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 \
     -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold -o APT::Keep-Downloaded-Packages=true

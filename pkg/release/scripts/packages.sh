@@ -60,9 +60,9 @@ switch_repositories() {
     new=${file%/*}/.cpjoin-new
     cp -a -- "$file" "$new"
     switched "$file" >"$new" || { rm -f -- "$new"; exit 1; }
-    sync -- "$new"
+    sync -d -- "$new"
     mv -fT -- "$new" "$file"
-    sync -- "${file%/*}"
+    sync -d -- "${file%/*}"
   done
 }
 
@@ -117,7 +117,7 @@ case $verb in
   download)
     umask 077
     mkdir -p -- "$dir"
-    # The script of a stream that was cut may still be at work.
+    # The script of a run that lost its lock may still be at work.
     exec 9<"$dir"
     flock 9
     downloaded || download

@@ -52,7 +52,7 @@ accept() { # FILE
     if [ "${said%%+*}" = "$version" ]; then
       [ "$1" = "bin/$program" ] || mv -fT "$1" "bin/$program"
       # Nobody waits for the disk: a later run checks the sum again, and a window syncs what it installs.
-      sync "bin/$program" >/dev/null 2>&1 </dev/null &
+      sync -d "bin/$program" >/dev/null 2>&1 </dev/null &
       echo "$program ready"
       return
     fi
@@ -63,9 +63,9 @@ accept() { # FILE
 
 stage() {
   program=${1%=*} want=${1#*=}
-  # A name of its own, since the script of a stream that was cut may still be at work.
   new=incoming/$program.$$
   trap 'rm -f "$new"' EXIT
+  trap 'exit 143' TERM
   [ ! -e "incoming/$program" ] || mv -fT "incoming/$program" "$new"
   if [ "$want" = packaged ]; then
     [ ! -e "$new" ] || { checksum "$new" >"$program.sha256"; accept "$new"; return; }

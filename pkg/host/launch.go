@@ -1,0 +1,97 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+)
+
+//go:embed scripts/launch.sh
+var launchScript string
+
+const markVariable = "CPJOIN_TRY="
+
+var errNoGreeting = errors.New("the node did not start the command in time")
+
+// launch makes one try of a script, with input in place of its Stdin.
+//
+// Closing a stream stops nothing on the node. So a try is sent its script only once it has greeted, which leaves one
+// that starts late with nothing to run; and one that was sent it and then lost is ended by the next try on that node.
+// Only the end marker is trusted: a stream that the kubelet's restart cut can report success.
+func (h *Host) launch(ctx context.Context, script Script, input io.Reader, greeting time.Duration) ([]byte, error) {
+	mark, abandoned := h.tries.begin()
+	marker := "cpjoin-end-" + rand.String(12)
+	argv := append([]string{
+		markVariable + mark, "sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)), strings.Join(abandoned, " "), script.Name,
+	}, script.Args...)
+
+	ctx, abandon := context.WithCancelCause(ctx)
+	began, greeted := time.Now(), make(chan struct{})
+	silence := time.AfterFunc(h.tries.greetingTimeout(greeting), func() { abandon(errNoGreeting) })
+	defer silence.Stop()
+	stdout := &greetedBuffer{onGreeting: sync.OnceFunc(func() {
+		silence.Stop()
+		h.tries.greetedAfter(time.Since(began))
+		close(greeted)
+	})}
+	var stderr lockedBuffer
+	err := h.stream(ctx, argv, &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)}, stdout, &stderr)
+	err = cmp.Or(context.Cause(ctx), err)
+	abandon(nil) // shuts the gate, so that no greeting from here on gets an answer
+
+	printed, complaint := stdout.bytes(), strings.TrimSpace(string(stderr.bytes()))
+	output, trailer, found := bytes.Cut(bytes.TrimPrefix(printed, []byte("+")), []byte("\n"+marker+" "))
+	var status int
+	if _, unfinished := fmt.Sscanf(string(trailer), "%d end", &status); !found || unfinished != nil {
+		if len(printed) > 0 {
+			h.tries.abandon(mark)
+		}
+		return nil, fmt.Errorf("running %s on %s: %w", script.Name, h.Node, streamError(err, complaint))
+	}
+	h.tries.ended(abandoned)
+	if status != 0 {
+		return output, &ExitError{Node: h.Node, Script: script.Name, Status: status, Stderr: complaint}
+	}
+	return output, nil
+}
+
+// gate holds its input back until the greeting, and gives no more of it once ctx has ended.
+type gate struct {
+	ctx     context.Context
+	greeted <-chan struct{}
+	input   io.Reader
+}
+
+func (g *gate) Read(buffer []byte) (int, error) {
+	select {
+	case <-g.greeted:
+	case <-g.ctx.Done():
+	}
+	if g.ctx.Err() != nil {
+		return 0, io.EOF // client-go would log any other error
+	}
+	return g.input.Read(buffer)
+}
+
+type greetedBuffer struct {
+	lockedBuffer
+	onGreeting func()
+}
+
+func (b *greetedBuffer) Write(data []byte) (int, error) {
+	count, err := b.lockedBuffer.Write(data)
+	if count > 0 {
+		b.onGreeting()
+	}
+	return count, err
+}
