@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
@@ -41,6 +43,10 @@ pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if flags.parallel < 1 {
 				return fmt.Errorf("--parallel must be at least 1, not %d", flags.parallel)
+			}
+			// An unset shell variable must not choose every node.
+			if cmd.Flags().Changed("selector") && strings.TrimSpace(flags.selector) == "" {
+				return errors.New("--selector is empty; leave it out to pull on every node")
 			}
 			if flags.selection.Labels, err = labels.Parse(flags.selector); err != nil {
 				return fmt.Errorf("--selector must be a label selector, such as zone=a: %w", err)

@@ -35,6 +35,7 @@ func TestImagesRefusesBadInputBeforeItConnects(t *testing.T) {
 		"pull --parallel 0":          "at least 1",
 		"pull -l a=(":                "label selector",
 		"pull --nodes A_B":           "not a node name",
+		"pull --selector=":           "--selector is empty",
 		"pull --nodes=":              "at least one node",
 		"pull --binaries missing":    "must name a directory",
 		"pull":                       "reading the kubeconfig",
