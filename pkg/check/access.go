@@ -40,6 +40,11 @@ func Helper(failure *host.StartError, namespace string) Findings {
 	case host.ImageUnavailable:
 		return HelperImage.Block(node, "the helper pod's image cannot be pulled: "+detail,
 			"pass --image with a pause image that the node has or can pull, or with any image that holds nsenter")
+	case host.Full:
+		return NodeFull.Block(node, "there is no room for a helper pod: "+detail, host.FullCure)
+	case host.UnderPressure:
+		return NodeFull.Block(node, "the node admits only critical pods, and a critical helper pod could push a workload out: "+detail,
+			"relieve the pressure, move some pods off the node, or pass --namespace with one where pods get no default requests")
 	case host.NotRunning:
 		return HelperStart.Block(node, "the helper pod does not run: "+detail,
 			"see with `kubectl cpjoin status` whether the machine is down, or look at the kubelet's log; if the node keeps nsenter outside /usr/bin, pass --image with an image that holds nsenter")
@@ -50,6 +55,16 @@ func Helper(failure *host.StartError, namespace string) Findings {
 	}
 	return HelperExec.Block(node, "exec into the helper pod fails: "+detail,
 		"make `kubectl exec` work for pods on this node: the API servers must reach its kubelet on port 10250")
+}
+
+// PodRoom reports a node that has fewer free slots than a command needs at once. purpose says what they are for.
+func PodRoom(node string, free, needed int, purpose string) Findings {
+	if free >= needed {
+		return nil
+	}
+	return NodeFull.Block(node,
+		fmt.Sprintf("the node is too full: its kubelet's maxPods leaves room for %d more, and it takes %d pods for %s", max(free, 0), needed, purpose),
+		host.FullCure)
 }
 
 // Tools reports what keeps cpjoin's scripts from working on a machine.

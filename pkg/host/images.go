@@ -7,8 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/cpjoin/cpjoin/internal/await"
 )
 
 const pullTimeout = 10 * time.Minute
@@ -34,16 +32,7 @@ func (p *Pool) PullImages(ctx context.Context, node *corev1.Node, images []strin
 	if len(wanted) == 0 {
 		return failures, nil
 	}
-	name, err := p.create(ctx, pod)
-	if err != nil {
-		return nil, err
-	}
-	pulling, cancel := context.WithTimeout(ctx, pullTimeout)
-	defer cancel()
-	err = await.Pod(pulling, p.client, p.options.Namespace, name, func(pod *corev1.Pod) (bool, error) {
-		if pod == nil || pod.Status.Reason != "" {
-			return false, fmt.Errorf("pod %s was deleted or rejected", name)
-		}
+	err := p.visit(ctx, pod, func(pod *corev1.Pod) bool {
 		for _, status := range pod.Status.ContainerStatuses {
 			waiting := status.State.Waiting
 			image, pending := wanted[status.Name]
@@ -55,10 +44,10 @@ func (p *Pool) PullImages(ctx context.Context, node *corev1.Node, images []strin
 			}
 			delete(wanted, status.Name)
 		}
-		return len(wanted) == 0, nil
-	})
+		return len(wanted) == 0
+	}, func() error { return nil })
 	if err != nil {
 		return nil, fmt.Errorf("pulling images on %s: %w", node.Name, err)
 	}
-	return failures, p.delete(ctx, p.options.Namespace, name)
+	return failures, nil
 }

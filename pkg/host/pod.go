@@ -36,7 +36,6 @@ func (p *Pool) basePod(prefix, node string) *corev1.Pod {
 			HostNetwork:                   true,
 			AutomountServiceAccountToken:  new(false),
 			EnableServiceLinks:            new(false),
-			PriorityClassName:             "system-node-critical",
 			ActiveDeadlineSeconds:         new(int64(p.options.Lifetime.Seconds())),
 			TerminationGracePeriodSeconds: new(int64(1)),
 			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},

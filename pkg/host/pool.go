@@ -42,12 +42,16 @@ type Pool struct {
 	mutex     sync.Mutex
 	pods      map[string]bool
 	tries     map[string]*tries
+	turns     map[string]*sync.RWMutex
 	holdsLock bool
 }
 
 // NewPool creates nothing until Open is called.
 func NewPool(client kubernetes.Interface, config *rest.Config, options Options) *Pool {
-	return &Pool{client: client, config: config, options: options, run: rand.String(8), pods: map[string]bool{}, tries: map[string]*tries{}}
+	return &Pool{
+		client: client, config: config, options: options, run: rand.String(8),
+		pods: map[string]bool{}, tries: map[string]*tries{}, turns: map[string]*sync.RWMutex{},
+	}
 }
 
 // Namespace is where the helper pods run.
@@ -58,7 +62,7 @@ func (p *Pool) Namespace() string { return p.options.Namespace }
 func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (*Host, error) {
 	host := &Host{Node: node.Name, pool: p, template: p.helperPod(node, pauseImage), tries: p.triesOn(node)}
 	host.stream = host.exec
-	if err := host.start(ctx); err != nil {
+	if err := host.start(ctx, underPressure(node)); err != nil {
 		return nil, err
 	}
 	return host, nil

@@ -22,6 +22,7 @@ const (
 	// A working kubelet takes a pod up within a second or two; only pulling the image takes longer.
 	noticeTimeout = 20 * time.Second
 	startTimeout  = 2 * time.Minute
+	fullPause     = 2 * time.Second
 )
 
 // Reason says why a node cannot be reached.
@@ -33,6 +34,10 @@ const (
 	ImageUnavailable
 	NotRunning
 	ExecFails
+	// Full is a node with no room for the pod.
+	Full
+	// UnderPressure is a node that admits only critical pods, and has too little room to be sent one.
+	UnderPressure
 )
 
 // StartError is a failure to get a working helper pod.
@@ -42,7 +47,16 @@ type StartError struct {
 	Detail string
 }
 
-func (e *StartError) Error() string { return fmt.Sprintf("no helper pod on %s: %s", e.Node, e.Detail) }
+// FullCure is what to do about a node that is Full.
+const FullCure = "move some pods off the node, or raise maxPods in its kubelet's configuration; cpjoin evicts none to make room for itself"
+
+func (e *StartError) Error() string {
+	text := fmt.Sprintf("no helper pod on %s: %s", e.Node, e.Detail)
+	if e.Reason == Full {
+		text += "; " + FullCure
+	}
+	return text
+}
 
 // Host is a node with a helper pod on it. It is safe for concurrent use.
 type Host struct {
@@ -64,13 +78,19 @@ func (h *Host) podName() string {
 	return h.pod
 }
 
-func (h *Host) start(ctx context.Context) error {
-	name, err := h.pool.create(ctx, h.template)
-	if err != nil {
-		return err
+// start leaves the name of the last pod that it tried in h.pod, even if that is gone.
+func (h *Host) start(ctx context.Context, pressed bool) error {
+	_, err := h.pool.admit(ctx, h.template, pressed, func(name string) error {
+		h.pod = name
+		return h.awaitStart(ctx, name)
+	})
+	return err
+}
+
+func (h *Host) awaitStart(ctx context.Context, name string) error {
+	noticed := func(pod *corev1.Pod) (bool, error) {
+		return pod == nil || pod.Status.StartTime != nil || pod.Status.Phase == corev1.PodFailed, nil
 	}
-	h.pod = name
-	noticed := func(pod *corev1.Pod) (bool, error) { return pod == nil || pod.Status.StartTime != nil, nil }
 	if err := h.await(ctx, noticeTimeout, "the kubelet did not take it up", noticed); err != nil {
 		return err
 	}
@@ -81,7 +101,7 @@ func (h *Host) start(ctx context.Context) error {
 			stop(errStarted)
 		}
 	}()
-	err = h.await(waiting, startTimeout, "its container did not start", h.running)
+	err := h.await(waiting, startTimeout, "its container did not start", h.running)
 	if errors.Is(context.Cause(waiting), errStarted) {
 		return nil
 	}
@@ -105,6 +125,8 @@ func (h *Host) running(pod *corev1.Pod) (bool, error) {
 	switch {
 	case pod == nil:
 		return fail(NotRunning, "it was deleted while it started")
+	case rejection(pod) != nil:
+		return false, rejection(pod)
 	case pod.Status.Phase == corev1.PodFailed:
 		return fail(NotRunning, pod.Status.Reason, pod.Status.Message)
 	}
@@ -134,17 +156,21 @@ func pullFailed(reason string) bool {
 	return strings.Contains(reason, "Image") || reason == "RegistryUnavailable" || reason == "SignatureValidationFailed"
 }
 
-// replaceIfGone starts another pod if this one was deleted or has outlived its deadline.
+// replaceIfGone starts another pod if this one was deleted, evicted or preempted, or has outlived its deadline.
 func (h *Host) replaceIfGone(ctx context.Context) error {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	looking, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	pod, err := h.pool.client.CoreV1().Pods(h.pool.options.Namespace).Get(looking, h.pod, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && pod.Status.Phase == corev1.PodFailed {
-		return h.start(ctx)
+	if !apierrors.IsNotFound(err) && (err != nil || pod.Status.Phase != corev1.PodFailed) {
+		return nil
 	}
-	return nil
+	err = h.start(ctx, err == nil && pod.Status.Reason == evicted)
+	if failedFor(err, Full) || failedFor(err, UnderPressure) {
+		time.Sleep(fullPause) // the caller tries again at once
+	}
+	return err
 }
 
 // Try runs a script like Run, but gives up quickly if exec does not work, with a *StartError.

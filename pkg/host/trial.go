@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/cpjoin/cpjoin/internal/await"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Outcome is what became of a container that was asked to start.
@@ -21,43 +19,36 @@ type Outcome struct {
 }
 
 // WithContainers starts a pod on the node, hands use each container's outcome by name, and deletes the pod.
-// A *StartError says that the cluster refused it.
-func (p *Pool) WithContainers(ctx context.Context, node string, containers []corev1.Container, volumes []corev1.Volume, use func(map[string]Outcome) error) (err error) {
+// A *StartError says that the cluster or the node refused it. use must not start another pod on that node.
+func (p *Pool) WithContainers(
+	ctx context.Context, node string, containers []corev1.Container, volumes []corev1.Volume, use func(map[string]Outcome) error,
+) error {
 	pod := p.basePod("cpjoin-trial-", node)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	pod.Spec.Containers, pod.Spec.Volumes = containers, volumes
-	name, err := p.create(ctx, pod)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
-		defer cancel()
-		if failure := p.delete(ctx, p.options.Namespace, name); err == nil {
-			err = failure
-		}
-	}()
-	outcomes := map[string]Outcome{}
-	starting, cancel := context.WithTimeout(ctx, pullTimeout)
-	defer cancel()
-	err = await.Pod(starting, p.client, p.options.Namespace, name, func(pod *corev1.Pod) (bool, error) {
-		if pod == nil {
-			return false, fmt.Errorf("pod %s was deleted", name)
-		}
-		if pod.Status.Reason != "" {
-			return false, fmt.Errorf("the kubelet rejected pod %s: %s", name, pod.Status.Message)
+	var (
+		outcomes map[string]Outcome
+		of       types.UID
+		used     bool
+	)
+	err := p.visit(ctx, pod, func(pod *corev1.Pod) bool {
+		if outcomes == nil || pod.UID != of {
+			outcomes, of = map[string]Outcome{}, pod.UID
 		}
 		for _, status := range pod.Status.ContainerStatuses {
 			if outcome, known := outcomeOf(status); known {
 				outcomes[status.Name] = outcome
 			}
 		}
-		return len(outcomes) == len(containers), nil
+		return len(outcomes) == len(containers)
+	}, func() error {
+		used = true
+		return use(outcomes)
 	})
-	if err != nil {
+	if err != nil && !used {
 		return fmt.Errorf("starting a trial pod on %s: %w", node, err)
 	}
-	return use(outcomes)
+	return err
 }
 
 func outcomeOf(status corev1.ContainerStatus) (Outcome, bool) {

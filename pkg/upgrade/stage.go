@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -46,6 +47,9 @@ func (j *job) stage(ctx context.Context) (bool, error) {
 
 func (n *node) stagePrograms(ctx context.Context) (err error) {
 	needed := where(n.hops, func(h *hop) bool { return !n.isPast(h) })
+	if err := n.checkPodRoom(ctx, needed); err != nil {
+		return err
+	}
 	// What is installed serves only the first hop, which may replace it.
 	if len(needed) > 0 && n.hasPrograms(needed[0].version) {
 		needed = needed[1:]
@@ -74,6 +78,22 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 		}
 	}
 	return n.stageOrigin(ctx)
+}
+
+// checkPodRoom looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly full.
+func (n *node) checkPodRoom(ctx context.Context, hops []*hop) error {
+	if !slices.ContainsFunc(hops, func(h *hop) bool {
+		return h.version != n.Status.NodeInfo.KubeletVersion || n.controlPlane && h.version != n.apiVersion()
+	}) {
+		return nil
+	}
+	free, err := n.session.Hosts.FreePodSlots(ctx, n.Name)
+	if apierrors.IsForbidden(err) {
+		return nil // the kubelet then does the counting, when the images are pulled, which is before any node changes
+	} else if err == nil {
+		n.report(check.PodRoom(n.Name, free, 2, "the helper and for pulling images"))
+	}
+	return err
 }
 
 // stageOrigin fetches the running release if its kubeadm has been replaced. Another minor's would invent hand edits.
