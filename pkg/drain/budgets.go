@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 )
 
@@ -61,6 +62,24 @@ func (b budgets) objections(pod *corev1.Pod) []reason {
 	if len(covering) == 0 || pod.Status.Phase == corev1.PodPending {
 		return nil
 	}
+	fixed := lasting(covering, pod)
+	if len(fixed) == len(covering) {
+		return objectionsOf(covering, pod)
+	}
+	// Only what would still hold the pod once its operator has let go can block.
+	if reasons := objectionsOf(fixed, pod); len(reasons) > 0 || len(objectionsOf(covering, pod)) == 0 {
+		return reasons
+	}
+	return []reason{{passing: true,
+		why:  "PodDisruptionBudget " + budgetNames(covering) + " allows no eviction until an operator lifts it",
+		cure: "nothing, if the operator does that once the node is cordoned; the drain waits for it until --drain-timeout"}}
+}
+
+// objectionsOf takes the budgets as they are now.
+func objectionsOf(covering []budget, pod *corev1.Pod) []reason {
+	if len(covering) == 0 {
+		return nil
+	}
 	budget, name := covering[0], budgetNames(covering)
 	switch status := budget.Status; {
 	case len(covering) > 1:
@@ -70,7 +89,8 @@ func (b budgets) objections(pod *corev1.Pod) []reason {
 		return nil
 	case budget.neverAllows(pod):
 		return []reason{{why: "PodDisruptionBudget " + name + " allows no eviction even when all its pods are healthy",
-			cure: "add a replica, or relax the budget; --no-drain leaves the pods running instead"}}
+			cure: "add a replica, or relax the budget; if something lifts it once the node is cordoned, pass --ignore-checks=" +
+				string(check.DrainBlocked) + "; --no-drain leaves the pods running instead"}}
 	default:
 		detail := fmt.Sprintf("it needs %d healthy pods and has %d", status.DesiredHealthy, status.CurrentHealthy)
 		if condition := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); condition != nil && condition.Reason == policyv1.SyncFailedReason {

@@ -21,8 +21,9 @@ import (
 
 // apiServer holds the pod shop/web and its budget. client-go's fake has no eviction API to speak of.
 type apiServer struct {
-	mutex sync.Mutex
-	pod   *corev1.Pod
+	mutex   sync.Mutex
+	pod     *corev1.Pod
+	budgets []policyv1.PodDisruptionBudget
 	// evict answers the next eviction, and may change the pod.
 	evict     func(*apiServer) *apierrors.StatusError
 	evictions int
@@ -46,9 +47,7 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			refusal = s.evict(s)
 		}
 	case strings.HasSuffix(path, "/poddisruptionbudgets"):
-		answer = policyv1.PodDisruptionBudgetList{Items: []policyv1.PodDisruptionBudget{{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "keep"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
-		}}}
+		answer = policyv1.PodDisruptionBudgetList{Items: s.budgets}
 	case r.URL.Query().Has("watch"):
 		s.giveUp()
 	case strings.HasSuffix(path, "/pods") && s.pod == nil:
@@ -77,13 +76,17 @@ func TestDrain(t *testing.T) {
 	busy, away := apierrors.NewTooManyRequests("Cannot evict pod", 10), apierrors.NewServiceUnavailable("restarting")
 	busy.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "It needs 2 healthy pods"}}
 	var (
+		overlap = apierrors.NewInternalError(errors.New("This pod has more than one PodDisruptionBudget"))
+		owned   = "metadata: {name: operated, ownerReferences: [{kind: Cluster}]}"
 		stay    = func(*apiServer) {}
 		vanish  = func(s *apiServer) { s.pod = nil }
 		replace = func(s *apiServer) { s.pod.UID = "second" }
 		expire  = func(s *apiServer) { s.giveUp() }
 	)
 	for name, test := range map[string]struct {
-		pod     string
+		pod string
+		// second is a budget beside shop/keep.
+		second  string
 		options Options
 		answers []answer
 		want    string
@@ -99,8 +102,10 @@ func TestDrain(t *testing.T) {
 		"unmanaged, forced": {pod: "metadata: {ownerReferences: []}", options: Options{Force: true}, answers: []answer{then(vanish, nil)}},
 		"budget holds": {answers: []answer{then(stay, busy), then(expire, busy)},
 			want: "pod shop/web cannot be evicted under PodDisruptionBudget shop/keep: Cannot evict pod It needs 2 healthy pods (time is up)"},
-		"two budgets": {answers: []answer{then(stay, apierrors.NewInternalError(errors.New("This pod has more than one PodDisruptionBudget")))},
-			want: "more than one PodDisruptionBudget"},
+		"two budgets":                  {second: "metadata: {name: other}", answers: []answer{then(stay, overlap)}, want: "more than one PodDisruptionBudget"},
+		"an operator lifts its budget": {second: owned, answers: []answer{then(stay, overlap), then(vanish, nil)}},
+		"an operator never does": {second: owned, answers: []answer{then(stay, overlap), then(expire, overlap)},
+			want: "(time is up); its operator did not lift the budget"},
 		"finalizer":     {pod: "metadata: {finalizers: [example.com/hold]}", answers: []answer{then(stay, nil)}, want: "with the finalizers example.com/hold"},
 		"does not stop": {answers: []answer{then(stay, nil)}, want: "was evicted but has not stopped"},
 	} {
@@ -108,6 +113,11 @@ func TestDrain(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer cancel(nil)
 			api := &apiServer{pod: layered[corev1.Pod](t, managedPod, test.pod), giveUp: func() { cancel(errors.New("time is up")) }}
+			const keep = "{metadata: {namespace: shop, name: keep}, spec: {selector: {}}}"
+			api.budgets = append(api.budgets, *layered[policyv1.PodDisruptionBudget](t, keep))
+			if test.second != "" {
+				api.budgets = append(api.budgets, *layered[policyv1.PodDisruptionBudget](t, keep, test.second))
+			}
 			api.evict = func(s *apiServer) *apierrors.StatusError {
 				if s.evictions > len(test.answers) {
 					return apierrors.NewBadRequest("one eviction too many")

@@ -26,7 +26,7 @@ const (
 // remove stands in for kubectl's loop, which polls slowly and gives up when an API server restarts.
 func remove(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	if err := evict(ctx, client, pod); err != nil {
-		return fmt.Errorf("pod %s cannot be evicted%s: %w", nameOf(pod), underBudgets(ctx, client, pod), err)
+		return evictionFailure(ctx, client, pod, err)
 	}
 	finalizers := pod.Finalizers
 	err := await.Pod(ctx, client, pod.Namespace, pod.Name, func(now *corev1.Pod) (bool, error) {
@@ -53,7 +53,7 @@ func evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) er
 		case err == nil, apierrors.IsNotFound(err), leftAnyway(ctx, client, pod):
 			return nil
 		case ctx.Err() != nil && last != nil:
-		case ctx.Err() == nil && !mayPass(err):
+		case ctx.Err() == nil && !mayPass(ctx, client, pod, err):
 			return err
 		default:
 			last = err
@@ -87,10 +87,11 @@ func leftAnyway(ctx context.Context, client kubernetes.Interface, pod *corev1.Po
 	return apierrors.IsNotFound(err) || err == nil && (now.UID != pod.UID || now.DeletionTimestamp != nil)
 }
 
-func mayPass(err error) bool {
-	// The API server gives this lasting refusal the status 500.
+func mayPass(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, err error) bool {
+	// The API server gives this refusal the status 500. It lasts, unless an operator takes its own budget away.
 	if strings.Contains(err.Error(), "more than one PodDisruptionBudget") {
-		return false
+		all, unread := readBudgets(ctx, client, pod.Namespace)
+		return unread != nil || len(lasting(all.covering(pod), pod)) < 2
 	}
 	return retry.Transient(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
@@ -102,13 +103,19 @@ func causes(err error) string {
 	return ""
 }
 
-// underBudgets names the pod's budgets for an error message, if they can be read at once.
-func underBudgets(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) string {
+// evictionFailure names the pod's budgets, if they can be read at once.
+func evictionFailure(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestPause)
 	defer cancel()
-	all, err := readBudgets(ctx, client, pod.Namespace)
-	if covering := all.covering(pod); err == nil && len(covering) > 0 {
-		return " under PodDisruptionBudget " + budgetNames(covering)
+	all, unread := readBudgets(ctx, client, pod.Namespace)
+	covering := all.covering(pod)
+	if unread != nil || len(covering) == 0 {
+		return fmt.Errorf("pod %s cannot be evicted: %w", nameOf(pod), err)
 	}
-	return ""
+	cure := ""
+	if len(lasting(covering, pod)) < len(covering) {
+		cure = "; its operator did not lift the budget while the node was cordoned: see in the operator's log why, " +
+			"such as a last replica on this node, or give it longer with --drain-timeout"
+	}
+	return fmt.Errorf("pod %s cannot be evicted under PodDisruptionBudget %s: %w%s", nameOf(pod), budgetNames(covering), err, cure)
 }
