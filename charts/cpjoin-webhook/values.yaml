@@ -8,8 +8,8 @@ image:
 # Secrets in the release's namespace, as [{name: ...}].
 imagePullSecrets: []
 
-# enforce: repair and deny, but never deny a kubelet its own mirror pod.
-# strict:  also deny a mirror pod whose annotation is unusable and cannot be derived.
+# enforce: repair and deny, but never deny a kubelet its own mirror pod, whatever its credentials.
+# strict:  also deny a mirror pod whose annotation is unusable and cannot be derived, or whose creator is not system:node:NODE.
 # audit:   change nothing and deny nothing; only warn and count.
 mode: enforce
 

@@ -11,7 +11,7 @@ type Mode string
 const (
 	// Enforce repairs and denies, but never denies a kubelet its own mirror pod.
 	Enforce Mode = "enforce"
-	// Strict also denies a mirror pod whose annotation is unusable and cannot be derived.
+	// Strict also denies a mirror pod whose annotation is unusable and cannot be derived, or whose creator is not its node.
 	Strict Mode = "strict"
 	// Audit changes nothing and denies nothing. It reports what Enforce would do.
 	Audit Mode = "audit"

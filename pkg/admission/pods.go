@@ -3,7 +3,6 @@ package admission
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +22,7 @@ type PodRequest struct {
 // MutatePod repairs a mirror pod's endpoint annotation.
 func (p Policy) MutatePod(request PodRequest) Decision {
 	component := componentOf(request.Pod)
-	if component == "" || !request.isMirror() {
+	if component == "" || !p.isMirror(request) {
 		return Decision{}
 	}
 	verdict := kubeadm.JudgeEndpoint(component, request.Pod)
@@ -37,7 +36,7 @@ func (p Policy) MutatePod(request PodRequest) Decision {
 // ValidatePod refuses what would make kubeadm's discovery of the control plane fail.
 func (p Policy) ValidatePod(request PodRequest) Decision {
 	component, oldComponent := componentOf(request.Pod), componentOf(request.Old)
-	if !request.isMirror() {
+	if !p.isMirror(request) {
 		switch component {
 		case "":
 			return Decision{}
@@ -127,18 +126,4 @@ func (r PodRequest) spoils(component string, now kubeadm.EndpointVerdict) bool {
 
 func usable(verdict kubeadm.EndpointVerdict) bool {
 	return verdict.State == kubeadm.EndpointFine || verdict.State == kubeadm.EndpointDiffers
-}
-
-// isMirror asks who creates the pod, since anyone can write the mirror annotation.
-// The API server lets no update add or remove that annotation.
-func (r PodRequest) isMirror() bool {
-	if !looksLikeMirror(r.Pod) {
-		return false
-	}
-	return r.Old != nil || (r.User.Username == "system:node:"+r.Pod.Spec.NodeName && slices.Contains(r.User.Groups, "system:nodes"))
-}
-
-func looksLikeMirror(pod *corev1.Pod) bool {
-	_, annotated := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return annotated && pod.Spec.NodeName != ""
 }

@@ -120,6 +120,10 @@ func (s suite) deniesHarmfulWrites(t *testing.T) {
 	const impostor, corrupt = "only a kubelet's own mirror pod", "kubeadm join and upgrade would fail"
 	s.refused(t, impostor, s.runImpostor()...)
 	s.refused(t, impostor, s.runImpostor("--annotations=kubernetes.io/config.mirror=x", `--overrides={"spec": {"nodeName": "n1"}}`)...)
+	// As from a kubelet that runs with an admin's credentials.
+	s.Run(t, "kubectl", "run", "etcd-other-n1", "--namespace=kube-system", "--image="+s.PauseImage(), "--labels=component=etcd,tier=control-plane",
+		"--annotations=kubernetes.io/config.mirror=x", "--annotations=kubernetes.io/config.hash=x",
+		"--annotations="+kubeadm.EtcdURLAnnotation+"=https://192.0.2.1:2379", `--overrides={"spec": {"nodeName": "n1"}}`, "--dry-run=server")
 	s.refused(t, impostor, "label", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-proxy", "component=etcd", "tier=control-plane")
 	s.refused(t, corrupt, "annotate", "pod", "etcd-n2", "--namespace=kube-system", kubeadm.EtcdURLAnnotation+"-")
 	s.refused(t, corrupt, "annotate", "pod", "kube-apiserver-n1", "--namespace=kube-system", "--overwrite", kubeadm.APIEndpointAnnotation+"=n1")
