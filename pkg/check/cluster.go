@@ -41,8 +41,12 @@ func Supported(state *cluster.State) Findings {
 	return nil
 }
 
-// Unmanaged reports a cluster that another controller would fight over.
+// Unmanaged reports a cluster that a controller would fight over, and warns of one that an installer manages.
 func Unmanaged(state *cluster.State) Findings {
+	return append(clusterAPI(state), installerNotice(state)...)
+}
+
+func clusterAPI(state *cluster.State) Findings {
 	for _, name := range slices.Sorted(maps.Keys(state.Nodes)) {
 		annotations := state.Nodes[name].Annotations
 		if annotations["cluster.x-k8s.io/machine"] != "" || annotations["cluster.x-k8s.io/cluster-name"] != "" {

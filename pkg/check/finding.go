@@ -89,9 +89,10 @@ func WaivableNames() []string {
 	return names
 }
 
-// Apply marks the waived findings, drops repeats, and sorts the worst first.
+// Apply marks the waived findings, fits the cures to an installer, drops repeats, and sorts the worst first.
 func (w Waivers) Apply(findings Findings) Findings {
 	result := slices.Clone(findings)
+	withInstallerCures(result)
 	for i, finding := range result {
 		if finding.Severity == Blocking && (slices.Contains(w, waiver{finding.Check, ""}) || slices.Contains(w, waiver{finding.Check, finding.Node})) {
 			result[i].Severity = Waived

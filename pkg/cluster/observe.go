@@ -25,6 +25,7 @@ func Observe(ctx context.Context, client kubernetes.Interface, names ...string) 
 	group.Go(func() error { return state.readVersion(ctx, client) })
 	group.Go(func() error { return state.readConfig(ctx, client) })
 	group.Go(func() error { return state.readClusterInfo(ctx, client) })
+	group.Go(func() error { return state.readBalancer(ctx, client) })
 	group.Go(func() error { return state.readNodes(ctx, client, names) })
 	if err := group.Wait(); err != nil {
 		return nil, fmt.Errorf("reading the cluster: %w", err)

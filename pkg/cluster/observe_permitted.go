@@ -29,6 +29,7 @@ func ObservePermitted(ctx context.Context, client kubernetes.Interface) (*State,
 	group.Go(func() error { return unlessDenied(state.readConfig(reading, client), &denied.Config) })
 	group.Go(func() error { return unlessDenied(state.readClusterInfo(reading, client), &denied.ClusterInfo) })
 	group.Go(func() error { return unlessDenied(state.readLabelledNodes(reading, client), &denied.Nodes) })
+	group.Go(func() error { return state.readBalancer(reading, client) })
 	group.Go(func() (err error) {
 		pods, err = mirrorPods(reading, client)
 		return unlessDenied(err, &denied.Pods)

@@ -132,7 +132,7 @@ func (j *job) begin(ctx context.Context) error {
 		}
 		j.result.Nodes = append(j.result.Nodes, n.outcome)
 	}
-	j.report(j.session.Journal.Others(verb, []string{wholeCluster}), check.Unmanaged(j.state), outsideServices(j.route.to, j.state.Config))
+	j.report(j.session.Journal.Others(verb, []string{wholeCluster}), check.UnmanagedLayout(j.state), outsideServices(j.route.to, j.state.Config))
 	return nil
 }
 

@@ -162,7 +162,12 @@ func (j *job) checkJournal() {
 	if !j.alive || j.halfPromoted {
 		others = asWarnings(slices.DeleteFunc(others, func(f check.Finding) bool { return f.Node == j.options.Name }))
 	}
-	j.report(others, check.Unmanaged(j.state))
+	// An installer is no reason to keep a dead voter, or to stop half way.
+	if !j.alive || j.halfPromoted || j.resumed {
+		j.report(others, check.Unmanaged(j.state))
+		return
+	}
+	j.report(others, check.UnmanagedLayout(j.state))
 }
 
 func (j *job) checkNode() {
