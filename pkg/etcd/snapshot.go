@@ -9,12 +9,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
 const (
@@ -33,7 +35,7 @@ func (c *Client) Snapshot(ctx context.Context, path string) error {
 	return retry.Until(ctx, func(ctx context.Context) error {
 		err := c.saveSnapshot(ctx, path)
 		var local *os.PathError
-		if attempts++; attempts == snapshotAttempts || errors.As(err, &local) {
+		if attempts++; attempts == snapshotAttempts || errors.As(err, &local) || errors.Is(err, host.ErrNoRoom) {
 			return retry.Permanent(err)
 		}
 		return err
@@ -60,21 +62,24 @@ func (c *Client) saveSnapshot(ctx context.Context, path string) error {
 	if len(sources) == 0 {
 		return errors.New("no etcd member is healthy")
 	}
-	conn, err := c.to(sources[len(sources)-1]) // spare the leader
-	if err != nil {
-		return err
+	var full []error
+	for _, member := range slices.Backward(sources) { // spare the leader
+		err := c.saveSnapshotOf(ctx, member, path)
+		if !errors.Is(err, host.ErrNoRoom) {
+			return err
+		}
+		full = append(full, fmt.Errorf("member %s holds %d MiB: %w", member, member.DBSize>>20, err))
 	}
-	stream, err := conn.Snapshot(ctx)
-	if err != nil {
-		return conn.explain(err)
-	}
-	defer stream.Close()
+	return errors.Join(full...)
+}
+
+func (c *Client) saveSnapshotOf(ctx context.Context, member Member, path string) error {
 	partial, err := os.CreateTemp(filepath.Dir(path), partialPrefix+"*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(partial.Name())
-	_, err = io.Copy(partial, stream)
+	err = c.download(ctx, member, partial)
 	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return err
 	}

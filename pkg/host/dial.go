@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +29,18 @@ func (h *Host) DialStarting(ctx context.Context, address string) (net.Conn, erro
 }
 
 func (h *Host) dial(ctx context.Context, address string, attempts int) (net.Conn, error) {
+	if size, spooled := ctx.Value(spoolKey{}).(int64); spooled {
+		return h.dialSpooled(ctx, address, size)
+	}
+	conn, err := h.relay(ctx, address, []string{"bash", "-c", relayScript, "dial"}, strconv.Itoa(attempts))
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// relay runs command with the address's host and port, and then args.
+func (h *Host) relay(ctx context.Context, address string, command []string, args ...string) (*relayConn, error) {
 	hostname, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
@@ -38,7 +51,7 @@ func (h *Host) dial(ctx context.Context, address string, attempts int) (net.Conn
 	ended := make(chan error, 1)
 	go func() {
 		var stderr lockedBuffer
-		err := h.stream(lifetime, []string{"bash", "-c", relayScript, "dial", hostname, port, strconv.Itoa(attempts)}, theirs, theirs, &stderr)
+		err := h.stream(lifetime, slices.Concat(command, []string{hostname, port}, args), theirs, theirs, &stderr)
 		ended <- relayError(err, string(stderr.bytes()))
 		theirs.Close()
 	}()
@@ -62,6 +75,9 @@ func relayError(err error, stderr string) error {
 	if stderr = strings.TrimSpace(stderr); strings.Contains(stderr, "/dev/tcp/") {
 		first, _, _ := strings.Cut(stderr, "\n")
 		return fmt.Errorf("%s", strings.ToLower(first[strings.LastIndex(first, ": ")+2:]))
+	}
+	if strings.HasSuffix(stderr, ErrNoRoom.Error()) {
+		return ErrNoRoom
 	}
 	return streamError(err, stderr)
 }

@@ -2,9 +2,11 @@ package operation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
 // SnapshotStep comes before a plan's first change to etcd. It sets saved to the path once the file is whole.
@@ -14,6 +16,9 @@ func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 		Do: func(ctx context.Context) error {
 			if err := client.Snapshot(ctx, path); err != nil && ctx.Err() != nil {
 				return err
+			} else if errors.Is(err, host.ErrNoRoom) {
+				return fmt.Errorf("%w; free that much in /var/lib or /var/tmp on one of those nodes, beyond 256 MiB and the 15%% "+
+					"that a kubelet keeps free, or take a snapshot yourself and pass --no-snapshot", err)
 			} else if err != nil {
 				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
 			}
