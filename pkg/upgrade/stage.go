@@ -77,6 +77,13 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 			return ctx.Err()
 		}
 	}
+	last := needed[len(needed)-1].version
+	downgrade, err := n.courier.LaterDowngrade(ctx, n.host, n.installed, last, n.stagingDir(last))
+	if err != nil {
+		return fmt.Errorf("asking the package manager of %s about the kubelet: %w", n.Name, err)
+	} else if downgrade != nil {
+		n.report(check.PackageDowngrade.Block(n.Name, downgrade.Problem, downgrade.Cure))
+	}
 	return n.stageOrigin(ctx)
 }
 

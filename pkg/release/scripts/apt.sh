@@ -66,6 +66,18 @@ fetch() { # REPOSITORIES
   done
 }
 
+# Asks apt what it would choose from the switched repositories alone. Only a priority of 1000 or more downgrades.
+pinned_below() { # PACKAGE
+  eval "$(apt-config shell main Dir::Etc::preferences/f parts Dir::Etc::preferencesparts/d)"
+  grep -qsi '^Pin-Priority' "$main" "$parts"* || return 0
+  policy=$(private apt-cache -o Dir::State::status=/dev/null -o Dir::Cache::pkgcache= policy "$1")
+  chosen=$(printf '%s\n' "$policy" | sed -n 's/^ *Candidate: //p')
+  printf '%s\n' "$policy" | while read -r candidate priority _; do
+    [ "$candidate" = "$chosen" ] || continue
+    if [ "$priority" -ge 1000 ] && dpkg --compare-versions "${chosen#*:}" lt "$version"; then echo "$chosen"; fi
+  done
+}
+
 extract() { dpkg-deb --extract "$1" .; }
 
 is_installed() {

@@ -15,7 +15,11 @@ unlocked_dnf() {
     "--setopt=cachedir=$work/cache" "--setopt=system_cachedir=$work/cache" --setopt=keepcache=True "$@"
 }
 
+is_dnf5() { dnf --version 2>/dev/null | grep -q '^dnf5'; }
+
 prepare() {
+  # dnf 5's install has only the setting.
+  if is_dnf5; then destdir=--setopt=destdir; else destdir=--destdir; fi
   # Some keep the repository disabled as their way to hold the packages.
   enabled=$(cat /dev/null "$work"/kubernetes/*.repo 2>/dev/null | grep -E "^\[|^[^#]*$per_minor$minor/" |
     sed -n '/^\[/{h;d;};g;s/^\[\(.*\)\].*/\1/p' | sort -u | paste -sd , -)
@@ -25,7 +29,7 @@ download_to() { # DIRECTORY VERB PACKAGE...
   destination=$1
   shift
   unlocked_dnf "--setopt=reposdir=$work/$repositories" "--setopt=logdir=$work" "--setopt=persistdir=$work/state" \
-    '--setopt=*.skip_if_unavailable=True' ${enabled:+"--enablerepo=$enabled"} "$@" --downloadonly "--destdir=$work/$destination"
+    '--setopt=*.skip_if_unavailable=True' ${enabled:+"--enablerepo=$enabled"} "$@" --downloadonly "$destdir=$work/$destination"
 }
 
 archive_of() { find "$work/archives" "$work/extra" -maxdepth 1 -name "$1-$version-*.rpm" | head -n 1; }
@@ -46,7 +50,7 @@ fetch() { # REPOSITORIES
 
 # dnf 4 checks signatures as it downloads. dnf 5 checks them as it installs from a repository, which is not done here.
 check_signatures() {
-  dnf --version 2>/dev/null | grep -q '^dnf5' || return 0
+  is_dnf5 || return 0
   for archive in "$work"/archives/*.rpm "$work"/extra/*.rpm; do
     [ -e "$archive" ] || continue
     logged rpm --checksig "$archive" && grep -q 'signatures OK$' "$work/log" && continue

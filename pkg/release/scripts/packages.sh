@@ -1,9 +1,10 @@
 #!/bin/sh
-# usage: download|install DIR X.Y.Z KUBEADM_PACKAGE KUBELET_PACKAGE KUBECTL_PACKAGE
+# usage: download|install|pinned DIR X.Y.Z KUBEADM_PACKAGE KUBELET_PACKAGE KUBECTL_PACKAGE
 # The last is empty if no package owns kubectl. This runs after apt.sh or dnf.sh, which define the functions it lacks.
 #
 # download fills DIR/packages, and extracts the programs that DIR/bin lacks to DIR/incoming. It installs nothing.
 # install switches the node's repository and installs what is in DIR/packages.
+# pinned, for apt and after download, prints the older kubelet that a pin would bring back once that is done.
 set -eu
 verb=$1 dir=$2 version=$3 kubeadm_package=$4 kubelet_package=$5 kubectl_package=${6:-kubectl}
 owned=$(printf '%s\n' "$4" "$5" "${6-}" | sort -u)
@@ -136,5 +137,6 @@ case $verb in
     { [ $status -eq 0 ] && all_installed; } ||
       fail "cannot install the packages of $version. Put right what follows, and run the command again." "$(complaint)"
     ;;
+  pinned) pinned_below "$kubelet_package" ;;
   *) fail "unknown verb $verb" ;;
 esac
