@@ -14,6 +14,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -91,10 +92,12 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		}
 		return err
 	})
-	switch {
+	switch refusal, refused := errors.AsType[*host.StartError](err); {
 	case err == nil, errors.Is(err, errIncomplete):
 	case ctx.Err() != nil:
 		return result, nil
+	case refused && (refusal.Reason == host.Full || refusal.Reason == host.UnderPressure):
+		return result, check.Helper(refusal, session.Hosts.Namespace())
 	default:
 		return result, check.Images.Block(name, "the pod that pulls the images failed: "+err.Error(),
 			"see that the cluster admits the pod in namespace "+session.Hosts.Namespace()+", and that the node can start pods")
