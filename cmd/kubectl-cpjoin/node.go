@@ -26,6 +26,7 @@ type nodeFlags struct {
 	criSocket                 string
 	bindPort                  int
 	noTaint, isNew            bool
+	taint, exclude            bool
 }
 
 func newNodeCommand(env *environment) *cobra.Command {
@@ -78,6 +79,9 @@ and waits for it to register.`,
 	cmd.Flags().IntVar(&flags.bindPort, "bind-port", 0, "Port of the node's API server (default: the same as its peers')")
 	cmd.Flags().StringVar(&flags.patches, "patches", "", "Directory on this workstation with kubeadm patches to apply and remember")
 	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false, "Do not taint the nodes, even if their peers are tainted")
+	cmd.Flags().BoolVar(&flags.taint, "taint", false, "Taint the nodes like their peers, even if no node is then left to schedule on")
+	cmd.Flags().BoolVar(&flags.exclude, "exclude-from-load-balancers", false,
+		"Label the nodes like their peers, even if a Service's load balancer is then left with no node")
 	cmd.Flags().BoolVar(&flags.isNew, "new", false, "Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it")
 	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "", "With --new, the machine's CRI socket (default: kubeadm detects it)")
 	return cmd
@@ -99,7 +103,10 @@ func (f *nodeFlags) invitation(env *environment) join.Invitation {
 }
 
 func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options, err error) {
-	options.NoTaint = f.noTaint
+	if f.taint && f.noTaint {
+		return options, errors.New("--taint and --no-taint contradict each other")
+	}
+	options.NoTaint, options.Taint, options.ExcludeFromBalancers = f.noTaint, f.taint, f.exclude
 	if options.Nodes, err = nodeNames(args); err != nil {
 		return options, err
 	}

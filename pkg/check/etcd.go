@@ -97,16 +97,6 @@ func MemberCount(voters int) Findings {
 	return EtcdEvenMembers.Warn("", problem, "promote one more node")
 }
 
-// PeerPorts reports etcd peer addresses that a node cannot connect to. The finding is the joining node's.
-func PeerPorts(joining, from string, unreachable map[string]string) Findings {
-	var findings Findings
-	for address, reason := range unreachable {
-		findings = append(findings, EtcdPeerPort.Block(joining, fmt.Sprintf("%s cannot reach etcd's port at %s: %s", from, address, reason),
-			"allow TCP ports 2379 and 2380 between all control-plane nodes, in both directions")...)
-	}
-	return findings
-}
-
 // ExternalEtcd reports endpoints of an external etcd that a node cannot connect to.
 func ExternalEtcd(node string, unreachable map[string]string) Findings {
 	var findings Findings

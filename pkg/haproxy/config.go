@@ -138,6 +138,10 @@ func modelLine(section []serverLine, present []Server) (serverLine, Server, bool
 // unknownAPIServer fails for a section that may lead to the API, although it names no node in a way that can be told.
 func unknownAPIServer(section []serverLine, present []Server) error {
 	for _, line := range section {
+		// Loopback means each node's own server, in every copy.
+		if address, _ := netip.ParseAddr(line.host); address.IsLoopback() || line.host == "localhost" {
+			continue
+		}
 		if strings.Contains(line.host+line.port, "$") && !isOtherPort(line.port, present) ||
 			slices.ContainsFunc(present, func(s Server) bool { return line.port == s.port() }) {
 			return fmt.Errorf("line %d leads to %s, which is no control-plane node as far as can be told", line.index+1, line.host)

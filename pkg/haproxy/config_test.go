@@ -29,6 +29,7 @@ func TestWith(t *testing.T) {
 		"  server a first.example:6443 check\n":                    {more: added},
 		"\tserver n2 10.0.0.1:6443\r\n":                            {more: "\tserver n2-new 10.0.0.2:7443 " + mark + "\r\n"},
 		"  server a 10.0.0.1:6443\n  server b 10.0.0.2:7443\n":     {},
+		"  server own 127.0.0.1:6443\n":                            {},
 		"  server a 10.0.0.12:8080\n":                              {},
 		"  server a 10.0.0.1:6443 id 1\n":                          {problem: `line 4 has "id"`},
 		"  server a 10.0.0.1:6443 ssl verifyhost n1\n":             {problem: `line 4 has "n1"`},

@@ -6,43 +6,81 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// findAffected lists the workloads that will feel the node's new taint and label.
-func (c *candidate) findAffected(ctx context.Context) error {
-	core := c.session.Client.CoreV1()
-	pods, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
-		return core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.name).String()})
-	})
+// considerWorkloads sees that the static pods fit beside the node's own, chooses its marks, and lists who will feel them.
+func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod) error {
+	running, err := c.livePods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.name).String()})
 	if err != nil {
-		return fmt.Errorf("listing the pods on %s: %w", c.name, err)
+		return err
 	}
-	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
+	if !c.record.Committed {
+		c.report(check.Capacity(c.name, c.allocatable(), running, static))
+	}
+	c.chooseMarks()
+	c.withholdTaint()
 	if taint := c.record.Marks.Taint; taint != nil {
 		c.result.IntolerantPods = intolerant(running, *taint)
 	}
 	if !slices.Contains(c.record.Marks.Labels, corev1.LabelNodeExcludeBalancers) {
 		return nil
 	}
-	for options := (metav1.ListOptions{Limit: 500}); ; {
-		services, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ServiceList, error) {
-			return core.Services(metav1.NamespaceAll).List(ctx, options)
-		})
-		if err != nil {
-			return fmt.Errorf("listing services: %w", err)
+	var services []corev1.Service
+	err = cluster.Each(ctx, c.session.Client.CoreV1().Services(metav1.NamespaceAll).List, metav1.ListOptions{}, func(service *corev1.Service) {
+		if affected(service, running) {
+			services = append(services, *service)
 		}
-		c.result.LoadBalancers = append(c.result.LoadBalancers, balancersThrough(services.Items, running)...)
-		if options.Continue = services.Continue; options.Continue == "" {
-			return nil
-		}
+	})
+	if err != nil {
+		return fmt.Errorf("listing services: %w", err)
 	}
+	if withheld, err := c.withholdExclusion(ctx, services); withheld || err != nil {
+		return err
+	}
+	for _, service := range services {
+		c.result.LoadBalancers = append(c.result.LoadBalancers, LoadBalancer{Service: service.Namespace + "/" + service.Name, LosesPods: isLocal(&service)})
+	}
+	return nil
+}
+
+// livePods leaves out those that have ended, and cpjoin's own.
+func (c *candidate) livePods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
+	var pods []corev1.Pod
+	err := cluster.Each(ctx, c.session.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
+		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && pod.Labels[host.RunLabel] == "" {
+			pods = append(pods, *pod)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing the pods that %s's promotion affects: %w", c.name, err)
+	}
+	return pods, nil
+}
+
+// allocatable is the node's, with the maxPods that a patch gives it.
+func (c *candidate) allocatable() corev1.ResourceList {
+	maxPods := func(config []byte) int64 {
+		var settings struct{ MaxPods int64 }
+		_ = yaml.Unmarshal(config, &settings) // the kubelet's own checks report that
+		return settings.MaxPods
+	}
+	current := c.files[kubeadm.KubeletConfig].Data
+	patched, _ := c.patchedKubeletConfig(current) // a failure was a finding
+	allocatable := c.node.Status.Allocatable.DeepCopy()
+	if count := maxPods(patched); allocatable != nil && count > 0 && count != maxPods(current) {
+		allocatable[corev1.ResourcePods] = *resource.NewQuantity(count, resource.DecimalSI)
+	}
+	return allocatable
 }
 
 func intolerant(pods []corev1.Pod, taint corev1.Taint) []string {
@@ -59,20 +97,14 @@ func intolerant(pods []corev1.Pod, taint corev1.Taint) []string {
 	return names
 }
 
-// balancersThrough returns the LoadBalancer services that send traffic to a node with these pods.
-func balancersThrough(services []corev1.Service, pods []corev1.Pod) []LoadBalancer {
-	var affected []LoadBalancer
-	for _, service := range services {
-		if service.Spec.Type != corev1.ServiceTypeLoadBalancer {
-			continue
-		}
-		local := service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-		servedHere := len(service.Spec.Selector) > 0 && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-			return pod.Namespace == service.Namespace && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
-		})
-		if !local || servedHere {
-			affected = append(affected, LoadBalancer{Service: service.Namespace + "/" + service.Name, LosesPods: local})
-		}
-	}
-	return affected
+// affected reports whether the service has a load balancer that sends traffic to a node with these pods.
+func affected(service *corev1.Service, pods []corev1.Pod) bool {
+	servedHere := len(service.Spec.Selector) > 0 && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Namespace == service.Namespace && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+	})
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && (!isLocal(service) || servedHere)
+}
+
+func isLocal(service *corev1.Service) bool {
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -25,6 +27,14 @@ type job struct {
 
 	peers      []*peer
 	candidates []*candidate
+	// nodes are all of the cluster's.
+	nodes []corev1.Node
+	// worker is one that stays a worker, to look at the new nodes from. It is nil if none could be entered.
+	worker *worker
+	// noWorker says why, if there are workers.
+	noWorker string
+	// balancers are the haproxy static pods that must learn of the new nodes.
+	balancers []balancer
 	// etcd is nil if etcd is external, or no peer could be reached.
 	etcd       *etcd.Client
 	etcdStatus etcd.Status
@@ -72,6 +82,9 @@ type candidate struct {
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
 	writes []host.File
+	// observers are the nodes that reached its API port, and kubelets those of them whose kubelets it reached.
+	observers []*host.Host
+	kubelets  []string
 	// kubeletKubeconfig is the node's kubelet.conf, as read under the start guard.
 	kubeletKubeconfig []byte
 }
@@ -100,6 +113,9 @@ func (j *job) machines() []cluster.Machine {
 	}
 	for _, c := range j.candidates {
 		machines = append(machines, c.machine)
+	}
+	if j.worker != nil {
+		machines = append(machines, j.worker.machine)
 	}
 	return slices.DeleteFunc(machines, func(m cluster.Machine) bool { return m.Name == "" })
 }

@@ -27,6 +27,8 @@ type Options struct {
 	BindPort uint16
 	Patches  controlplane.Patches
 	NoTaint  bool
+	// Taint and ExcludeFromBalancers follow the peers even if no node is then left for workloads, or for a Service's load balancer.
+	Taint, ExcludeFromBalancers bool
 	// SnapshotPath is where etcd's snapshot goes on the workstation. Empty means none is taken.
 	SnapshotPath string
 }
@@ -93,6 +95,7 @@ func (j *job) proposal() *operation.Proposal {
 			proposal.Summary = append(proposal.Summary, c.summary())
 		}
 	}
+	proposal.Summary = append(proposal.Summary, j.balancerSummary()...)
 	if len(j.candidates) > 0 && proposal.Findings.Blocking() == 0 {
 		proposal.Plan = j.plan()
 	}

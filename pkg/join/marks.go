@@ -20,7 +20,7 @@ type marks struct {
 }
 
 // chooseMarks follows the peers: the node is tainted, or kept out of load balancers, if any of them is.
-func (c *candidate) chooseMarks(ctx context.Context) error {
+func (c *candidate) chooseMarks() {
 	wanted := marks{Labels: []string{kubeadm.ControlPlaneRole}}
 	if slices.ContainsFunc(c.peers, func(p *peer) bool { return p.HasLabel(corev1.LabelNodeExcludeBalancers) }) {
 		wanted.Labels = append(wanted.Labels, corev1.LabelNodeExcludeBalancers)
@@ -42,7 +42,6 @@ func (c *candidate) chooseMarks(ctx context.Context) error {
 			c.record.Marks.Taint = wanted.Taint
 		}
 	}
-	return c.findAffected(ctx)
 }
 
 func sameTaint(taint *corev1.Taint) func(corev1.Taint) bool {

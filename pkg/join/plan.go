@@ -44,13 +44,18 @@ func (j *job) plan() operation.Plan {
 		}
 		issueFirst, issueRest := c.issueSteps()
 		plan[0].Lanes = append(plan[0].Lanes, c.begun(c.prepareSteps(issueFirst)))
-		steps := append(c.startSteps(), c.commitStep())
+		starting := c.startSteps()
+		first, rest := starting[:1:1], starting[1:]
 		if c.config.StackedEtcd() {
 			learn, promote := c.etcdSteps()
 			plan = append(plan, operation.Stage{Lanes: [][]operation.Step{c.begun([]operation.Step{learn}), issueRest}})
-			steps = slices.Insert(steps, 0, promote)
+			first = slices.Insert(first, 0, promote)
 		}
-		plan = append(plan, operation.InOrder(c.begun(steps)...))
+		plan = append(plan,
+			operation.InOrder(c.begun(first)...),
+			// The other nodes try the API server while the node finishes, so that this takes no time of its own.
+			operation.Stage{Lanes: [][]operation.Step{{c.outsideStep()}, c.begun(rest)}},
+			operation.InOrder(c.begun(append(c.balancerSteps(), c.commitStep()))...))
 	}
 	return plan
 }

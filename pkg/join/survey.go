@@ -22,6 +22,7 @@ func (j *job) survey(ctx context.Context) error {
 	}
 	err := j.session.Show("start helper pods and inspect the nodes", func() error {
 		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return j.inspectOthers(ctx) })
 		for _, p := range j.peers {
 			group.Go(func() error { return j.inspectPeer(ctx, p) })
 		}
@@ -38,17 +39,21 @@ func (j *job) survey(ctx context.Context) error {
 	if len(j.reachedPeers()) == 0 {
 		return nil
 	}
-	return j.session.Show("compare with the peers, check etcd and pull images", func() error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return j.inspectEtcd(ctx) })
-		for _, c := range ready {
-			group.Go(func() error { return c.checkNetwork(ctx) })
-			group.Go(func() error { return c.design(ctx) })
-		}
-		err := group.Wait()
-		j.checkEtcdIdentities()
+	return j.session.Show("compare with the peers, check etcd and pull images", func() error { return j.compare(ctx, ready) })
+}
+
+func (j *job) compare(ctx context.Context, ready []*candidate) error {
+	group, comparing := errgroup.WithContext(ctx)
+	group.Go(func() error { return j.inspectEtcd(comparing) })
+	for _, c := range ready {
+		group.Go(func() error { return c.checkNetwork(comparing) })
+		group.Go(func() error { return c.design(comparing) })
+	}
+	if err := group.Wait(); err != nil {
 		return err
-	})
+	}
+	j.checkEtcdIdentities()
+	return j.chooseBalancers(ctx)
 }
 
 // design works out everything that the node will get.
@@ -61,10 +66,15 @@ func (c *candidate) design(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	pods := c.allPods()
 	group.Go(func() error { return c.pullImages(ctx, pods) })
-	group.Go(func() error { return c.chooseMarks(ctx) })
+	group.Go(func() error { return c.considerWorkloads(ctx, pods) })
 	group.Go(func() error { return c.checkRoom(ctx) })
 	group.Go(func() error { return c.checkRightToBind(ctx) })
-	group.Go(func() error { return c.chooseCarriedFiles(ctx, pods) })
+	group.Go(func() error {
+		if err := c.chooseCarriedFiles(ctx, pods); err != nil {
+			return err
+		}
+		return c.rehearseStart(ctx)
+	})
 	err := group.Wait()
 	c.endpointPods = slices.DeleteFunc(c.endpointPods, func(extra endpointPod) bool { return extra.dropped })
 	return err

@@ -1,21 +1,15 @@
 package join
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -96,73 +90,4 @@ func (j *job) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
 		failures = append(failures, err)
 	}
 	return nil, errors.Join(failures...)
-}
-
-// checkNetwork tries the connections that etcd will need.
-func (c *candidate) checkNetwork(ctx context.Context) error {
-	if !c.config.StackedEtcd() {
-		unreachable, err := c.host.Unreachable(ctx, hostPorts(c.config.Etcd.External.Endpoints)...)
-		c.report(check.ExternalEtcd(c.name, unreachable))
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		var urls []string
-		for _, p := range c.peers {
-			urls = append(urls, p.EtcdPeerURLs()...)
-		}
-		unreachable, err := c.host.Unreachable(ctx, hostPorts(urls)...)
-		c.report(check.PeerPorts(c.name, c.name, unreachable))
-		return err
-	})
-	group.Go(func() error { return c.checkInbound(ctx) })
-	return group.Wait()
-}
-
-// checkInbound has every other future member connect to this node, on the ports that the first peer's etcd uses.
-func (c *candidate) checkInbound(ctx context.Context) error {
-	var addresses []string
-	model := c.reachedPeers()[0]
-	for _, theirs := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
-		if parsed, err := netip.ParseAddrPort(theirs); err == nil && !c.machine.Listening[parsed.Port()] {
-			addresses = append(addresses, netip.AddrPortFrom(c.address(), parsed.Port()).String())
-		}
-	}
-	if addresses = slices.Compact(slices.Sorted(slices.Values(addresses))); len(addresses) == 0 || c.found[etcdGuard] != "" {
-		return nil
-	}
-	stop, noListener := c.host.Listen(ctx, addresses...)
-	if noListener == nil {
-		defer stop()
-	}
-	var sources []*host.Host
-	for _, p := range c.reachedPeers() {
-		sources = append(sources, p.host)
-	}
-	for _, other := range c.candidates {
-		if other != c && other.host != nil {
-			sources = append(sources, other.host)
-		}
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, source := range sources {
-		group.Go(func() error {
-			unreachable, err := source.Unreachable(ctx, addresses...)
-			// With no listener, a refusal is the best answer there can be.
-			maps.DeleteFunc(unreachable, func(_, reason string) bool { return noListener != nil && reason == "connection refused" })
-			c.report(check.PeerPorts(c.name, source.Node, unreachable))
-			return err
-		})
-	}
-	return group.Wait()
-}
-
-func hostPorts(urls []string) []string {
-	var addresses []string
-	for _, text := range urls {
-		if parsed, err := url.Parse(text); err == nil {
-			addresses = append(addresses, net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), parsed.Scheme)))
-		}
-	}
-	return addresses
 }

@@ -16,9 +16,11 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
 func (j *job) inspectPeer(ctx context.Context, p *peer) error {
+	j.report(rehearse.OneTimeFlags(p.Name, p.Pods))
 	on, machine, findings, err := j.session.Reach(ctx, j.state, p.Name)
 	j.report(findings)
 	if on == nil {
@@ -44,6 +46,7 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 			"repair it, or take it out of the control plane with `kubeadm reset`"))
 		return nil
 	}
+	j.report(rehearse.OneTimeFlags(p.Name, p.manifests))
 	p.host = on
 	return nil
 }

@@ -3,19 +3,25 @@ package join
 import (
 	"cmp"
 	"context"
+	"net/netip"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
 // checkRoom looks for what stands where the components will go. After an interruption, that is our own work.
 func (c *candidate) checkRoom(ctx context.Context) error {
 	// Components hold their ports for a while after a guard has fired and gone.
 	if !c.resumed {
-		c.report(check.FreePorts(c.machine, neededPorts(c.manifests)))
+		c.checkPorts()
 	}
 	if !c.config.StackedEtcd() || c.found[etcdGuard] != "" || c.record.Committed {
 		return nil
@@ -25,6 +31,58 @@ func (c *candidate) checkRoom(ctx context.Context) error {
 	for _, dir := range dirs {
 		c.report(check.EmptyDataDir(c.name, dir, files.Below(dir)))
 	}
+	return err
+}
+
+// checkPorts never tells the user to stop the proxy by which the node's own kubelet reaches the API.
+func (c *candidate) checkPorts() {
+	needed := neededPorts(c.manifests)
+	if port, proxied := c.kubeletProxyPort(); proxied && needed[port] != "" && c.machine.Listening[port] {
+		c.report(check.KubeletProxyPort(c.name, port, needed[port]))
+		delete(needed, port)
+	}
+	c.report(check.FreePorts(c.machine, needed))
+}
+
+// kubeletProxyPort is the port of the kubelet's server, if that is on the node itself.
+func (c *candidate) kubeletProxyPort() (uint16, bool) {
+	config, err := clientcmd.Load(c.files[kubeadm.KubeletKubeconfig].Data)
+	if err != nil {
+		return 0, false
+	}
+	endpointHost, _ := c.config.Endpoint()
+	for _, entry := range config.Clusters {
+		server, err := url.Parse(entry.Server)
+		if err != nil {
+			continue
+		}
+		address, _ := netip.ParseAddr(server.Hostname())
+		port, _ := strconv.ParseUint(cmp.Or(server.Port(), "443"), 10, 16)
+		if c.machine.Holds(address) || server.Hostname() == "localhost" ||
+			server.Hostname() == endpointHost && slices.ContainsFunc(c.machine.EndpointAddresses, c.machine.Holds) {
+			return uint16(port), true
+		}
+	}
+	return 0, false
+}
+
+// rehearseStart validates the files that the components will use, those that the node has already among them.
+func (c *candidate) rehearseStart(ctx context.Context) error {
+	if c.record.Committed {
+		return nil
+	}
+	files := map[string][]byte{}
+	for _, path := range c.config.IssuedFiles() {
+		// An interrupted run's own files may be half made, or about to be put back.
+		if !c.files.Has(path) || c.found[filesGuard] != "" {
+			files[path] = nil
+		}
+	}
+	for _, file := range c.writes {
+		files[file.Path] = file.Data
+	}
+	findings, err := rehearse.StaticPods{Host: c.host, Next: c.manifests, Files: files}.Check(ctx)
+	c.report(findings)
 	return err
 }
 
@@ -41,8 +99,8 @@ func neededPorts(manifests controlplane.Manifests) map[uint16]string {
 	}
 	for _, flag := range manifests.Flags(kubeadm.Etcd) {
 		if strings.HasPrefix(flag.Name, "listen-") {
-			for url := range strings.SplitSeq(flag.Value, ",") {
-				add(url[strings.LastIndex(url, ":")+1:], kubeadm.Etcd)
+			for listen := range strings.SplitSeq(flag.Value, ",") {
+				add(listen[strings.LastIndex(listen, ":")+1:], kubeadm.Etcd)
 			}
 		}
 	}

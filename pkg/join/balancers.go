@@ -1,0 +1,168 @@
+package join
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/haproxy"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// balancer is an haproxy static pod, and the edit that makes it list the whole control plane.
+type balancer struct {
+	pod  *haproxy.Pod
+	edit haproxy.Edit
+}
+
+// chooseBalancers plans for the haproxy pods of the peers and of the new nodes, be they copied or their own.
+func (j *job) chooseBalancers(ctx context.Context) error {
+	last := j.candidates[len(j.candidates)-1]
+	if last.record.Committed || slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.manifests == nil }) {
+		return nil
+	}
+	for _, p := range j.reachedPeers() {
+		if err := j.considerBalancersOn(ctx, p.host, p.files, nil); err != nil {
+			return err
+		}
+	}
+	for _, c := range j.candidates {
+		if err := j.considerBalancersOn(ctx, c.host, c.files, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) considerBalancersOn(ctx context.Context, on *host.Host, files host.Files, c *candidate) error {
+	pods, err := haproxy.Find(ctx, j.session.Client, on, files)
+	if err != nil {
+		return err
+	}
+	running := len(pods)
+	if c != nil {
+		copied, err := c.copiedBalancers(ctx)
+		if err != nil {
+			return err
+		}
+		// What an interrupted run started may go with its guard, so it counts as not there yet.
+		pods = slices.DeleteFunc(pods, func(own *haproxy.Pod) bool {
+			return slices.ContainsFunc(copied, func(pod *haproxy.Pod) bool { return pod.Manifest.Name == own.Manifest.Name })
+		})
+		running, pods = len(pods), append(pods, copied...)
+	}
+	for i, pod := range pods {
+		if err := j.considerBalancer(ctx, pod, i < running); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copiedBalancers have the files that the node has already, and otherwise those that it will get.
+func (c *candidate) copiedBalancers(ctx context.Context) ([]*haproxy.Pod, error) {
+	var pods []*haproxy.Pod
+	for _, extra := range c.endpointPods {
+		found, err := haproxy.Find(ctx, c.session.Client, c.host, host.Files{extra.file.Path: extra.file})
+		if err != nil {
+			return nil, err
+		}
+		for _, pod := range found {
+			files := slices.DeleteFunc(pod.Configs, func(own host.File) bool {
+				return slices.ContainsFunc(c.writes, func(file host.File) bool { return file.Path == own.Path })
+			})
+			pods = append(pods, haproxy.New(c.session.Client, c.host, pod.Manifest, append(files, c.writes...)))
+		}
+	}
+	return pods, nil
+}
+
+// considerBalancer validates only a pod that runs. A copy's original does, and the step validates each once more.
+func (j *job) considerBalancer(ctx context.Context, pod *haproxy.Pod, runs bool) error {
+	present, all, err := j.servers(ctx, pod)
+	if err != nil {
+		return err
+	}
+	edit, node := haproxy.With(present, all), pod.Host.Node
+	changes, err := pod.Changes(edit)
+	if err == nil && runs {
+		err = pod.Validate(ctx, edit)
+	}
+	if err != nil {
+		j.report(check.HAProxyBackends.Block(node, fmt.Sprintf("its static pod %s cannot be given the new API servers: %v", pod.Manifest.Name, err),
+			fmt.Sprintf("list them in that file yourself; --ignore-checks=%s leaves it as it is", check.HAProxyBackends)))
+		return ctx.Err()
+	}
+	// An interrupted run may have written the file, and not got to the restart.
+	if len(changes) > 0 || len(pod.Configs) > 0 && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.resumed }) {
+		pod.Endpoint = j.state.EndpointAddress()
+		j.balancers = append(j.balancers, balancer{pod: pod, edit: edit})
+	}
+	for _, change := range changes {
+		j.result.Backends = append(j.result.Backends, Backend{Node: node, Path: change.Path, Line: change.Line})
+	}
+	return nil
+}
+
+// servers lists the peers' API servers, and all that there will be, each with the names that the pod has for it.
+func (j *job) servers(ctx context.Context, pod *haproxy.Pod) (present, all []haproxy.Server, err error) {
+	for _, p := range j.reachedPeers() {
+		all = append(all, server(p.Node, p.identity))
+	}
+	for _, c := range j.candidates {
+		all = append(all, server(c.node, c.identity))
+	}
+	for _, name := range pod.Names() {
+		addresses, err := cluster.Resolve(ctx, pod.Host, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		for i := range all {
+			if slices.Contains(addresses, all[i].Endpoint.Addr()) {
+				all[i].Aliases = append(all[i].Aliases, name)
+			}
+		}
+	}
+	return all[:len(j.reachedPeers())], all, nil
+}
+
+func server(node *cluster.Node, identity kubeadm.NodeIdentity) haproxy.Server {
+	server := haproxy.Server{Name: node.Name, Endpoint: identity.Endpoint}
+	for _, address := range node.OwnAddresses() {
+		server.Aliases = append(server.Aliases, address.String())
+	}
+	return server
+}
+
+// balancerSteps belong to the last node, so that each pod restarts once, when every server that it is given answers.
+func (c *candidate) balancerSteps() []operation.Step {
+	if c != c.candidates[len(c.candidates)-1] {
+		return nil
+	}
+	var steps []operation.Step
+	for _, b := range c.balancers {
+		steps = append(steps, operation.Step{
+			Node: c.name, Description: fmt.Sprintf("list the new API servers in %s on %s, and restart it", b.pod.Manifest.Name, b.pod.Host.Node),
+			Do: func(ctx context.Context) error { return b.pod.Apply(ctx, b.edit) },
+			Undo: func(ctx context.Context) error {
+				return b.pod.Apply(ctx, haproxy.WithoutAdded(server(c.node, c.identity)))
+			},
+		})
+	}
+	return steps
+}
+
+func (j *job) balancerSummary() []operation.Section {
+	if len(j.result.Backends) == 0 {
+		return nil
+	}
+	section := operation.Section{Title: "Extend haproxy; connections through each pod are cut for some seconds as it restarts"}
+	for _, backend := range j.result.Backends {
+		section.Lines = append(section.Lines, fmt.Sprintf("%s: %s: + %s", backend.Node, backend.Path, backend.Line))
+	}
+	return []operation.Section{section}
+}

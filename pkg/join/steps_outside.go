@@ -1,0 +1,117 @@
+package join
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+const (
+	// Outlasts a denial that a kubelet remembers.
+	outsidePatience = time.Minute
+	requestTimeout  = 10 * time.Second
+)
+
+// outsideStep repeats with the real API server each connection that passed the checks. Those that were waived are left out.
+func (c *candidate) outsideStep() operation.Step {
+	return operation.Step{Node: c.name, Description: "see that other nodes reach its API server, and it their kubelets", Do: c.awaitSeenFromOutside}
+}
+
+func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
+	kubeconfig, err := c.host.ReadFile(ctx, kubeadm.AdminKubeconfig)
+	if err != nil {
+		return err
+	}
+	trust := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: embeddedCertificates(kubeconfig)}
+	for _, p := range c.reachedPeers() {
+		trust.RootCAs.AppendCertsFromPEM(p.files[c.config.PKI("ca.crt")].Data)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, observer := range c.observers {
+		group.Go(func() error {
+			return retry.For(ctx, outsidePatience, func(ctx context.Context) error { return c.askFrom(ctx, observer, trust) })
+		})
+	}
+	return group.Wait()
+}
+
+// embeddedCertificates takes nothing else from a node's kubeconfig, whose paths and commands would be the workstation's.
+func embeddedCertificates(kubeconfig []byte) []tls.Certificate {
+	config, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil
+	}
+	var certificates []tls.Certificate
+	for _, user := range config.AuthInfos {
+		if certificate, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err == nil {
+			certificates = append(certificates, certificate)
+		}
+	}
+	return certificates
+}
+
+// askFrom has the observer call the new API server, and that server call the observer's kubelet.
+func (c *candidate) askFrom(ctx context.Context, observer *host.Host, trust *tls.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	transport := &http.Transport{
+		TLSClientConfig: trust, DisableKeepAlives: true,
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return observer.Dial(ctx, address) },
+	}
+	path := "/livez"
+	if slices.Contains(c.kubelets, observer.Node) || c.kubeletAddresses() == nil {
+		path = "/api/v1/nodes/" + observer.Node + "/proxy/healthz"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.identity.Endpoint.String()+path, nil)
+	if err != nil {
+		return retry.Permanent(err)
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("asking it for %s from %s: %w", path, observer.Node, err)
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 512)) // only for the message
+	switch {
+	case response.StatusCode == http.StatusOK:
+		return nil
+	case deniedByAPIServer(response.StatusCode, string(body)):
+		return c.connectsToKubelet(ctx, observer.Node)
+	}
+	return fmt.Errorf("asked for %s from %s, it answers %s: %s", path, observer.Node, response.Status, strings.TrimSpace(string(body)))
+}
+
+// deniedByAPIServer tells its own refusal, which is a Status, from a kubelet's, which it passes on as plain text.
+func deniedByAPIServer(code int, body string) bool {
+	return (code == http.StatusUnauthorized || code == http.StatusForbidden) && strings.HasPrefix(body, "{")
+}
+
+// connectsToKubelet is all that can be seen where admin.conf gives no right to call a kubelet.
+func (c *candidate) connectsToKubelet(ctx context.Context, name string) error {
+	for address, node := range c.kubeletAddresses() {
+		if node != name || !slices.Contains(c.kubelets, name) {
+			continue
+		}
+		unreachable, err := c.host.Unreachable(ctx, address)
+		if reason := unreachable[address]; reason != "" {
+			return fmt.Errorf("it cannot reach %s's kubelet at %s: %s", name, address, reason)
+		}
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+// checkNetwork tries the connections that etcd and the API server will need, both ways.
+func (c *candidate) checkNetwork(ctx context.Context) error {
+	if c.record.Committed {
+		return nil
+	}
+	wall := check.Firewall{Joining: c.name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.peers[0].Node.Node)}
+	if model := c.reachedPeers()[0]; c.config.StackedEtcd() {
+		for _, address := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
+			_, port, _ := net.SplitHostPort(address)
+			wall.EtcdPorts = append(wall.EtcdPorts, port)
+		}
+		wall.EtcdPorts = slices.Compact(slices.Sorted(slices.Values(wall.EtcdPorts)))
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.checkOutbound(ctx, wall) })
+	group.Go(func() error { return c.checkInbound(ctx, wall) })
+	return group.Wait()
+}
+
+// checkOutbound has the node connect to etcd's members and to kubelets.
+func (c *candidate) checkOutbound(ctx context.Context, wall check.Firewall) error {
+	var members []string
+	for _, p := range c.peers {
+		members = append(members, p.EtcdPeerURLs()...)
+	}
+	if !c.config.StackedEtcd() {
+		members = c.config.Etcd.External.Endpoints
+	}
+	kubelets := c.kubeletAddresses()
+	unreachable, err := c.host.Unreachable(ctx, slices.AppendSeq(hostPorts(members), maps.Keys(kubelets))...)
+	if err != nil {
+		return err
+	}
+	var silent []string
+	for address, reason := range unreachable {
+		switch {
+		case kubelets[address] != "":
+			silent = append(silent, address)
+		case c.config.StackedEtcd():
+			c.report(wall.Etcd(c.name, address, reason))
+		default:
+			c.report(check.ExternalEtcd(c.name, map[string]string{address: reason}))
+		}
+	}
+	for address, node := range kubelets {
+		if unreachable[address] == "" {
+			c.kubelets = append(c.kubelets, node)
+		}
+	}
+	if len(silent) == 0 {
+		return nil
+	}
+	// A kubelet that a peer cannot reach either is no fault of this node's.
+	forAll, err := c.reachedPeers()[0].host.Unreachable(ctx, silent...)
+	for _, address := range silent {
+		if err == nil && forAll[address] == "" {
+			c.report(wall.Kubelet(kubelets[address], address, unreachable[address]))
+		}
+	}
+	return err
+}
+
+// checkInbound has every other future member connect to this node's ports, and a worker to the API server's.
+func (c *candidate) checkInbound(ctx context.Context, wall check.Firewall) error {
+	api := c.identity.Endpoint.String()
+	var etcdAddresses []string
+	for _, port := range wall.EtcdPorts {
+		if number, err := strconv.ParseUint(port, 10, 16); err == nil && !c.machine.Listening[uint16(number)] && c.found[etcdGuard] == "" {
+			etcdAddresses = append(etcdAddresses, net.JoinHostPort(c.address().String(), port))
+		}
+	}
+	// An interrupted run's API server may want its port at any moment.
+	listeners := slices.Clone(etcdAddresses)
+	if !c.machine.Listening[wall.APIPort] && c.found[startGuard] == "" {
+		listeners = append(listeners, api)
+	}
+	if len(listeners) > 0 {
+		stop, err := c.host.Listen(ctx, listeners...)
+		if err != nil {
+			listeners = nil
+		} else {
+			defer stop()
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	try := func(source *host.Host, observes bool, addresses ...string) {
+		group.Go(func() error {
+			unreachable, err := source.Unreachable(ctx, addresses...)
+			// With no listener, a refusal is the best answer there can be.
+			maps.DeleteFunc(unreachable, func(address, reason string) bool {
+				return reason == "connection refused" && !slices.Contains(listeners, address)
+			})
+			c.noteInbound(wall, source, unreachable, observes)
+			return err
+		})
+	}
+	all := append(etcdAddresses, api)
+	for _, p := range c.reachedPeers() {
+		try(p.host, true, all...)
+	}
+	for _, other := range c.candidates {
+		if other != c && other.host != nil {
+			try(other.host, false, all...)
+		}
+	}
+	if c.worker != nil {
+		try(c.worker.host, true, api)
+	} else if c.noWorker != "" {
+		c.report(wall.Untried(c.noWorker))
+	}
+	return group.Wait()
+}
+
+func (c *candidate) noteInbound(wall check.Firewall, source *host.Host, unreachable map[string]string, observes bool) {
+	api := c.identity.Endpoint.String()
+	for address, reason := range unreachable {
+		if address == api {
+			c.report(wall.API(source.Node, address, reason))
+		} else {
+			c.report(wall.Etcd(source.Node, address, reason))
+		}
+	}
+	if observes && unreachable[api] == "" {
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
+		c.observers = append(c.observers, source)
+	}
+}
+
+func hostPorts(urls []string) []string {
+	var addresses []string
+	for _, text := range urls {
+		if parsed, err := url.Parse(text); err == nil {
+			addresses = append(addresses, net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), parsed.Scheme)))
+		}
+	}
+	return addresses
+}
