@@ -35,3 +35,12 @@ func FirstExpiry(node, certificate string, authority bool, end, now time.Time) F
 	}
 	return nil
 }
+
+// UnaccountedMembers warns of members that etcd misses, beyond those of the nodes that are known to be unwell.
+func UnaccountedMembers(count int) Findings {
+	if count == 0 {
+		return nil
+	}
+	return EtcdOrphanMember.Warn("", fmt.Sprintf("etcd's log says that it cannot reach %d more of its members than the nodes explain", count),
+		"`kubectl cpjoin status --deep` names them; `kubectl cpjoin remove` takes out one that is gone for good")
+}

@@ -22,7 +22,8 @@ type balancer struct {
 // chooseBalancers plans for the haproxy pods of the peers and of the new nodes, be they copied or their own.
 func (j *job) chooseBalancers(ctx context.Context) error {
 	last := j.candidates[len(j.candidates)-1]
-	if last.record.Committed || slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.manifests == nil }) {
+	if last.record.Committed || j.state.EndpointAddress() == "" ||
+		slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.manifests == nil }) {
 		return nil
 	}
 	for _, p := range j.reachedPeers() {
@@ -99,7 +100,13 @@ func (j *job) considerBalancer(ctx context.Context, pod *haproxy.Pod, runs bool)
 	}
 	// An interrupted run may have written the file, and not got to the restart.
 	if len(changes) > 0 || len(pod.Configs) > 0 && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.resumed }) {
-		pod.Endpoint = j.state.EndpointAddress()
+		// Some nodes never reach the endpoint, which must not then be held against the restart.
+		unreachable, err := pod.Host.Unreachable(ctx, j.state.EndpointAddress())
+		if err != nil {
+			return err
+		} else if len(unreachable) == 0 {
+			pod.Endpoint = j.state.EndpointAddress()
+		}
 		j.balancers = append(j.balancers, balancer{pod: pod, edit: edit})
 	}
 	for _, change := range changes {

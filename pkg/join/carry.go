@@ -29,15 +29,15 @@ func (i inventory) own() host.Files { return i[len(i)-1] }
 
 // chooseCarriedFiles picks the files that the node's flags and volumes name, and those that these name in turn.
 func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) error {
-	wanted := needsOf(pods, slices.Concat(c.manifests.EtcdDirs(), c.managedPaths()))
+	wanted := controlplane.NeedsOf(pods, slices.Concat(c.manifests.EtcdDirs(), c.managedPaths()))
 	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
-		files, err := on.List(ctx, volumeDepth, wanted.volumes...)
+		files, err := on.List(ctx, volumeDepth, wanted.Volumes...)
 		if err != nil {
 			return nil, err
 		}
-		scratch, err := on.List(ctx, 1, wanted.scratch...)
+		scratch, err := on.List(ctx, 1, wanted.Scratch...)
 		maps.DeleteFunc(scratch, func(path string, file host.File) bool {
-			return file.Kind != host.Special && !slices.Contains(wanted.scratch, path)
+			return file.Kind != host.Special && !slices.Contains(wanted.Scratch, path)
 		})
 		maps.Copy(files, scratch)
 		return files, err
@@ -45,7 +45,7 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) 
 	if err != nil {
 		return err
 	}
-	pending := slices.Concat(wanted.named, c.pathsInVolumes(wanted, listed))
+	pending := slices.Concat(wanted.Named, c.pathsInVolumes(wanted, listed))
 	seen := c.managedPaths()
 	for {
 		pending = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(pending))), func(path string) bool { return slices.Contains(seen, path) })
@@ -58,10 +58,10 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) 
 		}
 		var referenced []string
 		for _, path := range pending {
-			if file, carried := c.decide(path, read, slices.Contains(wanted.scratch, path)); carried {
+			if file, carried := c.decide(path, read, slices.Contains(wanted.Scratch, path)); carried {
 				c.writes = append(c.writes, file.File)
 				c.result.Files = append(c.result.Files, CarriedFile{Path: path, From: file.from.Name})
-				referenced = append(referenced, hostPathsIn(string(file.Data), pods...)...)
+				referenced = append(referenced, controlplane.HostPathsIn(string(file.Data), pods...)...)
 			}
 		}
 		seen, pending = append(seen, pending...), referenced
@@ -96,11 +96,11 @@ func (c *candidate) inventory(ctx context.Context, read func(context.Context, *h
 	return result, group.Wait()
 }
 
-func (c *candidate) pathsInVolumes(wanted needs, listed inventory) []string {
+func (c *candidate) pathsInVolumes(wanted controlplane.Needs, listed inventory) []string {
 	var paths []string
-	for _, volume := range slices.Concat(wanted.volumes, wanted.scratch) {
+	for _, volume := range slices.Concat(wanted.Volumes, wanted.Scratch) {
 		index := slices.IndexFunc(listed, func(files host.Files) bool { return files.Has(volume) })
-		if index < 0 && slices.Contains(wanted.required, volume) {
+		if index < 0 && slices.Contains(wanted.Required, volume) {
 			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume), "create it on "+c.name)
 		}
 		if index < 0 || index == len(listed)-1 {

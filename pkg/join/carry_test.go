@@ -56,14 +56,14 @@ func TestNeeds(t *testing.T) {
   volumeMounts: [{name: pki, mountPath: /pki}, {name: ca, mountPath: /etc/ssl/certs}, {name: audit, mountPath: /audit}]}],
  volumes: [{name: pki, hostPath: {path: /srv/pki}}, {name: ca, hostPath: {path: /etc/ssl/certs/}}, {name: audit, hostPath: {path: /srv/audit}},
     {name: kms, hostPath: {path: /var/run/kms, type: Directory}}, {name: webhooks, hostPath: {path: /srv/webhooks}}, {name: all, hostPath: {path: /etc/kubernetes}}]`)
-	want := needs{
-		named:   []string{"/srv/pki/a.crt", "/srv/pki/a.key", "/etc/ssl/certs/oidc.pem", "/srv/audit/policy.yaml"},
-		volumes: []string{"/srv/webhooks"}, scratch: []string{"/srv/audit", "/var/run/kms"}, required: []string{"/var/run/kms"},
+	want := controlplane.Needs{
+		Named:   []string{"/srv/pki/a.crt", "/srv/pki/a.key", "/etc/ssl/certs/oidc.pem", "/srv/audit/policy.yaml"},
+		Volumes: []string{"/srv/webhooks"}, Scratch: []string{"/srv/audit", "/var/run/kms"}, Required: []string{"/var/run/kms"},
 	}
-	if difference := cmp.Diff(want, needsOf([]*corev1.Pod{pod}, []string{"/srv/pki"}), cmp.AllowUnexported(needs{})); difference != "" {
+	if difference := cmp.Diff(want, controlplane.NeedsOf([]*corev1.Pod{pod}, []string{"/srv/pki"})); difference != "" {
 		t.Error(difference)
 	}
-	if got := hostPathsIn("users:\n- user: {client-key: \"/pki/hook.key\"}\nendpoint: unix:///audit/kms.sock", pod); !cmp.Equal(got, []string{"/srv/pki/hook.key", "/srv/audit/kms.sock"}) {
+	if got := controlplane.HostPathsIn("users:\n- user: {client-key: \"/pki/hook.key\"}\nendpoint: unix:///audit/kms.sock", pod); !cmp.Equal(got, []string{"/srv/pki/hook.key", "/srv/audit/kms.sock"}) {
 		t.Errorf("a config file names %q", got)
 	}
 }

@@ -32,4 +32,4 @@ set --
 for file in "$pki" "$pki"/* "$pki"/etcd/* /etc/kubernetes/*.conf /etc/kubernetes; do
   [ ! -e "$file" ] || set -- "$@" "$file"
 done
-sync -- "$@"
+sync -d -- "$@"

@@ -75,7 +75,12 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	}
 	j := newJob(session, state, options, records)
 	if len(j.candidates) > 0 {
-		j.report(others, check.Unmanaged(state), check.OneVersion(state),
+		managed := check.UnmanagedLayout(state)
+		// A promotion that has begun must be finished, whoever manages the cluster.
+		if !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.resumed }) {
+			managed = check.Unmanaged(state)
+		}
+		j.report(others, managed, check.OneVersion(state),
 			check.NotRootless(j.config), check.ExtraArgs(j.config))
 		if err := j.survey(ctx); err != nil {
 			j.close()

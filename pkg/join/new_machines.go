@@ -79,7 +79,7 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 // check finds now what would stop the promotion whatever the machine is like.
 func (a *arrivals) check(absent []string) check.Findings {
 	state := a.state
-	findings := slices.Concat(a.session.Journal.Others(verb, a.options.Nodes), check.Unmanaged(state), check.OneVersion(state),
+	findings := slices.Concat(a.session.Journal.Others(verb, a.options.Nodes), check.UnmanagedLayout(state), check.OneVersion(state),
 		check.NotRootless(state.Config), check.Endpoint(state), check.ExtraArgs(state.Config))
 	for _, node := range state.ControlPlane() {
 		if !node.Ready() {

@@ -68,6 +68,9 @@ func (s *survey) askNodes(ctx context.Context, client kubernetes.Interface, conf
 			group.Go(func() { n.api = askAPIServer(direct, config, address, func() { noRoute.Stop() }) })
 		}
 		group.Go(func() { n.kubelet = askKubelet(ctx, client, n.Name) })
+		if pod := n.Pods[kubeadm.Etcd]; pod != nil {
+			group.Go(func() { n.missedMembers = askMissedMembers(ctx, client, n.Name, pod.Name) })
+		}
 	}
 	group.Wait()
 }

@@ -132,7 +132,7 @@ func (s *survey) etcdFindings() check.Findings {
 		return check.EtcdHealth.Block("", s.etcdProblem.Error(), "look at etcd's logs")
 	}
 	if s.etcd == nil {
-		return nil
+		return check.UnaccountedMembers(s.unaccountedMembers())
 	}
 	var nodes []*cluster.Node
 	for _, n := range s.nodes {

@@ -102,6 +102,13 @@ func TestFindingsAndTolerance(t *testing.T) {
 		"in a window": {func(_ *survey, n *node) {
 			n.api.unready, n.kubelet = true, kubeletAnswer{silent: true, err: errNoAnswer}
 		}, "blocking component-not-ready, warning node-silent", 0},
+		"etcd misses a member with no Node": {func(_ *survey, n *node) {
+			const line = `{"level":"warn","msg":"prober detected unhealthy status","round-tripper-name":"X","remote-peer-id":"9f","rtt":"0s"}`
+			n.missedMembers = missedMembers([]byte(line + "\n" + line + "\n"))
+		}, "warning etcd-member-without-node", 0},
+		"etcd misses a node that is down": {func(s *survey, n *node) {
+			n.Status.Conditions, s.nodes[0].missedMembers = nil, []string{"9f"}
+		}, "blocking node-not-ready", 0},
 		"a newer release":  {func(s *survey, _ *node) { s.state.ServerVersion = "v1.99.0" }, "warning unsupported-version", 1},
 		"an abandoned run": {func(s *survey, _ *node) { s.activity.lock = &operation.LockStatus{Abandoned: true} }, "warning interrupted-operation", 1},
 		"a dead member with no Node": {func(s *survey, _ *node) {

@@ -47,6 +47,8 @@ type node struct {
 	hidden  bool
 	api     apiAnswer
 	kubelet kubeletAnswer
+	// missedMembers are the IDs of the members that its etcd says it cannot reach.
+	missedMembers []string
 	// inside is nil unless a helper pod has looked. outside then says why one that was tried has not.
 	inside  *inside
 	outside error

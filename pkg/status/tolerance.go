@@ -46,7 +46,7 @@ func (s *survey) tolerance() *Tolerance {
 }
 
 // voters asks etcd if it can. Otherwise every control-plane node is taken for a voter, so that one whose
-// mirror pod is gone counts against the quorum.
+// mirror pod is gone counts against the quorum, and so is each other member that etcd's log misses.
 func (s *survey) voters() (healthy, all int) {
 	switch {
 	case s.etcd != nil:
@@ -56,7 +56,7 @@ func (s *survey) voters() (healthy, all int) {
 			}
 		}
 	case s.stackedEtcd():
-		healthy, all = s.countReady(kubeadm.Etcd), len(s.nodes)
+		healthy, all = s.countReady(kubeadm.Etcd), len(s.nodes)+s.unaccountedMembers()
 	}
 	return healthy, all
 }
