@@ -74,6 +74,12 @@ func (n *node) designCertificate(ctx context.Context) {
 			fmt.Sprintf("have your CA issue %s for %s, put it in place, and run this command again", path, strings.Join(append(namesIn(n.certificate), wanted), ", "))))
 	case n.machine.KubeadmVersion == "":
 		n.note(check.EndpointCertificate.Block(n.Name, "kubeadm is not installed, so its certificate cannot be reissued", "install kubeadm "+n.state.Config.KubernetesVersion+" on it"))
+	default:
+		if _, err := withLifeLeft(n.state.Config, time.Until(n.certificate.NotAfter), n.machine.KubeadmVersion); err != nil {
+			n.note(check.EndpointCertificate.Block(n.Name,
+				fmt.Sprintf("its serving certificate lasts until %s, and a new one would not: %v", n.certificate.NotAfter.Format(time.DateOnly), err),
+				fmt.Sprintf("issue %s as you did before, with the name %s as well, and run this command again", path, wanted)))
+		}
 	}
 }
 
@@ -126,6 +132,9 @@ func (n *node) issue(ctx context.Context) (certificate, key host.File, err error
 // issueConfig adds this node's own names, which do not belong in the cluster's configuration.
 func (n *node) issueConfig(ctx context.Context) ([]byte, error) {
 	config, err := withNames(n.config, namesIn(n.certificate))
+	if err == nil {
+		config, err = withLifeLeft(config, time.Until(n.certificate.NotAfter), n.machine.KubeadmVersion)
+	}
 	if err != nil {
 		return nil, err
 	}

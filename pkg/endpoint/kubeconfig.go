@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -51,7 +52,7 @@ func repoint(kubeconfig string, to Address) (string, error) {
 	return edited, nil
 }
 
-func (n *node) designKubeconfigs() {
+func (n *node) designKubeconfigs(ctx context.Context) {
 	if !n.files.Has(kubeadm.KubeletKubeconfig) {
 		n.note(check.KubeletFiles.Block(n.Name, "kubeadm did not join it: "+kubeadm.KubeletKubeconfig+" is missing", "change its kubelet's kubeconfig yourself, afterwards"))
 	}
@@ -59,7 +60,7 @@ func (n *node) designKubeconfigs() {
 		if !n.files.Has(path) {
 			continue
 		}
-		if err := n.designKubeconfig(path); err != nil {
+		if err := n.designKubeconfig(ctx, path); err != nil {
 			n.note(check.EndpointConfig.Block(n.Name, fmt.Sprintf("%s cannot be changed: %v", path, err), "repair the file, or delete it if nothing uses it"))
 		}
 	}
@@ -68,12 +69,20 @@ func (n *node) designKubeconfigs() {
 	}
 }
 
-func (n *node) designKubeconfig(path string) error {
+func (n *node) designKubeconfig(ctx context.Context, path string) error {
 	_, server, err := serverOf(n.files[path].Data)
 	if err != nil {
 		return err
 	}
-	switch n.route.judge(path, server, n.own) {
+	judged := n.route.judge(path, server, n.own)
+	if judged == elsewhere {
+		resolved, err := n.resolve(ctx, server)
+		if err != nil {
+			return err
+		}
+		judged = n.route.judgeResolved(path, resolved, n.own)
+	}
+	switch judged {
 	case moves:
 		after, err := controlplane.WithServer(n.files[path].Data, n.route.to.URL())
 		n.kubeconfigs = append(n.kubeconfigs, kubeconfigEdit{path: path, from: server, after: after})

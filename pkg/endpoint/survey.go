@@ -149,12 +149,8 @@ func (n *node) inspect(ctx context.Context) (err error) {
 		n.note(check.EndpointCertificate.Block(n.Name, "it has an API server's manifest, but no mirror pod tells that server's address",
 			"see in its kubelet's log why the mirror pod is missing"))
 	}
-	if n.own.host == n.route.to.host {
-		n.note(check.EndpointIsNode.Warn(n.Name, n.route.to.host+" is this node's own address, so clients lose the cluster when it is down",
-			"use a load balancer, a virtual address or a DNS name"))
-	}
-	n.designKubeconfigs()
-	return nil
+	n.designKubeconfigs(ctx)
+	return n.checkTarget(ctx)
 }
 
 // readFiles reads an interrupted run's backups first: if its guard fires meanwhile, the live files are those backups.

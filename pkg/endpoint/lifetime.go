@@ -1,0 +1,48 @@
+package endpoint
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	defaultValidity = 365 * 24 * time.Hour
+	// Clocks differ, so a certificate that was only just issued may seem to have more than its period left.
+	lifeTolerance = 24 * time.Hour
+)
+
+// withLifeLeft has kubeadm issue for no less than the old certificate has left. Some installers issue for 100 years.
+func withLifeLeft(config kubeadm.ClusterConfiguration, left time.Duration, kubeadmVersion string) (kubeadm.ClusterConfiguration, error) {
+	configured := struct {
+		Period metav1.Duration `json:"certificateValidityPeriod"`
+	}{metav1.Duration{Duration: defaultValidity}}
+	if err := yaml.Unmarshal([]byte(config.Text), &configured); err != nil || left-lifeTolerance <= configured.Period.Duration {
+		return config, err
+	}
+	text := config.Text
+	if strings.HasSuffix(config.APIVersion, "/v1beta3") {
+		if parsed, err := version.ParseGeneric(kubeadmVersion); err != nil || parsed.LessThan(version.MajorMinor(1, 31)) {
+			return config, errors.New("kubeadm before 1.31 issues only for a year")
+		}
+		migrated, err := configfile.Migrate(kubeadm.ClusterConfigKey, []byte(text))
+		if err != nil {
+			return config, err
+		}
+		text = string(migrated.Output)
+	}
+	// Up to the next hour, unless that overflows.
+	left = max(left, left.Truncate(time.Hour)+time.Hour)
+	text, err := configfile.SetString(text, left.String(), "certificateValidityPeriod")
+	if err != nil {
+		return config, err
+	}
+	return kubeadm.ParseClusterConfiguration(text)
+}
