@@ -10,6 +10,7 @@ var (
 	VirtualAddress     = optional("virtual-address")
 	EndpointNoStandIn  = optional("endpoint-no-stand-in")
 	AddressStillNeeded = optional("address-in-use")
+	LastCopy           = optional("last-copy")
 )
 
 // Installer is the check for a cluster that Kubespray or its like manages.

@@ -21,8 +21,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const kubeletsAtOnce = 16
-
 // Programs that are given the host and the port apart name the host like this: Cilium, Calico, and client-go itself.
 var hostSetting = regexp.MustCompile(`(?i)(kubernetes|k8s)[-_]?service[-_]?host`)
 
@@ -78,14 +76,28 @@ func (j *job) checkDependents(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return j.checkObjects(ctx, address) })
 	if j.target != nil {
-		group.Go(func() error { return j.checkKubelets(ctx, address) })
-		group.Go(func() error { return j.checkRunningProxies(ctx, address.port) })
+		group.Go(func() error {
+			clients, err := connectedClients(ctx, j.target.Host, address.port)
+			if err != nil {
+				return err
+			}
+			j.checkTunnel(ctx)
+			return errors.Join(j.checkNodes(ctx, address, clients), j.checkRunningProxies(ctx, clients))
+		})
 	}
 	return group.Wait()
 }
 
 func (j *job) dependent(what, cure string) {
 	j.report(check.AddressStillNeeded.Block(j.options.Name, what+" uses its address, and not the endpoint", cure))
+}
+
+// unlessInstaller withholds a cure that would trade an installer's balancer on each node for an endpoint that may be one node.
+func (j *job) unlessInstaller(cure string) string {
+	if name, _ := j.state.Installer(); name != "" {
+		return "remove the node through " + name + ", which sets up each node's way to the API servers"
+	}
+	return cure
 }
 
 func (j *job) checkEtcdClients() {
@@ -101,47 +113,28 @@ func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
 	client, all, cure := j.session.Client, metav1.ListOptions{}, "change that to "+j.state.EndpointAddress()
 	workload := func(kind string, object metav1.ObjectMeta, pod corev1.PodSpec) {
 		if address.inPod(pod) {
-			j.dependent(fmt.Sprintf("%s %s/%s", kind, object.Namespace, object.Name), cure)
+			j.dependent(fmt.Sprintf("%s %s/%s", kind, object.Namespace, object.Name), j.unlessInstaller(cure))
 		}
 	}
-	return errors.Join(
+	for _, set := range j.daemonSets {
+		workload("DaemonSet", set.ObjectMeta, set.Spec.Template.Spec)
+	}
+	configMaps := map[string]map[string]string{}
+	err := errors.Join(
 		cluster.Each(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List, all, func(o *corev1.ConfigMap) {
 			// These are records, which no client connects by.
 			if strings.HasPrefix(o.Name, kubeadm.ConfigMapName) || strings.HasPrefix(o.Name, "cpjoin-") {
 				return
 			}
+			configMaps[o.Name] = o.Data
 			for _, key := range slices.Sorted(maps.Keys(o.Data)) {
 				if address.inSetting(key, o.Data[key]) {
-					j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name), cure+", and restart the pods that read it")
+					j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name), j.unlessInstaller(cure+", and restart the pods that read it"))
 				}
 			}
 		}),
-		cluster.Each(ctx, client.AppsV1().DaemonSets(metav1.NamespaceAll).List, all, func(o *appsv1.DaemonSet) { workload("DaemonSet", o.ObjectMeta, o.Spec.Template.Spec) }),
 		cluster.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) { workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec) }),
 	)
-}
-
-// checkKubelets asks each kubelet where it sends its requests. That needs no helper pod.
-func (j *job) checkKubelets(ctx context.Context, address apiAddress) error {
-	nodes, err := cluster.AllNodes(ctx, j.session.Client)
-	if err != nil {
-		return err
-	}
-	var group errgroup.Group
-	group.SetLimit(kubeletsAtOnce)
-	for _, node := range nodes {
-		if node.Name == j.options.Name || !(&cluster.Node{Node: &node}).Ready() {
-			continue
-		}
-		group.Go(func() error {
-			if server, err := cluster.KubeletServer(ctx, j.session.Client, node.Name); err != nil {
-				j.report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("the kubelet on %s does not say which address it uses: %v", node.Name, err),
-					"see that the server in "+kubeadm.KubeletKubeconfig+" there is not this node"))
-			} else if address.in(server) {
-				j.dependent("the kubelet on "+node.Name, fmt.Sprintf("set the server in %s there to https://%s, and restart it", kubeadm.KubeletKubeconfig, j.state.EndpointAddress()))
-			}
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
+	j.checkLoopback(configMaps, address.port)
+	return err
 }

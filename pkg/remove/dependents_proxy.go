@@ -26,7 +26,7 @@ const proxyName = "kube-proxy"
 
 // checkRunningProxies covers a ConfigMap that was corrected without a restart. A kube-proxy does not say which
 // server it uses, so one is suspect if it is older than its ConfigMap and its node is connected straight to this one.
-func (j *job) checkRunningProxies(ctx context.Context, port string) error {
+func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bool) error {
 	core := j.session.Client.CoreV1()
 	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
 		return core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, proxyName, metav1.GetOptions{})
@@ -41,10 +41,6 @@ func (j *job) checkRunningProxies(ctx context.Context, port string) error {
 		if entry.Time != nil && entry.Time.After(changed) {
 			changed = entry.Time.Time
 		}
-	}
-	clients, err := connectedClients(ctx, j.target.Host, port)
-	if err != nil {
-		return err
 	}
 	var suspects []string
 	err = cluster.Each(ctx, core.Pods(metav1.NamespaceSystem).List, metav1.ListOptions{LabelSelector: "k8s-app=" + proxyName}, func(pod *corev1.Pod) {

@@ -43,6 +43,9 @@ func (j *job) plan() operation.Plan {
 	}
 	add(true, commit)
 	add(j.alive && j.state.Config.StackedEtcd(), operation.Step{Description: "stop its etcd", Do: j.stopEtcd})
+	add(j.alive && len(j.record.Files) > 0, operation.Step{
+		Description: "delete its copies of the control plane's files: " + strings.Join(j.record.Files, ", "), Do: j.deleteCarried,
+	})
 	add(j.alive, operation.Step{Description: "delete its CA keys, admin credentials, certificates and etcd data", Do: j.wipe})
 	add(!j.alive, operation.Step{Description: "delete its mirror pods", Do: j.deleteMirrorPods})
 	add(j.node != nil && !j.options.DeleteNode, operation.Step{Description: "take the control-plane labels and taint off its Node", Do: j.unmark})

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -51,6 +53,8 @@ type record struct {
 	EtcdDirs    []string       `json:"etcdDirs,omitempty"`
 	// EndpointPods are the manifests of the static pods that serve the endpoint.
 	EndpointPods []string `json:"endpointPods,omitempty"`
+	// Files are the carried files to delete.
+	Files []string `json:"files,omitempty"`
 	// Committed means that the member may be gone, so nothing may be put back.
 	Committed bool `json:"committed,omitempty"`
 	// Dead means that nothing was done on the machine.
@@ -66,6 +70,7 @@ func Permissions(options Options) []cluster.Permission {
 	return []cluster.Permission{
 		nodes,
 		{Verbs: []string{"delete"}, Resource: "pods", Namespace: metav1.NamespaceSystem},
+		{Verbs: []string{"list"}, Resource: "pods"},
 		{Verbs: []string{"list"}, Resource: "configmaps", Namespace: metav1.NamespaceSystem},
 		{Verbs: []string{"list"}, Group: "apps", Resource: "daemonsets"},
 		{Verbs: []string{"list"}, Group: "apps", Resource: "deployments", Namespace: metav1.NamespaceSystem},
@@ -97,7 +102,10 @@ type job struct {
 	// etcd is nil if etcd is external, or cannot be asked.
 	etcd *etcd.Client
 	// member is nil if etcd has none for the node.
-	member *etcd.Member
+	member     *etcd.Member
+	daemonSets []*appsv1.DaemonSet
+	// stayingPods are those that a live node will still run as a worker.
+	stayingPods []*corev1.Pod
 
 	mutex    sync.Mutex
 	findings check.Findings

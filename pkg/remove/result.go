@@ -18,6 +18,8 @@ type Result struct {
 	// VirtualAddress is the endpoint's address, if the node held it.
 	VirtualAddress netip.Addr `json:"virtualAddress,omitzero"`
 	NodeDeleted    bool       `json:"nodeDeleted,omitempty"`
+	// Files are the copies of the control plane's own files, such as an encryption configuration, that the plan deletes.
+	Files []string `json:"files,omitempty"`
 	// Snapshot is the file that was saved, if one was.
 	Snapshot string `json:"snapshot,omitempty"`
 }

@@ -80,15 +80,30 @@ func (j *job) awaitGone(ctx context.Context, components ...string) error {
 	return nil
 }
 
-func (j *job) wipe(ctx context.Context) error {
+// kubeadmFiles are the keys, certificates and kubeconfigs that kubeadm puts on control-plane nodes only.
+func (j *job) kubeadmFiles() []string {
 	config := j.state.Config
-	// The kubelet checks its clients against the cluster's CA, and an external etcd may run on this very machine.
+	// The kubelet checks its clients against the cluster's CA. An external etcd's files are the admin's, and count as carried.
 	kept := append(config.ExternalEtcdFiles(), config.PKI("ca.crt"))
-	files := slices.DeleteFunc(slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
+	return slices.DeleteFunc(slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
 		func(file string) bool { return slices.Contains(kept, file) })
+}
+
+func (j *job) deleteCarried(ctx context.Context) error {
+	if _, err := j.target.Host.Command(ctx, append([]string{"rm", "-f", "--"}, j.record.Files...)...); err != nil {
+		return err
+	}
+	left, err := j.target.Host.List(ctx, 0, j.record.Files...)
+	if err == nil && len(left) > 0 {
+		err = fmt.Errorf("%d of them are back", len(left))
+	}
+	return err
+}
+
+func (j *job) wipe(ctx context.Context) error {
 	_, err := j.target.Host.Run(ctx, host.Script{
 		Name: "delete-control-plane-files", Text: wipeScript, Timeout: wipeTimeout,
-		Args: slices.Concat([]string{config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, files),
+		Args: slices.Concat([]string{j.state.Config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, j.kubeadmFiles()),
 	})
 	return err
 }

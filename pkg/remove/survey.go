@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -37,8 +36,15 @@ func (j *job) survey(ctx context.Context) error {
 		j.learn()
 		j.checkJournal()
 		j.checkNode()
+		// The endpoint decides which static pods stop, and so which pods stay.
+		if err := j.checkEndpoint(ctx); err != nil {
+			return err
+		}
+		if err := j.readPods(ctx); err != nil {
+			return err
+		}
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return j.checkEndpoint(ctx) })
+		group.Go(func() error { return j.checkFiles(ctx) })
 		group.Go(func() error { return j.checkDependents(ctx) })
 		return group.Wait()
 	})
@@ -95,7 +101,7 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (*machine, check.
 	}
 	config := j.state.Config
 	ca, cert, key := config.StackedEtcdClientFiles()
-	files, err := on.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), ca, cert, key)
+	files, err := on.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), config.PKI("ca.crt"), ca, cert, key)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -181,18 +187,6 @@ func (j *job) checkNode() {
 	}
 	if !j.record.Committed {
 		j.report(check.KubeletRestart(j.target.Machine, j.node.Status.NodeInfo.KubeletVersion))
-	}
-	secrets := j.state.Config.ExternalEtcdFiles()
-	for _, flag := range []string{"encryption-provider-config", "token-auth-file"} {
-		if inside, set := j.target.Manifests.Flags(kubeadm.APIServer).Get(flag); set {
-			if file, mounted := controlplane.HostPath(j.target.Manifests[kubeadm.APIServer], inside); mounted {
-				secrets = append(secrets, file)
-			}
-		}
-	}
-	if len(secrets) > 0 {
-		j.report(check.KeysLeft.Warn(name, "these files of yours hold secrets, and stay on it: "+strings.Join(secrets, ", "),
-			"delete them afterwards, if nothing else there uses them and the other control-plane nodes have their own"))
 	}
 }
 

@@ -2,16 +2,15 @@ package remove
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
-	_ "embed"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,9 +20,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
-
-//go:embed resolve.sh
-var resolveScript string
 
 const (
 	// With two servers, chance alone misses the other one about once in ten million runs.
@@ -40,16 +36,19 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 		}
 		return nil
 	}
-	addresses, err := j.endpointAddresses(ctx)
-	if err != nil {
-		return err
+	addresses, own := j.endpointAddresses(), j.ownAddresses()
+	if _, port, _ := net.SplitHostPort(endpoint); j.target != nil && port == j.apiAddress().port && j.servesLoopback() {
+		own = append(own, slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return !address.IsLoopback() })...)
 	}
-	own := j.ownAddresses()
-	if len(addresses) > 0 && !slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !slices.Contains(own, address) }) {
+	if allAmong(addresses, own) {
 		problem := fmt.Sprintf("controlPlaneEndpoint %s is its own address", endpoint)
-		if j.alive {
+		switch {
+		case j.alive && j.mapsEndpointAlone():
+			j.report(check.NodeIsEndpoint.Block(name, fmt.Sprintf("%s there (%s), so as a worker it would have no API server", problem, addresses[0]),
+				"point the name at a load balancer or another control-plane node, in this node's /etc/hosts"))
+		case j.alive:
 			j.report(check.NodeIsEndpoint.Block(name, problem, "move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
-		} else {
+		default:
 			// The endpoint cannot be moved while a control-plane node is down.
 			j.report(check.AddressStillNeeded.Block(name, problem,
 				"give that address to a load balancer; or ignore this check, and run `kubectl cpjoin endpoint set HOST:PORT` afterwards"))
@@ -95,24 +94,21 @@ func (j *job) ownAddresses() []netip.Addr {
 	return slices.DeleteFunc(own, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
-// endpointAddresses resolves a name on the nodes, since the workstation may know it by another address, or not at all.
-func (j *job) endpointAddresses(ctx context.Context) ([]netip.Addr, error) {
+// endpointAddresses goes by what a name means on the nodes, since the workstation may know it by another address, or not at all.
+func (j *job) endpointAddresses() []netip.Addr {
 	name, _ := j.state.Config.Endpoint()
 	if address, err := netip.ParseAddr(name); err == nil {
-		return []netip.Addr{address}, nil
+		return []netip.Addr{address}
 	}
-	from := j.peers[0]
-	if j.target != nil {
-		from = j.target
-	}
-	output, err := from.Host.Run(ctx, host.Script{Name: "resolve-name", Text: resolveScript, Args: []string{name}})
-	var addresses []netip.Addr
-	for word := range strings.FieldsSeq(string(output)) {
-		if address, err := netip.ParseAddr(word); err == nil {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses, err
+	from := cmp.Or(j.target, j.peers[0])
+	return slices.Clone(from.Machine.EndpointAddresses)
+}
+
+// mapsEndpointAlone reports that the endpoint's name leads elsewhere on another node, as under sealos and KubeKey.
+func (j *job) mapsEndpointAlone() bool {
+	return slices.ContainsFunc(j.peers, func(peer *machine) bool {
+		return len(peer.Machine.EndpointAddresses) > 0 && !allAmong(peer.Machine.EndpointAddresses, j.ownAddresses())
+	})
 }
 
 // chooseEndpointPods picks the static pods to stop, each of which another node must run too.
@@ -144,12 +140,7 @@ func (m *machine) runs(wanted *corev1.Pod) bool {
 // checkStandIn connects to the endpoint as the node's kubelet will, until another API server answers.
 func (j *job) checkStandIn(ctx context.Context) error {
 	endpoint := j.state.EndpointAddress()
-	own, _ := pem.Decode(j.target.files[j.state.Config.PKI("apiserver.crt")].Data)
-	// With one certificate for all, which an external CA may issue, the servers cannot be told apart.
-	shared := slices.ContainsFunc(j.peers, func(peer *machine) bool {
-		theirs, _ := pem.Decode(peer.files[j.state.Config.PKI("apiserver.crt")].Data)
-		return own != nil && theirs != nil && bytes.Equal(own.Bytes, theirs.Bytes)
-	})
+	own := j.ownCertificate()
 	var problem error
 	for try, failures := 0, 0; try < standInTries && failures < 3; try++ {
 		// Each try is two connections to a balancer that we use too. In strict turn, it could pick the same server every time.
@@ -162,7 +153,7 @@ func (j *job) checkStandIn(ctx context.Context) error {
 		switch {
 		case err != nil:
 			problem, failures = err, failures+1
-		case own == nil || shared || !bytes.Equal(served, own.Bytes):
+		case !bytes.Equal(served, own):
 			return nil
 		default:
 			problem = errors.New("this node's own API server answers every connection")

@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
 // inspectEtcd reaches every member from the peers, so that nothing done to the node cuts the way to etcd.
@@ -43,7 +46,20 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 			"to remove that member, name its Node; if this Node is only a stale twin of that one, delete it with `kubectl delete node`"))
 	}
 	j.report(checkQuorum(status, *j.member, j.options.Name))
+	j.checkOneTimeFlags()
 	return nil
+}
+
+// checkOneTimeFlags only warns of the other members, since a removal restarts none. The node's own exits once it is out, and its
+// kubelet may start it again: with --force-new-cluster it would then take writes, as a cluster of its own.
+func (j *job) checkOneTimeFlags() {
+	for _, peer := range j.peers {
+		j.report(asWarnings(rehearse.OneTimeFlags(peer.Node.Name, peer.Manifests)))
+		servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers")
+		if j.target != nil && slices.ContainsFunc(strings.Split(servers, ","), func(url string) bool { return slices.Contains(j.member.ClientURLs, url) }) {
+			j.report(rehearse.OneTimeFlags(j.options.Name, j.target.Manifests))
+		}
+	}
 }
 
 // findMember trusts a peer URL before a name, which a patch may have changed.

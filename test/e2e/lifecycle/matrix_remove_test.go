@@ -40,8 +40,7 @@ func TestMatrixRemoveWithExternalEtcd(t *testing.T) {
 	run := r.Start(t, "node", "n2", "--new", "--yes", "-o", "json")
 	r.joinAsTold(t, 2, run)
 	run.Wait().Exits(0)
-	r.Plugin(t, "remove", "n1", "--yes").Exits(0).Says("demoted", "stay on it: "+lab.ExternalEtcdDir)
-	r.Shell(t, 1, "cd "+lab.ExternalEtcdDir+"; rm ca.crt client.crt client.key")
+	r.Plugin(t, "remove", "n1", "--yes").Exits(0).Says("demoted", "delete its copies of the control plane's files: "+lab.ExternalEtcdDir)
 	r.expectDemoted(t, 1, r.Endpoint())
 	r.ExpectNoLeftovers(t, 1, 2)
 }

@@ -1,0 +1,127 @@
+//go:build e2e && matrix && linux
+
+package livedin
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/cpjoin/cpjoin/test/harness"
+	"github.com/cpjoin/cpjoin/test/lab"
+)
+
+// removeRig has n1 and n2 in the control plane, and the worker n3.
+type removeRig struct{ *harness.Rig }
+
+const (
+	removeEncryption = "/etc/kubernetes/pki/encryption.yaml"
+	removeTokens     = "/etc/kubernetes/pki/tokens.csv"
+)
+
+func TestMatrixLivedInRemove(t *testing.T) {
+	r := removeRig{harness.Up(t, lab.Options{Workers: 2, Images: []string{"1.34.3"}})}
+	r.DiagnoseOnFailure(t)
+	r.Write(t, 1, removeEncryption, `{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets],
+  providers: [{aescbc: {keys: [{name: k, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}, {identity: {}}]}]}`)
+	r.Write(t, 1, removeTokens, "0123456789,backup,1\n")
+	r.Shell(t, 1, `cd /etc/kubernetes
+		sed 's|^    - kube-apiserver$|&\n    - --encryption-provider-config=`+removeEncryption+`\n    - --token-auth-file=`+removeTokens+`|' \
+			manifests/kube-apiserver.yaml >edited
+		mv edited manifests/kube-apiserver.yaml`)
+	r.awaitOutput(t, removeTokens+" True", "-n", "kube-system", "get", "pod", "kube-apiserver-n1", "-o",
+		`jsonpath={.spec.containers[0].command[2]} {.status.conditions[?(@.type=="Ready")].status}`)
+	r.Plugin(t, "node", "n2", "--yes", "--no-snapshot").Exits(0)
+
+	t.Run("a worker with a tiered static pod", r.testTieredWorker)
+	t.Run("an installer", r.testInstaller)
+	t.Run("kube-proxy on loopback", r.testLoopback)
+	t.Run("names", r.testNames)
+	t.Run("carried files", r.testCarriedFiles)
+	t.Run("a budget that its operator never lifts", r.testOperatorsBudget)
+}
+
+func (r removeRig) awaitOutput(t *testing.T, want string, args ...string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		output, err := r.Command(t.Context(), "kubectl", append(args, "--request-timeout=5s")...).Output()
+		if !strings.Contains(string(output), want) {
+			return fmt.Errorf("got %q, %v", output, err)
+		}
+		return nil
+	})
+}
+
+func (r removeRig) testTieredWorker(t *testing.T) {
+	r.Write(t, 3, "/etc/kubernetes/manifests/lvscare.yaml", `{apiVersion: v1, kind: Pod,
+  metadata: {name: lvscare, namespace: kube-system, labels: {tier: control-plane, component: lvscare}},
+  spec: {hostNetwork: true, containers: [{name: care, image: `+r.PauseImage()+`}]}}`)
+	r.awaitOutput(t, "lvscare-n3", "-n", "kube-system", "get", "pods")
+	r.Plugin(t, "remove", "n3", "--dry-run").Exits(0).Says("not a control-plane node; nothing changed")
+}
+
+func (r removeRig) testInstaller(t *testing.T) {
+	r.Kubectl(t, "label", "node", "n1", "v1.kubeone.io/operating-system=debian")
+	defer r.Kubectl(t, "label", "node", "n1", "v1.kubeone.io/operating-system-")
+	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("KubeOne manages this cluster", "kubeone apply")
+	r.Plugin(t, "remove", "n2", "--dry-run", "--ignore-checks=installer").Exits(0)
+	r.Plugin(t, "status").Exits(0).Says("KubeOne manages this cluster")
+}
+
+func (r removeRig) testLoopback(t *testing.T) {
+	stock := r.Kubectl(t, "-n", "kube-system", "get", "configmap", "kube-proxy", "-o", `jsonpath={.data.kubeconfig\.conf}`)
+	set := func(text string) {
+		r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kube-proxy", "--patch", fmt.Sprintf(`{"data": {"kubeconfig.conf": %q}}`, text))
+	}
+	set(strings.Replace(stock, r.Endpoint(), "127.0.0.1:6443", 1))
+	defer set(stock)
+	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("its pod kube-system/kube-proxy-", "reaches the API on loopback")
+}
+
+func (r removeRig) testNames(t *testing.T) {
+	balancer, _, _ := net.SplitHostPort(r.Endpoint())
+	point := func(node int, address string) {
+		r.Shell(t, node, `rest=$(grep -v api.lab /etc/hosts); printf '%s\n' "$rest" '`+address+` api.lab' >/etc/hosts`)
+	}
+	for node := 1; node <= 3; node++ {
+		point(node, balancer)
+	}
+	r.Shell(t, 1, `printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: %s\ncertificateValidityPeriod: 50000h\n' \
+		"$(kubeadm version -o short)" >/root/long.yaml
+		kubeadm certs renew apiserver --config /root/long.yaml`)
+	point(3, r.Node(2).Address.String())
+	r.Plugin(t, "endpoint", "set", "api.lab:6443", "--yes").Exits(0).Says("[endpoint-is-node:n2]")
+	r.Shell(t, 1, `kubeadm certs check-expiration --config /root/long.yaml | grep -E '^apiserver .* 5y '`)
+
+	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("on n3, the name api.lab leads only to it")
+	point(3, balancer)
+	point(2, "127.0.0.1")
+	defer point(2, balancer)
+	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("[node-is-endpoint:n2]", "in this node's /etc/hosts")
+}
+
+func (r removeRig) testCarriedFiles(t *testing.T) {
+	r.Write(t, 2, "/etc/systemd/system/backup.service", "[Service]\nExecStart=/bin/cat "+removeTokens+"\n")
+	r.Plugin(t, "remove", "n2", "--yes", "--no-snapshot").Exits(0).Says("demoted",
+		"delete its copies of the control plane's files: "+removeEncryption, "stays on it: /etc/systemd/system/backup.service names it")
+	if got, want := r.Shell(t, 2, "find /etc/kubernetes/pki -type f | sort"), "/etc/kubernetes/pki/ca.crt\n"+removeTokens; got != want {
+		t.Errorf("n2 has the files:\n%s\nwant:\n%s", got, want)
+	}
+	r.Shell(t, 1, "test -s "+removeEncryption)
+	r.ExpectNoLeftovers(t, 1, 2, 3)
+}
+
+func (r removeRig) testOperatorsBudget(t *testing.T) {
+	r.Apply(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: store}, spec: {selector: {matchLabels: {app: store}},
+  template: {metadata: {labels: {app: store}}, spec: {nodeName: n1, containers: [{name: store, image: `+r.PauseImage()+`}]}}}}`)
+	r.Kubectl(t, "rollout", "status", "deployment/store", "--timeout=2m")
+	owner := r.Kubectl(t, "create", "configmap", "operator", "-o", "jsonpath={.metadata.uid}")
+	r.Apply(t, `{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1, selector: {matchLabels: {app: store}}},
+  metadata: {name: store, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: "`+owner+`"}]}}`)
+	r.Plugin(t, "upgrade", "apply", "v1.34.3", "--mirror="+r.Mirror(t, "1.34.3"), "--nodes=n1", "--yes", "--no-snapshot", "--keep-edits",
+		"--ignore-checks=etcd-version", "--drain-timeout=3s").Exits(1).Says("until an operator lifts it", "its operator did not lift the budget")
+	if cordoned := r.Kubectl(t, "get", "node", "n1", "-o", "jsonpath={.spec.unschedulable}"); cordoned != "" {
+		t.Error("n1 is still cordoned")
+	}
+}
