@@ -31,7 +31,7 @@ type kubeletFlag struct {
 // Everyone must be allowed to execute the program, since it is run as nobody.
 func Kubelet(ctx context.Context, on Node, program string, flagsFile, config []byte) (check.Findings, error) {
 	node := on.Node.Name
-	service, err := readUnit(ctx, on.Host)
+	service, err := ReadUnit(ctx, on.Host, "")
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ var (
 	badValue         = regexp.MustCompile(`invalid argument .* for "(?:-\w, )?--([^"]+)" flag|flag needs an argument: --(\S+)`)
 	unknownGate      = regexp.MustCompile(`unrecognized feature gate: ([^\s,\]]+)`)
 	lockedGate       = regexp.MustCompile(`cannot set feature gate (\S+) to \w+, feature is ([^,\]]+)`)
-	structuredError  = regexp.MustCompile(`"command failed" err=(".*")`)
+	structuredError  = regexp.MustCompile(`"command failed"(?: err=|,"err":)("(?:[^"\\]|\\.)*")`)
 	admissionPlugins = regexp.MustCompile(`(?s)--enable-admission-plugins strings.*?list of admission plugins:([^.]+)\.`)
 )
 
@@ -59,6 +59,13 @@ func rejections(flags kubeadm.Flags, try func(options []string) (string, error))
 		}
 		flags = rest
 	}
+}
+
+// Complaint returns the error with which a program's output ends, fit to be shown.
+func Complaint(output string, flags kubeadm.Flags) string {
+	// The kubelet follows an invalid configuration's faults with all of it, secrets included.
+	complaint, _, _ := strings.Cut(complaintIn(output), ", path: &")
+	return shorten(hideSecrets(complaint, flags))
 }
 
 // complaintIn returns the error with which a program's output ends.

@@ -120,7 +120,7 @@ panic: plain`), []string{"info: closed", "fatal: discovery failed: tls: no key",
 }
 
 func TestUnitArguments(t *testing.T) {
-	service := unit{
+	service := Unit{
 		files: []sourced{
 			{"[Service]\nExecStart=/usr/bin/kubelet --replaced\nEnvironment=GONE=--gone\n", "unit"},
 			{"[Service]\nEnvironment=\nEnvironment=\"A=--a=1 --b\" B=--loses\nEnvironmentFile=-/env/*\nExecStart=\n" +
@@ -138,7 +138,7 @@ func TestUnitArguments(t *testing.T) {
 		{"--e=p q", "/env/1"}, {"--f", "/env/1"}, {"--ip=10.0.0.1", "drop-in"},
 	})
 
-	words, certain = unit{files: []sourced{{"[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--x\nExecStart=/opt/wrapper --y\n", "unit"}}}.arguments()
+	words, certain = Unit{files: []sourced{{"[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--x\nExecStart=/opt/wrapper --y\n", "unit"}}}.arguments()
 	same(t, certain, false)
 	same(t, words, []sourced{{"--x", "unit"}})
 }

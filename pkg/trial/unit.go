@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
@@ -23,7 +21,7 @@ var unitScript string
 var (
 	comment    = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n?`)
 	wholeWord  = regexp.MustCompile(`^\$(\w+)$`)
-	braced     = regexp.MustCompile(`\$\{\w+\}`)
+	braced     = regexp.MustCompile(`\$\$|\$\{\w+\}`)
 	assignment = regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*=[ \t]*((?:"(?:[^"\\]|\\(?s:.))*"[ \t]*|'[^']*'[ \t]*)*)((?:[^\\\n]|\\(?s:.))*)`)
 	quoted     = regexp.MustCompile(`"(?:[^"\\]|\\(?s:.))*"[ \t]*|'[^']*'[ \t]*`)
 	escaped    = regexp.MustCompile("\\\\([\"\\\\`$])")
@@ -32,29 +30,36 @@ var (
 // sourced is text, and the file that it comes from.
 type sourced struct{ text, file string }
 
-// unit is what systemd makes the kubelet's command line from.
-type unit struct {
+// Unit is what systemd makes the kubelet's command line from.
+type Unit struct {
 	files            []sourced
 	environmentFiles map[string]string
+	// Facts holds, by name, the output of the scripts' `show fact NAME`.
+	Facts map[string]string
 }
 
-func readUnit(ctx context.Context, on *host.Host) (unit, error) {
-	output, err := on.Run(ctx, host.Script{Name: "read-kubelet-unit", Text: unitScript})
+// ReadUnit reads the kubelet's unit as it is on disk. To spare an exec, the script more runs after unit.sh, and may use
+// its function and variables.
+func ReadUnit(ctx context.Context, on *host.Host, more string, args ...string) (Unit, error) {
+	output, err := on.Run(ctx, host.Script{Name: "read-kubelet-unit", Text: unitScript + more, Args: args})
 	if err != nil {
-		return unit{}, err
+		return Unit{}, err
 	}
-	read := unit{environmentFiles: map[string]string{}}
+	read := Unit{environmentFiles: map[string]string{}, Facts: map[string]string{}}
 	for line := range strings.Lines(string(output)) {
 		kind, rest, _ := strings.Cut(line, " ")
 		encodedName, encodedText, _ := strings.Cut(rest, " ")
 		name, nameErr := base64.StdEncoding.DecodeString(encodedName)
 		text, textErr := base64.StdEncoding.DecodeString(encodedText)
 		if err := errors.Join(nameErr, textErr); err != nil {
-			return unit{}, fmt.Errorf("reading the kubelet's unit on %s: %w", on.Node, err)
+			return Unit{}, fmt.Errorf("reading the kubelet's unit on %s: %w", on.Node, err)
 		}
-		if file := (sourced{string(text), string(name)}); kind != "unit" {
+		switch file := (sourced{string(text), string(name)}); {
+		case kind == "fact":
+			read.Facts[file.file] = file.text
+		case kind == "environment":
 			read.environmentFiles[file.file] = file.text
-		} else if !slices.Contains(read.files, file) {
+		case !slices.Contains(read.files, file):
 			read.files = append(read.files, file)
 		}
 	}
@@ -62,29 +67,54 @@ func readUnit(ctx context.Context, on *host.Host) (unit, error) {
 }
 
 // settings returns the values of a [Service] key, since the last empty one.
-func (u unit) settings(key string) []sourced {
+func (u Unit) settings(key string) []sourced {
 	var values []sourced
+	u.scan("[Service]", func(name string, value sourced) {
+		switch {
+		case name != key:
+		case value.text == "":
+			values = nil
+		default:
+			values = append(values, value)
+		}
+	})
+	return values
+}
+
+// scan visits the assignments in a section of each file.
+func (u Unit) scan(wanted string, visit func(name string, value sourced)) {
+	specifiers := u.specifiers()
 	for _, file := range u.files {
 		section := ""
 		for line := range strings.Lines(strings.ReplaceAll(comment.ReplaceAllString(file.text, ""), "\\\n", " ")) {
 			name, value, _ := strings.Cut(line, "=")
-			switch name, value = strings.TrimSpace(name), strings.TrimSpace(value); {
+			switch name = strings.TrimSpace(name); {
 			case strings.HasPrefix(name, "["):
 				section = name
-			case section != "[Service]" || name != key:
-			case value == "":
-				values = nil
-			default:
-				values = append(values, sourced{value, file.file})
+			case section == wanted:
+				visit(name, sourced{specifiers.Replace(strings.TrimSpace(value)), file.file})
 			}
 		}
 	}
-	return values
+}
+
+func (u Unit) specifiers() *strings.Replacer {
+	hostname := strings.TrimSpace(u.Facts["hostname"])
+	short, _, _ := strings.Cut(hostname, ".")
+	return strings.NewReplacer("%%", "%", "%H", hostname, "%l", short, "%n", "kubelet.service", "%N", "kubelet", "%p", "kubelet",
+		"%h", "/root", "%t", "/run", "%E", "/etc", "%S", "/var/lib", "%L", "/var/log")
 }
 
 // environment lets files win over Environment, wherever they are named, as systemd does.
-func (u unit) environment() map[string]sourced {
+func (u Unit) environment() map[string]sourced {
 	variables := map[string]sourced{}
+	for line := range strings.Lines(u.Facts["manager-environment"]) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		if strings.HasPrefix(value, "$'") {
+			value = strings.Join(splitWords(value[1:]), " ")
+		}
+		variables[name] = sourced{value, "systemd's DefaultEnvironment"}
+	}
 	for _, setting := range u.settings("Environment") {
 		for _, word := range splitWords(setting.text) {
 			name, value, _ := strings.Cut(word, "=")
@@ -105,12 +135,17 @@ func (u unit) environment() map[string]sourced {
 			}
 		}
 	}
+	for _, setting := range u.settings("UnsetEnvironment") {
+		for _, name := range splitWords(setting.text) {
+			delete(variables, name)
+		}
+	}
 	return variables
 }
 
 // arguments returns the words that the kubelet would be given. If a script starts it, they are only a
 // guess: those in kubeadm's usual variables.
-func (u unit) arguments() (words []sourced, certain bool) {
+func (u Unit) arguments() (words []sourced, certain bool) {
 	var start sourced
 	if starts := u.settings("ExecStart"); len(starts) > 0 {
 		start = starts[len(starts)-1]
@@ -120,54 +155,5 @@ func (u unit) arguments() (words []sourced, certain bool) {
 	if program < 0 {
 		command = []string{"$KUBELET_CONFIG_ARGS", "$KUBELET_KUBEADM_ARGS", "$KUBELET_EXTRA_ARGS"}
 	}
-	variables := u.environment()
-	for _, word := range command[program+1:] {
-		if match := wholeWord.FindStringSubmatch(word); match != nil {
-			for _, part := range splitWords(variables[match[1]].text) {
-				words = append(words, sourced{part, variables[match[1]].file})
-			}
-			continue
-		}
-		word = braced.ReplaceAllStringFunc(word, func(reference string) string {
-			return os.Expand(reference, func(name string) string { return variables[name].text })
-		})
-		words = append(words, sourced{word, start.file})
-	}
-	return words, program >= 0
-}
-
-// splitWords splits at spaces outside quotes, and takes the quotes away.
-func splitWords(text string) []string {
-	var (
-		words         []string
-		word          strings.Builder
-		quote         rune
-		begun, escape bool
-	)
-	for _, r := range text {
-		switch {
-		case escape:
-			word.WriteRune(r)
-			escape = false
-		case r == '\\':
-			begun, escape = true, true
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			begun, quote = true, r
-		case quote == 0 && unicode.IsSpace(r):
-			if begun {
-				words = append(words, word.String())
-			}
-			word.Reset()
-			begun = false
-		default:
-			word.WriteRune(r)
-			begun = true
-		}
-	}
-	if begun {
-		words = append(words, word.String())
-	}
-	return words
+	return expand(command[program+1:], start.file, u.environment()), program >= 0
 }
