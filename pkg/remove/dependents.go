@@ -62,8 +62,8 @@ func (j *job) apiAddress() apiAddress {
 
 // checkDependents reports what would lose the API with this node, since it does not use the endpoint.
 func (j *job) checkDependents(ctx context.Context) error {
-	if j.record.Committed {
-		return nil
+	if err := j.checkBackends(ctx); err != nil || j.record.Committed {
+		return err
 	}
 	address, endpoint := j.apiAddress(), j.state.EndpointAddress()
 	if address.in(j.session.Server) {

@@ -50,6 +50,9 @@ func (j *job) plan() operation.Plan {
 	add(!j.alive, operation.Step{Description: "delete its mirror pods", Do: j.deleteMirrorPods})
 	add(j.node != nil && !j.options.DeleteNode, operation.Step{Description: "take the control-plane labels and taint off its Node", Do: j.unmark})
 	add(j.node != nil && j.options.DeleteNode, operation.Step{Description: "delete its Node", Do: j.deleteNode})
+	for _, edit := range j.result.backendEdits {
+		add(true, edit.step())
+	}
 	add(true, operation.Step{Description: "verify the rest of the control plane", Do: j.finish})
 	return operation.Plan{operation.InOrder(steps...)}
 }

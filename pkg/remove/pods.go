@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -25,12 +24,7 @@ func (j *job) readPods(ctx context.Context) error {
 	if err != nil || j.target == nil {
 		return err
 	}
-	stopped := j.state.Config.Components()
-	for file, pod := range controlplane.StaticPods(j.target.files) {
-		if slices.Contains(j.record.EndpointPods, file.Path) {
-			stopped = append(stopped, pod.Name)
-		}
-	}
+	stopped := j.stoppedPods()
 	here := metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", j.options.Name).String(), LabelSelector: "!" + host.RunLabel,
 	}

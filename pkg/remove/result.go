@@ -22,6 +22,9 @@ type Result struct {
 	Files []string `json:"files,omitempty"`
 	// Snapshot is the file that was saved, if one was.
 	Snapshot string `json:"snapshot,omitempty"`
+
+	// backendEdits show in the plan's steps.
+	backendEdits []backendEdit
 }
 
 // Status is where the node stands when the command ends.
