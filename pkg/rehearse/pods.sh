@@ -1,0 +1,106 @@
+#!/bin/sh
+# usage: [KIND FIRST SECOND]...
+# Answers each question about the node with lines of "INDEX KEY WORD...". Text that could hold anything is in base64.
+set -eu
+export LC_ALL=C
+say() { echo "$index $*"; }
+text() { printf %s "$1" | base64 -w0; }
+
+kind_of() { # PATH
+  if [ -f "$1" ]; then say file; elif [ -d "$1" ]; then say directory; elif [ -S "$1" ]; then say socket
+  elif [ -e "$1" ]; then say device; else say missing; fi
+}
+
+# Stops at a symbolic link below the mount, since a container follows it within its own file system.
+content() { # MOUNT REST
+  at=$1 rest=$2
+  while [ -n "$rest" ]; do
+    at=$at/${rest%%/*}
+    case $rest in */*) rest=${rest#*/} ;; *) rest= ;; esac
+    if [ -L "$at" ]; then say link "$(text "${at#"$1"}")" "$(text "$(readlink "$at")")" && return; fi
+  done
+  if [ -f "$at" ]; then printf '%s file ' "$index" && base64 -w0 <"$at" && echo; else kind_of "$at"; fi
+}
+
+manifests() { # DIRECTORY
+  for file in "$1"/*; do
+    [ ! -f "$file" ] || say manifest "$(text "$file")" "$(head -c 1048576 "$file" | base64 -w0)"
+  done
+}
+
+# Only a static pod's UID has no dashes, so a workload of the same name is left out.
+static_pids() { # NAME
+  grep -lsxF "$(printf %.15s "$1")" /proc/[0-9]*/comm | while IFS=/ read -r _ _ pid _; do
+    if grep -qsE 'pod[0-9a-f]{32}' "/proc/$pid/cgroup"; then echo "$pid"; fi
+  done
+}
+
+processes() { # NAME
+  for pid in $(static_pids "$1"); do
+    if words=$(base64 -w0 2>/dev/null <"/proc/$pid/cmdline") && [ -n "$words" ]; then say process "$words"; fi
+  done
+}
+
+machine() {
+  say time "$(date +%s)"
+  addresses=$(ip -o address show)
+  echo "$addresses" | while read -r _ _ _ prefix _; do say address "${prefix%/*}"; done
+  for family in 4 6; do
+    if grep -qs 1 "/proc/sys/net/ipv$family/ip_nonlocal_bind"; then say nonlocal $family; fi
+  done
+  grep -hs ' 0A ' /proc/net/tcp /proc/net/tcp6 | while read -r _ socket _; do say listening "$socket"; done
+}
+
+# A file that was moved, replaced or mounted over has the same name for etcd, so open files are compared by inode.
+etcd_data() { # DATA_DIR WAL_DIR
+  [ ! -s "$1/member/snap/db" ] || say db
+  for wal in "$2"/*.wal; do [ ! -s "$wal" ] || say wal; done
+  if [ -w "$1" ] && [ -w "$2" ]; then say writable; fi
+  for pid in $(static_pids etcd); do
+    # shellcheck disable=SC2010 # one process for thousands of descriptors
+    ls -l "/proc/$pid/fd" 2>/dev/null | grep -E '/member/snap/db|\.wal' | while read -r line; do
+      fd=${line%% -> *} name=${line#* -> }
+      case $name in *.wal*) what=wal file=$2/${name##*/} ;; *) what=db file=$1/member/snap/db ;; esac
+      open=$(stat -L -c %d:%i "/proc/$pid/fd/${fd##* }" 2>/dev/null) || continue
+      if [ "$open" = "$(stat -L -c %d:%i "$file" 2>/dev/null)" ]; then say "same-$what"; else say "other-$what" "$(text "$name")"; fi
+    done
+  done
+}
+
+# Prints the v2 keys of the newest snapshot, and the bytes around each v2 request in the logs that etcd replays after it.
+etcd_v2() { # DATA_DIR WAL_DIR
+  newest=
+  for snapshot in "$1"/member/snap/*.snap; do [ ! -f "$snapshot" ] || newest=$snapshot; done
+  applied=0
+  if [ -n "$newest" ]; then
+    applied=${newest##*-} && applied=$((0x${applied%.snap}))
+    grep -aoE '"Path":"/(1/[^_"]|2/(users|roles)/)[^"]*' "$newest" | head -n 3 | while read -r key; do say key "$(text "${key#*:\"}")"; done
+  fi
+  say applied "$applied"
+  pattern=$(printf '\022.(PUT|POST|DELETE|QGET|SYNC)\032')
+  printf '%s\n' "$2"/*.wal | sort -r | while read -r wal; do
+    [ -f "$wal" ] || continue
+    grep -aboE "$pattern" "$wal" | cut -d : -f 1 | tail -n 200 | while read -r offset; do
+      from=$((offset > 48 ? offset - 48 : 0))
+      say request $((offset - from)) "$(tail -c "+$((from + 1))" "$wal" | head -c 160 | base64 -w0)"
+    done
+    first=${wal##*-}
+    [ $((0x${first%.wal})) -gt "$applied" ] || break
+  done
+}
+
+index=0
+while [ $# -gt 0 ]; do
+  case $1 in
+    kind) kind_of "$2" ;;
+    content) content "$2" "$3" ;;
+    manifests) manifests "$2" ;;
+    processes) processes "$2" ;;
+    machine) machine ;;
+    etcd-data) etcd_data "$2" "$3" ;;
+    etcd-v2) etcd_v2 "$2" "$3" ;;
+    *) exit 2 ;;
+  esac
+  index=$((index + 1))
+  shift 3
+done

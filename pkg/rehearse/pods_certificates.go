@@ -1,0 +1,171 @@
+package rehearse
+
+import (
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const reissueCure = "put back the certificate and key that belong together, or issue them again: " +
+	"`kubectl cpjoin certs renew`, or `kubeadm certs renew` on the node"
+
+// podPairs names, by component, the options of a certificate and its key, and the component and option that must trust it.
+var podPairs = map[string][]struct{ certificate, key, truster, authority string }{
+	kubeadm.APIServer: {
+		{"tls-cert-file", "tls-private-key-file", "", ""},
+		{"etcd-certfile", "etcd-keyfile", kubeadm.Etcd, "trusted-ca-file"},
+		{"kubelet-client-certificate", "kubelet-client-key", "", ""},
+		{"proxy-client-cert-file", "proxy-client-key-file", kubeadm.APIServer, "requestheader-client-ca-file"},
+	},
+	kubeadm.ControllerManager: {
+		{"tls-cert-file", "tls-private-key-file", "", ""},
+		{"cluster-signing-cert-file", "cluster-signing-key-file", "", ""},
+	},
+	kubeadm.Scheduler: {{"tls-cert-file", "tls-private-key-file", "", ""}},
+	kubeadm.Etcd: {
+		{"cert-file", "key-file", kubeadm.APIServer, "etcd-cafile"},
+		{"peer-cert-file", "peer-key-file", kubeadm.Etcd, "peer-trusted-ca-file"},
+		{"peer-client-cert-file", "peer-client-key-file", kubeadm.Etcd, "peer-trusted-ca-file"},
+	},
+}
+
+// file returns what an option names, which is nothing if the component or the option is absent.
+func (c *podComponent) file(option string) podFile {
+	if c.value(option) == "" || !c.reads(option) {
+		return podFile{}
+	}
+	return c.open(c.value(option))
+}
+
+// judgeCertificates leaves files that are missing or unreadable to judgeFiles.
+func (c *podComponent) judgeCertificates() {
+	for _, pair := range podPairs[c.name] {
+		certificate := c.file(pair.certificate)
+		c.judgePair(certificate, c.file(pair.key))
+		c.judgeTrust(certificate, c.components[pair.truster].file(pair.authority))
+	}
+	if c.name == kubeadm.APIServer {
+		c.judgeSigningKey()
+		if c.value("tls-sni-cert-key") == "" {
+			// The controller manager's kubeconfig shows whom the node's clients trust.
+			manager := c.components[kubeadm.ControllerManager]
+			if _, _, authority, local := manager.credentials(manager.value("kubeconfig")); local {
+				c.judgeTrust(c.file("tls-cert-file"), authority)
+			}
+		}
+	}
+	for _, input := range c.inputs() {
+		if input.format == "kubeconfig" {
+			certificate, key, _, local := c.credentials(input.path)
+			c.judgePair(certificate, key)
+			if local {
+				c.judgeTrust(certificate, c.components[kubeadm.APIServer].file("client-ca-file"))
+			}
+		}
+	}
+}
+
+// credentials returns what a kubeconfig embeds or names, and whether its server is the node's own API server.
+func (c *podComponent) credentials(kubeconfig string) (certificate, key, authority podFile, local bool) {
+	if kubeconfig == "" {
+		return certificate, key, authority, false
+	}
+	file := c.open(kubeconfig)
+	config, err := clientcmd.Load(file.data)
+	if err != nil || config.Contexts[config.CurrentContext] == nil {
+		return certificate, key, authority, false
+	}
+	part := func(embedded []byte, named string) podFile {
+		if len(embedded) > 0 || named == "" {
+			return podFile{path: file.path, data: embedded}
+		}
+		return c.open(besideFile(kubeconfig, named))
+	}
+	current := config.Contexts[config.CurrentContext]
+	if user := config.AuthInfos[current.AuthInfo]; user != nil {
+		certificate, key = part(user.ClientCertificateData, user.ClientCertificate), part(user.ClientKeyData, user.ClientKey)
+	}
+	if cluster, api := config.Clusters[current.Cluster], c.components[kubeadm.APIServer]; cluster != nil {
+		server, err := url.Parse(cluster.Server)
+		authority = part(cluster.CertificateAuthorityData, cluster.CertificateAuthority)
+		local = err == nil && server.Port() == api.value("secure-port") &&
+			slices.Contains([]string{api.value("advertise-address"), "127.0.0.1", "::1", "localhost"}, server.Hostname())
+	}
+	return certificate, key, authority, local
+}
+
+func (c *podComponent) judgePair(certificate, key podFile) {
+	chain, err := cert.ParseCertsPEM(certificate.data)
+	if err != nil {
+		return
+	}
+	switch leaf, now := chain[0], c.facts.now(); {
+	case now.After(leaf.NotAfter):
+		c.block(check.StaticPodFiles, "renew it first: `kubectl cpjoin certs renew`, or have its authority issue it again",
+			"%s would start with the certificate in %s, which expired on %s", c.name, certificate.path, leaf.NotAfter.Format(time.DateOnly))
+	case now.Add(time.Minute).Before(leaf.NotBefore):
+		c.block(check.StaticPodFiles, "set the node's clock, or issue the certificate again",
+			"%s would start with the certificate in %s, which is not valid until %s", c.name, certificate.path, leaf.NotBefore.Format(time.RFC3339))
+	}
+	if _, err := keyutil.ParsePrivateKeyPEM(key.data); err != nil {
+		return
+	}
+	if _, err := tls.X509KeyPair(certificate.data, key.data); err != nil {
+		c.block(check.StaticPodFiles, reissueCure,
+			"%s would not start: the key in %s does not match the certificate in %s", c.name, key.path, certificate.path)
+	}
+}
+
+func (c *podComponent) judgeTrust(certificate, authority podFile) {
+	chain, err := cert.ParseCertsPEM(certificate.data)
+	roots, rootsErr := cert.NewPoolFromBytes(authority.data)
+	if now := c.facts.now(); err != nil || rootsErr != nil || now.After(chain[0].NotAfter) || now.Before(chain[0].NotBefore) {
+		return
+	}
+	options := x509.VerifyOptions{
+		Roots: roots, Intermediates: x509.NewCertPool(), CurrentTime: c.facts.now(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		reason, _, _ := strings.Cut(err.Error(), " (")
+		c.block(check.StaticPodFiles, reissueCure,
+			"%s would start with the certificate in %s, which the authority in %s does not vouch for: %s", c.name, certificate.path, authority.path, reason)
+	}
+}
+
+// judgeSigningKey finds an API server that would refuse the tokens that it signs.
+func (c *podComponent) judgeSigningKey() {
+	file := c.file("service-account-signing-key-file")
+	private, _ := keyutil.ParsePrivateKeyPEM(file.data) // nil if it cannot be read
+	signer, readable := private.(crypto.Signer)
+	if !readable {
+		return
+	}
+	for _, input := range c.inputs() {
+		if input.format != "public key" {
+			continue
+		}
+		keys, err := keyutil.ParsePublicKeysPEM(c.open(input.path).data)
+		if err != nil || slices.ContainsFunc(keys, func(key any) bool {
+			public, comparable := key.(interface{ Equal(crypto.PublicKey) bool })
+			return comparable && public.Equal(signer.Public())
+		}) {
+			return
+		}
+	}
+	c.block(check.StaticPodFiles, "put back the pair that the other control-plane nodes have, or list the new public key as well",
+		"%s would refuse its own tokens: the key in %s matches no --service-account-key-file", c.name, file.path)
+}
