@@ -96,7 +96,9 @@ func (c *candidate) servesEndpoint(file string) bool {
 }
 
 func mounts(pod *corev1.Pod, file string) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil && controlplane.Within(file, path.Clean(v.HostPath.Path)) })
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.HostPath != nil && controlplane.Within(file, path.Clean(v.HostPath.Path))
+	})
 }
 
 // dropEndpointPodsOf leaves out the pods that could not run without a file.
