@@ -68,6 +68,7 @@ func (c *candidate) decideContent(file peerFile, own host.File, present bool) (p
 	case present && mayBeOwn:
 		return file, false
 	case present:
+		c.disputed = append(c.disputed, file.Path)
 		c.cannotCarry(fmt.Sprintf("it has a %s that differs from the one on %s", file.Path, file.from.Name), "move it away to get the peers'")
 		return file, false
 	case forEndpoint:

@@ -82,6 +82,8 @@ type candidate struct {
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
 	writes []host.File
+	// disputed are files that the node has otherwise than its peers. Each is a finding already.
+	disputed []string
 	// observers are the nodes that reached its API port, and kubelets those of them whose kubelets it reached.
 	observers []*host.Host
 	kubelets  []string

@@ -69,12 +69,7 @@ func (c *candidate) design(ctx context.Context) error {
 	group.Go(func() error { return c.considerWorkloads(ctx, pods) })
 	group.Go(func() error { return c.checkRoom(ctx) })
 	group.Go(func() error { return c.checkRightToBind(ctx) })
-	group.Go(func() error {
-		if err := c.chooseCarriedFiles(ctx, pods); err != nil {
-			return err
-		}
-		return c.rehearseStart(ctx)
-	})
+	group.Go(func() error { return c.chooseAndValidateFiles(ctx, pods) })
 	err := group.Wait()
 	c.endpointPods = slices.DeleteFunc(c.endpointPods, func(extra endpointPod) bool { return extra.dropped })
 	return err

@@ -14,7 +14,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
-	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
 // checkRoom looks for what stands where the components will go. After an interruption, that is our own work.
@@ -64,26 +63,6 @@ func (c *candidate) kubeletProxyPort() (uint16, bool) {
 		}
 	}
 	return 0, false
-}
-
-// rehearseStart validates the files that the components will use, those that the node has already among them.
-func (c *candidate) rehearseStart(ctx context.Context) error {
-	if c.record.Committed {
-		return nil
-	}
-	files := map[string][]byte{}
-	for _, path := range c.config.IssuedFiles() {
-		// An interrupted run's own files may be half made, or about to be put back.
-		if !c.files.Has(path) || c.found[filesGuard] != "" {
-			files[path] = nil
-		}
-	}
-	for _, file := range c.writes {
-		files[file.Path] = file.Data
-	}
-	findings, err := rehearse.StaticPods{Host: c.host, Next: c.manifests, Files: files}.Check(ctx)
-	c.report(findings)
-	return err
 }
 
 func neededPorts(manifests controlplane.Manifests) map[uint16]string {

@@ -1,0 +1,150 @@
+package join
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/rehearse"
+)
+
+// chooseAndValidateFiles picks the carried files, and validates all that the components will read. Most clusters carry none,
+// so both begin at once, and the validation is repeated only if there were some.
+func (c *candidate) chooseAndValidateFiles(ctx context.Context, pods []*corev1.Pod) error {
+	if c.record.Committed {
+		return c.chooseCarriedFiles(ctx, pods)
+	}
+	var (
+		findings check.Findings
+		group    errgroup.Group
+	)
+	validate := func(files map[string][]byte) (err error) {
+		findings, err = rehearse.StaticPods{Host: c.host, Next: c.manifests, Files: files}.Check(ctx)
+		return err
+	}
+	shared := c.comingFiles()
+	group.Go(func() error { return validate(shared) })
+	group.Go(func() error { return c.chooseCarriedFiles(ctx, pods) })
+	err := group.Wait()
+	if all := c.comingFiles(); err == nil && !maps.EqualFunc(all, shared, slices.Equal) {
+		err = validate(all)
+	}
+	c.report(findings, c.checkOwnCredentials())
+	return err
+}
+
+// comingFiles maps what will be written to its content, or to nil if there is none to judge.
+func (c *candidate) comingFiles() map[string][]byte {
+	files := map[string][]byte{}
+	for _, name := range c.config.IssuedFiles() {
+		// An interrupted run's own files may be half made, or about to be put back.
+		if !c.files.Has(name) || c.resumed {
+			files[name] = nil
+		}
+	}
+	for _, file := range c.writes {
+		if file.Kind == host.Directory {
+			file.Path += "/"
+		}
+		files[file.Path] = file.Data
+	}
+	for _, name := range c.disputed {
+		files[name] = nil
+	}
+	return files
+}
+
+// checkOwnCredentials judges, against the cluster, the certificates and kubeconfigs that kubeadm would find and keep.
+func (c *candidate) checkOwnCredentials() check.Findings {
+	if c.resumed {
+		return nil
+	}
+	var findings check.Findings
+	for _, authority := range c.config.Authorities() {
+		roots, cure := x509.NewCertPool(), "move it away, with its key, so that kubeadm issues a new one"
+		for _, p := range c.reachedPeers() {
+			roots.AppendCertsFromPEM(p.files[authority.Cert].Data)
+		}
+		if c.external(authority) {
+			cure = fmt.Sprintf("have your CA issue it again, for the name %s and the address %s", c.name, c.address())
+		}
+		for _, name := range authority.Issued {
+			if err := c.credentialProblem(name, roots); err != nil {
+				findings = append(findings, check.StaticPodFiles.Block(c.name, fmt.Sprintf("it has a %s that cannot be used: %v", name, err), cure)...)
+			}
+		}
+	}
+	return findings
+}
+
+func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
+	stem := strings.TrimSuffix(name, path.Ext(name))
+	certificate, key := c.files[name].Data, c.files[stem+".key"].Data
+	switch {
+	case !c.files.Has(name):
+		return nil
+	case path.Ext(name) == ".key" && !c.files.Has(stem+".crt"):
+		return errors.New("its certificate is missing")
+	case path.Ext(name) == ".key":
+		return nil
+	case path.Ext(name) == ".conf":
+		config, err := clientcmd.Load(certificate)
+		if err != nil || config.Contexts[config.CurrentContext] == nil || config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] == nil {
+			return errors.New("it is no kubeconfig with a current user")
+		}
+		user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]
+		if certificate, key = user.ClientCertificateData, user.ClientKeyData; len(certificate) == 0 || len(key) == 0 {
+			return nil
+		}
+	}
+	if _, err := tls.X509KeyPair(certificate, key); err != nil {
+		return fmt.Errorf("it is no certificate with its key: %w", err)
+	}
+	chain, err := certutil.ParseCertsPEM(certificate)
+	if err != nil {
+		return err
+	}
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		return err
+	}
+	for _, served := range c.servedNames(name) {
+		if err := chain[0].VerifyHostname(served); served != "" && err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// servedNames are those by which clients will call the server that has this certificate.
+func (c *candidate) servedNames(certificate string) []string {
+	switch certificate {
+	case c.config.PKI("apiserver.crt"):
+		endpointHost, _ := c.config.Endpoint()
+		return []string{c.address().String(), endpointHost}
+	case c.config.PKI("etcd/peer.crt"):
+		return []string{kubeadm.URLHost(c.manifests.EtcdPeerURL())}
+	case c.config.PKI("etcd/server.crt"):
+		urls, _ := c.manifests.Flags(kubeadm.Etcd).Get("advertise-client-urls")
+		first, _, _ := strings.Cut(urls, ",")
+		return []string{kubeadm.URLHost(first)}
+	}
+	return nil
+}
