@@ -107,6 +107,18 @@ func (p *Pod) Names() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
+// Lacks reports whether a section that lists only servers of the control plane leaves one of them out.
+func (p *Pod) Lacks(server Server, all []Server) bool {
+	unknown := func(line serverLine) bool {
+		return !slices.ContainsFunc(all, func(s Server) bool { return s.listedBy(line) })
+	}
+	return slices.ContainsFunc(p.Configs, func(file host.File) bool {
+		return slices.ContainsFunc(proxies(strings.Split(string(file.Data), "\n")), func(section []serverLine) bool {
+			return len(section) > 0 && !slices.ContainsFunc(section, unknown) && !slices.ContainsFunc(section, server.listedBy)
+		})
+	})
+}
+
 // Change is a line that an edit adds to a file or drops from it.
 type Change struct {
 	Path, Line string

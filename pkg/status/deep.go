@@ -16,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/haproxy"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -29,6 +30,8 @@ type inside struct {
 	machine cluster.Machine
 	files   host.Files
 	guards  map[string]guard.State
+	// balancers are its haproxy static pods.
+	balancers []*haproxy.Pod
 }
 
 func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, helpers *host.Pool) error {
@@ -82,7 +85,9 @@ func (i *inside) read(ctx context.Context, endpointName string, paths []string) 
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		i.files, err = i.host.Read(ctx, 0, paths...)
+		if i.files, err = i.host.Read(ctx, 1, append(paths, kubeadm.ManifestsDir)...); err == nil {
+			i.balancers, err = haproxy.Find(ctx, nil, i.host, i.files)
+		}
 		return err
 	})
 	group.Go(func() (err error) {

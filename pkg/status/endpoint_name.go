@@ -8,6 +8,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/haproxy"
 )
 
 // lookup is what the workstation makes of the controlPlaneEndpoint's name.
@@ -53,4 +54,26 @@ func (s *survey) endpointFindings() check.Findings {
 // endpointUnresolved means that nobody who was asked knows the name.
 func (s *survey) endpointUnresolved() bool {
 	return s.lookup.failed && !slices.ContainsFunc(s.insideMachines(), func(m cluster.Machine) bool { return len(m.EndpointAddresses) > 0 })
+}
+
+// unlistedBy names the nodes whose API server is missing from an haproxy static pod of the given one.
+func (s *survey) unlistedBy(n *node) []string {
+	if n.inside == nil {
+		return nil
+	}
+	var (
+		servers  []haproxy.Server
+		unlisted []string
+	)
+	for _, other := range s.nodes {
+		if endpoint, known := other.APIEndpoint(); known {
+			servers = append(servers, haproxy.Server{Name: other.Name, Endpoint: endpoint})
+		}
+	}
+	for _, server := range servers {
+		if slices.ContainsFunc(n.inside.balancers, func(pod *haproxy.Pod) bool { return pod.Lacks(server, servers) }) {
+			unlisted = append(unlisted, server.Name)
+		}
+	}
+	return unlisted
 }

@@ -118,6 +118,10 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	if len(check.OneVersion(s.state)) == 0 {
 		findings = asWarnings(check.Versions(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
 	}
+	if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
+		findings = append(findings, check.HAProxyBackends.Warn(n.Name, "its haproxy static pod does not list the API server of "+strings.Join(unlisted, ", "),
+			"add a server line for each to its configuration, and restart the pod")...)
+	}
 	findings = append(findings, check.ManifestAnnotations(n.Node, n.inside.files)...)
 	if guards := slices.Sorted(maps.Keys(n.inside.guards)); len(guards) > 0 && s.activity.state() == Idle {
 		findings = append(findings, check.InterruptedOperation.Warn(n.Name,

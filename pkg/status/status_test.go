@@ -19,6 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/haproxy"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -186,4 +187,13 @@ func TestDeepSeesAnAnnotationThatOnlyTheMirrorPodHas(t *testing.T) {
 		}
 	}
 	t.Error("no finding names the manifest")
+}
+
+func TestAnHAProxyWithOneBackendSurvivesNothing(t *testing.T) {
+	s := threeWellNodes()
+	config := host.File{Data: []byte("backend api\n  server first 192.0.2.1:6443\nbackend web\n  server first 192.0.2.1:80\n")}
+	s.nodes[1].inside = &inside{balancers: []*haproxy.Pod{{Configs: []host.File{config}}}}
+	if got := s.tolerance(); got.Failures != 0 || got.Limit != "haproxy on n2 lists 1 of 3 API servers" {
+		t.Errorf("survives %+v", got)
+	}
 }

@@ -37,6 +37,12 @@ func (s *survey) tolerance() *Tolerance {
 			}
 		}
 	}
+	for _, n := range s.nodes {
+		if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
+			listed := len(s.nodes) - len(unlisted)
+			limits = append(limits, Tolerance{Failures: listed - 1, Limit: fmt.Sprintf("haproxy on %s lists %d of %d API servers", n.Name, listed, len(s.nodes))})
+		}
+	}
 	if s.endpointUnresolved() {
 		limits = append(limits, Tolerance{Limit: "the controlPlaneEndpoint's name could not be resolved, and may be one node's"})
 	}
