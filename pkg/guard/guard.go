@@ -121,7 +121,7 @@ func (g *Guard) call(ctx context.Context, verb string, args ...string) ([]byte, 
 func (g *Guard) callWith(ctx context.Context, stdin []byte, verb string, args ...string) ([]byte, error) {
 	output, err := g.host.Run(ctx, host.Script{
 		Name: "guard", Text: script, Args: append([]string{verb, g.name}, args...), Stdin: stdin, Timeout: callTimeout,
-		DuringRestart: verb == "kubelet-started",
+		DuringRestart: verb == "kubelet-started", Waits: true,
 	})
 	return output, g.firedIf(err, statusGone)
 }

@@ -10,10 +10,11 @@
 #   parents            directories that did not exist, deepest first
 #   kubelet            present if a restore must restart the kubelet
 #   kubelet-started    "BOOT_ID PID TIME" of the restarted kubelet; its death fires the timer early
-#   job.sh, job.in     a job that makes the change, and its input; "job.sh undo" precedes a restore
-#   staged             a file that the job puts in place
+#   job.sh, job.in     a job that makes the change, and its input; "job.sh undo" precedes a restore, "job.sh undone" follows it
+#   staged*            files that the job puts in place
 #   job, job.log       the job's state (running, done or failed) and output; the timer waits while it runs
 #   abort              fires the timer at once
+#   fired              all that is left of a guard that fired on a disk too full for its report
 # When the timer fires, it says why in /var/lib/cpjoin/reports/NAME.
 set -eu
 verb=$1 name=$2
@@ -23,6 +24,9 @@ dir=$home/guards/$name report=$home/reports/$name
 unit=cpjoin-guard-$name.service job_unit=cpjoin-guard-$name-job.service units=/etc/systemd/system
 gone=3
 
+# uutils' sync flushes the whole machine unless it is given -d.
+flush() { sync -d -- "$@"; }
+
 # dash calls every failed write an "I/O error"; cat gives the reason.
 write_line() { # FILE TEXT
   printf '%s\n' "$2" 2>/dev/null >"$1" || printf '%s\n' "$2" | cat >"$1" || { echo "cannot write $1" >&2; return 1; }
@@ -30,7 +34,7 @@ write_line() { # FILE TEXT
 
 put() { # FILE TEXT
   write_line "$1.new" "$2"
-  sync "$1.new"
+  flush "$1.new"
   mv -f "$1.new" "$1"
 }
 
@@ -45,9 +49,17 @@ lock() {
   [ "$(cat "$dir/format")" = 1 ] || { echo "guard $name was made by a newer cpjoin" >&2; exit 1; }
 }
 
+has_fired() { [ -e "$report" ] || [ -e "$dir/fired" ]; }
+
 require() {
   lock && return
-  cat "$report" >&2 2>/dev/null || echo "guard $name no longer exists" >&2
+  if [ -s "$report" ]; then
+    cat "$report" >&2
+  elif has_fired; then
+    echo "the node put its files back; its disk was too full to note why" >&2
+  else
+    echo "guard $name no longer exists" >&2
+  fi
   exit $gone
 }
 
@@ -65,7 +77,7 @@ back_up() { # PATH ENTRY: an entry counts once it has its path
   mkdir "$2"
   if [ -e "$1" ]; then
     cp -a -- "$1" "$2/backup"
-    sync "$2/backup"
+    flush "$2/backup"
   fi
   write_line "$2/path" "$1"
 }
@@ -117,7 +129,7 @@ RestartSec=5
 UNIT
   mkdir -p "$units/multi-user.target.wants"
   ln -sf "../$unit" "$units/multi-user.target.wants/$unit"
-  sync "$units/$unit" "$units" "$units/multi-user.target.wants"
+  flush "$units/$unit" "$units" "$units/multi-user.target.wants"
   put "$dir/state" armed
   systemctl start "$unit" 9<&-
 }
@@ -129,10 +141,27 @@ disarm() {
 }
 
 discard() {
-  rm -f "$dir/state"
-  sync "$dir"
+  # Without a report, a later confirm would take the undone change for one that it had kept. A rename needs no space.
+  if [ "$verb" = timer ] && [ ! -e "$report" ]; then mv -f "$dir/state" "$dir/fired"; else rm -f "$dir/state"; fi
+  flush "$dir"
   disarm
-  rm -rf "$dir"
+  if [ -e "$dir/fired" ]; then find "$dir" -mindepth 1 ! -name fired -delete; else rm -rf "$dir"; fi
+}
+
+put_back() { # ENTRY
+  IFS= read -r path <"$1/path"
+  # Each guard has its own temporary, since several may restore in one directory at once.
+  temporary=${path%/*}/.cpjoin-restore-$name
+  if [ -e "$1/backup" ]; then
+    cp -a -- "$1/backup" "$temporary"
+    flush "$temporary"
+    mv -fT -- "$temporary" "$path"
+  else
+    rm -rf --one-file-system -- "$path"
+  fi
+  # Format 1 lets a change set a protected file aside under this name.
+  rm -f -- "${path%/*}/.cpjoin-new"
+  [ ! -d "${path%/*}/" ] || flush "${path%/*}/"
 }
 
 restore() {
@@ -141,16 +170,7 @@ restore() {
     sh "$dir/job.sh" undo "$dir" 9<&- || true
   fi
   for entry in "$dir"/files/*; do
-    [ -s "$entry/path" ] || continue
-    IFS= read -r path <"$entry/path"
-    if [ -e "$entry/backup" ]; then
-      cp -a -- "$entry/backup" "${path%/*}/.cpjoin-new"
-      sync -- "${path%/*}/.cpjoin-new"
-      mv -fT -- "${path%/*}/.cpjoin-new" "$path"
-    else
-      rm -rf --one-file-system -- "$path" "${path%/*}/.cpjoin-new"
-    fi
-    [ ! -d "${path%/*}/" ] || sync -- "${path%/*}/"
+    [ ! -s "$entry/path" ] || put_back "$entry"
   done
   if [ -e "$dir/parents" ]; then
     sort -ru "$dir/parents" | while IFS= read -r parent; do rmdir -- "$parent" 2>/dev/null || true; done
@@ -159,6 +179,7 @@ restore() {
     systemctl reset-failed kubelet 2>/dev/null || true
     systemctl restart --no-block kubelet
   fi
+  [ ! -e "$dir/job" ] || sh "$dir/job.sh" undone "$dir" 9<&- || true
   discard
 }
 
@@ -174,7 +195,7 @@ note_kubelet() { # SINCE
 
 hold() {
   put "$dir/state" held
-  sync "$dir"
+  flush "$dir"
   rm -f "$dir/kubelet-started"
   disarm
 }
@@ -218,14 +239,14 @@ case $verb in
     shift
     lock || create
     protect "$@"
-    [ $# -eq 0 ] || sync "$dir"/files/*/path "$dir"/files/* "$dir/files" "$dir" "$home/guards" "$home" 2>/dev/null || sync -f "$dir"
+    [ $# -eq 0 ] || flush "$dir"/files/*/path "$dir"/files/* "$dir/files" "$dir" "$home/guards" "$home" 2>/dev/null || sync -f "$dir"
     [ "$seconds" -eq 0 ] || arm "$seconds"
     ;;
   beat) require; cat /proc/uptime >"$dir/beat" ;;
   delete) # PATH...: only while their backups are there
     require
     cat /proc/uptime >"$dir/beat"
-    for path; do rm -f -- "$path" && sync -- "${path%/*}/"; done
+    for path; do rm -f -- "$path" && flush "${path%/*}/"; done
     ;;
   original) # PATH: prints what it held before the change
     require
@@ -257,10 +278,13 @@ case $verb in
     IFS= read -r text
     input=$(cat)
     require
-    [ ! -e "$dir/job" ] || exit 0
+    # A try that was killed before it had started the job has left the state, but no unit and no log.
+    if [ -e "$dir/job" ] && { [ -e "$dir/job.log" ] || systemctl is-active --quiet "$job_unit" 9<&-; }; then exit 0; fi
     put "$dir/job.sh" "$(printf %s "$text" | base64 -d)"
     put "$dir/job.in" "$input"
     [ "$(tail -n 1 "$dir/job.in")" = end ]
+    # A kubelet that was restarted before the job is the job's to stop.
+    rm -f "$dir/kubelet" "$dir/kubelet-started"
     put "$dir/job" running
     systemd-run --quiet --collect --unit "$job_unit" /bin/sh "$dir/guard.sh" job "$name" "$1" "$2" 9<&-
     ;;
@@ -283,9 +307,15 @@ case $verb in
     ;;
   abort) require; put "$dir/abort" yes; arm "$(cat "$dir/timeout")" ;;
   hold) require; hold ;;
-  confirm) if lock; then discard; elif [ -e "$report" ]; then require; else disarm; fi; tidy ;;
+  confirm) if lock; then discard; elif has_fired; then require; else disarm; fi; tidy ;;
   restore) if lock; then restore; else disarm; rm -rf "$dir"; fi; rm -f "$report"; tidy ;;
-  list) for entry in "$home"/guards/*; do [ ! -e "$entry/state" ] || echo "${entry##*/} $(cat "$entry/state")"; done ;;
+  list) # a guard that has fired is listed until a restore clears its report
+    for entry in "$home"/reports/*; do [ ! -e "$entry" ] || echo "${entry##*/} fired"; done
+    for entry in "$home"/guards/*; do
+      [ ! -e "$entry/fired" ] || echo "${entry##*/} fired"
+      [ ! -e "$entry/state" ] || echo "${entry##*/} $(cat "$entry/state")"
+    done
+    ;;
   timer) timer ;;
   *) echo "unknown verb $verb" >&2; exit 2 ;;
 esac

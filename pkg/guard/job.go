@@ -19,7 +19,8 @@ const restoreTimeout = 4 * time.Minute
 // Job is a change that cuts our way to the node while it is being made, so the node makes and judges it alone.
 // If it fails or is cut short, as by a reboot, the guard restores at once.
 type Job struct {
-	// Script is run as "SCRIPT apply DIR", and before any restore as "SCRIPT undo DIR". DIR is the guard's.
+	// Script is run as "SCRIPT apply DIR", and before any restore as "SCRIPT undo DIR", and after it as
+	// "SCRIPT undone DIR". DIR is the guard's.
 	// When it fails, its output finishes the sentence "the node put its files back, because".
 	Script string
 	// Input is put in DIR/job.in.
@@ -32,10 +33,18 @@ type Job struct {
 // ErrNoJob means that the guard's job was never started.
 var ErrNoJob = errors.New("the change was never begun")
 
-// Stage keeps one file for the job, for as long as the guard lasts, and returns its path.
-func (g *Guard) Stage(ctx context.Context, data []byte) (string, error) {
-	path := g.dir() + "/staged"
-	return path, g.Write(ctx, host.NewFile(path, data, 0o600))
+// Stage keeps files for the job, for as long as the guard lasts. It maps each file's path to that of its copy.
+func (g *Guard) Stage(ctx context.Context, files ...host.File) (map[string]string, error) {
+	sources := map[string]string{}
+	var copies []host.File
+	for i, file := range files {
+		sources[file.Path] = fmt.Sprintf("%s/staged-%d", g.dir(), i)
+		copies = append(copies, host.NewFile(sources[file.Path], file.Data, file.Mode))
+	}
+	if len(copies) == 0 {
+		return sources, nil
+	}
+	return sources, g.Write(ctx, copies...)
 }
 
 // Start starts the armed guard's one job, unless it has been started already.

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"maps"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -16,8 +17,18 @@ const (
 	Held  State = "held"
 )
 
-// List returns the guards on a node, by name.
+// Fired is a guard of which only the report is left. Restore clears that.
+const Fired State = "fired"
+
+// List returns the guards that exist on a node, by name.
 func List(ctx context.Context, on *host.Host) (map[string]State, error) {
+	guards, err := Traces(ctx, on)
+	maps.DeleteFunc(guards, func(_ string, state State) bool { return state == Fired })
+	return guards, err
+}
+
+// Traces is List with the guards that have fired.
+func Traces(ctx context.Context, on *host.Host) (map[string]State, error) {
 	output, err := on.Run(ctx, host.Script{Name: "guard", Text: script, Args: []string{"list", "all"}})
 	guards := map[string]State{}
 	for line := range strings.Lines(string(output)) {
