@@ -101,6 +101,12 @@ func (j *job) report(findings ...check.Findings) {
 	j.findings = append(j.findings, slices.Concat(findings...)...)
 }
 
+// reportOf reports a call's findings, and returns its error.
+func (j *job) reportOf(findings check.Findings, err error) error {
+	j.report(findings)
+	return err
+}
+
 func (j *job) blocked() bool { return j.session.Waivers.Apply(j.findings).Blocking() > 0 }
 
 func (j *job) proposal() *operation.Proposal {

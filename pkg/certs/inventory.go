@@ -8,6 +8,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 const (
@@ -78,12 +79,16 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 			list = append(list, Certificate{Path: port.Path, Kind: kindExternal})
 		}
 	}
+	if n.controlPlane {
+		list = append(list, n.otherCredentials(config, list)...)
+	}
 	found = []Certificate{}
 	for _, file := range append(list, kubeletFiles(n.files)...) {
 		parsed, err := cluster.CertificateIn(n.files, file.Path)
 		switch {
 		case parsed != nil:
 			file.parsed, file.Subject, file.NotAfter, file.Stale = parsed, parsed.Subject.String(), parsed.NotAfter, slices.Contains(n.stale, file.Path)
+			file.Kind = n.trueKind(file)
 			found = append(found, file)
 		case err != nil:
 			unread = append(unread, fmt.Sprintf("%s cannot be read: %v", file.Path, err))
@@ -95,6 +100,32 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 		}
 	}
 	return found, unread
+}
+
+// otherCredentials lists the certificates that flags give the components in place of kubeadm's.
+func (n *node) otherCredentials(config kubeadm.ClusterConfiguration, known []Certificate) []Certificate {
+	var others []Certificate
+	for _, credential := range renewal.Credentials(config, n.manifests, n.files) {
+		listed := slices.ContainsFunc(slices.Concat(known, kubeletFiles(n.files)), func(file Certificate) bool {
+			parsed, _ := cluster.CertificateIn(n.files, file.Path) // the inventory reports a damaged one
+			return file.Path == credential.Path || credential.Old.Equal(parsed)
+		})
+		if !listed {
+			others = append(others, Certificate{Path: credential.Path, Kind: kindExternal})
+		}
+	}
+	return others
+}
+
+// trueKind goes by who has signed a component's certificate, rather than by where it lies.
+func (n *node) trueKind(file Certificate) kind {
+	switch {
+	case file.Kind != kindRenewable && file.Kind != kindExternal:
+		return file.Kind
+	case n.renewal.Covers(file.parsed):
+		return kindRenewable
+	}
+	return kindExternal
 }
 
 func (n *node) certificatesOf(wanted kind) []Certificate {

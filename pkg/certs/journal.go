@@ -2,6 +2,7 @@ package certs
 
 import (
 	"context"
+	"crypto/x509"
 	"slices"
 	"strings"
 	"time"
@@ -24,15 +25,17 @@ type journalEntry struct {
 	Replacing map[string][]string `json:"replacing"`
 }
 
-func serial(c Certificate) string { return c.parsed.SerialNumber.Text(16) }
+func serial(c *x509.Certificate) string { return c.SerialNumber.Text(16) }
 
 // finished goes by what is on the node, so there is no moment at which a crash loses the fact.
 func (e journalEntry) finished(n *node) bool {
 	old, begun := e.Replacing[n.Name]
-	return begun && !slices.ContainsFunc(n.certificatesOf(kindRenewable), func(c Certificate) bool { return c.Stale || slices.Contains(old, serial(c)) })
+	return begun && !slices.ContainsFunc(n.certificatesOf(kindRenewable), func(c Certificate) bool {
+		return c.Stale || slices.Contains(old, serial(c.parsed))
+	})
 }
 
-func (r *renewal) readJournal(context.Context) error {
+func (r *renewRun) readJournal(context.Context) error {
 	entries, err := operation.Unfinished[journalEntry](r.session.Journal, verb)
 	if r.entry, r.resumed = entries[wholeCluster]; r.now.Sub(r.entry.Began) > resumableFor || r.entry.Replacing == nil {
 		r.entry = journalEntry{Began: r.now.UTC().Truncate(time.Second), Replacing: map[string][]string{}}
@@ -41,7 +44,7 @@ func (r *renewal) readJournal(context.Context) error {
 	return err
 }
 
-func (r *renewal) noteStep() operation.Step {
+func (r *renewRun) noteStep() operation.Step {
 	untouched := func(statuses ...string) bool {
 		return !slices.ContainsFunc(r.turns, func(t *turn) bool { return slices.Contains(statuses, t.result.Status) })
 	}
@@ -58,11 +61,11 @@ func (r *renewal) noteStep() operation.Step {
 	}
 }
 
-func (r *renewal) note(ctx context.Context) error {
+func (r *renewRun) note(ctx context.Context) error {
 	for _, t := range r.turns {
 		var serials []string
-		for _, c := range t.old {
-			serials = append(serials, serial(c))
+		for _, credential := range t.renewal.Renew {
+			serials = append(serials, serial(credential.Old))
 		}
 		r.entry.Replacing[t.Name] = serials
 	}
@@ -77,16 +80,16 @@ func (r *renewal) note(ctx context.Context) error {
 	return operation.Record(ctx, r.session.Journal, verb, wholeCluster, command, r.entry)
 }
 
-func (r *renewal) inJournal(n *node) bool {
+func (r *renewRun) inJournal(n *node) bool {
 	_, listed := r.entry.Replacing[n.Name]
 	return listed
 }
 
 // leavesWork reports that an earlier run's nodes remain after this one.
-func (r *renewal) leavesWork() bool {
+func (r *renewRun) leavesWork() bool {
 	return slices.ContainsFunc(r.nodes, func(n *node) bool { return n.result.Status == statusSkipped && r.inJournal(n) })
 }
 
-func (r *renewal) forget(ctx context.Context) error {
+func (r *renewRun) forget(ctx context.Context) error {
 	return r.session.Journal.Forget(ctx, verb, wholeCluster)
 }

@@ -24,7 +24,7 @@ var cures = map[kind]string{
 	kindRenewable: "run `kubectl cpjoin certs renew`",
 	kindExternal:  "cpjoin cannot sign these: have their own authority issue new ones, and restart the pods that use them",
 	kindRotated:   "the kubelet should have rotated it by now; look for its pending request with `kubectl get csr`, and at rotateCertificates in its configuration",
-	kindNotRotated: "point its client-certificate and client-key at " + kubeletPKI + "kubelet-client-current.pem, which the kubelet rotates, " +
+	kindNotRotated: "on a control-plane node, `kubectl cpjoin certs renew` renews it in time; elsewhere, point its client-certificate and client-key at " + kubeletPKI + "kubelet-client-current.pem, which the kubelet rotates, " +
 		"or issue a new one; then restart the kubelet",
 	kindSelfSigned: "nothing, unless a client verifies it; the kubelet makes a new one if it and its key are deleted before a restart",
 }

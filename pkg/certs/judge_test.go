@@ -1,9 +1,6 @@
 package certs
 
 import (
-	"context"
-	"crypto/tls"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -61,9 +58,12 @@ func TestASilentPortIsNoAnswer(t *testing.T) {
 func TestOnlyWhatANodeCanSignIsRenewable(t *testing.T) {
 	config := kubeadm.ClusterConfiguration{CertificatesDir: "/pki", Etcd: kubeadm.EtcdConfig{External: &kubeadm.ExternalEtcd{CertFile: "/etcd.crt"}}}
 	n := &node{controlPlane: true, keys: []string{"/pki/ca.key"}, files: host.Files{"/pki/apiserver-kubelet-client.crt": {Data: []byte("damaged")}}}
-	for _, path := range []string{"/pki/apiserver.crt", "/pki/front-proxy-client.crt", "/etcd.crt", "/custom.crt"} {
+	for _, path := range []string{"/pki/front-proxy-client.crt", "/etcd.crt", "/custom.crt"} {
 		n.files[path] = host.NewFile(path, sign(t, nil, 9, "any").pem(), 0o600)
 	}
+	ca := sign(t, nil, 900, "ca")
+	n.files["/pki/ca.crt"], n.files["/pki/apiserver.crt"] = host.File{Data: ca.pem()}, host.File{Data: sign(t, &ca, 9, "api").pem()}
+	n.designRenewal(config, today)
 	n.result.Certificates, n.unread = n.inventory(config, []Served{{Path: "/custom.crt"}})
 	if got := shortNames(n.certificatesOf(kindRenewable)) + "; " + shortNames(n.certificatesOf(kindExternal)); got != "/pki/apiserver.crt; /pki/front-proxy-client.crt, /etcd.crt, /custom.crt" {
 		t.Errorf("renewable and external: %s", got)
@@ -77,7 +77,7 @@ func TestOnlyWhatANodeCanSignIsRenewable(t *testing.T) {
 func TestANodeIsFinishedOnceAllAreReplacedAndInUse(t *testing.T) {
 	old, renewed, stale := onDisk(t, kindRenewable, 3), onDisk(t, kindRenewable, 365), onDisk(t, kindRenewable, 365)
 	stale.Stale = true
-	entry := journalEntry{Replacing: map[string][]string{"n1": {serial(old)}}}
+	entry := journalEntry{Replacing: map[string][]string{"n1": {serial(old.parsed)}}}
 	finished := func(name string, certificates ...Certificate) bool {
 		n := &node{Node: &cluster.Node{Node: &corev1.Node{}}, result: NodeResult{Certificates: certificates}}
 		n.Name = name
@@ -85,27 +85,5 @@ func TestANodeIsFinishedOnceAllAreReplacedAndInUse(t *testing.T) {
 	}
 	if !finished("n1", renewed) || finished("n1", renewed, old) || finished("n1", stale) || finished("n2", renewed) {
 		t.Error("want only a journal's node with no old and no stale certificate finished")
-	}
-}
-
-func TestAServerThatDemandsACertificateStillShowsItsOwn(t *testing.T) {
-	own := sign(t, nil, -1, "etcd")
-	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
-		listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
-			Certificates: []tls.Certificate{{Certificate: [][]byte{own.Raw}, PrivateKey: own.key}}, ClientAuth: tls.RequireAnyClientCert, MaxVersion: version,
-		})
-		must(t, err)
-		go func() {
-			if conn, err := listener.Accept(); err == nil {
-				_ = conn.(*tls.Conn).HandshakeContext(t.Context())
-				conn.Close()
-			}
-		}()
-		got, err := presentedAt(t.Context(), func(ctx context.Context, address string) (net.Conn, error) {
-			return (&net.Dialer{}).DialContext(ctx, "tcp", address)
-		}, listener.Addr().String())
-		if listener.Close(); err != nil || !got.Equal(own.Certificate) {
-			t.Errorf("%s: %v", tls.VersionName(version), err)
-		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 //go:embed clear.sh
@@ -28,7 +29,7 @@ const (
 	statusUnfinished     = "unfinished"
 )
 
-func (r *renewal) plan() operation.Plan {
+func (r *renewRun) plan() operation.Plan {
 	var (
 		staging operation.Stage
 		steps   []operation.Step
@@ -37,14 +38,17 @@ func (r *renewal) plan() operation.Plan {
 	if r.issuer != nil {
 		steps = append(steps, r.kubeconfigStep())
 	}
-	if r.etcd != nil && r.asked.SnapshotPath != "" {
-		steps = append(steps, operation.SnapshotStep(r.etcd, r.asked.SnapshotPath, &r.result.Snapshot))
+	if r.controlPlane.Etcd != nil && r.asked.SnapshotPath != "" {
+		steps = append(steps, operation.SnapshotStep(r.controlPlane.Etcd, r.asked.SnapshotPath, &r.result.Snapshot))
 	}
 	if len(r.turns) > 0 {
 		steps = append(steps, r.noteStep())
 	}
+	if r.needsBinding() {
+		steps = append(steps, renewal.BindingStep(r.session))
+	}
 	for _, t := range r.turns {
-		staging.Lanes = append(staging.Lanes, []operation.Step{t.step("renew a copy of its certificates", t.stage)})
+		staging.Lanes = append(staging.Lanes, []operation.Step{t.stageStep()})
 		steps = append(steps, t.windowSteps()...)
 	}
 	if (r.resumed || len(r.turns) > 0) && !r.leavesWork() {
@@ -54,10 +58,8 @@ func (r *renewal) plan() operation.Plan {
 }
 
 // close does its best. What it misses is cleared by the next run.
-func (r *renewal) close(ctx context.Context) {
-	if r.etcd != nil {
-		r.etcd.Close()
-	}
+func (r *renewRun) close(ctx context.Context) {
+	r.controlPlane.Close()
 	if r.asked.ReadOnly || r.asked.KubeconfigOnly {
 		return
 	}
@@ -79,7 +81,7 @@ func firstExpiry(certificates []Certificate) string {
 	return date(slices.MinFunc(certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter)
 }
 
-func (r *renewal) summary() []operation.Section {
+func (r *renewRun) summary() []operation.Section {
 	if len(r.result.Nodes) == 0 {
 		return nil
 	}
@@ -91,7 +93,7 @@ func (r *renewal) summary() []operation.Section {
 	return []operation.Section{{Title: "Nodes", Lines: aligned(rows)}}
 }
 
-func (r *renewal) conclusion() []string {
+func (r *renewRun) conclusion() []string {
 	var lines []string
 	names := map[string][]string{}
 	for _, n := range r.controlPlaneNodes() {
@@ -100,7 +102,7 @@ func (r *renewal) conclusion() []string {
 			name += " (until " + firstExpiry(n.certificatesOf(kindRenewable)) + ")"
 		}
 		names[n.result.Status] = append(names[n.result.Status], name)
-		if n.result.OutageSeconds > 0 && r.outageReason() != "" {
+		if n.result.OutageSeconds > 0 && r.controlPlane.OutageReason() != "" {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
 		}
 	}

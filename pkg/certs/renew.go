@@ -2,14 +2,11 @@ package certs
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -26,8 +23,8 @@ type RenewOptions struct {
 	ReadOnly bool
 }
 
-// renewal is one run of `certs renew`.
-type renewal struct {
+// renewRun is one run of `certs renew`.
+type renewRun struct {
 	*job
 	asked RenewOptions
 	// entry is what the journal holds, or will. resumed means that an earlier run wrote it.
@@ -36,22 +33,21 @@ type renewal struct {
 	// turns are the nodes to restart, in order.
 	turns []*turn
 	// issuer signs the workstation's certificate.
-	issuer *node
-	// etcd is nil if it is external.
-	etcd       *etcd.Client
-	etcdStatus etcd.Status
+	issuer       *node
+	controlPlane change.ControlPlane
+	leftovers    change.Leftovers
 }
 
 // Renew checks the cluster and plans the renewal.
 func Renew(ctx context.Context, session *operation.Session, options RenewOptions) (*operation.Proposal, error) {
-	r := &renewal{job: newJob(session, options.Options), asked: options}
+	r := &renewRun{job: newJob(session, options.Options), asked: options}
 	closeRun := func() { r.close(context.WithoutCancel(ctx)) }
-	phases := []func(context.Context) error{r.observe, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd}
+	phases := []func(context.Context) error{r.observe, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd, r.rehearse}
 	if options.KubeconfigOnly {
 		phases = []func(context.Context) error{r.observe, r.surveyOneNode, r.chooseIssuer}
 	}
 	for _, phase := range phases {
-		if r.blocked() {
+		if r.blocked() || r.leftovers.Any() {
 			break
 		}
 		if err := phase(ctx); err != nil {
@@ -60,56 +56,38 @@ func Renew(ctx context.Context, session *operation.Session, options RenewOptions
 		}
 	}
 	proposal := r.proposal()
-	if proposal.Summary, proposal.Conclusion, proposal.Close = r.summary(), r.conclusion, closeRun; !r.blocked() {
+	proposal.Summary, proposal.Conclusion, proposal.Close = r.summary(), r.conclusion, closeRun
+	switch {
+	case r.blocked():
+	case r.leftovers.Any():
+		r.leftovers.Propose(proposal, func(ctx context.Context) (*operation.Proposal, error) { return Renew(ctx, session, options) })
+	default:
 		proposal.Plan = r.plan()
 	}
 	return proposal, nil
 }
 
-func (r *renewal) controlPlaneNodes() []*node {
+func (r *renewRun) controlPlaneNodes() []*node {
 	return where(r.nodes, func(n *node) bool { return n.controlPlane })
 }
 
-func (r *renewal) peers() controlplane.Peers {
-	var peers controlplane.Peers
-	for _, n := range r.controlPlaneNodes() {
-		peers = append(peers, n.peer())
-	}
-	return peers
+func (r *renewRun) target(n *node) change.Target {
+	return change.Target{Session: r.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
 }
 
 // surveyControlPlane needs the nodes that are not chosen too: they stand in for the one that restarts.
-func (r *renewal) surveyControlPlane(ctx context.Context) error {
+func (r *renewRun) surveyControlPlane(ctx context.Context) error {
 	return r.survey(ctx, r.controlPlaneNodes(), func(ctx context.Context, n *node) error {
-		if err := r.settleGuards(ctx, n); err != nil {
+		unsettled, findings, err := r.leftovers.Find(ctx, r.target(n), verb)
+		r.report(findings)
+		if unsettled || err != nil {
 			return err
 		}
 		return r.read(ctx, n)
 	})
 }
 
-func (r *renewal) settleGuards(ctx context.Context, n *node) error {
-	guards, err := guard.List(ctx, n.host)
-	for name := range guards {
-		switch {
-		case name != verb:
-			r.report(check.InterruptedOperation.Block(n.Name, fmt.Sprintf("another cpjoin command has left its change %q unsettled there", name), "run that command again first"))
-		case r.asked.ReadOnly:
-			r.report(check.InterruptedOperation.Warn(n.Name, "a renewal has a window open there, so its files may yet change", "let it end, or if it was interrupted, run it again"))
-		default:
-			err = r.session.Show(n.Name+": settle the window of an interrupted run", func() error {
-				return controlplane.SettleWindow(ctx, guard.New(n.host, verb), windowLimit)
-			})
-		}
-	}
-	if err == nil && len(guards) == 0 && r.resumed && !r.asked.ReadOnly {
-		// A node that put itself back has left a report.
-		err = guard.New(n.host, verb).Restore(ctx)
-	}
-	return err
-}
-
-func (r *renewal) chooseTurns(ctx context.Context) error {
+func (r *renewRun) chooseTurns(ctx context.Context) error {
 	for _, n := range where(r.chosenNodes(), func(n *node) bool { return !n.controlPlane && slices.Contains(r.options.Nodes, n.Name) }) {
 		r.report(check.NodeUnknown.Block(n.Name, "it is not a control-plane node, and a kubelet rotates its own certificate", "leave it out of --nodes"))
 	}
@@ -123,14 +101,17 @@ func (r *renewal) chooseTurns(ctx context.Context) error {
 			if n.result.Status = statusSkipped; begun {
 				r.report(check.InterruptedOperation.Warn(n.Name, "an earlier renewal has not finished with this node", "run the renewal again with this node included"))
 			}
+		case len(n.renewal.Renew) == 0 && len(n.renewal.Outlast) > 0 && len(notInUse(n.result, r.now)) == 0:
+			n.result.Status = statusSkipped
+			r.report(n.renewal.Notice(n.Name))
 		default:
 			n.result.Status = statusPlanned
 			identity, err := r.identify(ctx, n)
 			if err != nil {
 				return err
 			}
-			r.turns = append(r.turns, &turn{renewal: r, node: n, identity: identity, old: n.certificatesOf(kindRenewable)})
-			r.report(r.obstacles(n))
+			r.turns = append(r.turns, r.newTurn(n, identity))
+			r.report(r.obstacles(n), n.renewal.Notice(n.Name))
 		}
 	}
 	if !r.blocked() && !slices.ContainsFunc(r.controlPlaneNodes(), func(n *node) bool { return n.chosen }) {
@@ -140,7 +121,7 @@ func (r *renewal) chooseTurns(ctx context.Context) error {
 }
 
 // identify gives what kubeadm would otherwise guess, and may fail to.
-func (r *renewal) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity, error) {
+func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity, error) {
 	settings, err := cluster.ReadKubeletSettings(ctx, r.session.Client, n.Name)
 	if err != nil {
 		return kubeadm.NodeIdentity{}, err
@@ -154,31 +135,15 @@ func (r *renewal) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity, 
 }
 
 // inspectEtcd also puts the leader last, so that leadership moves once.
-func (r *renewal) inspectEtcd(ctx context.Context) error {
-	config := r.state.Config
+func (r *renewRun) inspectEtcd(ctx context.Context) error {
 	if len(r.turns) == 0 {
 		return nil
 	}
-	if config.StackedEtcd() {
-		ca, cert, key := config.StackedEtcdClientFiles()
-		credentials, err := r.turns[0].host.Read(ctx, 0, ca, cert, key)
-		if err != nil {
-			return err
-		}
-		if r.etcd, err = r.peers().ConnectEtcd(config, credentials); err == nil {
-			r.etcdStatus, err = r.etcd.Status(ctx)
-		}
-		if err != nil {
-			r.report(check.EtcdUnasked(config, err))
-			return ctx.Err()
-		}
-		r.report(check.Etcd(r.etcdStatus, r.peers().AsRun(), nil), check.WindowQuorum(len(r.etcdStatus.Voters())))
+	r.controlPlane.Config = r.state.Config
+	for _, n := range r.controlPlaneNodes() {
+		r.controlPlane.Peers = append(r.controlPlane.Peers, n.peer())
 	}
-	r.report(check.WindowOutage(r.outageReason()))
-	r.turns = slices.Concat(where(r.turns, func(t *turn) bool { return !t.leads() }), where(r.turns, (*turn).leads))
-	return nil
-}
-
-func (r *renewal) outageReason() string {
-	return check.OutageReason(r.state.Config, r.peers().Machines(), len(r.etcdStatus.Voters()))
+	err := r.reportOf(r.controlPlane.Connect(ctx))
+	r.turns = change.LeaderLast(r.turns, func(t *turn) *change.Change { return t.change })
+	return err
 }

@@ -2,7 +2,6 @@ package certs
 
 import (
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 // obstacles reports what keeps a node from being renewed, and what a renewal will leave as it is.
@@ -10,7 +9,6 @@ func (j *job) obstacles(n *node) check.Findings {
 	config := j.state.Config
 	findings := append(check.Versions(n.machine, n.Status.NodeInfo.KubeletVersion, config.KubernetesVersion),
 		expiringAuthorities(n.result.Certificates, j.now, 0)...)
-	findings = append(findings, check.JudgesItself(n.Name, n.machine.Kubectl, n.files.Has(kubeadm.AdminKubeconfig))...)
 	for _, problem := range n.unread {
 		findings = append(findings, check.CertificateUnread.Warn(n.Name, problem, "look at the file, and at `kubeadm certs check-expiration` on the node")...)
 	}

@@ -12,20 +12,20 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
-	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // RSA-4096 keys take a while on a small machine.
 const issueTimeout = 2 * time.Minute
 
 // surveyOneNode serves a run that needs only a signature, which any node can give however the others are.
-func (r *renewal) surveyOneNode(ctx context.Context) error {
+func (r *renewRun) surveyOneNode(ctx context.Context) error {
 	candidates := where(r.controlPlaneNodes(), func(n *node) bool { return n.chosen })
 	if len(candidates) == 0 {
 		r.report(check.NodeUnknown.Block("", "no control-plane node is chosen to sign the certificate", "leave out --nodes and --selector"))
@@ -36,7 +36,7 @@ func (r *renewal) surveyOneNode(ctx context.Context) error {
 }
 
 // chooseIssuer refuses unless the user can be given the very identity that they have.
-func (r *renewal) chooseIssuer(context.Context) error {
+func (r *renewRun) chooseIssuer(context.Context) error {
 	if r.asked.Kubeconfig == nil {
 		return nil
 	}
@@ -55,7 +55,7 @@ func (r *renewal) chooseIssuer(context.Context) error {
 	return nil
 }
 
-func (r *renewal) authority() *x509.Certificate {
+func (r *renewRun) authority() *x509.Certificate {
 	ca, _ := cluster.CertificateIn(r.issuer.files, r.state.Config.Authorities()[0].Cert) // without one, nobody is its user
 	return ca
 }
@@ -72,7 +72,7 @@ func whyNotReissuable(own, ca *x509.Certificate) string {
 	return ""
 }
 
-func (r *renewal) kubeconfigStep() operation.Step {
+func (r *renewRun) kubeconfigStep() operation.Step {
 	w, file := r.options.Workstation, r.asked.Kubeconfig
 	return operation.Step{
 		Description: fmt.Sprintf("have %s sign a new certificate for you, %s, and save it in %s", r.issuer.Name, w.certificate.Subject, file.Path),
@@ -94,7 +94,7 @@ func (r *renewal) kubeconfigStep() operation.Step {
 }
 
 // issue has kubeadm make a key and a certificate. They come back on standard output, and touch no disk on the node.
-func (r *renewal) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Certificate, error) {
+func (r *renewRun) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Certificate, error) {
 	own := r.options.Workstation.certificate
 	identity, err := r.identify(ctx, r.issuer)
 	if err != nil {
@@ -104,12 +104,9 @@ func (r *renewal) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cert
 	if err != nil {
 		return nil, nil, err
 	}
-	args, err := issueArgs(own, r.state.Config)
-	if err != nil {
-		return nil, nil, err
-	}
 	output, err := r.issuer.host.Run(ctx, host.Script{
-		Name: "issue-kubeconfig", Text: `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`, Args: args, Stdin: config, Timeout: issueTimeout,
+		Name: "issue-kubeconfig", Text: `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`, Args: issueArgs(own, r.state.Config, time.Now()),
+		Stdin: config, Timeout: issueTimeout,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -125,19 +122,13 @@ func (r *renewal) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cert
 	return nil, nil, errors.New("kubeadm has printed no kubeconfig for " + own.Subject.String())
 }
 
-func issueArgs(own *x509.Certificate, config kubeadm.ClusterConfiguration) ([]string, error) {
+func issueArgs(own *x509.Certificate, config kubeadm.ClusterConfiguration, now time.Time) []string {
 	args := []string{"--client-name=" + own.Subject.CommonName}
 	for _, group := range own.Subject.Organization {
 		// kubeadm reads the value as CSV.
 		args = append(args, `--org="`+strings.ReplaceAll(group, `"`, `""`)+`"`)
 	}
 	// Left alone, this command of kubeadm signs for a year, whatever the configuration says.
-	var configured struct {
-		Period string `json:"certificateValidityPeriod"`
-	}
-	err := yaml.Unmarshal([]byte(config.Text), &configured)
-	if configured.Period != "" {
-		args = append(args, "--validity-period="+configured.Period)
-	}
-	return args, err
+	// The new certificate never ends before the one that it replaces.
+	return append(args, "--validity-period="+max(renewal.Validity(config), own.NotAfter.Sub(now).Truncate(time.Hour)+time.Hour).String())
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 //go:embed survey.sh
@@ -35,6 +37,8 @@ type node struct {
 	kubeadm string
 	// keys lists the authorities' keys that it has, and stale the kubeconfigs that are newer than their components.
 	keys, stale []string
+	// renewal is what a renewal would do to its certificates.
+	renewal renewal.Plan
 	// unread says what could not be read of it.
 	unread []string
 	result NodeResult
@@ -101,9 +105,20 @@ func (j *job) read(ctx context.Context, n *node) (err error) {
 	if err := n.readNamedFiles(ctx, ports); err != nil {
 		return err
 	}
+	if n.controlPlane {
+		if err := renewal.Read(ctx, n.host, config, n.manifests, n.files); err != nil {
+			return err
+		}
+		n.designRenewal(config, time.Now().Add(n.machine.ClockAheadMax))
+	}
 	n.result.Certificates, n.unread = n.inventory(config, ports)
 	n.result.Served = n.handshakes(ctx, ports)
 	return nil
+}
+
+func (n *node) designRenewal(config kubeadm.ClusterConfiguration, now time.Time) {
+	hasKey := func(key string) bool { return slices.Contains(n.keys, key) }
+	n.renewal = renewal.Design(renewal.Node{Config: config, Manifests: n.manifests, Files: n.files, HasKey: hasKey, Now: now})
 }
 
 func (n *node) interpretSurvey(output string) {

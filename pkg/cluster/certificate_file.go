@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"crypto/x509"
 	"errors"
 	"path"
@@ -14,7 +15,7 @@ import (
 // CertificateIn reads a file's first certificate, or a kubeconfig's client certificate. It is nil if there is none.
 func CertificateIn(files host.Files, name string) (*x509.Certificate, error) {
 	data := files[name].Data
-	if path.Ext(name) == ".conf" {
+	if path.Ext(name) == ".conf" || bytes.Contains(data, []byte("current-context")) {
 		embedded, file, err := ClientCertificate(data)
 		if err != nil {
 			return nil, err

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -9,11 +8,11 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
@@ -43,34 +42,44 @@ func (p StaticPod) AwaitHealthyAfter(ctx context.Context, answering func() error
 	})
 }
 
-// AwaitServing waits until a component answers its own probe. One whose probe cannot be made from outside passes.
+// AwaitServing waits until a component says that it is healthy, whatever its probe looks like.
 func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) error {
 	if url, found := probeURL(manifest); found {
-		return awaitOK(ctx, on, url)
+		return AwaitOK(ctx, on, url)
 	}
-	return nil
+	url, found := healthURL(manifest)
+	switch {
+	case !found:
+		// An etcd that serves its health to no one without a certificate is asked by its own client.
+		return nil
+	case manifest.Name == kubeadm.APIServer:
+		return awaitAsAdmin(ctx, on, url)
+	}
+	return AwaitOK(ctx, on, url)
 }
 
-// probeURL gives the strictest of the pod's probes, if that is plain HTTP to a known address.
-func probeURL(pod *corev1.Pod) (string, bool) {
-	container := kubeadm.ComponentContainer(pod, pod.Name)
-	probe := cmp.Or(container.ReadinessProbe, container.StartupProbe, container.LivenessProbe)
-	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host == "" || len(probe.HTTPGet.HTTPHeaders) > 0 {
-		return "", false
+// AwaitAllServing is AwaitServing for each of a node's components.
+func AwaitAllServing(ctx context.Context, on *host.Host, manifests Manifests, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, pod := range manifests {
+		group.Go(func() error { return AwaitServing(ctx, on, pod) })
 	}
-	get := probe.HTTPGet
-	port := get.Port.IntValue()
-	for _, named := range container.Ports {
-		if named.Name == get.Port.String() {
-			port = int(named.ContainerPort)
-		}
-	}
-	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
-	return scheme + "://" + net.JoinHostPort(get.Host, strconv.Itoa(port)) + "/" + strings.TrimPrefix(get.Path, "/"), port != 0
+	return group.Wait()
 }
 
-// awaitOK polls a health URL from the node.
-func awaitOK(ctx context.Context, from *host.Host, url string) error {
+// awaitAsAdmin is for an API server whose probe has been changed, as is done where it answers no anonymous request.
+func awaitAsAdmin(ctx context.Context, on *host.Host, url string) error {
+	return retry.Until(ctx, func(ctx context.Context) error {
+		_, err := on.Command(ctx, "kubectl", "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s", "--insecure-skip-tls-verify",
+			"--server", strings.TrimSuffix(url, readyPath), "get", "--raw", readyPath)
+		return err
+	})
+}
+
+// AwaitOK polls a health URL from the node.
+func AwaitOK(ctx context.Context, from *host.Host, url string) error {
 	return pollURL(ctx, from, url, func() error { return nil })
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
@@ -70,17 +69,5 @@ func TestRememberedPatchesFormat1(t *testing.T) {
 	}
 	if _, err := RememberedPatches(stored("2\n")); err == nil {
 		t.Error("a newer format was read")
-	}
-}
-
-func TestKubeletHealthURL(t *testing.T) {
-	for settings, want := range map[cluster.KubeletSettings]string{
-		{HealthzBindAddress: "0.0.0.0", HealthzPort: 1}: "http://127.0.0.1:1/healthz",
-		{HealthzBindAddress: "fd00::1", HealthzPort: 2}: "http://[fd00::1]:2/healthz",
-		{HealthzBindAddress: "127.0.0.1"}:               "",
-	} {
-		if url, serves := kubeletHealthURL(settings); serves != (want != "") || serves && url != want {
-			t.Errorf("%+v: %s, %t", settings, url, serves)
-		}
 	}
 }

@@ -1,15 +1,39 @@
 #!/bin/sh
-# Functions that find and end a static pod's processes. The script that follows supplies $node and values().
+# Functions that find and end a static pod's processes. The script that follows sets $input, a "KEY VALUE" a line:
+#   node NAME
+#   uid-POD UID    the runtime had this pod running beforehand. POD is NAME_NAMESPACE, as the kubelet writes it.
 # shellcheck disable=SC2154
+values() { printf '%s\n' "$input" | while IFS= read -r line; do [ "${line%% *}" != "$1" ] || printf '%s\n' "${line#* }"; done; }
 now() { read -r seconds _ </proc/uptime && echo "${seconds%.*}${seconds#*.}"; } # in hundredths
 
-# Looks only inside the static pod, since a workload may have the same name.
-pids() { # COMPONENT
-  for pod in /var/log/pods/kube-system_"$1-$node"_*; do
-    grep -ls "pod${pod##*_}" /proc/[0-9]*/cgroup || true
-  done | while IFS=/ read -r _ _ pid _; do
-    if read -r name 2>/dev/null <"/proc/$pid/comm" && [ "$name" = "$(printf %.15s "$1")" ]; then echo "$pid"; fi
+# The kubelet links each container that it starts here. Unlike podLogsDir, no setting moves this directory.
+links=/var/log/containers
+
+containers() { # POD: the IDs of those that the kubelet has started, running or not
+  for link in "$links/$1"_*.log; do
+    id=${link##*-}
+    [ ! -L "$link" ] || echo "${id%.log}"
   done
+}
+
+# Goes by cgroup, since a workload may have the same name. CRI-O's monitor has the container's ID in its cgroup too.
+processes() { # with parts of cgroups' names on stdin
+  { echo no-such-cgroup && cat; } | grep -sF --file=- /proc/[0-9]*/cgroup | grep -v conmon | cut -d / -f 3 | sort -u
+}
+
+# The UID finds containers whose links have been cleaned away.
+pod_pids() { # POD: prints "PID NAME" lines, without the sandbox
+  { containers "$1" && values "uid-$1"; } | processes | while read -r pid; do
+    if read -r name 2>/dev/null <"/proc/$pid/comm" && [ "$name" != pause ]; then echo "$pid $name"; fi
+  done
+}
+
+pids() { # COMPONENT
+  pod_pids "$1-${node}_kube-system" | sed -n "s/ $(printf %.15s "$1")\$//p"
+}
+
+running_containers() { # POD: counts those that the kubelet has linked
+  for id in $(containers "$1"); do echo "$id" | processes | head -n 1; done | wc -l
 }
 
 signal() { # SIGNAL PIDS
@@ -24,6 +48,12 @@ reap() { # PIDS SECONDS
   while alive "$1" && [ "$(now)" -lt $end ]; do sleep 0.05; done
   if alive "$1"; then signal KILL "$1"; fi
   while alive "$1"; do sleep 0.05; done
+}
+
+end_pod() { # POD
+  old=$(pod_pids "$1" | cut -d ' ' -f 1)
+  signal TERM "$old"
+  reap "$old" 30
 }
 
 # A connection that is accepted just as the API server stops is lost, but one that is refused is tried

@@ -1,12 +1,11 @@
 package controlplane
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
+	"strconv"
+	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
@@ -18,10 +17,15 @@ const restartTimeout = 3 * time.Minute
 
 // RestartContainers has the pod mount and read its files anew, without a change to its manifest.
 func (p StaticPod) RestartContainers(ctx context.Context) error {
+	running, err := ReadRunning(ctx, p.Client, p.Host.Node)
+	if err != nil {
+		return err
+	}
+	name := FullName(p.Manifest, p.Host.Node)
 	// Detached, since the pod may hold the address through which we talk.
-	_, err := p.Host.RunDetached(ctx, "restart-containers", host.Script{
+	_, err = p.Host.RunDetached(ctx, "restart-containers", host.Script{
 		Text: processesScript + restartContainersScript, Timeout: restartTimeout,
-		Args: []string{p.mirrorName() + "_" + cmp.Or(p.Manifest.Namespace, metav1.NamespaceDefault)},
+		Args: []string{name, strconv.Itoa(running[name].Containers)}, Stdin: []byte(strings.Join(running.input(name), "\n")),
 	})
 	return err
 }

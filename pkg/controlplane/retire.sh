@@ -2,9 +2,9 @@
 # usage: NODE COMMAND..., with a "KEY VALUE" a line on stdin. processes.sh is put before this text.
 # Runs the command, which deletes the API server's manifest, and returns when that server has ended.
 set -eu
+# shellcheck disable=SC2034 # processes.sh reads it
 node=$1 input=$(cat)
 shift
-values() { printf '%s\n' "$input" | sed -n "s/^$1 //p"; }
 listens() { for pid in $api; do ! ss -Hltnp | grep -qF "pid=$pid," || return 0; done; return 1; }
 
 api=$(pids kube-apiserver) delay=$(values api-delay)

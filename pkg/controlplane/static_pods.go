@@ -27,6 +27,23 @@ func StaticPods(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
 	}
 }
 
+// Readers returns the static pods, other than the components, that mount one of the paths or a directory that holds it.
+// Such a pod keeps the file that it has read, as kube-vip does admin.conf, and would fail on the day that it expires.
+func Readers(files host.Files, components []string, paths []string) []*corev1.Pod {
+	mounts := func(volume corev1.Volume) bool {
+		return volume.HostPath != nil && slices.ContainsFunc(paths, func(file string) bool {
+			return strings.HasPrefix(file+"/", strings.TrimSuffix(path.Clean(volume.HostPath.Path), "/")+"/")
+		})
+	}
+	var readers []*corev1.Pod
+	for _, pod := range StaticPods(files) {
+		if !slices.Contains(components, pod.Name) && slices.ContainsFunc(pod.Spec.Volumes, mounts) {
+			readers = append(readers, pod)
+		}
+	}
+	return readers
+}
+
 // ServesEndpoint reports whether a static pod is one that serves the controlPlaneEndpoint, such as kube-vip.
 func ServesEndpoint(pod *corev1.Pod) bool {
 	return endpointProgram.MatchString(pod.Name) ||

@@ -9,10 +9,14 @@ import (
 	"math"
 	"net/netip"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -21,6 +25,8 @@ import (
 var (
 	//go:embed window.sh
 	windowScript string
+	//go:embed window_judge.sh
+	judgeScript string
 	//go:embed processes.sh
 	processesScript string
 )
@@ -44,6 +50,13 @@ type Window struct {
 	Endpoint      netip.AddrPort
 	// Stop lists the components to restart.
 	Stop []string
+	// Readers are other static pods to restart, once the API server is back.
+	Readers []*corev1.Pod
+	// Running is what runs as the window opens.
+	Running Running
+	// RaisesEtcd means that this is the last member to reach a new etcd minor. Once it has come up, the old one refuses
+	// the data. So the guard must not protect etcd's manifest: the window puts it back itself, if that can still be done.
+	RaisesEtcd bool
 	// KeepKubelet leaves the kubelet running, to restart them. That suits only components that it does not depend on.
 	KeepKubelet bool
 	// Kubectl is a path on the node.
@@ -57,14 +70,14 @@ func (w Window) Job() guard.Job {
 	for _, destination := range slices.Sorted(maps.Keys(w.Files)) {
 		input = append(input, "put "+w.Files[destination]+" "+destination)
 	}
-	for _, path := range slices.Sorted(maps.Keys(w.Expected)) {
-		input = append(input, fmt.Sprintf("expect %x %s", sha256.Sum256(w.Expected[path]), path))
+	for _, file := range slices.Sorted(maps.Keys(w.Expected)) {
+		input = append(input, fmt.Sprintf("expect %x %s", sha256.Sum256(w.Expected[file]), file))
 	}
 	if w.After != nil {
 		input = append(input, w.controlPlaneInput()...)
 	}
 	return guard.Job{
-		Script: "logs() {\n" + logsScript + "}\n" + processesScript + windowScript, Input: input,
+		Script: "logs() {\n" + logsScript + "}\n" + processesScript + judgeScript + windowScript, Input: input,
 		Limit: w.Limit + shutdownDelay(w.Before) + stopTimeout, Judges: w.After != nil,
 	}
 }
@@ -90,13 +103,41 @@ func (w Window) controlPlaneInput() []string {
 	input := append(apiServerInput(w.Before), "kubectl "+w.Kubectl)
 	for _, component := range w.Stop {
 		input = append(input, "stop "+component)
+		input = append(input, w.Running.input(componentName(component, w.Node))...)
+		if sum, known := commandSum(component, w.After[component]); known {
+			input = append(input, fmt.Sprintf("command-%s %x", component, sum))
+		}
+	}
+	for _, reader := range w.Readers {
+		name := FullName(reader, w.Node)
+		input = append(input, fmt.Sprintf("reader %s %d", name, w.Running[name].Containers))
+		input = append(input, w.Running.input(name)...)
 	}
 	if w.KeepKubelet {
 		input = append(input, "keep-kubelet yes")
 	}
-	probes := map[string]string{kubeadm.APIServer: "https://" + w.Endpoint.String() + "/readyz"}
+	if w.RaisesEtcd {
+		input = append(input, "raises-etcd "+w.Files[kubeadm.ManifestPath(kubeadm.Etcd)])
+	}
+	return append(input, w.probeInput()...)
+}
+
+func componentName(component, node string) string {
+	return kubeadm.MirrorPodName(component, node) + "_" + metav1.NamespaceSystem
+}
+
+// commandSum is the SHA-256 of what /proc will show as the component's command line, unless a wrapper or a variable decides that.
+func commandSum(component string, manifest *corev1.Pod) (sum [sha256.Size]byte, known bool) {
+	container := kubeadm.ComponentContainer(manifest, component)
+	line := strings.Join(slices.Concat(container.Command, container.Args), "\x00") + "\x00"
+	known = len(container.Command) > 0 && path.Base(container.Command[0]) == component && !strings.Contains(line, "$")
+	return sha256.Sum256([]byte(line)), known
+}
+
+func (w Window) probeInput() (input []string) {
+	probes := map[string]string{}
 	for component, pod := range w.After {
-		if address, found := probeURL(pod); found {
+		if address, found := healthURL(pod); found {
 			probes[component] = address
 		}
 	}

@@ -1,14 +1,18 @@
 #!/bin/sh
-# usage: apply|undo GUARD_DIR
+# usage: apply|undo|undone GUARD_DIR
 # Stops the kubelet and some static pods, swaps files, starts them again and judges the result.
-# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. logs() and processes.sh are put before this text.
+# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. processes.sh and window_judge.sh are put before this text.
+# shellcheck disable=SC2034,SC2154 # variables are shared with those two
 set -eu
 dir=$2
-settle_seconds=3
-
-values() { while IFS= read -r line; do [ "${line%% *}" != "$1" ] || printf '%s\n' "${line#* }"; done <"$dir/job.in"; }
-stops() { grep -qx "stop $1" "$dir/job.in"; }
+input=$(cat "$dir/job.in")
 node=$(values node)
+etcd_manifest=/etc/kubernetes/manifests/etcd.yaml
+
+stops() { grep -qx "stop $1" "$dir/job.in"; }
+
+# Leaves a mark that an undo finds, even after a power cut. Without -d, uutils' sync flushes the whole machine.
+note() { : >"$dir/job.$1" && sync -d -- "$dir/job.$1" "$dir"; }
 
 stop_api_server() {
   api=$(pids kube-apiserver) delay=$(values api-delay)
@@ -20,6 +24,8 @@ stop_api_server() {
   reap "$api" 2
   accept_connections
 }
+
+stop_readers() { values reader | while read -r pod _; do end_pod "$pod"; done; }
 
 # The kubelet goes first, or it would restart what we stop. The API server goes before etcd, or requests would stall.
 stop_all() {
@@ -43,14 +49,16 @@ each_file() { # FUNCTION, which is given SOURCE TEMPORARY DESTINATION, for all f
   workers='' failed=0
   while read -r key source destination; do
     [ "$key" = put ] || continue
-    (
-      destination=$(realpath -m -- "$destination")
-      "$1" "$source" "${destination%/*}/.cpjoin-${destination##*/}" "$destination"
-    ) &
+    with_file "$1" "$source" "$destination" &
     workers="$workers $!"
   done <"$dir/job.in"
   for worker in $workers; do wait "$worker" || failed=1; done
   return $failed
+}
+
+with_file() { # FUNCTION SOURCE DESTINATION
+  real=$(realpath -m -- "$3")
+  "$1" "$2" "${real%/*}/.cpjoin-${real##*/}" "$real"
 }
 
 # Whatever can fail for lack of space happens here, while everything still runs.
@@ -63,95 +71,33 @@ lay_out() {
     chmod --reference="$3" -- "$2"
     [ ! -e /sys/fs/selinux/enforce ] || chcon --reference="$3" -- "$2" 2>/dev/null || true
   fi
-  sync -- "$2"
+  sync -d -- "$2"
 }
-swap() { mv -fT -- "$2" "$3" && sync -- "${3%/*}/"; }
+swap() { mv -fT -- "$2" "$3" && sync -d -- "${3%/*}/"; }
 clear_away() { rm -f -- "$2"; }
+replace() { lay_out "$@" && { [ "$(stat -c %d:%i -- "$2")" = "$(stat -c %d:%i -- "$3")" ] || swap "$@"; } && clear_away "$@"; }
 
 start_kubelet() {
   systemctl restart kubelet
   kubelet=$(systemctl show -p MainPID --value kubelet)
 }
 
-fail() { # COMPONENT REASON
-  echo "$1 $2"
-  echo "last log lines of $1-$node:"
-  if [ "$1" = kubelet ]; then
-    journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400
-  else
-    (set +e && logs "$1-$node")
-  fi | sed 's/^/    /'
-  exit 1
-}
-
-# kubectl comes last, since each run takes a tenth of a second from components that are starting.
-answers() { # HOST PORT SERVER PATH
-  if command -v curl >/dev/null; then
-    case $(curl -q -gsk --noproxy '*' --max-time 3 -o /dev/null -w '%{http_code}' -- "$3$4") in
-      200) return 0 ;;
-      401 | 403) ;;
-      *) return 1 ;;
-    esac
-  fi
-  # shellcheck disable=SC2016 # bash expands them
-  timeout 2 bash -c ': <"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null &&
-    "$(values kubectl)" --kubeconfig /etc/kubernetes/admin.conf --server "$3" --insecure-skip-tls-verify \
-      --request-timeout 3s get --raw "$4" >/dev/null 2>&1 </dev/null
-}
-
-# One exit can be a race with a dependency; two is a container that will not run.
-keeps_exiting() { # COMPONENT
-  runs=0
-  for log in /var/log/pods/kube-system_"$1-$node"_*/"$1"/*.log; do
-    # shellcheck disable=SC3013 # every shell in use has -nt
-    [ ! "$log" -nt "$dir/job.since" ] || runs=$((runs + 1))
+# Fails, with nothing stopped yet, if the node is not as the plan found it.
+look_before() {
+  values expect | while read -r sum path; do
+    [ "$(sha256sum <"$path")" = "$sum  -" ] || { echo "$path has changed since the plan was made; run the command again"; exit 1; }
   done
-  [ $runs -ge 2 ] && [ -z "$(pids "$1")" ] && sleep 1 && [ -z "$(pids "$1")" ]
-}
-
-await() { # COMPONENT
-  probe=$(values "probe-$1")
-  [ -n "$probe" ] || return 0
-  set -f
-  # shellcheck disable=SC2086 # four words
-  set -- "$1" $probe
-  set +f
-  until answers "$2" "$3" "$4" "$5"; do
-    alive "$kubelet" || fail kubelet "exited after its restart"
-    [ "$(now)" -lt "$deadline" ] || fail "$1" "was not healthy after $(values limit) s"
-    ! keeps_exiting "$1" || fail "$1" "keeps exiting"
-    sleep 0.2
+  # The old process would go on answering for the new one.
+  for component in $(values stop); do
+    if [ -z "$(pids "$component")" ] && [ -n "$(pod_pids "$component-${node}_kube-system")" ]; then
+      echo "the pod of $component runs, but no process in it has that name, so it cannot be restarted" && exit 1
+    fi
   done
-}
-
-all_pids() { for component in $(values stop); do pids "$component"; done; }
-
-# Starts over if a container restarts before it has settled.
-judge() {
-  [ "$(now)" -lt "$deadline" ] || fail kube-apiserver "or another component kept restarting"
-  await etcd
-  await kube-apiserver
-  echo "ready $(date +%s.%N)" >>"$dir/job.times"
-  settled=$(($(now) + settle_seconds * 100))
-  await kube-controller-manager
-  await kube-scheduler
-  running=$(all_pids)
-  # A kubelet that started without its API server backs off for many seconds; a new one connects at once.
-  ! stops kube-apiserver || start_kubelet
-  await kubelet
-  while [ "$(now)" -lt $settled ]; do sleep 0.1; done
-  [ "$(all_pids)" = "$running" ] || judge
-}
-
-# A kubelet can serve for a moment, and only then fail to start its container manager.
-judge_kubelet() {
-  sleep $settle_seconds
-  alive "$kubelet" || fail kubelet "exited after its restart"
 }
 
 swap_while_stopped() {
   : >"$dir/kubelet"
-  sync "$dir/kubelet" "$dir"
+  sync -d -- "$dir/kubelet" "$dir"
   stop_all
   each_file swap
   : >"$dir/job.since"
@@ -161,25 +107,57 @@ swap_while_stopped() {
 
 swap_under_kubelet() {
   kubelet=$(systemctl show -p MainPID --value kubelet) old=$(all_pids)
+  : >"$dir/job.since"
   each_file swap
   reap "$old" 60
-  : >"$dir/job.since"
+}
+
+# The last member to reach a new etcd minor goes back only if it never came up, and so never raised the cluster's version.
+take_etcd_back() {
+  [ -e "$dir/job.etcd-before" ] && [ ! -e "$dir/job.etcd-up" ] || return 0
+  with_file replace "$dir/job.etcd-before" $etcd_manifest
+  touch "$dir/job.since" "$dir/job.awaited"
+}
+
+# A member may have raised the version in a moment that no probe saw. The old etcd then refuses the data, and harms nothing.
+see_old_etcd_start() {
+  [ -e "$dir/job.etcd-before" ] && [ ! -e "$dir/job.etcd-up" ] || return 0
+  deadline=$(($(now) + $(values limit) * 100))
+  until healthy etcd || [ "$(now)" -ge $deadline ]; do
+    if keeps_exiting etcd; then
+      note etcd-up
+      systemctl stop kubelet
+      with_file replace "$(values raises-etcd)" $etcd_manifest
+      systemctl start kubelet
+      return
+    fi
+    sleep 0.2
+  done
 }
 
 case $1 in
   apply)
-    values expect | while read -r sum path; do
-      [ "$(sha256sum <"$path")" = "$sum  -" ] || { echo "$path has changed since the plan was made; run the command again"; exit 1; }
-    done
+    look_before
+    mkdir -p "$links"
     each_file lay_out
+    if [ -n "$(values raises-etcd)" ]; then
+      cp -pL -- $etcd_manifest "$dir/job.etcd-new"
+      sync -d -- "$dir/job.etcd-new"
+      mv -- "$dir/job.etcd-new" "$dir/job.etcd-before"
+    fi
     if [ -n "$(values keep-kubelet)" ]; then swap_under_kubelet; else swap_while_stopped; fi
     deadline=$(($(now) + $(values limit) * 100))
     if [ -n "$(values probe-kubelet)" ]; then judge; else judge_kubelet; fi
-    cat "$dir/job.times"
+    [ ! -e "$dir/job.times" ] || cat "$dir/job.times"
     ;;
   undo)
     each_file clear_away || true
-    [ ! -e "$dir/kubelet" ] || stop_all
+    if [ -e "$dir/kubelet" ]; then
+      stop_all
+      [ ! -e "$dir/job.readers" ] || stop_readers
+      take_etcd_back
+    fi
     accept_connections
     ;;
+  undone) [ ! -e "$dir/kubelet" ] || see_old_etcd_start ;;
 esac

@@ -14,6 +14,7 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/guard"
@@ -83,26 +84,21 @@ func (n *node) designCertificate(ctx context.Context) {
 	}
 }
 
-// reissueStep restarts nothing: an API server watches its certificate's files.
-func (n *node) reissueStep(g *guard.Guard) operation.Step {
-	return operation.Step{
-		Node: n.Name, Description: "reissue the serving certificate under a guard, and see that it is served",
-		Do: func(ctx context.Context) error {
-			certificate, key, err := n.issue(ctx)
-			if err != nil {
-				return err
-			}
-			// The guard also covers a power cut between the two files, which would keep the API server from starting.
-			if err := g.Arm(ctx, certificate.Path, key.Path); err != nil {
-				return err
-			}
-			if err := g.Write(ctx, key, certificate); err != nil {
-				return err
-			}
-			return n.awaitValid(ctx, n.own, reloadTimeout)
-		},
-		Undo: g.Restore,
+// reissueSteps restart nothing: an API server watches its certificate's files. The guard also covers a power cut
+// between the two, which would keep the API server from starting.
+func (n *node) reissueSteps() []operation.Step {
+	reissue := &change.Change{Target: n.entered(), Guard: guard.New(n.host, certificateGuard)}
+	reissue.Effect = func(ctx context.Context) error { return n.awaitValid(ctx, n.own, reloadTimeout) }
+	steps := reissue.Steps("reissue the serving certificate under a guard, and see that it is served", "keep the certificate, and delete the backups")
+	steps[0].Do = func(ctx context.Context) error {
+		certificate, key, err := n.issue(ctx)
+		if err != nil {
+			return err
+		}
+		reissue.Write = []host.File{key, certificate}
+		return reissue.Make(ctx)
 	}
+	return steps
 }
 
 func (n *node) issue(ctx context.Context) (certificate, key host.File, err error) {

@@ -9,10 +9,12 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -60,6 +62,10 @@ type job struct {
 	edits []configMapEdit
 	proxy proxyState
 
+	leftovers change.Leftovers
+	// moved means that this run has kept some node's new kubeconfigs.
+	moved atomic.Bool
+
 	findings check.Findings
 	result   Result
 }
@@ -90,12 +96,17 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 		return &operation.Proposal{Findings: findings}, nil
 	}
 	j := &job{session: session, state: state, options: options}
-	for _, stage := range []func(context.Context) error{j.begin, j.readConfigMaps, j.surveyControlPlane, j.surveyWorkers, j.designConfig, j.findMentions} {
+	stages := []func(context.Context) error{j.begin, j.readConfigMaps, j.surveyControlPlane, j.surveyWorkers, j.rehearse, j.designConfig, j.findMentions}
+	for _, stage := range stages {
 		if err := stage(ctx); err != nil {
 			return nil, err
 		}
-		if findings := session.Waivers.Apply(j.findings); findings.Blocking() > 0 {
-			return &operation.Proposal{Findings: findings}, nil
+		stopped := &operation.Proposal{Findings: session.Waivers.Apply(j.findings)}
+		if stopped.Findings.Blocking() > 0 {
+			return stopped, nil
+		}
+		if j.leftovers.Any() {
+			return j.leftovers.Propose(stopped, func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) }), nil
 		}
 	}
 	return &operation.Proposal{

@@ -64,9 +64,6 @@ func (n *node) designKubeconfigs(ctx context.Context) {
 			n.note(check.EndpointConfig.Block(n.Name, fmt.Sprintf("%s cannot be changed: %v", path, err), "repair the file, or delete it if nothing uses it"))
 		}
 	}
-	if n.restartsKubelet() {
-		n.note(check.KubeletRestart(n.machine, n.Status.NodeInfo.KubeletVersion))
-	}
 }
 
 func (n *node) designKubeconfig(ctx context.Context, path string) error {

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 // plan moves no client before every API server has the new name. Until the ConfigMaps change, a failure
 // undoes everything; after that, one on the control plane stops the run, and one on a worker concerns only that worker.
 func (j *job) plan() operation.Plan {
-	steps := slices.Concat(j.settleSteps(), j.certificateSteps(), j.configSteps())
+	steps := slices.Concat(j.certificateSteps(), j.configSteps())
 	for _, n := range j.controlPlane {
 		steps = append(steps, n.clientSteps()...)
 	}
@@ -39,7 +38,13 @@ func (j *job) recordStep() operation.Step {
 			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
 	}}
 	if !j.resumed {
-		step.Undo = j.forget
+		step.Undo = func(ctx context.Context) error {
+			// Once a kubelet has moved, only the journal knows that its kube-proxy has yet to follow.
+			if j.moved.Load() {
+				return nil
+			}
+			return j.forget(ctx)
+		}
 	}
 	return step
 }
@@ -67,28 +72,12 @@ func (j *job) finishStep() operation.Step {
 	}}
 }
 
-// settleSteps make the files what the survey took them for.
-func (j *job) settleSteps() []operation.Step {
-	var steps []operation.Step
-	for _, n := range slices.Concat(j.controlPlane, j.workers) {
-		for _, name := range n.leftGuards {
-			if n.host != nil {
-				steps = append(steps, operation.Step{
-					Node: n.Name, Description: "put back what an interrupted run left under the guard " + name,
-					Do: func(ctx context.Context) error { return n.restore(ctx, guard.New(n.host, name)) },
-				})
-			}
-		}
-	}
-	return steps
-}
-
 func (j *job) certificateSteps() []operation.Step {
 	var reissue, keep []operation.Step
 	for _, n := range j.controlPlane {
 		if n.reissue {
-			g := guard.New(n.host, certificateGuard)
-			reissue, keep = append(reissue, n.reissueStep(g)), append(keep, n.keepStep(g, "the certificate"))
+			steps := n.reissueSteps()
+			reissue, keep = append(reissue, steps[0]), append(keep, steps[1])
 		}
 	}
 	if len(reissue) == 0 && len(j.edits) == 0 {
@@ -106,8 +95,7 @@ func (n *node) clientSteps() []operation.Step {
 	}
 	var steps []operation.Step
 	if len(n.kubeconfigs) > 0 {
-		g := guard.New(n.host, kubeconfigGuard)
-		steps = append(steps, n.kubeconfigStep(g), n.keepStep(g, "the kubeconfigs"))
+		steps = n.kubeconfigSteps()
 	}
 	if n.restartsProxy() {
 		steps = append(steps, n.proxyStep())

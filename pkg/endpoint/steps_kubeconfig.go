@@ -1,19 +1,15 @@
 package endpoint
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/cpjoin/cpjoin/internal/retry"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/change"
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -21,146 +17,77 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-const (
-	// Outlasts an exec that hangs because the kubelet has just restarted.
-	endpointTimeout = 45 * time.Second
-	stopTimeout     = 2 * time.Minute
-	readyTimeout    = 2 * time.Minute
-)
+// Outlasts an exec that hangs because the kubelet has just restarted.
+const endpointTimeout = 45 * time.Second
 
-func (n *node) kubeconfigStep(g *guard.Guard) operation.Step {
+func (n *node) entered() change.Target {
+	return change.Target{Session: n.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
+}
+
+// rehearse shows that what each node restarts would start again. A worker where it would not is skipped, if the user agrees.
+func (j *job) rehearse(ctx context.Context) error {
+	moving := slices.DeleteFunc(slices.Concat(j.controlPlane, j.workers), func(n *node) bool { return n.host == nil || len(n.kubeconfigs) == 0 })
+	if len(moving) == 0 {
+		return nil
+	}
+	return j.session.Show("rehearse the restarts", func() error {
+		return j.onEach(ctx, moving, func(n *node, ctx context.Context) error {
+			findings, err := n.designMove(ctx)
+			n.note(findings)
+			if slices.Contains(j.workers, n) && n.session.Waivers.Apply(n.notes).Blocking() > 0 {
+				n.skip()
+			}
+			return err
+		})
+	})
+}
+
+func (n *node) designMove(ctx context.Context) (check.Findings, error) {
+	n.move = &change.Change{Target: n.entered(), Guard: guard.New(n.host, kubeconfigGuard), Expect: map[string][]byte{}}
+	for _, edit := range n.kubeconfigs {
+		n.move.Write = append(n.move.Write, host.NewFile(edit.path, edit.after, 0o600))
+		n.move.Expect[edit.path] = n.files[edit.path].Data
+	}
+	restarted := n.restartedPods()
+	if n.restartsKubelet() || len(restarted) > 0 {
+		// Until the certificates are reissued, no client accepts the new address.
+		n.move.Kubelet = &change.Kubelet{ServerComesLater: slices.ContainsFunc(n.controlPlane, func(peer *node) bool { return peer.reissue })}
+	}
+	if len(restarted) > 0 {
+		manifests, incomplete := controlplane.ParseManifests(n.files, append(slices.Clone(restarted), kubeadm.APIServer))
+		if incomplete != nil {
+			return check.EndpointConfig.Block(n.Name, "its static pods must restart, but "+incomplete.Error(), "put that manifest right first"), ctx.Err()
+		}
+		own, _ := n.APIEndpoint() // the survey has reported one that is not known
+		n.move.Pods = &change.Pods{Before: manifests, After: manifests, Restart: restarted, Endpoint: own}
+	}
+	n.move.OnState = func(_ context.Context, state change.State) error {
+		if state == change.Kept {
+			n.moved.Store(true)
+		}
+		return nil
+	}
+	return n.move.Check(ctx)
+}
+
+func (n *node) kubeconfigSteps() []operation.Step {
 	var names []string
 	for _, edit := range n.kubeconfigs {
 		names = append(names, path.Base(edit.path))
 	}
-	description, restarted := "point "+strings.Join(names, ", ")+" at the endpoint under a guard", n.restartedPods()
-	if n.restartsKubelet() {
-		restarted = append(restarted, "the kubelet")
+	description := "point " + strings.Join(names, ", ") + " at the endpoint under a guard"
+	if restarted := n.move.Restarted(); restarted != "" {
+		description += ", and restart " + restarted
 	}
-	if len(restarted) > 0 {
-		description += ", and restart " + strings.Join(restarted, ", ")
-	}
-	return operation.Step{
-		Node: n.Name, Description: description,
-		Do: func(ctx context.Context) error {
-			if err := n.awaitValid(ctx, n.route.to, endpointTimeout); err != nil {
-				return err
-			}
-			if err := n.writeKubeconfigs(ctx, g); err != nil {
-				return err
-			}
-			for _, component := range n.restartedPods() {
-				if err := n.restartStaticPod(ctx, component); err != nil {
-					return err
-				}
-			}
-			if n.restartsKubelet() {
-				return n.restartKubelet(ctx, g)
-			}
-			return nil
-		},
-		Undo: func(ctx context.Context) error { return n.restore(ctx, g) },
-	}
-}
-
-func (n *node) kubelet(g *guard.Guard) controlplane.Kubelet {
-	return controlplane.Kubelet{Client: n.session.Client, Host: n.host, Guard: g}
-}
-
-// restartKubelet waits for the Node too: a starting kubelet may report NotReady, which would block the user's next command.
-func (n *node) restartKubelet(ctx context.Context, g *guard.Guard) error {
-	if err := n.kubelet(g).RestartOnNewConfig(ctx); err != nil {
-		return err
-	}
-	return retry.For(ctx, readyTimeout, func(ctx context.Context) error {
-		now, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-			return n.session.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
-		})
-		if err == nil && !(&cluster.Node{Node: now}).Ready() {
-			return errors.New("the Node is not Ready")
-		}
-		return err
-	})
-}
-
-func (n *node) restore(ctx context.Context, g *guard.Guard) error {
-	if err := g.Restore(ctx); err != nil {
-		return err
-	}
-	return n.kubelet(g).AwaitHealthy(ctx)
-}
-
-func (n *node) writeKubeconfigs(ctx context.Context, g *guard.Guard) error {
-	var (
-		paths []string
-		files []host.File
-	)
-	for _, edit := range n.kubeconfigs {
-		paths, files = append(paths, edit.path), append(files, host.NewFile(edit.path, edit.after, 0o600))
-	}
-	for _, component := range n.restartedPods() {
-		paths = append(paths, kubeadm.ManifestPath(component))
-	}
-	if err := g.Arm(ctx, paths...); err != nil {
-		return err
-	}
-	current, err := n.host.Read(ctx, 0, paths...)
-	if err != nil {
-		return err
-	}
-	for _, path := range paths {
-		if !bytes.Equal(current[path].Data, n.files[path].Data) {
-			return errChangedMeanwhile(path)
-		}
-	}
-	return g.Write(ctx, files...)
-}
-
-const (
-	// A rename keeps the file's owner, mode and label.
-	renameScript = `[ ! -e "$1" ] || mv -fT -- "$1" "$2"`
-	// The kubelet passes over names that begin with a dot. A guard restores through this one, and so leaves nothing behind.
-	hiddenManifest = kubeadm.ManifestsDir + "/.cpjoin-new"
-)
-
-// restartStaticPod takes the manifest away until the pod has stopped, since a running one keeps the file that it mounted.
-func (n *node) restartStaticPod(ctx context.Context, component string) error {
-	file := n.files[kubeadm.ManifestPath(component)]
-	manifest, err := controlplane.ParsePod(file.Data)
-	if err != nil {
-		return fmt.Errorf("reading %s: %w", file.Path, err)
-	}
-	pod := controlplane.StaticPod{Client: n.session.Client, Host: n.host, Manifest: manifest}
-	if err := n.rename(ctx, file.Path, hiddenManifest); err != nil {
-		return err
-	}
-	stopping, cancel := context.WithTimeout(ctx, stopTimeout)
-	defer cancel()
-	if err := pod.AwaitGone(stopping); err != nil {
-		return err
-	}
-	if err := n.rename(ctx, hiddenManifest, file.Path); err != nil {
-		return err
-	}
-	return pod.AwaitHealthy(ctx)
-}
-
-func (n *node) rename(ctx context.Context, from, to string) error {
-	_, err := n.host.Run(ctx, host.Script{Name: "rename", Text: renameScript, Args: []string{from, to}})
-	return err
-}
-
-func (n *node) keepStep(g *guard.Guard, what string) operation.Step {
-	return operation.Step{
-		Node: n.Name, Description: "keep " + what + ", and delete the backups", Commit: true,
-		Do: func(ctx context.Context) error {
-			err := g.Confirm(ctx)
-			if errors.Is(err, guard.ErrFired) {
-				return errors.Join(err, g.Restore(ctx))
-			}
+	steps := n.move.Steps(description, "keep the kubeconfigs, and delete the backups")
+	move := steps[0].Do
+	steps[0].Do = func(ctx context.Context) error {
+		if err := n.awaitValid(ctx, n.route.to, endpointTimeout); err != nil {
 			return err
-		},
+		}
+		return move(ctx)
 	}
+	return steps
 }
 
 func errChangedMeanwhile(what string) error {

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -34,15 +34,15 @@ type node struct {
 	// host is nil if the node cannot be changed.
 	host    *host.Host
 	machine cluster.Machine
-	// files are as they will be once leftGuards, which an interrupted run armed, are restored.
-	files      host.Files
-	leftGuards []string
+	files   host.Files
 
 	// own and certificate are set only on a node with an API server.
 	own         Address
 	certificate *x509.Certificate
 	reissue     bool
 	kubeconfigs []kubeconfigEdit
+	// move makes those edits.
+	move *change.Change
 
 	// notes are the findings of the survey's current stage.
 	notes   check.Findings
@@ -52,7 +52,7 @@ type node struct {
 // surveyControlPlane comes first, since it holds the CA, and so that a mistyped address starts no pod on any worker.
 func (j *job) surveyControlPlane(ctx context.Context) error {
 	return j.session.Show("inspect the control plane, and try "+j.route.to.String()+" from it", func() error {
-		if err := j.onEach(ctx, j.controlPlane, (*node).inspect); err != nil {
+		if err := j.onEach(ctx, j.controlPlane, (*node).inspect); err != nil || j.leftovers.Any() {
 			return err
 		}
 		j.authority = x509.NewCertPool()
@@ -129,16 +129,10 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	if n.host, n.machine, n.notes, err = n.session.Reach(ctx, n.state, n.Name); n.host == nil {
 		return err
 	}
-	guards, err := guard.List(ctx, n.host)
-	if err != nil {
+	unsettled, findings, err := n.leftovers.Find(ctx, n.entered(), certificateGuard, kubeconfigGuard)
+	n.note(findings)
+	if unsettled || err != nil {
 		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(guards)) {
-		if name == certificateGuard || name == kubeconfigGuard {
-			n.leftGuards = append(n.leftGuards, name)
-		} else {
-			n.note(check.InterruptedOperation.Block(n.Name, fmt.Sprintf("another cpjoin command has left its change %q unsettled there", name), "run that command again first"))
-		}
 	}
 	if err := n.readFiles(ctx); err != nil {
 		return err
@@ -153,23 +147,9 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	return n.checkTarget(ctx)
 }
 
-// readFiles reads an interrupted run's backups first: if its guard fires meanwhile, the live files are those backups.
 func (n *node) readFiles(ctx context.Context) (err error) {
 	paths := append(slices.Collect(maps.Keys(readers)), n.state.Config.PKI(servingCert), n.state.Config.PKI("ca.crt"),
 		kubeadm.ManifestPath(kubeadm.APIServer), kubeadm.ManifestPath(kubeadm.ControllerManager), kubeadm.ManifestPath(kubeadm.Scheduler))
-	backups := host.Files{}
-	for _, name := range n.leftGuards {
-		for _, path := range paths {
-			var notBackedUp *host.ExitError
-			if data, err := guard.New(n.host, name).Original(ctx, path); err == nil {
-				backups[path] = host.NewFile(path, data, 0o600)
-			} else if !errors.As(err, &notBackedUp) && !errors.Is(err, guard.ErrFired) {
-				return err
-			}
-		}
-	}
-	if n.files, err = n.host.Read(ctx, 0, paths...); err == nil {
-		maps.Copy(n.files, backups)
-	}
+	n.files, err = n.host.Read(ctx, 0, paths...)
 	return err
 }

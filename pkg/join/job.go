@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -87,8 +88,8 @@ type candidate struct {
 	// observers are the nodes that reached its API port, and kubelets those of them whose kubelets it reached.
 	observers []*host.Host
 	kubelets  []string
-	// kubeletKubeconfig is the node's kubelet.conf, as read under the start guard.
-	kubeletKubeconfig []byte
+	// kubeletPatch is nil if the kubelet has no patches. localKubelet shares its guard with the start of the components.
+	kubeletPatch, localKubelet *change.Change
 }
 
 func (j *job) report(findings ...check.Findings) {

@@ -100,21 +100,15 @@ func (c *candidate) patchedOriginal(ctx context.Context) ([]byte, error) {
 
 // patchKubelet comes before etcd, so that a patch that breaks the kubelet breaks only a worker.
 func (c *candidate) patchKubelet(ctx context.Context) error {
-	if err := c.guards.kubelet.Arm(ctx, kubeadm.KubeletConfig); err != nil {
+	if err := c.kubeletPatch.Arm(ctx); err != nil {
 		return err
 	}
 	patched, err := c.patchedOriginal(ctx)
 	if err != nil {
 		return err
 	}
-	if err := c.guards.kubelet.Write(ctx, host.NewFile(kubeadm.KubeletConfig, patched, 0o644)); err != nil {
-		return err
-	}
-	return c.kubelet(c.guards.kubelet).RestartOnNewConfig(ctx)
-}
-
-func (c *candidate) kubelet(under *guard.Guard) controlplane.Kubelet {
-	return controlplane.Kubelet{Client: c.session.Client, Host: c.host, Guard: under}
+	c.kubeletPatch.Write[0].Data = patched
+	return c.kubeletPatch.Make(ctx)
 }
 
 // holdPreparation stops the timers on what was prepared, before anything comes to depend on it.

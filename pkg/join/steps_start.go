@@ -1,10 +1,8 @@
 package join
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"strings"
 	"time"
@@ -33,7 +31,7 @@ func (c *candidate) startSteps() []operation.Step {
 		steps = append(steps, operation.Step{Node: c.name, Description: "start what serves the endpoint: " + strings.Join(names, ", "), Do: c.startEndpointPods})
 	}
 	if c.release.KubeletUsesLocalAPIServer(c.config.FeatureGates) {
-		steps = append(steps, operation.Step{Node: c.name, Description: "point the kubelet at its own API server", Do: c.useLocalAPIServer})
+		steps = append(steps, operation.Step{Node: c.name, Description: "point the kubelet at its own API server", Do: c.localKubelet.Apply})
 	}
 	return append(steps,
 		operation.Step{Node: c.name, Description: "mark it as a control-plane node", Do: c.mark, Undo: c.unmark},
@@ -46,7 +44,7 @@ func (c *candidate) startComponents(ctx context.Context) error {
 			return err
 		}
 	}
-	paths := []string{kubeadm.KubeletKubeconfig}
+	var paths []string
 	var files []host.File
 	for _, component := range servingComponents {
 		file, err := controlplane.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
@@ -58,15 +56,10 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	for _, extra := range c.endpointPods {
 		paths = append(paths, extra.file.Path)
 	}
-	if err := c.guards.start.Arm(ctx, paths...); err != nil {
+	if err := c.localKubelet.Arm(ctx, paths...); err != nil {
 		return err
 	}
 	if err := c.guards.start.Write(ctx, files[0]); err != nil {
-		return err
-	}
-	// Read for a later step while the API server loads.
-	var err error
-	if c.kubeletKubeconfig, err = c.host.ReadFile(ctx, kubeadm.KubeletKubeconfig); err != nil {
 		return err
 	}
 	// Until the API server answers, the other two could only take processor time from it.
@@ -108,20 +101,6 @@ func (c *candidate) awaitEndpointPods(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (c *candidate) useLocalAPIServer(ctx context.Context) error {
-	local, err := controlplane.WithServer(c.kubeletKubeconfig, "https://"+c.identity.Endpoint.String())
-	if err != nil {
-		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
-	}
-	// Even if the file is right, an interrupted run may not have got to the restart.
-	if !bytes.Equal(local, c.kubeletKubeconfig) {
-		if err := c.guards.start.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)); err != nil {
-			return err
-		}
-	}
-	return c.kubelet(c.guards.start).Reconnect(ctx)
-}
-
 func (c *candidate) verify(ctx context.Context) error {
 	if err := c.guards.start.UnlessFired(ctx, c.awaitAllHealthy); err != nil {
 		return err
@@ -136,7 +115,7 @@ func (c *candidate) awaitAllHealthy(ctx context.Context) error {
 		group.Go(func() error { return pod.AwaitHealthy(checking) })
 		group.Go(func() error { return pod.AwaitAnnotated(checking) })
 	}
-	group.Go(func() error { return c.kubelet(c.guards.start).AwaitHealthy(checking) })
+	group.Go(func() error { return c.localKubelet.Verify(checking) })
 	if c.etcd != nil {
 		group.Go(func() error { return retry.For(checking, time.Minute, c.votesInHealthyEtcd) })
 	}

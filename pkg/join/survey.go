@@ -47,6 +47,7 @@ func (j *job) compare(ctx context.Context, ready []*candidate) error {
 	group.Go(func() error { return j.inspectEtcd(comparing) })
 	for _, c := range ready {
 		group.Go(func() error { return c.checkNetwork(comparing) })
+		group.Go(func() error { return c.designLocalKubelet(comparing) })
 		group.Go(func() error { return c.design(comparing) })
 	}
 	if err := group.Wait(); err != nil {
@@ -68,6 +69,7 @@ func (c *candidate) design(ctx context.Context) error {
 	group.Go(func() error { return c.pullImages(ctx, pods) })
 	group.Go(func() error { return c.considerWorkloads(ctx, pods) })
 	group.Go(func() error { return c.checkRoom(ctx) })
+	group.Go(func() error { return c.designKubeletPatch(ctx) })
 	group.Go(func() error { return c.checkRightToBind(ctx) })
 	group.Go(func() error { return c.chooseAndValidateFiles(ctx, pods) })
 	err := group.Wait()

@@ -8,14 +8,12 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -43,11 +41,13 @@ type job struct {
 	state   *cluster.State
 	options Options
 	// nodes are the chosen ones, sorted by name.
-	nodes    []*node
-	config   configChange
-	etcd     *etcd.Client
-	findings check.Findings
-	result   Result
+	nodes  []*node
+	config configChange
+	// controlPlane is known only if a manifest needs repair.
+	controlPlane change.ControlPlane
+	leftovers    change.Leftovers
+	findings     check.Findings
+	result       Result
 }
 
 // Permissions lists what a migration needs beyond a session's.
@@ -79,6 +79,14 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 		j.close()
 		return nil, err
 	}
+	if j.leftovers.Any() {
+		settling := &operation.Proposal{Details: &j.result}
+		for _, n := range j.nodes {
+			settling.Findings = append(settling.Findings, n.notes...)
+		}
+		settling.Findings = session.Waivers.Apply(settling.Findings)
+		return j.leftovers.Propose(settling, func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) }), nil
+	}
 	return j.proposal(), nil
 }
 
@@ -88,22 +96,13 @@ func observe(ctx context.Context, session *operation.Session) (*cluster.State, e
 	if err != nil {
 		return nil, err
 	}
-	for options := (metav1.ListOptions{Limit: 500}); ; {
-		page, err := retry.Value(ctx, func(ctx context.Context) (*corev1.NodeList, error) {
-			return session.Client.CoreV1().Nodes().List(ctx, options)
-		})
-		if err != nil {
-			return nil, fmt.Errorf("listing the nodes: %w", err)
-		}
-		for i, item := range page.Items {
-			if state.Nodes[item.Name] == nil {
-				state.Nodes[item.Name] = &cluster.Node{Node: &page.Items[i]}
-			}
-		}
-		if options.Continue = page.Continue; page.Continue == "" {
-			return state, nil
+	all, err := cluster.AllNodes(ctx, session.Client)
+	for i, item := range all {
+		if state.Nodes[item.Name] == nil {
+			state.Nodes[item.Name] = &cluster.Node{Node: &all[i]}
 		}
 	}
+	return state, err
 }
 
 func (j *job) choose() error {
@@ -154,8 +153,4 @@ func (j *job) proposal() *operation.Proposal {
 	return proposal
 }
 
-func (j *job) close() {
-	if j.etcd != nil {
-		j.etcd.Close()
-	}
-}
+func (j *job) close() { j.controlPlane.Close() }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -18,18 +19,18 @@ func (j *job) plan() operation.Plan {
 			plan = append(plan, operation.InOrder(steps...))
 		}
 	}
-	for _, n := range j.nodes {
-		inOrder(n.settleSteps()...)
-	}
 	inOrder(j.configSteps()...)
 
 	workers := operation.Stage{Limit: j.options.Parallel, Independent: true}
-	var repairs []repair
+	var repairing []*node
 	var left []string
 	for _, n := range j.nodes {
 		steps := n.socketSteps()
-		if n.unfinished = len(n.repairs); len(steps) > 0 {
+		if len(steps) > 0 {
 			n.unfinished++
+		}
+		if n.repairChange != nil {
+			n.unfinished, repairing = n.unfinished+1, append(repairing, n)
 		}
 		switch {
 		case len(n.obstacles) > 0:
@@ -42,17 +43,16 @@ func (j *job) plan() operation.Plan {
 		} else if len(steps) > 0 {
 			workers.Lanes = append(workers.Lanes, steps)
 		}
-		repairs = append(repairs, n.repairs...)
 	}
 	if len(workers.Lanes) > 0 {
 		plan = append(plan, workers)
 	}
 
-	if j.options.SnapshotPath != "" && slices.ContainsFunc(repairs, func(r repair) bool { return r.component == kubeadm.Etcd }) {
-		inOrder(operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot))
+	if j.options.SnapshotPath != "" && slices.ContainsFunc(repairing, (*node).repairsEtcd) {
+		inOrder(operation.SnapshotStep(j.controlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
-	for _, r := range repairs {
-		inOrder(r.steps()...)
+	for _, n := range change.LeaderLast(repairing, func(n *node) *change.Change { return n.repairChange }) {
+		inOrder(n.repairSteps()...)
 	}
 	if len(plan) > 0 && len(left) > 0 {
 		inOrder(operation.Step{Description: "report the nodes that are left", Do: func(context.Context) error {

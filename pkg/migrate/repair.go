@@ -21,12 +21,9 @@ var repairable = []string{kubeadm.Etcd, kubeadm.APIServer}
 
 // repair sets the endpoint annotation in one static pod manifest.
 type repair struct {
-	node      *node
 	component string
 	manifest  edit
 }
-
-func (r repair) guardName() string { return guardPrefix + r.component }
 
 // findRepairs judges the manifests rather than the mirror pods, which a webhook may have patched.
 func (n *node) findRepairs(ctx context.Context) error {
@@ -34,20 +31,16 @@ func (n *node) findRepairs(ctx context.Context) error {
 		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) || !slices.Contains(n.state.Config.Components(), component) {
 			continue
 		}
-		r, path := repair{node: n, component: component}, []string{kubeadm.ManifestPath(component)}
-		files, err := n.readSettled(ctx, r.guardName(), path, path)
-		if err == nil && !files.Has(path[0]) && n.guards[r.guardName()] != "" {
-			// The guard was cut short before it had made its backup.
-			files, err = n.host.Read(ctx, 0, path...)
-		}
+		r, path := repair{component: component}, kubeadm.ManifestPath(component)
+		files, err := n.host.Read(ctx, 0, path)
 		if err != nil {
 			return err
 		}
-		if !files.Has(path[0]) {
+		if !files.Has(path) {
 			continue
 		}
-		if r.manifest, err = repairManifest(component, string(files[path[0]].Data), n.state.Config, n.machine); err != nil {
-			n.notes = append(n.notes, check.EndpointAnnotation.Warn(n.Name, path[0]+" is left as it is: "+err.Error(),
+		if r.manifest, err = repairManifest(component, string(files[path].Data), n.state.Config, n.machine); err != nil {
+			n.notes = append(n.notes, check.EndpointAnnotation.Warn(n.Name, path+" is left as it is: "+err.Error(),
 				"if that is not intended, set the annotation in the manifest to this node's own endpoint")...)
 		} else if r.manifest.changes() {
 			n.repairs = append(n.repairs, r)
@@ -56,34 +49,21 @@ func (n *node) findRepairs(ctx context.Context) error {
 	if len(n.repairs) == 0 {
 		return nil
 	}
-	return n.inspectForWindow(ctx)
+	return n.readManifests(ctx)
 }
 
-// inspectForWindow holds the repairs back if the node could not judge its own restart.
-func (n *node) inspectForWindow(ctx context.Context) error {
-	var paths []string
-	for _, component := range n.state.Config.Components() {
-		paths = append(paths, kubeadm.ManifestPath(component))
-	}
-	files, err := n.host.Read(ctx, 0, paths...)
-	if err != nil {
-		return err
-	}
-	admin, err := n.host.List(ctx, 0, kubeadm.AdminKubeconfig)
+// readManifests works out the node's manifests as they will be after the repairs.
+func (n *node) readManifests(ctx context.Context) error {
+	files, err := n.host.Read(ctx, 1, kubeadm.ManifestsDir)
 	if err != nil {
 		return err
 	}
 	for _, r := range n.repairs {
 		files[r.manifest.name] = host.NewFile(r.manifest.name, []byte(r.manifest.after), 0)
 	}
-	obstacles := check.JudgesItself(n.Name, n.machine.Kubectl, admin.Has(kubeadm.AdminKubeconfig))
 	if n.manifests, err = controlplane.ParseManifests(files, n.state.Config.Components()); err != nil {
-		obstacles = append(obstacles, check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")...)
-	}
-	if n.manifests == nil || n.session.Waivers.Apply(obstacles).Blocking() > 0 {
-		n.obstacles, n.repairs = append(n.obstacles, obstacles...), nil
-	} else {
-		n.notes = append(n.notes, obstacles...)
+		incomplete := check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")
+		n.obstacles, n.repairs = append(n.obstacles, incomplete...), nil
 	}
 	return nil
 }

@@ -2,13 +2,10 @@ package migrate
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net"
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -18,75 +15,69 @@ func (j *job) checkRestarts(ctx context.Context) error {
 	if len(repairing) == 0 {
 		return nil
 	}
-	var obstacles check.Findings
-	for _, peer := range j.state.ControlPlane() {
-		// The timer of a node that is out of reach may be about to restart its etcd.
-		if !peer.Ready() || slices.ContainsFunc(j.nodes, func(n *node) bool { return n.Name == peer.Name && n.host == nil && n.journaled }) {
-			obstacles = append(obstacles, check.NodeNotReady.Block("", "control-plane node "+peer.Name+" is out of reach", "bring it back")...)
-		}
-	}
-	if len(obstacles) == 0 && j.state.Config.StackedEtcd() {
-		status, err := j.connectEtcd(ctx, repairing)
-		if obstacles = check.Etcd(status, j.state.ControlPlane(), nil); err != nil {
-			obstacles = check.EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(), "look at the etcd pods' logs")
-		}
-		if voters := len(status.Voters()); voters < 3 && len(obstacles) == 0 {
-			j.warnOfOutage(kubeadm.Etcd, fmt.Sprintf("etcd has %d of the 3 members that it needs to do without one", voters))
-		}
+	obstacles, err := j.inspectControlPlane(ctx)
+	if err != nil {
+		return err
 	}
 	for _, n := range repairing {
+		var findings check.Findings
 		for _, obstacle := range obstacles {
-			obstacle.Node, obstacle.Problem = n.Name, "its endpoint annotations need repair, but its static pods cannot restart while "+obstacle.Problem
-			n.obstacles, n.repairs = append(n.obstacles, obstacle), nil
+			obstacle.Problem = "its endpoint annotations need repair, but its static pods cannot restart: " + obstacle.Problem
+			findings = append(findings, obstacle)
 		}
-	}
-	if len(j.state.ControlPlane()) == 1 || j.state.Config.ControlPlaneEndpoint == "" ||
-		slices.ContainsFunc(check.Endpoint(j.state), func(f check.Finding) bool { return f.Check == check.EndpointIsNode }) {
-		j.warnOfOutage(kubeadm.APIServer, "the cluster's endpoint leads to one API server only")
-	}
-	return ctx.Err()
-}
-
-// warnOfOutage reckons with the API server's restart in etcd's window too.
-func (j *job) warnOfOutage(component, why string) {
-	for _, n := range j.nodes {
-		if slices.ContainsFunc(n.repairs, func(r repair) bool { return r.component == component || component == kubeadm.APIServer }) {
-			n.notes = append(n.notes, check.RestartOutage.Warn(n.Name,
-				fmt.Sprintf("the API may be away while %s restarts, because %s; workloads keep running", component, why), "choose a quiet moment")...)
-		}
-	}
-}
-
-func (j *job) connectEtcd(ctx context.Context, through []*node) (etcd.Status, error) {
-	ca, cert, key := j.state.Config.StackedEtcdClientFiles()
-	files, err := through[0].host.Read(ctx, 0, ca, cert, key)
-	if err != nil {
-		return etcd.Status{}, err
-	}
-	var seeds []string
-	for _, peer := range j.state.ControlPlane() {
-		// A wrong annotation may name any machine, so it serves only where the flags, which come last, give nothing.
-		if urls := peer.EtcdClientURLs(); len(urls) > 0 {
-			seeds = append(seeds, urls[len(urls)-1])
-		}
-	}
-	dial := func(ctx context.Context, address string) (net.Conn, error) {
-		var failures []error
-		for _, n := range through {
-			conn, err := n.host.Dial(ctx, address)
-			if err == nil {
-				return conn, nil
+		if j.session.Waivers.Apply(findings).Blocking() == 0 {
+			n.repairChange = n.designRepairChange()
+			if findings, err = n.repairChange.Check(ctx); err != nil {
+				return err
 			}
-			failures = append(failures, err)
 		}
-		return nil, errors.Join(failures...)
+		n.holdBackRepairs(findings)
 	}
-	if j.etcd, err = etcd.NewClient(etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}, seeds, dial); err != nil {
-		return etcd.Status{}, err
+	return nil
+}
+
+// holdBackRepairs drops the node's repairs if a finding blocks.
+func (n *node) holdBackRepairs(findings check.Findings) {
+	for i := range findings {
+		findings[i].Node = n.Name
 	}
-	if slices.ContainsFunc(through, func(n *node) bool { return n.journaled }) {
-		// If it stays unwell, that is a finding.
-		_ = j.session.Show("wait for etcd, which an interrupted run may be restarting", func() error { return j.awaitEtcd(ctx) })
+	if n.session.Waivers.Apply(findings).Blocking() == 0 {
+		n.notes = append(n.notes, findings...)
+		return
 	}
-	return j.etcd.Status(ctx)
+	n.obstacles, n.repairs, n.repairChange = append(n.obstacles, findings...), nil, nil
+}
+
+// inspectControlPlane enters the nodes that are not chosen too: they stand in for the one that restarts.
+func (j *job) inspectControlPlane(ctx context.Context) (check.Findings, error) {
+	j.controlPlane.Config = j.state.Config
+	names := []string{}
+	for _, peer := range j.state.ControlPlane() {
+		names = append(names, peer.Name)
+	}
+	for _, n := range j.nodes {
+		if len(n.repairs) > 0 && !slices.Contains(names, n.Name) {
+			names = append(names, n.Name)
+		}
+	}
+	for _, name := range names {
+		on, machine, findings, err := j.session.Reach(ctx, j.state, name)
+		if on == nil {
+			for i := range findings {
+				findings[i].Problem = "control-plane node " + name + " is out of reach, as " + findings[i].Problem
+			}
+			return findings, err
+		}
+		files, err := on.Read(ctx, 1, kubeadm.ManifestsDir)
+		if err != nil {
+			return nil, err
+		}
+		manifests, incomplete := controlplane.ParseManifests(files, j.state.Config.Components())
+		if incomplete != nil {
+			return check.EndpointAnnotation.Block(name, "on "+name+", "+incomplete.Error(), "put that manifest right first"), nil //nolint:nilerr // it is a finding
+		}
+		peer := controlplane.Peer{Node: j.state.Nodes[name].Node, Host: on, Machine: machine, Manifests: manifests}
+		j.controlPlane.Peers = append(j.controlPlane.Peers, peer)
+	}
+	return j.controlPlane.Connect(ctx)
 }

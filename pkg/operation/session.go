@@ -117,6 +117,9 @@ func (s *Session) takeLock(ctx context.Context, options SessionOptions) (context
 	return ctx, s.Hosts.Sweep(ctx)
 }
 
+// HoldsLock is false for a run that changes nothing.
+func (s *Session) HoldsLock() bool { return s.lock != nil }
+
 // Show runs work that is not a step of the plan, with a line of progress.
 func (s *Session) Show(description string, work func() error) error {
 	end := s.progress.Begin(description)

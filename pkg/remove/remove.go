@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -95,6 +96,8 @@ type job struct {
 	// target is nil unless the node is alive and was reached.
 	target *machine
 	guard  *guard.Guard
+	// kubeletMove points a live node's kubelet at the endpoint, under that guard.
+	kubeletMove *change.Change
 	// foreignGuards are those that other commands left on the node.
 	foreignGuards []string
 	// peers are the other control-plane nodes that were reached.

@@ -3,7 +3,6 @@ package remove
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
@@ -37,12 +37,7 @@ func (j *job) discardGuards(ctx context.Context) error {
 		if name != guardName {
 			left = guard.New(j.target.Host, name)
 		}
-		// Of a guard that has fired only its report is left, and Restore clears that.
-		err := left.Confirm(ctx)
-		if errors.Is(err, guard.ErrFired) {
-			err = left.Restore(ctx)
-		}
-		if err != nil {
+		if err := change.Discard(ctx, left); err != nil {
 			return err
 		}
 	}

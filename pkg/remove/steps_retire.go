@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/change"
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
@@ -29,11 +31,11 @@ func (j *job) arm(ctx context.Context) error {
 	if err := j.holdPromotion(ctx); err != nil {
 		return err
 	}
-	paths := append([]string{kubeadm.KubeletKubeconfig}, j.record.EndpointPods...)
+	paths := slices.Clone(j.record.EndpointPods)
 	for _, component := range servingComponents {
 		paths = append(paths, kubeadm.ManifestPath(component))
 	}
-	return j.guard.Arm(ctx, paths...)
+	return j.kubeletMove.Arm(ctx, paths...)
 }
 
 // holdPromotion stops the timers of a promotion that is being given up. They watch the same files and the same kubelet as ours.
@@ -106,25 +108,34 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 	})
 }
 
-func (j *job) useEndpoint(ctx context.Context) error {
-	current, err := j.target.Host.ReadFile(ctx, kubeadm.KubeletKubeconfig)
+// designKubeletMove plans to point the kubelet at the endpoint, and shows that it would start there.
+// Even if its file is right, an interrupted run may not have got to the restart.
+func (j *job) designKubeletMove(ctx context.Context) error {
+	// A cluster with no endpoint is a finding already.
+	if j.target == nil || j.record.Committed || j.state.EndpointAddress() == "" {
+		return nil
+	}
+	files, err := j.target.Host.Read(ctx, 0, kubeadm.KubeletKubeconfig)
 	if err != nil {
 		return err
 	}
-	changed, err := controlplane.WithServer(current, "https://"+j.state.EndpointAddress())
-	if err != nil {
-		return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
+	changed, unusable := controlplane.WithServer(files[kubeadm.KubeletKubeconfig].Data, "https://"+j.state.EndpointAddress())
+	if unusable != nil {
+		j.report(check.KubeletFiles.Block(j.options.Name, kubeadm.KubeletKubeconfig+" cannot be changed: "+unusable.Error(), "repair that file"))
+		return ctx.Err()
 	}
-	if err := j.guard.Write(ctx, host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)); err != nil {
-		return err
+	j.kubeletMove = &change.Change{
+		Target: change.Target{Session: j.session, Node: j.node.Node, Host: j.target.Host, Machine: j.target.Machine}, Guard: j.guard,
+		Write: []host.File{host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)},
+		// While the node serves the endpoint itself, whether another will is for the endpoint's own checks.
+		Kubelet: &change.Kubelet{ServerComesLater: len(j.record.EndpointPods) > 0},
 	}
-	// Even if the file was right, an interrupted run may not have got to the restart.
-	return j.kubelet().Restart(ctx)
+	findings, err := j.kubeletMove.Check(ctx)
+	j.report(findings)
+	return err
 }
 
-func (j *job) kubelet() controlplane.Kubelet {
-	return controlplane.Kubelet{Client: j.session.Client, Host: j.target.Host, Guard: j.guard}
-}
+func (j *job) useEndpoint(ctx context.Context) error { return j.kubeletMove.Make(ctx) }
 
 func (j *job) yieldLeadership(ctx context.Context) error {
 	return j.etcd.YieldForRemoval(ctx, j.record.EtcdPeerURL)
@@ -134,7 +145,7 @@ func (j *job) stopServing(ctx context.Context) error {
 	if err := j.awaitStandIn(ctx); err != nil {
 		return err
 	}
-	return controlplane.StopServing(ctx, j.target.Host, j.guard, j.target.Manifests)
+	return controlplane.StopServing(ctx, j.session.Client, j.target.Host, j.guard, j.target.Manifests)
 }
 
 // awaitStandIn waits until any other API server is ready.
@@ -163,7 +174,7 @@ func (j *job) disarm(ctx context.Context) error {
 		return err
 	}
 	if j.node.Pods[kubeadm.APIServer] == nil {
-		if err := j.kubelet().AwaitHeartbeat(ctx, time.Now().Add(j.target.Machine.ClockAheadMax)); err != nil {
+		if err := j.kubeletMove.AwaitHeartbeat(ctx, time.Now().Add(j.target.Machine.ClockAheadMax)); err != nil {
 			return err
 		}
 	}

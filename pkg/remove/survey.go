@@ -45,6 +45,7 @@ func (j *job) survey(ctx context.Context) error {
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return j.checkFiles(ctx) })
+		group.Go(func() error { return j.designKubeletMove(ctx) })
 		group.Go(func() error { return j.checkDependents(ctx) })
 		return group.Wait()
 	})

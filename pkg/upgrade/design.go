@@ -8,12 +8,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // move is what one hop does to one node.
@@ -34,11 +35,18 @@ type move struct {
 	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
 	commitsEtcd bool
 
-	// The rest is set as the steps run. sources maps each file of the window to its staged copy.
-	sources                    map[string]string
-	guard                      *guard.Guard
-	opened, failedVerification bool
-	output                     string
+	// renewal is what the window does to the node's certificates. If kubeadm renews them instead, it is what kubeadm will do.
+	renewal renewal.Plan
+	// renewsBeyondKubeadm means that the window renews although kubeadm restarts the components. Left to itself,
+	// kubeadm would shorten a certificate's life, or pass over one that the node needs.
+	renewsBeyondKubeadm bool
+	// needsBinding means that the renewal takes the API server's rights on kubelets, unless kubeadm's binding is made.
+	needsBinding bool
+
+	// change is its window, if it has one.
+	change *change.Change
+	// wasHalfway is what the node's halfway was before the window.
+	wasHalfway bool
 }
 
 func (m *move) stops(component string) bool { return slices.Contains(m.stop, component) }
@@ -46,11 +54,19 @@ func (m *move) stops(component string) bool { return slices.Contains(m.stop, com
 func (m *move) disturbs() bool { return m.restartsKubelet || len(m.stop) > 0 }
 
 // hasWindow is false too if kubeadm restarts all that needs it.
-func (m *move) hasWindow() bool { return m.disturbs() && (!m.byKubeadm() || m.changesKubelet) }
+func (m *move) hasWindow() bool {
+	return m.disturbs() && (!m.byKubeadm() || m.changesKubelet || m.windowRestartsAfterKubeadm())
+}
+
+func (m *move) windowRenews() bool { return m.renewsBeyondKubeadm || m.renews && !m.byKubeadm() }
+
+func (m *move) windowRestartsAfterKubeadm() bool {
+	return m.renewsBeyondKubeadm || len(m.readers()) > 0
+}
 
 // windowStops lists the components that the window, and not only kubeadm, restarts.
 func (m *move) windowStops() []string {
-	if m.byKubeadm() && m.fromKubelet == m.hop.version {
+	if m.byKubeadm() && m.fromKubelet == m.hop.version && !m.renewsBeyondKubeadm {
 		return nil
 	}
 	return m.stop
@@ -169,10 +185,12 @@ func (m *move) adopt(rendered rendering) (err error) {
 	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.machine.KubeadmVersion != version
 	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
 	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned || m.drained && m.options.AfterNode != "") && !m.options.NoDrain && len(m.nodes) > 1
-	m.renews = m.controlPlane && m.hop == m.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews()
+	if m.controlPlane && m.hop == m.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews() {
+		m.designRenewal()
+	}
 	switch {
 	// A new kubelet re-hashes static pods, and would restart them at a time of its own choosing.
-	case m.controlPlane && (newKubelet || m.renews):
+	case m.controlPlane && (newKubelet || m.renews || m.renewsBeyondKubeadm):
 		m.stop = m.hop.config.Components()
 	// An API server stalls while its etcd is away.
 	case m.stops(kubeadm.Etcd) && !m.stops(kubeadm.APIServer):

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 func (j *job) plan() operation.Plan {
@@ -19,6 +20,9 @@ func (j *job) plan() operation.Plan {
 	plan := operation.Plan{preparation, operation.InOrder(j.returnWaitingNodes()...)}
 	if j.options.SnapshotPath != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
 		plan = append(plan, operation.InOrder(operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot)))
+	}
+	if j.anyMove(func(m *move) bool { return m.needsBinding }) {
+		plan = append(plan, operation.InOrder(renewal.BindingStep(j.session)))
 	}
 	for _, h := range j.hops {
 		plan = append(plan, j.hopStages(h)...)
@@ -61,11 +65,7 @@ func (m *move) steps() []operation.Step {
 	if m.byKubeadm() {
 		steps = append(steps, m.kubeadmRestartSteps()...)
 	}
-	if m.hasWindow() {
-		steps = append(steps, m.windowSteps()...)
-	}
-	steps = append(steps, m.step("keep "+m.hop.String(), m.keep))
-	steps[len(steps)-1].Commit = true
+	steps = append(steps, m.installSteps()...)
 	if !m.controlPlane {
 		steps = append(steps, m.kubeadmNodeStep(m.hop))
 	}

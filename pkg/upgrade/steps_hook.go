@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -27,7 +28,7 @@ func (m *move) hookStep(flag, command, kubelet string) operation.Step {
 		if err := shell.Run(); err != nil {
 			return fmt.Errorf("it failed: %w", err)
 		}
-		if err := m.awaitNode(ctx, rebootTimeout, kubelet, nil); err != nil {
+		if err := m.entered().AwaitReady(ctx, rebootTimeout, kubelet); err != nil {
 			return err
 		}
 		// The Node can look Ready for most of a minute after the machine has gone down.
@@ -41,6 +42,6 @@ func (m *move) hookStep(flag, command, kubelet string) operation.Step {
 		if m.etcd != nil {
 			m.etcd.Close()
 		}
-		return m.awaitComponents(ctx, m.manifests)
+		return controlplane.AwaitAllServing(ctx, m.host, m.manifests, m.options.Config.timeout(componentTimeout))
 	})
 }

@@ -4,17 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // prepare does all that disturbs nothing.
@@ -57,38 +55,19 @@ func (n *node) filesDir(h *hop) string {
 	return fmt.Sprintf("%s/files-%d", n.workDir, slices.Index(n.hops, h))
 }
 
+func (m *move) renewalDir() string { return m.filesDir(m.hop) + "/renewed" }
+
 func (m *move) stageFiles(ctx context.Context) error {
 	dir := m.filesDir(m.hop)
-	files := []host.File{{Path: dir, Kind: host.Directory, Mode: 0o700}}
-	m.sources = map[string]string{}
-	for i, path := range m.changed() {
-		m.sources[path] = fmt.Sprintf("%s/%d", dir, i)
-		files = append(files, host.NewFile(m.sources[path], m.after[path].Data, m.after[path].Mode))
-	}
-	if m.newPrograms {
-		for name, path := range m.installed.Programs {
-			m.sources[path] = m.program(name, m.hop.version)
-		}
-	}
 	// An earlier run's copies may be hard links to live files.
 	if _, err := m.host.Command(ctx, "rm", "-rf", "--one-file-system", "--", dir); err != nil {
 		return err
 	}
-	if err := m.host.Write(ctx, files...); err != nil || !m.renews || m.byKubeadm() {
+	if err := m.host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil || !m.windowRenews() {
 		return err
 	}
-	return m.stageRenewal(ctx, dir+"/renewed")
-}
-
-func (m *move) stageRenewal(ctx context.Context, dir string) error {
-	config := m.hop.config
-	paths := where(slices.Compact(slices.Sorted(slices.Values(append(config.IssuedFiles(), kubeadm.SuperAdminKubeconfig)))), m.files.Has)
-	renewal, err := controlplane.StageRenewal(ctx, m.host, m.program("kubeadm", m.hop.version), config, m.identity, dir, paths)
-	if err != nil {
-		return err
-	}
-	if maps.Copy(m.sources, renewal.Files); renewal.NeedsKubeletBinding {
-		return cluster.BindKubeletClient(ctx, m.session.Client)
-	}
-	return nil
+	return m.renewal.Stage(ctx, renewal.Staging{
+		Host: m.host, Kubeadm: m.program("kubeadm", m.hop.version), Dir: m.renewalDir(), Config: m.hop.config, Identity: m.identity,
+		Edited: []host.File{m.after[kubeadm.KubeletKubeconfig]},
+	})
 }

@@ -2,13 +2,10 @@ package upgrade
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -18,151 +15,163 @@ import (
 // The names of kubeadm's timeouts that bound a window.
 const componentTimeout, kubeletTimeout = "controlPlaneComponentHealthCheck", "kubeletHealthCheck"
 
-func (m *move) windowSteps() []operation.Step {
-	open := m.step("open its window, which restarts "+m.restarted(), m.open)
-	open.Undo = m.rollBack
-	if !m.controlPlane {
-		return []operation.Step{open, m.step("verify it", func(ctx context.Context) error {
-			if err := m.awaitVerdict(ctx); err != nil {
-				return err
-			}
-			return m.verify(ctx)
-		})}
+// rehearse works out each move's window, and shows that the node would come back from it. It comes last,
+// since the trials name the cause of a rejected flag better.
+func (j *job) rehearse(ctx context.Context) (bool, error) {
+	nodes := where(j.nodes, func(n *node) bool { return len(n.moves) > 0 })
+	if j.blocked() || len(nodes) == 0 {
+		return false, nil
 	}
-	return []operation.Step{open, m.step("wait for the node to judge itself", m.awaitVerdict), m.step("verify it", m.verify)}
+	return true, j.session.Show("rehearse the restarts", func() error { return j.inParallel(ctx, nodes, (*node).rehearseMoves) })
 }
 
-func (m *move) restarted() string {
-	names := slices.Clone(m.windowStops())
-	if len(names) == len(m.next) && len(names) > 0 {
-		names = []string{"its control plane"}
+func (n *node) rehearseMoves(ctx context.Context) error {
+	var previous *change.Change
+	for _, m := range where(n.moves, (*move).disturbs) {
+		m.change = m.designChange(previous)
+		previous = m.change
+		if err := n.note(m.change.Check(ctx)); err != nil {
+			return err
+		}
+		if err := m.checkBinding(ctx); err != nil {
+			return err
+		}
+		m.leaveToKubeadm()
+	}
+	return nil
+}
+
+func (j *job) around() *change.ControlPlane {
+	return &change.ControlPlane{Config: j.state.Config, Peers: j.peers(), Etcd: j.etcd, EtcdStatus: j.etcdStatus}
+}
+
+// designChange gives all that the move does to the node, whether its window or kubeadm does it.
+func (m *move) designChange(previous *change.Change) *change.Change {
+	c := &change.Change{
+		Target: m.entered(), Guard: guard.New(m.host, verb), After: previous, OnState: m.follow,
+		Staged: m.renewal.Sources(m.renewalDir()), Expect: m.expected(), Limit: m.options.Config.timeout(kubeletTimeout),
+	}
+	for _, path := range m.changed() {
+		c.Write = append(c.Write, m.after[path])
 	}
 	if m.restartsKubelet {
-		names = append(names, "the kubelet")
+		c.Kubelet = &change.Kubelet{Version: m.toKubelet()}
 	}
-	text := strings.Join(names, " and ")
-	if m.commitsEtcd {
-		text += "; etcd cannot go back after this"
+	if m.newPrograms {
+		for name, path := range m.installed.Programs {
+			c.Staged[path] = m.program(name, m.hop.version)
+		}
 	}
-	return text
+	if m.newPrograms && m.restartsKubelet {
+		c.Kubelet.Program = m.program("kubelet", m.hop.version)
+	}
+	if !m.controlPlane {
+		return c
+	}
+	c.Limit = max(c.Limit, m.options.Config.timeout(componentTimeout))
+	c.Pods = &change.Pods{
+		Before: m.current, After: m.next, Restart: m.stop, Readers: m.readers(), Endpoint: m.identity.Endpoint,
+		Kubectl: m.program("kubectl", m.hop.version), RaisesEtcd: m.commitsEtcd, ControlPlane: m.around(),
+	}
+	if len(m.renewal.Renew) > 0 {
+		c.Effect = func(ctx context.Context) error { return m.renewal.Verify(ctx, m.host, m.next) }
+	}
+	return c
 }
 
-func (m *move) window() controlplane.Window {
-	window := controlplane.Window{
-		Node: m.Name, Files: maps.Clone(m.sources), Expected: map[string][]byte{}, Limit: m.options.Config.timeout(componentTimeout),
-		Before: m.current, After: m.next, Endpoint: m.identity.Endpoint, Stop: m.windowStops(), KeepKubelet: !m.restartsKubelet,
-		Kubectl: m.program("kubectl", m.hop.version),
-	}
+// expected holds the files that must not have been edited since the plan was made.
+func (m *move) expected() map[string][]byte {
+	files := map[string][]byte{}
 	for _, path := range m.renderedPaths() {
-		switch manifest := path != kubeadm.KubeletConfig; {
-		case m.byKubeadm() && manifest:
-			delete(window.Files, path)
 		// After an earlier hop, kubeadm has written the files again, in its own layout.
-		case !m.byKubeadm() && (m == m.moves[0] || manifest && !m.options.ByKubeadm):
-			window.Expected[path] = m.before[path].Data
+		if !m.byKubeadm() && (m == m.moves[0] || path != kubeadm.KubeletConfig && !m.options.ByKubeadm) {
+			files[path] = m.before[path].Data
 		}
 	}
-	return window
+	return files
 }
 
-func (m *move) open(ctx context.Context) error {
-	window := m.window()
-	protected := slices.Sorted(maps.Keys(window.Files))
+// leaveToKubeadm takes out of a checked change what kubeadm does before the window opens.
+func (m *move) leaveToKubeadm() {
+	if !m.byKubeadm() {
+		return
+	}
+	c := m.change
+	c.Write = where(c.Write, func(file host.File) bool { return !strings.HasPrefix(file.Path, kubeadm.ManifestsDir) })
+	c.Pods.Restart, c.Pods.RaisesEtcd = m.windowStops(), false
+	if !m.windowRenews() {
+		maps.DeleteFunc(c.Staged, func(_, source string) bool { return strings.HasPrefix(source, m.renewalDir()) })
+	}
+}
+
+// installSteps put the move's files in place. The last is the node's commit point.
+func (m *move) installSteps() []operation.Step {
+	keep := "keep " + m.hop.String()
+	if !m.hasWindow() {
+		step := m.step(keep, m.installWithoutWindow)
+		step.Commit = true
+		return []operation.Step{step}
+	}
+	open := "open its window, which restarts " + m.change.Restarted()
 	if m.commitsEtcd {
-		protected = slices.DeleteFunc(protected, func(path string) bool { return path == kubeadm.ManifestPath(kubeadm.Etcd) })
+		open += "; etcd cannot go back once it has come up"
 	}
-	m.guard = guard.New(m.host, verb)
-	if err := m.guard.Arm(ctx, protected...); err != nil {
-		return err
-	}
-	if err := m.awaitPeers(ctx); err != nil {
-		return err
-	}
-	m.opened, m.result.Status = true, statusUnfinished
-	return m.guard.Start(ctx, window.Job())
+	return m.change.Steps(open, keep)
 }
 
-func (m *move) awaitVerdict(ctx context.Context) (err error) {
-	m.output, err = m.guard.Await(ctx, m.window().Job().Limit)
-	if m.etcd != nil && m.restartsKubelet {
-		// A connection that the restart has cut would otherwise wait out its back-off.
-		m.etcd.Close()
-	}
-	return err
+// awaitPeers sees that the rest of the control plane can stand in for this node.
+func (m *move) awaitPeers(ctx context.Context) error {
+	return m.around().AwaitStandIns(ctx, m.Name, m.stop)
 }
 
-func (m *move) keep(ctx context.Context) (err error) {
-	m.result.Status, m.halfway = statusUnfinished, true
-	if m.hasWindow() {
-		err = m.guard.Confirm(ctx)
-		if stopped, ready := controlplane.WindowTimes(m.output); m.stops(kubeadm.APIServer) && ready.After(stopped) {
-			m.result.OutageSeconds += ready.Sub(stopped).Seconds()
+// follow keeps the node's status, and finishes a move that has been kept.
+func (m *move) follow(ctx context.Context, state change.State) error {
+	switch state {
+	case change.Untouched:
+	case change.Unfinished:
+		// Should the undo fail, the journal's entry must stay.
+		m.result.Status, m.wasHalfway, m.halfway = statusUnfinished, m.halfway, true
+	case change.RolledBack:
+		m.result.Status, m.halfway = statusRolledBack, m.wasHalfway
+	case change.Kept:
+		m.result.OutageSeconds += m.change.Outage().Seconds()
+		return m.finish(ctx)
+	}
+	return nil
+}
+
+// finish follows the installation of the move's files.
+func (m *move) finish(ctx context.Context) error {
+	if m.runsAheadOfConfig() {
+		if err := m.record(ctx, wholeCluster, journalEntry{Corefile: m.unfinished[wholeCluster].Corefile, NewConfig: true}); err != nil {
+			return err
 		}
-	} else {
-		err = m.installWithoutWindow(ctx)
-	}
-	if errors.Is(err, guard.ErrFired) {
-		m.result.Status, m.halfway = statusRolledBack, false
-	}
-	if err == nil && m.runsAheadOfConfig() {
-		err = m.record(ctx, wholeCluster, journalEntry{Corefile: m.unfinished[wholeCluster].Corefile, NewConfig: true})
 	}
 	// An installation that was cut short may have holds to put back.
-	if _, resumed := m.unfinished[m.Name]; err != nil || m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
-		return err
+	if _, resumed := m.unfinished[m.Name]; m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
+		return nil
 	}
 	return m.courier.InstallPackages(ctx, m.host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
 }
 
 // installWithoutWindow is for what nothing that runs depends on: patches, the record, kubeadm and kubectl.
 func (m *move) installWithoutWindow(ctx context.Context) error {
-	const install = `cp -p -- "$1" "$2.cpjoin" && sync -- "$2.cpjoin" && mv -fT -- "$2.cpjoin" "$2"`
-	var files []host.File
-	for _, path := range where(m.changed(), func(path string) bool { return !strings.HasPrefix(path, kubeadm.ManifestsDir) }) {
-		files = append(files, m.after[path])
-	}
+	const install = `cp -p -- "$1" "$2.cpjoin" && sync -d -- "$2.cpjoin" && mv -fT -- "$2.cpjoin" "$2"`
+	m.result.Status, m.halfway = statusUnfinished, true
 	for name, path := range m.installed.Programs {
 		if !m.newPrograms || name == "kubelet" {
 			continue
 		}
-		if _, err := m.host.Run(ctx, host.Script{Name: "install-program", Text: install, Args: []string{m.sources[path], path}}); err != nil {
+		if _, err := m.host.Run(ctx, host.Script{Name: "install-program", Text: install, Args: []string{m.program(name, m.hop.version), path}}); err != nil {
 			return err
 		}
 	}
-	if len(files) == 0 {
-		return nil
+	var files []host.File
+	for _, path := range where(m.changed(), func(path string) bool { return !strings.HasPrefix(path, kubeadm.ManifestsDir) }) {
+		files = append(files, m.after[path])
 	}
-	return m.host.Write(ctx, files...)
-}
-
-// rollBack lets the node finish its window. One that ends well is kept, since undoing it would be a second outage.
-func (m *move) rollBack(ctx context.Context) (err error) {
-	defer func() { m.halfway = m.halfway || err != nil }()
-	if !m.opened {
-		return m.guard.Restore(ctx)
-	}
-	err = m.awaitVerdict(ctx)
-	if err == nil && !m.failedVerification && m.verify(ctx) == nil {
-		return m.keep(ctx)
-	}
-	if errors.Is(err, guard.ErrNoJob) {
-		m.result.Status = statusPlanned
-		return m.guard.Restore(ctx)
-	}
-	if err = controlplane.UndoWindow(ctx, m.guard, err, m.othersHoldQuorum); err != nil {
+	if err := m.host.Write(ctx, files...); err != nil {
 		return err
 	}
-	m.result.Status = statusRolledBack
-	return m.awaitComponents(ctx, m.current)
-}
-
-// othersHoldQuorum refuses to stop a member that the cluster needs.
-func (m *move) othersHoldQuorum(ctx context.Context) error {
-	if !m.stops(kubeadm.Etcd) {
-		return nil
-	}
-	if err := controlplane.OthersHoldQuorum(ctx, m.etcd, m.manifests.EtcdPeerURL()); err != nil {
-		return fmt.Errorf("it is left on %s, since %w", m.hop, err)
-	}
-	return nil
+	return m.finish(ctx)
 }

@@ -7,18 +7,17 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/release"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 const surveyedAtOnce = 16
@@ -89,6 +88,13 @@ func (j *job) survey(ctx context.Context) (bool, error) {
 	if err == nil && !j.blocked() && len(j.controlPlaneNodes()) == 0 {
 		j.report(check.NotKubeadm.Block("", "no node has "+kubeadm.ManifestPath(kubeadm.APIServer), "use cpjoin on a cluster that kubeadm made"))
 	}
+	if j.leftovers.Any() && !j.onlyLooks {
+		// The next look reuses what the interrupted run has sent.
+		for _, n := range j.nodes {
+			n.usesWorkDir = false
+		}
+		return false, err
+	}
 	return !j.blocked(), err
 }
 
@@ -102,14 +108,14 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	n.journaled, n.halfway, n.cordoned = left && n.chosen, left, entry.Cordoned && n.chosen
 	// A run that was killed after its last step has left files, and nothing in the journal.
 	n.drained, n.usesWorkDir = entry.Drained, n.chosen && !n.options.ReadOnly
-	if err := n.settleGuards(ctx); err != nil {
+	unsettled, findings, err := n.leftovers.Find(ctx, n.entered(), verb)
+	n.report(findings)
+	if err != nil || unsettled && !n.onlyLooks {
 		return err
 	}
 	config := n.state.Config
-	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig, controlplane.StateDir})
-	for _, component := range config.Components() {
-		paths = append(paths, kubeadm.ManifestPath(component))
-	}
+	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(),
+		[]string{kubeadm.SuperAdminKubeconfig, controlplane.StateDir, kubeadm.ManifestsDir})
 	var settings cluster.KubeletSettings
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { n.files, err = n.host.Read(reading, 2, paths...); return err })
@@ -129,6 +135,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 		n.report(check.KubeletFiles.Block(n.Name, err.Error(), "repair the file; leave out a worker that kubeadm did not join, with --selector"))
 	} else if n.controlPlane {
 		n.report(check.RunsStaticPods(n.Name, settings))
+		return renewal.Read(ctx, n.host, config, n.manifests, n.files)
 	}
 	return nil
 }
@@ -175,32 +182,6 @@ func (n *node) apiVersion() string {
 	return n.state.Config.KubernetesVersion
 }
 
-func (n *node) settleGuards(ctx context.Context) error {
-	guards, err := guard.List(ctx, n.host)
-	for name := range guards {
-		switch {
-		case name != verb:
-			n.report(check.InterruptedOperation.Block(n.Name, fmt.Sprintf("another cpjoin command has left its change %q unsettled there", name), "run that command again first"))
-		case n.options.ReadOnly:
-			n.report(check.InterruptedOperation.Warn(n.Name, "an upgrade has a window open there, so its files may yet change", "let it end, or if it was interrupted, run it again"))
-		default:
-			err = n.session.Show(n.Name+": settle the window of an interrupted run", func() error { return n.settleWindow(ctx) })
-		}
-	}
-	if err == nil && len(guards) == 0 && n.journaled && !n.options.ReadOnly {
-		// A node that put itself back has left a report.
-		err = guard.New(n.host, verb).Restore(ctx)
-	}
-	return err
-}
-
-func (n *node) settleWindow(ctx context.Context) error {
-	err := controlplane.SettleWindow(ctx, guard.New(n.host, verb), n.options.Config.timeout(componentTimeout))
-	if err != nil {
-		return err
-	}
-	if n.machine, err = cluster.InspectMachine(ctx, n.host); err != nil {
-		return err
-	}
-	return n.awaitNode(ctx, time.Minute, n.machine.KubeletVersion, func(current *corev1.Node) { n.Node.Node = current })
+func (n *node) entered() change.Target {
+	return change.Target{Session: n.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -98,7 +99,8 @@ type job struct {
 	etcd       *etcd.Client
 	etcdStatus etcd.Status
 	// corefile is the user's, while kubeadm may overwrite it.
-	corefile string
+	corefile  string
+	leftovers change.Leftovers
 	// onlyLooks leaves out what has no bearing on the files.
 	onlyLooks bool
 
@@ -110,12 +112,17 @@ type job struct {
 // Propose checks the cluster and plans the upgrade.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
 	j := newJob(session, options)
-	proposal, err := j.propose(ctx, j.observe, j.survey, j.inspectEtcd, j.chooseHops, j.stage, j.design, j.examine)
+	proposal, err := j.propose(ctx, j.observe, j.survey, j.inspectEtcd, j.chooseHops, j.stage, j.design, j.examine, j.rehearse)
 	if err != nil {
 		return nil, err
 	}
 	j.noteStatuses()
-	if proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion; !j.blocked() {
+	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
+	switch {
+	case j.blocked():
+	case j.leftovers.Any():
+		j.leftovers.Propose(proposal, func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) })
+	default:
 		proposal.Plan = j.plan()
 	}
 	return proposal, nil

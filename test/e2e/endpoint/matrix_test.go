@@ -54,7 +54,7 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 		if reads := stop(); reads.Failed > 0 {
 			t.Errorf("reads at the old endpoint failed: %+v", reads)
 		}
-		run.Exits(0).Says("n1: put back what an interrupted run left", "node/n4 was skipped", "endpoint set "+named+" --from "+old)
+		run.Exits(0).Says("n1: settle what an interrupted run left", "node/n4 was skipped", "endpoint set "+named+" --from "+old)
 		for n := 1; n <= 3; n++ {
 			own := r.ownAddress(n)
 			want := map[string]string{"admin": named, "kube-proxy": named, "kubelet": own, "controller-manager": own, "scheduler": own}

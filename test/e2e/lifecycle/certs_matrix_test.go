@@ -13,12 +13,12 @@ import (
 	"github.com/cpjoin/cpjoin/test/lab"
 )
 
-// spoilingKubeadm damages a renewed file, in the private copy where kubeadm runs.
+// spoilingKubeadm damages the key in a renewed file, in the private copy where kubeadm runs.
 const spoilingKubeadm = `real=$(command -v kubeadm); mv "$real" "$real.real"
 cat >"$real" <<SCRIPT
 #!/bin/sh
 "$real.real" "\$@" || exit
-[ "\$1 \$2" != "certs renew" ] || echo damaged >/etc/kubernetes/scheduler.conf
+[ "\$1 \$2 \$3" != "certs renew scheduler.conf" ] || sed -i 's/client-key-data: .*/client-key-data: AAAA/' /etc/kubernetes/scheduler.conf
 SCRIPT
 chmod +x "$real"`
 

@@ -102,14 +102,3 @@ func AwaitEtcd(ctx context.Context, members *etcd.Client) error {
 		return cmp.Or(err, status.Healthy())
 	})
 }
-
-// AwaitAllServing is AwaitServing for each of a node's components.
-func AwaitAllServing(ctx context.Context, on *host.Host, manifests Manifests, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	for _, pod := range manifests {
-		group.Go(func() error { return AwaitServing(ctx, on, pod) })
-	}
-	return group.Wait()
-}

@@ -1,0 +1,135 @@
+package change
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// Arm backs up the change's files and those others, and starts the guard's timer. Apply does that itself;
+// Arm is for a verb that first does work of its own under the same guard.
+func (c *Change) Arm(ctx context.Context, others ...string) error {
+	if err := c.requireChecked(ctx); err != nil {
+		return err
+	}
+	paths := slices.Concat(c.paths(), others)
+	if c.Pods != nil && c.Pods.RaisesEtcd {
+		paths = slices.DeleteFunc(paths, func(path string) bool { return path == kubeadm.ManifestPath(etcdMember) })
+	}
+	if err := c.Guard.Arm(ctx, paths...); err != nil {
+		return err
+	}
+	c.armed = true
+	return nil
+}
+
+// Apply makes the change. One that runs in a window has then only begun, and Await must follow.
+func (c *Change) Apply(ctx context.Context) error {
+	if !c.armed {
+		if err := c.Arm(ctx); err != nil {
+			return err
+		}
+	}
+	if err := c.seeUnchanged(ctx); err != nil {
+		return err
+	}
+	if c.inWindow() {
+		return c.openWindow(ctx)
+	}
+	if err := c.enter(ctx, Unfinished); err != nil {
+		return err
+	}
+	if len(c.Write) > 0 {
+		if err := c.Guard.Write(ctx, c.Write...); err != nil {
+			return err
+		}
+	}
+	if c.Kubelet == nil {
+		return nil
+	}
+	return c.restartKubelet(ctx)
+}
+
+// seeUnchanged refuses to replace what someone has edited since the plan was shown.
+func (c *Change) seeUnchanged(ctx context.Context) error {
+	paths := slices.Sorted(maps.Keys(c.Expect))
+	files, err := c.Host.Read(ctx, 0, paths...)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if !bytes.Equal(files[path].Data, c.Expect[path]) {
+			return fmt.Errorf("%s has changed since the plan was made; run the command again", path)
+		}
+	}
+	return nil
+}
+
+func (c *Change) restartKubelet(ctx context.Context) (err error) {
+	c.restarted, err = c.Guard.RestartKubelet(ctx)
+	c.seenRunning = time.Now()
+	return err
+}
+
+func (c *Change) openWindow(ctx context.Context) error {
+	sources, err := c.Guard.Stage(ctx, c.Write...)
+	if err != nil {
+		return err
+	}
+	maps.Copy(sources, c.Staged)
+	window := c.window(sources)
+	if c.Pods != nil {
+		if err := c.seeKubeletStart(ctx); err != nil {
+			return err
+		}
+		if window.Running, err = controlplane.ReadRunning(ctx, c.Session.Client, c.Node.Name); err != nil {
+			return err
+		}
+		// Last, since the way to the node may have been cut for minutes.
+		if err := c.Pods.ControlPlane.AwaitStandIns(ctx, c.Node.Name, c.Pods.Restart); err != nil {
+			return err
+		}
+	}
+	c.opened = true
+	if err := c.enter(ctx, Unfinished); err != nil {
+		return err
+	}
+	return c.Guard.Start(ctx, window.Job())
+}
+
+func (c *Change) limit() time.Duration { return cmp.Or(c.Limit, DefaultLimit) }
+
+func (c *Change) window(sources map[string]string) controlplane.Window {
+	window := controlplane.Window{Node: c.Node.Name, Files: sources, Expected: maps.Clone(c.Expect), Limit: c.limit(), KeepKubelet: c.Kubelet == nil}
+	maps.DeleteFunc(window.Expected, func(_ string, content []byte) bool { return len(content) == 0 })
+	if pods := c.Pods; pods != nil {
+		window.Before, window.After, window.Stop, window.Readers = pods.Before, pods.After, pods.Restart, pods.Readers
+		window.Endpoint, window.Kubectl, window.RaisesEtcd = pods.Endpoint, c.kubectl(), pods.RaisesEtcd
+	}
+	return window
+}
+
+// Await waits for the node's own verdict on its window. If that is bad, the node has put itself back.
+func (c *Change) Await(ctx context.Context) error {
+	if !c.inWindow() {
+		return nil
+	}
+	output, err := c.Guard.Await(ctx, c.window(nil).Job().Limit)
+	c.restarted, c.ready = controlplane.WindowTimes(output)
+	c.reconnectEtcd()
+	return err
+}
+
+// reconnectEtcd drops connections that a restart has cut, which would otherwise wait out their back-off.
+func (c *Change) reconnectEtcd() {
+	if c.Pods != nil && c.Kubelet != nil {
+		c.Pods.ControlPlane.Close()
+	}
+}

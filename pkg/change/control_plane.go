@@ -1,0 +1,112 @@
+package change
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const apiServer, etcdMember = kubeadm.APIServer, kubeadm.Etcd
+
+// ControlPlane is the nodes that must stand in for one whose API server or etcd member restarts.
+type ControlPlane struct {
+	Config kubeadm.ClusterConfiguration
+	Peers  controlplane.Peers
+	// Etcd is nil if it is external. EtcdStatus is as Connect found it.
+	Etcd       *etcd.Client
+	EtcdStatus etcd.Status
+}
+
+// Connect asks a stacked etcd for its health, and reports what forbids the restart of a member. Close must follow.
+func (p *ControlPlane) Connect(ctx context.Context) (check.Findings, error) {
+	if !p.Config.StackedEtcd() {
+		return nil, nil
+	}
+	ca, cert, key := p.Config.StackedEtcdClientFiles()
+	credentials, err := p.Peers[0].Host.Read(ctx, 0, ca, cert, key)
+	if err != nil {
+		return nil, err
+	}
+	if p.Etcd, err = p.Peers.ConnectEtcd(p.Config, credentials); err == nil {
+		p.EtcdStatus, err = p.Etcd.Status(ctx)
+	}
+	if err != nil {
+		return check.EtcdUnasked(p.Config, err), ctx.Err()
+	}
+	return check.Etcd(p.EtcdStatus, p.Peers.AsRun(), nil), nil
+}
+
+// Close drops the connections to etcd. A later call makes new ones.
+func (p *ControlPlane) Close() {
+	if p != nil && p.Etcd != nil {
+		p.Etcd.Close()
+	}
+}
+
+// OutageReason says why clients cannot go to another node while an API server restarts, or is empty.
+func (p *ControlPlane) OutageReason() string {
+	return check.OutageReason(p.Config, p.Peers.Machines(), len(p.EtcdStatus.Voters()))
+}
+
+// Disruption reports what the restart of a node's components costs the cluster.
+func (p *ControlPlane) Disruption(components []string) check.Findings {
+	var findings check.Findings
+	if slices.Contains(components, etcdMember) {
+		findings = check.WindowQuorum(len(p.EtcdStatus.Voters()))
+	}
+	if slices.Contains(components, apiServer) {
+		findings = append(findings, check.WindowOutage(p.OutageReason())...)
+	}
+	return findings
+}
+
+// AwaitStandIns waits until the other nodes can do without those components of a node, and moves etcd's leadership away.
+func (p *ControlPlane) AwaitStandIns(ctx context.Context, node string, components []string) error {
+	switch {
+	case slices.Contains(components, etcdMember):
+		return p.Peers.AwaitStandIns(ctx, node, p.Etcd)
+	case slices.Contains(components, apiServer):
+		return p.Peers.AwaitStandIns(ctx, node, nil)
+	}
+	return nil
+}
+
+// othersHoldQuorum says why the cluster needs the member at that peer URL, if it does.
+func (p *ControlPlane) othersHoldQuorum(ctx context.Context, peerURL string) error {
+	status, err := p.Etcd.Status(ctx)
+	if err != nil {
+		return fmt.Errorf("etcd cannot be asked whether it may stop: %w", err)
+	}
+	for _, member := range status.Voters() {
+		if member.Problem != "" && !slices.Contains(member.PeerURLs, peerURL) {
+			return fmt.Errorf("etcd member %s is not healthy either: %s", member, member.Problem)
+		}
+	}
+	return nil
+}
+
+// LeaderLast moves the change that restarts etcd's leader to the end, so that leadership moves once.
+func LeaderLast[T any](items []T, changeOf func(T) *Change) []T {
+	var followers, leaders []T
+	for _, item := range items {
+		if changeOf(item).restartsLeader() {
+			leaders = append(leaders, item)
+		} else {
+			followers = append(followers, item)
+		}
+	}
+	return append(followers, leaders...)
+}
+
+func (c *Change) restartsLeader() bool {
+	if !c.restarts(etcdMember) {
+		return false
+	}
+	member, _ := c.Pods.ControlPlane.EtcdStatus.ByPeerURL(c.Pods.Before.EtcdPeerURL())
+	return member.Leader
+}

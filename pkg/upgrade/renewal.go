@@ -1,0 +1,40 @@
+package upgrade
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
+)
+
+// designRenewal decides which certificates the move renews, and whether kubeadm may be left to do it.
+func (m *move) designRenewal() {
+	m.renewal = renewal.Design(renewal.Node{
+		Config: m.hop.config, Manifests: m.manifests, Files: m.files, HasKey: m.files.Has, Now: time.Now().Add(m.machine.ClockAheadMax),
+	})
+	m.report(m.renewal.Notice(m.Name))
+	if m.options.ByKubeadm && !m.renewal.IsKubeadms() {
+		m.renewsBeyondKubeadm = len(m.renewal.Renew) > 0
+		return
+	}
+	m.renews = true
+}
+
+// readers are the other static pods that mount a renewed file.
+func (m *move) readers() []*corev1.Pod {
+	return controlplane.Readers(m.files, m.hop.config.Components(), m.renewal.Paths())
+}
+
+func (m *move) checkBinding(ctx context.Context) (err error) {
+	if !m.windowRenews() {
+		return nil
+	}
+	m.needsBinding, err = m.renewal.NeedsKubeletBinding(ctx, m.host, m.program("kubeadm", m.hop.version))
+	if !m.needsBinding {
+		return err
+	}
+	return m.note(renewal.CheckRightToBind(ctx, m.session))
+}
