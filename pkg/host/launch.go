@@ -19,7 +19,11 @@ import (
 //go:embed scripts/launch.sh
 var launchScript string
 
-const markVariable = "CPJOIN_TRY="
+const (
+	markVariable = "CPJOIN_TRY="
+	// The stream of a script that has ended stays open if it left much input unread.
+	closeTimeout = 3 * time.Second
+)
 
 var errNoGreeting = errors.New("the node did not start the command in time")
 
@@ -39,11 +43,15 @@ func (h *Host) launch(ctx context.Context, script Script, input io.Reader, greet
 	began, greeted := time.Now(), make(chan struct{})
 	silence := time.AfterFunc(h.tries.greetingTimeout(greeting), func() { abandon(errNoGreeting) })
 	defer silence.Stop()
-	stdout := &greetedBuffer{onGreeting: sync.OnceFunc(func() {
-		silence.Stop()
-		h.tries.greetedAfter(time.Since(began))
-		close(greeted)
-	})}
+	stdout := &launchOutput{
+		marker: []byte(marker),
+		onGreeting: sync.OnceFunc(func() {
+			silence.Stop()
+			h.tries.greetedAfter(time.Since(began))
+			close(greeted)
+		}),
+		onEnd: func() { time.AfterFunc(closeTimeout, func() { abandon(nil) }) },
+	}
 	var stderr lockedBuffer
 	err := h.stream(ctx, argv, &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)}, stdout, &stderr)
 	err = cmp.Or(context.Cause(ctx), err)
@@ -83,15 +91,20 @@ func (g *gate) Read(buffer []byte) (int, error) {
 	return g.input.Read(buffer)
 }
 
-type greetedBuffer struct {
+// launchOutput tells when launch.sh has begun, and when it has ended.
+type launchOutput struct {
 	lockedBuffer
-	onGreeting func()
+	marker            []byte
+	onGreeting, onEnd func()
 }
 
-func (b *greetedBuffer) Write(data []byte) (int, error) {
-	count, err := b.lockedBuffer.Write(data)
+func (o *launchOutput) Write(data []byte) (int, error) {
+	count, err := o.lockedBuffer.Write(data)
 	if count > 0 {
-		b.onGreeting()
+		o.onGreeting()
+	}
+	if bytes.HasSuffix(data, []byte(" end")) && bytes.Contains(data, o.marker) {
+		o.onEnd()
 	}
 	return count, err
 }

@@ -234,3 +234,16 @@ func TestASlowScriptGetsLongerEachTime(t *testing.T) {
 		t.Errorf("got %q, %v", output, err)
 	}
 }
+
+func TestAStreamThatStaysOpenIsNotWaitedFor(t *testing.T) {
+	h := hostHere(t, rand.String(12), false)
+	h.stream = func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+		_ = execHere(ctx, argv, stdin, stdout, stderr)
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	began := time.Now()
+	if output, err := h.Command(t.Context(), "echo", "done"); string(output) != "done\n" || err != nil || time.Since(began) >= defaultScriptTimeout {
+		t.Errorf("got %q, %v, after %s", output, err, time.Since(began))
+	}
+}

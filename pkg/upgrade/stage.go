@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -74,33 +73,14 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	for _, h := range needed {
 		if err := n.stageVersion(ctx, h.version); err != nil {
 			n.report(check.Binaries.Block(n.Name, err.Error(), "check the version; --mirror and --binaries choose another source"))
+			_ = n.checkDowngrade(ctx, h.version) // a pin that holds back a dependency may be the cause
 			return ctx.Err()
 		}
 	}
-	last := needed[len(needed)-1].version
-	downgrade, err := n.courier.LaterDowngrade(ctx, n.host, n.installed, last, n.stagingDir(last))
-	if err != nil {
-		return fmt.Errorf("asking the package manager of %s about the kubelet: %w", n.Name, err)
-	} else if downgrade != nil {
-		n.report(check.PackageDowngrade.Block(n.Name, downgrade.Problem, downgrade.Cure))
+	if err := n.checkDowngrade(ctx, needed[len(needed)-1].version); err != nil {
+		return err
 	}
 	return n.stageOrigin(ctx)
-}
-
-// checkPodRoom looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly full.
-func (n *node) checkPodRoom(ctx context.Context, hops []*hop) error {
-	if !slices.ContainsFunc(hops, func(h *hop) bool {
-		return h.version != n.Status.NodeInfo.KubeletVersion || n.controlPlane && h.version != n.apiVersion()
-	}) {
-		return nil
-	}
-	free, err := n.session.Hosts.FreePodSlots(ctx, n.Name)
-	if apierrors.IsForbidden(err) {
-		return nil // the kubelet then does the counting, when the images are pulled, which is before any node changes
-	} else if err == nil {
-		n.report(check.PodRoom(n.Name, free, 2, "the helper and for pulling images"))
-	}
-	return err
 }
 
 // stageOrigin fetches the running release if its kubeadm has been replaced. Another minor's would invent hand edits.
