@@ -16,13 +16,11 @@ import (
 type Drift struct {
 	Component      string
 	Rendered, Live *corev1.Pod
-	Configured     kubeadm.Component
-	// Reconfiguring means that the configuration is taken to be newer than the manifest, so it wins wherever
-	// it names an option, a volume or a variable. Otherwise it wins only where the manifest lacks one.
-	Reconfiguring bool
+	// Configured holds options, volumes and variables that are no edit where the manifest lacks them: they are not yet applied.
+	Configured kubeadm.Component
 }
 
-// ErasedBy returns the hand edits that are not in the next manifest. The image is never an edit: keeping it would pin the version.
+// ErasedBy returns the hand edits that are not in the next manifest. It leaves out the image, since keeping that would pin the version.
 func (d Drift) ErasedBy(next *corev1.Pod) (Edits, error) {
 	edits, err := Diff(d.Component, d.Rendered, d.liveAsConfigured())
 	if err != nil || edits.Empty() {
@@ -41,24 +39,24 @@ func (d Drift) liveAsConfigured() *corev1.Pod {
 	live.Image = rendered.Image
 	flags := map[string]kubeadm.Flags{}
 	for _, arg := range d.Configured.ExtraArgs {
-		if _, present := kubeadm.ContainerFlags(live).Get(arg.Name); d.Reconfiguring || !present {
+		if _, present := kubeadm.ContainerFlags(live).Get(arg.Name); !present {
 			flags[arg.Name] = slices.DeleteFunc(kubeadm.ContainerFlags(rendered), func(flag kubeadm.Flag) bool { return flag.Name != arg.Name })
 		}
 	}
 	rewriteCommand(live, nil, flags)
 	volumes, variables := d.Configured.ExtraVolumes, d.Configured.ExtraEnvs
-	pod.Spec.Volumes = adopt(pod.Spec.Volumes, d.Rendered.Spec.Volumes, volumes, d.Reconfiguring, func(v corev1.Volume) string { return v.Name })
-	live.VolumeMounts = adopt(live.VolumeMounts, rendered.VolumeMounts, volumes, d.Reconfiguring, func(m corev1.VolumeMount) string { return m.Name })
-	live.Env = adopt(live.Env, rendered.Env, variables, d.Reconfiguring, func(v corev1.EnvVar) string { return v.Name })
+	pod.Spec.Volumes = adopt(pod.Spec.Volumes, d.Rendered.Spec.Volumes, volumes, func(v corev1.Volume) string { return v.Name })
+	live.VolumeMounts = adopt(live.VolumeMounts, rendered.VolumeMounts, volumes, func(m corev1.VolumeMount) string { return m.Name })
+	live.Env = adopt(live.Env, rendered.Env, variables, func(v corev1.EnvVar) string { return v.Name })
 	return pod
 }
 
 // adopt takes the configured items from rendered, and puts all in its order, since order is no edit.
-func adopt[T any](live, rendered []T, configured []kubeadm.Named, overwrite bool, name func(T) string) []T {
+func adopt[T any](live, rendered []T, configured []kubeadm.Named, name func(T) string) []T {
 	var result []T
 	for _, item := range rendered {
 		index := slices.IndexFunc(live, func(other T) bool { return name(other) == name(item) })
-		if slices.Contains(configured, kubeadm.Named{Name: name(item)}) && (overwrite || index < 0) {
+		if slices.Contains(configured, kubeadm.Named{Name: name(item)}) && index < 0 {
 			result = append(result, item)
 		} else if index >= 0 {
 			result = append(result, live[index])

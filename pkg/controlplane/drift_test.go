@@ -23,18 +23,16 @@ func TestDrift(t *testing.T) {
 	configured := kubeadm.Component{ExtraArgs: kubeadm.Args{{Name: "v", Value: "2"}}}
 	for _, test := range []struct {
 		name, live, next string
-		reconfiguring    bool
 		want             string
 	}{
-		{"what a release changes", "--a=1 --v=2", "--b=1 --v=2", false, ""},
-		{"an added flag", "--a=1 --v=2 --x=1", "--a=1 --v=2", false, "--x=1"},
-		{"a removed flag", "--v=2", "--a=1 --v=2", false, "without --a"},
-		{"an edit that the new configuration holds", "--a=1 --v=2 --x=1", "--a=1 --v=2 --x=1", false, ""},
-		{"a configured flag that is not yet applied", "--a=1", "--a=1 --v=2", false, ""},
-		{"a configured flag with another value", "--a=1 --v=5", "--a=1 --v=2", false, "--v=5"},
-		{"the same, while reconfiguring", "--a=1 --v=5", "--a=1 --v=2", true, ""},
+		{"what a release changes", "--a=1 --v=2", "--b=1 --v=2", ""},
+		{"an added flag", "--a=1 --v=2 --x=1", "--a=1 --v=2", "--x=1"},
+		{"a removed flag", "--v=2", "--a=1 --v=2", "without --a"},
+		{"an edit that the new configuration holds", "--a=1 --v=2 --x=1", "--a=1 --v=2 --x=1", ""},
+		{"a configured flag that is not yet applied", "--a=1", "--a=1 --v=2", ""},
+		{"a configured flag with another value", "--a=1 --v=5", "--a=1 --v=2", "--v=5"},
 	} {
-		drift := Drift{Component: kubeadm.Scheduler, Rendered: scheduler("--a=1 --v=2"), Live: scheduler(test.live), Configured: configured, Reconfiguring: test.reconfiguring}
+		drift := Drift{Component: kubeadm.Scheduler, Rendered: scheduler("--a=1 --v=2"), Live: scheduler(test.live), Configured: configured}
 		edits, err := drift.ErasedBy(scheduler(test.next))
 		if got := strings.Join(edits.Describe(), "; "); err != nil || got != test.want {
 			t.Errorf("%s: got %q (%v), want %q", test.name, got, err, test.want)

@@ -4,12 +4,14 @@ package controlplane
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -39,6 +41,8 @@ type Rendering struct {
 	Patches Patches
 	// Environment holds NAME=VALUE for each proxy variable, which kubeadm copies into the manifests.
 	Environment []string
+	// HealthTimeout is how long the startup probes give a component. Zero means kubeadm's default.
+	HealthTimeout time.Duration
 	// Manifests asks for the static pods.
 	Manifests bool
 	// KubeletConfig, the cluster's KubeletConfiguration, asks for the node's own.
@@ -86,6 +90,7 @@ func (r Rendering) Run(ctx context.Context, on *host.Host) (host.Files, error) {
 }
 
 func (r Rendering) input() ([]byte, error) {
+	r.Node.HealthTimeout = cmp.Or(r.HealthTimeout, r.Node.HealthTimeout)
 	config, err := kubeadm.InitConfig(r.Config, r.Node, renderPatchesDir)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"time"
 
 	"sigs.k8s.io/yaml"
 )
@@ -13,16 +14,19 @@ type NodeIdentity struct {
 	Name      string
 	Endpoint  netip.AddrPort
 	CRISocket string
+	// HealthTimeout is controlPlaneComponentHealthCheck, from which kubeadm makes the startup probes. Zero means its default.
+	HealthTimeout time.Duration
 }
 
 type nodeDocument struct {
-	APIVersion       string           `json:"apiVersion"`
-	Kind             string           `json:"kind"`
-	NodeRegistration nodeRegistration `json:"nodeRegistration"`
-	LocalAPIEndpoint *apiEndpoint     `json:"localAPIEndpoint,omitempty"`
-	ControlPlane     *joinPlane       `json:"controlPlane,omitempty"`
-	Discovery        *discovery       `json:"discovery,omitempty"`
-	Patches          *patchesDir      `json:"patches,omitempty"`
+	APIVersion       string            `json:"apiVersion"`
+	Kind             string            `json:"kind"`
+	NodeRegistration nodeRegistration  `json:"nodeRegistration"`
+	LocalAPIEndpoint *apiEndpoint      `json:"localAPIEndpoint,omitempty"`
+	ControlPlane     *joinPlane        `json:"controlPlane,omitempty"`
+	Discovery        *discovery        `json:"discovery,omitempty"`
+	Patches          *patchesDir       `json:"patches,omitempty"`
+	Timeouts         map[string]string `json:"timeouts,omitempty"`
 }
 
 type nodeRegistration struct {
@@ -54,12 +58,33 @@ func InitConfig(cluster ClusterConfiguration, node NodeIdentity, patches string)
 	document := node.document(cluster, "InitConfiguration")
 	document.LocalAPIEndpoint = node.apiEndpoint()
 	document.Patches = &patchesDir{Directory: patches}
-	text, err := yaml.Marshal(document)
+	clusterText, err := cluster.WithoutRemovedGates()
+	if err == nil && node.HealthTimeout > 0 {
+		if cluster.APIVersion == V1beta4 {
+			document.Timeouts = map[string]string{"controlPlaneComponentHealthCheck": node.HealthTimeout.String()}
+		} else {
+			clusterText, err = withControlPlaneTimeout(clusterText, node.HealthTimeout)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	clusterText, err := cluster.WithoutRemovedGates()
+	text, err := yaml.Marshal(document)
 	return fmt.Appendf(text, "---\n%s\n", clusterText), err
+}
+
+// withControlPlaneTimeout sets the field in which v1beta3 has that timeout.
+func withControlPlaneTimeout(clusterText []byte, timeout time.Duration) ([]byte, error) {
+	var fields map[string]any
+	if err := yaml.Unmarshal(clusterText, &fields); err != nil {
+		return nil, err
+	}
+	apiServer, _ := fields["apiServer"].(map[string]any)
+	if apiServer == nil {
+		apiServer = map[string]any{}
+	}
+	apiServer["timeoutForControlPlane"], fields["apiServer"] = timeout.String(), apiServer
+	return yaml.Marshal(fields)
 }
 
 // WithoutRemovedGates is Text without the gates that kubeadm tolerates in its ConfigMap, but refuses in a file.

@@ -54,9 +54,29 @@ func (j *job) checkConfig() {
 		}
 	}
 	j.report(checkChange(stored, next))
+	// A stored configuration that cannot be converted is compared as it is.
+	if _, converted, err := configAt(j.storedConfig, j.target); file.cluster != "" && err == nil {
+		j.report(checkOmitted(converted.Text, next.Text))
+	} else if file.cluster != "" {
+		j.report(checkOmitted(j.storedConfig, next.Text))
+	}
+	for _, h := range where(j.hops, func(h *hop) bool { return len(j.runners(h)) > 0 }) {
+		j.report(checkSkips(h.version, file.optionsFor(true)))
+	}
 	if len(j.controlPlaneNodes()) > 1 {
 		j.report(check.ExtraArgs(next))
 	}
+}
+
+// checkSkips refuses to skip what an `upgrade apply` without phases would do all the same.
+func checkSkips(version string, options commandOptions) check.Findings {
+	ignored := where([]string{"addon/coredns", "addon/kube-proxy", "bootstrap-token", "kubelet-config", "upload-config/kubelet"}, options.skips)
+	if minorOf(version) >= firstWithPhases || len(ignored) == 0 {
+		return nil
+	}
+	return check.ConfigChange.Block("",
+		fmt.Sprintf("skipPhases in --config leaves out %s, but `kubeadm upgrade apply` %s cannot skip a phase", strings.Join(ignored, ", "), version),
+		"take that out of --config until the cluster has reached 1.31; --keep-edits keeps hand edits to the kubelet's configuration")
 }
 
 // checkChange refuses what needs more than new manifests, such as new certificates or moved data.

@@ -1,7 +1,9 @@
 package upgrade
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
@@ -36,6 +39,10 @@ func (j *job) examine(ctx context.Context) (bool, error) {
 
 func (j *job) note(findings check.Findings, err error) error {
 	j.report(findings)
+	if failure, refused := errors.AsType[*host.StartError](err); refused {
+		j.report(check.Helper(failure, j.session.Hosts.Namespace()))
+		return nil
+	}
 	return err
 }
 
@@ -49,13 +56,25 @@ func (n *node) examineNode(ctx context.Context) error {
 		n.report(check.CertificateExpiry(n.Name, n.files, n.state.Config, last.renews, time.Now()), n.checkCertSANs())
 	}
 	moves := where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
+	foreign, err := n.foreignKubeletConfig(ctx)
+	if err != nil {
+		return err
+	}
+	if foreign != nil {
+		rewritten := !bytes.Equal(n.files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
+		n.report(checkUnusedConfig(n.Name, foreign.Path, n.options.Patches, rewritten))
+	}
 	for i, m := range moves {
 		n.report(m.checkSocketSource())
 		if !m.restartsKubelet {
 			continue
 		}
 		version, config := m.hop.version, m.after[kubeadm.KubeletConfig].Data
-		n.report(check.Cgroups(n.Name, n.room, version, config), check.Runtime(n.Node.Node, version))
+		used := config
+		if foreign != nil {
+			used = foreign.Data
+		}
+		n.report(check.Cgroups(n.Name, n.room, version, used), check.Runtime(n.Node.Node, version))
 		if err := n.note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version), m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
 		}
@@ -139,13 +158,42 @@ func (j *job) tryComponents(ctx context.Context, h *hop) error {
 	return j.note(trial.Components(ctx, moves[0].forTrial(), manifests))
 }
 
-// tryEtcd tries the member that cannot be rolled back.
 func (j *job) tryEtcd(ctx context.Context, h *hop) error {
-	index := slices.IndexFunc(h.moves, func(m *move) bool { return m.commitsEtcd })
-	if index < 0 {
-		return nil
+	for _, m := range etcdTrials(h.moves) {
+		if err := j.note(trial.Etcd(ctx, m.forTrial(), m.next[kubeadm.Etcd])); err != nil {
+			return err
+		}
 	}
-	return j.note(trial.Etcd(ctx, h.moves[index].forTrial(), h.moves[index].next[kubeadm.Etcd]))
+	return nil
+}
+
+// etcdTrials picks one move for each new way of running etcd. It prefers the last, which may be one that cannot be rolled back.
+func etcdTrials(moves []*move) (picked []*move) {
+	seen := map[string]bool{}
+	for _, m := range slices.Backward(moves) {
+		if m.next[kubeadm.Etcd] == nil || !m.commitsEtcd && etcdSettings(m.current, true) == etcdSettings(m.next, true) {
+			continue
+		}
+		if shared := etcdSettings(m.next, false); !seen[shared] || m.commitsEtcd {
+			seen[shared], picked = true, append(picked, m)
+		}
+	}
+	return picked
+}
+
+// etcdSettings spells etcd's image, variables and options, with or without those that name its node.
+func etcdSettings(manifests controlplane.Manifests, ofNode bool) string {
+	container := kubeadm.ComponentContainer(manifests[kubeadm.Etcd], kubeadm.Etcd)
+	words := []string{container.Image}
+	for _, variable := range container.Env {
+		words = append(words, variable.Name+"="+variable.Value)
+	}
+	for _, flag := range kubeadm.ContainerFlags(container) {
+		if ofNode || !kubeadm.IsNodeFlag(kubeadm.Etcd, flag.Name) {
+			words = append(words, flag.Words...)
+		}
+	}
+	return fmt.Sprintf("%q", words)
 }
 
 func (j *job) checkDrains(ctx context.Context) error {

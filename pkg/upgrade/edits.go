@@ -15,7 +15,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them"
+// editsCure lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
+const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them, " +
+	"which is also how to apply a change to ConfigMap kube-system/"
 
 var configFields = map[string]string{
 	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler", kubeadm.Etcd: "etcd.local",
@@ -64,6 +66,9 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 	}
 	version := n.apiVersion()
 	_, config, err := configAt(n.storedConfig, version)
+	if err == nil {
+		config, err = withoutArgs(config, n.pendingArgs())
+	}
 	if err != nil {
 		return rendering{}, err
 	}
@@ -89,6 +94,7 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 		if !n.remakes(path) {
 			continue
 		}
+		n.judgeImage(component, origin, next)
 		edits, err := n.editsErasedBy(component, origin, next)
 		if err != nil {
 			return false, fmt.Errorf("comparing %s on %s: %w", path, n.Name, err)
@@ -98,7 +104,7 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 		}
 		problem := "hand edits to " + path + ": " + strings.Join(edits.Describe(), "; ")
 		if !n.options.KeepEdits {
-			n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem, editsCure+waysToKeep(component, edits)))
+			n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem, editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
 		} else if patches, err := n.patches.Keep(edits); err != nil {
 			n.report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(), "write a patch of your own and pass it with --patches, or pass --discard-edits"))
 		} else {
@@ -111,19 +117,14 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 }
 
 func (n *node) editsErasedBy(component string, origin, next rendering) (controlplane.Edits, error) {
-	path := kubeadm.ManifestPath(component)
-	drift := controlplane.Drift{Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component)}
-	all, err := drift.ErasedBy(next.manifests[component])
-	drift.Reconfiguring = n.apiVersion() == n.target && n.options.Config.cluster == "" && n.written.Files[path] == "" && !n.options.KeepEdits
-	if err != nil || all.Empty() || !drift.Reconfiguring {
-		return all, err
+	drift := controlplane.Drift{
+		Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component),
 	}
-	// Nothing tells a changed configuration from a changed manifest here, and the user has asked for the configuration.
 	edits, err := drift.ErasedBy(next.manifests[component])
-	overridden := where(all.Describe(), func(line string) bool { return !slices.Contains(edits.Describe(), line) })
-	if err == nil && len(overridden) > 0 {
-		n.report(check.HandEdits.Warn(n.Name, "the stored configuration replaces, in "+path+": "+strings.Join(overridden, "; "),
-			"nothing, if the configuration was changed; if these are hand edits, pass --keep-edits"))
+	if replaced := n.replacedDefaults(component, edits); err == nil && len(replaced) > 0 {
+		n.report(check.HandEdits.Warn(n.Name,
+			"the stored configuration replaces kubeadm's defaults in "+kubeadm.ManifestPath(component)+": "+strings.Join(replaced, "; "),
+			"nothing, if the configuration was changed; --keep-edits keeps the present values"))
 	}
 	return edits, err
 }
@@ -171,7 +172,7 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 	problem := "hand edits to " + kubeadm.KubeletConfig + ": " + strings.Join(strings.Fields(redact.Text(string(patch))), " ")
 	if !n.options.KeepEdits {
 		n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
-			editsCure+", which is also how to apply a change to ConfigMap kube-system/"+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
+			editsCure+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
 		return false, nil
 	}
 	n.patches = n.patches.With(controlplane.KeptKubeletEdits, patch)

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,7 +12,11 @@ import (
 )
 
 // etcdFloors gives, by etcd minor, the tag that every member needs before any goes on to the next minor.
-var etcdFloors = map[uint]string{5: "3.5.26-0", 6: "3.6.11-0"}
+var etcdFloors = map[uint]string{5: "3.5.32-0", 6: "3.6.11-0"}
+
+// etcdLeastFloors are earlier tags that are safe to go on from, and so may be chosen: 3.5.26 has the fix for removed
+// members that come back, and later patches add only tools for v2 data, which is searched for anyway.
+var etcdLeastFloors = map[uint]string{5: "3.5.26-0"}
 
 func (j *job) inspectEtcd(ctx context.Context) (goOn bool, err error) {
 	config := j.state.Config
@@ -66,7 +71,9 @@ func (j *job) insertEtcdHops() {
 		}
 		if j.report(findings); tag != "" {
 			hops = append(hops, &hop{version: h.version, etcdTag: tag})
-			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool { return !n.chosen && older(n.etcdVersion(), etcdFloors[minorOf(tag)]) }) {
+			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
+				return !n.chosen && older(n.etcdVersion(), etcdFloors[minorOf(tag)]) && older(n.etcdVersion(), tag)
+			}) {
 				j.report(check.EtcdVersion.Block(n.Name, fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out", n.etcdVersion(), tag, next),
 					"include every control-plane node"))
 			}
@@ -93,8 +100,11 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 	if index := slices.IndexFunc(chosenTags, func(tag string) bool { return minorOf(tag) == minor }); index >= 0 {
 		tag = chosenTags[index]
 	}
-	if older(tag, floor) {
+	if older(tag, cmp.Or(etcdLeastFloors[minor], floor)) {
 		return "", check.EtcdVersion.Block("", fmt.Sprintf("--etcd-patch-tag %s is too old to go on to etcd %s from", tag, to), "name "+floor+" or later")
+	}
+	if !older(from, tag) {
+		return "", nil
 	}
 	return tag, check.EtcdVersion.Warn("", fmt.Sprintf("etcd %s is too old to go on to %s, so every member first goes to %s", from, to, tag),
 		"nothing, if the nodes can pull that tag; --etcd-patch-tag names another")

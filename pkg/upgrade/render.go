@@ -19,7 +19,10 @@ type rendering struct {
 }
 
 func (n *node) renderHop(ctx context.Context, h *hop) (rendering, error) {
-	return n.render(ctx, controlplane.Rendering{Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches, KubeletConfig: n.kubeletConfig})
+	return n.render(ctx, controlplane.Rendering{
+		Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches, KubeletConfig: n.kubeletConfig,
+		HealthTimeout: n.options.Config.upgrade.Timeouts[componentTimeout].Duration,
+	})
 }
 
 // render takes two passes if the patches keep options by their position.
@@ -47,11 +50,7 @@ func (n *node) renderOnce(ctx context.Context, request controlplane.Rendering) (
 	}
 	// Rendering hides the node's certificates, so kubeadm does not see that the authority is external.
 	path, pod := kubeadm.ManifestPath(kubeadm.ControllerManager), result.manifests[kubeadm.ControllerManager]
-	for _, name := range []string{"cluster-signing-cert-file", "cluster-signing-key-file"} {
-		if !slices.ContainsFunc(request.Config.ControllerManager.ExtraArgs, func(arg kubeadm.Arg) bool { return arg.Name == name }) {
-			controlplane.SetFlag(pod, kubeadm.ControllerManager, name, "")
-		}
-	}
+	controlplane.WithoutDefaultSigner(pod, request.Config)
 	result.files[path], err = controlplane.ManifestFile(path, pod)
 	return result, err
 }

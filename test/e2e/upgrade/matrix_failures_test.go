@@ -91,14 +91,14 @@ func (r rig) testRollback(t *testing.T) {
 	}
 	before := files()
 
-	got := r.apply(t, 1, noEtcdPatch, r.configWithArgument(t, "apiServer", "audit-policy-file", "/missing"))
+	got := r.apply(t, 1, noEtcdPatch, r.configWithArgument(t, "apiServer", "max-requests-inflight", "-1"))
 
 	got.expectOutcome(t, "failed")
 	rolledBack := slices.DeleteFunc(slices.Clone(got.Details.Nodes), func(node nodeResult) bool { return node.Status != "rolled-back" })
 	if len(rolledBack) != 1 {
 		t.Errorf("want one node rolled back: %+v", got.Details.Nodes)
 	} else {
-		expectContains(t, "the error", got.Error, "last log lines of kube-apiserver-"+rolledBack[0].Name, "/missing")
+		expectContains(t, "the error", got.Error, "last log lines of kube-apiserver-"+rolledBack[0].Name, "max-requests-inflight")
 	}
 	before.expectSame(t, files())
 	for _, node := range r.controlPlane() {

@@ -1,0 +1,48 @@
+package upgrade
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+var plainEtcdTag = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-\d+)?$`)
+
+// judgeImage reports an image that was set by hand. No patch keeps it, since that would pin the version for good.
+func (n *node) judgeImage(component string, origin, next rendering) {
+	live, planned := imageOf(n.manifests[component]), imageOf(next.manifests[component])
+	if imageEdited(component, live, imageOf(origin.manifests[component]), planned, n.state.Config.KubernetesVersion) {
+		n.report(check.EditedImage.Block(n.Name,
+			fmt.Sprintf("the upgrade would replace the image %s, which was set by hand in %s, with %s", live, kubeadm.ManifestPath(component), planned),
+			"name your registry as imageRepository in the ClusterConfiguration, or set the image that you want in --patches; "+
+				"--discard-edits, or waiving this check, replaces it"))
+	}
+}
+
+// imageEdited reports whether the next image replaces one that no kubeadm has written. The origin is what the node's own
+// release makes of the stored configuration.
+func imageEdited(component, live, origin, next, storedVersion string) bool {
+	repository, tag := splitImage(live)
+	originRepository, originTag := splitImage(origin)
+	nextRepository, nextTag := splitImage(next)
+	stored := tag == strings.ReplaceAll(storedVersion, "+", "_")
+	switch {
+	case live == next, component == kubeadm.Etcd && minorOf(nextTag) > 0 && older(nextTag, tag): // etcd is never lowered
+		return false
+	case component == kubeadm.APIServer && !stored && !versionWord.MatchString(tag): // the origin has its tag from here
+		return true
+	case live == origin:
+		return false
+	}
+	// imageRepository may have been set since kubeadm's default was written.
+	known := []string{originRepository, nextRepository, "registry.k8s.io/" + component, "k8s.gcr.io/" + component}
+	if strings.Contains(live, "@") || !slices.Contains(known, repository) {
+		return true
+	}
+	// etcd's patch differs from one kubeadm to the next, and an upgrade's patch step moves it too.
+	return tag != originTag && !stored && (component != kubeadm.Etcd || !plainEtcdTag.MatchString(tag))
+}

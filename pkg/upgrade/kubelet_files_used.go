@@ -1,0 +1,42 @@
+package upgrade
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed kubelet_files_used.sh
+var usedConfigScript string
+
+// foreignKubeletConfig returns the file that the kubelet reads in place of kubeadm's, as under Kubespray, or nil.
+// Its path is empty if the kubelet has only flags.
+func (n *node) foreignKubeletConfig(ctx context.Context) (*host.File, error) {
+	output, err := n.host.Run(ctx, host.Script{Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig}})
+	if err != nil || len(output) == 0 {
+		return nil, err
+	}
+	path, content, _ := bytes.Cut(output, []byte("\n"))
+	return new(host.NewFile(string(path), content, 0o600)), nil
+}
+
+// checkUnusedConfig reports settings that would be written to a file that the kubelet does not read.
+func checkUnusedConfig(node, used string, patches controlplane.Patches, rewritten bool) check.Findings {
+	problem := "its kubelet reads " + cmp.Or(used, "no configuration file") + ", not " + kubeadm.KubeletConfig
+	cure := "make the change where the kubelet's settings come from, or start it with --config=" + kubeadm.KubeletConfig
+	switch {
+	case slices.ContainsFunc(patches.Names(), func(name string) bool { return strings.HasPrefix(name, "kubeletconfiguration") }):
+		return check.KubeletConfigUnused.Block(node, problem+", so the kubeletconfiguration patches in --patches would do nothing", cure)
+	case rewritten:
+		return check.KubeletConfigUnused.Warn(node, problem+", so what the upgrade changes in the latter has no effect", cure)
+	}
+	return nil
+}
