@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -45,9 +46,37 @@ func (j *job) designConfig(ctx context.Context) error {
 		convert = len(objections) == 0
 	}
 	var findings check.Findings
-	j.config, findings = planConfig(configMap.Data, convert, j.wantsGate())
+	j.config, findings = planConfig(configMap.Data, convert, j.gateEdit())
 	j.report(findings)
 	return nil
+}
+
+// gateEdit is what becomes of the feature gate NodeLocalCRISocket.
+type gateEdit int
+
+const (
+	leaveGate gateEdit = iota
+	turnOnGate
+	dropGate
+)
+
+// gateEdit drops the gate once it is on by default for every node, since kubeadm 1.37 rejects it.
+func (j *job) gateEdit() gateEdit {
+	if j.wantsGate() {
+		return turnOnGate
+	}
+	versions := []string{j.state.Config.KubernetesVersion}
+	for _, observed := range j.state.Nodes {
+		versions = append(versions, observed.Status.NodeInfo.KubeletVersion)
+	}
+	for _, n := range j.nodes {
+		versions = append(versions, cmp.Or(n.machine.KubeadmVersion, n.Status.NodeInfo.KubeletVersion))
+	}
+	needed := slices.ContainsFunc(versions, func(version string) bool { return !readsInstanceFile(version, nil) })
+	if needed || !j.state.Config.FeatureGates[kubeadm.GateNodeLocalCRISocket] {
+		return leaveGate
+	}
+	return dropGate
 }
 
 // wantsGate needs no word from the other nodes: with the gate on, kubeadm still reads the annotation
@@ -96,7 +125,7 @@ func (j *job) objectionsToV1beta4() check.Findings {
 	return findings
 }
 
-func planConfig(data map[string]string, convert, turnOnGate bool) (configChange, check.Findings) {
+func planConfig(data map[string]string, convert bool, gate gateEdit) (configChange, check.Findings) {
 	change := configChange{before: data, after: maps.Clone(data)}
 	refuse := func(err error) (configChange, check.Findings) {
 		return configChange{}, check.ConfigMigration.Block("", configMapTitle+" cannot be migrated: "+err.Error(), "correct it with "+editConfigMap)
@@ -108,11 +137,9 @@ func planConfig(data map[string]string, convert, turnOnGate bool) (configChange,
 		if err != nil {
 			return refuse(err)
 		}
-		current, _ := kubeadm.ParseClusterConfiguration(text) // judged below
-		needsGate := !readsInstanceFile(current.KubernetesVersion, nil)
 		for _, warning := range result.Warnings {
-			// The advice to remove our own gate would break the next upgrade of a cluster that still needs it.
-			if !strings.Contains(warning.Message, kubeadm.GateNodeLocalCRISocket) || !needsGate {
+			// Our own gate is dropped by a run that finds it spent. Taking it out sooner would break the next upgrade.
+			if !strings.Contains(warning.Message, kubeadm.GateNodeLocalCRISocket) {
 				findings = append(findings, check.ConfigMigration.Warn("", warning.String(), "if that needs a change here, make it with "+editConfigMap)...)
 			}
 		}
@@ -124,12 +151,18 @@ func planConfig(data map[string]string, convert, turnOnGate bool) (configChange,
 		delete(change.after, clusterStatusKey)
 		change.actions = append(change.actions, "drop "+clusterStatusKey)
 	}
-	if turnOnGate {
-		var err error
-		if text, err = configfile.SetBool(text, true, "featureGates", kubeadm.GateNodeLocalCRISocket); err != nil {
-			return refuse(err)
-		}
+	var err error
+	switch gate {
+	case turnOnGate:
+		text, err = configfile.SetBool(text, true, "featureGates", kubeadm.GateNodeLocalCRISocket)
 		change.actions = append(change.actions, "turn on the feature gate "+kubeadm.GateNodeLocalCRISocket)
+	case dropGate:
+		text, err = configfile.Unset(text, "featureGates", kubeadm.GateNodeLocalCRISocket)
+		change.actions = append(change.actions, "drop the feature gate "+kubeadm.GateNodeLocalCRISocket+", which is now on by default")
+	case leaveGate:
+	}
+	if err != nil {
+		return refuse(err)
 	}
 	config, err := kubeadm.ParseClusterConfiguration(text)
 	if err != nil {

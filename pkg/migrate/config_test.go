@@ -17,7 +17,7 @@ const oldCluster = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfigurati
 
 func TestPlanConfig(t *testing.T) {
 	data := map[string]string{kubeadm.ClusterConfigKey: oldCluster + "apiServer:\n  timeoutForControlPlane: 9m\n", clusterStatusKey: "old", "Other": "kept"}
-	change, findings := planConfig(data, true, true)
+	change, findings := planConfig(data, true, turnOnGate)
 	if text := change.after[kubeadm.ClusterConfigKey]; !strings.Contains(text, kubeadm.V1beta4) || !change.gates[kubeadm.GateNodeLocalCRISocket] ||
 		len(change.after) != 2 || change.after["Other"] != "kept" {
 		t.Errorf("got %v", change.after)
@@ -25,18 +25,34 @@ func TestPlanConfig(t *testing.T) {
 	if findings.Blocking() > 0 || !strings.Contains(fmt.Sprint(findings), "timeoutForControlPlane 9m is dropped") {
 		t.Errorf("findings = %v", findings)
 	}
-	if again, findings := planConfig(change.after, true, false); len(again.actions)+len(findings) > 0 {
+	if again, findings := planConfig(change.after, true, leaveGate); len(again.actions)+len(findings) > 0 {
 		t.Errorf("a second run would %v, and finds %v", again.actions, findings)
 	}
 	if cluster.ConfigBackup(change.before).Name == cluster.ConfigBackup(change.after).Name {
 		t.Error("a later backup would take the name of the first")
 	}
-	held, _ := planConfig(data, false, false)
+	held, _ := planConfig(data, false, leaveGate)
 	if diff := cmp.Diff(map[string]string{kubeadm.ClusterConfigKey: data[kubeadm.ClusterConfigKey], "Other": "kept"}, held.after); diff != "" {
 		t.Errorf("without conversion (-want +got):\n%s", diff)
 	}
-	if _, findings := planConfig(map[string]string{kubeadm.ClusterConfigKey: oldCluster + "kind: Twice\n"}, true, false); findings.Blocking() != 1 {
+	if _, findings := planConfig(map[string]string{kubeadm.ClusterConfigKey: oldCluster + "kind: Twice\n"}, true, leaveGate); findings.Blocking() != 1 {
 		t.Errorf("a duplicate key gives %v", findings)
+	}
+}
+
+func TestTheGateIsDroppedOnceNoNodeNeedsIt(t *testing.T) {
+	const stored = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.34.3 # ours\n"
+	data := map[string]string{kubeadm.ClusterConfigKey: stored + "featureGates:\n  NodeLocalCRISocket: true\n"}
+	config, err := kubeadm.ParseClusterConfiguration(data[kubeadm.ClusterConfigKey])
+	if err != nil {
+		t.Fatal(err)
+	}
+	for kubelet, want := range map[string]string{"v1.34.0": stored, "v1.33.4": data[kubeadm.ClusterConfigKey]} {
+		worker := &cluster.Node{Node: &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}}}
+		j := &job{state: &cluster.State{Config: config, Nodes: map[string]*cluster.Node{"n2": worker}}}
+		if change, findings := planConfig(data, true, j.gateEdit()); change.after[kubeadm.ClusterConfigKey] != want || len(findings) > 0 {
+			t.Errorf("with a worker on %s: %v, %v", kubelet, change.after, findings)
+		}
 	}
 }
 
@@ -76,7 +92,7 @@ func TestDiffsHideSecrets(t *testing.T) {
       hush3
       hush4
 scheduler: {extraArgs: {password: hush5, v: "2"}}
-`}, true, false)
+`}, true, leaveGate)
 	for _, e := range []edit{
 		{"config", config.before[kubeadm.ClusterConfigKey], config.after[kubeadm.ClusterConfigKey]},
 		{"manifest", "", "command:\n- --auth-token=hush6\nenv:\n- value: hush7\n  name: shown\n"},
