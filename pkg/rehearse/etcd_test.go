@@ -1,0 +1,97 @@
+package rehearse
+
+import (
+	"encoding/base64"
+	"os"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+func TestOneTimeFlags(t *testing.T) {
+	for _, test := range []struct {
+		command  []string
+		variable string
+		want     int
+	}{
+		{[]string{"etcd", "--name=a"}, "", 0},
+		{[]string{"etcd", "--force-new-cluster"}, "", 1},
+		{[]string{"etcd", "-force-new-cluster=T"}, "", 1},
+		{[]string{"etcd", "--force-new-cluster=false"}, "", 0},
+		{[]string{"etcd", "--force-new-cluster", "--force-new-cluster=0"}, "", 0},
+		{[]string{"/bin/sh", "-c", "exec etcd --name=a \\\n '--force-new-cluster'"}, "", 1},
+		{[]string{"etcd"}, "true", 1},
+		{[]string{"etcd"}, "false", 0},
+	} {
+		container := corev1.Container{Command: test.command, Env: []corev1.EnvVar{{Name: "ETCD_FORCE_NEW_CLUSTER", Value: test.variable}}}
+		manifests := controlplane.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}}
+		if got := OneTimeFlags("n1", manifests); got.Blocking() != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
+}
+
+func TestEtcdStartsAsTheSameMember(t *testing.T) {
+	members := func(r *podsRig, urls ...string) {
+		r.Etcd = &etcd.Status{}
+		for i, url := range urls {
+			r.Etcd.Members = append(r.Etcd.Members, etcd.Member{Name: []string{"n1", "n2"}[i], PeerURLs: []string{url}})
+		}
+	}
+	const own, other = "https://10.0.0.1:2380", "https://10.0.0.2:2380"
+	runPodsCases(t, []podsCase{
+		{"registered", "", func(r *podsRig) { members(r, own, other) }},
+		{"registered elsewhere", "registered at the peer URL https://10.0.0.7:2380", func(r *podsRig) { members(r, "https://10.0.0.7:2380", other) }},
+		{"a one-time flag that a rollback would start", "blocking one-time-flag", func(r *podsRig) {
+			members(r, own, other)
+			r.Current[kubeadm.Etcd].Spec.Containers[0].Env = []corev1.EnvVar{{Name: "ETCD_FORCE_NEW_CLUSTER", Value: "1"}}
+		}},
+		{"the same for a sole member", "warning one-time-flag", func(r *podsRig) { members(r, own); r.add(kubeadm.Etcd, "--force-new-cluster") }},
+		{"the same for a new member", "blocking one-time-flag", func(r *podsRig) {
+			members(r, other)
+			r.Current = nil
+			r.add(kubeadm.Etcd, "--force-new-cluster")
+		}},
+		{"the same in a file", "force-new-cluster in /k/etcd.yaml", func(r *podsRig) {
+			r.write("etcd.yaml", "{data-dir: /k/data, force-new-cluster: true}")
+			r.add(kubeadm.Etcd, "--config-file=/k/etcd.yaml")
+		}},
+		{"moved data", "holds no database", func(r *podsRig) { r.must(os.Rename(r.dir+"/data", r.dir+"/moved")) }},
+		{"data outside the volumes", "on no hostPath volume", func(r *podsRig) { r.add(kubeadm.Etcd, "--data-dir=/elsewhere") }},
+		{"other data", "not the one that the running etcd has open", func(r *podsRig) {
+			r.canned["etcd-data "+r.dir+"/data"] = []string{"db", "wal", "writable", "other-db eA==", "other-wal eA=="}
+		}},
+	})
+}
+
+func TestEtcdV2Data(t *testing.T) {
+	// Pieces of a log that etcd 3.5.21 wrote: entry 4 sets the cluster's version, and entry 8 the v2 key /network/config.
+	const (
+		version = "SwAAAAAAAIUIAhC968vGCBpBCAAQAhgEIjkIhPak34rY6KZpEgNQVVQaCi8wL3ZlcnNpb24iBTMuNS4wKAAyADgASABQAFgA"
+		put     = "UAAAAAAAAAAIAhD44ZfxDRpGCAAQAxgIIj4IhrK534rY6KZpEgNQVVQaES8xL25ldHdvcmsvY29uZmlnIgNvbGQoADIAOABIAFAA"
+	)
+	store := func(tag, log, snapshotName, snapshot string) func(*podsRig) {
+		return func(r *podsRig) {
+			r.Next[kubeadm.Etcd].Spec.Containers[0].Image = "registry:5000/etcd:" + tag
+			entries, err := base64.StdEncoding.DecodeString(log)
+			r.must(err)
+			r.write("data/member/wal/0000000000000000-0000000000000000.wal", string(entries))
+			if snapshotName != "" {
+				r.write("data/member/snap/0000000000000003-000000000000000"+snapshotName+".snap", snapshot)
+			}
+		}
+	}
+	const clean = `{"Path":"/0/members"},{"Path":"/1","Children":{}}`
+	runPodsCases(t, []podsCase{
+		{"only etcd's own requests", "", store("3.6.5-0", version, "", "")},
+		{"in the log", `v2 API, for "/network/config"`, store("3.6.5-0", version+put, "", "")},
+		{"in the log after a snapshot", "etcd-v2-data", store("3.6.5-0", put, "7", clean)},
+		{"in the log before a snapshot", "", store("3.6.5-0", put, "c", clean)},
+		{"in a snapshot", "such as /network", store("3.6.5-0", version, "c", clean+`{"Path":"/1/network"}`)},
+		{"staying on 3.5", "", store("3.5.32-0", put, "", "")},
+	})
+}

@@ -1,0 +1,85 @@
+//go:build e2e && matrix && linux
+
+package livedin
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cpjoin/cpjoin/test/harness"
+	"github.com/cpjoin/cpjoin/test/lab"
+)
+
+const podsManifests = "/etc/kubernetes/manifests/"
+
+// TestMatrixLivedInPods has static pods that run, and would not start again, or not as they are.
+func TestMatrixLivedInPods(t *testing.T) {
+	const next = "1.34.3"
+	r := harness.Up(t, lab.Options{Workers: 1, Images: []string{next}})
+	plan := func(t *testing.T, version string, more ...string) *harness.Run {
+		binaries, err := lab.Binaries(t.Context(), version)
+		harness.Must(t, err)
+		return r.Plugin(t, append([]string{"upgrade", "apply", "v" + version, "--dry-run", "--control-plane-only", "--no-drain",
+			"--binaries", binaries, "--ignore-checks=etcd-version"}, more...)...)
+	}
+	stored := r.Kubectl(t, "-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "jsonpath={.data.ClusterConfiguration}") + "\n"
+	config := func(t *testing.T, old, replacement string) string {
+		harness.ExpectContains(t, stored, old)
+		return "--config=" + filepath.Join(harness.Dir(t, map[string]string{"c.yaml": strings.Replace(stored, old, replacement, 1)}), "c.yaml")
+	}
+	arrange := func(t *testing.T, do, undo string) {
+		r.Shell(t, 1, do)
+		t.Cleanup(func() {
+			_, err := r.Node(1).Run(context.WithoutCancel(t.Context()), "sh", "-ec", undo)
+			harness.Must(t, err)
+		})
+	}
+
+	t.Run("a stock node", func(t *testing.T) { plan(t, next).Exits(0) })
+	t.Run("a flag that names no file", func(t *testing.T) {
+		plan(t, r.Version(), config(t, "scheduler: {}", "scheduler: {extraArgs: [{name: config, value: /nonexistent}]}")).
+			Exits(1).Says("static-pod-files", "/nonexistent")
+	})
+	t.Run("a copy of a manifest", func(t *testing.T) {
+		arrange(t, "cp -p "+podsManifests+"kube-scheduler.yaml "+podsManifests+"kube-scheduler.yaml.bak", "rm "+podsManifests+"*.bak")
+		plan(t, r.Version(), config(t, "scheduler: {}", `scheduler: {extraArgs: [{name: v, value: "2"}]}`)).
+			Exits(1).Says("static-pod-manifest", "kube-scheduler.yaml.bak")
+	})
+	t.Run("a copy mounted over etcd's data", func(t *testing.T) {
+		arrange(t, "cp -a /var/lib/etcd /var/lib/etcd-copy; mount --bind /var/lib/etcd-copy /var/lib/etcd", "umount /var/lib/etcd; rm -r /var/lib/etcd-copy")
+		plan(t, next).Exits(1).Says("etcd-data-dir", "the running etcd has open")
+	})
+	t.Run("a field that --config leaves out", func(t *testing.T) {
+		plan(t, r.Version(), config(t, "  podSubnet:", "  # podSubnet:")).Exits(1).Says("config-omits", "networking.podSubnet")
+	})
+	t.Run("a setting that etcd refuses", func(t *testing.T) {
+		plan(t, r.Version(), config(t, "  local:\n", "  local:\n    extraEnvs: [{name: ETCD_LOG_LEVEL, value: nosuch}]\n")).Exits(1).Says("etcd-trial")
+	})
+	t.Run("v2 data", func(t *testing.T) {
+		podsEditEtcd(t, r, `s#^    - etcd$#&\n    - --enable-v2=true#`, "enable-v2")
+		harness.Eventually(t, func() error {
+			_, err := r.Node(1).Run(t.Context(), "sh", "-c", `cd /etc/kubernetes/pki/etcd && curl -sSf -m 5 --http1.1 --cacert ca.crt \
+				--cert healthcheck-client.crt --key healthcheck-client.key -X PUT -d value=old https://127.0.0.1:2379/v2/keys/network/config`)
+			return err
+		})
+		podsEditEtcd(t, r, "s#--enable-v2=true#--force-new-cluster#", "force-new-cluster")
+		plan(t, next).Exits(1).Says("etcd-v2-data")
+	})
+	t.Run("a one-time flag", func(t *testing.T) {
+		r.Plugin(t, "node", "n2", "--dry-run").Exits(1).Says("one-time-flag", "--force-new-cluster")
+	})
+}
+
+// podsEditEtcd edits n1's etcd manifest, and waits until an etcd with that option serves.
+func podsEditEtcd(t *testing.T, r *harness.Rig, sed, option string) {
+	t.Helper()
+	r.Shell(t, 1, fmt.Sprintf(`sed '%s' %[2]setcd.yaml >/root/etcd.yaml; mv /root/etcd.yaml %[2]setcd.yaml`, sed, podsManifests))
+	harness.Eventually(t, func() error {
+		_, err := r.Node(1).Run(t.Context(), "sh", "-ec", `pgrep -a -x etcd | grep -q -e "$0"
+			kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 5s get --raw /readyz`, option)
+		return err
+	})
+}
