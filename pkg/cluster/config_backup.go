@@ -15,19 +15,31 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// A backup of format 1 is an immutable ConfigMap whose data is kubeadm-config's, unchanged.
+// A backup is an immutable ConfigMap. In format 1, that of kubeadm-config has its data unchanged, and that of the
+// add-ons has one object's YAML under each key.
 const (
-	backupFormatLabel = "cpjoin.github.io/backup-format"
-	backupFormat      = "1"
+	backupFormatLabel       = "cpjoin.github.io/backup-format"
+	addOnsBackupFormatLabel = "cpjoin.github.io/addons-backup-format"
+	backupFormat            = "1"
 )
 
-// ConfigBackup names the backup by its content, so that a repeated run makes no second one and a later run overwrites none.
+// ConfigBackup is a copy of kubeadm-config's data.
 func ConfigBackup(data map[string]string) *corev1.ConfigMap {
+	return backupOf(kubeadm.ConfigMapName, backupFormatLabel, data)
+}
+
+// AddOnsBackup holds objects of CoreDNS and kube-proxy. Its name's prefix keeps it out of searches for an old address.
+func AddOnsBackup(data map[string]string) *corev1.ConfigMap {
+	return backupOf(kubeadm.ConfigMapName+"-addons", addOnsBackupFormatLabel, data)
+}
+
+// backupOf names a backup by its content, so that a repeated run makes no second one and a later run overwrites none.
+func backupOf(subject, formatLabel string, data map[string]string) *corev1.ConfigMap {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", data))
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:   fmt.Sprintf("%s-backup-%x", kubeadm.ConfigMapName, sum[:5]),
-			Labels: map[string]string{backupFormatLabel: backupFormat, "app.kubernetes.io/managed-by": "cpjoin"},
+			Name:   fmt.Sprintf("%s-backup-%x", subject, sum[:5]),
+			Labels: map[string]string{formatLabel: backupFormat, "app.kubernetes.io/managed-by": "cpjoin"},
 		},
 		Immutable: new(true), Data: data,
 	}

@@ -1,50 +1,52 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 // Diffs is the details of a diff's -o json|yaml.
 type Diffs struct {
-	From  string     `json:"from,omitempty"`
-	To    string     `json:"to,omitempty"`
-	Diffs []FileDiff `json:"diffs"`
+	From   string        `json:"from,omitempty"`
+	To     string        `json:"to,omitempty"`
+	Diffs  []FileDiff    `json:"diffs"`
+	AddOns []AddOnResult `json:"addOns,omitempty"`
 }
 
-// FileDiff is a unified diff of one file, without secrets.
+// FileDiff is a unified diff of one file, without secrets. For an object of the cluster, Node is empty and Path names it.
 type FileDiff struct {
 	Node string `json:"node"`
 	Path string `json:"path"`
 	Diff string `json:"diff"`
 }
 
-// Diff compares the control-plane nodes' files with those that the upgrade would leave. The proposal has no plan.
+// Diff compares the control-plane nodes' files and the cluster's objects with those that the upgrade would leave. The proposal has no plan.
 func Diff(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, *Diffs, error) {
 	options.ControlPlaneOnly, options.DiscardEdits = true, !options.KeepEdits
 	j := newJob(session, options)
 	j.onlyLooks = true
-	proposal, err := j.propose(ctx, j.observe, j.survey, j.chooseHops, j.stage, j.design)
+	proposal, err := j.propose(ctx, j.observe, j.survey, j.chooseHops, j.stage, j.design, j.planAddOns)
 	if err != nil {
 		return nil, nil, err
 	}
-	diffs := &Diffs{From: j.result.From, To: j.result.To, Diffs: []FileDiff{}}
+	diffs := &Diffs{From: j.result.From, To: j.result.To, Diffs: []FileDiff{}, AddOns: j.addOnResults()}
 	for _, n := range where(j.nodes, func(n *node) bool { return n.designed }) {
 		for _, path := range n.renderedPaths() {
-			before, after := string(n.files[path].Data), string(n.final[path].Data)
-			if before == after {
-				continue
-			}
-			diff := redact.Diff(n.Name+":"+path, before, after)
-			if diff == "" {
-				diff = "--- " + n.Name + ":" + path + "\n+++ " + n.Name + ":" + path + "\n(only hidden values differ)\n"
-			}
-			diffs.Diffs = append(diffs.Diffs, FileDiff{Node: n.Name, Path: path, Diff: diff})
+			diffs.add(n.Name, path, string(n.files[path].Data), string(n.final[path].Data))
 		}
+	}
+	if len(j.hops) > 0 && j.addOns.plans[j.lastHop()] != nil && j.updatesCluster(j.lastHop()) {
+		diffs.add("", "kube-system/configmap/"+kubeadm.ConfigMapName, j.storedConfig, j.lastHop().config.Text)
+	}
+	for _, change := range j.addOnChanges() {
+		diffs.add("", change.After.ID(), change.Before.YAML(), change.After.YAML())
 	}
 	if !slices.ContainsFunc(j.chosenNodes(), func(n *node) bool { return !n.designed }) && len(j.hops) > 0 {
 		// What would stop the upgrade does not stop a look at it.
@@ -52,6 +54,15 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 			proposal.Findings[i].Severity = check.Warning
 		}
 	}
-	proposal.Details, proposal.Differs = diffs, len(diffs.Diffs) > 0
+	proposal.Details, proposal.Differs, proposal.Summary = diffs, len(diffs.Diffs) > 0, j.addOnSummary()
 	return proposal, diffs, nil
+}
+
+func (d *Diffs) add(node, path, before, after string) {
+	if before == after {
+		return
+	}
+	name := strings.TrimPrefix(node+":"+path, ":")
+	diff := cmp.Or(redact.Diff(name, before, after), "--- "+name+"\n+++ "+name+"\n(only hidden values differ)\n")
+	d.Diffs = append(d.Diffs, FileDiff{Node: node, Path: path, Diff: diff})
 }

@@ -16,6 +16,9 @@ type Result struct {
 	To       string        `json:"to,omitempty"`
 	Snapshot string        `json:"snapshot,omitempty"`
 	Nodes    []*NodeResult `json:"nodes"`
+	AddOns   []AddOnResult `json:"addOns,omitempty"`
+	// AddOnBackups names the ConfigMaps in kube-system that hold the add-ons as they were.
+	AddOnBackups []string `json:"addOnBackups,omitempty"`
 }
 
 // NodeResult has a node's versions before the run, and what became of it.
@@ -77,7 +80,7 @@ func (j *job) summary() []operation.Section {
 		}
 		sections = append(sections, operation.Section{Title: "Route", Lines: lines})
 	}
-	return sections
+	return append(sections, j.addOnSummary()...)
 }
 
 func (j *job) conclusion() []string {
@@ -96,6 +99,9 @@ func (j *job) conclusion() []string {
 		if names := byStatus[group.status]; len(names) > 0 {
 			lines = append(lines, group.title+": "+strings.Join(names, ", "))
 		}
+	}
+	for _, name := range j.result.AddOnBackups {
+		lines = append(lines, "The add-ons as they were are in configmap/"+name+", in kube-system.")
 	}
 	if j.result.Snapshot != "" {
 		lines = append(lines, "The etcd snapshot, which holds the cluster's Secrets, is at "+j.result.Snapshot)

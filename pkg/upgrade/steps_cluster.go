@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -16,27 +16,23 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-// updatesCluster reports whether kubeadm must bring the cluster's ConfigMaps, RBAC and add-ons to the hop.
+// updatesCluster reports whether the cluster's configuration and add-ons must be brought to the hop.
 // That waits for the last API server.
 func (j *job) updatesCluster(h *hop) bool {
 	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
 		return true
 	}
-	nodes := j.controlPlaneNodes()
-	if h.etcdTag != "" || len(j.runners(h)) == 0 || slices.ContainsFunc(nodes, func(n *node) bool { return !n.chosen && older(n.apiVersion(), h.version) }) {
+	if h.etcdTag != "" || len(j.runners(h)) == 0 || !j.completes(h) {
 		return false
 	}
 	_, interrupted := j.unfinished[wholeCluster]
-	next := j.addOns.at(h)
-	patchesAddOns := slices.ContainsFunc(h.moves, func(m *move) bool {
-		return slices.ContainsFunc(m.changed(), func(path string) bool {
-			return strings.HasPrefix(path, controlplane.PatchesDir+"/corednsdeployment") || strings.HasPrefix(path, controlplane.PatchesDir+"/kubeproxydaemonset")
-		})
-	})
-	// An admin may have pinned an add-on's image by hand, which alone is no reason to run kubeadm.
-	moved := slices.ContainsFunc(h.moves, func(m *move) bool { return len(m.stop) > 0 })
-	return interrupted || j.state.Config.KubernetesVersion != h.version || j.changesConfig(h) || patchesAddOns ||
-		moved && next != j.addOns
+	return interrupted || j.state.Config.KubernetesVersion != h.version || j.changesConfig(h) ||
+		slices.ContainsFunc(j.addOns.plans[h].changes(), addon.Change.Writes)
+}
+
+// completes reports that no API server is left behind the hop.
+func (j *job) completes(h *hop) bool {
+	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return !n.chosen && older(n.apiVersion(), h.version) })
 }
 
 // runners are the control-plane nodes on which the hop's kubeadm can run.
@@ -44,7 +40,7 @@ func (j *job) runners(h *hop) []*node {
 	return where(j.controlPlaneNodes(), func(n *node) bool { return n.chosen && !n.isPast(h) })
 }
 
-// changesConfig reports a change beyond the version, which kubeadm would not make by itself.
+// changesConfig reports a change beyond the version.
 func (j *job) changesConfig(h *hop) bool {
 	previous := j.storedConfig
 	if hops := j.versionHops(); h != hops[0] {
@@ -56,18 +52,12 @@ func (j *job) changesConfig(h *hop) bool {
 
 // clusterSteps returns what the workers must wait for, and what they need not.
 func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
-	finish := operation.Step{Description: "see that the Corefile is still the user's", Do: func(ctx context.Context) error {
-		if err := j.restoreCorefile(ctx, j.corefile); err != nil {
-			return err
-		}
+	finish := operation.Step{Description: "drop the cluster's entry from the journal", Do: func(ctx context.Context) error {
 		delete(j.unfinished, wholeCluster)
 		return j.session.Journal.Forget(ctx, verb, wholeCluster)
 	}}
-	if j.addOns.dns == "" {
-		finish.Description = "drop the cluster's entry from the journal"
-	}
 	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
-		return []operation.Step{finish}, nil
+		return append(j.addOnSteps(h), finish), nil
 	}
 	runners := j.runners(h)
 	// The first node has settled longest.
@@ -75,7 +65,7 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 		settled := h.moves[index].node
 		runners = append([]*node{settled}, where(runners, func(n *node) bool { return n != settled })...)
 	}
-	apply := kubeadmRun{node: runners[0], hop: h, apply: true}
+	apply := kubeadmRun{node: runners[0], hop: h, leads: true}
 	step := apply.asStep()
 	step.Do = func(ctx context.Context) error {
 		if err := j.awaitMirrors(ctx, h); err != nil {
@@ -90,17 +80,24 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 	for i := range first {
 		first[i].Undo = nil // the manifests have the new configuration, and stay
 	}
-	return append(first, step, finish), rest
+	return slices.Concat(first, j.addOnSteps(h), []operation.Step{step, finish}), rest
 }
 
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.
 func (j *job) handOverSteps(h *hop) []operation.Step {
-	steps := []operation.Step{{Description: "note in the journal that kubeadm is to update the cluster's objects", Do: func(ctx context.Context) (err error) {
-		if j.corefile, err = j.corefileAtRisk(ctx); err != nil {
-			return err
-		}
-		return j.record(ctx, wholeCluster, journalEntry{Corefile: j.corefile, NewConfig: j.options.Config.cluster != "" && h == j.lastHop()})
+	plan := j.addOns.plans[h]
+	steps := []operation.Step{{Description: "note in the journal that the cluster's objects are to be updated", Do: func(ctx context.Context) error {
+		return j.record(ctx, wholeCluster, journalEntry{
+			Corefile: j.unfinished[wholeCluster].Corefile, AddOnsFrom: plan.from, NewConfig: j.options.Config.cluster != "" && h == j.lastHop(),
+		})
 	}}}
+	// It is the one thing that a later release added to the phase bootstrap-token, which is skipped.
+	if plan.bindsKubeletClient && !plan.node.kubeadmOptions().skips("bootstrap-token") {
+		steps = append(steps, operation.Step{
+			Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", unless it exists",
+			Do:          func(ctx context.Context) error { return cluster.BindKubeletClient(ctx, j.session.Client) },
+		})
+	}
 	if !j.changesConfig(h) {
 		return steps
 	}
@@ -117,7 +114,7 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 			if err != nil {
 				return err
 			}
-			// The version is kubeadm's to raise, once it has done the rest.
+			// The version is raised once kubeadm has done the rest.
 			if uploaded, err = configfile.SetString(h.config.Text, current.KubernetesVersion, "kubernetesVersion"); err != nil {
 				return err
 			}
@@ -135,6 +132,23 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 			}
 			return j.replaceConfig(ctx, uploaded, previous)
 		},
+	})
+}
+
+// storeVersion changes nothing else in the ClusterConfiguration. kubeadm's own upload would drop its comments, and
+// reset the rights to read it.
+func (j *job) storeVersion(ctx context.Context, version string) error {
+	configMaps := j.session.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	return retry.Call(ctx, func(ctx context.Context) error {
+		stored, err := configMaps.Get(ctx, kubeadm.ConfigMapName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if stored.Data[kubeadm.ClusterConfigKey], err = configfile.SetString(stored.Data[kubeadm.ClusterConfigKey], version, "kubernetesVersion"); err != nil {
+			return err
+		}
+		_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
+		return err
 	})
 }
 

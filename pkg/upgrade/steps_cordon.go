@@ -13,7 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-// wholeCluster stands in for a node's name in the journal, while kubeadm updates the cluster's objects.
+// wholeCluster stands in for a node's name in the journal, while the cluster's objects are updated.
 const wholeCluster = ""
 
 // journalEntry is the details of "upgrade.NODE" in the journal.
@@ -22,8 +22,10 @@ type journalEntry struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Drained means that the steps which remain expect an empty node, although it may be uncordoned meanwhile.
 	Drained bool `json:"drained,omitempty"`
-	// Corefile is the user's, which kubeadm may have overwritten.
+	// Corefile is the user's, from a run that let kubeadm overwrite it.
 	Corefile string `json:"corefile,omitempty"`
+	// AddOnsFrom is the ClusterConfiguration that the add-ons were made from, which the cluster may no longer store.
+	AddOnsFrom string `json:"addOnsFrom,omitempty"`
 	// NewConfig means that nodes may run a --config that the cluster has not yet stored.
 	NewConfig bool `json:"newConfig,omitempty"`
 }
@@ -78,7 +80,10 @@ func (m *move) claim(ctx context.Context) error {
 		m.cordoned = m.cordoned || !current.Spec.Unschedulable
 	}
 	m.journaled, m.drained = true, m.drained || m.drains
-	if err := m.record(ctx, m.Name, journalEntry{Cordoned: m.cordoned, Drained: m.drained, NewConfig: m.runsAheadOfConfig()}); err != nil || !m.drains {
+	if m.runsAheadOfConfig() {
+		m.aheadOfConfig.Store(m.Name, true)
+	}
+	if err := m.record(ctx, m.Name, m.entry()); err != nil || !m.drains {
 		return err
 	}
 	if err := m.setUnschedulable(ctx, true); err != nil {
@@ -131,7 +136,13 @@ func (n *node) suspend(ctx context.Context) error {
 	if err := n.uncordon(ctx); err != nil {
 		return err
 	}
-	return n.record(ctx, n.Name, journalEntry{Drained: n.drained})
+	return n.record(ctx, n.Name, n.entry())
+}
+
+// entry is what the next run must know of the node.
+func (n *node) entry() journalEntry {
+	_, ahead := n.aheadOfConfig.Load(n.Name)
+	return journalEntry{Cordoned: n.cordoned, Drained: n.drained, NewConfig: ahead || n.unfinished[n.Name].NewConfig}
 }
 
 func (n *node) setUnschedulable(ctx context.Context, value bool) error {

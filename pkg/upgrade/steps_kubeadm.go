@@ -32,14 +32,20 @@ const (
 // kubeadmRun is one `kubeadm upgrade apply` or `kubeadm upgrade node`.
 type kubeadmRun struct {
 	*node
-	hop   *hop
-	apply bool
+	hop *hop
+	// leads marks the one run after which the cluster stores the hop's version.
+	leads bool
 	// restarts lets kubeadm replace the manifests. Otherwise a window has, and kubeadm does only the rest.
 	restarts, renews bool
 }
 
+// applies avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
+func (r kubeadmRun) applies() bool {
+	return r.leads && (r.restarts || r.hop.release.Minor >= firstWithPhases)
+}
+
 func (r kubeadmRun) command() string {
-	if r.apply {
+	if r.applies() {
 		return "apply"
 	}
 	return "node"
@@ -55,27 +61,23 @@ func (r kubeadmRun) asStep() operation.Step {
 
 func (n *node) kubeadmNodeStep(h *hop) operation.Step { return kubeadmRun{node: n, hop: h}.asStep() }
 
-func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
-	wanted := r.kubeadmOptions()
-	options := commandOptions{
-		CertificateRenewal: new(r.renews), EtcdUpgrade: new(r.restarts && wanted.upgradesEtcd()), Patches: &patchesDir{Directory: patches},
-		// The checks have run its preflight, which would now also fail on our own cordon.
-		SkipPhases: append([]string{"preflight"}, wanted.SkipPhases...),
-	}
+// skippedPhases leaves kubeadm the node's own files. Its other phases reset objects that an admin may have edited or
+// deleted, or restart the kubelet outside a window; and its preflight, which the checks have run, would fail on our cordon.
+func (r kubeadmRun) skippedPhases() []string {
+	phases := append([]string{"preflight", "upload-config", "kubeconfig", "bootstrap-token", "addon"}, r.kubeadmOptions().SkipPhases...)
 	if !r.restarts {
-		options.SkipPhases = append(options.SkipPhases, "control-plane")
+		phases = append(phases, "control-plane")
 	}
-	// kubeadm would install an add-on that the cluster does without.
-	next, inCharge := r.addOns.at(r.hop), r.apply || r.restarts
-	if next.proxy == "" || !inCharge {
-		options.SkipPhases = append(options.SkipPhases, "addon/"+proxyName)
+	return where(slices.Compact(slices.Sorted(slices.Values(phases))), r.hasPhase)
+}
+
+func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
+	options := commandOptions{
+		CertificateRenewal: new(r.renews), EtcdUpgrade: new(r.restarts && r.kubeadmOptions().upgradesEtcd()),
+		Patches: &patchesDir{Directory: patches}, SkipPhases: r.skippedPhases(),
 	}
-	if next.dns == "" || !inCharge {
-		options.SkipPhases = append(options.SkipPhases, "addon/"+dnsName)
-	}
-	options.SkipPhases = where(slices.Compact(slices.Sorted(slices.Values(options.SkipPhases))), r.hasPhase)
 	config := upgradeConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: kubeadm.V1beta4, Kind: "UpgradeConfiguration"}, Timeouts: r.options.Config.upgrade.Timeouts}
-	if !r.apply {
+	if !r.applies() {
 		config.Node = options
 		return config
 	}
@@ -88,9 +90,10 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 
 func (r kubeadmRun) hasPhase(phase string) bool {
 	if r.hop.release.Minor < firstWithPhases {
-		return !r.apply && slices.Contains([]string{"preflight", "control-plane", "kubelet-config"}, phase)
+		return !r.applies() && (slices.Contains([]string{"preflight", "control-plane", "kubelet-config"}, phase) ||
+			phase == "kubeconfig" && r.hop.release.HasGate(kubeadm.GateLocalMode))
 	}
-	return r.apply || phase == "control-plane" || slices.Contains(nodePhases, phase)
+	return r.applies() || phase == "control-plane" || slices.Contains(nodePhases, phase)
 }
 
 func (r kubeadmRun) run(ctx context.Context) error {
@@ -110,15 +113,21 @@ func (r kubeadmRun) run(ctx context.Context) error {
 	if err := r.host.Write(ctx, files...); err != nil {
 		return err
 	}
-	args := []string{dir, r.program("kubeadm", r.hop.version), "upgrade", r.command()}
-	if r.apply {
-		args = append(args, r.hop.version)
-	}
+	args := append([]string{dir, r.program("kubeadm", r.hop.version)}, r.arguments()...)
 	_, err = r.host.RunDetached(ctx, "kubeadm-upgrade", host.Script{Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout})
-	if r.apply {
-		r.hop.applied = err == nil
+	if err != nil || !r.leads {
+		return err
 	}
-	return err
+	r.hop.applied = true
+	return r.storeVersion(ctx, r.hop.version)
+}
+
+func (r kubeadmRun) arguments() []string {
+	if r.applies() {
+		return []string{"upgrade", "apply", r.hop.version}
+	}
+	// Before 1.31.5 and 1.32.1, `upgrade node` ignores the phases that its file skips.
+	return []string{"upgrade", "node", "--skip-phases=" + strings.Join(r.skippedPhases(), ",")}
 }
 
 // byKubeadm reports that kubeadm, and not the window, replaces the manifests.
@@ -128,12 +137,12 @@ func (m *move) byKubeadm() bool {
 	}))
 }
 
-// kubeadmRestartSteps follows the documented procedure: the first node runs apply, which uploads the configuration for the others.
+// kubeadmRestartSteps follows the documented procedure: the first node runs apply, and the others find its version stored.
 func (m *move) kubeadmRestartSteps() []operation.Step {
 	run := kubeadmRun{node: m.node, hop: m.hop, restarts: true, renews: m.renews}
-	run.apply = m == m.hop.moves[slices.IndexFunc(m.hop.moves, (*move).byKubeadm)]
+	run.leads = m == m.hop.moves[slices.IndexFunc(m.hop.moves, (*move).byKubeadm)]
 	var steps []operation.Step
-	if run.apply {
+	if run.leads {
 		steps = m.handOverSteps(m.hop)
 	}
 	step := run.asStep()
@@ -147,8 +156,7 @@ func (m *move) kubeadmRestartSteps() []operation.Step {
 	return append(steps, step)
 }
 
-// awaitMirrors waits for what kubeadm reads: it finds each node by its mirror pods, and leaves the add-ons
-// alone until all API servers show one image.
+// awaitMirrors waits for what kubeadm reads: it finds each node by its mirror pods.
 func (j *job) awaitMirrors(ctx context.Context, h *hop) error {
 	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
 	defer cancel()

@@ -74,9 +74,7 @@ func Permissions(namespace string, options Options) []cluster.Permission {
 	}
 	return append(needed,
 		cluster.Permission{Verbs: []string{"patch"}, Resource: "nodes"},
-		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeadm.ConfigMapName},
-		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: dnsName},
-		cluster.Permission{Verbs: []string{"patch"}, Group: "apps", Resource: "deployments", Namespace: system, Name: dnsName})
+		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeadm.ConfigMapName})
 }
 
 // job is one run.
@@ -98,9 +96,11 @@ type job struct {
 	hops       []*hop
 	etcd       *etcd.Client
 	etcdStatus etcd.Status
-	// corefile is the user's, while kubeadm may overwrite it.
-	corefile  string
-	leftovers change.Leftovers
+	leftovers  change.Leftovers
+	// savedAddOns holds the objects that this run has backed up.
+	savedAddOns []string
+	// aheadOfConfig holds the names of the nodes that this run has begun to give a --config which is not yet stored.
+	aheadOfConfig sync.Map
 	// onlyLooks leaves out what has no bearing on the files.
 	onlyLooks bool
 
@@ -112,11 +112,12 @@ type job struct {
 // Propose checks the cluster and plans the upgrade.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
 	j := newJob(session, options)
-	proposal, err := j.propose(ctx, j.observe, j.survey, j.inspectEtcd, j.chooseHops, j.stage, j.design, j.examine, j.rehearse)
+	proposal, err := j.propose(ctx, j.observe, j.survey, j.inspectEtcd, j.chooseHops, j.stage, j.design, j.planAddOns, j.examine, j.rehearse)
 	if err != nil {
 		return nil, err
 	}
 	j.noteStatuses()
+	j.result.AddOns = j.addOnResults()
 	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
 	switch {
 	case j.blocked():

@@ -1,0 +1,192 @@
+package upgrade
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// addOnPlan is what one hop does to the add-ons.
+type addOnPlan struct {
+	// node renders and writes them.
+	node *node
+	// from is the ClusterConfiguration, with its version, that they have before.
+	from               string
+	names              []string
+	updates            map[string]addon.Update
+	outcomes           map[string]addon.Outcome
+	bindsKubeletClient bool
+}
+
+func (p *addOnPlan) changes() []addon.Change {
+	if p == nil {
+		return nil
+	}
+	return slices.Concat(p.outcomes[proxyName].Changes, p.outcomes[dnsName].Changes)
+}
+
+func (p *addOnPlan) wanted() addon.Objects {
+	return slices.Concat(p.updates[proxyName].Wanted, p.updates[dnsName].Wanted)
+}
+
+func (p *addOnPlan) apply(live addon.Objects) (map[string]addon.Outcome, error) {
+	outcomes := map[string]addon.Outcome{}
+	for name, update := range p.updates {
+		outcome, err := update.Apply(live)
+		if err != nil {
+			return nil, err
+		}
+		outcomes[name] = outcome
+	}
+	return outcomes, nil
+}
+
+// planAddOns merges the add-ons for each hop, and asks the API server whether it would take the result.
+func (j *job) planAddOns(ctx context.Context) (goOn bool, err error) {
+	hops := where(j.versionHops(), func(h *hop) bool { return len(j.runners(h)) > 0 })
+	if len(hops) == 0 {
+		return true, nil
+	}
+	err = j.session.Show("merge the add-ons with their new defaults", func() error {
+		from, previous := j.addOnsOrigin(), (*addOnPlan)(nil)
+		for _, h := range hops {
+			plan, err := j.planAddOnsAt(ctx, h, from, previous)
+			if err != nil {
+				return err
+			}
+			j.addOns.plans[h], from, previous = plan, h.config, plan
+			if err := j.checkAddOns(ctx, h, h == hops[0]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	var exit *host.ExitError
+	if errors.As(err, &exit) && exit.Script == "render-add-ons" {
+		return false, j.unlessRejected(err)
+	} else if exit != nil {
+		j.report(check.AddOns.Block(exit.Node, "the add-ons cannot be read with "+kubeadm.AdminKubeconfig+", which kubeadm needs too: "+exit.Stderr,
+			"repair that file; `kubectl cpjoin certs renew` renews an expired one"))
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// addOnsOrigin is the configuration and the version that the add-ons were made from.
+func (j *job) addOnsOrigin() kubeadm.ClusterConfiguration {
+	entry, interrupted := j.unfinished[wholeCluster]
+	if config, err := kubeadm.ParseClusterConfiguration(entry.AddOnsFrom); err == nil {
+		return config
+	}
+	config := j.state.Config
+	config.KubernetesVersion = j.result.From
+	// kubeadm stores the new version before it comes to the add-ons.
+	if tag := tagOf(j.addOns.proxy); interrupted && minorOf(tag) >= kubeadm.OldestMinor && older(tag, j.result.From) {
+		config.KubernetesVersion = tag
+	}
+	return config
+}
+
+func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConfiguration, previous *addOnPlan) (*addOnPlan, error) {
+	runners := j.runners(h)
+	n := runners[max(0, slices.IndexFunc(runners, func(n *node) bool { return len(addOnPatches(n.patches)) > 0 }))]
+	_, origin, err := configAt(from.Text, from.KubernetesVersion)
+	if err != nil {
+		return nil, err
+	}
+	plan := &addOnPlan{node: n, from: origin.Text, names: j.addOns.namesAt(h), updates: map[string]addon.Update{}}
+	old, next, wanted, err := n.renderThreeWays(ctx, h, origin, plan.names, previous == nil)
+	if plan.bindsKubeletClient = wanted.bindsKubeletClient; err != nil || len(plan.names) == 0 {
+		return plan, err
+	}
+	for _, name := range plan.names {
+		update := addon.Update{Old: old.byName[name], New: next.byName[name], Wanted: wanted.byName[name]}
+		if update.NewRelease = origin.KubernetesVersion != h.version; update.NewRelease {
+			update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion), addon.StockTags(name, j.result.From))
+		}
+		update.LostCorefile, update.RestartedAt = j.unfinished[wholeCluster].Corefile, time.Now().Format(time.RFC3339)
+		plan.updates[name] = update
+	}
+	var live addon.Objects
+	if previous != nil {
+		live = slices.Concat(previous.outcomes[proxyName].Objects(), previous.outcomes[dnsName].Objects())
+	} else {
+		err = retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) (err error) {
+			live, err = n.adminAPI(h).read(ctx, plan.wanted())
+			return err
+		})
+	}
+	if err == nil {
+		plan.outcomes, err = plan.apply(live)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("merging the add-ons: %w", err)
+	}
+	return plan, nil
+}
+
+// renderThreeWays gives the defaults that addon.Update needs.
+func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.ClusterConfiguration, names []string, first bool,
+) (old, next, wanted addOnDefaults, err error) {
+	program, patches := n.program("kubeadm", h.version), addOnPatches(n.patches)
+	if wanted, err = n.renderAddOns(ctx, program, h.config, n.identity, patches, names); err != nil || len(names) == 0 {
+		return old, next, wanted, err
+	}
+	applied := patches
+	if first {
+		// An interrupted run has the node remember a patch before the add-on has it.
+		applied = addOnPatches(n.remembered)
+		maps.DeleteFunc(applied, func(name string, content []byte) bool { return bytes.Equal(n.options.Patches[name], content) })
+	}
+	_, config, err := configAt(origin.Text, h.version)
+	if next = wanted; err == nil && (config.Text != h.config.Text || !maps.EqualFunc(applied, patches, bytes.Equal)) {
+		next, err = n.renderAddOns(ctx, program, config, n.identity, applied, names)
+	}
+	version := origin.KubernetesVersion
+	if err != nil || version == h.version {
+		return next, next, wanted, err
+	}
+	for _, holder := range n.controlPlaneNodes() {
+		if slices.Contains(holder.staged, version) || holder.machine.KubeadmVersion == version {
+			old, err = holder.renderAddOns(ctx, holder.program("kubeadm", version), origin, n.identity, knownAt(applied, version), names)
+			return old, next, wanted, err
+		}
+	}
+	old.byName = map[string]addon.Objects{}
+	for name, objects := range next.byName {
+		old.byName[name] = addon.Earlier(objects, minorOf(version))
+	}
+	return old, next, wanted, nil
+}
+
+// addOnPatchTargets gives the minor from which kubeadm knows each.
+var addOnPatchTargets = map[string]uint{"corednsdeployment": 31, "kubeproxydaemonset": 37}
+
+func addOnPatches(all controlplane.Patches) controlplane.Patches {
+	return knownAt(all, fmt.Sprint("v1.", kubeadm.NewestMinor))
+}
+
+// knownAt returns the add-ons' patches that a version's kubeadm applies.
+func knownAt(all controlplane.Patches, version string) controlplane.Patches {
+	patches := controlplane.Patches{}
+	for name, content := range all {
+		for target, first := range addOnPatchTargets {
+			if strings.HasPrefix(name, target) && minorOf(version) >= first {
+				patches[name] = content
+			}
+		}
+	}
+	return patches
+}

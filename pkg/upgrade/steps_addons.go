@@ -1,0 +1,76 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/operation"
+)
+
+// updatesAddOns waits for the last API server, under either strategy.
+func (j *job) updatesAddOns(h *hop) bool {
+	plan := j.addOns.plans[h]
+	return plan != nil && len(plan.names) > 0 && j.completes(h) && j.updatesCluster(h)
+}
+
+func (j *job) addOnSteps(h *hop) []operation.Step {
+	if !j.updatesAddOns(h) {
+		return nil
+	}
+	plan := j.addOns.plans[h]
+	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
+	return []operation.Step{plan.node.step(description, func(ctx context.Context) error {
+		return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, h) })
+	})}
+}
+
+// writeAddOns merges anew, so that an edit made since the plan is kept too. Each object goes from its old content
+// to its final one in one write.
+func (j *job) writeAddOns(ctx context.Context, h *hop) error {
+	plan := *j.addOns.plans[h]
+	api := plan.node.adminAPI(h)
+	live, err := api.read(ctx, plan.wanted())
+	if err != nil {
+		return err
+	}
+	if plan.outcomes, err = plan.apply(live); err != nil {
+		return retry.Permanent(err)
+	}
+	changes := where(plan.changes(), addon.Change.Writes)
+	if err := j.backUpAddOns(ctx, changes); err != nil {
+		return retry.Permanent(err)
+	}
+	for _, change := range changes {
+		if err := api.write(ctx, change, false); err != nil {
+			return fmt.Errorf("writing %s: %w", change.After.ID(), err)
+		}
+	}
+	return nil
+}
+
+// backUpAddOns skips what this run has saved already, when a conflict has made it start over.
+func (j *job) backUpAddOns(ctx context.Context, changes []addon.Change) error {
+	data := map[string]string{}
+	for _, change := range changes {
+		if text := change.Before.YAML(); text != "" && !slices.Contains(j.savedAddOns, text) {
+			data[strings.NewReplacer("/", ".", ":", "-").Replace(change.Before.ID())+".yaml"] = text
+		}
+	}
+	if len(data) == 0 {
+		return nil
+	}
+	backup := cluster.AddOnsBackup(data)
+	if err := cluster.SaveBackup(ctx, j.session.Client, backup); err != nil {
+		return err
+	}
+	for _, text := range data {
+		j.savedAddOns = append(j.savedAddOns, text)
+	}
+	j.result.AddOnBackups = append(j.result.AddOnBackups, backup.Name)
+	return nil
+}
