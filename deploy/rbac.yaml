@@ -62,9 +62,6 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [update]}
   # endpoint set.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-proxy], verbs: [update]}
-  # upgrade apply: puts back a Corefile of yours that kubeadm has replaced, and restarts CoreDNS.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [coredns], verbs: [update]}
-  - {apiGroups: [apps], resources: [deployments], resourceNames: [coredns], verbs: [patch]}
   # remove, endpoint set: what still names the old address. upgrade lists Deployments to find CoreDNS.
   - {apiGroups: [""], resources: [configmaps], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}

@@ -47,11 +47,12 @@ func (u Update) image(live, id string) (image string, pinned bool) {
 	oldRepository, oldVersion := splitImage(u.Old.Find(id).Image())
 	newRepository, newVersion := splitImage(u.New.Find(id).Image())
 	wantedRepository, wantedVersion := splitImage(u.Wanted.Find(id).Image())
-	stock := version == oldVersion || u.NewRelease && slices.Contains(u.StockTags, strings.TrimPrefix(version, ":"))
+	stock := version == oldVersion || slices.Contains(u.StockTags, strings.TrimPrefix(version, ":"))
 	if stock || wantedVersion != newVersion {
 		version = wantedVersion
 	}
-	if repository == oldRepository || wantedRepository != newRepository {
+	// The public registry is nobody's edit, so it gives way to an imageRepository that was stored since.
+	if repository == oldRepository || strings.HasPrefix(repository, "registry.k8s.io/") || wantedRepository != newRepository {
 		repository = wantedRepository
 	}
 	return repository + version, version != wantedVersion

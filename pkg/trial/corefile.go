@@ -19,13 +19,11 @@ import (
 )
 
 const (
-	dnsSelector = "k8s-app=kube-dns"
 	editCoreDNS = "(kubectl -n kube-system edit configmap coredns)"
 	skipCoreDNS = "set dns.disabled in the ClusterConfiguration, so that kubeadm leaves CoreDNS to you"
 )
 
-// Corefile reports a Corefile that kubeadm cannot migrate to the target image. It looks where kubeadm
-// does, and finds nothing in a cluster without CoreDNS.
+// Corefile reports a Corefile that cannot be migrated to the target image. It finds nothing in a cluster without CoreDNS.
 func Corefile(ctx context.Context, client kubernetes.Interface, targetImage string) (check.Findings, error) {
 	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
 		return client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
@@ -36,22 +34,21 @@ func Corefile(ctx context.Context, client kubernetes.Interface, targetImage stri
 		return nil, fmt.Errorf("reading the Corefile: %w", err)
 	}
 	deployments, err := retry.Value(ctx, func(ctx context.Context) (*appsv1.DeploymentList, error) {
-		return client.AppsV1().Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: dnsSelector})
+		return client.AppsV1().Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=coredns"})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("looking for CoreDNS: %w", err)
 	}
 	corefile, found := config.Data["Corefile"]
-	switch count := len(deployments.Items); {
-	case count == 0:
+	switch {
+	case len(deployments.Items) == 0:
 		return nil, nil
-	case count > 1:
-		return check.Corefile.Block("", fmt.Sprintf("%d Deployments in kube-system have the label %s, and kubeadm allows one", count, dnsSelector),
-			"take the label off the others, or "+skipCoreDNS), nil
 	case !found:
 		return check.Corefile.Block("", "ConfigMap kube-system/coredns has no key Corefile", "add it "+editCoreDNS+", or "+skipCoreDNS), nil
 	}
-	return judgeCorefile(corefile, versionOf(deployments.Items[0].Spec.Template.Spec.Containers[0].Image), versionOf(targetImage)), nil
+	containers := deployments.Items[0].Spec.Template.Spec.Containers
+	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "coredns" }))]
+	return judgeCorefile(corefile, versionOf(container.Image), versionOf(targetImage)), nil
 }
 
 func judgeCorefile(corefile, from, to string) check.Findings {

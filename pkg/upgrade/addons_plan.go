@@ -93,7 +93,7 @@ func (j *job) addOnsOrigin() kubeadm.ClusterConfiguration {
 	config := j.state.Config
 	config.KubernetesVersion = j.result.From
 	// kubeadm stores the new version before it comes to the add-ons.
-	if tag := tagOf(j.addOns.proxy); interrupted && minorOf(tag) >= kubeadm.OldestMinor && older(tag, j.result.From) {
+	if tag := tagOf(j.addOns.proxy); interrupted && !entry.NewConfig && minorOf(tag) >= kubeadm.OldestMinor && older(tag, j.result.From) {
 		config.KubernetesVersion = tag
 	}
 	return config
@@ -113,9 +113,8 @@ func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConf
 	}
 	for _, name := range plan.names {
 		update := addon.Update{Old: old.byName[name], New: next.byName[name], Wanted: wanted.byName[name]}
-		if update.NewRelease = origin.KubernetesVersion != h.version; update.NewRelease {
-			update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion), addon.StockTags(name, j.result.From))
-		}
+		update.NewRelease = origin.KubernetesVersion != h.version
+		update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion), addon.StockTags(name, j.result.From))
 		update.LostCorefile, update.RestartedAt = j.unfinished[wholeCluster].Corefile, time.Now().Format(time.RFC3339)
 		plan.updates[name] = update
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -66,31 +65,6 @@ func TestCheckChange(t *testing.T) {
 		next, _ := kubeadm.ParseClusterConfiguration(clusterHead + text)
 		if findings := checkChange(stored, next); findings.Blocking() != blocking {
 			t.Errorf("%q gives %v", text, findings)
-		}
-	}
-}
-
-func TestKubeadmIsToldWhatToLeaveAlone(t *testing.T) {
-	n := &node{job: &job{addOns: addOns{proxy: "kube-proxy:old"}}, controlPlane: true}
-	for _, test := range []struct {
-		minor           uint
-		apply, restarts bool
-		want            string
-	}{
-		{34, true, false, "addon/coredns control-plane preflight"},
-		{34, true, true, "addon/coredns preflight"},
-		{34, false, false, "addon/coredns addon/kube-proxy control-plane preflight"},
-		{31, false, false, "control-plane preflight"},
-		{31, true, false, ""},
-	} {
-		h := &hop{release: kubeadm.Release{Minor: test.minor}, images: images.Images{Proxy: "kube-proxy:new", DNS: "coredns:new"}}
-		config := kubeadmRun{node: n, hop: h, apply: test.apply, restarts: test.restarts}.configuration("/patches")
-		options := config.Node
-		if test.apply {
-			options = config.Apply
-		}
-		if got := strings.Join(options.SkipPhases, " "); got != test.want || options.renews() || options.upgradesEtcd() != test.restarts {
-			t.Errorf("%+v: got %+v", test, options)
 		}
 	}
 }

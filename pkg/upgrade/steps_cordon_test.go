@@ -4,6 +4,10 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 )
 
 func TestTheJournalsCommandKeepsTheChoiceOfNodes(t *testing.T) {
@@ -15,6 +19,17 @@ func TestTheJournalsCommandKeepsTheChoiceOfNodes(t *testing.T) {
 	} {
 		if got := options.command("v1.34.3"); got != "kubectl cpjoin upgrade apply v1.34.3"+want {
 			t.Errorf("got %q, want the flags %q", got, want)
+		}
+	}
+}
+
+func TestASuspendedNodeStillNeedsItsConfig(t *testing.T) {
+	j := &job{unfinished: map[string]journalEntry{"earlier": {NewConfig: true}}}
+	j.aheadOfConfig.Store("now", true)
+	for name, want := range map[string]bool{"earlier": true, "now": true, "other": false} {
+		n := &node{job: j, Node: &cluster.Node{Node: &corev1.Node{}}}
+		if n.Name = name; n.entry().NewConfig != want {
+			t.Errorf("%s has the entry %+v", name, n.entry())
 		}
 	}
 }
