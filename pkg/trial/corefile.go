@@ -34,19 +34,20 @@ func Corefile(ctx context.Context, client kubernetes.Interface, targetImage stri
 		return nil, fmt.Errorf("reading the Corefile: %w", err)
 	}
 	deployments, err := retry.Value(ctx, func(ctx context.Context) (*appsv1.DeploymentList, error) {
-		return client.AppsV1().Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=coredns"})
+		return client.AppsV1().Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("looking for CoreDNS: %w", err)
 	}
 	corefile, found := config.Data["Corefile"]
+	index := slices.IndexFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Name == "coredns" })
 	switch {
-	case len(deployments.Items) == 0:
+	case index < 0:
 		return nil, nil
 	case !found:
 		return check.Corefile.Block("", "ConfigMap kube-system/coredns has no key Corefile", "add it "+editCoreDNS+", or "+skipCoreDNS), nil
 	}
-	containers := deployments.Items[0].Spec.Template.Spec.Containers
+	containers := deployments.Items[index].Spec.Template.Spec.Containers
 	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "coredns" }))]
 	return judgeCorefile(corefile, versionOf(container.Image), versionOf(targetImage)), nil
 }

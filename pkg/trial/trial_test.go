@@ -188,7 +188,7 @@ func TestKubeletFindingsNameTheirFile(t *testing.T) {
 	expect(t, reportKubelet("n", rejection{problem: "rejects its options"}, given), "systemctl cat kubelet")
 }
 
-func TestCorefileLooksWhereKubeadmDoes(t *testing.T) {
+func TestCorefileIsThatOfTheAddOn(t *testing.T) {
 	deployment := func(name string) runtime.Object {
 		object := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name, Labels: map[string]string{"k8s-app": "kube-dns"}}}
 		object.Spec.Template.Spec = podOf("r/coredns:v1.12.0", "").Spec
@@ -204,9 +204,10 @@ func TestCorefileLooksWhereKubeadmDoes(t *testing.T) {
 		}
 		return findings
 	}
-	expect(t, try(deployment("a")))
+	expect(t, try(deployment("coredns")))
 	expect(t, try(config("Corefile")))
-	expect(t, try(config("Corefile"), deployment("a")), "the plugin homemade")
-	expect(t, try(config("other"), deployment("a")), "has no key Corefile")
-	expect(t, try(config("Corefile"), deployment("a"), deployment("b")), "2 Deployments")
+	expect(t, try(config("Corefile"), deployment("coredns")), "the plugin homemade")
+	expect(t, try(config("other"), deployment("coredns")), "has no key Corefile")
+	expect(t, try(config("Corefile"), deployment("node-local-dns"), deployment("coredns")), "the plugin homemade")
+	expect(t, try(config("Corefile"), deployment("node-local-dns")))
 }

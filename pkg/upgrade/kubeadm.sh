@@ -1,8 +1,13 @@
 #!/bin/sh
 # usage: DIR KUBEADM ARG...
 # Runs kubeadm with DIR/upgrade.yaml, and the NAME=VALUE lines of DIR/environment.
+#
+# The kubelet's config.yaml is a window's to replace, as the plan showed it. So kubeadm gets a copy, in a private mount.
 set -eu
 dir=$1
 shift
 while IFS= read -r setting; do export "${setting?}"; done <"$dir/environment"
-"$@" --config "$dir/upgrade.yaml" >"$dir/kubeadm.log" 2>&1 </dev/null || { tail -n 15 "$dir/kubeadm.log" >&2 && exit 1; }
+cp /var/lib/kubelet/config.yaml "$dir/kubelet.yaml"
+# shellcheck disable=SC2016 # for the inner shell
+unshare -m sh -c 'mount --bind "$0" /var/lib/kubelet/config.yaml && exec "$@"' "$dir/kubelet.yaml" \
+  "$@" --config "$dir/upgrade.yaml" >"$dir/kubeadm.log" 2>&1 </dev/null || { tail -n 15 "$dir/kubeadm.log" >&2 && exit 1; }

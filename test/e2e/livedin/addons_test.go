@@ -92,6 +92,7 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 	stored := system("get", "configmap", "kubeadm-config", "-o", "jsonpath={.data.ClusterConfiguration}")
 	config := harness.Dir(t, map[string]string{"config.yaml": strings.Replace(stored, "clusterName: ", "clusterName: new-", 1)})
 	patches := harness.Dir(t, map[string]string{"corednsdeployment.yaml": "metadata: {labels: {patched: here}}"})
+	r.Shell(t, 1, "echo '# ours' >>/var/lib/kubelet/config.yaml")
 	r.Plugin(t, append(apply, "--config="+filepath.Join(config, "config.yaml"), "--patches="+patches)...).Exits(0)
 	last := addOnsDump(t, r)
 	want := []string{"kube-system/configmap/kubeadm-config", "kube-system/deployment/coredns"}
@@ -99,6 +100,7 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 		t.Errorf("the objects that --config and --patches changed (-want +got):\n%s", difference)
 	}
 	harness.ExpectContains(t, last["kube-system/deployment/coredns"], "patched: here", "memory: 300Mi")
+	harness.ExpectContains(t, r.Shell(t, 1, "cat /var/lib/kubelet/config.yaml"), "# ours")
 	r.Plugin(t, upgrade("diff")...).Exits(0)
 	r.ExpectNoLeftovers(t, 1)
 }
