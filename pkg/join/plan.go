@@ -45,7 +45,7 @@ func (j *job) plan() operation.Plan {
 		issueFirst, issueRest := c.issueSteps()
 		plan[0].Lanes = append(plan[0].Lanes, c.begun(c.prepareSteps(issueFirst)))
 		starting := c.startSteps()
-		first, rest := starting[:1:1], starting[1:]
+		first, middle, verify := starting[:1:1], starting[1:len(starting)-1], starting[len(starting)-1]
 		if c.config.StackedEtcd() {
 			learn, promote := c.etcdSteps()
 			plan = append(plan, operation.Stage{Lanes: [][]operation.Step{c.begun([]operation.Step{learn}), issueRest}})
@@ -54,8 +54,9 @@ func (j *job) plan() operation.Plan {
 		plan = append(plan,
 			operation.InOrder(c.begun(first)...),
 			// The other nodes try the API server while the node finishes, so that this takes no time of its own.
-			operation.Stage{Lanes: [][]operation.Step{{c.outsideStep()}, c.begun(rest)}},
-			operation.InOrder(c.begun(append(c.balancerSteps(), c.commitStep()))...))
+			// They come before the verification, which stops the timer.
+			operation.Stage{Lanes: [][]operation.Step{{c.outsideStep()}, c.begun(middle)}},
+			operation.InOrder(c.begun(slices.Concat([]operation.Step{verify}, c.balancerSteps(), []operation.Step{c.commitStep()}))...))
 	}
 	return plan
 }

@@ -33,12 +33,10 @@ func (c *candidate) outsideStep() operation.Step {
 }
 
 func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
-	kubeconfig, err := c.host.ReadFile(ctx, kubeadm.AdminKubeconfig)
-	if err != nil {
-		return err
-	}
-	trust := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: embeddedCertificates(kubeconfig)}
+	// The credentials are a peer's, since the node's own kubelet is restarting.
+	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	for _, p := range c.reachedPeers() {
+		trust.Certificates = append(trust.Certificates, embeddedCertificates(p.files[kubeadm.AdminKubeconfig].Data)...)
 		trust.RootCAs.AppendCertsFromPEM(p.files[c.config.PKI("ca.crt")].Data)
 	}
 	group, ctx := errgroup.WithContext(ctx)

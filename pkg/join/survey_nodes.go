@@ -30,7 +30,7 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 	_, etcdCert, etcdKey := j.config.StackedEtcdClientFiles()
 	p.files, err = on.Read(ctx, 2, slices.Concat(j.config.SharedFiles(), []string{
 		kubeadm.ManifestsDir, controlplane.StateDir, j.config.PKI("apiserver.crt"), j.config.PKI(kubeletClientCert),
-		etcdCert, etcdKey,
+		etcdCert, etcdKey, kubeadm.AdminKubeconfig,
 	})...)
 	if err != nil {
 		return err
