@@ -111,6 +111,7 @@ func (s *podStart) judge() {
 		c.judgeFiles()
 		c.judgeCertificates()
 		c.judgeAddresses()
+		c.judgeEtcdServers()
 		if name == kubeadm.Etcd {
 			c.judgeEtcd()
 		}

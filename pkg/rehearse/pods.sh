@@ -28,10 +28,11 @@ manifests() { # DIRECTORY
   done
 }
 
-# Only a static pod's UID has no dashes, so a workload of the same name is left out.
+# Only a static pod's UID has no dashes, so a workload of the same name is left out. So is a cluster within a pod, by its network.
 static_pids() { # NAME
   grep -lsxF "$(printf %.15s "$1")" /proc/[0-9]*/comm | while IFS=/ read -r _ _ pid _; do
-    if grep -qsE 'pod[0-9a-f]{32}' "/proc/$pid/cgroup"; then echo "$pid"; fi
+    grep -qsE 'pod[0-9a-f]{32}' "/proc/$pid/cgroup" || continue
+    if [ "$(readlink "/proc/$pid/ns/net")" = "$(readlink /proc/self/ns/net)" ]; then echo "$pid"; fi
   done
 }
 
@@ -49,6 +50,11 @@ machine() {
     if grep -qs 1 "/proc/sys/net/ipv$family/ip_nonlocal_bind"; then say nonlocal $family; fi
   done
   grep -hs ' 0A ' /proc/net/tcp /proc/net/tcp6 | while read -r _ socket _; do say listening "$socket"; done
+}
+
+reach() { # HOST PORT
+  # shellcheck disable=SC2016 # bash expands them
+  if timeout 5 bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null; then say reached; else say unreached; fi
 }
 
 # A file that was moved, replaced or mounted over has the same name for etcd, so open files are compared by inode.
@@ -97,6 +103,7 @@ while [ $# -gt 0 ]; do
     manifests) manifests "$2" ;;
     processes) processes "$2" ;;
     machine) machine ;;
+    reach) reach "$2" "$3" ;;
     etcd-data) etcd_data "$2" "$3" ;;
     etcd-v2) etcd_v2 "$2" "$3" ;;
     *) exit 2 ;;

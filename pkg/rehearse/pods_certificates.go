@@ -4,12 +4,10 @@ import (
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
@@ -60,49 +58,11 @@ func (c *podComponent) judgeCertificates() {
 		if c.value("tls-sni-cert-key") == "" {
 			// The controller manager's kubeconfig shows whom the node's clients trust.
 			manager := c.components[kubeadm.ControllerManager]
-			if _, _, authority, local := manager.credentials(manager.value("kubeconfig")); local {
-				c.judgeTrust(c.file("tls-cert-file"), authority)
+			if client := manager.client(manager.value("kubeconfig")); client.local {
+				c.judgeTrust(c.file("tls-cert-file"), client.authority)
 			}
 		}
 	}
-	for _, input := range c.inputs() {
-		if input.format == "kubeconfig" {
-			certificate, key, _, local := c.credentials(input.path)
-			c.judgePair(certificate, key)
-			if local {
-				c.judgeTrust(certificate, c.components[kubeadm.APIServer].file("client-ca-file"))
-			}
-		}
-	}
-}
-
-// credentials returns what a kubeconfig embeds or names, and whether its server is the node's own API server.
-func (c *podComponent) credentials(kubeconfig string) (certificate, key, authority podFile, local bool) {
-	if kubeconfig == "" {
-		return certificate, key, authority, false
-	}
-	file := c.open(kubeconfig)
-	config, err := clientcmd.Load(file.data)
-	if err != nil || config.Contexts[config.CurrentContext] == nil {
-		return certificate, key, authority, false
-	}
-	part := func(embedded []byte, named string) podFile {
-		if len(embedded) > 0 || named == "" {
-			return podFile{path: file.path, data: embedded}
-		}
-		return c.open(besideFile(kubeconfig, named))
-	}
-	current := config.Contexts[config.CurrentContext]
-	if user := config.AuthInfos[current.AuthInfo]; user != nil {
-		certificate, key = part(user.ClientCertificateData, user.ClientCertificate), part(user.ClientKeyData, user.ClientKey)
-	}
-	if cluster, api := config.Clusters[current.Cluster], c.components[kubeadm.APIServer]; cluster != nil {
-		server, err := url.Parse(cluster.Server)
-		authority = part(cluster.CertificateAuthorityData, cluster.CertificateAuthority)
-		local = err == nil && server.Port() == api.value("secure-port") &&
-			slices.Contains([]string{api.value("advertise-address"), "127.0.0.1", "::1", "localhost"}, server.Hostname())
-	}
-	return certificate, key, authority, local
 }
 
 func (c *podComponent) judgePair(certificate, key podFile) {

@@ -113,6 +113,9 @@ func (c *podComponent) judgeInput(input podInput) {
 		if err != nil {
 			refuse("repair the file, from a backup or from another control-plane node if it is one that they share", err.Error())
 		}
+		if input.format == "kubeconfig" {
+			c.judgeKubeconfig(input.path)
+		}
 		for _, next := range named {
 			if next.path = besideFile(input.path, next.path); next.format != "socket" || c.Current != nil {
 				next.namedBy, next.depth = input.path, input.depth+1

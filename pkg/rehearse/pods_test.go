@@ -242,6 +242,18 @@ func TestPodManifestsAndAddresses(t *testing.T) {
 		{"rejected", "the kubelet would reject", func(r *podsRig) { r.Next[scheduler].Spec.Volumes[0].Name = "Audit_Log" }},
 		{"an address that has gone", "10.0.0.9, which is not an address", func(r *podsRig) { r.add(scheduler, "--bind-address=10.0.0.9") }},
 		{"a port that is taken", "listens on 127.0.0.1:8200", func(r *podsRig) { r.add(scheduler, "--secure-port=8200") }},
+		{"a server that has gone", "cannot reach 10.0.0.8:6443", func(r *podsRig) {
+			r.write("scheduler.conf", "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: 'https://10.0.0.8:6443'}}]}")
+			r.canned["reach 10.0.0.8"] = []string{"unreached"}
+		}},
+		{"no etcd server", "--etcd-servers", func(r *podsRig) {
+			r.add(kubeadm.APIServer, "--etcd-servers=https://10.0.0.8:2379")
+			r.canned["reach 10.0.0.8"] = []string{"unreached"}
+		}},
+		{"one etcd server of two", "", func(r *podsRig) {
+			r.add(kubeadm.APIServer, "--etcd-servers=https://10.0.0.8:2379,https://10.0.0.9:2379")
+			r.canned["reach 10.0.0.8"], r.canned["reach 10.0.0.9"] = []string{"unreached"}, []string{"reached"}
+		}},
 		{"the same port at another address", "", func(r *podsRig) { r.add(scheduler, "--secure-port=8200", "--bind-address=10.0.0.1") }},
 	})
 }

@@ -52,6 +52,27 @@ func TestMatrixLivedInPods(t *testing.T) {
 		arrange(t, "cp -a /var/lib/etcd /var/lib/etcd-copy; mount --bind /var/lib/etcd-copy /var/lib/etcd", "umount /var/lib/etcd; rm -r /var/lib/etcd-copy")
 		plan(t, next).Exits(1).Says("etcd-data-dir", "the running etcd has open")
 	})
+	t.Run("the stored configuration against the manifest", func(t *testing.T) {
+		store := func(text string) {
+			r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kubeadm-config", "-p", fmt.Sprintf(`{"data": {"ClusterConfiguration": %q}}`, text))
+		}
+		defer store(stored)
+		store(strings.Replace(stored, "scheduler: {}", "scheduler: {extraArgs: [{name: bind-address, value: 0.0.0.0}]}", 1))
+		plan(t, r.Version()).Exits(0).Says("replaces kubeadm's defaults", "--bind-address=127.0.0.1")
+
+		const manifest = podsManifests + "kube-scheduler.yaml"
+		arrange(t, "cp -p "+manifest+" /root/s.yaml; sed -e 's/bind-address=.*/bind-address=::/' -e 's#image: [^/]*#image: mine.test#' "+
+			"/root/s.yaml >/root/edited; mv /root/edited "+manifest, "mv /root/s.yaml "+manifest)
+		plan(t, r.Version()).Exits(1).Says("would erase hand edits", "--bind-address=::", "edited-image", "mine.test/")
+	})
+	t.Run("a longer timeout", func(t *testing.T) {
+		binaries, err := lab.Binaries(t.Context(), r.Version())
+		harness.Must(t, err)
+		dir := harness.Dir(t, map[string]string{
+			"c.yaml": "apiVersion: kubeadm.k8s.io/v1beta4\nkind: UpgradeConfiguration\ntimeouts: {controlPlaneComponentHealthCheck: 15m}\n",
+		})
+		r.Plugin(t, "upgrade", "diff", "v"+r.Version(), "--binaries", binaries, "--config", dir+"/c.yaml").Says("failureThreshold: 90")
+	})
 	t.Run("a field that --config leaves out", func(t *testing.T) {
 		plan(t, r.Version(), config(t, "  podSubnet:", "  # podSubnet:")).Exits(1).Says("config-omits", "networking.podSubnet")
 	})
