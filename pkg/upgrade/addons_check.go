@@ -95,9 +95,6 @@ func (j *job) checkUnskippable(ctx context.Context, h *hop) error {
 			return err
 		}
 	}
-	for _, phase := range where([]string{"kubeconfig", "kubelet-config", "upload-config/kubelet", "bootstrap-token"}, plan.node.kubeadmOptions().skips) {
-		lost = append(lost, "what skipPhases: ["+phase+"] is to spare")
-	}
 	if len(lost) > 0 {
 		j.report(check.AddOns.Block("", fmt.Sprintf("`kubeadm upgrade apply` %s can skip nothing, and would overwrite %s", h.version, strings.Join(lost, "; ")),
 			"leave out --strategy=kubeadm"))
