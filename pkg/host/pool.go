@@ -30,6 +30,8 @@ type Options struct {
 	Lifetime time.Duration
 	// ReadOnly marks the pods of a run that holds no lock, so that another run's Sweep spares them.
 	ReadOnly bool
+	// Exec, if set, takes the place of the API server's pods/exec.
+	Exec Exec
 }
 
 // Pool owns one run's helper pods.
@@ -105,16 +107,17 @@ func (p *Pool) othersPods(ctx context.Context, namespace string) (*corev1.PodLis
 // Close deletes every pod that the pool made.
 func (p *Pool) Close(ctx context.Context) error {
 	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	failures := make(chan error, len(p.pods))
-	for name := range p.pods {
+	pods := p.pods
+	p.pods = map[string]bool{}
+	p.mutex.Unlock()
+	failures := make(chan error, len(pods))
+	for name := range pods {
 		go func() { failures <- p.delete(ctx, p.options.Namespace, name) }()
 	}
 	var all error
-	for range p.pods {
+	for range pods {
 		all = errors.Join(all, <-failures)
 	}
-	clear(p.pods)
 	return all
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -68,7 +67,7 @@ type Host struct {
 	// stream runs one command on the node, as the arguments of env.
 	stream func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error
 
-	mutex sync.Mutex
+	mutex await.Mutex
 	pod   string
 }
 

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/internal/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
@@ -28,7 +28,7 @@ func imagesOf(pods []*corev1.Pod) []string {
 // node's too. It reports nothing: pullImages tries again whatever is needed and still missing.
 func (c *candidate) prefetchImages(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	c.prefetched = sync.OnceValue(func() []string {
+	c.prefetched = await.OnceValue(func() []string {
 		if len(check.Reachable(c.state, c.name)) > 0 {
 			return nil
 		}

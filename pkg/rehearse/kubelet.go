@@ -6,12 +6,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cpjoin/cpjoin/internal/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/trial"
@@ -49,7 +49,7 @@ type kubeletCheck struct {
 func (k Kubelet) Check(ctx context.Context) (check.Findings, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := kubeletCheck{Kubelet: k, running: sync.OnceValues(func() (settings kubeletSettings, err error) {
+	c := kubeletCheck{Kubelet: k, running: await.OnceValues(func() (settings kubeletSettings, err error) {
 		err = readRunningKubelet(ctx, k.Client, k.Node.Name, &settings)
 		return settings, err
 	})}

@@ -3,8 +3,8 @@ package rehearse
 import (
 	"context"
 	"slices"
-	"sync"
 
+	"github.com/cpjoin/cpjoin/internal/await"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -29,7 +29,7 @@ var usualKubeletFiles = []string{
 // kubeletDisk reads each of a node's files once.
 type kubeletDisk struct {
 	on    *host.Host
-	mutex sync.Mutex
+	mutex await.Mutex
 	asked []string
 	files host.Files
 }
