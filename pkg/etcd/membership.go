@@ -29,10 +29,10 @@ func (c *Client) AddLearner(ctx context.Context, peerURL string) (Status, error)
 		if err := status.Healthy(); err != nil {
 			return err
 		}
-		return c.change(ctx, status, 0, func(ctx context.Context, through *connection) error {
-			reply, err := through.MemberAddAsLearner(ctx, []string{peerURL})
+		return c.change(ctx, status, 0, func(ctx context.Context, through Conn) error {
+			members, err := through.AddLearner(ctx, peerURL)
 			if err == nil {
-				status = Status{Members: membersOf(reply.Members)}
+				status = Status{Members: membersOf(members)}
 			}
 			return err
 		})
@@ -90,9 +90,8 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 		if lastSeen = now; member.appliedIndex < target {
 			return fmt.Errorf("the learner is stuck at entry %d of %d; see that its peer port is open", member.appliedIndex, now)
 		}
-		return c.change(ctx, status, member.ID, func(ctx context.Context, through *connection) error {
-			_, err := through.MemberPromote(ctx, member.ID)
-			return cmp.Or(err, errNotSeenYet)
+		return c.change(ctx, status, member.ID, func(ctx context.Context, through Conn) error {
+			return cmp.Or(through.Promote(ctx, member.ID), errNotSeenYet)
 		})
 	})
 	return wrap("promoting the etcd learner", err)
@@ -107,9 +106,8 @@ func (c *Client) Remove(ctx context.Context, peerURL string) error {
 		if err != nil || !found {
 			return err
 		}
-		return c.change(ctx, status, member.ID, func(ctx context.Context, through *connection) error {
-			_, err := through.MemberRemove(ctx, member.ID)
-			return err
+		return c.change(ctx, status, member.ID, func(ctx context.Context, through Conn) error {
+			return through.Remove(ctx, member.ID)
 		})
 	})
 	return wrap("removing the etcd member", err)
@@ -139,22 +137,21 @@ func (c *Client) dispensable(ctx context.Context, peerURL string) (Status, error
 func (c *Client) handOver(ctx context.Context, leader, successor Member) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	conn, err := c.to(leader)
+	conn, err := c.to(ctx, leader)
 	if err != nil {
 		return err
 	}
-	_, err = conn.MoveLeader(ctx, successor.ID)
-	return conn.explain(err)
+	return conn.MoveLeader(ctx, successor.ID)
 }
 
 // change makes one call through a healthy voter other than the subject. An interrupt waits for the
 // answer, so that an undo reads a membership that no call in flight can still change.
-func (c *Client) change(ctx context.Context, status Status, subject uint64, call func(context.Context, *connection) error) error {
+func (c *Client) change(ctx context.Context, status Status, subject uint64, call func(context.Context, Conn) error) error {
 	others := status.healthyVotersBut(subject)
 	if len(others) == 0 {
 		return errors.New("no other etcd member is healthy")
 	}
-	conn, err := c.to(others[0])
+	conn, err := c.to(ctx, others[0])
 	if err != nil {
 		return err
 	}
@@ -163,7 +160,7 @@ func (c *Client) change(ctx context.Context, status Status, subject uint64, call
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)
 	defer cancel()
-	return conn.explain(call(ctx, conn))
+	return call(ctx, conn)
 }
 
 // errNotSeenYet sends a loop round again, to read the result of a change that was accepted.

@@ -11,7 +11,6 @@ import (
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const readTimeout = 6 * time.Second
@@ -61,20 +60,20 @@ func (c *Client) membership(ctx context.Context) (Status, error) {
 }
 
 func (c *Client) membershipFrom(ctx context.Context, url string) (Status, error) {
-	conn, err := c.toURL(url)
+	conn, err := c.toURL(ctx, url)
 	if err != nil {
 		return Status{}, err
 	}
-	list, err := conn.MemberList(ctx)
+	list, err := conn.Members(ctx)
 	if err != nil {
-		return Status{}, conn.explain(err)
+		return Status{}, err
 	}
-	alarms, err := conn.AlarmList(ctx)
+	alarms, err := conn.Alarms(ctx)
 	if err != nil {
-		return Status{}, conn.explain(err)
+		return Status{}, err
 	}
-	status := Status{Members: membersOf(list.Members)}
-	for _, alarm := range alarms.Alarms {
+	status := Status{Members: membersOf(list)}
+	for _, alarm := range alarms {
 		on := fmt.Sprintf("%x", alarm.MemberID)
 		if index := slices.IndexFunc(status.Members, func(m Member) bool { return m.ID == alarm.MemberID }); index >= 0 {
 			on = status.Members[index].String()
@@ -96,15 +95,14 @@ func membersOf(list []*etcdserverpb.Member) []Member {
 func (c *Client) examine(ctx context.Context, member *Member) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	conn, err := c.to(*member)
+	conn, err := c.to(ctx, *member)
 	if err != nil {
 		return err
 	}
-	// Maintenance.Status would dial a second connection for each call.
-	reply, err := etcdserverpb.NewMaintenanceClient(conn.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{}, waitForReady)
+	reply, err := conn.Status(ctx)
 	switch {
 	case err != nil:
-		return conn.explain(clientv3.ContextError(ctx, err))
+		return err
 	case reply.Header.MemberId != member.ID:
 		return fmt.Errorf("another member, %x, answers at its address", reply.Header.MemberId)
 	case reply.Leader == 0:
@@ -115,8 +113,8 @@ func (c *Client) examine(ctx context.Context, member *Member) error {
 		return nil
 	}
 	// A linearizable read shows that the member is in touch with a quorum. Being denied it shows the same.
-	if _, err := conn.Get(ctx, "health"); err != nil && !errors.Is(err, rpctypes.ErrPermissionDenied) {
-		return conn.explain(err)
+	if err := conn.Read(ctx); err != nil && !errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return err
 	}
 	return nil
 }

@@ -74,12 +74,16 @@ func (c *Client) saveSnapshot(ctx context.Context, path string) error {
 }
 
 func (c *Client) saveSnapshotOf(ctx context.Context, member Member, path string) error {
+	conn, err := c.to(ctx, member)
+	if err != nil {
+		return err
+	}
 	partial, err := os.CreateTemp(filepath.Dir(path), partialPrefix+"*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(partial.Name())
-	err = c.download(ctx, member, partial)
+	err = conn.Snapshot(ctx, member, partial)
 	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return err
 	}

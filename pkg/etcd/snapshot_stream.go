@@ -26,9 +26,9 @@ const largestWindow = math.MaxInt32
 
 var errNoGateway = errors.New("etcd's HTTP gateway does not serve snapshots")
 
-// download has a member send its snapshot to a spool on the node, and copies it from there. etcd reuses no page
+// Snapshot has a member send its snapshot to a spool on the node, and copies it from there. etcd reuses no page
 // until the last byte has left it, so at the speed of a slow link its database would grow, up to the quota.
-func (c *Client) download(ctx context.Context, member Member, to io.Writer) error {
+func (c *grpcConn) Snapshot(ctx context.Context, member Member, to io.Writer) error {
 	if withMargin(member.DBSize) > largestWindow {
 		if err := c.downloadByGateway(ctx, member, to); !errors.Is(err, errNoGateway) {
 			return err
@@ -40,7 +40,7 @@ func (c *Client) download(ctx context.Context, member Member, to io.Writer) erro
 // withMargin allows for framing, and for growth since the size was read.
 func withMargin(size int64) int64 { return size + size/20 + 32<<20 }
 
-func (c *Client) dialSpooled(ctx context.Context, member Member, size int64) (*pacedConn, error) {
+func (c *grpcConn) dialSpooled(ctx context.Context, member Member, size int64) (*pacedConn, error) {
 	endpoint, err := url.Parse(member.ClientURLs[0])
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func (c *Client) dialSpooled(ctx context.Context, member Member, size int64) (*p
 	return newPacedConn(conn), nil
 }
 
-func (c *Client) downloadByGRPC(ctx context.Context, member Member, to io.Writer) error {
+func (c *grpcConn) downloadByGRPC(ctx context.Context, member Member, to io.Writer) error {
 	conn, err := c.dialSpooled(ctx, member, member.DBSize)
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (c *Client) downloadByGRPC(ctx context.Context, member Member, to io.Writer
 }
 
 // downloadByGateway serves for any size, since HTTP/1 has no window. It sends a third more, and can be switched off.
-func (c *Client) downloadByGateway(ctx context.Context, member Member, to io.Writer) error {
+func (c *grpcConn) downloadByGateway(ctx context.Context, member Member, to io.Writer) error {
 	conn, err := c.dialSpooled(ctx, member, member.DBSize/3*4)
 	if err != nil {
 		return err

@@ -49,8 +49,8 @@ func (c spooledConn) Read(buffer []byte) (int, error) {
 	return count, err
 }
 
-func spoolingClient(read *atomic.Int64) *Client {
-	return &Client{dial: func(_ context.Context, address string) (net.Conn, error) {
+func spoolingConn(read *atomic.Int64) *grpcConn {
+	return &grpcConn{dial: func(_ context.Context, address string) (net.Conn, error) {
 		conn, err := net.Dial("tcp", address)
 		if err != nil {
 			return nil, err
@@ -93,7 +93,7 @@ func TestEtcdSendsASnapshotWithoutWaitingForTheReader(t *testing.T) {
 		var read atomic.Int64
 		written := 0
 		member := Member{ClientURLs: []string{"http://" + listener.Addr().String()}, DBSize: size}
-		err = spoolingClient(&read).download(t.Context(), member, writerFunc(func(data []byte) {
+		err = spoolingConn(&read).Snapshot(t.Context(), member, writerFunc(func(data []byte) {
 			if written == 0 {
 				select {
 				case <-etcd.sent:
@@ -119,7 +119,7 @@ func TestADatabaseBeyondTheWindowComesByTheGateway(t *testing.T) {
 	}))
 	defer server.Close()
 	var got strings.Builder
-	err := spoolingClient(new(atomic.Int64)).download(t.Context(), Member{ClientURLs: []string{server.URL}, DBSize: 3 << 30}, &got)
+	err := spoolingConn(new(atomic.Int64)).Snapshot(t.Context(), Member{ClientURLs: []string{server.URL}, DBSize: 3 << 30}, &got)
 	if err != nil || got.String() != "HTTP/1.1/v3/maintenance/snapshot" {
 		t.Errorf("got %q, %v", got.String(), err)
 	}

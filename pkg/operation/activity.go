@@ -46,7 +46,8 @@ func ReadLock(ctx context.Context, client kubernetes.Interface, config *rest.Con
 	written, duration := lastRenewal(lease)
 	found, silent := holderOf(lease), max(now.Sub(written), 0)
 	return &LockStatus{
-		Holder: found.identity, Command: found.command, SilentSeconds: int(silent.Seconds()), Abandoned: silent >= duration || found.diedHere(),
+		Holder: found.identity, Command: found.command, SilentSeconds: int(silent.Seconds()),
+		Abandoned: silent >= duration || thisProcess().outlived(found),
 	}, nil
 }
 

@@ -29,17 +29,32 @@ type holder struct {
 	process                        int
 }
 
-func thisRun(command string) holder {
+// Process is a run as the lock knows it.
+type Process struct {
+	// User is such as alice@laptop.
+	User string
+	// Workstation names the space in which ID means something.
+	Workstation string
+	ID          int
+	// Runs reports whether another process of that workstation is alive.
+	Runs func(id int) bool
+}
+
+func thisProcess() *Process {
 	name := "unknown"
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
 	hostname, _ := os.Hostname()
+	return &Process{User: name + "@" + hostname, Workstation: thisWorkstation(), ID: os.Getpid(), Runs: processRuns}
+}
+
+func (p *Process) holder(command string) holder {
 	return holder{
-		identity:    fmt.Sprintf("%s@%s (process %d, since %s)", name, hostname, os.Getpid(), time.Now().UTC().Format(time.RFC3339)),
+		identity:    fmt.Sprintf("%s (process %d, since %s)", p.User, p.ID, time.Now().UTC().Format(time.RFC3339)),
 		command:     command,
-		workstation: thisWorkstation(),
-		process:     os.Getpid(),
+		workstation: p.Workstation,
+		process:     p.ID,
 	}
 }
 
@@ -71,9 +86,9 @@ func (h holder) sign(lease *coordinationv1.Lease) {
 	lease.Spec.RenewTime = new(metav1.NowMicro())
 }
 
-// diedHere reports whether the holder ran on this workstation and has ended.
-func (h holder) diedHere() bool {
-	return h.workstation == thisWorkstation() && h.process > 0 && !processRuns(h.process)
+// outlived reports whether the holder ran on this process's workstation and has ended.
+func (p *Process) outlived(h holder) bool {
+	return h.workstation == p.Workstation && h.process > 0 && !p.Runs(h.process)
 }
 
 func processRuns(id int) bool {

@@ -29,9 +29,10 @@ var ErrLockLost = errors.New("another run has taken over the lock")
 // lock is a Lease in kube-system. It is lost only when another holder is seen, never by failing to
 // renew, since a run may itself stop the only API server.
 type lock struct {
-	leases coordinationclient.LeaseInterface
-	holder holder
-	onLoss context.CancelCauseFunc
+	leases  coordinationclient.LeaseInterface
+	process *Process
+	holder  holder
+	onLoss  context.CancelCauseFunc
 
 	mutex   sync.Mutex
 	renewed time.Time
@@ -47,7 +48,7 @@ func (l *lock) acquire(ctx context.Context, takeOver bool) error {
 			return err
 		}
 		other := holderOf(lease)
-		if other.identity != l.holder.identity && !takeOver && !other.diedHere() {
+		if other.identity != l.holder.identity && !takeOver && !l.process.outlived(other) {
 			left, err := l.timeLeft(ctx, lease)
 			if err != nil {
 				return err

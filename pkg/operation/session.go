@@ -40,6 +40,8 @@ type SessionOptions struct {
 	TakeOver bool
 	Waivers  check.Waivers
 	Progress Progress
+	// Process, if set, takes the lock in place of this one.
+	Process *Process
 }
 
 // Proposal is what a verb makes of the cluster: what is wrong, and what it would do.
@@ -106,7 +108,12 @@ func Open(ctx context.Context, client kubernetes.Interface, config *rest.Config,
 
 func (s *Session) takeLock(ctx context.Context, options SessionOptions) (context.Context, error) {
 	ctx, onLoss := context.WithCancelCause(ctx)
-	s.lock = &lock{leases: s.Client.CoordinationV1().Leases(metav1.NamespaceSystem), holder: thisRun(options.Command), onLoss: onLoss}
+	process := options.Process
+	if process == nil {
+		process = thisProcess()
+	}
+	leases := s.Client.CoordinationV1().Leases(metav1.NamespaceSystem)
+	s.lock = &lock{leases: leases, process: process, holder: process.holder(options.Command), onLoss: onLoss}
 	// An undo needs the lock too, so an interrupt does not end the renewals.
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.stopRenewing = stop
