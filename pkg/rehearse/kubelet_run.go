@@ -56,8 +56,10 @@ func (c kubeletCheck) rehearse(ctx context.Context, launch kubeletLaunch, settin
 	files := maps.Clone(c.Files)
 	maps.DeleteFunc(files, func(name string, _ []byte) bool { return path.Dir(name) == kubeadm.ManifestsDir })
 	orders.stage(files, launch.environment, launch.start.Directory)
-	if len(launch.start.Conditions) > 0 {
-		orders.add("word", launch.start.Conditions...)
+	// Nothing is writable in the sandbox.
+	conditions := slices.DeleteFunc(slices.Clone(launch.start.Conditions), func(line string) bool { return strings.Contains(line, "IsReadWrite=") })
+	if len(conditions) > 0 {
+		orders.add("word", conditions...)
 		orders.add("conditions", "-")
 	}
 	if settings.resolvConf() != "" {
@@ -81,10 +83,7 @@ func (c kubeletCheck) rehearse(ctx context.Context, launch kubeletLaunch, settin
 	if slices.Contains(report.readOnly, settings.rootDir) {
 		findings = append(findings, c.wouldNotStart(settings.rootDir+" is on a read-only file system", "repair the file system, and mount it writable")...)
 	}
-	if report.unmet != "" {
-		unmet := slices.DeleteFunc(strings.Split(report.unmet, "\n"), func(line string) bool { return !strings.Contains(line, "=") || !strings.Contains(line, " failed") })
-		findings = append(findings, c.wouldNotStart("its unit's conditions are not met: "+strings.Join(unmet, " "), "meet them, or "+unitCure)...)
-	}
+	findings = append(findings, c.judgeConditions(report.unmet)...)
 	if slices.Contains(report.absent, settings.resolvConf()) {
 		findings = append(findings, c.block("after a restart the kubelet could start no pod: its resolvConf, "+settings.resolvConf()+", is missing",
 			"put the file back, or set resolvConf in the kubelet's configuration to one that exists")...)
@@ -96,10 +95,11 @@ func (c kubeletCheck) rehearse(ctx context.Context, launch kubeletLaunch, settin
 				"create the cgroup, or correct enforceNodeAllocatable in the kubelet's configuration")...)
 		}
 	}
-	if len(findings) > 0 { // it may not have got as far as the runtime
+	if findings.Blocking() > 0 { // it may not have got as far as the runtime
 		return findings, nil
 	}
-	return c.checkDriver(ctx, report.runs[0].output, launch, settings)
+	driver, err := c.checkDriver(ctx, report.runs[0].output, launch, settings)
+	return append(findings, driver...), err
 }
 
 // cgroupPlaces lists where either cgroup version and either driver would have a cgroup.

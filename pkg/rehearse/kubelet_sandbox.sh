@@ -11,7 +11,7 @@
 #   stub PROGRAM      replace a program by one that only notes how it was called
 #   variable NAME=VALUE, directory DIR, word WORD, and then
 #   run SECONDS       run the words so far. Prints "ran STATUS base64(OUTPUT) PACKETS_REFUSED"
-#   conditions -      judge the words so far as a unit's conditions. Prints "unmet base64(OUTPUT)" if they fail
+#   conditions -      judge the words so far as a unit's conditions. Prints "unmet base64(OUTPUT)" unless they pass
 #   compiled PROGRAM  print "script" and stop if PROGRAM is not a compiled program
 #   exists PATH       print "absent base64(PATH)" if it does not
 # At the end, prints "called base64(WORDS) base64(VARIABLES)" for each stub that was.
@@ -101,7 +101,7 @@ run() { # SECONDS WORD...
   # shellcheck disable=SC2016 # the inner shell expands them
   timeout -s KILL "$seconds" setpriv --no-new-privs --bounding-set "$dropped" --inh-caps "$dropped" env -i "PATH=$PATH" sh -c '
     while IFS= read -r line; do export "$(printf %b "$line")"; done <"$1"
-    cd "$2" && shift 2 && exec "$@"' systemd $scratch/variables "$directory" "$@" >$scratch/output 2>&1 </dev/null || status=$?
+    cd "$2" && shift 2 && exec "$@"' sh $scratch/variables "$directory" "$@" >$scratch/output 2>&1 </dev/null || status=$?
   refused=$(grep '^Ip: [0-9]' /proc/net/snmp | cut -d ' ' -f 13)
   echo "ran $status $(tail -c 262144 $scratch/output | base64 -w0) $refused"
 }
@@ -137,8 +137,8 @@ while IFS= read -r line && [ "$line" != end ]; do
     set --
     ;;
   conditions)
-    # Before version 243, systemd cannot judge them.
-    output=$(systemd-analyze condition "$@" 2>&1) || case $output in *s\ failed.*) echo "unmet $(encode "$output")" ;; esac
+    writable /tmp
+    output=$(systemd-analyze condition "$@" 2>&1) || echo "unmet $(encode "$output")"
     set --
     ;;
   compiled) if program=$(command -v "$value") && [ -x "$program" ] && ! compiled "$program"; then echo script && exit; fi ;;

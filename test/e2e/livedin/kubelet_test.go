@@ -74,6 +74,12 @@ var kubeletStates = []struct{ name, change, blocks string }{
 	{"masked", "touch /root/reload; mkdir -p /etc/systemd/system; systemctl mask --runtime kubelet", "masked"},
 	{"required unit", "unit '[Unit]' Requires=docker.service", "Requires=docker.service"},
 	{"condition", "unit '[Unit]' ConditionPathExists=/etc/gone", "ConditionPathExists=/etc/gone"},
+	{"condition that is met", "unit '[Unit]' ConditionPathExists=/etc ConditionPathIsReadWrite=/var", ""},
+	{"hook that needs the network", "unit 'ExecStartPre=/bin/bash -c \"exec 2>&- 3<>/dev/tcp/10.78.0.1/6443\"'", ""},
+	{"script in the kubelet's place", `mv /usr/bin/kubelet /root; printf '#!/bin/sh\nexec /root/kubelet --gone\n' >/usr/bin/kubelet; ` +
+		"chmod +x /usr/bin/kubelet", "unknown flag: --gone"},
+	{"reserved cgroup", "flags --enforce-node-allocatable=pods,system-reserved --system-reserved-cgroup=/gone", "cgroup /gone"},
+	{"serving certificate", "setting 'serverTLSBootstrap: true'", "kubelet-server-current.pem is missing"},
 	{"required file", "unit EnvironmentFile=/etc/gone", "EnvironmentFile /etc/gone is missing"},
 	{"missing hook", "unit ExecStartPre=/usr/local/bin/gone", "ExecStartPre=/usr/local/bin/gone"},
 	{"failing hook", "unit 'ExecStartPre=/usr/bin/test -e /etc/gone'", "ends with status 1"},
