@@ -111,6 +111,14 @@ func (r Rendering) input() ([]byte, error) {
 	for name, content := range r.Patches {
 		add("patches/"+name, content)
 	}
+	// v1beta3 has no timeout that reaches the probes, so a patch that sorts before all others does what `kubeadm upgrade` will.
+	if timeout := r.Node.HealthTimeout; timeout > 0 && r.Config.APIVersion != kubeadm.V1beta4 {
+		const period = 10 * time.Second
+		for _, component := range r.Config.Components() {
+			add("patches/"+component+"!timeout.yaml",
+				fmt.Appendf(nil, "spec: {containers: [{name: %s, startupProbe: {failureThreshold: %d}}]}\n", component, (timeout+period-1)/period))
+		}
+	}
 	input.WriteString("end\n")
 	return input.Bytes(), nil
 }

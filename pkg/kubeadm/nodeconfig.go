@@ -14,7 +14,8 @@ type NodeIdentity struct {
 	Name      string
 	Endpoint  netip.AddrPort
 	CRISocket string
-	// HealthTimeout is controlPlaneComponentHealthCheck, from which kubeadm makes the startup probes. Zero means its default.
+	// HealthTimeout is controlPlaneComponentHealthCheck, from which kubeadm makes the startup probes.
+	// Zero means its default. Only v1beta4 has it.
 	HealthTimeout time.Duration
 }
 
@@ -58,33 +59,15 @@ func InitConfig(cluster ClusterConfiguration, node NodeIdentity, patches string)
 	document := node.document(cluster, "InitConfiguration")
 	document.LocalAPIEndpoint = node.apiEndpoint()
 	document.Patches = &patchesDir{Directory: patches}
-	clusterText, err := cluster.WithoutRemovedGates()
-	if err == nil && node.HealthTimeout > 0 {
-		if cluster.APIVersion == V1beta4 {
-			document.Timeouts = map[string]string{"controlPlaneComponentHealthCheck": node.HealthTimeout.String()}
-		} else {
-			clusterText, err = withControlPlaneTimeout(clusterText, node.HealthTimeout)
-		}
+	if node.HealthTimeout > 0 && cluster.APIVersion == V1beta4 {
+		document.Timeouts = map[string]string{"controlPlaneComponentHealthCheck": node.HealthTimeout.String()}
 	}
+	text, err := yaml.Marshal(document)
 	if err != nil {
 		return nil, err
 	}
-	text, err := yaml.Marshal(document)
+	clusterText, err := cluster.WithoutRemovedGates()
 	return fmt.Appendf(text, "---\n%s\n", clusterText), err
-}
-
-// withControlPlaneTimeout sets the field in which v1beta3 has that timeout.
-func withControlPlaneTimeout(clusterText []byte, timeout time.Duration) ([]byte, error) {
-	var fields map[string]any
-	if err := yaml.Unmarshal(clusterText, &fields); err != nil {
-		return nil, err
-	}
-	apiServer, _ := fields["apiServer"].(map[string]any)
-	if apiServer == nil {
-		apiServer = map[string]any{}
-	}
-	apiServer["timeoutForControlPlane"], fields["apiServer"] = timeout.String(), apiServer
-	return yaml.Marshal(fields)
 }
 
 // WithoutRemovedGates is Text without the gates that kubeadm tolerates in its ConfigMap, but refuses in a file.
