@@ -67,5 +67,8 @@ func withInstallerCures(findings Findings) {
 		if cure, differs := installerCures[finding.Check]; differs {
 			findings[i].Cure = cure
 		}
+		if finding.Check == HandEdits && finding.Severity != Warning {
+			findings[i].Cure = "pass --keep-edits, or the same settings as --patches; do not drop them, since the installer may have made them"
+		}
 	}
 }

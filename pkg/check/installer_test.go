@@ -1,6 +1,7 @@
 package check
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,15 +28,15 @@ func TestAnInstallerBlocksOnlyAChangeOfLayout(t *testing.T) {
 }
 
 func TestNoCureBreaksAnInstallersCluster(t *testing.T) {
-	usual := slices.Concat(Endpoint(&cluster.State{}),
+	usual := slices.Concat(Endpoint(&cluster.State{}), HandEdits.Block("cp", "it has edits", "pass --discard-edits"),
 		Ports.Block("w1", "port 6443, which "+kubeadm.APIServer+" needs, is in use", "stop what listens there, or pass --bind-port"))
 	harmful := func(f Finding) bool {
-		return strings.Contains(f.Cure, "--bind-port") || strings.Contains(f.Cure, "endpoint set")
+		return regexp.MustCompile("--bind-port|endpoint set|--discard-edits").MatchString(f.Cure)
 	}
 	if got := (Waivers{}).Apply(append(Unmanaged(&cluster.State{KubesprayBalancer: "nginx-proxy-w1"}), usual...)); slices.ContainsFunc(got, harmful) {
 		t.Errorf("with an installer: %v", got)
 	}
-	if got := (Waivers{}).Apply(usual); !harmful(got[0]) || !harmful(got[1]) {
+	if got := (Waivers{}).Apply(usual); !harmful(got[0]) || !harmful(got[1]) || !harmful(got[2]) {
 		t.Errorf("without one: %v", got)
 	}
 }

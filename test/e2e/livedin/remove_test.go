@@ -23,13 +23,22 @@ const (
 func TestMatrixLivedInRemove(t *testing.T) {
 	r := removeRig{harness.Up(t, lab.Options{Workers: 2, Images: []string{"1.34.3"}})}
 	r.DiagnoseOnFailure(t)
-	r.Write(t, 1, removeEncryption, `{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets],
-  providers: [{aescbc: {keys: [{name: k, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}, {identity: {}}]}]}`)
+	r.Write(t, 1, removeEncryption, `apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+- resources: [secrets]
+  providers:
+  - aescbc: {keys: [{name: k, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}
+  - identity: {}
+`)
 	r.Write(t, 1, removeTokens, "0123456789,backup,1\n")
 	r.Shell(t, 1, `cd /etc/kubernetes
+		old=$(pgrep -x kube-apiserver)
 		sed 's|^    - kube-apiserver$|&\n    - --encryption-provider-config=`+removeEncryption+`\n    - --token-auth-file=`+removeTokens+`|' \
 			manifests/kube-apiserver.yaml >edited
-		mv edited manifests/kube-apiserver.yaml`)
+		mv edited manifests/kube-apiserver.yaml
+		while ss -Hltnp 'sport = :6443' | grep -q "pid=$old,"; do sleep 0.1; done
+		kill -9 "$old" || true`)
 	r.awaitOutput(t, removeTokens+" True", "-n", "kube-system", "get", "pod", "kube-apiserver-n1", "-o",
 		`jsonpath={.spec.containers[0].command[2]} {.status.conditions[?(@.type=="Ready")].status}`)
 	r.Plugin(t, "node", "n2", "--yes", "--no-snapshot").Exits(0)
@@ -38,7 +47,7 @@ func TestMatrixLivedInRemove(t *testing.T) {
 	t.Run("an installer", r.testInstaller)
 	t.Run("kube-proxy on loopback", r.testLoopback)
 	t.Run("names", r.testNames)
-	t.Run("carried files", r.testCarriedFiles)
+	t.Run("carried files and a backend", r.testCarriedFiles)
 	t.Run("a budget that its operator never lifts", r.testOperatorsBudget)
 }
 
@@ -54,7 +63,8 @@ func (r removeRig) awaitOutput(t *testing.T, want string, args ...string) {
 }
 
 func (r removeRig) testTieredWorker(t *testing.T) {
-	r.Write(t, 3, "/etc/kubernetes/manifests/lvscare.yaml", `{apiVersion: v1, kind: Pod,
+	r.Write(t, 3, "/etc/kubernetes/manifests/lvscare.yaml", `---
+{apiVersion: v1, kind: Pod,
   metadata: {name: lvscare, namespace: kube-system, labels: {tier: control-plane, component: lvscare}},
   spec: {hostNetwork: true, containers: [{name: care, image: `+r.PauseImage()+`}]}}`)
 	r.awaitOutput(t, "lvscare-n3", "-n", "kube-system", "get", "pods")
@@ -101,12 +111,31 @@ func (r removeRig) testNames(t *testing.T) {
 	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("[node-is-endpoint:n2]", "in this node's /etc/hosts")
 }
 
+// startHAProxy puts a balancer over both API servers on n1, and returns its configuration's path.
+func (r removeRig) startHAProxy(t *testing.T) string {
+	const image, config = "localhost/haproxy:test", "/etc/haproxy/haproxy.cfg"
+	joinRig(r).loadHAProxy(t, image)
+	r.Write(t, 1, config, fmt.Sprintf("listen api\n  bind :8443\n  server first %s:6443 check\n  server second %s:6443 check\n",
+		r.Node(1).Address, r.Node(2).Address))
+	r.Shell(t, 1, "chmod 644 "+config)
+	r.Write(t, 1, "/etc/kubernetes/manifests/haproxy.yaml", `---
+{apiVersion: v1, kind: Pod, metadata: {name: haproxy, namespace: kube-system}, spec: {hostNetwork: true,
+  containers: [{name: haproxy, image: "`+image+`", args: [-W, -db, -f, /haproxy.cfg], volumeMounts: [{name: config, mountPath: /haproxy.cfg}]}],
+  volumes: [{name: config, hostPath: {path: `+config+`, type: File}}]}}`)
+	r.Shell(t, 1, "timeout 60 sh -c 'until curl -skf https://127.0.0.1:8443/livez; do sleep 0.2; done'")
+	return config
+}
+
 func (r removeRig) testCarriedFiles(t *testing.T) {
+	balancer := r.startHAProxy(t)
 	r.Write(t, 2, "/etc/systemd/system/backup.service", "[Service]\nExecStart=/bin/cat "+removeTokens+"\n")
 	r.Plugin(t, "remove", "n2", "--yes", "--no-snapshot").Exits(0).Says("demoted",
 		"delete its copies of the control plane's files: "+removeEncryption, "stays on it: /etc/systemd/system/backup.service names it")
 	if got, want := r.Shell(t, 2, "find /etc/kubernetes/pki -type f | sort"), "/etc/kubernetes/pki/ca.crt\n"+removeTokens; got != want {
 		t.Errorf("n2 has the files:\n%s\nwant:\n%s", got, want)
+	}
+	if left := r.Shell(t, 1, "grep -o 'server [a-z]*' "+balancer); left != "server first" {
+		t.Errorf("haproxy on n1 has %q", left)
 	}
 	r.Shell(t, 1, "test -s "+removeEncryption)
 	r.ExpectNoLeftovers(t, 1, 2, 3)
