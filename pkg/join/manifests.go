@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -60,7 +59,8 @@ func (c *candidate) render(ctx context.Context, inherited controlplane.Patches) 
 		node.CRISocket = c.identity.CRISocket
 		group.Go(func() (err error) {
 			if *into, err = controlplane.Render(ctx, c.host, c.config, node, patches); err == nil && c.external(c.config.Authorities()[0]) {
-				c.withoutDefaultSigner(*into)
+				// kubeadm does this when it sees no ca.key, but a rendering sees no keys at all.
+				controlplane.WithoutDefaultSigner((*into)[kubeadm.ControllerManager], c.config)
 			}
 			return err
 		})
@@ -77,19 +77,6 @@ func (c *candidate) render(ctx context.Context, inherited controlplane.Patches) 
 		result.inherited = result.patched
 	}
 	return result, err
-}
-
-// withoutDefaultSigner does what kubeadm does when it sees no ca.key, since a rendering sees no keys at all.
-// A signer that a patch or extraArgs name stays.
-func (c *candidate) withoutDefaultSigner(manifests controlplane.Manifests) {
-	authority := c.config.Authorities()[0]
-	for name, byDefault := range map[string]string{"cluster-signing-cert-file": authority.Cert, "cluster-signing-key-file": authority.Key} {
-		value, _ := manifests.Flags(kubeadm.ControllerManager).Get(name)
-		chosen := slices.ContainsFunc(c.config.ControllerManager.ExtraArgs, func(arg kubeadm.Arg) bool { return arg.Name == name })
-		if value == byDefault && !chosen {
-			controlplane.SetFlag(manifests[kubeadm.ControllerManager], kubeadm.ControllerManager, name, "")
-		}
-	}
 }
 
 // matchPeers builds the manifest once per peer. Peers agree if the results do, whether by patch or by hand.

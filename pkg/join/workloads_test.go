@@ -12,7 +12,6 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -108,18 +107,5 @@ func TestNoCureStopsTheKubeletsProxy(t *testing.T) {
 		if len(c.findings) != 1 || !strings.HasPrefix(c.findings[0].Cure, cure) {
 			t.Errorf("%s: %+v", server, c.findings)
 		}
-	}
-}
-
-func TestAChosenSignerStays(t *testing.T) {
-	c := joining(t, "a")
-	c.config.CertificatesDir = "/pki"
-	manifests := controlplane.Manifests{kubeadm.ControllerManager: parse(t, kubeadm.ControllerManager, `containers: [{name: kube-controller-manager,
-  command: [kube-controller-manager, --cluster-signing-cert-file=/pki/signer.crt, --cluster-signing-key-file=/pki/ca.key]}]`)}
-	c.withoutDefaultSigner(manifests)
-	certificate, _ := manifests.Flags(kubeadm.ControllerManager).Get("cluster-signing-cert-file")
-	key, _ := manifests.Flags(kubeadm.ControllerManager).Get("cluster-signing-key-file")
-	if certificate != "/pki/signer.crt" || key != "" {
-		t.Errorf("it signs with %q and %q", certificate, key)
 	}
 }
