@@ -143,7 +143,9 @@ func (m *move) follow(ctx context.Context, state change.State) error {
 // finish follows the installation of the move's files.
 func (m *move) finish(ctx context.Context) error {
 	if m.runsAheadOfConfig() {
-		if err := m.record(ctx, wholeCluster, journalEntry{Corefile: m.unfinished[wholeCluster].Corefile, NewConfig: true}); err != nil {
+		entry := m.unfinished[wholeCluster]
+		entry.NewConfig = true
+		if err := m.record(ctx, wholeCluster, entry); err != nil {
 			return err
 		}
 	}

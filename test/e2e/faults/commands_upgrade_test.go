@@ -30,7 +30,7 @@ func (s *site) expectNewVersion(t *testing.T, node int, programs ...string) {
 func controlPlaneUpgrade(node int) *command {
 	return &command{
 		name: "upgrade control plane", node: node,
-		leaves:  regexp.MustCompile("^(pull its images|cordon|uncordon|verify it$|run `kubeadm)"),
+		leaves:  regexp.MustCompile("^(pull its images|cordon|uncordon|verify it$|back up and update|run `kubeadm)"),
 		prepare: func(_ *testing.T, s *site) []string { return s.upgradeArgs("--nodes", nameOf(node)) },
 		expect: func(t *testing.T, s *site) {
 			s.expectNewVersion(t, node, "kubelet", "kube-apiserver")
