@@ -24,7 +24,9 @@ processes() { # with parts of cgroups' names on stdin
 # The UID finds containers whose links have been cleaned away.
 pod_pids() { # POD: prints "PID NAME" lines, without the sandbox
   { containers "$1" && values "uid-$1"; } | processes | while read -r pid; do
-    if read -r name 2>/dev/null <"/proc/$pid/comm" && [ "$name" != pause ]; then echo "$pid $name"; fi
+    read -r name 2>/dev/null <"/proc/$pid/comm" || continue
+    # A container may run pause too, but the sandbox has no link.
+    if [ "$name" != pause ] || { echo no-such-cgroup && containers "$1"; } | grep -qsF --file=- "/proc/$pid/cgroup"; then echo "$pid $name"; fi
   done
 }
 
