@@ -44,7 +44,7 @@ func (u Update) corefile(live, wanted, fromImage, toImage string) (string, error
 		return live, nil
 	}
 	if from == to || migration.ValidUpMigration(from, to) != nil {
-		return live, nil // the corefile check reports versions that the library does not know
+		return live, nil //nolint:nilerr // the corefile check reports versions that the library does not know
 	}
 	notices, err := migration.Deprecated(from, to, live)
 	if err != nil || !slices.ContainsFunc(notices, func(n migration.Notice) bool { return n.Severity == migration.SevRemoved }) {

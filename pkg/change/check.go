@@ -44,7 +44,7 @@ func (c *Change) Check(ctx context.Context) (check.Findings, error) {
 
 // requireChecked keeps a verb from skipping Check: the findings then fail the step, with the node untouched.
 func (c *Change) requireChecked(ctx context.Context) error {
-	if c.checked {
+	if c.checked || c.Kubelet == nil && c.Pods == nil {
 		return nil
 	}
 	findings, err := c.Check(ctx)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -95,24 +96,21 @@ func (p *Pod) Apply(ctx context.Context, edit Edit) error {
 	if err := p.validate(ctx, changed); err != nil {
 		return err
 	}
-	if err := under.Arm(ctx, paths...); err != nil {
-		return err
-	}
 	p.stale = true
 	for _, file := range changed {
 		now[file.Path] = file
 	}
-	if err := under.Write(ctx, changed...); err != nil {
+	rewrite := &change.Change{Target: change.Target{Host: p.Host}, Guard: under, Write: changed, Effect: func(ctx context.Context) error {
+		// A file that is mounted by itself keeps its old content until the container starts anew, so a reload would not do.
+		if err := p.RestartContainers(ctx); err != nil {
+			return err
+		}
+		return under.UnlessFired(ctx, func(ctx context.Context) error { return p.awaitRunningOn(ctx, now.Below("/")) })
+	}}
+	if err := rewrite.Make(ctx); err != nil {
 		return err
 	}
-	// A file that is mounted by itself keeps its old content until the container starts anew, so a reload would not do.
-	if err := p.RestartContainers(ctx); err != nil {
-		return err
-	}
-	if err := under.UnlessFired(ctx, func(ctx context.Context) error { return p.awaitRunningOn(ctx, now.Below("/")) }); err != nil {
-		return err
-	}
-	if err := under.Confirm(ctx); err != nil {
+	if err := rewrite.Keep(ctx); err != nil {
 		return err
 	}
 	p.stale = false

@@ -113,7 +113,8 @@ func extend(section []serverLine, lines []string, present, added []Server) (more
 		return nil, 0, err
 	}
 	text := lines[model.index]
-	indent, ending := text[:strings.Index(text, "server")], text[len(strings.TrimSuffix(text, "\r")):]
+	indent, _, _ := strings.Cut(text, "server")
+	ending := text[len(strings.TrimSuffix(text, "\r")):]
 	for _, server := range missing {
 		name := server.Name
 		for slices.ContainsFunc(section, func(line serverLine) bool { return line.words[1] == name }) {

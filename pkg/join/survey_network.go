@@ -111,7 +111,7 @@ func (c *candidate) checkInbound(ctx context.Context, wall check.Firewall) error
 			return err
 		})
 	}
-	all := append(etcdAddresses, api)
+	all := append(slices.Clone(etcdAddresses), api)
 	for _, p := range c.reachedPeers() {
 		try(p.host, true, all...)
 	}

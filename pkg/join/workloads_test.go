@@ -28,7 +28,7 @@ func besideStockPeer(t *testing.T, others ...corev1.Node) *candidate {
 	c, stock := joining(t, "a"), readyNode("a", controlPlaneTaint)
 	stock.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
 	c.peers[0].Node.Node, c.node = &stock, &cluster.Node{Node: new(readyNode("c"))}
-	c.nodes, c.candidates = append(others, stock, *c.node.Node), []*candidate{c}
+	c.nodes, c.candidates = append([]corev1.Node{stock, *c.node.Node}, others...), []*candidate{c}
 	return c
 }
 

@@ -115,4 +115,10 @@ func (r Release) NeverReadsCRISocketAnnotation() bool {
 	return r.reached(gates[GateNodeLocalCRISocket].removed)
 }
 
+// RemovesCRISocketAnnotation reports whether this kubeadm's upgrade takes the annotation off its Node.
+// The minor that added the gate does not.
+func (r Release) RemovesCRISocketAnnotation(configured map[string]bool) bool {
+	return r.Minor > gates[GateNodeLocalCRISocket].added && r.GateEnabled(GateNodeLocalCRISocket, configured) && !r.NeverReadsCRISocketAnnotation()
+}
+
 func (r Release) reached(minor uint) bool { return minor != 0 && r.Minor >= minor }

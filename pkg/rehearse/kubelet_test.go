@@ -151,7 +151,7 @@ func TestKubeletCredentials(t *testing.T) {
 		{expired, "", "expired on"},
 		{expired, good, "<nil>"},
 		{good, kubeletPair(t, "system:node:n2", now.Add(time.Hour)), "/rotated is another node's"},
-		{good[:strings.Index(good, "-----BEGIN EC")], "", "cannot be used"},
+		{strings.Split(good, "-----BEGIN EC")[0], "", "cannot be used"},
 	} {
 		files := kubeletFilesOf(map[string]string{"/k/conf": kubeconfig, "/k/own.pem": c.own, "/rotated": c.rotated})
 		access, err := parseKubeletAccess("/k/conf", files)

@@ -79,7 +79,7 @@ func (j *job) planAddOns(ctx context.Context) (goOn bool, err error) {
 	} else if exit != nil {
 		j.report(check.AddOns.Block(exit.Node, "the add-ons cannot be read with "+kubeadm.AdminKubeconfig+", which kubeadm needs too: "+exit.Stderr,
 			"repair that file; `kubectl cpjoin certs renew` renews an expired one"))
-		return false, nil
+		return false, ctx.Err()
 	}
 	return err == nil, err
 }

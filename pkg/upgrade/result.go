@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -80,7 +81,18 @@ func (j *job) summary() []operation.Section {
 		}
 		sections = append(sections, operation.Section{Title: "Route", Lines: lines})
 	}
-	return append(sections, j.addOnSummary()...)
+	return slices.Concat(sections, j.socketSummary(), j.addOnSummary())
+}
+
+// socketSummary shows the one change that kubeadm makes to the Nodes.
+func (j *job) socketSummary() []operation.Section {
+	if !j.anyMove(func(m *move) bool {
+		return m.hop.etcdTag == "" && m.Annotations[kubeadm.CRISocketAnnotation] != "" && m.hop.release.RemovesCRISocketAnnotation(m.hop.config.FeatureGates)
+	}) {
+		return nil
+	}
+	line := "kubeadm takes " + kubeadm.CRISocketAnnotation + " off each upgraded Node, and keeps the socket in " + kubeadm.KubeletInstanceConfig
+	return []operation.Section{{Title: "Annotations", Lines: []string{line}}}
 }
 
 func (j *job) conclusion() []string {
