@@ -76,4 +76,55 @@ ifeq ($(CAN_RUN_LAB),)
 	@echo 'The lab needs root on Linux. Try: sudo env "PATH=$$PATH" make $(MAKECMDGOALS)' >&2; exit 1
 endif
 
--include make/*.mk
+# The fault matrix.
+
+# FAULTS_PART names a scenario, FAULTS_CASES matches cases, and FAULTS_RECORD is a file of those that have passed.
+export FAULTS_PART FAULTS_CASES
+export FAULTS_FILE := $(abspath $(FAULTS_RECORD))
+FAULTS_SEED ?= 1
+
+.PHONY: test-faults
+
+test-faults: need-lab
+	$(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) ./test/e2e/faults -run "TestFaultsAtEveryStep/$$FAULTS_PART" \
+	  -args -cases "$$FAULTS_CASES" -record "$$FAULTS_FILE" -seed $(FAULTS_SEED)
+
+# The webhook's image and chart.
+
+IMAGE ?= localhost/cpjoin-webhook:dev
+IMAGE_ARCH ?= amd64,arm64
+IMAGE_ARCHIVE ?= dist/cpjoin-webhook.tar
+export IMAGE IMAGE_ARCH IMAGE_ARCHIVE
+
+.PHONY: image image-push lint-chart
+
+image image-push:
+	go build -o bin/image ./hack/image
+	GOFLAGS="$$(go env GOFLAGS) -trimpath" bin/image -image "$$IMAGE" -arch "$$IMAGE_ARCH" -output "$$IMAGE_ARCHIVE" $(if $(filter image-push,$@),-push)
+
+ifeq ($(origin IMAGE),file)
+ifneq ($(filter image-push,$(MAKECMDGOALS)),)
+$(error Name the registry: make image-push IMAGE=registry.example.com/cpjoin-webhook:TAG)
+endif
+endif
+
+lint: lint-chart
+
+lint-chart: tools
+	"$(TOOLS)/helm" lint --strict charts/cpjoin-webhook --set image.repository=localhost/cpjoin-webhook,image.tag=dev
+
+# A release's files.
+
+VERSION ?= v0.0.0-dev
+PLATFORMS ?= linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64
+DIST_URL ?= https://github.com/cpjoin/cpjoin/releases/download/$(VERSION)
+DIST_DIR ?= dist/$(VERSION)
+
+.PHONY: dist reference
+
+dist:
+	$(MAKE) image IMAGE="localhost/cpjoin-webhook:$(VERSION)" IMAGE_ARCHIVE="$(DIST_DIR)/cpjoin-webhook_$(VERSION)_image.tar"
+	go run ./hack/dist -version "$(VERSION)" -platforms "$(PLATFORMS)" -url "$(DIST_URL)" -output "$(DIST_DIR)"
+
+reference:
+	$(GO_TEST) ./cmd/kubectl-cpjoin -run TestReferenceIsCurrent -write-reference

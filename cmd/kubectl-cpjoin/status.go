@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/status"
 )
 

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,18 +48,17 @@ type krewPlatform struct {
 	Bin      string               `json:"bin"`
 }
 
+// writeManifest fills in the repository's krew.yaml.
 func (o options) writeManifest(archives []archive) error {
-	manifest := krewManifest{
-		TypeMeta: metav1.TypeMeta{APIVersion: "krew.googlecontainertools.github.com/v1alpha2", Kind: "Plugin"},
-		Spec: krewSpec{
-			Version: o.version, Homepage: "https://github.com/cpjoin/cpjoin",
-			ShortDescription: "Grow, shrink and upgrade a kubeadm control plane",
-			Description: "Adds and removes control-plane nodes, upgrades a kubeadm cluster and renews its\n" +
-				"certificates, with only a kubeconfig. It checks first, and undoes what fails.\n",
-			Caveats: "It works through privileged pods, so the rights that it needs amount to root on the nodes.\n",
-		},
+	template, err := os.ReadFile(filepath.Join(o.root, "krew.yaml"))
+	if err != nil {
+		return err
 	}
-	manifest.Metadata.Name = "cpjoin"
+	var manifest krewManifest
+	if err := yaml.UnmarshalStrict(template, &manifest); err != nil {
+		return fmt.Errorf("reading krew.yaml: %w", err)
+	}
+	manifest.Spec.Version = o.version
 	for _, a := range archives {
 		manifest.Spec.Platforms = append(manifest.Spec.Platforms, krewPlatform{
 			Selector: metav1.LabelSelector{MatchLabels: map[string]string{"os": a.system, "arch": a.arch}},

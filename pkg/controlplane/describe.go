@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/redact"
 )
 
 // Describe gives a line per edit. It leaves out the values of environment variables, and of options that look secret.

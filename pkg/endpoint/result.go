@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/redact"
 )
 
 // Result is the command's part of -o json|yaml.

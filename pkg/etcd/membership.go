@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (

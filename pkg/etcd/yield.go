@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // YieldLeadership readies a member for a restart: it waits until all voters are healthy and, unless the

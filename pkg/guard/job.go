@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // A restore stops a control plane, copies binaries and starts it again.

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // RestartKubelet restarts the kubelet under an armed guard, and returns when, by the node's clock.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (

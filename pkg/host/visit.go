@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cpjoin/cpjoin/internal/await"
+	"github.com/cpjoin/cpjoin/pkg/await"
 )
 
 // visit runs a pod that is needed only briefly, beside the helper: it waits until reached says so, calls use, and

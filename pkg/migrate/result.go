@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/redact"
 )
 
 // Result is the command's part of -o json|yaml.

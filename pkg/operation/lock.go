@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/guard"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (

@@ -6,11 +6,11 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // By then, a node that an interrupted run has cut off has put itself back.

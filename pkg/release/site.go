@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (

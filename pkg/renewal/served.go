@@ -11,11 +11,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/internal/redact"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/redact"
 )
 
 // Diffs is the details of a diff's -o json|yaml.

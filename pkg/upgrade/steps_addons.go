@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/internal/retry"
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // updatesAddOns waits for the last API server, under either strategy.

@@ -3,7 +3,7 @@ package redact_test
 import (
 	"testing"
 
-	"github.com/cpjoin/cpjoin/internal/redact"
+	"github.com/cpjoin/cpjoin/pkg/redact"
 )
 
 func TestAFlagIsShownAlikeAloneAndInAFile(t *testing.T) {
