@@ -80,7 +80,9 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 		r.Write(t, 4, dropIn, "[Service]\nExecStartPre=/bin/sh -c '! grep -q "+name+" /etc/kubernetes/kubelet.conf'\n")
 		r.Shell(t, 4, "systemctl daemon-reload")
 		proxies := r.proxyPods(t)
-		if failed := r.set(t, 1, named, "--yes", "--from", old); failed.Details.Nodes[3].Status != "failed" {
+		// The rehearsal would refuse this kubelet, and it is the guard that is tested.
+		failed := r.set(t, 1, named, "--yes", "--from", old, "--ignore-checks=kubelet-start")
+		if failed.Details.Nodes[3].Status != "failed" {
 			t.Errorf("with a kubelet that does not start, the result is %+v", failed)
 		}
 		harness.ExpectContains(t, r.Shell(t, 4, "grep server: /etc/kubernetes/kubelet.conf"), old)

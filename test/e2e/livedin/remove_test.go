@@ -101,8 +101,9 @@ func (r removeRig) testNames(t *testing.T) {
 		"$(kubeadm version -o short)" >/root/long.yaml
 		kubeadm certs renew apiserver --config /root/long.yaml`)
 	point(3, r.Node(2).Address.String())
+	defer point(3, balancer)
 	r.Plugin(t, "endpoint", "set", "api.lab:6443", "--yes").Exits(0).Says("[endpoint-is-node:n2]")
-	r.Shell(t, 1, `kubeadm certs check-expiration --config /root/long.yaml | grep -E '^apiserver .* 5y '`)
+	r.Shell(t, 1, `kubeadm certs check-expiration --config /root/long.yaml | grep -E '^apiserver .* 5y'`)
 
 	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("on n3, the name api.lab leads only to it")
 	point(3, balancer)
