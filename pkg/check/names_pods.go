@@ -6,5 +6,6 @@ var (
 	StaticPodFiles    = optional("static-pod-files")
 	StaticPodManifest = optional("static-pod-manifest")
 	StaticPodAddress  = optional("static-pod-address")
+	EncryptionKey     = optional("encryption-key")
 	EtcdV2Data        = optional("etcd-v2-data")
 )

@@ -96,6 +96,18 @@ func (c *grpcConn) Read(ctx context.Context) error {
 	return c.explain(err)
 }
 
+func (c *grpcConn) Range(ctx context.Context, prefix string, limit int64) (map[string][]byte, error) {
+	reply, err := c.client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithLimit(limit))
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	values := map[string][]byte{}
+	for _, pair := range reply.Kvs {
+		values[string(pair.Key)] = pair.Value
+	}
+	return values, nil
+}
+
 func (c *grpcConn) AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error) {
 	reply, err := c.client.MemberAddAsLearner(ctx, []string{peerURL})
 	if err != nil {

@@ -45,6 +45,7 @@ func (j *job) survey(ctx context.Context) error {
 func (j *job) compare(ctx context.Context, ready []*candidate) error {
 	group, comparing := errgroup.WithContext(ctx)
 	group.Go(func() error { return j.inspectEtcd(comparing) })
+	group.Go(func() error { return j.checkEncryption(comparing) })
 	for _, c := range ready {
 		group.Go(func() error { return c.checkNetwork(comparing) })
 		group.Go(func() error { return c.designLocalKubelet(comparing) })

@@ -47,6 +47,14 @@ func (c *candidate) chooseAndValidateFiles(ctx context.Context, pods []*corev1.P
 	return err
 }
 
+// checkEncryption tries the configuration that the new nodes will get, which need not be the one that its peer started on.
+func (j *job) checkEncryption(ctx context.Context) error {
+	source := j.reachedPeers()[0]
+	findings, err := rehearse.StaticPods{Host: source.host, Current: source.manifests, Next: source.manifests}.CheckEncryption(ctx)
+	j.report(findings)
+	return err
+}
+
 // comingFiles maps what will be written to its content, or to nil if there is none to judge.
 func (c *candidate) comingFiles() map[string][]byte {
 	files := map[string][]byte{}

@@ -43,6 +43,10 @@ func (s StaticPods) Check(ctx context.Context) (check.Findings, error) {
 	}
 	for began := time.Now(); ; {
 		findings, lagging, err := s.examine(ctx, s.Host.Node, s.Host.Run)
+		if err == nil && findings.Blocking() == 0 {
+			unreadable, err := s.CheckEncryption(ctx)
+			return append(findings, unreadable...), err
+		}
 		if err != nil || !lagging || time.Since(began) > manifestPatience {
 			return findings, err
 		}
@@ -54,20 +58,32 @@ func (s StaticPods) Check(ctx context.Context) (check.Findings, error) {
 	}
 }
 
+// scriptRunner is a Host's Run.
+type scriptRunner func(context.Context, host.Script) ([]byte, error)
+
 // examine also reports whether all that is wrong may be that the kubelet has yet to act on a manifest.
-func (s StaticPods) examine(ctx context.Context, node string, run func(context.Context, host.Script) ([]byte, error)) (check.Findings, bool, error) {
+func (s StaticPods) examine(ctx context.Context, node string, run scriptRunner) (check.Findings, bool, error) {
+	start, err := s.learn(ctx, node, run, (*podStart).judge)
+	if err != nil {
+		return nil, false, err
+	}
+	return check.Waivers{}.Apply(start.findings), start.lagging > 0 && start.lagging == start.findings.Blocking(), nil
+}
+
+// learn repeats a judgement until every question that it asks of the node has been answered, and returns that last pass.
+func (s StaticPods) learn(ctx context.Context, node string, run scriptRunner, judge func(*podStart)) (*podStart, error) {
 	facts := &podFacts{answers: map[podQuestion]podAnswer{}}
 	for range maxPodRounds {
 		start := &podStart{StaticPods: s, node: node, facts: facts}
-		start.judge()
+		judge(start)
 		if len(facts.open) == 0 {
-			return check.Waivers{}.Apply(start.findings), start.lagging > 0 && start.lagging == start.findings.Blocking(), nil
+			return start, nil
 		}
 		if err := facts.fetch(ctx, run); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
-	return nil, false, fmt.Errorf("the files of the static pods on %s name one another without end", node)
+	return nil, fmt.Errorf("the files of the static pods on %s name one another without end", node)
 }
 
 // podStart is one pass of judgement over the facts that are known so far.

@@ -48,7 +48,7 @@ func (f *podFacts) ask(kind, first, second string) podAnswer {
 	return f.answers[question]
 }
 
-func (f *podFacts) fetch(ctx context.Context, run func(context.Context, host.Script) ([]byte, error)) error {
+func (f *podFacts) fetch(ctx context.Context, run scriptRunner) error {
 	script := host.Script{Name: "inspect-static-pods", Text: podsScript, Timeout: 2 * time.Minute}
 	for _, question := range f.open {
 		script.Args = append(script.Args, question.kind, question.first, question.second)

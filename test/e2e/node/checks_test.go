@@ -19,7 +19,7 @@ func (r rig) testChecks(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"permissions": r.checkPermissions, "helper pod": r.checkHelperPod, "serving certificate": r.checkServingCertificate,
 		"nodes": r.checkNodes, "cluster": r.checkCluster, "machine": r.checkMachine, "address": r.checkAddress,
-		"etcd": r.checkEtcd, "carry over": r.checkCarryOver, "consent": r.checkConsent,
+		"etcd": r.checkEtcd, "carry over": r.checkCarryOver, "encryption": r.checkEncryption, "consent": r.checkConsent,
 	} {
 		t.Run(name, test)
 	}
@@ -168,6 +168,13 @@ func (r rig) checkCarryOver(t *testing.T) {
 
 	patches := harness.Dir(t, map[string]string{"etcd+json.yaml": "[{op: replace, path: /spec/nothing/here, value: 1}]"})
 	r.expectBlocked(t, map[string]string{"render:n2": "/spec/nothing/here"}, "n2", "--patches", patches)
+}
+
+// checkEncryption replaces the key as a second run of a playbook does. Only the running API server still has the old one.
+func (r rig) checkEncryption(t *testing.T) {
+	r.until(t, 1, "sed -i 's/secret: dGhp/secret: AAAA/' /etc/encryption/config.yaml", "sed -i 's/secret: AAAA/secret: dGhp/' /etc/encryption/config.yaml")
+	r.expectBlocked(t, map[string]string{"encryption-key:n1": `lacks the aescbc key "one"`}, "n2")
+	r.Plugin(t, "certs", "renew", "--yes").Exits(1).Says("blocking [encryption-key:n1]", "/registry/secrets/default/sealed")
 }
 
 func (r rig) checkConsent(t *testing.T) {

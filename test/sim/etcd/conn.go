@@ -191,6 +191,11 @@ func (c *conn) Status(ctx context.Context) (*etcdserverpb.StatusResponse, error)
 
 func (c *conn) Read(ctx context.Context) error { return tell(ctx, c, "Read", c.cluster.throughRaft) }
 
+// Range finds nothing, since the simulated API keeps its objects itself.
+func (c *conn) Range(ctx context.Context, _ string, _ int64) (map[string][]byte, error) {
+	return nil, tell(ctx, c, "Range", c.cluster.throughRaft)
+}
+
 func (c *conn) AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error) {
 	return ask(ctx, c, "AddLearner", func(p *process) ([]*etcdserverpb.Member, error) { return c.cluster.addLearner(p, peerURL) })
 }

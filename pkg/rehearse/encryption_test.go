@@ -1,0 +1,66 @@
+package rehearse
+
+import (
+	"bytes"
+	"crypto/aes"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	"k8s.io/apiserver/pkg/storage/value"
+	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/secretbox"
+)
+
+// The values are sealed by the API server's own code.
+func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
+	const etcdKey, plain = "/registry/secrets/default/a", "k8s\x00\n\f\n\x02v1\x12\x06Secret\x12 and so on"
+	key, otherKey := bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32)
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	gcm, err := aestransformer.NewGCMTransformer(block)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored := map[string][]byte{"identity": []byte(plain), "kms": []byte("k8s:enc:kms:v2:vault:sealed")}
+	for kind, transformer := range map[string]value.Transformer{
+		"aescbc": aestransformer.NewCBCTransformer(block), "aesgcm": gcm, "secretbox": secretbox.NewSecretboxTransformer([32]byte(key)),
+	} {
+		sealed, err := transformer.TransformToStorage(t.Context(), []byte(plain), value.DefaultContext(etcdKey))
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored[kind] = append([]byte("k8s:enc:"+kind+":v1:one:"), sealed...)
+	}
+	provider := func(kind, name string, secret []byte) string {
+		return fmt.Sprintf("{%s: {keys: [{name: %s, secret: %s}]}}", kind, name, base64.StdEncoding.EncodeToString(secret))
+	}
+
+	type row struct{ storedBy, resource, providers, want string }
+	rows := []row{
+		{"identity", "secrets", provider("aescbc", "one", key) + ", {identity: {}}", ""},
+		{"identity", "configmaps", provider("aescbc", "one", key), ""},
+		{"identity", "secrets", provider("aescbc", "one", key), "which is not encrypted"},
+		{"aescbc", "configmaps", provider("aescbc", "one", key), `lacks the aescbc key "one"`},
+		{"aescbc", "'*.*'", provider("aescbc", "one", key), ""},
+		{"kms", "secrets", "{kms: {name: vault, apiVersion: v2}}", ""},
+		{"kms", "secrets", "{kms: {name: other, apiVersion: v2}}", `lacks the kms key "vault"`},
+	}
+	for _, kind := range []string{"aescbc", "aesgcm", "secretbox"} {
+		lacks := "lacks the " + kind + ` key "one"`
+		rows = append(rows,
+			row{kind, "secrets", provider(kind, "two", otherKey) + ", " + provider(kind, "one", key), ""},
+			row{kind, "secrets", provider(kind, "one", otherKey) + ", {identity: {}}", lacks},
+			row{kind, "secrets", provider(kind, "two", key), lacks})
+	}
+	for _, row := range rows {
+		config := fmt.Sprintf("resources: [{resources: [%s], providers: [%s]}]", row.resource, row.providers)
+		findings := judgeEncryption("n1", podFile{path: "/e.yaml", data: []byte(config)}, map[string][]byte{etcdKey: stored[row.storedBy]})
+		if (findings.Blocking() > 0) != (row.want != "") || row.want != "" && !strings.Contains(findings[0].Problem, row.want) {
+			t.Errorf("a Secret by %s, under %s: got %v, want %q", row.storedBy, config, findings, row.want)
+		}
+	}
+}
