@@ -38,6 +38,8 @@ type process struct {
 	since time.Time
 	// serving comes with its first quorum. Until then it answers no client.
 	serving bool
+	// lastLeader is the ID of the last that it heard from.
+	lastLeader uint64
 	// founder means that it has begun a cluster of its own.
 	founder bool
 }

@@ -22,7 +22,8 @@ func (c *Cluster) advance() {
 		if !c.connected(m) || m.applied == 0 && time.Since(p.since) < c.CatchUp {
 			continue
 		}
-		p.serving, m.name, m.clientURL, m.applied = true, p.Name, p.ClientURL, c.index
+		p.serving, p.lastLeader = true, c.leader.id
+		m.name, m.clientURL, m.applied = p.Name, p.ClientURL, c.index
 	}
 	if c.find(func(m *member) bool { return !c.connected(m) || !c.processOf(m).serving }) == nil && c.version.LessThan(c.lowestMinor()) {
 		c.version = c.lowestMinor()

@@ -77,8 +77,8 @@ func (c *Cluster) status(p *process) (*etcdserverpb.StatusResponse, error) {
 	}
 	reply.IsLearner, reply.RaftAppliedIndex = m.learner, m.applied
 	// A learner never campaigns, so it goes on naming a leader when it is cut off.
-	if c.leader != nil && (m.learner || c.connected(m)) {
-		reply.Leader = c.leader.id
+	if m.learner || c.leader != nil && c.connected(m) {
+		reply.Leader = p.lastLeader
 	}
 	return reply, nil
 }
