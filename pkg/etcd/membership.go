@@ -141,6 +141,9 @@ func (c *Client) handOver(ctx context.Context, leader, successor Member) error {
 	if err != nil {
 		return err
 	}
+	if err := retry.Fence(ctx); err != nil {
+		return err
+	}
 	return conn.MoveLeader(ctx, successor.ID)
 }
 
@@ -155,7 +158,7 @@ func (c *Client) change(ctx context.Context, status Status, subject uint64, call
 	if err != nil {
 		return err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(retry.Fence(ctx), ctx.Err()); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)

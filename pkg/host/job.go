@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 //go:embed scripts/job.sh
@@ -112,8 +114,8 @@ func (j *job) ask(ctx context.Context, call Script, deadline time.Time) ([]byte,
 			return nil, errors.New("detaching " + err.Error())
 		}
 		switch {
-		case err == nil:
-			return answer, nil
+		case err == nil, errors.Is(err, retry.ErrLockLost):
+			return answer, err
 		case time.Now().After(deadline):
 			return nil, fmt.Errorf("lost touch with %s, so the outcome of %s is unknown: %w", j.host.Node, j.script.Name, err)
 		case !errors.Is(err, errNoGreeting):

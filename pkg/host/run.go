@@ -99,6 +99,9 @@ func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duratio
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
+	if err := retry.Fence(ctx); err != nil {
+		return nil, err
+	}
 	ctx, cancel := lingering(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
 	defer cancel()
 	return h.launch(ctx, script, bytes.NewReader(script.Stdin), greeting)

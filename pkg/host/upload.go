@@ -44,6 +44,9 @@ func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, siz
 }
 
 func (h *Host) upload(ctx context.Context, path string, content *io.SectionReader, greeting time.Duration) error {
+	if err := retry.Fence(ctx); err != nil {
+		return err
+	}
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 	input := &watchedReader{content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon}

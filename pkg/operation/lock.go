@@ -24,7 +24,7 @@ const (
 )
 
 // ErrLockLost means that another run has taken the cluster over, so this one must neither act nor undo.
-var ErrLockLost = errors.New("another run has taken over the lock")
+var ErrLockLost = retry.ErrLockLost
 
 // lock is a Lease in kube-system. It is lost only when another holder is seen, never by failing to
 // renew, since a run may itself stop the only API server.
@@ -129,7 +129,7 @@ func (l *lock) keep(ctx context.Context) {
 }
 
 func (l *lock) renew(ctx context.Context) error {
-	return retry.Call(ctx, func(ctx context.Context) error {
+	return retry.Call(retry.WithFence(ctx, nil), func(ctx context.Context) error {
 		lease, err := l.leases.Get(ctx, lockName, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):

@@ -12,9 +12,11 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/test/sim/api"
 )
 
@@ -168,6 +170,26 @@ func TestARunThatLosesTheLock(t *testing.T) {
 			w.showed(r, "first done, second done")
 		})
 	}
+	simulate(t, "while an undo retries a call does not make that call", func(w *world) {
+		r := w.open(w.newRun("alice"))
+		err := r.Run(r.ctx, operation.Plan{operation.InOrder(operation.Step{
+			Do: func(context.Context) error { return errors.New("it failed") },
+			Undo: func(ctx context.Context) error {
+				r.cutOff.Store(true)
+				time.AfterFunc(3*time.Minute, func() {
+					w.open(w.newRun("bob"))
+					r.cutOff.Store(false)
+				})
+				return retry.Until(ctx, func(ctx context.Context) error { return operation.Record(ctx, r.Journal, "node", "n2", "", 1) })
+			},
+		})})
+		if failure, failed := errors.AsType[*operation.Failure](err); !failed || !errors.Is(failure.UndoError, operation.ErrLockLost) {
+			w.Errorf("got %v", err)
+		}
+		if _, written := api.Get[*corev1.ConfigMap](w.api, system, "cpjoin-journal"); written {
+			w.Error("it wrote the journal")
+		}
+	})
 	simulate(t, "from sight neither acts nor undoes", func(w *world) {
 		r := w.open(w.newRun("alice"))
 		w.fails(r.Run(r.ctx, plan(func(context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const closeTimeout = 30 * time.Second
@@ -88,7 +89,7 @@ func Permissions(namespace string) []cluster.Permission {
 }
 
 // Open takes the lock, sweeps the helper pods of dead runs and reads the journal.
-// The context that it returns ends if the lock is lost.
+// The context that it returns ends if the lock is lost, and holds back any call while the lock is in doubt.
 func Open(ctx context.Context, client kubernetes.Interface, config *rest.Config, options SessionOptions) (*Session, context.Context, error) {
 	session := &Session{
 		Client: client, Server: config.Host, Hosts: host.NewPool(client, config, options.Helpers), Waivers: options.Waivers, progress: options.Progress,
@@ -121,6 +122,7 @@ func (s *Session) takeLock(ctx context.Context, options SessionOptions) (context
 		return ctx, fmt.Errorf("taking the lock: %w", err)
 	}
 	go s.lock.keep(renewing)
+	ctx = retry.WithFence(ctx, s.lock.held)
 	return ctx, s.Hosts.Sweep(ctx)
 }
 
@@ -146,9 +148,9 @@ func (s *Session) Run(ctx context.Context, plan Plan) error {
 	return Runner{Progress: s.progress, MayAct: s.lock.held}.Run(ctx, plan)
 }
 
-// Close deletes the helper pods and releases the lock, even if ctx has ended.
+// Close deletes the helper pods and releases the lock, even if ctx has ended or the lock is lost.
 func (s *Session) Close(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	ctx, cancel := context.WithTimeout(retry.WithFence(context.WithoutCancel(ctx), nil), closeTimeout)
 	defer cancel()
 	err := s.Hosts.Close(ctx)
 	if s.lock != nil {

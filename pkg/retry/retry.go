@@ -63,6 +63,8 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 			return nil
 		case errors.As(err, &permanent):
 			return permanent.error
+		case errors.Is(err, ErrLockLost):
+			return err
 		case ctx.Err() == nil || last == nil:
 			last = err
 		}
@@ -95,7 +97,10 @@ func Call(ctx context.Context, call func(context.Context) error) error {
 	return For(ctx, Patience, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		err := call(ctx)
+		err := Fence(ctx)
+		if err == nil {
+			err = call(ctx)
+		}
 		switch {
 		case Transient(err) && !apierrors.IsConflict(err):
 			lastAway = time.Now()
