@@ -76,6 +76,15 @@ func (p *ControlPlane) AwaitStandIns(ctx context.Context, node string, component
 	return nil
 }
 
+// yieldIfLeader moves leadership away from a member that an undo is about to stop. A failure must not hold the undo back:
+// the member may be what is broken.
+func (p *ControlPlane) yieldIfLeader(ctx context.Context, peerURL string) {
+	status, _ := p.Etcd.Status(ctx)
+	if member, _ := status.ByPeerURL(peerURL); member.Leader && status.Healthy() == nil {
+		_ = p.Etcd.YieldLeadership(ctx, peerURL)
+	}
+}
+
 // othersHoldQuorum says why the cluster needs the member at that peer URL, if it does.
 func (p *ControlPlane) othersHoldQuorum(ctx context.Context, peerURL string) error {
 	status, err := p.Etcd.Status(ctx)

@@ -81,6 +81,7 @@ func (c *Change) Undo(ctx context.Context) error {
 		return c.Keep(ctx)
 	}
 	if c.restarts(etcdMember) {
+		c.Pods.ControlPlane.yieldIfLeader(ctx, c.Pods.Before.EtcdPeerURL())
 		if err := c.Pods.ControlPlane.othersHoldQuorum(ctx, c.Pods.Before.EtcdPeerURL()); err != nil {
 			return fmt.Errorf("it is left on its new files, since %w", err)
 		}
