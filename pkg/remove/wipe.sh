@@ -18,6 +18,8 @@ rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-backup-*
 rm -rf --one-file-system /var/lib/cpjoin/certs /var/lib/cpjoin/upgrade
 # A promotion's guard may have fired before it was given up.
 rm -f /var/lib/cpjoin/reports/join-*
-rmdir /var/lib/cpjoin/reports 2>/dev/null || true
+# A run that was cut short may not have cleared away the job that stopped the API server.
+rm -rf --one-file-system /var/lib/cpjoin/jobs/stop-serving
+rmdir /var/lib/cpjoin/reports /var/lib/cpjoin/jobs 2>/dev/null || true
 rmdir /var/lib/cpjoin 2>/dev/null || true
 sync -f /etc/kubernetes
