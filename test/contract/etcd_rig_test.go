@@ -62,11 +62,8 @@ func newEtcdRig(t *testing.T, version string, machines func(etcd.Credentials) et
 	return etcdRig{T: t, etcdMachines: machines(credentials), version: version, credentials: credentials, conns: map[int]etcd.Conn{}}
 }
 
+// dial is called only for a real etcd, which is on loopback.
 func (r etcdRig) dial(ctx context.Context, address string) (net.Conn, error) {
-	if _, simulated := r.etcdMachines.(*simulatedEtcd); simulated {
-		conn, _ := net.Pipe()
-		return conn, nil
-	}
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 

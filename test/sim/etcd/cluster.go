@@ -35,7 +35,6 @@ type Cluster struct {
 	version   *version.Version
 	// changed is closed and replaced whenever a waiting call should look again.
 	changed    chan struct{}
-	observers  []func()
 	acts       []Act
 	violations []Violation
 }
@@ -74,12 +73,6 @@ func (c *Cluster) Bootstrap(processes ...Process) {
 		c.run(p, m.id).since = time.Now().Add(-time.Hour)
 	}
 	c.leader, c.version = c.members[0], c.lowestMinor()
-}
-
-// OnChange has a function called, outside any lock, after each call that has changed the membership or the leader.
-func (c *Cluster) OnChange(observer func()) {
-	defer c.look()()
-	c.observers = append(c.observers, observer)
 }
 
 // Members lists the membership in the order of joining.

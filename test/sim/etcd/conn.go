@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -35,14 +34,13 @@ func (c Call) Writes() bool {
 // error. It may call serve after it has returned: the call then takes effect if it need not wait.
 type Hook func(ctx context.Context, call Call, serve func() error) error
 
-// Connector is for etcd.WithConnector. The hook may be nil. Each call first connects through the client's
-// Dialer, if it has one, and hangs up at once: so whatever cuts the way through a node cuts the way to etcd.
+// Connector is for etcd.WithConnector. The hook may be nil. The client's Dialer is not used.
 func (c *Cluster) Connector(hook Hook) etcd.Connector {
 	if hook == nil {
 		hook = func(_ context.Context, _ Call, serve func() error) error { return serve() }
 	}
-	return func(url string, _ *tls.Config, dial etcd.Dialer) (etcd.Conn, error) {
-		return &conn{c, url, hook, dial}, nil
+	return func(url string, _ *tls.Config, _ etcd.Dialer) (etcd.Conn, error) {
+		return &conn{c, url, hook}, nil
 	}
 }
 
@@ -50,31 +48,6 @@ type conn struct {
 	cluster *Cluster
 	url     string
 	hook    Hook
-	dial    etcd.Dialer
-}
-
-type dialingKey struct{}
-
-// Dialing reports whether a Dialer is being called only to see that there is a way to a member.
-func Dialing(ctx context.Context) bool { return ctx.Value(dialingKey{}) != nil }
-
-// reach dials until there is a way or ctx ends, as gRPC does. A call that arrives late has found its way already.
-func (c *conn) reach(ctx context.Context) error {
-	if c.dial == nil || ctx.Err() != nil {
-		return nil
-	}
-	_, address, _ := strings.Cut(c.url, "://")
-	for {
-		stream, err := c.dial(context.WithValue(ctx, dialingKey{}, true), address)
-		if err == nil {
-			return stream.Close()
-		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return err
-		}
-	}
 }
 
 // errWait means that a call cannot be answered yet.
@@ -91,9 +64,6 @@ func ask[T any](ctx context.Context, c *conn, method string, answer func(*proces
 		return none, err
 	}
 	err := c.hook(ctx, call, func() error {
-		if err := c.reach(ctx); err != nil {
-			return err
-		}
 		return c.cluster.serve(ctx, call, func(p *process) error {
 			value, err := answer(p)
 			result.Store(&value)
@@ -121,16 +91,11 @@ func (c *Cluster) serve(ctx context.Context, call Call, answer func(*process) er
 		if p != nil && p.serving {
 			err = answer(p)
 		}
-		var observers []func()
 		if err == nil && call.Writes() {
 			c.announce()
-			observers = c.observers
 		}
 		changed := c.changed
 		unlock()
-		for _, observer := range observers {
-			observer()
-		}
 		if !errors.Is(err, errWait) {
 			return err
 		}
