@@ -18,6 +18,7 @@ containers() { # POD: the IDs of those that the kubelet has started, running or 
 
 # Goes by cgroup, since a workload may have the same name. CRI-O's monitor has the container's ID in its cgroup too.
 processes() { # with parts of cgroups' names on stdin
+  # shellcheck disable=SC2062 # the patterns come on stdin, and the glob names the files
   { echo no-such-cgroup && cat; } | grep -sF --file=- /proc/[0-9]*/cgroup | grep -v conmon | cut -d / -f 3 | sort -u
 }
 
