@@ -46,8 +46,12 @@ func (c *Change) Apply(ctx context.Context) error {
 	if err := c.enter(ctx, Unfinished); err != nil {
 		return err
 	}
+	write := c.Guard.Write
+	if c.Kubelet != nil {
+		write = c.Guard.WriteForKubelet
+	}
 	if len(c.Write) > 0 {
-		if err := c.Guard.Write(ctx, c.Write...); err != nil {
+		if err := write(ctx, c.Write...); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@
 #   files/N/path       a protected path; files/N/backup is its old content, absent if it did not exist
 #   parents            directories that did not exist, deepest first
 #   kubelet            present if a restore must restart the kubelet
+#   kubelet-before     "BOOT_ID PID" of the kubelet that ran as its files were written; a restore restarts any other
 #   kubelet-started    "BOOT_ID PID TIME" of the restarted kubelet; its death fires the timer early
 #   job.sh, job.in     a job that makes the change, and its input; "job.sh undo" precedes a restore, "job.sh undone" follows it
 #   staged*            files that the job puts in place
@@ -175,12 +176,18 @@ restore() {
   if [ -e "$dir/parents" ]; then
     sort -ru "$dir/parents" | while IFS= read -r parent; do rmdir -- "$parent" 2>/dev/null || true; done
   fi
-  if [ -e "$dir/kubelet" ]; then
+  if [ -e "$dir/kubelet" ] || kubelet_was_replaced; then
     systemctl reset-failed kubelet 2>/dev/null || true
     systemctl restart --no-block kubelet
   fi
   [ ! -e "$dir/job" ] || sh "$dir/job.sh" undone "$dir" 9<&- || true
   discard
+}
+
+# A kubelet that a reboot or a crash has started since the write runs on the new files.
+kubelet_was_replaced() {
+  [ -s "$dir/kubelet-before" ] &&
+    [ "$(cat "$dir/kubelet-before")" != "$(cat /proc/sys/kernel/random/boot_id) $(systemctl show -p MainPID --value kubelet 9<&-)" ]
 }
 
 kubelet_died() {

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"math"
@@ -11,8 +12,23 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
+
+//go:embed kubelet_before.sh
+var kubeletBeforeScript string
+
+// WriteForKubelet is Write for files that the kubelet reads as it starts. Should one start on them before
+// RestartKubelet, as after a reboot, a restore restarts that one too.
+func (g *Guard) WriteForKubelet(ctx context.Context, files ...host.File) error {
+	writing, err := host.Writing(files...)
+	if err != nil {
+		return err
+	}
+	writing.Text = kubeletBeforeScript + writing.Text
+	return g.Run(ctx, writing)
+}
 
 // RestartKubelet restarts the kubelet under an armed guard, and returns when, by the node's clock.
 // If that kubelet exits before the guard is held or confirmed, the node restores at once, by itself.
