@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -22,19 +23,32 @@ const issueTimeout = 3 * time.Minute
 
 var memberCertificates = []string{"etcd-server", "etcd-peer"}
 
+// kubeconfigPhase is the phase of `kubeadm join` that makes all three kubeconfigs.
+const kubeconfigPhase = "kubeconfig"
+
 // issueSteps come in two parts where they can: a learner needs only etcd's certificates, and the
 // rest are made while it catches up.
 func (c *candidate) issueSteps() (first operation.Step, rest []operation.Step) {
-	step := func(description string, what []string) operation.Step {
-		return operation.Step{Node: c.name, Description: description, Do: func(ctx context.Context) error { return c.issue(ctx, what) }}
+	all, kinds := c.certificateNames(), "certificates"
+	if !c.kubeconfigsCanWait() {
+		all, kinds = append(all, kubeconfigPhase), "certificates and kubeconfigs"
 	}
-	all := append(c.certificateNames(), "kubeconfig")
+	step := func(which string, what []string) operation.Step {
+		return operation.Step{
+			Node: c.name, Description: "issue its " + which + " with kubeadm", Do: func(ctx context.Context) error { return c.issue(ctx, what) },
+		}
+	}
 	others := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(memberCertificates, name) })
 	if len(others) == len(all) {
-		return step("issue its certificates and kubeconfigs with kubeadm", all), nil
+		return step(kinds, all), nil
 	}
-	return step("issue its etcd certificates with kubeadm", memberCertificates),
-		[]operation.Step{step("issue its other certificates and kubeconfigs with kubeadm", others)}
+	return step("etcd certificates", memberCertificates), []operation.Step{step("other "+kinds, others)}
+}
+
+// kubeconfigsCanWait reports that they are made while the API server starts, which needs none. Their keys take over a second.
+// If the node has one already, kubeadm might refuse it, and must get the chance before the member votes.
+func (c *candidate) kubeconfigsCanWait() bool {
+	return !slices.ContainsFunc(c.config.IssuedFiles(), func(name string) bool { return path.Ext(name) == ".conf" && c.files.Has(name) })
 }
 
 func (c *candidate) issue(ctx context.Context, what []string) error {

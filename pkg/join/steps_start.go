@@ -20,9 +20,11 @@ var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, k
 
 // startSteps could each cut our way to the node, so they share a guard whose timer runs until all is verified.
 func (c *candidate) startSteps() []operation.Step {
-	steps := []operation.Step{
-		{Node: c.name, Description: "start the API server, controller manager and scheduler", Do: c.startComponents, Undo: c.stopComponents},
+	description := "start the API server, controller manager and scheduler"
+	if c.kubeconfigsCanWait() {
+		description += ", with new kubeconfigs"
 	}
+	steps := []operation.Step{{Node: c.name, Description: description, Do: c.startComponents, Undo: c.stopComponents}}
 	if len(c.endpointPods) > 0 {
 		var names []string
 		for _, extra := range c.endpointPods {
@@ -62,9 +64,20 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	if err := c.guards.start.Write(ctx, files[0]); err != nil {
 		return err
 	}
-	// Until the API server answers, the other two could only take processor time from it.
+	var issuing errgroup.Group
+	if c.kubeconfigsCanWait() {
+		issuing.Go(func() error { return c.issue(ctx, []string{kubeconfigPhase}) })
+	}
+	// An undo must not run beside it.
+	defer issuing.Wait() //nolint:errcheck // it matters only to the other two, below
+	// Until the API server answers, those could only take processor time from it.
 	return c.guards.start.UnlessFired(ctx, func(ctx context.Context) error {
-		return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error { return c.guards.start.Write(ctx, files[1:]...) })
+		return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error {
+			if err := issuing.Wait(); err != nil {
+				return err
+			}
+			return c.guards.start.Write(ctx, files[1:]...)
+		})
 	})
 }
 
