@@ -56,7 +56,7 @@ func (r removeRig) awaitOutput(t *testing.T, want string, args ...string) {
 	harness.Eventually(t, func() error {
 		output, err := r.Command(t.Context(), "kubectl", append(args, "--request-timeout=5s")...).Output()
 		if !strings.Contains(string(output), want) {
-			return fmt.Errorf("got %q, %v", output, err)
+			return fmt.Errorf("got %q, %w", output, err)
 		}
 		return nil
 	})
