@@ -31,6 +31,8 @@ type Server struct {
 	Proxy func(r Request, node, path string) (status int, body []byte)
 	// Other answers what is no stored object, such as /readyz or a pod's log. Nil gives 404.
 	Other func(Request) (status int, body []byte)
+	// ListByAge lists objects in the order of their creation, so that random names cannot decide it.
+	ListByAge bool
 	// Skew is how far the server's clock is ahead of its clients'.
 	Skew time.Duration
 

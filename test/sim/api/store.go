@@ -54,6 +54,9 @@ func (s *Server) selected(k *kind, matches func(*entry) bool) []*entry {
 		}
 	}
 	slices.SortFunc(entries, func(a, b *entry) int {
+		if s.ListByAge {
+			return cmp.Compare(a.object.GetUID(), b.object.GetUID())
+		}
 		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()))
 	})
 	return entries
