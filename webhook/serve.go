@@ -104,7 +104,8 @@ func (o *serveOptions) run(ctx context.Context) error {
 	background.Go(func() { cluster.Run(ctx) })
 
 	if o.certFile != "" {
-		if o.server.Certificate, err = dynamiccertificates.NewDynamicServingContentFromFiles("serving", o.certFile, o.keyFile); err != nil {
+		o.server.Certificate, err = dynamiccertificates.NewDynamicServingContentFromFiles("serving", o.certFile, o.keyFile)
+		if err != nil {
 			return fmt.Errorf("reading the serving certificate: %w", err)
 		}
 	} else {

@@ -61,11 +61,13 @@ same command finishes the job, and leaves the finished nodes alone.`,
 
 func (f *certsRenewFlags) options(flags *pflag.FlagSet) (options certs.RenewOptions, err error) {
 	options.KubeconfigOnly, options.ReadOnly = f.kubeconfigOnly, f.dryRun
-	if options.Nodes, options.Selector, err = f.choice.chosen(flags, "renew"); err != nil {
+	options.Nodes, options.Selector, err = f.choice.chosen(flags, "renew")
+	if err != nil {
 		return options, err
 	}
 	if flags.Changed("write-kubeconfig") {
-		if options.Kubeconfig, err = kubeconfigFile(f.kubeconfig); err != nil {
+		options.Kubeconfig, err = kubeconfigFile(f.kubeconfig)
+		if err != nil {
 			return options, fmt.Errorf("--write-kubeconfig: %w", err)
 		}
 	} else if f.kubeconfigOnly {

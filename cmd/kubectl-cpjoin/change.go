@@ -109,7 +109,7 @@ func (f *changeFlags) carryOut(ctx context.Context, env *environment, change cha
 		return err
 	}
 	if len(missing) > 0 {
-		report.proposal.Findings = options.Waivers.Apply(check.Access(missing))
+		report.proposal.Findings = options.Waivers.Apply(check.MissingPermissions(missing))
 		return f.review(env, report)
 	}
 	session, ctx, err := operation.Open(ctx, client, config, options)
@@ -123,7 +123,8 @@ func (f *changeFlags) carryOut(ctx context.Context, env *environment, change cha
 		if err := f.proposeAndAct(ctx, env, session, report, propose); err != nil || report.outcome != outcomeSucceeded {
 			return err
 		}
-		if propose = report.proposal.Next; propose == nil {
+		propose = report.proposal.Next
+		if propose == nil {
 			return nil
 		}
 		report.outcome = outcomeFailed
@@ -140,7 +141,8 @@ func (f *changeFlags) proposeAndAct(ctx context.Context, env *environment, sessi
 		return cmp.Or(context.Cause(checking), err)
 	}
 	report.done = append(report.done, report.proposal.Plan.Steps()...)
-	if report.proposal = proposal; proposal.Close != nil {
+	report.proposal = proposal
+	if proposal.Close != nil {
 		defer proposal.Close()
 	}
 	if err := f.review(env, report); err != nil || report.outcome != outcomePlanned || f.dryRun {

@@ -71,7 +71,8 @@ func (f *endpointSetFlags) options(args []string) (options endpoint.Options, err
 	if len(args) != 1 {
 		return options, errors.New("give one HOST:PORT, such as api.example.com:6443")
 	}
-	if options.Parallel = f.parallel; f.parallel < 1 {
+	options.Parallel = f.parallel
+	if f.parallel < 1 {
 		return options, fmt.Errorf("--parallel must be at least 1, not %d", f.parallel)
 	}
 	for _, text := range f.from {

@@ -83,7 +83,8 @@ type endpointsPrinter struct {
 func (p *endpointsPrinter) show(endpoints status.Endpoints, err error) error {
 	warnings := endpoints.Warnings
 	answered := err == nil || errors.Is(err, status.ErrNoEndpoints)
-	if p.reached = p.reached || answered; answered || retry.Transient(err) {
+	p.reached = p.reached || answered
+	if answered || retry.Transient(err) {
 		p.undenied = time.Now()
 	}
 	// An API server that has just started may deny what it will allow, so even a denial is waited out for a while.

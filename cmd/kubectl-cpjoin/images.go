@@ -62,7 +62,8 @@ func (f *imagesFlags) run(ctx context.Context, env *environment, args []string, 
 	}
 	run := &imagesRun{imagesFlags: f, env: env, progress: newProgress(env.streams.ErrOut), request: images.Request{Source: f.source}}
 	if f.config != "" {
-		if run.request.Settings, err = f.readSettings(env); err != nil {
+		run.request.Settings, err = f.readSettings(env)
+		if err != nil {
 			return err
 		}
 	}
@@ -70,7 +71,8 @@ func (f *imagesFlags) run(ctx context.Context, env *environment, args []string, 
 	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
 	defer cancel()
-	if run.request.Version, err = f.version(ctx, args, run.request.Settings); err != nil {
+	run.request.Version, err = f.version(ctx, args, run.request.Settings)
+	if err != nil {
 		return err
 	}
 
@@ -146,7 +148,8 @@ func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session,
 	}
 	helpers := host.Options{Namespace: r.env.helperNamespace(), Image: r.image, Lifetime: r.timeout + 5*time.Minute, ReadOnly: true}
 	missing, err := cluster.MissingPermissions(ctx, client, images.Permissions(helpers.Namespace))
-	if r.result.Findings = check.Access(missing); err != nil || len(missing) > 0 {
+	r.result.Findings = check.MissingPermissions(missing)
+	if err != nil || len(missing) > 0 {
 		return err
 	}
 	session, _, err := operation.Open(ctx, client, config, operation.SessionOptions{Helpers: helpers, Progress: r.progress})
@@ -163,7 +166,8 @@ func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session,
 
 // accept records how listing went, and reports whether there is a listing.
 func (r *imagesRun) accept(listing images.Listing, findings check.Findings, err error) bool {
-	if r.result.Findings = findings; err != nil || findings.Blocking() > 0 {
+	r.result.Findings = findings
+	if err != nil || findings.Blocking() > 0 {
 		return false
 	}
 	r.progress.note(fmt.Sprintf("The images of %s, according to %s.", listing.KubernetesVersion, listing.TagsFrom))

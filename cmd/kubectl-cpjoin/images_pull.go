@@ -48,11 +48,13 @@ pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
 			if cmd.Flags().Changed("selector") && strings.TrimSpace(flags.selector) == "" {
 				return errors.New("--selector is empty; leave it out to pull on every node")
 			}
-			if flags.selection.Labels, err = labels.Parse(flags.selector); err != nil {
+			flags.selection.Labels, err = labels.Parse(flags.selector)
+			if err != nil {
 				return fmt.Errorf("--selector must be a label selector, such as zone=a: %w", err)
 			}
 			if cmd.Flags().Changed("nodes") {
-				if flags.selection.Names, err = nodeNames(flags.selection.Names); err != nil {
+				flags.selection.Names, err = nodeNames(flags.selection.Names)
+				if err != nil {
 					return fmt.Errorf("--nodes: %w", err)
 				}
 			}

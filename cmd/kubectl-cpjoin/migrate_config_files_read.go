@@ -103,7 +103,8 @@ func readConfigFile(name string) (configInput, error) {
 		return input, err
 	}
 	defer file.Close()
-	if input.info, err = file.Stat(); err != nil {
+	input.info, err = file.Stat()
+	if err != nil {
 		return input, err
 	}
 	input.content, err = readLimited(file)

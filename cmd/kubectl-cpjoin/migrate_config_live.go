@@ -39,10 +39,12 @@ func (l *liveMigration) migrate(ctx context.Context, env *environment, flags *pf
 }
 
 func (l *liveMigration) options(flags *pflag.FlagSet) (options migrate.Options, err error) {
-	if options.Parallel = l.parallel; l.parallel < 1 {
+	options.Parallel = l.parallel
+	if l.parallel < 1 {
 		return options, fmt.Errorf("--parallel must be at least 1, not %d", l.parallel)
 	}
-	if options.Nodes, options.Selector, err = l.choice.chosen(flags, "migrate"); err != nil {
+	options.Nodes, options.Selector, err = l.choice.chosen(flags, "migrate")
+	if err != nil {
 		return options, err
 	}
 	options.SnapshotPath, err = l.snapshot.path()

@@ -88,12 +88,12 @@ and waits for it to register.`,
 }
 
 // invitation puts the join line on standard output, for a script to take, unless that is for a document.
-func (f *nodeFlags) invitation(env *environment) join.Invitation {
+func (f *nodeFlags) invitation(env *environment) join.JoinSettings {
 	out := env.streams.Out
 	if f.output != "" {
 		out = env.streams.ErrOut
 	}
-	return join.Invitation{CRISocket: f.criSocket, Lifetime: f.timeout, Show: func(node, line string) {
+	return join.JoinSettings{CRISocket: f.criSocket, Lifetime: f.timeout, Show: func(node, line string) {
 		f.progress.aside(func() {
 			fmt.Fprintf(env.streams.ErrOut, "\nRun this as root on %s, within %s. It holds a token: treat it as a password.\n\n", node, f.timeout)
 			fmt.Fprintln(out, line)
@@ -107,7 +107,8 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 		return options, errors.New("--taint and --no-taint contradict each other")
 	}
 	options.NoTaint, options.Taint, options.ExcludeFromBalancers = f.noTaint, f.taint, f.exclude
-	if options.Nodes, err = nodeNames(args); err != nil {
+	options.Nodes, err = nodeNames(args)
+	if err != nil {
 		return options, err
 	}
 	if f.advertiseAddress != "" {
@@ -131,7 +132,8 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 	}
 	options.BindPort = uint16(f.bindPort)
 	if f.patches != "" {
-		if options.Patches, err = controlplane.LoadPatches(f.patches); err != nil {
+		options.Patches, err = controlplane.LoadPatches(f.patches)
+		if err != nil {
 			return options, fmt.Errorf("--patches: %w", err)
 		}
 	}

@@ -26,13 +26,15 @@ func (f *nodeChoiceFlags) chosen(flags *pflag.FlagSet, verb string) (names []str
 	case byName && byLabel:
 		err = errors.New("--nodes and --selector each choose the nodes; pass only one")
 	case byName:
-		if names, err = nodeNames(f.nodes); err != nil {
+		names, err = nodeNames(f.nodes)
+		if err != nil {
 			err = fmt.Errorf("--nodes: %w", err)
 		}
 	case byLabel && strings.TrimSpace(f.selector) == "":
 		err = errors.New("--selector is empty; leave it out to " + verb + " every node")
 	case byLabel:
-		if selector, err = labels.Parse(f.selector); err != nil {
+		selector, err = labels.Parse(f.selector)
+		if err != nil {
 			err = fmt.Errorf("--selector: %w", err)
 		}
 	}

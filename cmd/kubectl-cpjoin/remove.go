@@ -38,7 +38,8 @@ cost etcd its quorum or clients their way to the API.`,
 				return err
 			}
 			options.Name = names[0]
-			if options.SnapshotPath, err = snapshot.path(); err != nil {
+			options.SnapshotPath, err = snapshot.path()
+			if err != nil {
 				return err
 			}
 			return flags.run(cmd.Context(), env, change{

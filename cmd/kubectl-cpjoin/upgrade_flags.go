@@ -71,16 +71,19 @@ func (f *upgradeFlags) options(env *environment, flags *pflag.FlagSet, args []st
 	}
 	options.MaxUnavailable = intstr.Parse(f.maxUnavailable)
 	if len(args) == 1 {
-		if options.Version, err = upgrade.ParseVersion(args[0]); err != nil {
+		options.Version, err = upgrade.ParseVersion(args[0])
+		if err != nil {
 			return options, err
 		}
 	}
 	for i, version := range options.Via {
-		if options.Via[i], err = upgrade.ParseVersion(version); err != nil {
+		options.Via[i], err = upgrade.ParseVersion(version)
+		if err != nil {
 			return options, fmt.Errorf("--via: %w", err)
 		}
 	}
-	if options.Nodes, options.Selector, err = f.choice.chosen(flags, "upgrade"); err != nil {
+	options.Nodes, options.Selector, err = f.choice.chosen(flags, "upgrade")
+	if err != nil {
 		return options, err
 	}
 	if f.config != "" {
@@ -93,7 +96,8 @@ func (f *upgradeFlags) options(env *environment, flags *pflag.FlagSet, args []st
 		}
 	}
 	if f.patches != "" {
-		if options.Patches, err = controlplane.LoadPatches(f.patches); err != nil {
+		options.Patches, err = controlplane.LoadPatches(f.patches)
+		if err != nil {
 			return options, fmt.Errorf("--patches: %w", err)
 		}
 	}

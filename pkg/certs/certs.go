@@ -51,10 +51,12 @@ func newJob(session *operation.Session, options Options) *job {
 
 // observe reads what the API server can tell, and chooses the nodes.
 func (j *job) observe(ctx context.Context) (err error) {
-	if j.state, err = cluster.Observe(ctx, j.session.Client, j.options.Nodes...); err != nil {
+	j.state, err = cluster.Observe(ctx, j.session.Client, j.options.Nodes...)
+	if err != nil {
 		return err
 	}
-	if j.report(check.Supported(j.state)); j.blocked() {
+	j.report(check.Unsupported(j.state))
+	if j.blocked() {
 		return nil
 	}
 	if err := j.addSelectedNodes(ctx); err != nil {

@@ -37,10 +37,11 @@ func (e journalEntry) finished(n *node) bool {
 
 func (r *renewRun) readJournal(context.Context) error {
 	entries, err := operation.Unfinished[journalEntry](r.session.Journal, verb)
-	if r.entry, r.resumed = entries[wholeCluster]; r.now.Sub(r.entry.Began) > resumableFor || r.entry.Replacing == nil {
+	r.entry, r.resumed = entries[wholeCluster]
+	if r.now.Sub(r.entry.Began) > resumableFor || r.entry.Replacing == nil {
 		r.entry = journalEntry{Began: r.now.UTC().Truncate(time.Second), Replacing: map[string][]string{}}
 	}
-	r.report(r.session.Journal.Others(verb, []string{wholeCluster}), check.Unmanaged(r.state), check.NotRootless(r.state.Config))
+	r.report(r.session.Journal.Others(verb, []string{wholeCluster}), check.ManagedElsewhere(r.state), check.RootlessGateOn(r.state.Config))
 	return err
 }
 

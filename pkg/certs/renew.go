@@ -98,7 +98,8 @@ func (r *renewRun) chooseTurns(ctx context.Context) error {
 		case r.entry.finished(n):
 			n.result.Status = statusAlreadyRenewed
 		case !n.chosen:
-			if n.result.Status = statusSkipped; begun {
+			n.result.Status = statusSkipped
+			if begun {
 				r.report(check.InterruptedOperation.Warn(n.Name, "an earlier renewal has not finished with this node", "run the renewal again with this node included"))
 			}
 		case len(n.renewal.Renew) == 0 && len(n.renewal.Outlast) > 0 && len(notInUse(n.result, r.now)) == 0:
@@ -130,7 +131,7 @@ func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity,
 	if !found {
 		r.report(check.EndpointAnnotation.Block(n.Name, kubeadm.ManifestPath(kubeadm.APIServer)+" does not say at which address it serves", "give it an --advertise-address"))
 	}
-	r.report(check.RunsStaticPods(n.Name, settings))
+	r.report(check.OtherStaticPodPath(n.Name, settings))
 	return kubeadm.NodeIdentity{Name: n.Name, Endpoint: endpoint, CRISocket: settings.ContainerRuntimeEndpoint}, nil
 }
 

@@ -60,7 +60,8 @@ func (j *job) survey(ctx context.Context, nodes []*node, inspect func(context.Co
 			group.Go(func() (err error) {
 				var findings check.Findings
 				n.host, n.machine, findings, err = j.session.Reach(ctx, j.state, n.Name)
-				if j.report(findings); n.host != nil {
+				j.report(findings)
+				if n.host != nil {
 					err = inspect(ctx, n)
 				}
 				// The other nodes still have an answer to give.
@@ -96,8 +97,10 @@ func (j *job) read(ctx context.Context, n *node) (err error) {
 	}
 	n.interpretSurvey(string(output))
 	// A label says less than the manifest does.
-	if n.controlPlane = n.files.Has(kubeadm.ManifestPath(kubeadm.APIServer)); n.controlPlane {
-		if n.manifests, err = controlplane.ParseManifests(n.files, config.Components()); err != nil {
+	n.controlPlane = n.files.Has(kubeadm.ManifestPath(kubeadm.APIServer))
+	if n.controlPlane {
+		n.manifests, err = controlplane.ParseManifests(n.files, config.Components())
+		if err != nil {
 			return err
 		}
 	}

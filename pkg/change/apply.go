@@ -93,11 +93,12 @@ func (c *Change) openWindow(ctx context.Context) error {
 		if err := c.seeKubeletStart(ctx); err != nil {
 			return err
 		}
-		if window.Running, err = controlplane.ReadRunning(ctx, c.Session.Client, c.Node.Name); err != nil {
+		window.Running, err = controlplane.ReadRunning(ctx, c.Session.Client, c.Node.Name)
+		if err != nil {
 			return err
 		}
 		// Last, since the way to the node may have been cut for minutes.
-		if err := c.Pods.ControlPlane.AwaitStandIns(ctx, c.Node.Name, c.Pods.Restart); err != nil {
+		if err := c.Pods.ControlPlane.AwaitPeersReady(ctx, c.Node.Name, c.Pods.Restart); err != nil {
 			return err
 		}
 	}

@@ -90,7 +90,7 @@ func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 	next.Program, next.Files, next.ServerComesLater = c.kubeletProgram(), files, c.Kubelet.ServerComesLater
 	findings, err := next.Check(ctx)
 	if c.Kubelet.Version == "" {
-		findings = append(findings, check.KubeletRestart(c.Machine, c.Node.Status.NodeInfo.KubeletVersion)...)
+		findings = append(findings, check.RestartChangesMinor(c.Machine, c.Node.Status.NodeInfo.KubeletVersion)...)
 	}
 	if err != nil || findings.Blocking() > 0 || !c.startsAnotherKubelet() || !c.oldKubeletIsInstalled() {
 		return findings, err
@@ -169,7 +169,7 @@ func (c *Change) checkImages(ctx context.Context) (check.Findings, error) {
 		}
 	}
 	failures, err := c.Session.Hosts.PullImages(ctx, c.Node, slices.Compact(slices.Sorted(slices.Values(images))))
-	return check.Pulled(c.Node.Name, failures), err
+	return check.PullFailures(c.Node.Name, failures), err
 }
 
 func (c *Change) kubectl() string { return cmp.Or(c.Pods.Kubectl, c.Machine.Kubectl) }

@@ -30,7 +30,7 @@ func (c *Change) checkJudge(ctx context.Context) (check.Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.JudgesItself(c.Node.Name, c.kubectl(), admin.Has(kubeadm.AdminKubeconfig)); len(findings) > 0 {
+	if findings := check.CannotVerifyWindow(c.Node.Name, c.kubectl(), admin.Has(kubeadm.AdminKubeconfig)); len(findings) > 0 {
 		return findings, nil
 	}
 	var refusal *host.ExitError

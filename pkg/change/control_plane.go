@@ -32,13 +32,14 @@ func (p *ControlPlane) Connect(ctx context.Context) (check.Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Etcd, err = p.Peers.ConnectEtcd(p.Config, credentials); err == nil {
+	p.Etcd, err = p.Peers.ConnectEtcd(p.Config, credentials)
+	if err == nil {
 		p.EtcdStatus, err = p.Etcd.Status(ctx)
 	}
 	if err != nil {
-		return check.EtcdUnasked(p.Config, err), ctx.Err()
+		return check.EtcdUnreachable(p.Config, err), ctx.Err()
 	}
-	return check.Etcd(p.EtcdStatus, p.Peers.AsRun(), nil), nil
+	return check.EtcdProblems(p.EtcdStatus, p.Peers.AsRun(), nil), nil
 }
 
 // Close drops the connections to etcd. A later call makes new ones.
@@ -57,7 +58,7 @@ func (p *ControlPlane) OutageReason() string {
 func (p *ControlPlane) Disruption(components []string) check.Findings {
 	var findings check.Findings
 	if slices.Contains(components, etcdMember) {
-		findings = check.WindowQuorum(len(p.EtcdStatus.Voters()))
+		findings = check.WindowLosesQuorum(len(p.EtcdStatus.Voters()))
 	}
 	if slices.Contains(components, apiServer) {
 		findings = append(findings, check.WindowOutage(p.OutageReason())...)
@@ -65,13 +66,13 @@ func (p *ControlPlane) Disruption(components []string) check.Findings {
 	return findings
 }
 
-// AwaitStandIns waits until the other nodes can do without those components of a node, and moves etcd's leadership away.
-func (p *ControlPlane) AwaitStandIns(ctx context.Context, node string, components []string) error {
+// AwaitPeersReady waits until the other nodes can do without those components of a node, and moves etcd's leadership away.
+func (p *ControlPlane) AwaitPeersReady(ctx context.Context, node string, components []string) error {
 	switch {
 	case slices.Contains(components, etcdMember):
-		return p.Peers.AwaitStandIns(ctx, node, p.Etcd)
+		return p.Peers.AwaitPeersReady(ctx, node, p.Etcd)
 	case slices.Contains(components, apiServer):
-		return p.Peers.AwaitStandIns(ctx, node, nil)
+		return p.Peers.AwaitPeersReady(ctx, node, nil)
 	}
 	return nil
 }

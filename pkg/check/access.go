@@ -8,8 +8,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-// Access reports the permissions that the user lacks.
-func Access(missing []cluster.Permission) Findings {
+// MissingPermissions reports the permissions that the user lacks.
+func MissingPermissions(missing []cluster.Permission) Findings {
 	var findings Findings
 	for _, permission := range missing {
 		what := permission.Resource
@@ -29,8 +29,8 @@ func Access(missing []cluster.Permission) Findings {
 	return findings
 }
 
-// Helper reports a helper pod that does not work.
-func Helper(failure *host.StartError, namespace string) Findings {
+// HelperFailure reports a helper pod that does not work.
+func HelperFailure(failure *host.StartError, namespace string) Findings {
 	node, detail := failure.Node, failure.Detail
 	switch failure.Reason {
 	case host.Refused:
@@ -57,8 +57,8 @@ func Helper(failure *host.StartError, namespace string) Findings {
 		"make `kubectl exec` work for pods on this node: the API servers must reach its kubelet on port 10250")
 }
 
-// PodRoom reports a node that has fewer free slots than a command needs at once. purpose says what they are for.
-func PodRoom(node string, free, needed int, purpose string) Findings {
+// TooFewPodSlots reports a node that has fewer free slots than a command needs at once. purpose says what they are for.
+func TooFewPodSlots(node string, free, needed int, purpose string) Findings {
 	if free >= needed {
 		return nil
 	}
@@ -67,8 +67,8 @@ func PodRoom(node string, free, needed int, purpose string) Findings {
 		host.FullCure)
 }
 
-// Tools reports what keeps cpjoin's scripts from working on a machine.
-func Tools(machine cluster.Machine) Findings {
+// MissingTools reports what keeps cpjoin's scripts from working on a machine.
+func MissingTools(machine cluster.Machine) Findings {
 	var findings Findings
 	if len(machine.MissingTools) > 0 {
 		findings = NodeTools.Block(machine.Name, "these programs are missing: "+strings.Join(machine.MissingTools, ", "),

@@ -7,8 +7,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 )
 
-// Address reports an advertise address that cannot work. taken maps addresses in use to who has them.
-func Address(machine cluster.Machine, address, peer netip.Addr, taken map[netip.Addr]string) Findings {
+// UnusableAddress reports an advertise address that cannot work. taken maps addresses in use to who has them.
+func UnusableAddress(machine cluster.Machine, address, peer netip.Addr, taken map[netip.Addr]string) Findings {
 	const cure = "pass --advertise-address with an address of this node that the other control-plane nodes can reach"
 	problem := ""
 	switch _, own := machine.Addresses[address]; {

@@ -10,9 +10,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// Capacity reports a node whose kubelet would preempt running pods to admit static ones, which are always critical.
+// Preemption reports a node whose kubelet would preempt running pods to admit static ones, which are always critical.
 // A slot is counted for the helper pod. Static pods that run already need nothing more.
-func Capacity(node string, allocatable corev1.ResourceList, running []corev1.Pod, static []*corev1.Pod) Findings {
+func Preemption(node string, allocatable corev1.ResourceList, running []corev1.Pod, static []*corev1.Pod) Findings {
 	static = slices.DeleteFunc(slices.Clone(static), func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(running, func(other corev1.Pod) bool {
 			return other.Name == kubeadm.MirrorPodName(pod.Name, node) && other.Annotations[corev1.MirrorPodAnnotationKey] != ""

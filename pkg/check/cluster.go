@@ -16,8 +16,8 @@ import (
 // distributions maps marks in an API server's version to products that kubeadm does not manage.
 var distributions = map[string]string{"-eks": "Amazon EKS", "-gke": "Google GKE", "+k3s": "k3s", "+rke2": "RKE2", "+k0s": "k0s"}
 
-// Supported reports a cluster that cpjoin cannot work on at all. Other checks need it to find nothing.
-func Supported(state *cluster.State) Findings {
+// Unsupported reports a cluster that cpjoin cannot work on at all. Other checks need it to find nothing.
+func Unsupported(state *cluster.State) Findings {
 	const cure = "cpjoin works only on clusters made by kubeadm; use the tools that came with this one"
 	for mark, product := range distributions {
 		// EKS Distro's binaries are run with kubeadm too.
@@ -41,8 +41,8 @@ func Supported(state *cluster.State) Findings {
 	return nil
 }
 
-// Unmanaged reports a cluster that a controller would fight over, and warns of one that an installer manages.
-func Unmanaged(state *cluster.State) Findings {
+// ManagedElsewhere reports a cluster that a controller would fight over, and warns of one that an installer manages.
+func ManagedElsewhere(state *cluster.State) Findings {
 	return append(clusterAPI(state), installerNotice(state)...)
 }
 
@@ -57,8 +57,8 @@ func clusterAPI(state *cluster.State) Findings {
 	return nil
 }
 
-// OneVersion reports API servers that do not run the configured version, as in the middle of an upgrade.
-func OneVersion(state *cluster.State) Findings {
+// UnfinishedUpgrade reports API servers that do not run the configured version, as in the middle of an upgrade.
+func UnfinishedUpgrade(state *cluster.State) Findings {
 	var findings Findings
 	for _, node := range state.ControlPlane() {
 		pod := node.Pods[kubeadm.APIServer]
@@ -76,8 +76,8 @@ func OneVersion(state *cluster.State) Findings {
 	return findings
 }
 
-// NotRootless reports the gate that gives each node user ids of its own, which a peer's manifests cannot supply.
-func NotRootless(config kubeadm.ClusterConfiguration) Findings {
+// RootlessGateOn reports the gate that gives each node user ids of its own, which a peer's manifests cannot supply.
+func RootlessGateOn(config kubeadm.ClusterConfiguration) Findings {
 	if !config.FeatureGates[kubeadm.GateRootless] {
 		return nil
 	}
@@ -85,8 +85,8 @@ func NotRootless(config kubeadm.ClusterConfiguration) Findings {
 		"join this node with `kubeadm join --control-plane`")
 }
 
-// ExtraArgs reports cluster-wide arguments that are right for one node only.
-func ExtraArgs(config kubeadm.ClusterConfiguration) Findings {
+// NodeSpecificArgs reports cluster-wide arguments that are right for one node only.
+func NodeSpecificArgs(config kubeadm.ClusterConfiguration) Findings {
 	var findings Findings
 	for _, component := range config.Components() {
 		for _, arg := range config.ExtraArgs(component) {

@@ -17,9 +17,9 @@ import (
 
 const setEndpoint = "kubectl cpjoin endpoint set"
 
-// Endpoint reports a controlPlaneEndpoint that is missing, is not what joining nodes are told, or is one node.
+// EndpointProblems reports a controlPlaneEndpoint that is missing, is not what joining nodes are told, or is one node.
 // A name is judged by what it resolves to on the machines, which may be workers too.
-func Endpoint(state *cluster.State, machines ...cluster.Machine) Findings {
+func EndpointProblems(state *cluster.State, machines ...cluster.Machine) Findings {
 	endpoint := state.Config.ControlPlaneEndpoint
 	if endpoint == "" {
 		return EndpointMissing.Block("", "the cluster has no controlPlaneEndpoint, so every client would stay with the first node",
@@ -36,8 +36,8 @@ func Endpoint(state *cluster.State, machines ...cluster.Machine) Findings {
 	return append(findings, endpointIsNode(state, machines)...)
 }
 
-// ServingCertificate reports an API server whose certificate does not cover the endpoint's host.
-func ServingCertificate(node, endpointHost string, certificatePEM []byte) Findings {
+// CertificateLacksName reports an API server whose certificate does not cover the endpoint's host.
+func CertificateLacksName(node, endpointHost string, certificatePEM []byte) Findings {
 	certificates, err := certutil.ParseCertsPEM(certificatePEM)
 	if err == nil {
 		err = certificates[0].VerifyHostname(endpointHost)
@@ -50,9 +50,9 @@ func ServingCertificate(node, endpointHost string, certificatePEM []byte) Findin
 		"run `"+setEndpoint+" HOST:PORT` with the right endpoint, which reissues the certificate")
 }
 
-// ServingNames reports names in a peer's serving certificate that are neither the peer's own nor ones
+// NamesNotInherited reports names in a peer's serving certificate that are neither the peer's own nor ones
 // that kubeadm would give the joining node. Clients that use them would fail on that node.
-func ServingNames(joining string, peer cluster.Machine, certificatePEM []byte, config kubeadm.ClusterConfiguration) Findings {
+func NamesNotInherited(joining string, peer cluster.Machine, certificatePEM []byte, config kubeadm.ClusterConfiguration) Findings {
 	certificates, _ := certutil.ParseCertsPEM(certificatePEM) // ServingCertificate reports that
 	if len(certificates) == 0 {
 		return nil

@@ -47,8 +47,8 @@ func witnessAgainst(node *cluster.Node, name string, machines []cluster.Machine)
 	return cluster.Machine{}, false
 }
 
-// EndpointResolves reports machines that do not know the endpoint's name.
-func EndpointResolves(state *cluster.State, machines []cluster.Machine) Findings {
+// UnresolvedEndpoint reports machines that do not know the endpoint's name.
+func UnresolvedEndpoint(state *cluster.State, machines []cluster.Machine) Findings {
 	var findings Findings
 	for _, m := range machines {
 		if name := state.EndpointName(); name != "" && len(m.EndpointAddresses) == 0 {

@@ -50,7 +50,7 @@ func TestEndpointThatIsAName(t *testing.T) {
 	} {
 		state, machines := namedEndpoint(test.views)
 		isNode := ""
-		for _, finding := range Endpoint(state, machines...) {
+		for _, finding := range EndpointProblems(state, machines...) {
 			isNode += finding.Node
 		}
 		outage := OutageReason(state.Config, machines, 3)

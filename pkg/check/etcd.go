@@ -13,9 +13,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// Etcd reports what makes a change of membership unsafe. ours holds the peer URLs of members that an
+// EtcdProblems reports what makes a change of membership unsafe. ours holds the peer URLs of members that an
 // interrupted run of this same command added.
-func Etcd(status etcd.Status, nodes []*cluster.Node, ours []string) Findings {
+func EtcdProblems(status etcd.Status, nodes []*cluster.Node, ours []string) Findings {
 	var findings Findings
 	for _, alarm := range status.Alarms {
 		findings = append(findings, Alarm(alarm)...)
@@ -64,9 +64,9 @@ func nodeOf(member etcd.Member, nodes []*cluster.Node) string {
 	return ""
 }
 
-// NewMember reports a member whose name or peer URL, as patches and edits have left them, is not its own.
+// MemberConflict reports a member whose name or peer URL, as patches and edits have left them, is not its own.
 // earlierURL is the one that an interrupted run used, if there was one.
-func NewMember(machine cluster.Machine, member etcd.Member, earlierURL string, others []etcd.Member) Findings {
+func MemberConflict(machine cluster.Machine, member etcd.Member, earlierURL string, others []etcd.Member) Findings {
 	url, problem := member.PeerURLs[0], ""
 	address, notAnAddress := netip.ParseAddr(kubeadm.URLHost(url))
 	twin := slices.IndexFunc(others, func(other etcd.Member) bool { return other.Name == member.Name || slices.Contains(other.PeerURLs, url) })
@@ -85,8 +85,8 @@ func NewMember(machine cluster.Machine, member etcd.Member, earlierURL string, o
 	return EtcdIdentity.Block(machine.Name, problem, "correct the patch that sets --name or --initial-advertise-peer-urls; such a patch fits only one node")
 }
 
-// MemberCount warns of a number of voters that survives no more failures than one fewer would.
-func MemberCount(voters int) Findings {
+// EvenMemberCount warns of a number of voters that survives no more failures than one fewer would.
+func EvenMemberCount(voters int) Findings {
 	if voters%2 == 1 {
 		return nil
 	}
@@ -97,8 +97,8 @@ func MemberCount(voters int) Findings {
 	return EtcdEvenMembers.Warn("", problem, "promote one more node")
 }
 
-// ExternalEtcd reports endpoints of an external etcd that a node cannot connect to.
-func ExternalEtcd(node string, unreachable map[string]string) Findings {
+// ExternalEtcdUnreachable reports endpoints of an external etcd that a node cannot connect to.
+func ExternalEtcdUnreachable(node string, unreachable map[string]string) Findings {
 	var findings Findings
 	for address, reason := range unreachable {
 		findings = append(findings, EtcdExternal.Block(node, fmt.Sprintf("it cannot reach the external etcd at %s: %s", address, reason),
@@ -107,8 +107,8 @@ func ExternalEtcd(node string, unreachable map[string]string) Findings {
 	return findings
 }
 
-// EmptyDataDir reports old data, from which etcd would start as a member of another cluster.
-func EmptyDataDir(node, dir string, entries []host.File) Findings {
+// DataDirNotEmpty reports old data, from which etcd would start as a member of another cluster.
+func DataDirNotEmpty(node, dir string, entries []host.File) Findings {
 	var names []string
 	for _, entry := range entries {
 		if name := strings.TrimPrefix(entry.Path, dir+"/"); name != "lost+found" {

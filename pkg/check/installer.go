@@ -15,12 +15,12 @@ var installerWays = map[string]struct{ record, commands string }{
 	cluster.Sealos:    {"Clusterfile", "`sealos add --masters` or `sealos delete --masters`"},
 }
 
-// UnmanagedLayout is Unmanaged for a change of the control plane's nodes or of its endpoint. An installer has written
+// LayoutManagedElsewhere is ManagedElsewhere for a change of the control plane's nodes or of its endpoint. An installer has written
 // those into each node's balancer or /etc/hosts, or puts them back at its next run, so here it blocks.
-func UnmanagedLayout(state *cluster.State) Findings {
+func LayoutManagedElsewhere(state *cluster.State) Findings {
 	name, mark := state.Installer()
 	if name == "" {
-		return Unmanaged(state)
+		return ManagedElsewhere(state)
 	}
 	way := installerWays[name]
 	return append(clusterAPI(state), Installer.Block("",

@@ -21,8 +21,8 @@ const (
 
 const maximumClockSkew = 5 * time.Second
 
-// Reachable reports a node on which no helper pod can run.
-func Reachable(state *cluster.State, name string) Findings {
+// CannotEnter reports a node on which no helper pod can run.
+func CannotEnter(state *cluster.State, name string) Findings {
 	node := state.Nodes[name]
 	switch {
 	case node == nil:
@@ -36,8 +36,8 @@ func Reachable(state *cluster.State, name string) Findings {
 	return nil
 }
 
-// Versions reports a kubeadm or kubelet that does not fit a control plane at the cluster's version.
-func Versions(machine cluster.Machine, runningKubelet, clusterVersion string) Findings {
+// VersionMismatch reports a kubeadm or kubelet that does not fit a control plane at the cluster's version.
+func VersionMismatch(machine cluster.Machine, runningKubelet, clusterVersion string) Findings {
 	var findings Findings
 	node, cure := machine.Name, "install kubeadm "+clusterVersion+" on it"
 	switch have := machine.KubeadmVersion; {
@@ -59,8 +59,8 @@ func Versions(machine cluster.Machine, runningKubelet, clusterVersion string) Fi
 	return findings
 }
 
-// KubeletRestart reports a kubelet that a restart would take to another minor.
-func KubeletRestart(machine cluster.Machine, running string) Findings {
+// RestartChangesMinor reports a kubelet that a restart would take to another minor.
+func RestartChangesMinor(machine cluster.Machine, running string) Findings {
 	if machine.KubeletVersion == "" || running == "" || sameMinor(machine.KubeletVersion, running) {
 		return nil
 	}
@@ -69,8 +69,8 @@ func KubeletRestart(machine cluster.Machine, running string) Findings {
 		"finish its upgrade first: drain it, and restart the kubelet")
 }
 
-// JudgesItself reports a node that lacks what it needs to judge a window: the path of a kubectl, and admin.conf.
-func JudgesItself(node, kubectl string, hasAdminKubeconfig bool) Findings {
+// CannotVerifyWindow reports a node that lacks what it needs to judge a window: the path of a kubectl, and admin.conf.
+func CannotVerifyWindow(node, kubectl string, hasAdminKubeconfig bool) Findings {
 	var findings Findings
 	if kubectl == "" {
 		findings = Binaries.Block(node, "kubectl is not installed, and the node needs it to judge its own restart", "install kubectl there")
@@ -82,8 +82,8 @@ func JudgesItself(node, kubectl string, hasAdminKubeconfig bool) Findings {
 	return findings
 }
 
-// Resources reports a machine that is too small for a control plane.
-func Resources(machine cluster.Machine) Findings {
+// MachineTooSmall reports a machine that is too small for a control plane.
+func MachineTooSmall(machine cluster.Machine) Findings {
 	var findings Findings
 	if machine.CPUs < minimumCPUs {
 		findings = CPUs.Block(machine.Name, fmt.Sprintf("it has %d CPU, and a control plane needs %d", machine.CPUs, minimumCPUs), "give it more CPUs")
@@ -95,8 +95,8 @@ func Resources(machine cluster.Machine) Findings {
 	return findings
 }
 
-// FreePorts reports listeners on the ports that components need.
-func FreePorts(machine cluster.Machine, needed map[uint16]string) Findings {
+// PortsInUse reports listeners on the ports that components need.
+func PortsInUse(machine cluster.Machine, needed map[uint16]string) Findings {
 	var findings Findings
 	for _, port := range slices.Sorted(maps.Keys(needed)) {
 		if !machine.Listening[port] {
@@ -111,8 +111,8 @@ func FreePorts(machine cluster.Machine, needed map[uint16]string) Findings {
 	return findings
 }
 
-// Forwards reports IP forwarding that is off for a family that the node's address or the cluster's subnets use.
-func Forwards(machine cluster.Machine, address netip.Addr, networking kubeadm.Networking) Findings {
+// ForwardingOff reports IP forwarding that is off for a family that the node's address or the cluster's subnets use.
+func ForwardingOff(machine cluster.Machine, address netip.Addr, networking kubeadm.Networking) Findings {
 	used := []netip.Addr{address}
 	for subnet := range strings.SplitSeq(networking.ServiceSubnet+","+networking.PodSubnet, ",") {
 		if prefix, err := netip.ParsePrefix(strings.TrimSpace(subnet)); err == nil {
@@ -130,8 +130,8 @@ func Forwards(machine cluster.Machine, address netip.Addr, networking kubeadm.Ne
 	return findings
 }
 
-// Clock reports only skew that the round trips cannot explain. The workstation's own clock plays no part.
-func Clock(machine, peer cluster.Machine) Findings {
+// ClocksDiffer reports only skew that the round trips cannot explain. The workstation's own clock plays no part.
+func ClocksDiffer(machine, peer cluster.Machine) Findings {
 	skew, direction := machine.ClockAheadMin-peer.ClockAheadMax, "ahead of"
 	if behind := peer.ClockAheadMin - machine.ClockAheadMax; behind > skew {
 		skew, direction = behind, "behind"
@@ -144,8 +144,8 @@ func Clock(machine, peer cluster.Machine) Findings {
 		"synchronise both with NTP (`timedatectl set-ntp true`)")
 }
 
-// RunsStaticPods reports a kubelet that does not watch kubeadm's manifests directory.
-func RunsStaticPods(node string, settings cluster.KubeletSettings) Findings {
+// OtherStaticPodPath reports a kubelet that does not watch kubeadm's manifests directory.
+func OtherStaticPodPath(node string, settings cluster.KubeletSettings) Findings {
 	if path.Clean(settings.StaticPodPath) == kubeadm.ManifestsDir {
 		return nil
 	}
@@ -153,8 +153,8 @@ func RunsStaticPods(node string, settings cluster.KubeletSettings) Findings {
 		"set staticPodPath to "+kubeadm.ManifestsDir+" in the kubelet's configuration, and restart it")
 }
 
-// Pulled reports the images that a node neither has nor can pull.
-func Pulled(node string, failures map[string]string) Findings {
+// PullFailures reports the images that a node neither has nor can pull.
+func PullFailures(node string, failures map[string]string) Findings {
 	var findings Findings
 	for image, reason := range failures {
 		findings = append(findings, Images.Block(node, fmt.Sprintf("image %s is not on the node and cannot be pulled: %s", image, reason),

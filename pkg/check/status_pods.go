@@ -14,9 +14,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// MirrorPods reports components that the API does not show on a node. files holds the node's manifests, and
+// MissingMirrorPods reports components that the API does not show on a node. files holds the node's manifests, and
 // is nil if nobody has looked there.
-func MirrorPods(node *cluster.Node, components []string, files host.Files) Findings {
+func MissingMirrorPods(node *cluster.Node, components []string, files host.Files) Findings {
 	var unmirrored, unwritten []string
 	for _, component := range components {
 		if files != nil && !files.Has(kubeadm.ManifestPath(component)) {
@@ -43,8 +43,8 @@ func MirrorPods(node *cluster.Node, components []string, files host.Files) Findi
 	return append(findings, MirrorPodMissing.Block(node.Name, problem, cure)...)
 }
 
-// Annotations reports mirror pods whose endpoint annotation would fail or mislead kubeadm.
-func Annotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Findings {
+// BadAnnotations reports mirror pods whose endpoint annotation would fail or mislead kubeadm.
+func BadAnnotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Findings {
 	overridden := slices.ContainsFunc(config.APIServer.ExtraArgs, func(arg kubeadm.Arg) bool {
 		return arg.Name == "advertise-address" || arg.Name == "secure-port"
 	})
@@ -71,9 +71,9 @@ func Annotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Findin
 	return findings
 }
 
-// ManifestAnnotations reports manifests whose endpoint annotation is missing or malformed, although their mirror pod's is
+// BadManifestAnnotations reports manifests whose endpoint annotation is missing or malformed, although their mirror pod's is
 // right, as the webhook can make it.
-func ManifestAnnotations(node *cluster.Node, files host.Files) Findings {
+func BadManifestAnnotations(node *cluster.Node, files host.Files) Findings {
 	var findings Findings
 	for component, mirror := range node.Pods {
 		path, manifest := kubeadm.ManifestPath(component), &corev1.Pod{}
@@ -97,8 +97,8 @@ func ManifestAnnotations(node *cluster.Node, files host.Files) Findings {
 // A kubelet first probes a component 10 to 20 s after its start.
 const startGrace = 45 * time.Second
 
-// Components reports mirror pods that are not ready.
-func Components(node *cluster.Node, now time.Time) Findings {
+// UnreadyComponents reports mirror pods that are not ready.
+func UnreadyComponents(node *cluster.Node, now time.Time) Findings {
 	var findings Findings
 	for component, pod := range node.Pods {
 		switch {

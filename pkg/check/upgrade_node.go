@@ -15,8 +15,8 @@ import (
 
 const mebibyte = 1 << 20
 
-// FreeDisk reports file systems that cannot hold the bytes that their directories need together.
-func FreeDisk(node string, room cluster.Room, needs map[string]int64) Findings {
+// DiskTooFull reports file systems that cannot hold the bytes that their directories need together.
+func DiskTooFull(node string, room cluster.Capacity, needs map[string]int64) Findings {
 	sharing := map[string][]string{}
 	for _, dir := range slices.Sorted(maps.Keys(needs)) {
 		if space, inspected := room.Dirs[dir]; inspected && needs[dir] > 0 {
@@ -39,8 +39,8 @@ func FreeDisk(node string, room cluster.Room, needs map[string]int64) Findings {
 	return findings
 }
 
-// Cgroups reports a node on cgroup v1 where the target's kubelet would not start with that configuration.
-func Cgroups(node string, room cluster.Room, target string, kubeletConfig []byte) Findings {
+// UnsupportedCgroups reports a node on cgroup v1 where the target's kubelet would not start with that configuration.
+func UnsupportedCgroups(node string, room cluster.Capacity, target string, kubeletConfig []byte) Findings {
 	var config struct {
 		FailCgroupV1 *bool `json:"failCgroupV1"`
 	}
@@ -62,8 +62,8 @@ func Cgroups(node string, room cluster.Room, target string, kubeletConfig []byte
 		"boot it with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in ConfigMap kube-system/kubelet-config or in a kubeletconfiguration patch")
 }
 
-// Runtime reports a container runtime that the target's kubelet refuses, or that is on its way out.
-func Runtime(node *corev1.Node, target string) Findings {
+// OutdatedRuntime reports a container runtime that the target's kubelet refuses, or that is on its way out.
+func OutdatedRuntime(node *corev1.Node, target string) Findings {
 	name, version, _ := strings.Cut(node.Status.NodeInfo.ContainerRuntimeVersion, "://")
 	if !isVersion(version) {
 		return nil

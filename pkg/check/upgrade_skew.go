@@ -8,9 +8,9 @@ import (
 
 const maximumKubeletLag = 3
 
-// Skew holds the versions before, during and after an upgrade against Kubernetes' skew policy. The maps
+// SkewViolations holds the versions before, during and after an upgrade against Kubernetes' skew policy. The maps
 // are by node name. The moving nodes go to the target one minor at a time, API servers first.
-func Skew(target string, apiServers, kubelets, kubeadms map[string]string, moving map[string]bool) Findings {
+func SkewViolations(target string, apiServers, kubelets, kubeadms map[string]string, moving map[string]bool) Findings {
 	findings := slices.Concat(notNewer("API server", apiServers, target), notNewer("kubelet", kubelets, target))
 	run := skew{target: target, apiServers: readable(apiServers), moving: moving}
 	// The rest would describe a downgrade that is not going to happen.

@@ -64,7 +64,7 @@ func TestSkew(t *testing.T) {
 		"newer kubeadm":            {"33.4", "a=33.4", "w=33.4", "w=33.5", "", "warning w: its installed kubeadm is v1.33.5, which"},
 	} {
 		moving := map[string]bool{"a": true, "b": true, "w": true, test.staying: false}
-		findings := Skew("v1."+test.target, versions(test.apiServers), versions(test.kubelets), versions(test.kubeadms), moving)
+		findings := SkewViolations("v1."+test.target, versions(test.apiServers), versions(test.kubelets), versions(test.kubeadms), moving)
 		expect(t, name, findings, optionally(test.want)...)
 	}
 }
@@ -126,15 +126,15 @@ func TestCertificateExpiry(t *testing.T) {
 }
 
 func TestFreeDisk(t *testing.T) {
-	root := cluster.Space{FileSystem: "/dev/a", MountPoint: "/", Free: 100 << 20}
-	room := cluster.Room{Dirs: map[string]cluster.Space{"/usr": root, "/var": root, "/etcd": {FileSystem: "/dev/b", Free: 100 << 20}}}
-	expect(t, "apart", FreeDisk("a", room, map[string]int64{"/usr": 60 << 20, "/etcd": 100 << 20}))
-	expect(t, "together", FreeDisk("a", room, map[string]int64{"/usr": 60 << 20, "/var": 60 << 20}),
+	root := cluster.DiskSpace{FileSystem: "/dev/a", MountPoint: "/", Free: 100 << 20}
+	room := cluster.Capacity{Dirs: map[string]cluster.DiskSpace{"/usr": root, "/var": root, "/etcd": {FileSystem: "/dev/b", Free: 100 << 20}}}
+	expect(t, "apart", DiskTooFull("a", room, map[string]int64{"/usr": 60 << 20, "/etcd": 100 << 20}))
+	expect(t, "together", DiskTooFull("a", room, map[string]int64{"/usr": 60 << 20, "/var": 60 << 20}),
 		"blocking a: the upgrade needs 120 MiB for /usr and /var, and the file system at / has 100 MiB free")
 }
 
 func TestCgroups(t *testing.T) {
-	expect(t, "v2", Cgroups("a", cluster.Room{}, "v1.35.0", []byte("failCgroupV1: true")))
+	expect(t, "v2", UnsupportedCgroups("a", cluster.Capacity{}, "v1.35.0", []byte("failCgroupV1: true")))
 	for _, test := range []struct{ target, config, want string }{
 		{"v1.34.3", "", ""},
 		{"v1.35.0", "kind: KubeletConfiguration", "blocking a: it uses cgroup v1, which kubelet v1.35.0 refuses by default"},
@@ -143,7 +143,7 @@ func TestCgroups(t *testing.T) {
 		{"v1.30.3", "failCgroupV1: true", ""},
 		{"v1.35.0", "failCgroupV1: [", "cannot be read"},
 	} {
-		expect(t, test.target+" "+test.config, Cgroups("a", cluster.Room{CgroupV1: true}, test.target, []byte(test.config)), optionally(test.want)...)
+		expect(t, test.target+" "+test.config, UnsupportedCgroups("a", cluster.Capacity{CgroupV1: true}, test.target, []byte(test.config)), optionally(test.want)...)
 	}
 }
 
@@ -161,6 +161,6 @@ func TestRuntime(t *testing.T) {
 	} {
 		node := &corev1.Node{}
 		node.Status.NodeInfo.ContainerRuntimeVersion = test.runtime
-		expect(t, test.runtime+" "+test.target, Runtime(node, test.target), optionally(test.want)...)
+		expect(t, test.runtime+" "+test.target, OutdatedRuntime(node, test.target), optionally(test.want)...)
 	}
 }

@@ -5,14 +5,14 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// EtcdUnasked reports a stacked etcd whose health could not be learnt.
-func EtcdUnasked(config kubeadm.ClusterConfiguration, err error) Findings {
+// EtcdUnreachable reports a stacked etcd whose health could not be learnt.
+func EtcdUnreachable(config kubeadm.ClusterConfiguration, err error) Findings {
 	return EtcdHealth.Block("", "etcd cannot be asked for its health: "+err.Error(),
 		"look at the etcd pods' logs, and at "+config.PKI("etcd/healthcheck-client.crt")+" on the control-plane nodes")
 }
 
-// WindowQuorum reports an etcd that cannot spare a member for a window, although it has several.
-func WindowQuorum(voters int) Findings {
+// WindowLosesQuorum reports an etcd that cannot spare a member for a window, although it has several.
+func WindowLosesQuorum(voters int) Findings {
 	if voters != 2 {
 		return nil
 	}

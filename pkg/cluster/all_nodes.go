@@ -36,7 +36,7 @@ func AllNodes(ctx context.Context, client kubernetes.Interface) ([]corev1.Node, 
 	for i := range nodes {
 		each = append(each, &nodes[i])
 	}
-	outwaitStarts(ctx, client, each)
+	awaitStartingKubelets(ctx, client, each)
 	slices.SortFunc(nodes, func(a, b corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes, nil
 }

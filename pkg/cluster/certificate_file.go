@@ -20,7 +20,8 @@ func CertificateIn(files host.Files, name string) (*x509.Certificate, error) {
 		if err != nil {
 			return nil, err
 		}
-		if data = embedded; len(data) == 0 {
+		data = embedded
+		if len(data) == 0 {
 			data = files[file].Data
 		}
 	}

@@ -44,7 +44,8 @@ func BusiestServer(metrics []byte) string {
 		if match := requestCounter.FindSubmatch(line); match != nil {
 			server := string(match[1])
 			count, _ := strconv.ParseFloat(string(match[2]), 64)
-			if requests[server] += count; requests[server] > requests[busiest] {
+			requests[server] += count
+			if requests[server] > requests[busiest] {
 				busiest = server
 			}
 		}

@@ -49,9 +49,13 @@ func (s *State) readConfig(ctx context.Context, client kubernetes.Interface) err
 	if err != nil {
 		return err
 	}
-	if text, found := data[kubeadm.ClusterConfigKey]; !found {
+	text, found := data[kubeadm.ClusterConfigKey]
+	if !found {
 		s.ConfigProblem = "there is no ClusterConfiguration in ConfigMap kube-system/" + kubeadm.ConfigMapName
-	} else if s.Config, err = kubeadm.ParseClusterConfiguration(text); err != nil {
+		return nil
+	}
+	s.Config, err = kubeadm.ParseClusterConfiguration(text)
+	if err != nil {
 		s.ConfigProblem = err.Error()
 	}
 	return nil
@@ -115,7 +119,7 @@ func (s *State) readNodes(ctx context.Context, client kubernetes.Interface, name
 	for _, node := range s.Nodes {
 		nodes = append(nodes, node.Node)
 	}
-	outwaitStarts(ctx, client, nodes)
+	awaitStartingKubelets(ctx, client, nodes)
 	for i, pod := range pods {
 		if node := s.Nodes[pod.Spec.NodeName]; node != nil {
 			node.Pods[pod.Labels[kubeadm.ComponentLabel]] = &pods[i]

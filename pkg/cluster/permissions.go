@@ -43,7 +43,8 @@ func MissingPermissions(ctx context.Context, client kubernetes.Interface, needed
 				denied = append(denied, verb)
 			}
 		}
-		if permission.Verbs = denied; len(denied) > 0 {
+		permission.Verbs = denied
+		if len(denied) > 0 {
 			missing = append(missing, permission)
 		}
 	}

@@ -13,48 +13,48 @@ import (
 //go:embed room.sh
 var roomScript string
 
-// Room is what a node has to offer a new kubelet and its files.
-type Room struct {
+// Capacity is what a node has to offer a new kubelet and its files.
+type Capacity struct {
 	// Dirs has an entry for each directory asked about.
-	Dirs     map[string]Space
+	Dirs     map[string]DiskSpace
 	CgroupV1 bool
 }
 
-// Space describes the file system that holds a directory, or would hold it.
-type Space struct {
+// DiskSpace describes the file system that holds a directory, or would hold it.
+type DiskSpace struct {
 	// FileSystem is equal for directories that draw on the same space.
 	FileSystem, MountPoint string
 	// Free is in bytes, without those reserved for root.
 	Free int64
 }
 
-// InspectRoom reads a node's cgroup version, and the free space for each directory.
-func InspectRoom(ctx context.Context, on *host.Host, dirs ...string) (Room, error) {
+// InspectCapacity reads a node's cgroup version, and the free space for each directory.
+func InspectCapacity(ctx context.Context, on *host.Host, dirs ...string) (Capacity, error) {
 	output, err := on.Run(ctx, host.Script{Name: "inspect-room", Text: roomScript, Args: dirs})
 	if err != nil {
-		return Room{}, err
+		return Capacity{}, err
 	}
-	room, err := parseRoom(string(output), dirs)
+	room, err := parseCapacity(string(output), dirs)
 	if err != nil {
-		return Room{}, fmt.Errorf("reading the free space on %s: %w", on.Node, err)
+		return Capacity{}, fmt.Errorf("reading the free space on %s: %w", on.Node, err)
 	}
 	return room, nil
 }
 
-func parseRoom(output string, dirs []string) (Room, error) {
+func parseCapacity(output string, dirs []string) (Capacity, error) {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	if len(lines) != 1+len(dirs) {
-		return Room{}, fmt.Errorf("got %q for %d directories", output, len(dirs))
+		return Capacity{}, fmt.Errorf("got %q for %d directories", output, len(dirs))
 	}
-	room := Room{Dirs: map[string]Space{}, CgroupV1: lines[0] == "v1"}
+	room := Capacity{Dirs: map[string]DiskSpace{}, CgroupV1: lines[0] == "v1"}
 	for i, line := range lines[1:] {
 		free, rest, _ := strings.Cut(line, " ")
 		fileSystem, mountPoint, _ := strings.Cut(rest, " ")
 		kibibytes, err := strconv.ParseInt(free, 10, 64)
 		if err != nil {
-			return Room{}, fmt.Errorf("df says %q of %s", line, dirs[i])
+			return Capacity{}, fmt.Errorf("df says %q of %s", line, dirs[i])
 		}
-		room.Dirs[dirs[i]] = Space{FileSystem: fileSystem, MountPoint: mountPoint, Free: kibibytes << 10}
+		room.Dirs[dirs[i]] = DiskSpace{FileSystem: fileSystem, MountPoint: mountPoint, Free: kibibytes << 10}
 	}
 	return room, nil
 }

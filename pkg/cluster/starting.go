@@ -17,9 +17,9 @@ import (
 // A kubelet reports every 10 s.
 const startPatience = 25 * time.Second
 
-// outwaitStarts gives kubelets that have only just started the time to report again, and updates their Nodes' conditions.
+// awaitStartingKubelets gives kubelets that have only just started the time to report again, and updates their Nodes' conditions.
 // Such a node would otherwise be refused, skipped, or taken for dead.
-func outwaitStarts(ctx context.Context, client kubernetes.Interface, nodes []*corev1.Node) {
+func awaitStartingKubelets(ctx context.Context, client kubernetes.Interface, nodes []*corev1.Node) {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	for _, node := range nodes {
@@ -32,7 +32,8 @@ func outwaitStarts(ctx context.Context, client kubernetes.Interface, nodes []*co
 			if err != nil {
 				return err
 			}
-			if node.Status.Conditions = now.Status.Conditions; justStarted(node) {
+			node.Status.Conditions = now.Status.Conditions
+			if justStarted(node) {
 				return errors.New("its kubelet is starting")
 			}
 			return nil

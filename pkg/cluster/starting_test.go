@@ -20,7 +20,7 @@ func TestOnlyAStartingKubeletIsAskedAgain(t *testing.T) {
 		"container runtime is down":                                 false,
 	} {
 		seen := node(corev1.ConditionFalse, message)
-		outwaitStarts(t.Context(), fake.NewClientset(node(corev1.ConditionTrue, "")), []*corev1.Node{seen})
+		awaitStartingKubelets(t.Context(), fake.NewClientset(node(corev1.ConditionTrue, "")), []*corev1.Node{seen})
 		if got := (&Node{Node: seen}).Ready(); got != want {
 			t.Errorf("after %q, Ready is %t", message, got)
 		}

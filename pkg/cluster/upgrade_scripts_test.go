@@ -22,7 +22,7 @@ func TestRoomOfDirectoriesToCome(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	room, err := parseRoom(output, dirs)
+	room, err := parseCapacity(output, dirs)
 	here, below, proc := room.Dirs[dirs[0]], room.Dirs[dirs[1]], room.Dirs[dirs[2]]
 	if err != nil || below.Free <= 0 || here.FileSystem != below.FileSystem || here.FileSystem == proc.FileSystem || proc.MountPoint != "/proc" {
 		t.Errorf("got %+v, %v", room, err)
@@ -53,12 +53,12 @@ apiserver_request_total{group="",resource="pods",version="v1"} 7`)
 }
 
 func TestParseRoom(t *testing.T) {
-	room, err := parseRoom("v1\n2 /dev/a /my disk\n", []string{"/x"})
-	if err != nil || !room.CgroupV1 || room.Dirs["/x"] != (Space{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
+	room, err := parseCapacity("v1\n2 /dev/a /my disk\n", []string{"/x"})
+	if err != nil || !room.CgroupV1 || room.Dirs["/x"] != (DiskSpace{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
 		t.Errorf("got %+v, %v", room, err)
 	}
 	for _, output := range []string{"v2\n", "v2\n- /dev/a /\n"} {
-		if room, err := parseRoom(output, []string{"/x"}); err == nil {
+		if room, err := parseCapacity(output, []string{"/x"}); err == nil {
 			t.Errorf("%q gave %+v", output, room)
 		}
 	}

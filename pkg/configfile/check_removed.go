@@ -62,7 +62,8 @@ func (m *migration) checkArgument(component string, argument *value) {
 		}
 	case name == "enable-admission-plugins" || name == "disable-admission-plugins":
 		for plugin := range strings.SplitSeq(text, ",") {
-			if plugin = strings.TrimSpace(plugin); kubeadm.AdmissionPluginRemoved(plugin) {
+			plugin = strings.TrimSpace(plugin)
+			if kubeadm.AdmissionPluginRemoved(plugin) {
 				m.warn(line, "recent %s no longer has the admission plugin %s and will not start with it; remove it", component, plugin)
 			}
 		}

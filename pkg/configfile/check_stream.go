@@ -6,7 +6,8 @@ func (m *migration) checkRepeatedKinds(configs []*value) {
 	counts := map[string]int{}
 	for _, config := range configs {
 		kind := config.find("kind")
-		if counts[kind.value.text]++; counts[kind.value.text] == 2 {
+		counts[kind.value.text]++
+		if counts[kind.value.text] == 2 {
 			m.warn(kind.line(), "a second %s; kubeadm accepts one of each kind in a file", kind.value.text)
 		}
 	}

@@ -40,7 +40,8 @@ func (l *loader) load(node *yaml.Node, depth int) (*value, error) {
 		return nil, tooDeep(node.Line)
 	}
 	if l.alias != nil {
-		if l.allowance -= nodeCost + len(node.Value); l.allowance < 0 {
+		l.allowance -= nodeCost + len(node.Value)
+		if l.allowance < 0 {
 			return nil, errorAt(l.alias.Line, "aliases expand to far more than any kubeadm configuration holds")
 		}
 	}

@@ -41,7 +41,8 @@ func Migrate(name string, input []byte) (Result, error) {
 	m := migration{}
 	plain, restoreMarks := hideInnerMarks(text)
 	migrated, err := m.run(plain)
-	if migrated = restoreMarks(migrated); err == nil && migrated != text {
+	migrated = restoreMarks(migrated)
+	if err == nil && migrated != text {
 		err = checkTemplateBlocks(text)
 	}
 	if err != nil {

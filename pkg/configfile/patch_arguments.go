@@ -50,7 +50,8 @@ func (p *patcher) arrangeArguments(seats []seat, items []*value) {
 		if isMergeKey(at.key) {
 			count = inherited
 		}
-		if count = min(count, len(pieces)); count == 0 {
+		count = min(count, len(pieces))
+		if count == 0 {
 			p.remove(at.slot, nil)
 			continue
 		}

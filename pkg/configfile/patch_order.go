@@ -63,7 +63,8 @@ func (p *patcher) flowSeat(s slot, floor int) seat {
 		at.start, at.above = line.start+line.indent, append(at.above, p.content(line))
 	}
 	slices.Reverse(at.above)
-	if at.besideAt = at.end; p.at(p.skipBlanks(at.end)) == ',' {
+	at.besideAt = at.end
+	if p.at(p.skipBlanks(at.end)) == ',' {
 		at.besideAt = p.skipBlanks(at.end) + 1
 	}
 	at.beside = p.commentAfter(at.besideAt)
@@ -123,7 +124,8 @@ func (p *patcher) paste(at seat, pieces []piece) {
 			text.WriteString(comment + newLine())
 		}
 		text.WriteString(piece.text)
-		if beside = piece.beside; strings.HasPrefix(beside, "#") {
+		beside = piece.beside
+		if strings.HasPrefix(beside, "#") {
 			beside = " " + beside
 		}
 		startsLine = beside != ""

@@ -38,7 +38,8 @@ func setField(text string, content *value, path []string) (string, error) {
 			if parent.get(key).isUnset() {
 				parent.set(&entry{key: key, value: newMap()})
 			}
-			if parent = parent.get(key); !parent.is(mapShape) {
+			parent = parent.get(key)
+			if !parent.is(mapShape) {
 				return fmt.Errorf("%s is not a map", key)
 			}
 		}

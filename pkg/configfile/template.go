@@ -60,7 +60,8 @@ func (m *migration) reconsiderAsTemplate(name, text string, err error) error {
 func checkTemplateBlocks(text string) error {
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; hasDirective(line) && len(blockOpening.FindAllString(line, -1)) > len(blockEnding.FindAllString(line, -1)) {
+		number++
+		if hasDirective(line) && len(blockOpening.FindAllString(line, -1)) > len(blockEnding.FindAllString(line, -1)) {
 			return templateAt(number, "this template holds an old kubeadm document, and cannot be migrated, as entries could "+
 				"move into or out of the block that opens here; migrate it by hand, or migrate what it renders")
 		}

@@ -52,7 +52,8 @@ func scanText(text string) textScan {
 		scan.directives = scan.directives || hasDirective(content)
 		previous = content
 
-		if old = fields.isOld(indentOf(line), content) || old; old && scan.oldLine == 0 {
+		old = fields.isOld(indentOf(line), content) || old
+		if old && scan.oldLine == 0 {
 			scan.oldLine = number
 		}
 	}

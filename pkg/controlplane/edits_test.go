@@ -34,7 +34,8 @@ func TestEditsMoveToAnotherNode(t *testing.T) {
 	}
 	edits = edits.MovedTo(netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2"))
 	for range 2 { // the second time changes nothing
-		if target, err = edits.Apply(target); err != nil {
+		target, err = edits.Apply(target)
+		if err != nil {
 			t.Fatal(err)
 		}
 		if difference := cmp.Diff(want, target); difference != "" {

@@ -19,7 +19,8 @@ func (p Patches) PatchKubeletConfig(config, instanceConfig []byte) ([]byte, erro
 	patched := original
 	for _, name := range p.Names() {
 		if match := patchName.FindStringSubmatch(name); match[1] == kubeletTarget {
-			if patched, err = applyPatchFile(patched, p[name], match[2]); err != nil {
+			patched, err = applyPatchFile(patched, p[name], match[2])
+			if err != nil {
 				return nil, fmt.Errorf("applying %s to the kubelet's config: %w", name, err)
 			}
 		}
@@ -27,7 +28,8 @@ func (p Patches) PatchKubeletConfig(config, instanceConfig []byte) ([]byte, erro
 	if bytes.Equal(patched, original) {
 		return config, nil
 	}
-	if patched, err = applyPatchFile(patched, instanceConfig, "merge"); err != nil {
+	patched, err = applyPatchFile(patched, instanceConfig, "merge")
+	if err != nil {
 		return nil, fmt.Errorf("applying the kubelet's instance config: %w", err)
 	}
 	if jsonpatch.Equal(patched, original) {
@@ -42,7 +44,8 @@ func applyPatchFile(target, text []byte, patchType string) ([]byte, error) {
 		switch patchType {
 		case "json":
 			var operations jsonpatch.Patch
-			if operations, err = jsonpatch.DecodePatch(document); err == nil {
+			operations, err = jsonpatch.DecodePatch(document)
+			if err == nil {
 				target, err = operations.Apply(target)
 			}
 		case "merge":

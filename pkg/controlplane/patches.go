@@ -54,7 +54,8 @@ func LoadPatches(dir string) (Patches, error) {
 		if entry.IsDir() || strings.HasPrefix(name, ".") || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
 			continue
 		}
-		if patches[name], err = loadPatch(filepath.Join(dir, name)); err != nil {
+		patches[name], err = loadPatch(filepath.Join(dir, name))
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, name), err)
 		}
 	}

@@ -74,9 +74,9 @@ func (p Peers) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
 	return p[max(0, index)].Host.Dial(ctx, address)
 }
 
-// AwaitStandIns sees that the rest of the control plane can stand in for a node. If that node's etcd member
+// AwaitPeersReady sees that the rest of the control plane can stand in for a node. If that node's etcd member
 // will stop too, members is set, and the member hands over its leadership.
-func (p Peers) AwaitStandIns(ctx context.Context, node string, members *etcd.Client) error {
+func (p Peers) AwaitPeersReady(ctx context.Context, node string, members *etcd.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, peersTimeout)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)

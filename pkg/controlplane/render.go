@@ -58,7 +58,8 @@ func (r Rendering) Run(ctx context.Context, on *host.Host) (host.Files, error) {
 	args := []string{r.Kubeadm, r.Config.CertificatesDir}
 	paths := map[string]string{}
 	if r.Manifests {
-		if args = append(args, "control-plane all"); r.Config.StackedEtcd() {
+		args = append(args, "control-plane all")
+		if r.Config.StackedEtcd() {
 			args = append(args, "etcd local")
 		}
 		for _, component := range r.Config.Components() {

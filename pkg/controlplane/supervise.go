@@ -82,7 +82,8 @@ func (p StaticPod) failure(ctx context.Context) error {
 		for id, exit := range exitedContainers(pod) {
 			if _, seen := exits[id]; !seen {
 				exits[id] = true
-				if count++; count >= fatalExits {
+				count++
+				if count >= fatalExits {
 					return false, errors.New(strings.TrimSpace(fmt.Sprintf("its container keeps exiting, last with status %d %s", exit.ExitCode, exit.Message)))
 				}
 			}

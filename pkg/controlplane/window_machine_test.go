@@ -164,7 +164,8 @@ func (m *machine) did(want ...string) {
 	got := slices.DeleteFunc(strings.Split(m.read("events"), "\n"), func(event string) bool {
 		return event == "" || strings.HasPrefix(event, "start ") && event != "start kubelet"
 	})
-	if got = slices.Compact(got); !slices.Equal(got, want) {
+	got = slices.Compact(got)
+	if !slices.Equal(got, want) {
 		m.Errorf("it did\n%q, want\n%q", got, want)
 	}
 }

@@ -41,7 +41,8 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
 	case path == "/api/v1/namespaces/shop/pods/web/eviction":
 		var eviction policyv1.Eviction
-		if s.evictions++; json.NewDecoder(r.Body).Decode(&eviction) != nil || *eviction.DeleteOptions.Preconditions.UID != "first" {
+		s.evictions++
+		if json.NewDecoder(r.Body).Decode(&eviction) != nil || *eviction.DeleteOptions.Preconditions.UID != "first" {
 			refusal = apierrors.NewBadRequest("the eviction does not name the pod's UID")
 		} else {
 			refusal = s.evict(s)

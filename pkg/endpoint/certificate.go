@@ -63,7 +63,8 @@ func (n *node) designCertificate(ctx context.Context) {
 		return
 	}
 	n.certificate = certificates[0]
-	if n.reissue = n.certificate.VerifyHostname(wanted) != nil; !n.reissue {
+	n.reissue = n.certificate.VerifyHostname(wanted) != nil
+	if !n.reissue {
 		return
 	}
 	key := n.state.Config.PKI("ca.key")

@@ -51,7 +51,8 @@ func (j *job) readConfigMaps(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if j.clusterInfoUID = info.UID; info.Data[clusterInfoKey] != "" {
+	j.clusterInfoUID = info.UID
+	if info.Data[clusterInfoKey] != "" {
 		j.repointConfigMap(info, clusterInfoKey)
 	}
 	return j.designProxy(ctx)
@@ -60,7 +61,8 @@ func (j *job) readConfigMaps(ctx context.Context) error {
 func (j *job) repointConfigMap(configMap *corev1.ConfigMap, key string) {
 	edit := configMapEdit{observed: configMap, key: key}
 	var err error
-	if edit.after, err = repoint(edit.before(), j.route.to); err != nil {
+	edit.after, err = repoint(edit.before(), j.route.to)
+	if err != nil {
 		j.cannotEdit(edit, err)
 	} else if edit.after != edit.before() {
 		j.edits = append(j.edits, edit)
@@ -81,10 +83,12 @@ func (j *job) designConfig(ctx context.Context) error {
 	if edit.before() != j.state.Config.Text {
 		return errChangedMeanwhile(kubeadm.ConfigMapName)
 	}
-	if j.config, err = withEndpoint(j.state.Config, j.route.to); err == nil {
+	j.config, err = withEndpoint(j.state.Config, j.route.to)
+	if err == nil {
 		j.config, err = withNames(j.config, j.namesToRecord())
 	}
-	if edit.after = j.config.Text; err != nil {
+	edit.after = j.config.Text
+	if err != nil {
 		j.cannotEdit(edit, err)
 	} else if edit.after != edit.before() {
 		j.edits = slices.Insert(j.edits, 0, edit)

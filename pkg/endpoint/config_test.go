@@ -32,7 +32,8 @@ func TestOldNamesAreRecorded(t *testing.T) {
 		},
 	}}
 	for range 2 {
-		if j.config, err = withEndpoint(config, j.route.to); err == nil {
+		j.config, err = withEndpoint(config, j.route.to)
+		if err == nil {
 			config, err = withNames(j.config, j.namesToRecord())
 		}
 		if err != nil || config.Text != want {

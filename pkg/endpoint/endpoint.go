@@ -92,7 +92,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Supported(state); len(findings) > 0 {
+	if findings := check.Unsupported(state); len(findings) > 0 {
 		return &operation.Proposal{Findings: findings}, nil
 	}
 	j := &job{session: session, state: state, options: options}
@@ -120,7 +120,8 @@ func (j *job) begin(ctx context.Context) error {
 		return err
 	}
 	further := j.options.From
-	if j.interrupted, j.resumed = records[wholeCluster]; j.resumed {
+	j.interrupted, j.resumed = records[wholeCluster]
+	if j.resumed {
 		// The user may have thought better of the interrupted run's endpoint, which some clients then use.
 		further = slices.Concat(further, j.interrupted.Previous, []Address{j.interrupted.Endpoint})
 	}
@@ -143,7 +144,7 @@ func (j *job) begin(ctx context.Context) error {
 		}
 		j.result.Nodes = append(j.result.Nodes, n.outcome)
 	}
-	j.report(j.session.Journal.Others(verb, []string{wholeCluster}), check.UnmanagedLayout(j.state), outsideServices(j.route.to, j.state.Config))
+	j.report(j.session.Journal.Others(verb, []string{wholeCluster}), check.LayoutManagedElsewhere(j.state), outsideServices(j.route.to, j.state.Config))
 	return nil
 }
 

@@ -57,7 +57,8 @@ func (r route) judgeResolved(file string, resolved []Address, own Address) verdi
 	for _, address := range resolved {
 		verdicts = append(verdicts, r.judge(file, address, own))
 	}
-	if verdicts = slices.Compact(verdicts); len(verdicts) != 1 {
+	verdicts = slices.Compact(verdicts)
+	if len(verdicts) != 1 {
 		return elsewhere
 	}
 	return verdicts[0]

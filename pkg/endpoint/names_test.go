@@ -61,7 +61,8 @@ func TestAReissueKeepsALongLife(t *testing.T) {
 		}
 		config, err = withLifeLeft(config, c.left, c.kubeadm)
 		_, got, _ := strings.Cut(config.Text, "certificateValidityPeriod: ")
-		if got, _, _ = strings.Cut(got, "\n"); err != nil {
+		got, _, _ = strings.Cut(got, "\n")
+		if err != nil {
 			got = refused
 		}
 		if strings.Trim(got, `"`) != c.want {

@@ -106,7 +106,8 @@ func (n *node) tryEndpoint(ctx context.Context) {
 	attempts := 0
 	err := retry.Until(ctx, func(ctx context.Context) error {
 		_, err := n.probe(ctx, n.route.to)
-		if attempts++; attempts == probeAttempts || errors.Is(err, errForeign) {
+		attempts++
+		if attempts == probeAttempts || errors.Is(err, errForeign) {
 			return retry.Permanent(err)
 		}
 		return err

@@ -126,7 +126,8 @@ func (n *node) skip() {
 }
 
 func (n *node) inspect(ctx context.Context) (err error) {
-	if n.host, n.machine, n.notes, err = n.session.Reach(ctx, n.state, n.Name); n.host == nil {
+	n.host, n.machine, n.notes, err = n.session.Reach(ctx, n.state, n.Name)
+	if n.host == nil {
 		return err
 	}
 	unsettled, findings, err := n.leftovers.Find(ctx, n.entered(), certificateGuard, kubeconfigGuard)

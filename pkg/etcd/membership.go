@@ -20,7 +20,8 @@ const (
 func (c *Client) AddLearner(ctx context.Context, peerURL string) (Status, error) {
 	var status Status
 	err := retry.For(ctx, changePatience, func(ctx context.Context) (err error) {
-		if status, err = c.Status(ctx); err != nil {
+		status, err = c.Status(ctx)
+		if err != nil {
 			return err
 		}
 		if _, added := status.ByPeerURL(peerURL); added {
@@ -87,7 +88,8 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 		// Each look adds an entry, so one that has what the voters had at the last look is in touch.
 		now := status.healthyVotersBut(member.ID)[0].appliedIndex
 		target := cmp.Or(lastSeen, now)
-		if lastSeen = now; member.appliedIndex < target {
+		lastSeen = now
+		if member.appliedIndex < target {
 			return fmt.Errorf("the learner is stuck at entry %d of %d; see that its peer port is open", member.appliedIndex, now)
 		}
 		return c.change(ctx, status, member.ID, func(ctx context.Context, through Conn) error {

@@ -35,7 +35,8 @@ func (c *Client) Snapshot(ctx context.Context, path string) error {
 	return retry.Until(ctx, func(ctx context.Context) error {
 		err := c.saveSnapshot(ctx, path)
 		var local *os.PathError
-		if attempts++; attempts == snapshotAttempts || errors.As(err, &local) || errors.Is(err, host.ErrNoRoom) {
+		attempts++
+		if attempts == snapshotAttempts || errors.As(err, &local) || errors.Is(err, host.ErrNoRoom) {
 			return retry.Permanent(err)
 		}
 		return err

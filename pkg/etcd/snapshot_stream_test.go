@@ -101,7 +101,8 @@ func TestEtcdSendsASnapshotWithoutWaitingForTheReader(t *testing.T) {
 					t.Error("etcd waits for the reader")
 				}
 			}
-			if written += len(data); read.Load()-int64(written) > 2*readAhead {
+			written += len(data)
+			if read.Load()-int64(written) > 2*readAhead {
 				t.Fatalf("%d bytes are held in memory", read.Load()-int64(written))
 			}
 		}))

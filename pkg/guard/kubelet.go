@@ -41,7 +41,8 @@ func (g *Guard) RestartKubelet(ctx context.Context) (time.Time, error) {
 	var started time.Time
 	err := retry.For(ctx, 2*Timeout, func(ctx context.Context) error {
 		var err error
-		if started, err = g.kubeletStarted(ctx); errors.Is(err, ErrFired) {
+		started, err = g.kubeletStarted(ctx)
+		if errors.Is(err, ErrFired) {
 			return retry.Permanent(err)
 		}
 		return err

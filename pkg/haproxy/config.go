@@ -191,7 +191,8 @@ func drop(config string, unwanted func(line serverLine, text string) bool) (stri
 			if !unwanted(line, lines[line.index]) {
 				continue
 			}
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				return "", fmt.Errorf("line %d is the last server of its section", line.index+1)
 			}
 			lines = slices.Delete(lines, line.index, line.index+1)

@@ -119,7 +119,8 @@ func parseFiles(output []byte) (Files, error) {
 			return nil, fmt.Errorf("reading a file name: %w", err)
 		}
 		file.Path = string(decoded)
-		if file.Data, err = base64.StdEncoding.DecodeString(line[cut:]); err != nil {
+		file.Data, err = base64.StdEncoding.DecodeString(line[cut:])
+		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", file.Path, err)
 		}
 		files[file.Path] = file

@@ -59,7 +59,7 @@ type reached struct {
 // ListOnCluster asks the version's kubeadm on a control-plane node. If no node has it, one holds it for the while.
 // The listing is valid unless a finding blocks.
 func ListOnCluster(ctx context.Context, session *operation.Session, state *cluster.State, request Request) (Listing, check.Findings, error) {
-	if findings := check.Supported(state); len(findings) > 0 {
+	if findings := check.Unsupported(state); len(findings) > 0 {
 		return Listing{}, findings, nil
 	}
 	settings, err := request.settings(state.Config)
@@ -90,7 +90,10 @@ func ListOnCluster(ctx context.Context, session *operation.Session, state *clust
 func (r Request) settings(config kubeadm.ClusterConfiguration) (settings Settings, err error) {
 	if r.Settings != nil {
 		settings = *r.Settings
-	} else if settings, err = parseSettings(config.Text); err != nil {
+	} else {
+		settings, err = parseSettings(config.Text)
+	}
+	if err != nil {
 		return settings, fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadm.ConfigMapName, err)
 	}
 	settings.KubernetesVersion, err = FullVersion(cmp.Or(r.Version, settings.KubernetesVersion, config.KubernetesVersion))
@@ -131,8 +134,8 @@ func askOn(ctx context.Context, on *host.Host, program string, settings Settings
 }
 
 func askStaged(ctx context.Context, session *operation.Session, node reached, source release.Source, settings Settings) (images Images, err error) {
-	dir, courier := scratchPrefix+rand.String(8), release.NewCourier(source)
-	defer courier.Close()
+	dir, downloader := scratchPrefix+rand.String(8), release.NewDownloader(source)
+	defer downloader.Close()
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
@@ -145,7 +148,7 @@ func askStaged(ctx context.Context, session *operation.Session, node reached, so
 		if err != nil {
 			return err
 		}
-		return courier.Stage(ctx, node.Host, node.architecture, installed, settings.KubernetesVersion, dir)
+		return downloader.Stage(ctx, node.Host, node.architecture, installed, settings.KubernetesVersion, dir)
 	})
 	if err != nil {
 		return Images{}, fmt.Errorf("no control-plane node has kubeadm %s, which names the images, and fetching it failed: %w", settings.KubernetesVersion, err)

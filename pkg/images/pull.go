@@ -87,7 +87,8 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 	}
 	var failures map[string]string
 	err := session.Show(fmt.Sprintf("%s: pull %s", name, count(needed)), func() (err error) {
-		if failures, err = session.Hosts.PullImages(ctx, t.node.Node, needed); err == nil && len(failures) > 0 {
+		failures, err = session.Hosts.PullImages(ctx, t.node.Node, needed)
+		if err == nil && len(failures) > 0 {
 			return errIncomplete
 		}
 		return err
@@ -97,7 +98,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 	case ctx.Err() != nil:
 		return result, nil
 	case refused && (refusal.Reason == host.Full || refusal.Reason == host.UnderPressure):
-		return result, check.Helper(refusal, session.Hosts.Namespace())
+		return result, check.HelperFailure(refusal, session.Hosts.Namespace())
 	default:
 		return result, check.Images.Block(name, "the pod that pulls the images failed: "+err.Error(),
 			"see that the cluster admits the pod in namespace "+session.Hosts.Namespace()+", and that the node can start pods")
@@ -110,7 +111,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 			result.Present = append(result.Present, image)
 		}
 	}
-	return result, check.Pulled(name, failures)
+	return result, check.PullFailures(name, failures)
 }
 
 func count(images []string) string {

@@ -52,7 +52,8 @@ func localKubeadm(ctx context.Context, dir, version string) (string, error) {
 		return "", err
 	}
 	printed, err := runLocally(ctx, nil, program, "version", "-o", "short")
-	if printed = strings.TrimSpace(printed); err == nil && printed != version {
+	printed = strings.TrimSpace(printed)
+	if err == nil && printed != version {
 		err = fmt.Errorf("%s is %.40s", program, printed)
 	}
 	return program, err

@@ -25,7 +25,7 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 		return err
 	}
 	if !c.record.Committed {
-		c.report(check.Capacity(c.name, c.allocatable(), running, static))
+		c.report(check.Preemption(c.name, c.allocatable(), running, static))
 	}
 	c.chooseMarks()
 	c.withholdTaint()

@@ -110,7 +110,8 @@ func (c *candidate) pathsInVolumes(wanted controlplane.Needs, listed inventory) 
 		for _, entry := range entries {
 			size += entry.Size
 		}
-		if paths = append(paths, volume); len(entries) <= maxVolumeFiles && size <= maxVolumeBytes {
+		paths = append(paths, volume)
+		if len(entries) <= maxVolumeFiles && size <= maxVolumeBytes {
 			for _, entry := range entries {
 				paths = append(paths, entry.Path)
 			}

@@ -13,8 +13,8 @@ import (
 type peerFile struct {
 	host.File
 	from *peer
-	// dissent is a peer whose copy is different, if there is one.
-	dissent *peer
+	// conflicting is a peer whose copy is different, if there is one.
+	conflicting *peer
 }
 
 func (c *candidate) onPeers(path string, read inventory) (file peerFile, found bool) {
@@ -23,7 +23,7 @@ func (c *candidate) onPeers(path string, read inventory) (file peerFile, found b
 		case has && !found:
 			file, found = peerFile{File: theirs, from: p}, true
 		case has && !bytes.Equal(theirs.Data, file.Data):
-			file.dissent = p
+			file.conflicting = p
 		}
 	}
 	return file, found
@@ -61,7 +61,7 @@ func (c *candidate) decideContent(file peerFile, own host.File, present bool) (p
 	if forEndpoint {
 		file.Data = adaptedForEndpoint(file.Data)
 	}
-	mayBeOwn := forEndpoint || file.dissent != nil || slices.Contains(c.config.SharedFiles(), file.Path)
+	mayBeOwn := forEndpoint || file.conflicting != nil || slices.Contains(c.config.SharedFiles(), file.Path)
 	switch {
 	case present && bytes.Equal(own.Data, file.Data):
 		return file, true
@@ -77,8 +77,8 @@ func (c *candidate) decideContent(file peerFile, own host.File, present bool) (p
 			c.dropEndpointPodsOf(file.Path)
 			return file, false
 		}
-	case file.dissent != nil:
-		c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s differs between %s and %s", file.Path, file.from.Name, file.dissent.Name),
+	case file.conflicting != nil:
+		c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s differs between %s and %s", file.Path, file.from.Name, file.conflicting.Name),
 			fmt.Sprintf("make them alike, or %s; --ignore-checks=%s follows %s", place, check.PeersDiffer, file.from.Name)))
 	}
 	return file, true

@@ -116,7 +116,8 @@ func TestKubeVIP(t *testing.T) {
 		file, _ := controlplane.ManifestFile(kubeadm.ManifestPath("vip"), parse(t, "vip", strings.Replace(spec, "%s", variable, 1)))
 		c.peers[0].files = host.Files{file.Path: file}
 		c.chooseEndpointPods()
-		if c.expectProblem(t, problem); problem != "" {
+		c.expectProblem(t, problem)
+		if problem != "" {
 			continue
 		}
 		if text := string(c.endpointPods[0].file.Data); !strings.Contains(text, "value: 10.0.0.3") || !strings.Contains(text, "/etc/kubernetes/admin.conf") {

@@ -81,7 +81,8 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 		return fmt.Errorf("names %s's own address", from.Name)
 	}
 	if !equality.Semantic.DeepEqual(pod, original) {
-		if file, err = controlplane.ManifestFile(file.Path, pod); err != nil {
+		file, err = controlplane.ManifestFile(file.Path, pod)
+		if err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ func imagesOf(pods []*corev1.Pod) []string {
 func (c *candidate) prefetchImages(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	c.prefetched = await.OnceValue(func() []string {
-		if len(check.Reachable(c.state, c.name)) > 0 {
+		if len(check.CannotEnter(c.state, c.name)) > 0 {
 			return nil
 		}
 		images := imagesOf(slices.Collect(maps.Values(c.peers[0].Pods)))
@@ -56,6 +56,6 @@ func (c *candidate) pullImages(ctx context.Context, pods []*corev1.Pod) error {
 			fmt.Sprintf("allow that pod, or pull the images yourself and pass --ignore-checks=%s", check.Images)))
 		return nil
 	}
-	c.report(check.Pulled(c.name, failures))
+	c.report(check.PullFailures(c.name, failures))
 	return err
 }

@@ -59,7 +59,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Supported(state); len(findings) > 0 {
+	if findings := check.Unsupported(state); len(findings) > 0 {
 		return &operation.Proposal{Findings: findings}, nil
 	}
 	records, err := operation.Unfinished[record](session.Journal, verb)
@@ -75,13 +75,13 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	}
 	j := newJob(session, state, options, records)
 	if len(j.candidates) > 0 {
-		managed := check.UnmanagedLayout(state)
+		managed := check.LayoutManagedElsewhere(state)
 		// A promotion that has begun must be finished, whoever manages the cluster.
 		if !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.resumed }) {
-			managed = check.Unmanaged(state)
+			managed = check.ManagedElsewhere(state)
 		}
-		j.report(others, managed, check.OneVersion(state),
-			check.NotRootless(j.config), check.ExtraArgs(j.config))
+		j.report(others, managed, check.UnfinishedUpgrade(state),
+			check.RootlessGateOn(j.config), check.NodeSpecificArgs(j.config))
 		if err := j.survey(ctx); err != nil {
 			j.close()
 			return nil, err
@@ -109,7 +109,7 @@ func (j *job) proposal() *operation.Proposal {
 
 func newJob(session *operation.Session, state *cluster.State, options Options, records map[string]record) *job {
 	j := &job{session: session, state: state, config: state.Config, options: options}
-	j.release, _ = kubeadm.ReleaseOf(state.Config.KubernetesVersion) // check.Supported has passed
+	j.release, _ = kubeadm.ReleaseOf(state.Config.KubernetesVersion) // check.Unsupported has passed
 	for _, name := range options.Nodes {
 		result := &NodeResult{Name: name, Status: Planned}
 		j.result.Nodes = append(j.result.Nodes, result)

@@ -22,7 +22,8 @@ func (c *candidate) chooseSharedFiles() {
 	paths := []string{c.config.PKI("sa.key"), c.config.PKI("sa.pub")}
 	var toPlace []string
 	for _, authority := range c.config.Authorities() {
-		if paths = append(paths, authority.Cert); !c.external(authority) {
+		paths = append(paths, authority.Cert)
+		if !c.external(authority) {
 			paths = append(paths, authority.Key)
 			continue
 		}
@@ -36,7 +37,7 @@ func (c *candidate) chooseSharedFiles() {
 	}
 	if serving := c.config.PKI("apiserver.crt"); !c.files.Has(serving) && len(toPlace) == 0 {
 		for _, p := range c.reachedPeers() {
-			c.report(check.ServingNames(c.name, p.machine, p.files[serving].Data, c.config))
+			c.report(check.NamesNotInherited(c.name, p.machine, p.files[serving].Data, c.config))
 		}
 	}
 	for _, path := range paths {

@@ -38,7 +38,7 @@ func (c *candidate) checkRightToBind(ctx context.Context) error {
 	}
 	missing, err := cluster.MissingPermissions(ctx, c.session.Client,
 		[]cluster.Permission{{Verbs: []string{"create"}, Group: rbacv1.GroupName, Resource: "clusterrolebindings"}})
-	c.report(check.Access(missing))
+	c.report(check.MissingPermissions(missing))
 	return err
 }
 

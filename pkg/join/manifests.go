@@ -43,7 +43,8 @@ func (c *candidate) designManifests(ctx context.Context) error {
 	}
 	manifests := controlplane.Manifests{}
 	for _, component := range c.config.Components() {
-		if manifests[component], err = c.matchPeers(component, rendered); err != nil {
+		manifests[component], err = c.matchPeers(component, rendered)
+		if err != nil {
 			return fmt.Errorf("matching %s to its peers: %w", component, err)
 		}
 	}
@@ -58,7 +59,8 @@ func (c *candidate) render(ctx context.Context, inherited controlplane.Patches) 
 	render := func(into *controlplane.Manifests, node kubeadm.NodeIdentity, patches controlplane.Patches) {
 		node.CRISocket = c.identity.CRISocket
 		group.Go(func() (err error) {
-			if *into, err = controlplane.Render(ctx, c.host, c.config, node, patches); err == nil && c.external(c.config.Authorities()[0]) {
+			*into, err = controlplane.Render(ctx, c.host, c.config, node, patches)
+			if err == nil && c.external(c.config.Authorities()[0]) {
 				// kubeadm does this when it sees no ca.key, but a rendering sees no keys at all.
 				controlplane.WithoutDefaultSigner((*into)[kubeadm.ControllerManager], c.config)
 			}

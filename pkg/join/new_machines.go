@@ -16,8 +16,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-// Invitation says how machines that are not in the cluster yet are let in.
-type Invitation struct {
+// JoinSettings says how machines that are not in the cluster yet are let in.
+type JoinSettings struct {
 	// CRISocket is left to kubeadm if empty.
 	CRISocket string
 	// Lifetime is that of a token which nobody deletes.
@@ -31,9 +31,9 @@ func NewMachinePermissions() []cluster.Permission {
 	return []cluster.Permission{{Verbs: []string{"create", "list", "delete"}, Resource: "secrets", Namespace: metav1.NamespaceSystem}}
 }
 
-// arrivals is the part of a run in which machines join as workers.
-type arrivals struct {
-	Invitation
+// newMachines is the part of a run in which machines join as workers.
+type newMachines struct {
+	JoinSettings
 	session *operation.Session
 	options Options
 	state   *cluster.State
@@ -42,15 +42,15 @@ type arrivals struct {
 }
 
 // ProposeNew plans that the machines join as workers. Their promotion is proposed next, once they can be inspected.
-func ProposeNew(ctx context.Context, session *operation.Session, options Options, invitation Invitation) (*operation.Proposal, error) {
+func ProposeNew(ctx context.Context, session *operation.Session, options Options, invitation JoinSettings) (*operation.Proposal, error) {
 	state, err := cluster.Observe(ctx, session.Client, options.Nodes...)
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Supported(state); len(findings) > 0 {
+	if findings := check.Unsupported(state); len(findings) > 0 {
 		return &operation.Proposal{Findings: findings}, nil
 	}
-	a := &arrivals{Invitation: invitation, session: session, options: options, state: state}
+	a := &newMachines{JoinSettings: invitation, session: session, options: options, state: state}
 	absent := slices.DeleteFunc(slices.Clone(options.Nodes), func(name string) bool { return state.Nodes[name] != nil && state.Nodes[name].Ready() })
 	left, err := a.tokens(ctx)
 	if err != nil {
@@ -77,10 +77,10 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 }
 
 // check finds now what would stop the promotion whatever the machine is like.
-func (a *arrivals) check(absent []string) check.Findings {
+func (a *newMachines) check(absent []string) check.Findings {
 	state := a.state
-	findings := slices.Concat(a.session.Journal.Others(verb, a.options.Nodes), check.UnmanagedLayout(state), check.OneVersion(state),
-		check.NotRootless(state.Config), check.Endpoint(state), check.ExtraArgs(state.Config))
+	findings := slices.Concat(a.session.Journal.Others(verb, a.options.Nodes), check.LayoutManagedElsewhere(state), check.UnfinishedUpgrade(state),
+		check.RootlessGateOn(state.Config), check.EndpointProblems(state), check.NodeSpecificArgs(state.Config))
 	for _, node := range state.ControlPlane() {
 		if !node.Ready() {
 			findings = append(findings, check.NodeNotReady.Block(node.Name, "it is in the control plane, but not Ready",
@@ -94,7 +94,7 @@ func (a *arrivals) check(absent []string) check.Findings {
 	return findings
 }
 
-func (a *arrivals) plan(absent []string) operation.Plan {
+func (a *newMachines) plan(absent []string) operation.Plan {
 	var steps []operation.Step
 	for _, name := range absent {
 		steps = append(steps, operation.Step{
@@ -110,7 +110,7 @@ func (a *arrivals) plan(absent []string) operation.Plan {
 	return operation.Plan{operation.InOrder(append(steps, operation.Step{Description: "delete the bootstrap tokens", Do: a.deleteTokens})...)}
 }
 
-func (a *arrivals) awaitArrival(ctx context.Context, name string) error {
+func (a *newMachines) awaitArrival(ctx context.Context, name string) error {
 	err := retry.Until(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
@@ -129,7 +129,7 @@ func (a *arrivals) awaitArrival(ctx context.Context, name string) error {
 	return err
 }
 
-func (a *arrivals) promote(ctx context.Context) (*operation.Proposal, error) {
+func (a *newMachines) promote(ctx context.Context) (*operation.Proposal, error) {
 	proposal, err := Propose(ctx, a.session, a.options)
 	if err == nil && proposal.Conclusion != nil {
 		promotion := proposal.Conclusion
@@ -138,7 +138,7 @@ func (a *arrivals) promote(ctx context.Context) (*operation.Proposal, error) {
 	return proposal, err
 }
 
-func (a *arrivals) conclusion() []string {
+func (a *newMachines) conclusion() []string {
 	var lines []string
 	for _, name := range a.joined {
 		lines = append(lines, fmt.Sprintf("node/%s joined as a worker", name))

@@ -27,7 +27,7 @@ const (
 	joiningGroup = "system:bootstrappers:kubeadm:default-node-token"
 )
 
-func (a *arrivals) invite(ctx context.Context, name string) error {
+func (a *newMachines) invite(ctx context.Context, name string) error {
 	pins, err := a.authorityPins(ctx)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (a *arrivals) invite(ctx context.Context, name string) error {
 }
 
 // authorityPins are of the CAs that cluster-info gives a joining node, as kubeadm hashes them.
-func (a *arrivals) authorityPins(ctx context.Context) ([]string, error) {
+func (a *newMachines) authorityPins(ctx context.Context) ([]string, error) {
 	info, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
 		return a.session.Client.CoreV1().ConfigMaps(metav1.NamespacePublic).Get(ctx, bootstrapapi.ConfigMapClusterInfo, metav1.GetOptions{})
 	})
@@ -96,7 +96,7 @@ func (a *arrivals) authorityPins(ctx context.Context) ([]string, error) {
 }
 
 // tokens lists ours by name. Under the lock, no other run is waiting with one.
-func (a *arrivals) tokens(ctx context.Context) ([]string, error) {
+func (a *newMachines) tokens(ctx context.Context) ([]string, error) {
 	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.SecretList, error) {
 		return a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: tokenLabel})
 	})
@@ -110,7 +110,7 @@ func (a *arrivals) tokens(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-func (a *arrivals) deleteTokens(ctx context.Context) error {
+func (a *newMachines) deleteTokens(ctx context.Context) error {
 	names, err := a.tokens(ctx)
 	for _, name := range names {
 		err := retry.Call(ctx, func(ctx context.Context) error {

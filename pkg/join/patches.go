@@ -15,7 +15,8 @@ import (
 func (c *candidate) choosePatches() (inherited controlplane.Patches, err error) {
 	own := c.options.Patches
 	if own == nil && c.resumed {
-		if own, err = controlplane.RememberedPatches(c.files); err != nil {
+		own, err = controlplane.RememberedPatches(c.files)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}

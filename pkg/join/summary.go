@@ -89,7 +89,7 @@ func (j *job) conclusion() []string {
 		lines = append(lines, fmt.Sprintf(advice, j.config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
 	}
 	if voters := len(j.peers) + len(backends); j.etcd != nil && len(backends) > 0 && len(backends) < len(j.candidates) {
-		for _, finding := range check.MemberCount(voters) {
+		for _, finding := range check.EvenMemberCount(voters) {
 			lines = append(lines, fmt.Sprintf("Warning: without the rest, %s; %s", finding.Problem, finding.Cure))
 		}
 	}

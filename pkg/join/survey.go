@@ -34,7 +34,7 @@ func (j *job) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.report(check.Endpoint(j.state, j.machines()...), check.EndpointResolves(j.state, j.machines()))
+	j.report(check.EndpointProblems(j.state, j.machines()...), check.UnresolvedEndpoint(j.state, j.machines()))
 	ready := j.withUsableAddress(peerEndpoint.Addr())
 	if len(j.reachedPeers()) == 0 {
 		return nil

@@ -30,11 +30,12 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 	ca, cert, key := j.config.StackedEtcdClientFiles()
 	credentials := etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}
 	var err error
-	if j.etcd, err = etcd.NewClient(credentials, seeds, j.dialEtcd); err == nil {
+	j.etcd, err = etcd.NewClient(credentials, seeds, j.dialEtcd)
+	if err == nil {
 		j.etcdStatus, err = j.etcd.Status(ctx)
 	}
 	if err != nil {
-		j.report(check.EtcdUnasked(j.config, err))
+		j.report(check.EtcdUnreachable(j.config, err))
 		return ctx.Err()
 	}
 	voters := len(j.etcdStatus.Voters())
@@ -43,7 +44,7 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 			voters++
 		}
 	}
-	j.report(check.Etcd(j.etcdStatus, j.state.ControlPlane(), ours), check.MemberCount(voters))
+	j.report(check.EtcdProblems(j.etcdStatus, j.state.ControlPlane(), ours), check.EvenMemberCount(voters))
 	return nil
 }
 
@@ -68,7 +69,7 @@ func (j *job) checkEtcdIdentities() {
 		if c.resumed {
 			members = slices.DeleteFunc(members, func(m etcd.Member) bool { return slices.Contains(m.PeerURLs, c.record.EtcdPeerURL) })
 		}
-		j.report(check.NewMember(c.machine, member, c.record.EtcdPeerURL, members))
+		j.report(check.MemberConflict(c.machine, member, c.record.EtcdPeerURL, members))
 		members = append(members, member)
 	}
 }

@@ -115,7 +115,8 @@ func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
 			return errors.New("it is no kubeconfig with a current user")
 		}
 		user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]
-		if certificate, key = user.ClientCertificateData, user.ClientKeyData; len(certificate) == 0 || len(key) == 0 {
+		certificate, key = user.ClientCertificateData, user.ClientKeyData
+		if len(certificate) == 0 || len(key) == 0 {
 			return nil
 		}
 	}

@@ -56,7 +56,7 @@ func (c *candidate) checkOutbound(ctx context.Context, wall check.Firewall) erro
 		case c.config.StackedEtcd():
 			c.report(wall.Etcd(c.name, address, reason))
 		default:
-			c.report(check.ExternalEtcd(c.name, map[string]string{address: reason}))
+			c.report(check.ExternalEtcdUnreachable(c.name, map[string]string{address: reason}))
 		}
 	}
 	for address, node := range kubelets {

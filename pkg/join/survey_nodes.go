@@ -36,9 +36,10 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 		return err
 	}
 	endpointHost, _ := j.config.Endpoint()
-	j.report(check.ServingCertificate(p.Name, endpointHost, p.files[j.config.PKI("apiserver.crt")].Data))
+	j.report(check.CertificateLacksName(p.Name, endpointHost, p.files[j.config.PKI("apiserver.crt")].Data))
 
-	if p.patches, err = controlplane.RememberedPatches(p.files); err != nil {
+	p.patches, err = controlplane.RememberedPatches(p.files)
+	if err != nil {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
 	if problem := p.learnManifests(j.config.Components()); problem != "" {
@@ -53,7 +54,8 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 
 func (p *peer) learnManifests(components []string) (problem string) {
 	var err error
-	if p.manifests, err = controlplane.ParseManifests(p.files, components); err != nil {
+	p.manifests, err = controlplane.ParseManifests(p.files, components)
+	if err != nil {
 		return err.Error()
 	}
 	endpoint, known := p.APIEndpoint()
@@ -101,8 +103,8 @@ func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) er
 			"leave out --advertise-address and --bind-port to finish it"))
 	}
 	c.identity = kubeadm.NodeIdentity{Name: c.name, Endpoint: wanted, CRISocket: settings.ContainerRuntimeEndpoint}
-	c.report(check.Versions(machine, c.node.Status.NodeInfo.KubeletVersion, c.config.KubernetesVersion), check.Resources(machine),
-		check.Forwards(machine, peerEndpoint.Addr(), c.config.Networking), check.RunsStaticPods(c.name, settings), c.leftovers())
+	c.report(check.VersionMismatch(machine, c.node.Status.NodeInfo.KubeletVersion, c.config.KubernetesVersion), check.MachineTooSmall(machine),
+		check.ForwardingOff(machine, peerEndpoint.Addr(), c.config.Networking), check.OtherStaticPodPath(c.name, settings), c.leftovers())
 	return nil
 }
 
@@ -152,10 +154,11 @@ func (j *job) withUsableAddress(peerAddress netip.Addr) []*candidate {
 			continue
 		}
 		for _, p := range j.reachedPeers() {
-			j.report(check.Clock(c.machine, p.machine))
+			j.report(check.ClocksDiffer(c.machine, p.machine))
 		}
-		findings := check.Address(c.machine, c.address(), peerAddress, taken)
-		if j.report(findings); len(findings) == 0 {
+		findings := check.UnusableAddress(c.machine, c.address(), peerAddress, taken)
+		j.report(findings)
+		if len(findings) == 0 {
 			taken[c.address()] = c.name
 			usable = append(usable, c)
 		}

@@ -29,7 +29,8 @@ type worker struct {
 
 // inspectOthers lists the nodes, and enters one that stays a worker. One that cannot be entered is no reason to refuse.
 func (j *job) inspectOthers(ctx context.Context) (err error) {
-	if j.nodes, err = cluster.AllNodes(ctx, j.session.Client); err != nil {
+	j.nodes, err = cluster.AllNodes(ctx, j.session.Client)
+	if err != nil {
 		return err
 	}
 	workers := j.workers()

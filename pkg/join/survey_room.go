@@ -28,7 +28,7 @@ func (c *candidate) checkRoom(ctx context.Context) error {
 	dirs := c.manifests.EtcdDirs()
 	files, err := c.host.List(ctx, 1, dirs...)
 	for _, dir := range dirs {
-		c.report(check.EmptyDataDir(c.name, dir, files.Below(dir)))
+		c.report(check.DataDirNotEmpty(c.name, dir, files.Below(dir)))
 	}
 	return err
 }
@@ -40,7 +40,7 @@ func (c *candidate) checkPorts() {
 		c.report(check.KubeletProxyPort(c.name, port, needed[port]))
 		delete(needed, port)
 	}
-	c.report(check.FreePorts(c.machine, needed))
+	c.report(check.PortsInUse(c.machine, needed))
 }
 
 // kubeletProxyPort is the port of the kubelet's server, if that is on the node itself.

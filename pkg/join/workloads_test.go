@@ -86,11 +86,11 @@ func TestStaticPodsPreemptNothing(t *testing.T) {
 		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 400m}}}]": "leave 200m",
 	} {
 		c, room := joining(t), corev1.ResourceList{"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi"), "pods": resource.MustParse("3")}
-		c.report(check.Capacity("c", room, []corev1.Pod{*parse(t, "web", spec)}, static))
+		c.report(check.Preemption("c", room, []corev1.Pod{*parse(t, "web", spec)}, static))
 		c.expectProblem(t, problem)
 	}
 	c := joining(t)
-	c.report(check.Capacity("c", corev1.ResourceList{"pods": resource.MustParse("3")}, make([]corev1.Pod, 2), static))
+	c.report(check.Preemption("c", corev1.ResourceList{"pods": resource.MustParse("3")}, make([]corev1.Pod, 2), static))
 	c.expectProblem(t, "needs 2 pod slots")
 }
 

@@ -122,9 +122,11 @@ func parseEtcdURL(value string) (etcdURL, error) {
 		result.loopback = result.host == "localhost"
 	}
 
-	if result.portless = parsed.Port() == ""; !result.portless {
+	result.portless = parsed.Port() == ""
+	if !result.portless {
 		var valid bool
-		if result.port, valid = parsePort(parsed.Port()); !valid {
+		result.port, valid = parsePort(parsed.Port())
+		if !valid {
 			return etcdURL{}, errors.New("not a port")
 		}
 	}

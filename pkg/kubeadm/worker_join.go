@@ -50,7 +50,8 @@ func (w WorkerJoin) Line() (string, error) {
 	for _, pin := range w.Pins {
 		line += " --discovery-token-ca-cert-hash " + shellWord(pin)
 	}
-	if line += " --node-name " + shellWord(w.Name); w.CRISocket != "" {
+	line += " --node-name " + shellWord(w.Name)
+	if w.CRISocket != "" {
 		line += " --cri-socket " + shellWord(w.CRISocket)
 	}
 	return line, nil
@@ -61,7 +62,8 @@ func (w WorkerJoin) lineWithConfig() (string, error) {
 	document := workerDocument{APIVersion: w.APIVersion, Kind: "JoinConfiguration"}
 	document.Discovery.BootstrapToken = tokenDiscovery{APIServerEndpoint: w.Endpoint, Token: w.Token, CACertHashes: w.Pins}
 	document.NodeRegistration.nodeRegistration = nodeRegistration{Name: w.Name, CRISocket: w.CRISocket}
-	if document.NodeRegistration.KubeletExtraArgs = []Arg{{Name: "node-ip", Value: w.Address.String()}}; w.APIVersion == V1beta3 {
+	document.NodeRegistration.KubeletExtraArgs = []Arg{{Name: "node-ip", Value: w.Address.String()}}
+	if w.APIVersion == V1beta3 {
 		document.NodeRegistration.KubeletExtraArgs = map[string]string{"node-ip": w.Address.String()}
 	}
 	text, err := json.Marshal(document)

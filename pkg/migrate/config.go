@@ -143,7 +143,8 @@ func planConfig(data map[string]string, convert bool, gate gateEdit) (configChan
 				findings = append(findings, check.ConfigMigration.Warn("", warning.String(), "if that needs a change here, make it with "+editConfigMap)...)
 			}
 		}
-		if text = string(result.Output); result.Changed {
+		text = string(result.Output)
+		if result.Changed {
 			change.actions = append(change.actions, "convert it to v1beta4")
 		}
 	}

@@ -69,7 +69,8 @@ func TestObjectionsToV1beta4(t *testing.T) {
 		"marked, but old": {cluster: "v1.33.4", seen: "v1.30.3", marked: true, want: "n2 (v1.30.3)"},
 	} {
 		observed := &cluster.Node{Node: &corev1.Node{}}
-		if observed.Name = "n2"; c.marked {
+		observed.Name = "n2"
+		if c.marked {
 			observed.Annotations = map[string]string{kubeadm.CRISocketMarker: kubeadm.CRISocketMarkerV1}
 		}
 		j := &job{state: &cluster.State{Config: kubeadm.ClusterConfiguration{KubernetesVersion: c.cluster}, Nodes: map[string]*cluster.Node{"n2": observed}}}

@@ -65,7 +65,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Supported(state); len(findings) > 0 {
+	if findings := check.Unsupported(state); len(findings) > 0 {
 		return &operation.Proposal{Findings: findings}, nil
 	}
 	j := &job{session: session, state: state, options: options}
@@ -129,7 +129,7 @@ func (j *job) choose() error {
 	if len(names) == 0 && j.options.Selector != nil {
 		return fmt.Errorf("no node matches the selector %q; `kubectl get nodes --show-labels` lists the labels", j.options.Selector)
 	}
-	j.report(j.session.Journal.Others(verb, names), check.Unmanaged(j.state))
+	j.report(j.session.Journal.Others(verb, names), check.ManagedElsewhere(j.state))
 	return nil
 }
 

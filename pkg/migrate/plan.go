@@ -71,7 +71,8 @@ func (n *node) onePart(steps ...operation.Step) []operation.Step {
 				return err
 			}
 			if i == len(steps)-1 {
-				if n.unfinished--; n.unfinished == 0 && n.outcome.Status == Planned {
+				n.unfinished--
+				if n.unfinished == 0 && n.outcome.Status == Planned {
 					n.outcome.Status = Migrated
 				}
 			}

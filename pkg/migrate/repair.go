@@ -39,7 +39,8 @@ func (n *node) findRepairs(ctx context.Context) error {
 		if !files.Has(path) {
 			continue
 		}
-		if r.manifest, err = repairManifest(component, string(files[path].Data), n.state.Config, n.machine); err != nil {
+		r.manifest, err = repairManifest(component, string(files[path].Data), n.state.Config, n.machine)
+		if err != nil {
 			n.notes = append(n.notes, check.EndpointAnnotation.Warn(n.Name, path+" is left as it is: "+err.Error(),
 				"if that is not intended, set the annotation in the manifest to this node's own endpoint")...)
 		} else if r.manifest.changes() {
@@ -61,7 +62,8 @@ func (n *node) readManifests(ctx context.Context) error {
 	for _, r := range n.repairs {
 		files[r.manifest.name] = host.NewFile(r.manifest.name, []byte(r.manifest.after), 0)
 	}
-	if n.manifests, err = controlplane.ParseManifests(files, n.state.Config.Components()); err != nil {
+	n.manifests, err = controlplane.ParseManifests(files, n.state.Config.Components())
+	if err != nil {
 		incomplete := check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")
 		n.obstacles, n.repairs = append(n.obstacles, incomplete...), nil
 	}

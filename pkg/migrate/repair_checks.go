@@ -27,7 +27,8 @@ func (j *job) checkRestarts(ctx context.Context) error {
 		}
 		if j.session.Waivers.Apply(findings).Blocking() == 0 {
 			n.repairChange = n.designRepairChange()
-			if findings, err = n.repairChange.Check(ctx); err != nil {
+			findings, err = n.repairChange.Check(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -96,7 +96,8 @@ func (n *node) inspect(ctx context.Context) (err error) {
 		n.notes = check.NodeOS.Warn(n.Name, "it runs Windows, which cpjoin cannot enter", "nothing: `kubeadm upgrade node` moves its CRI socket from Kubernetes 1.34 on")
 		return nil
 	}
-	if n.host, n.machine, n.obstacles, err = n.session.Reach(ctx, n.state, n.Name); n.host == nil {
+	n.host, n.machine, n.obstacles, err = n.session.Reach(ctx, n.state, n.Name)
+	if n.host == nil {
 		return err
 	}
 	if minorOf(n.machine.KubeadmVersion) > kubeadm.NewestMinor {
@@ -147,7 +148,8 @@ func (n *node) designSocket(ctx context.Context) (err error) {
 		return nil
 	}
 	var unusable error
-	if n.socket, unusable = planSocket(n.Node.Node, n.kubelet, n.socketSource(n.config.gates)); unusable != nil {
+	n.socket, unusable = planSocket(n.Node.Node, n.kubelet, n.socketSource(n.config.gates))
+	if unusable != nil {
 		n.leave(check.KubeletFiles.Block(n.Name, unusable.Error(), "repair the file; leave out a node that kubeadm did not join, with --selector"))
 		return ctx.Err()
 	}

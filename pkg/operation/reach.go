@@ -19,7 +19,7 @@ const comebackPatience = guard.Timeout + time.Minute
 // Reach opens a helper pod on a node and inspects the machine. If that cannot be done, the host is nil
 // and the findings say why.
 func (s *Session) Reach(ctx context.Context, state *cluster.State, name string, routesTo ...netip.Addr) (*host.Host, cluster.Machine, check.Findings, error) {
-	if findings := check.Reachable(state, name); len(findings) > 0 {
+	if findings := check.CannotEnter(state, name); len(findings) > 0 {
 		return nil, cluster.Machine{}, findings, nil
 	}
 	node := state.Nodes[name].Node
@@ -28,7 +28,8 @@ func (s *Session) Reach(ctx context.Context, state *cluster.State, name string, 
 		machine cluster.Machine
 	)
 	enter := func(ctx context.Context) (err error) {
-		if on, err = s.Hosts.Open(ctx, node, state.PauseImage(node)); err == nil {
+		on, err = s.Hosts.Open(ctx, node, state.PauseImage(node))
+		if err == nil {
 			machine, err = cluster.InspectMachineResolving(ctx, on, state.EndpointName(), routesTo...)
 		}
 		return err
@@ -47,9 +48,9 @@ func (s *Session) Reach(ctx context.Context, state *cluster.State, name string, 
 		})
 	}
 	if failure, failed := errors.AsType[*host.StartError](err); failed && ctx.Err() == nil {
-		return nil, machine, check.Helper(failure, s.Hosts.Namespace()), nil
+		return nil, machine, check.HelperFailure(failure, s.Hosts.Namespace()), nil
 	}
-	if findings := check.Tools(machine); err != nil || len(findings) > 0 {
+	if findings := check.MissingTools(machine); err != nil || len(findings) > 0 {
 		return nil, machine, findings, err
 	}
 	return on, machine, nil, nil

@@ -55,7 +55,8 @@ func (k Kubelet) Check(ctx context.Context) (check.Findings, error) {
 	})}
 	go c.running() //nolint:errcheck // the result is kept for whoever needs it
 	var err error
-	if c.unit, err = trial.ReadUnit(ctx, k.Host, kubeletSurveyScript, usualKubeletFiles...); err != nil {
+	c.unit, err = trial.ReadUnit(ctx, k.Host, kubeletSurveyScript, usualKubeletFiles...)
+	if err != nil {
 		return nil, err
 	}
 	c.disk = newKubeletDisk(k.Host, c.unit.Facts)

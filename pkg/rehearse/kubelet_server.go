@@ -49,7 +49,8 @@ func (c kubeletCheck) checkServer(ctx context.Context, launch kubeletLaunch, s k
 	var findings check.Findings
 	if c.ServerComesLater {
 		later := config.Host
-		if config.Host, err = c.presentServer(ctx, s); err != nil {
+		config.Host, err = c.presentServer(ctx, s)
+		if err != nil {
 			return nil, err
 		}
 		if proxy := proxyFor(config, later); proxy != "" && proxyFor(config, config.Host) == "" {

@@ -117,7 +117,8 @@ func (c *podComponent) judgeInput(input podInput) {
 			c.judgeKubeconfig(input.path)
 		}
 		for _, next := range named {
-			if next.path = besideFile(input.path, next.path); next.format != "socket" || c.Current != nil {
+			next.path = besideFile(input.path, next.path)
+			if next.format != "socket" || c.Current != nil {
 				next.namedBy, next.depth = input.path, input.depth+1
 				c.judgeInput(next)
 			}

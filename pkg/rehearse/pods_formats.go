@@ -127,7 +127,8 @@ func configInputs(kind string) func([]byte) ([]podInput, error) {
 // namedInputs walks a configuration. The value is that of a field, which belongs to the field parent.
 func namedInputs(parent, field string, value any) (named []podInput, err error) {
 	add := func(inputs []podInput, failure error) {
-		if named = append(named, inputs...); failure != nil {
+		named = append(named, inputs...)
+		if failure != nil {
 			err = failure
 		}
 	}

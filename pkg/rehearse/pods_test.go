@@ -101,7 +101,8 @@ func (r *podsRig) issue(name string, life time.Duration) {
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(life), IsCA: name == "ca", BasicConstraintsValid: true,
 	}
-	if template.Subject.CommonName = name; template.IsCA {
+	template.Subject.CommonName = name
+	if template.IsCA {
 		r.ca, r.caKey = template, key
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, r.ca, key.Public(), r.caKey)

@@ -37,7 +37,7 @@ func TestLocateInADirectory(t *testing.T) {
 		"the two layouts are not mixed": {map[string]string{nested + "kubeadm": arm, "kubelet": arm}, "has no kubelet"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			found, err := courierFrom(t, Source{Dir: tree(t, test.files)}).locate(t.Context(), build{"kubelet", "v1.34.3", "arm64"})
+			found, err := downloaderFrom(t, Source{Dir: tree(t, test.files)}).locate(t.Context(), build{"kubelet", "v1.34.3", "arm64"})
 			if test.complaint != "" {
 				expectError(t, err, test.complaint)
 			} else if err != nil || found.checksum != checksumOf(arm) {
@@ -48,18 +48,18 @@ func TestLocateInADirectory(t *testing.T) {
 }
 
 func TestLocateOnASite(t *testing.T) {
-	courier := courierFrom(t, Source{Mirror: serve(t, pages{
+	downloader := downloaderFrom(t, Source{Mirror: serve(t, pages{
 		"/v1.34.3/bin/linux/amd64/kubelet.sha256": checksumOf("intel"),
 		"/v1.34.3/bin/linux/arm64/kubelet.sha256": checksumOf("arm"),
 		"/v1.34.3/bin/linux/s390x/kubelet.sha256": "<html>Sign in</html>",
 	})})
 	for architecture, content := range map[string]string{"amd64": "intel", "arm64": "arm"} {
-		if found, err := courier.locate(t.Context(), build{"kubelet", "v1.34.3", architecture}); err != nil || found.checksum != checksumOf(content) {
+		if found, err := downloader.locate(t.Context(), build{"kubelet", "v1.34.3", architecture}); err != nil || found.checksum != checksumOf(content) {
 			t.Errorf("%s: got %s, %v", architecture, found.checksum, err)
 		}
 	}
 	for architecture, complaint := range map[string]string{"s390x": "does not hold a SHA-256", "riscv64": "that the site has it for riscv64"} {
-		_, err := courier.locate(t.Context(), build{"kubelet", "v1.34.3", architecture})
+		_, err := downloader.locate(t.Context(), build{"kubelet", "v1.34.3", architecture})
 		expectError(t, err, complaint)
 	}
 }

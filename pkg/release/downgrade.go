@@ -22,7 +22,7 @@ const queryTimeout = 2 * time.Minute
 type Downgrade struct{ Problem, Cure string }
 
 // LaterDowngrade returns nil if routine updates will leave the kubelet alone once it is at the version that Stage left in dir.
-func (c *Courier) LaterDowngrade(ctx context.Context, on *host.Host, installed Installation, version, dir string) (*Downgrade, error) {
+func (c *Downloader) LaterDowngrade(ctx context.Context, on *host.Host, installed Installation, version, dir string) (*Downgrade, error) {
 	to, err := newDelivery(on, version, dir)
 	switch {
 	case err != nil:

@@ -42,10 +42,10 @@ func serve(t *testing.T, handler http.Handler) string {
 	return server.URL
 }
 
-func courierFrom(t *testing.T, source Source) *Courier {
-	courier := NewCourier(source)
-	t.Cleanup(courier.Close)
-	return courier
+func downloaderFrom(t *testing.T, source Source) *Downloader {
+	downloader := NewDownloader(source)
+	t.Cleanup(downloader.Close)
+	return downloader
 }
 
 func must(t *testing.T, err error) {

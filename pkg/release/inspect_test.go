@@ -74,7 +74,7 @@ func TestOnlyBinariesOverridesPackages(t *testing.T) {
 		{Source{Dir: "binaries"}, "apt", false},
 		{Source{}, "", false},
 	} {
-		if got := NewCourier(test.source).UsesPackages(Installation{Manager: test.manager}); got != test.want {
+		if got := NewDownloader(test.source).UsesPackages(Installation{Manager: test.manager}); got != test.want {
 			t.Errorf("%+v: got %t", test, got)
 		}
 	}

@@ -25,7 +25,7 @@ const installTimeout = 20 * time.Minute
 // InstallPackages makes a node's package database agree with the binaries that Stage left in dir: it switches the
 // repository to the release's minor and installs the packages that Stage downloaded. It restarts nothing, and keeps
 // holds and edited configuration files. It does nothing if they are installed, or if the node does not use packages.
-func (c *Courier) InstallPackages(ctx context.Context, on *host.Host, installed Installation, version, dir string) error {
+func (c *Downloader) InstallPackages(ctx context.Context, on *host.Host, installed Installation, version, dir string) error {
 	if !c.UsesPackages(installed) {
 		return nil
 	}

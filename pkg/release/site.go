@@ -91,7 +91,8 @@ func (s site) get(ctx context.Context, path string, consume func(io.Reader) erro
 	err := retry.Until(ctx, func(ctx context.Context) error {
 		err := file.request(ctx, consume)
 		status, answered := errors.AsType[*statusError](err)
-		if attempts++; attempts == downloadAttempts || answered && !status.mayPass() {
+		attempts++
+		if attempts == downloadAttempts || answered && !status.mayPass() {
 			return retry.Permanent(err)
 		}
 		return err

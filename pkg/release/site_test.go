@@ -107,7 +107,7 @@ func TestABrokenDownloadStartsAgain(t *testing.T) {
 			_, _ = io.WriteString(w, content)
 		}
 	}))
-	file, err := courierFrom(t, Source{Mirror: url}).open(t.Context(), build{"kubeadm", "v1.34.3", "amd64"})
+	file, err := downloaderFrom(t, Source{Mirror: url}).open(t.Context(), build{"kubeadm", "v1.34.3", "amd64"})
 	must(t, err)
 	if got, err := io.ReadAll(file); string(got) != content || err != nil {
 		t.Errorf("got %q, %v", got, err)

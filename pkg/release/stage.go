@@ -25,7 +25,7 @@ var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
 
 // Stage leaves a release's kubeadm, kubelet and kubectl in dir/bin on a node, with their checksums and versions
 // verified there, and changes nothing outside dir. It reuses what an earlier call left whole.
-func (c *Courier) Stage(ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string) error {
+func (c *Downloader) Stage(ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string) error {
 	to, err := newDelivery(on, version, dir)
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func (c *Courier) Stage(ctx context.Context, on *host.Host, architecture string,
 	return c.stage(ctx, to, architecture, installed)
 }
 
-func (c *Courier) stage(ctx context.Context, to delivery, architecture string, installed Installation) (err error) {
+func (c *Downloader) stage(ctx context.Context, to delivery, architecture string, installed Installation) (err error) {
 	switch {
 	case c.UsesPackages(installed):
 		err = to.stagePackages(ctx, installed)
@@ -45,7 +45,7 @@ func (c *Courier) stage(ctx context.Context, to delivery, architecture string, i
 	return to.explainFullDisk(err)
 }
 
-func (c *Courier) stageBinaries(ctx context.Context, to delivery, architecture string) error {
+func (c *Downloader) stageBinaries(ctx context.Context, to delivery, architecture string) error {
 	artifacts := make([]artifact, len(programs))
 	group, locating := errgroup.WithContext(ctx)
 	for i, program := range programs {
@@ -75,7 +75,7 @@ func (c *Courier) stageBinaries(ctx context.Context, to delivery, architecture s
 	return group.Wait()
 }
 
-func (c *Courier) send(ctx context.Context, to delivery, b build, checksum string) error {
+func (c *Downloader) send(ctx context.Context, to delivery, b build, checksum string) error {
 	file, err := c.open(ctx, b)
 	if err != nil {
 		return err
@@ -106,7 +106,8 @@ func newDelivery(on *host.Host, version, dir string) (delivery, error) {
 	if !versionPattern.MatchString(version) {
 		return delivery{}, fmt.Errorf("%q is not a Kubernetes release: name one in full, as in v1.34.3", version)
 	}
-	if dir = path.Clean(dir); !path.IsAbs(dir) || dir == "/" {
+	dir = path.Clean(dir)
+	if !path.IsAbs(dir) || dir == "/" {
 		return delivery{}, fmt.Errorf("cannot stage in %q: the directory must be absolute, and for this alone", dir)
 	}
 	return delivery{on, on.Node, version, dir}, nil
@@ -119,7 +120,8 @@ func (d delivery) supply(ctx context.Context, checksums map[string]string, bring
 		if err := bring(); err != nil {
 			return err
 		}
-		if lacking, err = d.verify(ctx, checksums, ""); err != nil || len(lacking) == 0 {
+		lacking, err = d.verify(ctx, checksums, "")
+		if err != nil || len(lacking) == 0 {
 			return err
 		}
 	}

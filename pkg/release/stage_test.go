@@ -73,7 +73,7 @@ func goodRelease() pages {
 }
 
 // closedToNodes is a site with a password, that serves only the workstation.
-func closedToNodes(t *testing.T, release pages) *Courier {
+func closedToNodes(t *testing.T, release pages) *Downloader {
 	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != "secret" || !strings.HasPrefix(r.UserAgent(), "Go-") {
 			w.WriteHeader(http.StatusForbidden)
@@ -81,7 +81,7 @@ func closedToNodes(t *testing.T, release pages) *Courier {
 		}
 		release.ServeHTTP(w, r)
 	}))
-	return courierFrom(t, Source{Mirror: strings.Replace(url, "://", "://me:secret@", 1)})
+	return downloaderFrom(t, Source{Mirror: strings.Replace(url, "://", "://me:secret@", 1)})
 }
 
 func localDelivery(t *testing.T) (delivery, *localMachine) {
@@ -91,11 +91,11 @@ func localDelivery(t *testing.T) (delivery, *localMachine) {
 
 func TestStageSendsOnlyWhatIsNotWhole(t *testing.T) {
 	release := goodRelease()
-	courier := closedToNodes(t, release)
+	downloader := closedToNodes(t, release)
 	to, machine := localDelivery(t)
 	stage := func(wantUploads int32) {
 		t.Helper()
-		must(t, courier.stage(t.Context(), to, "amd64", Installation{}))
+		must(t, downloader.stage(t.Context(), to, "amd64", Installation{}))
 		if got := machine.uploads.Load(); got != wantUploads {
 			t.Errorf("%d uploads so far, want %d", got, wantUploads)
 		}
@@ -123,7 +123,7 @@ func TestStageRefuses(t *testing.T) {
 			release := goodRelease()
 			release.publish("kubelet", test.kubelet)
 			to, _ := localDelivery(t)
-			expectError(t, courierFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{}), test.complaint)
+			expectError(t, downloaderFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{}), test.complaint)
 			expectAbsent(t, filepath.Join(to.dir, "bin/kubelet"))
 		})
 	}
@@ -133,7 +133,7 @@ func TestAProgramWithAWrongChecksumIsNeverRun(t *testing.T) {
 	release, evidence := goodRelease(), filepath.Join(t.TempDir(), "ran")
 	release[testPath+"kubelet"] += "touch " + evidence
 	to, _ := localDelivery(t)
-	err := courierFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{})
+	err := downloaderFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{})
 	expectError(t, err, testPath+"kubelet has SHA-256", "repair the site's copy")
 	expectAbsent(t, evidence)
 	expectAbsent(t, filepath.Join(to.dir, "bin/kubelet"))
@@ -149,7 +149,7 @@ func TestStageGivesUpOnWhatKeepsArrivingDamaged(t *testing.T) {
 }
 
 func TestStageRefusesBadArguments(t *testing.T) {
-	courier, on := courierFrom(t, Source{Dir: t.TempDir()}), &host.Host{Node: "n1"}
+	downloader, on := downloaderFrom(t, Source{Dir: t.TempDir()}), &host.Host{Node: "n1"}
 	for _, test := range []struct{ architecture, version, dir, complaint string }{
 		{"amd64", "v1.34", "/staged", "name one in full"},
 		{"amd64", "v1.34.3/..", "/staged", "name one in full"},
@@ -158,7 +158,7 @@ func TestStageRefusesBadArguments(t *testing.T) {
 		{"../amd64", testVersion, "/staged", "as its architecture"},
 		{"", testVersion, "/staged", "as its architecture"},
 	} {
-		expectError(t, courier.Stage(t.Context(), on, test.architecture, Installation{}, test.version, test.dir), test.complaint)
+		expectError(t, downloader.Stage(t.Context(), on, test.architecture, Installation{}, test.version, test.dir), test.complaint)
 	}
 }
 

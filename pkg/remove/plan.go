@@ -17,7 +17,8 @@ import (
 func (j *job) plan() operation.Plan {
 	var steps []operation.Step
 	add := func(wanted bool, step operation.Step) {
-		if step.Node, step.Begun = j.options.Name, j.resumed; wanted {
+		step.Node, step.Begun = j.options.Name, j.resumed
+		if wanted {
 			steps = append(steps, step)
 		}
 	}
@@ -103,7 +104,7 @@ func (j *job) commit(ctx context.Context) error {
 }
 
 func (j *job) finish(ctx context.Context) error {
-	if err := j.awaitStandIn(ctx); err != nil {
+	if err := j.awaitAnyPeerReady(ctx); err != nil {
 		return err
 	}
 	if j.etcd != nil {
@@ -118,7 +119,8 @@ func (j *job) finish(ctx context.Context) error {
 	if err := j.session.Journal.ForgetNode(ctx, j.options.Name); err != nil {
 		return err
 	}
-	if j.result.Status = Removed; j.alive {
+	j.result.Status = Removed
+	if j.alive {
 		j.result.Status = Demoted
 	}
 	return nil

@@ -127,7 +127,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Supported(state); len(findings) > 0 {
+	if findings := check.Unsupported(state); len(findings) > 0 {
 		return &operation.Proposal{Findings: findings}, nil
 	}
 	records, err := operation.Unfinished[record](session.Journal, verb)
@@ -136,7 +136,8 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	}
 	j := &job{session: session, options: options, state: state, node: state.Nodes[options.Name], result: Result{Name: options.Name, Status: Planned}}
 	j.alive = j.node != nil && j.node.Ready()
-	if j.record, j.resumed = records[options.Name]; j.resumed {
+	j.record, j.resumed = records[options.Name]
+	if j.resumed {
 		j.result.Status = Unfinished
 	}
 	// A learner that never started has no name, so only its promotion's entry tells whose it is.

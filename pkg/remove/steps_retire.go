@@ -142,14 +142,14 @@ func (j *job) yieldLeadership(ctx context.Context) error {
 }
 
 func (j *job) stopServing(ctx context.Context) error {
-	if err := j.awaitStandIn(ctx); err != nil {
+	if err := j.awaitAnyPeerReady(ctx); err != nil {
 		return err
 	}
 	return controlplane.StopServing(ctx, j.session.Client, j.target.Host, j.guard, j.target.Manifests)
 }
 
-// awaitStandIn waits until any other API server is ready.
-func (j *job) awaitStandIn(ctx context.Context) error {
+// awaitAnyPeerReady waits until any other API server is ready.
+func (j *job) awaitAnyPeerReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
 	defer cancel()
 	answers := make(chan error, len(j.peers))

@@ -85,7 +85,8 @@ func (j *job) inspectTarget(ctx context.Context) error {
 			findings[i].Cure += "; if the machine has just died, run this again once its Node is NotReady, within a minute"
 		}
 	}
-	if j.report(findings); target == nil {
+	j.report(findings)
+	if target == nil {
 		return err
 	}
 	j.target, j.guard = target, guard.New(target.Host, guardName)
@@ -171,10 +172,10 @@ func (j *job) checkJournal() {
 	}
 	// An installer is no reason to keep a dead voter, or to stop half way.
 	if !j.alive || j.halfPromoted || j.resumed {
-		j.report(others, check.Unmanaged(j.state))
+		j.report(others, check.ManagedElsewhere(j.state))
 		return
 	}
-	j.report(others, check.UnmanagedLayout(j.state))
+	j.report(others, check.LayoutManagedElsewhere(j.state))
 }
 
 func (j *job) checkNode() {
@@ -187,7 +188,7 @@ func (j *job) checkNode() {
 		return
 	}
 	if !j.record.Committed {
-		j.report(check.KubeletRestart(j.target.Machine, j.node.Status.NodeInfo.KubeletVersion))
+		j.report(check.RestartChangesMinor(j.target.Machine, j.node.Status.NodeInfo.KubeletVersion))
 	}
 }
 

@@ -32,7 +32,7 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	name, endpoint := j.options.Name, j.state.EndpointAddress()
 	if endpoint == "" {
 		if j.alive {
-			j.report(check.Endpoint(j.state))
+			j.report(check.EndpointProblems(j.state))
 		}
 		return nil
 	}

@@ -27,18 +27,20 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 		status etcd.Status
 		err    error
 	)
-	if j.etcd, err = peers.ConnectEtcd(config, j.peers[0].files); err == nil {
+	j.etcd, err = peers.ConnectEtcd(config, j.peers[0].files)
+	if err == nil {
 		status, err = j.etcd.Status(ctx)
 	}
 	if err != nil {
-		j.report(check.EtcdUnasked(config, err))
+		j.report(check.EtcdUnreachable(config, err))
 		return ctx.Err()
 	}
 	var theirs []string
 	for _, node := range slices.Concat(j.otherNodes(), peers.AsRun()) {
 		theirs = append(theirs, node.EtcdPeerURLs()...)
 	}
-	if j.member = findMember(status, j.options.Name, append(j.asRun().EtcdPeerURLs(), j.record.EtcdPeerURL)); j.member == nil {
+	j.member = findMember(status, j.options.Name, append(j.asRun().EtcdPeerURLs(), j.record.EtcdPeerURL))
+	if j.member == nil {
 		return nil
 	}
 	if slices.ContainsFunc(j.member.PeerURLs, func(url string) bool { return slices.Contains(theirs, url) }) {
@@ -93,5 +95,5 @@ func checkQuorum(status etcd.Status, member etcd.Member, name string) check.Find
 				"bring it back, or remove it next")...)
 		}
 	}
-	return append(findings, check.MemberCount(len(left))...)
+	return append(findings, check.EvenMemberCount(len(left))...)
 }

@@ -53,7 +53,8 @@ func (j *job) checkFiles(ctx context.Context) error {
 	if err == nil {
 		err = j.compareWithPeers(ctx, files)
 	}
-	if j.record.Files = nil; err != nil || len(files) == 0 {
+	j.record.Files = nil
+	if err != nil || len(files) == 0 {
 		return err
 	}
 	if err := j.findUsers(ctx, files); err != nil {
@@ -124,7 +125,8 @@ func filesInVolumes(volumes []string, listed host.Files) []string {
 		for _, entry := range listed.Below(volume) {
 			below, size = append(below, entry.Path), size+entry.Size
 		}
-		if names = append(names, volume); len(below) <= maxVolumeFiles && size <= maxVolumeBytes {
+		names = append(names, volume)
+		if len(below) <= maxVolumeFiles && size <= maxVolumeBytes {
 			names = append(names, below...)
 		}
 	}

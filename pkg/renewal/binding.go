@@ -31,7 +31,7 @@ func (p Plan) NeedsKubeletBinding(ctx context.Context, on *host.Host, kubeadm st
 func CheckRightToBind(ctx context.Context, session *operation.Session) (check.Findings, error) {
 	missing, err := cluster.MissingPermissions(ctx, session.Client,
 		[]cluster.Permission{{Verbs: []string{"create"}, Group: rbacv1.GroupName, Resource: "clusterrolebindings"}})
-	return check.Access(missing), err
+	return check.MissingPermissions(missing), err
 }
 
 // BindingStep creates that binding.

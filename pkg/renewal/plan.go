@@ -116,7 +116,8 @@ func (p Plan) IsKubeadms() bool {
 func (p Plan) Paths() []string {
 	var paths []string
 	for _, credential := range p.Renew {
-		if paths = append(paths, credential.Path); credential.Key != "" {
+		paths = append(paths, credential.Path)
+		if credential.Key != "" {
 			paths = append(paths, credential.Key)
 		}
 	}

@@ -85,7 +85,8 @@ func expect(t *testing.T, credentials []Credential, want ...string) {
 	for _, credential := range credentials {
 		got = append(got, strings.ReplaceAll(credential.Path+" as "+credential.slot, kubeadm.KubernetesDir+"/", ""))
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -160,7 +161,8 @@ func TestAServerThatDemandsACertificateStillShowsItsOwn(t *testing.T) {
 		got, err := PresentedAt(t.Context(), func(ctx context.Context, address string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 		}, listener.Addr().String())
-		if listener.Close(); err != nil || !got.Equal(own.Certificate) {
+		listener.Close()
+		if err != nil || !got.Equal(own.Certificate) {
 			t.Errorf("%s: %v", tls.VersionName(version), err)
 		}
 	}

@@ -87,7 +87,8 @@ func (p Plan) readRenewed(ctx context.Context, on *host.Host, at map[string]stri
 	}
 	renewed := map[string]*x509.Certificate{}
 	for _, credential := range p.Renew {
-		if renewed[credential.Path], err = credential.successor(files, places[credential.Path]); err != nil {
+		renewed[credential.Path], err = credential.successor(files, places[credential.Path])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -14,7 +14,8 @@ const denialPatience = 35 * time.Second
 func PastDenial[T any](ctx context.Context, exec func() (T, error)) (result T, err error) {
 	began := time.Now()
 	err = Until(ctx, func(context.Context) error {
-		if result, err = exec(); mayBeStaleDenial(err, time.Since(began)) {
+		result, err = exec()
+		if mayBeStaleDenial(err, time.Since(began)) {
 			return err
 		}
 		return Permanent(err)

@@ -42,7 +42,8 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 		{Verbs: []string{"create", "delete", "get", "list", "watch"}, Resource: "pods", Namespace: helpers.Namespace()},
 		{Verbs: []string{"create"}, Resource: "pods/exec", Namespace: helpers.Namespace()},
 	})
-	if s.deepObstacles = check.Access(missing); err != nil || len(missing) > 0 {
+	s.deepObstacles = check.MissingPermissions(missing)
+	if err != nil || len(missing) > 0 {
 		return err
 	}
 	var group sync.WaitGroup
@@ -80,12 +81,14 @@ func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*insid
 }
 
 func (i *inside) read(ctx context.Context, endpointName string, paths []string) (err error) {
-	if i.machine, err = cluster.InspectMachineResolving(ctx, i.host, endpointName); err != nil {
+	i.machine, err = cluster.InspectMachineResolving(ctx, i.host, endpointName)
+	if err != nil {
 		return err
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		if i.files, err = i.host.Read(ctx, 1, append(paths, kubeadm.ManifestsDir)...); err == nil {
+		i.files, err = i.host.Read(ctx, 1, append(paths, kubeadm.ManifestsDir)...)
+		if err == nil {
 			i.balancers, err = haproxy.Find(ctx, nil, i.host, i.files)
 		}
 		return err
@@ -137,7 +140,8 @@ func (s *survey) askEtcd(ctx context.Context) {
 	}
 	defer client.Close()
 	status, err := client.Status(ctx)
-	if s.etcdProblem = err; err == nil {
+	s.etcdProblem = err
+	if err == nil {
 		s.etcd = &status
 	}
 }

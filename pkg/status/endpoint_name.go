@@ -48,7 +48,7 @@ func (s *survey) insideMachines() []cluster.Machine {
 func (s *survey) endpointFindings() check.Findings {
 	machines := s.insideMachines()
 	workstation := cluster.Machine{Name: "this workstation", EndpointAddresses: s.lookup.addresses}
-	return append(check.EndpointResolves(s.state, machines), check.Endpoint(s.state, append(machines, workstation)...)...)
+	return append(check.UnresolvedEndpoint(s.state, machines), check.EndpointProblems(s.state, append(machines, workstation)...)...)
 }
 
 // endpointUnresolved means that nobody who was asked knows the name.

@@ -23,7 +23,7 @@ func (s *survey) findings(options Options, now time.Time) check.Findings {
 		findings = slices.Concat(findings, s.nodeFindings(n, now), s.expiryFindings(n, now), s.insideFindings(n))
 		var failure *host.StartError
 		if errors.As(n.outside, &failure) {
-			findings = append(findings, asWarnings(check.Helper(failure, options.Helpers.Namespace()))...)
+			findings = append(findings, asWarnings(check.HelperFailure(failure, options.Helpers.Namespace()))...)
 		}
 	}
 	for i, finding := range findings {
@@ -47,10 +47,10 @@ func (s *survey) clusterFindings() check.Findings {
 		return nil
 	}
 	if !s.knowsConfig() {
-		return check.Supported(s.state)
+		return check.Unsupported(s.state)
 	}
-	findings := slices.Concat(check.Unmanaged(s.state), check.OneVersion(s.state), s.endpointFindings(), check.ExtraArgs(s.state.Config))
-	for _, finding := range check.Supported(s.state) {
+	findings := slices.Concat(check.ManagedElsewhere(s.state), check.UnfinishedUpgrade(s.state), s.endpointFindings(), check.NodeSpecificArgs(s.state.Config))
+	for _, finding := range check.Unsupported(s.state) {
 		// Each node reports its own missing mirror pods.
 		explained := finding.Check == check.NotKubeadm && (len(s.nodes) > 0 || s.denied.Pods)
 		if !explained && !s.denied.Version {
@@ -61,16 +61,16 @@ func (s *survey) clusterFindings() check.Findings {
 }
 
 func (s *survey) nodeFindings(n *node, now time.Time) check.Findings {
-	findings := check.Annotations(n.Node, s.state.Config)
+	findings := check.BadAnnotations(n.Node, s.state.Config)
 	if !s.denied.Pods && !s.foreign() {
 		var files host.Files
 		if n.inside != nil {
 			files = n.inside.files
 		}
-		findings = append(findings, check.MirrorPods(n.Node, s.components(), files)...)
+		findings = append(findings, check.MissingMirrorPods(n.Node, s.components(), files)...)
 	}
 	if s.condition(n) == NotReady {
-		for _, finding := range check.Reachable(s.state, n.Name) {
+		for _, finding := range check.CannotEnter(s.state, n.Name) {
 			finding.Cure += fmt.Sprintf("; if it is gone for good, run `kubectl cpjoin remove %s`", n.Name)
 			findings = append(findings, finding)
 		}
@@ -80,7 +80,7 @@ func (s *survey) nodeFindings(n *node, now time.Time) check.Findings {
 	if s.down(n) {
 		return findings
 	}
-	findings = append(findings, check.Components(n.Node, now)...)
+	findings = append(findings, check.UnreadyComponents(n.Node, now)...)
 	if pod := n.Pods[kubeadm.APIServer]; n.api.unready && cluster.PodReady(pod) {
 		findings = append(findings, check.ComponentNotReady.Block(n.Name, "kube-apiserver fails /readyz, although its pod's status does not say so yet",
 			fmt.Sprintf("`kubectl --server https://%s get --raw '/readyz?verbose'` names the check that fails", n.listensAt()))...)
@@ -115,14 +115,14 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	}
 	var findings check.Findings
 	// In the middle of an upgrade, the cure would be a downgrade.
-	if len(check.OneVersion(s.state)) == 0 {
-		findings = asWarnings(check.Versions(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
+	if len(check.UnfinishedUpgrade(s.state)) == 0 {
+		findings = asWarnings(check.VersionMismatch(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
 	}
 	if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
 		findings = append(findings, check.HAProxyBackends.Warn(n.Name, "its haproxy static pod does not list the API server of "+strings.Join(unlisted, ", "),
 			"add a server line for each to its configuration, and restart the pod")...)
 	}
-	findings = append(findings, check.ManifestAnnotations(n.Node, n.inside.files)...)
+	findings = append(findings, check.BadManifestAnnotations(n.Node, n.inside.files)...)
 	if guards := slices.Sorted(maps.Keys(n.inside.guards)); len(guards) > 0 && s.activity.state() == Idle {
 		findings = append(findings, check.InterruptedOperation.Warn(n.Name,
 			"it has guarded changes that the journal does not know: "+strings.Join(guards, ", "),
@@ -142,7 +142,7 @@ func (s *survey) etcdFindings() check.Findings {
 	for _, n := range s.nodes {
 		nodes = append(nodes, n.Node)
 	}
-	return slices.DeleteFunc(check.Etcd(*s.etcd, nodes, nil), func(finding check.Finding) bool {
+	return slices.DeleteFunc(check.EtcdProblems(*s.etcd, nodes, nil), func(finding check.Finding) bool {
 		joining := finding.Check == check.EtcdLearner && s.activity.state() == Running
 		external := !s.stackedEtcd() && (finding.Check == check.EtcdOrphanMember || finding.Check == check.EtcdLearner)
 		return joining || external

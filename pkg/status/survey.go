@@ -63,7 +63,8 @@ func Observe(ctx context.Context, client kubernetes.Interface, config *rest.Conf
 	background.Go(func() { s.activity = readActivity(ctx, client, config) })
 
 	var err error
-	if s.state, s.denied, err = cluster.ObservePermitted(ctx, client); err != nil {
+	s.state, s.denied, err = cluster.ObservePermitted(ctx, client)
+	if err != nil {
 		return nil, err
 	}
 	if s.denied.Nodes && s.denied.Pods {

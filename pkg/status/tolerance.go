@@ -57,7 +57,8 @@ func (s *survey) voters() (healthy, all int) {
 	switch {
 	case s.etcd != nil:
 		for _, member := range s.etcd.Voters() {
-			if all++; member.Problem == "" {
+			all++
+			if member.Problem == "" {
 				healthy++
 			}
 		}

@@ -38,5 +38,5 @@ func (n Node) unpulled(containers []corev1.Container, outcomes map[string]host.O
 			failures[container.Image] = reason
 		}
 	}
-	return check.Pulled(n.Node.Name, failures)
+	return check.PullFailures(n.Node.Name, failures)
 }

@@ -59,7 +59,8 @@ func (u Unit) Start(written map[string][]byte) Start {
 		}
 	}
 	for _, setting := range u.settings("WorkingDirectory") {
-		if start.Directory = ""; path.IsAbs(setting.text) {
+		start.Directory = ""
+		if path.IsAbs(setting.text) {
 			start.Directory = setting.text
 		}
 	}
@@ -84,7 +85,8 @@ func parseCommand(key string, setting sourced, variables map[string]sourced) Com
 	if strings.Contains(prefixes, "@") && len(words) > 1 { // the second word is only the process's name
 		words = slices.Delete(words, 1, 2)
 	}
-	if command.Words = words; strings.Contains(prefixes, ":") || len(words) == 0 {
+	command.Words = words
+	if strings.Contains(prefixes, ":") || len(words) == 0 {
 		return command
 	}
 	command.Words = []string{words[0]}

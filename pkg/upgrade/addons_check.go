@@ -74,7 +74,7 @@ func (j *job) checkMirror(ctx context.Context, plan *addOnPlan, name string) err
 		return nil
 	}
 	failures, err := j.session.Hosts.PullImages(ctx, plan.node.Node.Node, []string{outcome.Image})
-	return j.note(check.Pulled(plan.node.Name, failures), err)
+	return j.note(check.PullFailures(plan.node.Name, failures), err)
 }
 
 // checkUnskippable refuses to let a kubeadm without phases restart the components, if it would overwrite the admin's work too.

@@ -108,7 +108,8 @@ func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConf
 	}
 	plan := &addOnPlan{node: n, from: origin.Text, names: j.addOns.namesAt(h), updates: map[string]addon.Update{}}
 	old, next, wanted, err := n.renderThreeWays(ctx, h, origin, plan.names, previous == nil)
-	if plan.bindsKubeletClient = wanted.bindsKubeletClient; err != nil || len(plan.names) == 0 {
+	plan.bindsKubeletClient = wanted.bindsKubeletClient
+	if err != nil || len(plan.names) == 0 {
 		return plan, err
 	}
 	for _, name := range plan.names {
@@ -140,7 +141,8 @@ func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConf
 func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.ClusterConfiguration, names []string, first bool,
 ) (old, next, wanted addOnDefaults, err error) {
 	program, patches := n.program("kubeadm", h.version), addOnPatches(n.patches)
-	if wanted, err = n.renderAddOns(ctx, program, h.config, n.identity, patches, names); err != nil || len(names) == 0 {
+	wanted, err = n.renderAddOns(ctx, program, h.config, n.identity, patches, names)
+	if err != nil || len(names) == 0 {
 		return old, next, wanted, err
 	}
 	applied := patches
@@ -150,7 +152,8 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 		maps.DeleteFunc(applied, func(name string, content []byte) bool { return bytes.Equal(n.options.Patches[name], content) })
 	}
 	_, config, err := configAt(origin.Text, h.version)
-	if next = wanted; err == nil && (config.Text != h.config.Text || !maps.EqualFunc(applied, patches, bytes.Equal)) {
+	next = wanted
+	if err == nil && (config.Text != h.config.Text || !maps.EqualFunc(applied, patches, bytes.Equal)) {
 		next, err = n.renderAddOns(ctx, program, config, n.identity, applied, names)
 	}
 	version := origin.KubernetesVersion

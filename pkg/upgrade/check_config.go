@@ -28,7 +28,7 @@ func (j *job) checkSkew(running []string) {
 			kubeadms[n.Name] = n.machine.KubeadmVersion
 		}
 	}
-	j.report(check.Skew(j.target, apiServers, kubelets, kubeadms, moving))
+	j.report(check.SkewViolations(j.target, apiServers, kubelets, kubeadms, moving))
 }
 
 func (j *job) checkConfig() {
@@ -64,7 +64,7 @@ func (j *job) checkConfig() {
 		j.report(checkSkips(h.version, file.optionsFor(true)))
 	}
 	if len(j.controlPlaneNodes()) > 1 {
-		j.report(check.ExtraArgs(next))
+		j.report(check.NodeSpecificArgs(next))
 	}
 }
 

@@ -40,7 +40,7 @@ func (j *job) examine(ctx context.Context) (bool, error) {
 func (j *job) note(findings check.Findings, err error) error {
 	j.report(findings)
 	if failure, refused := errors.AsType[*host.StartError](err); refused {
-		j.report(check.Helper(failure, j.session.Hosts.Namespace()))
+		j.report(check.HelperFailure(failure, j.session.Hosts.Namespace()))
 		return nil
 	}
 	return err
@@ -74,7 +74,7 @@ func (n *node) examineNode(ctx context.Context) error {
 		if foreign != nil {
 			used = foreign.Data
 		}
-		n.report(check.Cgroups(n.Name, n.room, version, used), check.Runtime(n.Node.Node, version))
+		n.report(check.UnsupportedCgroups(n.Name, n.capacity, version, used), check.OutdatedRuntime(n.Node.Node, version))
 		if err := n.note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version), m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
 		}
@@ -109,7 +109,7 @@ func (n *node) checkCertSANs() check.Findings {
 	var findings check.Findings
 	path := n.state.Config.PKI("apiserver.crt")
 	for _, name := range n.lastHop().config.APIServer.CertSANs {
-		if !slices.Contains(n.state.Config.APIServer.CertSANs, name) && len(check.ServingCertificate(n.Name, name, n.files[path].Data)) > 0 {
+		if !slices.Contains(n.state.Config.APIServer.CertSANs, name) && len(check.CertificateLacksName(n.Name, name, n.files[path].Data)) > 0 {
 			findings = append(findings, check.CertificateNames.Warn(n.Name, "the new certSANs entry "+name+" will not be in "+path+", since a renewal keeps a certificate's names",
 				"afterwards, move that certificate and its key away, and run `kubeadm init phase certs apiserver --config FILE` there")...)
 		}
@@ -215,7 +215,7 @@ func (j *job) anyMove(matches func(*move) bool) bool {
 
 func (j *job) checkOutage() {
 	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-		j.report(check.WindowQuorum(len(j.etcdStatus.Voters())))
+		j.report(check.WindowLosesQuorum(len(j.etcdStatus.Voters())))
 	}
 	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
 		j.report(check.WindowOutage(j.outageReason()))

@@ -139,7 +139,8 @@ func (n *node) designMoves(ctx context.Context) error {
 			return fmt.Errorf("planning %s for %s: %w", h, n.Name, err)
 		}
 		// An interrupted run may have left only the last steps undone.
-		if last = m; m.disturbs() || m.newPrograms || len(m.changed()) > 0 || h == n.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
+		last = m
+		if m.disturbs() || m.newPrograms || len(m.changed()) > 0 || h == n.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
 			n.moves = append(n.moves, m)
 		}
 	}
@@ -203,7 +204,7 @@ func (m *move) adopt(rendered rendering) (err error) {
 		m.after[file.Path] = file
 	}
 	if len(m.changed()) > 0 {
-		m.after[recordPath], err = recordOf(m.after, where(m.renderedPaths(), m.remakes))
+		m.after[checksumsPath], err = checksumsFile(m.after, where(m.renderedPaths(), m.remakes))
 	}
 	return err
 }
@@ -237,7 +238,8 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 		if component == kubeadm.Etcd && minorOf(tagOf(imageOf(next))) > 0 && older(tagOf(imageOf(next)), tagOf(imageOf(current))) {
 			next = next.DeepCopy()
 			kubeadm.ComponentContainer(next, component).Image = imageOf(current)
-			if file, err = controlplane.ManifestFile(path, next); err != nil {
+			file, err = controlplane.ManifestFile(path, next)
+			if err != nil {
 				return err
 			}
 		}

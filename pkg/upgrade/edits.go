@@ -79,17 +79,17 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 	return n.render(ctx, controlplane.Rendering{Kubeadm: program, Config: config, Patches: n.remembered})
 }
 
-func (n *node) needsOrigin() bool { return !n.options.DiscardEdits && len(n.unvouchedComponents()) > 0 }
+func (n *node) needsOrigin() bool { return !n.options.DiscardEdits && len(n.modifiedComponents()) > 0 }
 
-func (n *node) unvouchedComponents() []string {
+func (n *node) modifiedComponents() []string {
 	return where(slices.Sorted(maps.Keys(n.manifests)), func(component string) bool {
-		return !n.written.vouchesFor(n.files[kubeadm.ManifestPath(component)])
+		return !n.written.matches(n.files[kubeadm.ManifestPath(component)])
 	})
 }
 
 // judgeEdits reports whether it has added to the node's patches.
 func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
-	for _, component := range n.unvouchedComponents() {
+	for _, component := range n.modifiedComponents() {
 		path := kubeadm.ManifestPath(component)
 		if !n.remakes(path) {
 			continue
@@ -153,7 +153,7 @@ func showPatch(name string, patch []byte) string {
 
 func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 	live := n.files[kubeadm.KubeletConfig]
-	if n.written.vouchesFor(live) || !n.remakes(kubeadm.KubeletConfig) {
+	if n.written.matches(live) || !n.remakes(kubeadm.KubeletConfig) {
 		return false, nil
 	}
 	// The socket is kubeadm's own doing, wherever it is set.

@@ -18,7 +18,7 @@ func (n *node) pendingArgs() map[string][]string {
 	if n.apiVersion() != n.target || n.options.Config.cluster != "" || n.options.KeepEdits {
 		return pending
 	}
-	for _, component := range n.unvouchedComponents() {
+	for _, component := range n.modifiedComponents() {
 		if n.written.Files[kubeadm.ManifestPath(component)] == "" {
 			pending[component] = argsNotIn(n.state.Config.ExtraArgs(component), n.manifests.Flags(component))
 		}

@@ -23,14 +23,15 @@ func (j *job) inspectEtcd(ctx context.Context) (goOn bool, err error) {
 	if !config.StackedEtcd() {
 		return true, nil
 	}
-	if j.etcd, err = j.peers().ConnectEtcd(config, j.controlPlaneNodes()[0].files); err == nil {
+	j.etcd, err = j.peers().ConnectEtcd(config, j.controlPlaneNodes()[0].files)
+	if err == nil {
 		j.etcdStatus, err = j.etcd.Status(ctx)
 	}
 	if err != nil {
-		j.report(check.EtcdUnasked(config, err))
+		j.report(check.EtcdUnreachable(config, err))
 		return false, ctx.Err()
 	}
-	j.report(check.Etcd(j.etcdStatus, j.peers().AsRun(), nil))
+	j.report(check.EtcdProblems(j.etcdStatus, j.peers().AsRun(), nil))
 	return !j.blocked(), nil
 }
 
@@ -69,7 +70,8 @@ func (j *job) insertEtcdHops() {
 			"leave this check on, and cpjoin takes that step"); tag != "" && !j.blocks(waivable) {
 			tag, findings = "", waivable
 		}
-		if j.report(findings); tag != "" {
+		j.report(findings)
+		if tag != "" {
 			hops = append(hops, &hop{version: h.version, etcdTag: tag})
 			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
 				return !n.chosen && older(n.etcdVersion(), etcdFloors[minorOf(tag)]) && older(n.etcdVersion(), tag)
@@ -78,7 +80,8 @@ func (j *job) insertEtcdHops() {
 					"include every control-plane node"))
 			}
 		}
-		if hops = append(hops, h); older(oldest, next) {
+		hops = append(hops, h)
+		if older(oldest, next) {
 			oldest = next
 		}
 	}
@@ -115,7 +118,8 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 func (j *job) orderControlPlane() {
 	peerURLs, leader := []string{}, ""
 	for _, member := range j.etcdStatus.Voters() {
-		if peerURLs = append(peerURLs, member.PeerURLs[0]); member.Leader {
+		peerURLs = append(peerURLs, member.PeerURLs[0])
+		if member.Leader {
 			leader = member.PeerURLs[0]
 		}
 	}

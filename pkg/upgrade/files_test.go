@@ -27,16 +27,16 @@ func TestWithoutPauseFlag(t *testing.T) {
 
 func TestRecordFormat1(t *testing.T) {
 	const stored = `{"format": 1, "files": {"/a": "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb"}}`
-	read := func(text string) (record, error) {
-		return readRecord(host.Files{recordPath: host.NewFile(recordPath, []byte(text), 0o600)})
+	read := func(text string) (checksums, error) {
+		return readChecksums(host.Files{checksumsPath: host.NewFile(checksumsPath, []byte(text), 0o600)})
 	}
 	same, edited := host.NewFile("/a", []byte("a"), 0o600), host.NewFile("/a", []byte("b"), 0o600)
-	fresh, err := recordOf(host.Files{"/a": same}, []string{"/a"})
+	fresh, err := checksumsFile(host.Files{"/a": same}, []string{"/a"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, text := range []string{stored, string(fresh.Data)} {
-		if written, err := read(text); err != nil || !written.vouchesFor(same) || written.vouchesFor(edited) {
+		if written, err := read(text); err != nil || !written.matches(same) || written.matches(edited) {
 			t.Errorf("%s reads as %+v, %v", text, written, err)
 		}
 	}

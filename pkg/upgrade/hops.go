@@ -46,16 +46,19 @@ func (j *job) chooseHops(ctx context.Context) (goOn bool, err error) {
 	from := j.state.Config.KubernetesVersion
 	running := []string{from}
 	for _, n := range j.controlPlaneNodes() {
-		if running = append(running, n.apiVersion()); older(n.apiVersion(), from) {
+		running = append(running, n.apiVersion())
+		if older(n.apiVersion(), from) {
 			from = n.apiVersion()
 		}
 	}
 	j.result.From = from
-	if j.target, err = j.chooseTarget(ctx, from); err != nil {
+	j.target, err = j.chooseTarget(ctx, from)
+	if err != nil {
 		return false, err
 	}
 	j.result.To = j.target
-	if j.checkSkew(running); j.blocked() {
+	j.checkSkew(running)
+	if j.blocked() {
 		return false, nil
 	}
 	versions, err := route(from, j.target, j.options.Via, running, func(minor uint) (string, error) { return j.options.Source.Latest(ctx, minor) })
@@ -68,7 +71,8 @@ func (j *job) chooseHops(ctx context.Context) (goOn bool, err error) {
 			text = cmp.Or(j.options.Config.cluster, text)
 		}
 		h := &hop{version: version}
-		if h.release, h.config, err = configAt(text, version); err != nil {
+		h.release, h.config, err = configAt(text, version)
+		if err != nil {
 			j.report(check.ConfigOutdated.Block("", fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err), "run `kubectl cpjoin migrate-config` first, and correct what it reports"))
 			return false, nil
 		}
@@ -124,7 +128,8 @@ func route(from, target string, via, running []string, latest func(minor uint) (
 
 // configAt is a ClusterConfiguration as that version's kubeadm wants it.
 func configAt(text, version string) (facts kubeadm.Release, config kubeadm.ClusterConfiguration, err error) {
-	if facts, err = kubeadm.ReleaseOf(version); err != nil {
+	facts, err = kubeadm.ReleaseOf(version)
+	if err != nil {
 		return facts, config, err
 	}
 	if facts.ConfigAPI == kubeadm.V1beta4 {
@@ -134,15 +139,18 @@ func configAt(text, version string) (facts kubeadm.Release, config kubeadm.Clust
 		}
 		text = string(migrated.Output)
 	}
-	if text, err = configfile.SetString(text, version, "kubernetesVersion"); err != nil {
+	text, err = configfile.SetString(text, version, "kubernetesVersion")
+	if err != nil {
 		return facts, config, err
 	}
-	if config, err = kubeadm.ParseClusterConfiguration(text); err != nil {
+	config, err = kubeadm.ParseClusterConfiguration(text)
+	if err != nil {
 		return facts, config, err
 	}
 	// The gate overrode the field, so dropping it would change the type of new keys.
 	if ecdsa, set := config.FeatureGates[gateECDSA]; set && !facts.HasGate(gateECDSA) {
-		if config.Text, err = configfile.SetString(text, map[bool]string{true: "ECDSA-P256", false: "RSA-2048"}[ecdsa], "encryptionAlgorithm"); err != nil {
+		config.Text, err = configfile.SetString(text, map[bool]string{true: "ECDSA-P256", false: "RSA-2048"}[ecdsa], "encryptionAlgorithm")
+		if err != nil {
 			return facts, config, err
 		}
 	}

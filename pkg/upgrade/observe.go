@@ -21,14 +21,17 @@ const kubeletConfigMap, kubeletConfigKey = "kubelet-config", "kubelet"
 
 // observe reads what the API server can tell.
 func (j *job) observe(ctx context.Context) (goOn bool, err error) {
-	if j.state, err = cluster.Observe(ctx, j.session.Client); err != nil {
+	j.state, err = cluster.Observe(ctx, j.session.Client)
+	if err != nil {
 		return false, err
 	}
-	if j.report(check.Supported(j.state)); j.blocked() {
+	j.report(check.Unsupported(j.state))
+	if j.blocked() {
 		return false, nil
 	}
 	j.storedConfig = j.state.Config.Text
-	if j.unfinished, err = operation.Unfinished[journalEntry](j.session.Journal, verb); err != nil {
+	j.unfinished, err = operation.Unfinished[journalEntry](j.session.Journal, verb)
+	if err != nil {
 		return false, err
 	}
 	kubelet, err := j.configMap(ctx, kubeletConfigMap)
@@ -36,7 +39,8 @@ func (j *job) observe(ctx context.Context) (goOn bool, err error) {
 		return false, err
 	}
 	j.kubeletConfig = kubelet.Data[kubeletConfigKey]
-	if j.addOns, err = j.readAddOns(ctx); err != nil {
+	j.addOns, err = j.readAddOns(ctx)
+	if err != nil {
 		return false, err
 	}
 	all, err := cluster.AllNodes(ctx, j.session.Client)
@@ -44,7 +48,7 @@ func (j *job) observe(ctx context.Context) (goOn bool, err error) {
 		return false, err
 	}
 	j.chooseNodes(all)
-	j.report(check.Unmanaged(j.state), check.NotRootless(j.state.Config),
+	j.report(check.ManagedElsewhere(j.state), check.RootlessGateOn(j.state.Config),
 		j.session.Journal.Others(verb, slices.Collect(maps.Keys(j.unfinished))))
 	return !j.blocked(), nil
 }
@@ -76,7 +80,7 @@ func (j *job) chooseNodes(all []corev1.Node) {
 	}
 	for _, name := range j.options.Nodes {
 		if j.state.Nodes[name] == nil {
-			j.report(check.Reachable(j.state, name))
+			j.report(check.CannotEnter(j.state, name))
 		}
 	}
 	if !slices.ContainsFunc(j.nodes, (*node).asked) {

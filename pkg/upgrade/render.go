@@ -34,7 +34,8 @@ func (n *node) render(ctx context.Context, request controlplane.Rendering) (rend
 	if err != nil || len(request.Patches) == len(all) {
 		return result, err
 	}
-	if request.Patches, err = all.FitKeptFlags(result.manifests); err != nil {
+	request.Patches, err = all.FitKeptFlags(result.manifests)
+	if err != nil {
 		return result, err
 	}
 	return n.renderOnce(ctx, request)
@@ -42,10 +43,12 @@ func (n *node) render(ctx context.Context, request controlplane.Rendering) (rend
 
 func (n *node) renderOnce(ctx context.Context, request controlplane.Rendering) (result rendering, err error) {
 	result.patches = request.Patches
-	if result.files, err = request.Run(ctx, n.host); err != nil || !n.controlPlane {
+	result.files, err = request.Run(ctx, n.host)
+	if err != nil || !n.controlPlane {
 		return result, err
 	}
-	if result.manifests, err = controlplane.ParseManifests(result.files, request.Config.Components()); err != nil || n.files.Has(request.Config.PKI("ca.key")) {
+	result.manifests, err = controlplane.ParseManifests(result.files, request.Config.Components())
+	if err != nil || n.files.Has(request.Config.PKI("ca.key")) {
 		return result, err
 	}
 	// Rendering hides the node's certificates, so kubeadm does not see that the authority is external.

@@ -49,7 +49,8 @@ const (
 
 func (j *job) noteStatuses() {
 	for _, n := range j.nodes {
-		if n.result.Status = statusPlanned; !n.chosen {
+		n.result.Status = statusPlanned
+		if !n.chosen {
 			n.result.Status = statusSkipped
 		} else if n.designed && len(n.moves) == 0 {
 			n.result.Status = statusUnchanged

@@ -54,12 +54,13 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 		needed = needed[1:]
 	}
 	needs := n.diskNeeds(int64(len(needed)))
-	if n.room, err = cluster.InspectRoom(ctx, n.host, slices.Sorted(maps.Keys(needs))...); err != nil {
+	n.capacity, err = cluster.InspectCapacity(ctx, n.host, slices.Sorted(maps.Keys(needs))...)
+	if err != nil {
 		return err
 	} else if len(needed) == 0 {
 		return n.stageOrigin(ctx)
 	}
-	findings := check.FreeDisk(n.Name, n.room, needs)
+	findings := check.DiskTooFull(n.Name, n.capacity, needs)
 	if len(n.installed.ReadOnly) > 0 {
 		findings = append(findings, check.Binaries.Block(n.Name, "its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
 			"install the new programs as that system does, and run this again")...)
@@ -67,7 +68,8 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there", "install both, or leave the node out with --selector")...)
 	}
-	if n.report(findings); n.blocks(findings) {
+	n.report(findings)
+	if n.blocks(findings) {
 		return nil
 	}
 	for _, h := range needed {
@@ -98,7 +100,7 @@ func (n *node) stageOrigin(ctx context.Context) error {
 
 func (n *node) diskNeeds(versions int64) map[string]int64 {
 	needs := map[string]int64{homeDir: (versions + 1) * programsSize, runtimeDir: versions * workerImagesSize}
-	if n.courier.UsesPackages(n.installed) {
+	if n.downloader.UsesPackages(n.installed) {
 		needs[homeDir] += versions * programsSize / 3
 	}
 	if kubelet := n.installed.Programs["kubelet"]; kubelet != "" {
@@ -120,7 +122,7 @@ func (n *node) diskNeeds(versions int64) map[string]int64 {
 
 func (n *node) stageVersion(ctx context.Context, version string) error {
 	n.usesWorkDir = true
-	err := n.courier.Stage(ctx, n.host, n.Status.NodeInfo.Architecture, n.installed, version, n.stagingDir(version))
+	err := n.downloader.Stage(ctx, n.host, n.Status.NodeInfo.Architecture, n.installed, version, n.stagingDir(version))
 	if err == nil {
 		n.staged = append(n.staged, version)
 	}
@@ -139,7 +141,7 @@ func (n *node) hasPrograms(version string) bool {
 }
 
 func (n *node) lacksPackages(version string) bool {
-	return n.courier.UsesPackages(n.installed) && n.installed.PackageVersion != version
+	return n.downloader.UsesPackages(n.installed) && n.installed.PackageVersion != version
 }
 
 func (n *node) stagingDir(version string) string { return n.workDir + "/" + version }

@@ -11,7 +11,7 @@ import (
 )
 
 func (n *node) checkDowngrade(ctx context.Context, version string) error {
-	downgrade, err := n.courier.LaterDowngrade(ctx, n.host, n.installed, version, n.stagingDir(version))
+	downgrade, err := n.downloader.LaterDowngrade(ctx, n.host, n.installed, version, n.stagingDir(version))
 	if err != nil {
 		return fmt.Errorf("asking the package manager of %s about the kubelet: %w", n.Name, err)
 	}
@@ -32,7 +32,7 @@ func (n *node) checkPodRoom(ctx context.Context, hops []*hop) error {
 	if apierrors.IsForbidden(err) {
 		return nil // the kubelet then does the counting, when the images are pulled, which is before any node changes
 	} else if err == nil {
-		n.report(check.PodRoom(n.Name, free, 2, "the helper and for pulling images"))
+		n.report(check.TooFewPodSlots(n.Name, free, 2, "the helper and for pulling images"))
 	}
 	return err
 }

@@ -38,7 +38,8 @@ func (j *job) writeAddOns(ctx context.Context, h *hop) error {
 	if err != nil {
 		return err
 	}
-	if plan.outcomes, err = plan.apply(live); err != nil {
+	plan.outcomes, err = plan.apply(live)
+	if err != nil {
 		return retry.Permanent(err)
 	}
 	changes := where(plan.changes(), addon.Change.Writes)

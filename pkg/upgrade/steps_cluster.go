@@ -115,7 +115,8 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 				return err
 			}
 			// The version is raised once kubeadm has done the rest.
-			if uploaded, err = configfile.SetString(h.config.Text, current.KubernetesVersion, "kubernetesVersion"); err != nil {
+			uploaded, err = configfile.SetString(h.config.Text, current.KubernetesVersion, "kubernetesVersion")
+			if err != nil {
 				return err
 			}
 			if h == j.versionHops()[0] && previous != j.storedConfig {
@@ -144,7 +145,8 @@ func (j *job) storeVersion(ctx context.Context, version string) error {
 		if err != nil {
 			return err
 		}
-		if stored.Data[kubeadm.ClusterConfigKey], err = configfile.SetString(stored.Data[kubeadm.ClusterConfigKey], version, "kubernetesVersion"); err != nil {
+		stored.Data[kubeadm.ClusterConfigKey], err = configfile.SetString(stored.Data[kubeadm.ClusterConfigKey], version, "kubernetesVersion")
+		if err != nil {
 			return err
 		}
 		_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})

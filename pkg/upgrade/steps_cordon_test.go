@@ -28,7 +28,8 @@ func TestASuspendedNodeStillNeedsItsConfig(t *testing.T) {
 	j.aheadOfConfig.Store("now", true)
 	for name, want := range map[string]bool{"earlier": true, "now": true, "other": false} {
 		n := &node{job: j, Node: &cluster.Node{Node: &corev1.Node{}}}
-		if n.Name = name; n.entry().NewConfig != want {
+		n.Name = name
+		if n.entry().NewConfig != want {
 			t.Errorf("%s has the entry %+v", name, n.entry())
 		}
 	}

@@ -81,7 +81,8 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 		config.Node = options
 		return config
 	}
-	if options.KubernetesVersion, options.ForceUpgrade = r.hop.version, true; !r.hasPhase("preflight") {
+	options.KubernetesVersion, options.ForceUpgrade = r.hop.version, true
+	if !r.hasPhase("preflight") {
 		options.IgnorePreflightErrors = []string{"all"}
 	}
 	config.Apply = options

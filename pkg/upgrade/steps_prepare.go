@@ -42,7 +42,7 @@ func (n *node) pullImages(ctx context.Context) error {
 		return nil
 	}
 	failures, err := n.session.Hosts.PullImages(ctx, n.Node.Node, slices.Compact(slices.Sorted(slices.Values(wanted))))
-	if findings := check.Pulled(n.Name, failures); err == nil && n.blocks(findings) {
+	if findings := check.PullFailures(n.Name, failures); err == nil && n.blocks(findings) {
 		for _, finding := range findings {
 			err = errors.Join(err, errors.New(finding.Problem+"; "+finding.Cure))
 		}

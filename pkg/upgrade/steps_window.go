@@ -121,7 +121,7 @@ func (m *move) installSteps() []operation.Step {
 
 // awaitPeers sees that the rest of the control plane can stand in for this node.
 func (m *move) awaitPeers(ctx context.Context) error {
-	return m.around().AwaitStandIns(ctx, m.Name, m.stop)
+	return m.around().AwaitPeersReady(ctx, m.Name, m.stop)
 }
 
 // follow keeps the node's status, and finishes a move that has been kept.
@@ -153,7 +153,7 @@ func (m *move) finish(ctx context.Context) error {
 	if _, resumed := m.unfinished[m.Name]; m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
 		return nil
 	}
-	return m.courier.InstallPackages(ctx, m.host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
+	return m.downloader.InstallPackages(ctx, m.host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
 }
 
 // installWithoutWindow is for what nothing that runs depends on: patches, the record, kubeadm and kubectl.

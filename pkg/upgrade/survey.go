@@ -31,7 +31,7 @@ type node struct {
 	host      *host.Host
 	machine   cluster.Machine
 	installed release.Installation
-	room      cluster.Room
+	capacity  cluster.Capacity
 	// files holds the manifests, the kubelet's files, the certificates and what cpjoin remembers.
 	files     host.Files
 	manifests controlplane.Manifests
@@ -40,7 +40,7 @@ type node struct {
 	remembered, patches controlplane.Patches
 	// patchesAt is patches as fitted to each hop's manifests.
 	patchesAt map[*hop]controlplane.Patches
-	written   record
+	written   checksums
 
 	// staged holds the versions whose programs are in the work directory, which may exist if usesWorkDir.
 	staged      []string
@@ -100,7 +100,8 @@ func (j *job) survey(ctx context.Context) (bool, error) {
 
 func (n *node) inspect(ctx context.Context) (err error) {
 	var findings check.Findings
-	if n.host, n.machine, findings, err = n.session.Reach(ctx, n.state, n.Name); n.host == nil {
+	n.host, n.machine, findings, err = n.session.Reach(ctx, n.state, n.Name)
+	if n.host == nil {
 		n.report(findings)
 		return err
 	}
@@ -134,7 +135,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	if err := n.interpretFiles(); err != nil {
 		n.report(check.KubeletFiles.Block(n.Name, err.Error(), "repair the file; leave out a worker that kubeadm did not join, with --selector"))
 	} else if n.controlPlane {
-		n.report(check.RunsStaticPods(n.Name, settings))
+		n.report(check.OtherStaticPodPath(n.Name, settings))
 		return renewal.Read(ctx, n.host, config, n.manifests, n.files)
 	}
 	return nil
@@ -156,13 +157,16 @@ func (n *node) interpretFiles() (err error) {
 			return errors.New(path + " is missing")
 		}
 	}
-	if n.remembered, err = controlplane.RememberedPatches(n.files); err != nil {
+	n.remembered, err = controlplane.RememberedPatches(n.files)
+	if err != nil {
 		return err
 	}
-	if n.written, err = readRecord(n.files); err != nil || !n.controlPlane {
+	n.written, err = readChecksums(n.files)
+	if err != nil || !n.controlPlane {
 		return err
 	}
-	if n.manifests, err = controlplane.ParseManifests(n.files, n.state.Config.Components()); err != nil {
+	n.manifests, err = controlplane.ParseManifests(n.files, n.state.Config.Components())
+	if err != nil {
 		return err
 	}
 	endpoint, found := (&cluster.Node{Node: n.Node.Node, Pods: n.manifests}).APIEndpoint()

@@ -79,9 +79,9 @@ func Permissions(namespace string, options Options) []cluster.Permission {
 
 // job is one run.
 type job struct {
-	session *operation.Session
-	options Options
-	courier *release.Courier
+	session    *operation.Session
+	options    Options
+	downloader *release.Downloader
 	// workDir holds what this run stages on a node.
 	workDir string
 
@@ -131,7 +131,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 
 func newJob(session *operation.Session, options Options) *job {
 	return &job{
-		session: session, options: options, courier: release.NewCourier(options.Source), workDir: workDir(options.ReadOnly),
+		session: session, options: options, downloader: release.NewDownloader(options.Source), workDir: workDir(options.ReadOnly),
 		result: Result{Nodes: []*NodeResult{}},
 	}
 }
@@ -154,7 +154,7 @@ func (j *job) close(ctx context.Context) {
 	if j.etcd != nil {
 		j.etcd.Close()
 	}
-	j.courier.Close()
+	j.downloader.Close()
 	j.clearWorkDirs(ctx)
 }
 

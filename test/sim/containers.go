@@ -83,7 +83,8 @@ func (c *container) load() error {
 		if !within(flag.Value, kubeadm.KubernetesDir) {
 			continue
 		}
-		if c.loaded[flag.Value] = c.pod.node.read(flag.Value); c.loaded[flag.Value] == nil {
+		c.loaded[flag.Value] = c.pod.node.read(flag.Value)
+		if c.loaded[flag.Value] == nil {
 			return errors.New("open " + flag.Value + ": no such file or directory")
 		}
 	}

@@ -24,7 +24,8 @@ var controllers = []func(*Cluster, watch.EventType, runtime.Object){replaceProxy
 func (c *Cluster) onAPIChange(event watch.EventType, object runtime.Object) {
 	if pod, isPod := object.(*corev1.Pod); isPod && c.Node(pod.Spec.NodeName) != nil {
 		n, key := c.Node(pod.Spec.NodeName), pod.Namespace+"/"+pod.Name
-		if n.pods[key] = pod; event == watch.Deleted {
+		n.pods[key] = pod
+		if event == watch.Deleted {
 			delete(n.pods, key)
 		}
 		n.wakeKubelet()

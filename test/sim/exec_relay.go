@@ -67,7 +67,8 @@ func (s *stream) dial(ctx context.Context, address string, attempts int, stderr 
 	for ; ; attempts -= pace {
 		var reason string
 		s.node.cluster.Do(func() {
-			if at, reason = s.node.connect(address); reason == "" {
+			at, reason = s.node.connect(address)
+			if reason == "" {
 				certificate = at.certificate()
 			}
 		})

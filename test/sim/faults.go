@@ -92,7 +92,8 @@ func (r *Run) strike(call Call) Fault {
 	c.arrived[call.Name]++
 	call.Number = c.arrived[call.Name]
 	c.calls = append(c.calls, call)
-	if c.sinceStrike++; call.Node != "" {
+	c.sinceStrike++
+	if call.Node != "" {
 		c.lastNode = call.Node
 	}
 	r.logf("%s", call)

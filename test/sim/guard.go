@@ -151,7 +151,8 @@ func (g *guard) runTimer(p *process) error {
 		if p.lockGuard(g.name) != g || g.state != armed {
 			return nil
 		}
-		if quiet++; g.beats != seen || g.jobState == jobRunning && g.job.runs() {
+		quiet++
+		if g.beats != seen || g.jobState == jobRunning && g.job.runs() {
 			quiet, seen = 0, g.beats
 		}
 		reason, cause := g.reasonToFire(quiet)

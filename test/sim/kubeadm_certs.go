@@ -131,7 +131,8 @@ func renewCertificates(p *process) error {
 		if err != nil {
 			return fmt.Errorf("renewing %s: %w", name, err)
 		}
-		if p.write(out, renewed, 0o600); key != nil {
+		p.write(out, renewed, 0o600)
+		if key != nil {
 			p.write(out+".key", key, 0o600)
 		}
 	}

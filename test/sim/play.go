@@ -117,7 +117,8 @@ func (c *Cluster) awaitCalm(settle bool) {
 				wait = max(wait, time.Until(lease.ManagedFields[0].Time.Add(lasts)))
 			}
 		})
-		if again = live != nil || wait > 0; live != nil {
+		again = live != nil || wait > 0
+		if live != nil {
 			_ = live.Wait() // a rival may be refused
 		} else {
 			time.Sleep(wait)

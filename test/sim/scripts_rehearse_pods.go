@@ -31,7 +31,8 @@ func (n *Node) answerAboutPods(kind, first, second string) (lines []string, know
 		lines = []string{n.kindOf(first)}
 	case "content":
 		name := path.Join(first, second)
-		if lines = []string{n.kindOf(name)}; lines[0] == "file" {
+		lines = []string{n.kindOf(name)}
+		if lines[0] == "file" {
 			lines[0] += " " + encoded(n.read(name))
 		}
 	case "manifests":

@@ -72,7 +72,8 @@ func (c *Cluster) describe(request api.Request) (text string) {
 		if node != "" {
 			c.podNodes[name] = node
 		}
-		if node = c.podNodes[name]; node != "" {
+		node = c.podNodes[name]
+		if node != "" {
 			name = name[:strings.LastIndex(name, "-")+1] + node
 		} else if strings.HasPrefix(name, proxyName+"-") {
 			name = name[:strings.LastIndex(name, "-")]

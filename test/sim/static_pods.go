@@ -132,7 +132,8 @@ func (s *staticPod) mirror() *corev1.Pod {
 	if s.container == nil {
 		status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
 	}
-	if status.RestartCount = int32(s.exits); s.exits > 0 {
+	status.RestartCount = int32(s.exits)
+	if s.exits > 0 {
 		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
 			ExitCode: 1, Message: s.lastExit, ContainerID: fmt.Sprintf("containerd://%s-%d", s.manifest.hash, s.exits),
 		}

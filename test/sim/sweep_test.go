@@ -106,7 +106,8 @@ func TestSweep(t *testing.T) {
 			t.Parallel()
 			plain := Case{Scenario: s.Name, Seed: seed}
 			baseline := play(t, s, plain, nil)
-			if report(t, plain, baseline); t.Failed() {
+			report(t, plain, baseline)
+			if t.Failed() {
 				return
 			}
 			cases, struck := casesOf(s, baseline.Calls), 0

@@ -54,7 +54,8 @@ func (w *window) apply(p *process) error {
 	laidOut := map[string]*file{}
 	for _, put := range w.input["put"] {
 		source, destination, _ := strings.Cut(put, " ")
-		if laidOut[destination] = p.files[source]; laidOut[destination] == nil {
+		laidOut[destination] = p.files[source]
+		if laidOut[destination] == nil {
 			return fmt.Errorf("cp: cannot stat '%s': No such file or directory", source)
 		}
 	}
@@ -66,7 +67,8 @@ func (w *window) apply(p *process) error {
 		return w.judge(p)
 	}
 	started := p.kubelet
-	if p.sleep(3 * time.Second); started == nil || p.kubelet != started {
+	p.sleep(3 * time.Second)
+	if started == nil || p.kubelet != started {
 		return errors.New("kubelet exited after its restart")
 	}
 	return nil

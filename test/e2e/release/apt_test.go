@@ -30,7 +30,7 @@ func (r rig) testApt(t *testing.T) {
 	must(t, r.Node(1).UseApt(t.Context(), repository))
 	r.Shell(t, 1, "apt-mark unhold kubectl; echo '# mine' >>/etc/default/kubelet")
 	installed, dir := r.inspect(t, packagedAt("apt", "v"+r.Version())), r.dir(t, "apt")
-	packages := r.emptyCourier(t)
+	packages := r.emptyDownloader(t)
 	stage := func(version string) error {
 		return packages.Stage(t.Context(), r.host, runtime.GOARCH, installed, version, dir)
 	}

@@ -40,7 +40,7 @@ func (r rig) testBinaries(t *testing.T) {
 		url, downloads := r.mirror(t, true)
 		dir := r.dir(t, "mirror")
 		for range 2 {
-			must(t, courier(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir))
+			must(t, downloader(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir))
 		}
 		r.expectStaged(t, dir)
 		if got := downloads.String(); got != "3 by the node, 0 by the workstation" {
@@ -53,7 +53,7 @@ func (r rig) testBinaries(t *testing.T) {
 		root, dir := t.TempDir(), r.dir(t, "versions")
 		nested := filepath.Join(root, target, "linux", runtime.GOARCH)
 		stage := func() error {
-			return courier(t, release.Source{Dir: root}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir)
+			return downloader(t, release.Source{Dir: root}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir)
 		}
 		link(t, local, nested, "kubeadm", "kubectl")
 		link(t, old, nested, "kubelet")
@@ -76,7 +76,7 @@ func (r rig) testBinaries(t *testing.T) {
 		must(t, err)
 		defer stop()
 		dir := r.dir(t, "spoiled")
-		err = courier(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir)
+		err = downloader(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir)
 		expectError(t, err, "/kubelet has SHA-256", "its published checksum")
 		r.expect(t, "find "+dir+" -name 'kubelet*'", "")
 	})
@@ -100,18 +100,18 @@ func (r rig) inspect(t *testing.T, want release.Installation) release.Installati
 	return got
 }
 
-func courier(t *testing.T, source release.Source) *release.Courier {
-	c := release.NewCourier(source)
+func downloader(t *testing.T, source release.Source) *release.Downloader {
+	c := release.NewDownloader(source)
 	t.Cleanup(c.Close)
 	return c
 }
 
-// emptyCourier has a mirror with nothing on it, so its programs can only come from packages.
-func (r rig) emptyCourier(t *testing.T) *release.Courier {
+// emptyDownloader has a mirror with nothing on it, so its programs can only come from packages.
+func (r rig) emptyDownloader(t *testing.T) *release.Downloader {
 	url, stop, err := r.Serve(t.Context(), http.NotFoundHandler())
 	must(t, err)
 	t.Cleanup(stop)
-	return courier(t, release.Source{Mirror: url})
+	return downloader(t, release.Source{Mirror: url})
 }
 
 type downloads struct{ byNode, byWorkstation atomic.Int32 }

@@ -28,13 +28,13 @@ func (r rig) testDnf(t *testing.T) {
 		versions   = `rpm -qa --qf '%{NAME}-%{VERSION}\n' 'kube*' | sort | xargs`
 	)
 	programs, dir := r.dir(t, "programs"), r.dir(t, "dnf")
-	must(t, r.localCourier(t).Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, programs))
+	must(t, r.localDownloader(t).Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, programs))
 	_, err := r.Node(1).Run(t.Context(), "sh", "-c", useDnf, "sh", r.Version(), next, programs+"/bin")
 	must(t, err)
 	// Each of the three ways to hold a package: an exclude, a version lock, and a repository that is disabled.
 	r.Shell(t, 1, "dnf versionlock add kubelet; sed -i s/enabled=1/enabled=0/ "+repository+"; echo '# mine' >>/etc/sysconfig/kubelet")
 
-	installed, packages := r.inspect(t, packagedAt("dnf", "v"+r.Version())), r.emptyCourier(t)
+	installed, packages := r.inspect(t, packagedAt("dnf", "v"+r.Version())), r.emptyDownloader(t)
 	stage := func(version string) error {
 		return packages.Stage(t.Context(), r.host, runtime.GOARCH, installed, version, dir)
 	}

@@ -17,7 +17,7 @@ import (
 
 func (r rig) testRelay(t *testing.T) {
 	url, downloads := r.mirror(t, false)
-	relay, dirs := courier(t, release.Source{Mirror: url}), []string{r.dir(t, "a"), r.dir(t, "b")}
+	relay, dirs := downloader(t, release.Source{Mirror: url}), []string{r.dir(t, "a"), r.dir(t, "b")}
 	var group errgroup.Group
 	for _, dir := range dirs {
 		group.Go(func() error {
@@ -35,7 +35,7 @@ func (r rig) testRelay(t *testing.T) {
 }
 
 func (r rig) testFlatDirectory(t *testing.T) {
-	dir, from := r.dir(t, "directory"), r.localCourier(t)
+	dir, from := r.dir(t, "directory"), r.localDownloader(t)
 	must(t, from.Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, dir))
 	r.expectStaged(t, dir)
 	r.Shell(t, 1, "echo >>"+dir+"/bin/kubectl")
@@ -44,10 +44,10 @@ func (r rig) testFlatDirectory(t *testing.T) {
 	r.expectStaged(t, dir)
 }
 
-func (rig) localCourier(t *testing.T) *release.Courier {
+func (rig) localDownloader(t *testing.T) *release.Downloader {
 	dir, err := lab.Binaries(t.Context(), next)
 	must(t, err)
-	return courier(t, release.Source{Dir: dir})
+	return downloader(t, release.Source{Dir: dir})
 }
 
 // expectLittleMemory allows less than the size of one release's programs.

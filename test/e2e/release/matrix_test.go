@@ -55,13 +55,13 @@ func (r rig) testCutUpload(t *testing.T) {
 
 func (r rig) testBadDisks(t *testing.T) {
 	url, _ := r.mirror(t, true)
-	mirror := courier(t, release.Source{Mirror: url})
+	mirror := downloader(t, release.Source{Mirror: url})
 	for _, test := range []struct {
 		name, options, complaint string
-		from                     *release.Courier
+		from                     *release.Downloader
 	}{
 		{"full, for a download", "size=20m", "the disk of n1 is full", mirror},
-		{"full, for an upload", "size=20m", "the disk of n1 is full", r.localCourier(t)},
+		{"full, for an upload", "size=20m", "the disk of n1 is full", r.localDownloader(t)},
 		{"noexec", "noexec", "remount that with exec", mirror},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -89,7 +89,7 @@ func (r rig) testUnrecognisedRepository(t *testing.T) {
 	defer r.unchanged(t, "pgrep -x kubelet; grep -r '' /etc/apt/sources.list.d")(t)
 	installed, err := release.Inspect(t.Context(), r.host)
 	must(t, err)
-	packages, dir := r.emptyCourier(t), r.dir(t, "company")
+	packages, dir := r.emptyDownloader(t), r.dir(t, "company")
 
 	must(t, packages.Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir))
 	must(t, packages.InstallPackages(t.Context(), r.host, installed, target, dir))

@@ -16,10 +16,10 @@ import (
 )
 
 func (r rig) observations(t *testing.T) {
-	room, err := cluster.InspectRoom(t.Context(), r.on.Host, "/var/lib/etcd", "/var/lib/not/yet")
+	room, err := cluster.InspectCapacity(t.Context(), r.on.Host, "/var/lib/etcd", "/var/lib/not/yet")
 	must(t, err)
-	expect(t, judged(check.FreeDisk("n1", room, map[string]int64{"/var/lib/etcd": 1, "/var/lib/not/yet": 1})))
-	expect(t, judged(check.FreeDisk("n1", room, map[string]int64{"/var/lib/not/yet": 1 << 50})), "MiB for /var/lib/not/yet")
+	expect(t, judged(check.DiskTooFull("n1", room, map[string]int64{"/var/lib/etcd": 1, "/var/lib/not/yet": 1})))
+	expect(t, judged(check.DiskTooFull("n1", room, map[string]int64{"/var/lib/not/yet": 1 << 50})), "MiB for /var/lib/not/yet")
 
 	r.Kubectl(t, "get", "endpoints")
 	server := netip.MustParseAddrPort(r.rendered[kubeadm.APIServer].Annotations[kubeadm.APIEndpointAnnotation])

@@ -43,7 +43,8 @@ func (r *Rotator) syncSecret(ctx context.Context, now time.Time) (authorities, e
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
-	if secret.Data[secretKey], err = current.encode(); err != nil {
+	secret.Data[secretKey], err = current.encode()
+	if err != nil {
 		return nil, err
 	}
 	if _, err := secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {

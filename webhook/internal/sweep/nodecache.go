@@ -58,7 +58,8 @@ func listTrimmed(ctx context.Context, nodes metadata.ResourceInterface) (*metav1
 			trim(&page.Items[i])
 		}
 		all.Items, all.ResourceVersion = append(all.Items, page.Items...), page.ResourceVersion
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return all, nil
 		}
 	}

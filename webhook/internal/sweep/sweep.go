@@ -43,10 +43,12 @@ type Sweeper struct {
 func New(config *rest.Config, options Options) (*Sweeper, error) {
 	sweeper := &Sweeper{Options: options}
 	var err error
-	if sweeper.client, err = kubernetes.NewForConfig(config); err != nil {
+	sweeper.client, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return nil, err
 	}
-	if sweeper.metadata, err = metadata.NewForConfig(config); err != nil {
+	sweeper.metadata, err = metadata.NewForConfig(config)
+	if err != nil {
 		return nil, err
 	}
 	sweeper.lock, err = resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, options.Name,

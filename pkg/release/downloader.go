@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// Courier delivers releases from one source. It is safe for concurrent use, and fetches each file at most once,
+// Downloader delivers releases from one source. It is safe for concurrent use, and fetches each file at most once,
 // to disk, however many nodes need it.
-type Courier struct {
+type Downloader struct {
 	source    Source
 	artifacts memo[artifact]
 	downloads memo[*os.File]
@@ -17,11 +17,11 @@ type Courier struct {
 	cleanups []func()
 }
 
-// NewCourier fetches nothing until Stage is called.
-func NewCourier(source Source) *Courier { return &Courier{source: source} }
+// NewDownloader fetches nothing until Stage is called.
+func NewDownloader(source Source) *Downloader { return &Downloader{source: source} }
 
-// Close deletes what the courier downloaded to the workstation.
-func (c *Courier) Close() {
+// Close deletes what the downloader downloaded to the workstation.
+func (c *Downloader) Close() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, cleanup := range c.cleanups {
@@ -31,17 +31,17 @@ func (c *Courier) Close() {
 }
 
 // UsesPackages reports whether a node gets its release from its package manager, rather than from the source.
-func (c *Courier) UsesPackages(installed Installation) bool {
+func (c *Downloader) UsesPackages(installed Installation) bool {
 	return installed.Manager != "" && c.source.Dir == ""
 }
 
-func (c *Courier) onClose(cleanup func()) {
+func (c *Downloader) onClose(cleanup func()) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.cleanups = append(c.cleanups, cleanup)
 }
 
-func (c *Courier) locate(ctx context.Context, b build) (artifact, error) {
+func (c *Downloader) locate(ctx context.Context, b build) (artifact, error) {
 	return c.artifacts.get(ctx, b, func() (artifact, error) {
 		if c.source.Dir == "" {
 			return locateOnSite(ctx, c.source.Mirror, b)
@@ -55,7 +55,7 @@ func (c *Courier) locate(ctx context.Context, b build) (artifact, error) {
 }
 
 // open returns a build's verified content on the workstation.
-func (c *Courier) open(ctx context.Context, b build) (*os.File, error) {
+func (c *Downloader) open(ctx context.Context, b build) (*os.File, error) {
 	found, err := c.locate(ctx, b)
 	if err != nil || found.file != nil {
 		return found.file, err
