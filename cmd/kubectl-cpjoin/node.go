@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/join"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var criSocket = regexp.MustCompile(`^(unix://)?/[[:print:]]+$`)
@@ -132,7 +132,7 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 	}
 	options.BindPort = uint16(f.bindPort)
 	if f.patches != "" {
-		options.Patches, err = controlplane.LoadPatches(f.patches)
+		options.Patches, err = staticpod.LoadPatches(f.patches)
 		if err != nil {
 			return options, fmt.Errorf("--patches: %w", err)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/upgrade"
 )
 
@@ -96,7 +96,7 @@ func (f *upgradeFlags) options(env *environment, flags *pflag.FlagSet, args []st
 		}
 	}
 	if f.patches != "" {
-		options.Patches, err = controlplane.LoadPatches(f.patches)
+		options.Patches, err = staticpod.LoadPatches(f.patches)
 		if err != nil {
 			return options, fmt.Errorf("--patches: %w", err)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed survey.sh
@@ -32,7 +33,7 @@ type node struct {
 	machine cluster.Machine
 	// files holds the manifests, the certificates and the kubeconfigs, but no authority's key.
 	files     host.Files
-	manifests controlplane.Manifests
+	manifests staticpod.Manifests
 	// kubeadm is a path.
 	kubeadm string
 	// keys lists the authorities' keys that it has, and stale the kubeconfigs that are newer than their components.
@@ -99,7 +100,7 @@ func (j *job) read(ctx context.Context, n *node) (err error) {
 	// A label says less than the manifest does.
 	n.controlPlane = n.files.Has(kubeadm.ManifestPath(kubeadm.APIServer))
 	if n.controlPlane {
-		n.manifests, err = controlplane.ParseManifests(n.files, config.Components())
+		n.manifests, err = staticpod.ParseManifests(n.files, config.Components())
 		if err != nil {
 			return err
 		}

@@ -7,11 +7,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const workDir = homeDir + "/" + verb
@@ -37,7 +37,7 @@ func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
 		Kubelet: &change.Kubelet{},
 		Pods: &change.Pods{
 			Before: n.manifests, After: n.manifests, Restart: components, Endpoint: identity.Endpoint, ControlPlane: &r.controlPlane,
-			Readers: controlplane.Readers(n.files, components, n.renewal.Paths()),
+			Readers: staticpod.Readers(n.files, components, n.renewal.Paths()),
 		},
 		Effect: t.usesNewCertificates,
 		OnState: func(_ context.Context, state change.State) error {

@@ -14,10 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // DefaultLimit is how long a restarted node may take to become healthy. kubeadm waits as long.
@@ -73,7 +73,7 @@ type Kubelet struct {
 // Pods describes the static pods that a change restarts.
 type Pods struct {
 	// Before and After are the node's manifests, and Restart names those of them that restart.
-	Before, After controlplane.Manifests
+	Before, After staticpod.Manifests
 	Restart       []string
 	// Readers are the node's other static pods that must read the new files.
 	Readers []*corev1.Pod

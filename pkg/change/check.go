@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Check shows that all which the change stops would start again, on the new files and on the old. It changes nothing.
@@ -122,14 +122,14 @@ func (c *Change) oldKubeletIsInstalled() bool {
 }
 
 // restarted returns the manifests of the components that restart, as they will be.
-func (p *Pods) restarted() controlplane.Manifests {
+func (p *Pods) restarted() staticpod.Manifests {
 	manifests := maps.Clone(p.After)
 	maps.DeleteFunc(manifests, func(component string, _ *corev1.Pod) bool { return !slices.Contains(p.Restart, component) })
 	return manifests
 }
 
 // manifestsOnDisk returns the node's manifests before the plan's first change.
-func (c *Change) manifestsOnDisk() controlplane.Manifests {
+func (c *Change) manifestsOnDisk() staticpod.Manifests {
 	manifests := c.Pods.Before
 	for earlier := c.After; earlier != nil; earlier = earlier.After {
 		if earlier.Pods != nil {

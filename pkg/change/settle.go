@@ -16,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Leftovers collects the changes that an interrupted run of a verb has left on the nodes. While there is one, the node's
@@ -111,8 +112,8 @@ func (l leftover) awaitBack(ctx context.Context) error {
 		return err
 	}
 	// Whatever stays unwell is for the verb's own checks to report.
-	for _, manifest := range controlplane.StaticPods(files) {
-		_ = controlplane.AwaitAllServing(ctx, l.Host, controlplane.Manifests{manifest.Name: manifest}, kubeletTimeout)
+	for _, manifest := range staticpod.In(files) {
+		_ = controlplane.AwaitAllServing(ctx, l.Host, staticpod.Manifests{manifest.Name: manifest}, kubeletTimeout)
 	}
 	if now, err := cluster.InspectMachine(ctx, l.Host); err == nil {
 		_ = l.AwaitReady(ctx, kubeletTimeout, now.KubeletVersion)

@@ -39,7 +39,10 @@ func (p *patcher) arrangeArguments(seats []seat, items []*value) {
 	for i, item := range items {
 		if at, isOwn := own[item.argument.keyNode]; isOwn {
 			pieces[i] = p.cut(at, func() { p.patchArgument(at.slot, item) })
-		} else if inherited++; inherited == 1 {
+			continue
+		}
+		inherited++
+		if inherited == 1 {
 			pieces[i] = p.cut(merge, func() { p.replaceEntry(merge.slot, &value{shape: listShape, items: []*value{item}}) })
 		} else {
 			pieces[i] = p.newPiece(merge, item)

@@ -19,6 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const probeTimeout = 10 * time.Second
@@ -59,7 +60,7 @@ func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) erro
 }
 
 // AwaitAllServing is AwaitServing for each of a node's components.
-func AwaitAllServing(ctx context.Context, on *host.Host, manifests Manifests, limit time.Duration) error {
+func AwaitAllServing(ctx context.Context, on *host.Host, manifests staticpod.Manifests, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)

@@ -17,6 +17,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -30,7 +31,7 @@ type Peer struct {
 	Node      *corev1.Node
 	Host      *host.Host
 	Machine   cluster.Machine
-	Manifests Manifests
+	Manifests staticpod.Manifests
 }
 
 // AsRun is the node with its manifests in place of its mirror pods, which may be missing.

@@ -11,11 +11,12 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func probed(t *testing.T, component, flags, probe string) *corev1.Pod {
 	t.Helper()
-	pod, err := ParsePod([]byte("{kind: Pod, metadata: {name: " + component + ", namespace: kube-system}, spec: {containers: [{name: " + component +
+	pod, err := staticpod.ParsePod([]byte("{kind: Pod, metadata: {name: " + component + ", namespace: kube-system}, spec: {containers: [{name: " + component +
 		", image: new, command: [" + component + ", " + flags + "], livenessProbe: " + probe + "}]}}"))
 	if err != nil {
 		t.Fatal(err)
@@ -43,7 +44,7 @@ func TestEveryComponentHasAHealthURLWhateverItsProbe(t *testing.T) {
 }
 
 func TestAWindowJudgesAComponentThatListensEverywhere(t *testing.T) {
-	manifests := Manifests{kubeadm.Scheduler: probed(t, kubeadm.Scheduler, "--bind-address=0.0.0.0", "{httpGet: {path: /livez, port: 10259, scheme: HTTPS}}")}
+	manifests := staticpod.Manifests{kubeadm.Scheduler: probed(t, kubeadm.Scheduler, "--bind-address=0.0.0.0", "{httpGet: {path: /livez, port: 10259, scheme: HTTPS}}")}
 	running := Running{"kube-scheduler-n1_kube-system": {UIDs: []types.UID{"abc"}, Containers: 1}}
 	input := Window{Node: "n1", Before: manifests, After: manifests, Stop: []string{kubeadm.Scheduler}, Running: running}.Job().Input
 	for _, want := range []string{
@@ -85,7 +86,7 @@ func TestReadersMountARenewedFileOrItsDirectory(t *testing.T) {
 		files[path] = host.NewFile(path, []byte("{kind: Pod, metadata: {name: "+name+"}, spec: {containers: [{}], volumes: [{hostPath: {path: "+mounted+"}}]}}"), 0)
 	}
 	var got []string
-	for _, pod := range Readers(files, []string{kubeadm.Etcd}, []string{kubeadm.AdminKubeconfig, "/etc/kubernetes/pki/etcd/peer.crt"}) {
+	for _, pod := range staticpod.Readers(files, []string{kubeadm.Etcd}, []string{kubeadm.AdminKubeconfig, "/etc/kubernetes/pki/etcd/peer.crt"}) {
 		got = append(got, pod.Name)
 	}
 	if want := []string{"backup", "kube-vip"}; !slices.Equal(got, want) {

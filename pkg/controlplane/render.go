@@ -1,5 +1,5 @@
-// Package controlplane works on one node's static pods and kubelet: it has kubeadm render the manifests,
-// finds and replays hand edits, and waits for health.
+// Package controlplane acts on one node's static pods: it has kubeadm render their manifests, restarts them in a
+// window, and waits for their health.
 package controlplane
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed render.sh
@@ -24,12 +25,12 @@ const renderPatchesDir = kubeadm.KubernetesDir + "/render/patches"
 
 // Render has the host's kubeadm make the manifests for a node, which need not be the host itself.
 // Nothing on the host changes.
-func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity, patches Patches) (Manifests, error) {
+func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity, patches staticpod.Patches) (staticpod.Manifests, error) {
 	files, err := Rendering{Kubeadm: "kubeadm", Config: config, Node: node, Patches: patches, Manifests: true}.Run(ctx, on)
 	if err != nil {
 		return nil, err
 	}
-	return ParseManifests(files, config.Components())
+	return staticpod.ParseManifests(files, config.Components())
 }
 
 // Rendering is a request for the files that a kubeadm would write on a node.
@@ -38,7 +39,7 @@ type Rendering struct {
 	Kubeadm string
 	Config  kubeadm.ClusterConfiguration
 	Node    kubeadm.NodeIdentity
-	Patches Patches
+	Patches staticpod.Patches
 	// Environment holds NAME=VALUE for each proxy variable, which kubeadm copies into the manifests.
 	Environment []string
 	// HealthTimeout is how long the startup probes give a component. Zero means kubeadm's default.

@@ -10,6 +10,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 
 // StopServing deletes the manifests of a node's API server, controller manager and scheduler, and waits for
 // the API server to end. The node's kubelet must already talk to another.
-func StopServing(ctx context.Context, client kubernetes.Interface, on *host.Host, under *guard.Guard, manifests Manifests) error {
+func StopServing(ctx context.Context, client kubernetes.Interface, on *host.Host, under *guard.Guard, manifests staticpod.Manifests) error {
 	running, err := ReadRunning(ctx, client, on.Node)
 	if err != nil {
 		return err

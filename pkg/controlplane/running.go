@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Running is what a node's container runtime runs, by the pods' full names.
@@ -53,7 +54,7 @@ func (r Running) input(names ...string) []string {
 }
 
 // RunsAsPlanned fails unless the node runs each manifest's image and command line.
-func RunsAsPlanned(ctx context.Context, client kubernetes.Interface, node string, planned Manifests) error {
+func RunsAsPlanned(ctx context.Context, client kubernetes.Interface, node string, planned staticpod.Manifests) error {
 	wanted, err := cluster.KubeletPods(ctx, client, node)
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -46,7 +47,7 @@ type Window struct {
 	Limit time.Duration
 
 	// The rest is for a control-plane node. Before and After are its manifests.
-	Before, After Manifests
+	Before, After staticpod.Manifests
 	Endpoint      netip.AddrPort
 	// Stop lists the components to restart.
 	Stop []string
@@ -83,7 +84,7 @@ func (w Window) Job() guard.Job {
 }
 
 // apiServerInput is what a script needs to stop an API server without losing a request.
-func apiServerInput(running Manifests) []string {
+func apiServerInput(running staticpod.Manifests) []string {
 	flags := running.Flags(kubeadm.APIServer)
 	written, _ := flags.Get("secure-port")
 	port, _ := strconv.Atoi(written)
@@ -150,7 +151,7 @@ func (w Window) probeInput() (input []string) {
 	return input
 }
 
-func shutdownDelay(running Manifests) time.Duration {
+func shutdownDelay(running staticpod.Manifests) time.Duration {
 	written, _ := running.Flags(kubeadm.APIServer).Get("shutdown-delay-duration")
 	delay, _ := time.ParseDuration(written) // none if unset
 	return delay

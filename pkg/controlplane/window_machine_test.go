@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed testdata/machine.sh
@@ -48,7 +49,7 @@ func newMachine(t *testing.T) *machine {
 	t.Parallel()
 	m := &machine{T: t, root: t.TempDir(), backups: map[string]string{}, window: Window{
 		Node: "n1", Limit: 15 * time.Second, Endpoint: netip.MustParseAddrPort("192.0.2.1:6443"),
-		Files: map[string]string{}, Before: Manifests{}, After: Manifests{},
+		Files: map[string]string{}, Before: staticpod.Manifests{}, After: staticpod.Manifests{},
 	}}
 	for name, text := range map[string]string{
 		"proc/uptime": "100.00 0", "proc/1/cgroup": "0::/init.scope", "last-pid": "1000", "etcd-minor": "5", "bin/kubelet": "old",

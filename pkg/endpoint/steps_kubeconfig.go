@@ -10,11 +10,11 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Outlasts an exec that hangs because the kubelet has just restarted.
@@ -54,7 +54,7 @@ func (n *node) designMove(ctx context.Context) (check.Findings, error) {
 		n.move.Kubelet = &change.Kubelet{ServerComesLater: slices.ContainsFunc(n.controlPlane, func(peer *node) bool { return peer.reissue })}
 	}
 	if len(restarted) > 0 {
-		manifests, incomplete := controlplane.ParseManifests(n.files, append(slices.Clone(restarted), kubeadm.APIServer))
+		manifests, incomplete := staticpod.ParseManifests(n.files, append(slices.Clone(restarted), kubeadm.APIServer))
 		if incomplete != nil {
 			return check.EndpointConfig.Block(n.Name, "its static pods must restart, but "+incomplete.Error(), "put that manifest right first"), ctx.Err()
 		}

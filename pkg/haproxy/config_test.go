@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -68,7 +68,7 @@ func TestWithout(t *testing.T) {
 }
 
 func TestChangesAreOfTheFilesThatHAProxyReads(t *testing.T) {
-	manifest, err := controlplane.ParsePod([]byte(`{kind: Pod, metadata: {name: lb}, spec: {volumes: [{name: c, hostPath: {path: /etc/lb}}],
+	manifest, err := staticpod.ParsePod([]byte(`{kind: Pod, metadata: {name: lb}, spec: {volumes: [{name: c, hostPath: {path: /etc/lb}}],
   containers: [{image: "haproxy:3", volumeMounts: [{name: c, mountPath: /usr/local/etc/haproxy}]}]}}`))
 	if err != nil || !Is(manifest) {
 		t.Fatalf("not taken for haproxy: %v", err)

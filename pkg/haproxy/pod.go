@@ -15,6 +15,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Pod is an haproxy static pod on one node.
@@ -38,7 +39,7 @@ func Is(pod *corev1.Pod) bool {
 // Find returns the haproxy pods among a node's manifests. For a node with none it runs nothing.
 func Find(ctx context.Context, client kubernetes.Interface, on *host.Host, manifests host.Files) ([]*Pod, error) {
 	var pods []*Pod
-	for _, manifest := range controlplane.StaticPods(manifests) {
+	for _, manifest := range staticpod.In(manifests) {
 		if !Is(manifest) {
 			continue
 		}
@@ -81,7 +82,7 @@ func New(client kubernetes.Interface, on *host.Host, manifest *corev1.Pod, files
 func (p *Pod) inside(onNode string) (string, bool) {
 	for _, container := range p.Manifest.Spec.Containers {
 		for _, mount := range container.VolumeMounts {
-			source, mounted := controlplane.HostPath(p.Manifest, mount.MountPath)
+			source, mounted := staticpod.HostPath(p.Manifest, mount.MountPath)
 			if mounted && strings.HasPrefix(onNode+"/", source+"/") {
 				return path.Join(mount.MountPath, strings.TrimPrefix(onNode, source)), onNode == source
 			}

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -29,7 +29,7 @@ func (i inventory) own() host.Files { return i[len(i)-1] }
 
 // chooseCarriedFiles picks the files that the node's flags and volumes name, and those that these name in turn.
 func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) error {
-	wanted := controlplane.NeedsOf(pods, slices.Concat(c.manifests.EtcdDirs(), c.managedPaths()))
+	wanted := staticpod.NeedsOf(pods, slices.Concat(c.manifests.EtcdDirs(), c.managedPaths()))
 	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
 		files, err := on.List(ctx, volumeDepth, wanted.Volumes...)
 		if err != nil {
@@ -61,7 +61,7 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) 
 			if file, carried := c.decide(path, read, slices.Contains(wanted.Scratch, path)); carried {
 				c.writes = append(c.writes, file.File)
 				c.result.Files = append(c.result.Files, CarriedFile{Path: path, From: file.from.Name})
-				referenced = append(referenced, controlplane.HostPathsIn(string(file.Data), pods...)...)
+				referenced = append(referenced, staticpod.HostPathsIn(string(file.Data), pods...)...)
 			}
 		}
 		seen, pending = append(seen, pending...), referenced
@@ -71,7 +71,7 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) 
 // managedPaths are made by kubeadm on each node, or copied as shared keys.
 func (c *candidate) managedPaths() []string {
 	paths := slices.Concat(c.config.IssuedFiles(), []string{
-		kubeadm.KubeletKubeconfig, kubeadm.SuperAdminKubeconfig, controlplane.StateDir,
+		kubeadm.KubeletKubeconfig, kubeadm.SuperAdminKubeconfig, staticpod.StateDir,
 		c.config.PKI(""), c.config.PKI("etcd"), c.config.PKI("sa.key"), c.config.PKI("sa.pub"),
 	})
 	for _, authority := range c.config.Authorities() {
@@ -96,7 +96,7 @@ func (c *candidate) inventory(ctx context.Context, read func(context.Context, *h
 	return result, group.Wait()
 }
 
-func (c *candidate) pathsInVolumes(wanted controlplane.Needs, listed inventory) []string {
+func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []string {
 	var paths []string
 	for _, volume := range slices.Concat(wanted.Volumes, wanted.Scratch) {
 		index := slices.IndexFunc(listed, func(files host.Files) bool { return files.Has(volume) })

@@ -11,14 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func parse(t *testing.T, name, spec string) *corev1.Pod {
 	t.Helper()
-	pod, err := controlplane.ParsePod([]byte("{kind: Pod, metadata: {name: " + name + "}, spec: {" + spec + "}}"))
+	pod, err := staticpod.ParsePod([]byte("{kind: Pod, metadata: {name: " + name + "}, spec: {" + spec + "}}"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +30,7 @@ func joining(t *testing.T, peers ...string) *candidate {
 	at := func(last byte) kubeadm.NodeIdentity {
 		return kubeadm.NodeIdentity{Endpoint: netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, last}), 6443)}
 	}
-	c := &candidate{job: &job{}, name: "c", identity: at(3), result: &NodeResult{}, manifests: controlplane.Manifests{}}
+	c := &candidate{job: &job{}, name: "c", identity: at(3), result: &NodeResult{}, manifests: staticpod.Manifests{}}
 	c.machine = cluster.Machine{Interfaces: map[string]bool{"eth0": true}, Addresses: map[netip.Addr]string{c.address(): "eth0"}}
 	for _, component := range c.config.Components() {
 		c.manifests[component] = parse(t, component, "containers: [{}]")
@@ -56,14 +56,14 @@ func TestNeeds(t *testing.T) {
   volumeMounts: [{name: pki, mountPath: /pki}, {name: ca, mountPath: /etc/ssl/certs}, {name: audit, mountPath: /audit}]}],
  volumes: [{name: pki, hostPath: {path: /srv/pki}}, {name: ca, hostPath: {path: /etc/ssl/certs/}}, {name: audit, hostPath: {path: /srv/audit}},
     {name: kms, hostPath: {path: /var/run/kms, type: Directory}}, {name: webhooks, hostPath: {path: /srv/webhooks}}, {name: all, hostPath: {path: /etc/kubernetes}}]`)
-	want := controlplane.Needs{
+	want := staticpod.Needs{
 		Named:   []string{"/srv/pki/a.crt", "/srv/pki/a.key", "/etc/ssl/certs/oidc.pem", "/srv/audit/policy.yaml"},
 		Volumes: []string{"/srv/webhooks"}, Scratch: []string{"/srv/audit", "/var/run/kms"}, Required: []string{"/var/run/kms"},
 	}
-	if difference := cmp.Diff(want, controlplane.NeedsOf([]*corev1.Pod{pod}, []string{"/srv/pki"})); difference != "" {
+	if difference := cmp.Diff(want, staticpod.NeedsOf([]*corev1.Pod{pod}, []string{"/srv/pki"})); difference != "" {
 		t.Error(difference)
 	}
-	if got := controlplane.HostPathsIn("users:\n- user: {client-key: \"/pki/hook.key\"}\nendpoint: unix:///audit/kms.sock", pod); !cmp.Equal(got, []string{"/srv/pki/hook.key", "/srv/audit/kms.sock"}) {
+	if got := staticpod.HostPathsIn("users:\n- user: {client-key: \"/pki/hook.key\"}\nendpoint: unix:///audit/kms.sock", pod); !cmp.Equal(got, []string{"/srv/pki/hook.key", "/srv/audit/kms.sock"}) {
 		t.Errorf("a config file names %q", got)
 	}
 }
@@ -113,7 +113,7 @@ func TestKubeVIP(t *testing.T) {
 		"{name: vip_interface, value: eth0}": "", "{name: vip_interface, value: ens3}": "interface ens3", "{name: other, value: 10.0.0.1}": "a's own address",
 	} {
 		c := joining(t, "a")
-		file, _ := controlplane.ManifestFile(kubeadm.ManifestPath("vip"), parse(t, "vip", strings.Replace(spec, "%s", variable, 1)))
+		file, _ := staticpod.ManifestFile(kubeadm.ManifestPath("vip"), parse(t, "vip", strings.Replace(spec, "%s", variable, 1)))
 		c.peers[0].files = host.Files{file.Path: file}
 		c.chooseEndpointPods()
 		c.expectProblem(t, problem)

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -24,7 +24,7 @@ func (c *candidate) endpointConfigProblem(config []byte, from *peer) string {
 		return "lists its VRRP peers, so a copy would make two nodes hold the virtual address"
 	}
 	for _, line := range ownAddressLine.FindAll(config, -1) {
-		if controlplane.MentionsAddress(string(line), from.identity.Endpoint.Addr()) {
+		if staticpod.MentionsAddress(string(line), from.identity.Endpoint.Addr()) {
 			return "binds to that node's own address"
 		}
 	}

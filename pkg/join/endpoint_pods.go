@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // endpointPod is a static pod that serves the controlPlaneEndpoint, such as kube-vip.
@@ -33,17 +33,17 @@ func (c *candidate) chooseEndpointPods() {
 	}
 	for _, file := range c.files.Below(kubeadm.ManifestsDir) {
 		// A pod that the admin has placed stays as it is. After an interruption, it may be ours.
-		if pod, err := controlplane.ParsePod(file.Data); err == nil && c.found[startGuard] == "" {
+		if pod, err := staticpod.ParsePod(file.Data); err == nil && c.found[startGuard] == "" {
 			seen[pod.Name] = true
 		}
 	}
 	for _, p := range c.reachedPeers() {
-		for file, pod := range controlplane.StaticPods(p.files) {
+		for file, pod := range staticpod.In(p.files) {
 			if seen[pod.Name] {
 				continue
 			}
 			seen[pod.Name] = true
-			if !controlplane.ServesEndpoint(pod) {
+			if !staticpod.ServesEndpoint(pod) {
 				c.report(check.CarryOver.Warn(c.name, fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
 					fmt.Sprintf("if the control plane needs it, copy %s to %s first", file.Path, c.name)))
 			} else if err := c.adoptEndpointPod(pod, file, p); err != nil {
@@ -65,7 +65,7 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 		for i, variable := range container.Env {
 			switch {
 			case variable.Name == "bgp_routerid" || variable.Name == "bgp_sourceip":
-				container.Env[i].Value = controlplane.ReplaceAddress(variable.Value, peerAddress, c.address())
+				container.Env[i].Value = staticpod.ReplaceAddress(variable.Value, peerAddress, c.address())
 			case variable.Name == "vip_nodename" && variable.Value != "":
 				container.Env[i].Value = c.name
 			case strings.HasSuffix(strings.ToLower(variable.Name), "_interface") && variable.Value != "" && !c.machine.Interfaces[variable.Value]:
@@ -77,11 +77,11 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 	if err != nil {
 		return err
 	}
-	if controlplane.MentionsAddress(string(text), peerAddress) {
+	if staticpod.MentionsAddress(string(text), peerAddress) {
 		return fmt.Errorf("names %s's own address", from.Name)
 	}
 	if !equality.Semantic.DeepEqual(pod, original) {
-		file, err = controlplane.ManifestFile(file.Path, pod)
+		file, err = staticpod.ManifestFile(file.Path, pod)
 		if err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (c *candidate) servesEndpoint(file string) bool {
 
 func mounts(pod *corev1.Pod, file string) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.HostPath != nil && controlplane.Within(file, path.Clean(v.HostPath.Path))
+		return v.HostPath != nil && staticpod.Within(file, path.Clean(v.HostPath.Path))
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // job is one run of the command: what was observed, and what follows from it.
@@ -53,8 +54,8 @@ type peer struct {
 	machine   cluster.Machine
 	identity  kubeadm.NodeIdentity
 	files     host.Files
-	manifests controlplane.Manifests
-	patches   controlplane.Patches
+	manifests staticpod.Manifests
+	patches   staticpod.Patches
 }
 
 // candidate is a node to promote.
@@ -77,9 +78,9 @@ type candidate struct {
 	// prefetched waits for the early pull, and returns the images that the node is known to have.
 	prefetched func() []string
 
-	patches controlplane.Patches
+	patches staticpod.Patches
 	// manifests is nil if they could not be worked out.
-	manifests    controlplane.Manifests
+	manifests    staticpod.Manifests
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
 	writes []host.File

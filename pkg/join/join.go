@@ -10,9 +10,9 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // verb names this command's entries in the journal.
@@ -25,7 +25,7 @@ type Options struct {
 	AdvertiseAddress netip.Addr
 	// BindPort is the peers' port if zero.
 	BindPort uint16
-	Patches  controlplane.Patches
+	Patches  staticpod.Patches
 	NoTaint  bool
 	// Taint and ExcludeFromBalancers follow the peers even if no node is then left for workloads, or for a Service's load balancer.
 	Taint, ExcludeFromBalancers bool

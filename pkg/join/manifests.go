@@ -15,15 +15,16 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // renderings are what the new node's kubeadm makes of the cluster's configuration. Using one kubeadm for
 // all means that whatever differs on a peer, even its etcd version, shows as an edit.
 type renderings struct {
 	// inherited has the peers' patches; patched has the user's too.
-	inherited, patched controlplane.Manifests
+	inherited, patched staticpod.Manifests
 	// peers holds what each reached peer would run had nobody edited it.
-	peers []controlplane.Manifests
+	peers []staticpod.Manifests
 }
 
 // designManifests works out the node's static pods: kubeadm's, with the peers' hand edits, and then the user's patches.
@@ -41,7 +42,7 @@ func (c *candidate) designManifests(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	manifests := controlplane.Manifests{}
+	manifests := staticpod.Manifests{}
 	for _, component := range c.config.Components() {
 		manifests[component], err = c.matchPeers(component, rendered)
 		if err != nil {
@@ -52,17 +53,17 @@ func (c *candidate) designManifests(ctx context.Context) error {
 	return nil
 }
 
-func (c *candidate) render(ctx context.Context, inherited controlplane.Patches) (renderings, error) {
+func (c *candidate) render(ctx context.Context, inherited staticpod.Patches) (renderings, error) {
 	peers := c.reachedPeers()
-	result := renderings{peers: make([]controlplane.Manifests, len(peers))}
+	result := renderings{peers: make([]staticpod.Manifests, len(peers))}
 	group, ctx := errgroup.WithContext(ctx)
-	render := func(into *controlplane.Manifests, node kubeadm.NodeIdentity, patches controlplane.Patches) {
+	render := func(into *staticpod.Manifests, node kubeadm.NodeIdentity, patches staticpod.Patches) {
 		node.CRISocket = c.identity.CRISocket
 		group.Go(func() (err error) {
 			*into, err = controlplane.Render(ctx, c.host, c.config, node, patches)
 			if err == nil && c.external(c.config.Authorities()[0]) {
 				// kubeadm does this when it sees no ca.key, but a rendering sees no keys at all.
-				controlplane.WithoutDefaultSigner((*into)[kubeadm.ControllerManager], c.config)
+				staticpod.WithoutDefaultSigner((*into)[kubeadm.ControllerManager], c.config)
 			}
 			return err
 		})
@@ -83,14 +84,14 @@ func (c *candidate) render(ctx context.Context, inherited controlplane.Patches) 
 
 // matchPeers builds the manifest once per peer. Peers agree if the results do, whether by patch or by hand.
 func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.Pod, error) {
-	users, err := controlplane.Diff(component, rendered.inherited[component], rendered.patched[component])
+	users, err := staticpod.Diff(component, rendered.inherited[component], rendered.patched[component])
 	if err != nil {
 		return nil, err
 	}
 	var chosen *corev1.Pod
 	peers := c.reachedPeers()
 	for i, p := range peers {
-		edits, err := controlplane.Diff(component, rendered.peers[i][component], p.manifests[component])
+		edits, err := staticpod.Diff(component, rendered.peers[i][component], p.manifests[component])
 		if err != nil {
 			return nil, err
 		}
@@ -103,7 +104,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 			chosen = pod
 			continue
 		}
-		difference, err := controlplane.Diff(component, chosen, pod)
+		difference, err := staticpod.Diff(component, chosen, pod)
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +114,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 				fmt.Sprintf("make them alike, or settle it with --patches; --ignore-checks=%s follows %s", check.PeersDiffer, peers[0].Name)))
 		}
 	}
-	carried, err := controlplane.Diff(component, rendered.patched[component], chosen)
+	carried, err := staticpod.Diff(component, rendered.patched[component], chosen)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +125,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 	return chosen, nil
 }
 
-func replay(rendered renderings, component string, peers, users controlplane.Edits) (*corev1.Pod, error) {
+func replay(rendered renderings, component string, peers, users staticpod.Edits) (*corev1.Pod, error) {
 	if peers.Empty() {
 		return rendered.patched[component].DeepCopy(), nil
 	}
@@ -146,11 +147,11 @@ func (c *candidate) checkCarriedFlags(component string, flags kubeadm.Flags) {
 				problem = "names an address that is not " + c.name + "'s"
 			}
 		// With more peers, their agreement shows that the address is meant for all.
-		case len(peers) == 1 && controlplane.MentionsAddress(flag.Value, peers[0].identity.Endpoint.Addr()):
+		case len(peers) == 1 && staticpod.MentionsAddress(flag.Value, peers[0].identity.Endpoint.Addr()):
 			problem = fmt.Sprintf("names %s's own address, which may mean that node or each node itself", peers[0].Name)
 		}
 		if problem != "" {
-			c.report(check.CarryOver.Block(c.name, fmt.Sprintf("the hand edit %s on %s's %s %s", controlplane.DescribeFlag(flag), peers[0].Name, component, problem),
+			c.report(check.CarryOver.Block(c.name, fmt.Sprintf("the hand edit %s on %s's %s %s", staticpod.DescribeFlag(flag), peers[0].Name, component, problem),
 				fmt.Sprintf("set the right value with --patches; --ignore-checks=%s copies it as it is", check.CarryOver)))
 		}
 	}

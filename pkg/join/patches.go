@@ -6,28 +6,28 @@ import (
 	"maps"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // choosePatches sets the node's patches: every peer's remembered ones, and over them, by file name, the
 // user's. It returns those that come from peers.
-func (c *candidate) choosePatches() (inherited controlplane.Patches, err error) {
+func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 	own := c.options.Patches
 	if own == nil && c.resumed {
-		own, err = controlplane.RememberedPatches(c.files)
+		own, err = staticpod.RememberedPatches(c.files)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	inherited = controlplane.Patches{}
+	inherited = staticpod.Patches{}
 	source := map[string]string{}
 	for _, p := range c.reachedPeers() {
 		for _, name := range p.patches.Names() {
 			text, cure := p.patches[name], fmt.Sprintf("pass --patches with a %s that is right for %s", name, c.name)
 			switch _, replaced := own[name]; {
 			case replaced:
-			case controlplane.MentionsAddress(string(text), p.identity.Endpoint.Addr()):
+			case staticpod.MentionsAddress(string(text), p.identity.Endpoint.Addr()):
 				c.report(check.CarryOver.Block(c.name, fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
 			case source[name] == "":
 				inherited[name], source[name] = text, p.Name

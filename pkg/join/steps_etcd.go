@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // etcdSteps are driven from the workstation rather than by `kubeadm join`, so nothing on the node can
@@ -69,9 +69,9 @@ func (c *candidate) startLearner(ctx context.Context) error {
 	}
 	pod := c.manifests[kubeadm.Etcd].DeepCopy()
 	name, _ := c.manifests.Flags(kubeadm.Etcd).Get("name")
-	controlplane.SetFlag(pod, kubeadm.Etcd, "initial-cluster", initialCluster(status.Members, name, peerURL))
-	controlplane.SetFlag(pod, kubeadm.Etcd, "initial-cluster-state", "existing")
-	file, err := controlplane.ManifestFile(kubeadm.ManifestPath(kubeadm.Etcd), pod)
+	staticpod.SetFlag(pod, kubeadm.Etcd, "initial-cluster", initialCluster(status.Members, name, peerURL))
+	staticpod.SetFlag(pod, kubeadm.Etcd, "initial-cluster-state", "existing")
+	file, err := staticpod.ManifestFile(kubeadm.ManifestPath(kubeadm.Etcd), pod)
 	if err != nil {
 		return err
 	}

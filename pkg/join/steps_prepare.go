@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
@@ -39,7 +39,7 @@ func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 func (c *candidate) placeFiles(ctx context.Context) error {
 	files := slices.Concat(c.writes, c.patches.Files(), c.instanceConfig())
 	var stale []string
-	for _, file := range c.files.Below(controlplane.PatchesDir) {
+	for _, file := range c.files.Below(staticpod.PatchesDir) {
 		if file.Kind == host.Regular && !slices.ContainsFunc(files, func(kept host.File) bool { return kept.Path == file.Path }) {
 			stale = append(stale, file.Path)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
@@ -49,7 +50,7 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	var paths []string
 	var files []host.File
 	for _, component := range servingComponents {
-		file, err := controlplane.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
+		file, err := staticpod.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func (j *job) inspectPeer(ctx context.Context, p *peer) error {
@@ -29,7 +30,7 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 	p.machine = machine
 	_, etcdCert, etcdKey := j.config.StackedEtcdClientFiles()
 	p.files, err = on.Read(ctx, 2, slices.Concat(j.config.SharedFiles(), []string{
-		kubeadm.ManifestsDir, controlplane.StateDir, j.config.PKI("apiserver.crt"), j.config.PKI(kubeletClientCert),
+		kubeadm.ManifestsDir, staticpod.StateDir, j.config.PKI("apiserver.crt"), j.config.PKI(kubeletClientCert),
 		etcdCert, etcdKey, kubeadm.AdminKubeconfig,
 	})...)
 	if err != nil {
@@ -38,7 +39,7 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 	endpointHost, _ := j.config.Endpoint()
 	j.report(check.CertificateLacksName(p.Name, endpointHost, p.files[j.config.PKI("apiserver.crt")].Data))
 
-	p.patches, err = controlplane.RememberedPatches(p.files)
+	p.patches, err = staticpod.RememberedPatches(p.files)
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
@@ -54,7 +55,7 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 
 func (p *peer) learnManifests(components []string) (problem string) {
 	var err error
-	p.manifests, err = controlplane.ParseManifests(p.files, components)
+	p.manifests, err = staticpod.ParseManifests(p.files, components)
 	if err != nil {
 		return err.Error()
 	}
@@ -81,7 +82,7 @@ func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) er
 	})
 	group.Go(func() (err error) {
 		c.files, err = on.Read(reading, 2, slices.Concat(c.config.SharedFiles(), c.config.IssuedFiles(), []string{
-			kubeadm.ManifestsDir, controlplane.StateDir, kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig,
+			kubeadm.ManifestsDir, staticpod.StateDir, kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig,
 		})...)
 		return err
 	})

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // checkRoom looks for what stands where the components will go. After an interruption, that is our own work.
@@ -65,7 +65,7 @@ func (c *candidate) kubeletProxyPort() (uint16, bool) {
 	return 0, false
 }
 
-func neededPorts(manifests controlplane.Manifests) map[uint16]string {
+func neededPorts(manifests staticpod.Manifests) map[uint16]string {
 	ports := map[uint16]string{}
 	add := func(port, component string) {
 		if number, err := strconv.ParseUint(port, 10, 16); err == nil && number != 0 {

@@ -11,9 +11,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // repairable are the components that have an endpoint annotation.
@@ -62,7 +62,7 @@ func (n *node) readManifests(ctx context.Context) error {
 	for _, r := range n.repairs {
 		files[r.manifest.name] = host.NewFile(r.manifest.name, []byte(r.manifest.after), 0)
 	}
-	n.manifests, err = controlplane.ParseManifests(files, n.state.Config.Components())
+	n.manifests, err = staticpod.ParseManifests(files, n.state.Config.Components())
 	if err != nil {
 		incomplete := check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")
 		n.obstacles, n.repairs = append(n.obstacles, incomplete...), nil
@@ -73,7 +73,7 @@ func (n *node) readManifests(ctx context.Context) error {
 // repairManifest fails where the annotation looks wrong, but the right value is not certain.
 func repairManifest(component, text string, config kubeadm.ClusterConfiguration, machine cluster.Machine) (edit, error) {
 	change := edit{kubeadm.ManifestPath(component), text, text}
-	pod, err := controlplane.ParsePod([]byte(text))
+	pod, err := staticpod.ParsePod([]byte(text))
 	if err != nil {
 		return change, err
 	}

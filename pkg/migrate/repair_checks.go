@@ -7,6 +7,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // checkRestarts holds back every repair unless the whole control plane is well. The rest of the migration goes on.
@@ -73,7 +74,7 @@ func (j *job) inspectControlPlane(ctx context.Context) (check.Findings, error) {
 		if err != nil {
 			return nil, err
 		}
-		manifests, incomplete := controlplane.ParseManifests(files, j.state.Config.Components())
+		manifests, incomplete := staticpod.ParseManifests(files, j.state.Config.Components())
 		if incomplete != nil {
 			return check.EndpointAnnotation.Block(name, "on "+name+", "+incomplete.Error(), "put that manifest right first"), nil //nolint:nilerr // it is a finding
 		}

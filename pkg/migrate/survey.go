@@ -13,9 +13,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed kubelet_command.sh
@@ -40,7 +40,7 @@ type node struct {
 	socket  socketChange
 	repairs []repair
 	// manifests are as they will be after the repairs.
-	manifests controlplane.Manifests
+	manifests staticpod.Manifests
 	// kubeletChange and repairChange are nil if there is no such work.
 	kubeletChange, repairChange *change.Change
 	// unfinished counts the parts of its work that are still to do: the socket, and the repairs.

@@ -4,14 +4,14 @@ import (
 	"fmt"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const forceNewCluster = "force-new-cluster"
 
 // OneTimeFlags reports an option that was meant for one start of etcd, and would drop every other member at the next.
-func OneTimeFlags(node string, manifests controlplane.Manifests) check.Findings {
+func OneTimeFlags(node string, manifests staticpod.Manifests) check.Findings {
 	pod := manifests[kubeadm.Etcd]
 	if pod == nil || len(pod.Spec.Containers) == 0 {
 		return nil

@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func TestOneTimeFlags(t *testing.T) {
@@ -28,7 +28,7 @@ func TestOneTimeFlags(t *testing.T) {
 		{[]string{"etcd"}, "false", 0},
 	} {
 		container := corev1.Container{Command: test.command, Env: []corev1.EnvVar{{Name: "ETCD_FORCE_NEW_CLUSTER", Value: test.variable}}}
-		manifests := controlplane.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}}
+		manifests := staticpod.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}}
 		if got := OneTimeFlags("n1", manifests); got.Blocking() != test.want {
 			t.Errorf("%+v: got %v", test, got)
 		}

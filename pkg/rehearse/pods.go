@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -27,9 +27,9 @@ const (
 type StaticPods struct {
 	Host *host.Host
 	// Current holds the manifests on disk now. It is nil on a node that is being promoted.
-	Current controlplane.Manifests
+	Current staticpod.Manifests
 	// Next holds only the components that will start, as they will be.
-	Next controlplane.Manifests
+	Next staticpod.Manifests
 	// Files is what will be written first, by path on the node. A nil value is a file whose content is not known yet.
 	Files map[string][]byte
 	// Etcd is the stacked etcd's live membership. It is nil if etcd is external, or was not asked.
@@ -106,7 +106,7 @@ type podComponent struct {
 }
 
 func (s *podStart) judge() {
-	after := controlplane.Manifests{}
+	after := staticpod.Manifests{}
 	maps.Copy(after, s.Current)
 	maps.Copy(after, s.Next)
 	s.components = map[string]*podComponent{}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func (c *podComponent) judgeManifest() {
@@ -75,7 +75,7 @@ func (c *podComponent) judgeRivals() {
 	own := kubeadm.ManifestPath(c.name)
 	for _, words := range c.facts.ask("manifests", kubeadm.ManifestsDir, "")["manifest"] {
 		file := answerText(words[0])
-		other, err := controlplane.ParsePod([]byte(answerText(words[1])))
+		other, err := staticpod.ParsePod([]byte(answerText(words[1])))
 		if _, replaced := c.Files[file]; err != nil || file == own || replaced {
 			continue
 		}

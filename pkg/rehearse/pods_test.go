@@ -23,9 +23,9 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/yaml"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // podsRig is a healthy node. Its files are real, in a directory that the pods mount at /k; its machine is made up.
@@ -50,7 +50,7 @@ func newPodsRig(t *testing.T) *podsRig {
 	r.write("data/member/wal/0000000000000000-0000000000000000.wal", "wal")
 	r.write("scheduler.conf", "{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],\n"+
 		"clusters: [{name: a, cluster: {server: 'https://10.0.0.1:6443'}}], users: [{name: a, user: {}}]}")
-	r.Current, r.Next = controlplane.Manifests{}, controlplane.Manifests{}
+	r.Current, r.Next = staticpod.Manifests{}, staticpod.Manifests{}
 	for component, flags := range map[string]string{
 		kubeadm.APIServer: "--advertise-address=10.0.0.1 --secure-port=6443 --tls-cert-file=/k/tls.crt --tls-private-key-file=/k/tls.key " +
 			"--etcd-cafile=/k/ca.crt --service-account-signing-key-file=/k/tls.key --service-account-key-file=/k/tls.crt --runtime-config=api/all=true",

@@ -8,9 +8,9 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/haproxy"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // backendEdit takes the node's API server out of one haproxy static pod.
@@ -93,7 +93,7 @@ func (j *job) designBackendEdit(ctx context.Context, pod *haproxy.Pod) error {
 // stoppedPods names the node's static pods that the removal stops.
 func (j *job) stoppedPods() []string {
 	stopped := j.state.Config.Components()
-	for file, pod := range controlplane.StaticPods(j.target.files) {
+	for file, pod := range staticpod.In(j.target.files) {
 		if slices.Contains(j.record.EndpointPods, file.Path) {
 			stopped = append(stopped, pod.Name)
 		}

@@ -10,9 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -54,7 +54,7 @@ func (c carriedFiles) decide() (going []string, staying map[string]string) {
 			why = "another node may have the very same file, as on a shared disk"
 		case !file.copied:
 			why = "no other control-plane node that is up has a copy"
-		case file.secret || file.named && file.Mode&0o111 == 0 && !controlplane.WithinAny(name, sharedTrees):
+		case file.secret || file.named && file.Mode&0o111 == 0 && !staticpod.WithinAny(name, sharedTrees):
 			going = append(going, name)
 			continue
 		}
@@ -109,7 +109,7 @@ func (c carriedFiles) notePod(pod *corev1.Pod, cloudConfigs []string) {
 		}
 		mounted := path.Clean(volume.HostPath.Path)
 		for name, file := range c {
-			if controlplane.Within(name, mounted) && (!controlplane.IsSystemPath(mounted) || strings.Contains(settings, "/"+path.Base(name)) ||
+			if staticpod.Within(name, mounted) && (!staticpod.IsSystemPath(mounted) || strings.Contains(settings, "/"+path.Base(name)) ||
 				path.Dir(name) == mounted && slices.Contains(cloudConfigs, name)) {
 				file.user = "pod " + pod.Namespace + "/" + pod.Name + " mounts it"
 			}
@@ -123,7 +123,7 @@ func flagFiles(pods []*corev1.Pod, flags ...string) []string {
 	for _, pod := range pods {
 		for _, flag := range kubeadm.ContainerFlags(&pod.Spec.Containers[0]) {
 			if slices.Contains(flags, flag.Name) {
-				files = append(files, controlplane.HostPathsIn(flag.Value, pod)...)
+				files = append(files, staticpod.HostPathsIn(flag.Value, pod)...)
 			}
 		}
 	}

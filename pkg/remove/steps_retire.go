@@ -16,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -59,12 +60,12 @@ func (j *job) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for file := range controlplane.StaticPods(j.target.files) {
+	for file := range staticpod.In(j.target.files) {
 		if !files.Has(file.Path) {
 			return fmt.Errorf("%s has not come back", file.Path)
 		}
 	}
-	manifests, incomplete := controlplane.ParseManifests(files, servingComponents)
+	manifests, incomplete := staticpod.ParseManifests(files, servingComponents)
 	// A node that was no working control-plane node before will not become one.
 	if incomplete == nil && (j.member != nil || !j.state.Config.StackedEtcd()) {
 		return controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
@@ -88,7 +89,7 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
 	defer cancel()
-	for file, pod := range controlplane.StaticPods(j.target.files) {
+	for file, pod := range staticpod.In(j.target.files) {
 		if slices.Contains(j.record.EndpointPods, file.Path) {
 			if err := (controlplane.StaticPod{Client: j.session.Client, Host: on, Manifest: pod}).AwaitGone(ctx); err != nil {
 				return err

@@ -13,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // survey goes on wherever it still can, so that the user sees every finding at once.
@@ -107,9 +108,9 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (*machine, check.
 	if err != nil {
 		return nil, nil, err
 	}
-	manifests := controlplane.Manifests{}
+	manifests := staticpod.Manifests{}
 	for _, component := range config.Components() {
-		if pod, err := controlplane.ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
+		if pod, err := staticpod.ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
 			manifests[component] = pod
 		}
 	}

@@ -16,9 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -113,8 +113,8 @@ func (j *job) mapsEndpointAlone() bool {
 
 // chooseEndpointPods picks the static pods to stop, each of which another node must run too.
 func (j *job) chooseEndpointPods() {
-	for file, pod := range controlplane.StaticPods(j.target.files) {
-		if !controlplane.ServesEndpoint(pod) {
+	for file, pod := range staticpod.In(j.target.files) {
+		if !staticpod.ServesEndpoint(pod) {
 			continue
 		}
 		if !slices.Contains(j.record.EndpointPods, file.Path) {
@@ -129,7 +129,7 @@ func (j *job) chooseEndpointPods() {
 }
 
 func (m *machine) runs(wanted *corev1.Pod) bool {
-	for _, pod := range controlplane.StaticPods(m.files) {
+	for _, pod := range staticpod.In(m.files) {
 		if pod.Name == wanted.Name {
 			return true
 		}

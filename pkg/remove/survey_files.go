@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -75,8 +75,8 @@ func (j *job) checkFiles(ctx context.Context) error {
 func (j *job) findCarried(ctx context.Context, pods []*corev1.Pod) (carriedFiles, error) {
 	config, on := j.state.Config, j.target.Host
 	seen := slices.Concat(j.kubeadmFiles(), []string{config.PKI("ca.crt"), kubeadm.KubeletKubeconfig})
-	skip := slices.Concat(seen, j.record.EtcdDirs, []string{config.PKI(""), config.PKI("etcd"), controlplane.StateDir})
-	needs := controlplane.NeedsOf(pods, skip)
+	skip := slices.Concat(seen, j.record.EtcdDirs, []string{config.PKI(""), config.PKI("etcd"), staticpod.StateDir})
+	needs := staticpod.NeedsOf(pods, skip)
 	listed, err := on.List(ctx, volumeDepth, slices.Compact(slices.Sorted(slices.Values(needs.Volumes)))...)
 	if err != nil {
 		return nil, err
@@ -86,8 +86,8 @@ func (j *job) findCarried(ctx context.Context, pods []*corev1.Pod) (carriedFiles
 	pending, files := slices.Concat(named, filesInVolumes(needs.Volumes, listed)), carriedFiles{}
 	for len(pending) > 0 {
 		pending = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(pending))), func(name string) bool {
-			return slices.Contains(seen, name) || controlplane.IsSystemPath(name) || strings.ContainsAny(name, "\t\n") ||
-				controlplane.WithinAny(name, []string{kubeletDir, controlplane.StateDir})
+			return slices.Contains(seen, name) || staticpod.IsSystemPath(name) || strings.ContainsAny(name, "\t\n") ||
+				staticpod.WithinAny(name, []string{kubeletDir, staticpod.StateDir})
 		})
 		read, err := on.Read(ctx, 0, pending...)
 		if err != nil {
@@ -100,7 +100,7 @@ func (j *job) findCarried(ctx context.Context, pods []*corev1.Pod) (carriedFiles
 				continue
 			}
 			files[name] = &carriedFile{File: file}
-			pending = append(pending, controlplane.HostPathsIn(string(file.Data), pods...)...)
+			pending = append(pending, staticpod.HostPathsIn(string(file.Data), pods...)...)
 		}
 		named = append(named, pending...)
 	}

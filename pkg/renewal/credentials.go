@@ -15,9 +15,9 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Credential is a certificate with its key, or a kubeconfig that holds both.
@@ -54,7 +54,7 @@ func Validity(config kubeadm.ClusterConfiguration) time.Duration {
 }
 
 // Read adds to a node's files the certificates that it uses, wherever its flags and kubeconfigs say that they are.
-func Read(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, manifests controlplane.Manifests, files host.Files) error {
+func Read(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, manifests staticpod.Manifests, files host.Files) error {
 	// Twice, since a flag may name a kubeconfig that names a certificate.
 	asked := map[string]bool{}
 	for range 2 {
@@ -80,7 +80,7 @@ func stockFiles(config kubeadm.ClusterConfiguration) []string {
 }
 
 // Credentials lists the certificates that the node has of kubeadm's, and the others that its components are given.
-func Credentials(config kubeadm.ClusterConfiguration, manifests controlplane.Manifests, files host.Files) []Credential {
+func Credentials(config kubeadm.ClusterConfiguration, manifests staticpod.Manifests, files host.Files) []Credential {
 	var found []Credential
 	for _, credential := range named(config, manifests, files) {
 		if credential.Old == nil {
@@ -99,7 +99,7 @@ func Credentials(config kubeadm.ClusterConfiguration, manifests controlplane.Man
 
 // named lists the places of the credentials, with Old set only for a kubeconfig that embeds its certificate.
 // What the flags name comes first, since they know best where a certificate's key is.
-func named(config kubeadm.ClusterConfiguration, manifests controlplane.Manifests, files host.Files) []Credential {
+func named(config kubeadm.ClusterConfiguration, manifests staticpod.Manifests, files host.Files) []Credential {
 	var list []Credential
 	for _, component := range slices.Sorted(maps.Keys(manifests)) {
 		list = append(list, namedByFlags(manifests[component], manifests.Flags(component), files)...)
@@ -116,7 +116,7 @@ func named(config kubeadm.ClusterConfiguration, manifests controlplane.Manifests
 
 func namedByFlags(pod *corev1.Pod, flags kubeadm.Flags, files host.Files) []Credential {
 	onNode := func(inside string) string {
-		file, _ := controlplane.HostPath(pod, inside)
+		file, _ := staticpod.HostPath(pod, inside)
 		return file
 	}
 	var list []Credential

@@ -13,9 +13,9 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Plan is what becomes of a node's certificates. Those that no CA on the node has signed are in neither list.
@@ -28,7 +28,7 @@ type Plan struct {
 // Node is what a plan is made from.
 type Node struct {
 	Config    kubeadm.ClusterConfiguration
-	Manifests controlplane.Manifests
+	Manifests staticpod.Manifests
 	// Files holds the CAs' certificates, and what Read has added.
 	Files host.Files
 	// HasKey reports whether a CA's key is on the node.

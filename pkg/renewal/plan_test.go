@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var today = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -66,7 +66,7 @@ func design(t *testing.T, configuration, schedulerFlags string, contents map[str
 	t.Helper()
 	config, err := kubeadm.ParseClusterConfiguration("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.33.4\n" + configuration)
 	must(t, err)
-	scheduler, err := controlplane.ParsePod([]byte("{kind: Pod, spec: {volumes: [{name: v, hostPath: {path: /srv}}], containers: [{command: [" +
+	scheduler, err := staticpod.ParsePod([]byte("{kind: Pod, spec: {volumes: [{name: v, hostPath: {path: /srv}}], containers: [{command: [" +
 		schedulerFlags + "], volumeMounts: [{name: v, mountPath: /in}]}]}}"))
 	must(t, err)
 	files := host.Files{}
@@ -76,7 +76,7 @@ func design(t *testing.T, configuration, schedulerFlags string, contents map[str
 		}
 		files[name] = host.NewFile(name, content, 0o600)
 	}
-	return Design(Node{Config: config, Manifests: controlplane.Manifests{kubeadm.Scheduler: scheduler}, Files: files, HasKey: files.Has, Now: today})
+	return Design(Node{Config: config, Manifests: staticpod.Manifests{kubeadm.Scheduler: scheduler}, Files: files, HasKey: files.Has, Now: today})
 }
 
 func expect(t *testing.T, credentials []Credential, want ...string) {

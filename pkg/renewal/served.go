@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -43,12 +43,12 @@ func PortAt(name, rawURL string) (Port, bool) {
 }
 
 // Ports lists where a node with those manifests serves TLS.
-func Ports(manifests controlplane.Manifests) []Port {
+func Ports(manifests staticpod.Manifests) []Port {
 	var ports []Port
 	add := func(name, rawURL, component, flag string) {
 		port, secured := PortAt(name, rawURL)
 		if inside, set := manifests.Flags(component).Get(flag); set {
-			port.Path, _ = controlplane.HostPath(manifests[component], inside)
+			port.Path, _ = staticpod.HostPath(manifests[component], inside)
 		}
 		if secured {
 			ports = append(ports, port)
@@ -66,7 +66,7 @@ func Ports(manifests controlplane.Manifests) []Port {
 }
 
 // Verify sees that each certificate on the node is a new one, and that its ports serve those.
-func (p Plan) Verify(ctx context.Context, on *host.Host, manifests controlplane.Manifests) error {
+func (p Plan) Verify(ctx context.Context, on *host.Host, manifests staticpod.Manifests) error {
 	live := map[string]string{}
 	for _, file := range p.Paths() {
 		live[file] = file

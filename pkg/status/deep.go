@@ -19,6 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/haproxy"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // A node that is known to be down is not tried, so this is only for one that fails meanwhile.
@@ -153,9 +154,9 @@ func (s *survey) connectEtcd() *etcd.Client {
 		if n.inside == nil {
 			continue
 		}
-		if pod, err := controlplane.ParsePod(n.inside.files[kubeadm.ManifestPath(kubeadm.Etcd)].Data); err == nil {
+		if pod, err := staticpod.ParsePod(n.inside.files[kubeadm.ManifestPath(kubeadm.Etcd)].Data); err == nil {
 			peers = append(peers, controlplane.Peer{
-				Node: n.Node.Node, Host: n.inside.host, Machine: n.inside.machine, Manifests: controlplane.Manifests{kubeadm.Etcd: pod},
+				Node: n.Node.Node, Host: n.inside.host, Machine: n.inside.machine, Manifests: staticpod.Manifests{kubeadm.Etcd: pod},
 			})
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // Each program takes some 100 MB as it starts, on a live control-plane node.
@@ -29,7 +29,7 @@ type candidate struct {
 
 // Components reports the flags, feature gates and admission plugins that the API server, controller manager
 // and scheduler would reject. The manifests are by node name, and all are tried on the one node.
-func Components(ctx context.Context, on Node, manifests map[string]controlplane.Manifests) (check.Findings, error) {
+func Components(ctx context.Context, on Node, manifests map[string]staticpod.Manifests) (check.Findings, error) {
 	candidates, containers, findings := candidatesIn(manifests)
 	if len(candidates) == 0 {
 		return findings, nil
@@ -62,7 +62,7 @@ func Components(ctx context.Context, on Node, manifests map[string]controlplane.
 }
 
 // candidatesIn returns the distinct command lines, and a container for each distinct program.
-func candidatesIn(manifests map[string]controlplane.Manifests) (candidates []*candidate, containers []corev1.Container, untried check.Findings) {
+func candidatesIn(manifests map[string]staticpod.Manifests) (candidates []*candidate, containers []corev1.Container, untried check.Findings) {
 	seen := map[string]*candidate{}
 	for _, node := range slices.Sorted(maps.Keys(manifests)) {
 		for _, component := range slices.Sorted(maps.Keys(configSections)) {

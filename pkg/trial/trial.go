@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed run.sh
@@ -109,7 +109,7 @@ func commandOf(container *corev1.Container, component string) (string, kubeadm.F
 // hideSecrets takes the values of secret-looking options out of a program's output.
 func hideSecrets(text string, flags kubeadm.Flags) string {
 	for _, flag := range flags {
-		if _, shown, _ := strings.Cut(controlplane.DescribeFlag(flag), "="); flag.Value != "" && shown != flag.Value {
+		if _, shown, _ := strings.Cut(staticpod.DescribeFlag(flag), "="); flag.Value != "" && shown != flag.Value {
 			text = strings.ReplaceAll(text, flag.Value, shown)
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func flagsOf(line string) kubeadm.Flags {
@@ -80,7 +80,7 @@ func TestRejectionsDropEachOffender(t *testing.T) {
 }
 
 func TestEachCommandLineIsTriedOnce(t *testing.T) {
-	candidates, containers, untried := candidatesIn(map[string]controlplane.Manifests{
+	candidates, containers, untried := candidatesIn(map[string]staticpod.Manifests{
 		"a": {kubeadm.APIServer: podOf("api", "kube-apiserver --advertise-address=10.0.0.1")},
 		"b": {kubeadm.APIServer: podOf("api", "kube-apiserver --advertise-address=10.0.0.2")},
 		"c": {kubeadm.APIServer: podOf("api", "kube-apiserver --token=hunter2"), kubeadm.Scheduler: podOf("s", "/go-runner --log-file=x kube-scheduler")},

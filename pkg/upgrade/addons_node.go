@@ -17,10 +17,10 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 var (
@@ -44,7 +44,7 @@ type addOnDefaults struct {
 
 // renderAddOns changes nothing on the node.
 func (n *node) renderAddOns(ctx context.Context, program string, config kubeadm.ClusterConfiguration, identity kubeadm.NodeIdentity,
-	patches controlplane.Patches, names []string,
+	patches staticpod.Patches, names []string,
 ) (addOnDefaults, error) {
 	defaults := addOnDefaults{byName: map[string]addon.Objects{}}
 	file, err := kubeadm.InitConfig(config, identity, kubeadm.KubernetesDir+"/render/patches")

@@ -12,10 +12,10 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // addOnPlan is what one hop does to the add-ons.
@@ -176,13 +176,13 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 // addOnPatchTargets gives the minor from which kubeadm knows each.
 var addOnPatchTargets = map[string]uint{"corednsdeployment": 31, "kubeproxydaemonset": 37}
 
-func addOnPatches(all controlplane.Patches) controlplane.Patches {
+func addOnPatches(all staticpod.Patches) staticpod.Patches {
 	return knownAt(all, fmt.Sprint("v1.", kubeadm.NewestMinor))
 }
 
 // knownAt returns the add-ons' patches that a version's kubeadm applies.
-func knownAt(all controlplane.Patches, version string) controlplane.Patches {
-	patches := controlplane.Patches{}
+func knownAt(all staticpod.Patches, version string) staticpod.Patches {
+	patches := staticpod.Patches{}
 	for name, content := range all {
 		for target, first := range addOnPatchTargets {
 			if strings.HasPrefix(name, target) && minorOf(version) >= first {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
 
@@ -118,12 +118,12 @@ func (n *node) checkCertSANs() check.Findings {
 }
 
 // checkManifests refuses changes after which a component would start, and look healthy, without the cluster's data.
-func checkManifests(node string, current, next controlplane.Manifests) check.Findings {
+func checkManifests(node string, current, next staticpod.Manifests) check.Findings {
 	const cure = "keep it as it is, in the ClusterConfiguration or with --keep-edits"
 	var findings check.Findings
-	dataDir := func(manifests controlplane.Manifests) string {
+	dataDir := func(manifests staticpod.Manifests) string {
 		dir, _ := manifests.Flags(kubeadm.Etcd).Get("data-dir")
-		onNode, _ := controlplane.HostPath(manifests[kubeadm.Etcd], dir)
+		onNode, _ := staticpod.HostPath(manifests[kubeadm.Etcd], dir)
 		return onNode
 	}
 	if current[kubeadm.Etcd] != nil && dataDir(current) != dataDir(next) {
@@ -132,7 +132,7 @@ func checkManifests(node string, current, next controlplane.Manifests) check.Fin
 	if current.EtcdPeerURL() != next.EtcdPeerURL() {
 		findings = append(findings, check.EtcdIdentity.Block(node, fmt.Sprintf("etcd's peer URL would change from %s to %s", current.EtcdPeerURL(), next.EtcdPeerURL()), cure)...)
 	}
-	value := func(manifests controlplane.Manifests, name string) string {
+	value := func(manifests staticpod.Manifests, name string) string {
 		value, _ := manifests.Flags(kubeadm.APIServer).Get(name)
 		return value
 	}
@@ -151,7 +151,7 @@ func (j *job) tryComponents(ctx context.Context, h *hop) error {
 	if h.etcdTag != "" || len(moves) == 0 {
 		return nil
 	}
-	manifests := map[string]controlplane.Manifests{}
+	manifests := map[string]staticpod.Manifests{}
 	for _, m := range moves {
 		manifests[m.Name] = m.next
 	}
@@ -182,7 +182,7 @@ func etcdTrials(moves []*move) (picked []*move) {
 }
 
 // etcdSettings spells etcd's image, variables and options, with or without those that name its node.
-func etcdSettings(manifests controlplane.Manifests, ofNode bool) string {
+func etcdSettings(manifests staticpod.Manifests, ofNode bool) string {
 	container := kubeadm.ComponentContainer(manifests[kubeadm.Etcd], kubeadm.Etcd)
 	words := []string{container.Image}
 	for _, variable := range container.Env {

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
-	checksumsPath   = controlplane.StateDir + "/written"
+	checksumsPath   = staticpod.StateDir + "/written"
 	checksumsFormat = 1
 )
 

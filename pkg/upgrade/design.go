@@ -10,11 +10,11 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // move is what one hop does to one node.
@@ -23,7 +23,7 @@ type move struct {
 	hop *hop
 	// before and after are the node's files, and current and next the manifests among them.
 	before, after host.Files
-	current, next controlplane.Manifests
+	current, next staticpod.Manifests
 	// fromKubelet is the version of the kubelet that runs before.
 	fromKubelet string
 	// stop lists the components to restart.
@@ -108,7 +108,7 @@ func (j *job) unlessRejected(err error) error {
 		return err
 	}
 	j.report(check.Render.Block(exit.Node, "kubeadm rejects the configuration or a patch: "+exit.Stderr,
-		"correct --config, --patches, ConfigMap kube-system/kubeadm-config or the node's "+controlplane.PatchesDir))
+		"correct --config, --patches, ConfigMap kube-system/kubeadm-config or the node's "+staticpod.PatchesDir))
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (j *job) listImages(ctx context.Context, h *hop) (err error) {
 }
 
 func (n *node) designMoves(ctx context.Context) error {
-	n.patches, n.patchesAt = n.remembered.Merged(n.options.Patches, n.controlPlane), map[*hop]controlplane.Patches{}
+	n.patches, n.patchesAt = n.remembered.Merged(n.options.Patches, n.controlPlane), map[*hop]staticpod.Patches{}
 	hops := where(n.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.controlPlane) })
 	renderings, err := n.renderKeepingEdits(ctx, where(hops, func(h *hop) bool { return h.etcdTag == "" }))
 	if err != nil {
@@ -169,7 +169,7 @@ func (m *move) patchEtcd() (err error) {
 	path, pod := kubeadm.ManifestPath(kubeadm.Etcd), m.current[kubeadm.Etcd].DeepCopy()
 	kubeadm.ComponentContainer(pod, kubeadm.Etcd).Image = repository + ":" + m.hop.etcdTag
 	m.next[kubeadm.Etcd], m.stop, m.restartsKubelet = pod, m.state.Config.Components(), true
-	m.after[path], err = controlplane.ManifestFile(path, pod)
+	m.after[path], err = staticpod.ManifestFile(path, pod)
 	return err
 }
 
@@ -238,12 +238,12 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 		if component == kubeadm.Etcd && minorOf(tagOf(imageOf(next))) > 0 && older(tagOf(imageOf(next)), tagOf(imageOf(current))) {
 			next = next.DeepCopy()
 			kubeadm.ComponentContainer(next, component).Image = imageOf(current)
-			file, err = controlplane.ManifestFile(path, next)
+			file, err = staticpod.ManifestFile(path, next)
 			if err != nil {
 				return err
 			}
 		}
-		if edits, err := controlplane.Diff(component, current, next); err != nil {
+		if edits, err := staticpod.Diff(component, current, next); err != nil {
 			return err
 		} else if !edits.Empty() {
 			m.next[component], m.after[path], m.stop = next, file, append(m.stop, component)

@@ -6,8 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func TestWhenAWorkerIsDrained(t *testing.T) {
@@ -27,7 +27,7 @@ func TestWhenAWorkerIsDrained(t *testing.T) {
 		h := &hop{version: target}
 		n := &node{
 			job: &job{options: test.options, hops: []*hop{h}, nodes: make([]*node, 2)}, Node: &cluster.Node{Node: &corev1.Node{}},
-			drained: test.drainedBefore, patchesAt: map[*hop]controlplane.Patches{},
+			drained: test.drainedBefore, patchesAt: map[*hop]staticpod.Patches{},
 		}
 		m := &move{node: n, hop: h, after: host.Files{}, fromKubelet: test.kubelet}
 		if err := m.adopt(rendering{}); err != nil || m.drains != test.want {

@@ -13,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/redact"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // editsCure lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
@@ -109,15 +110,15 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 			n.report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(), "write a patch of your own and pass it with --patches, or pass --discard-edits"))
 		} else {
 			n.patches, kept = patches, true
-			n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become patches in "+controlplane.PatchesDir))
+			n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become patches in "+staticpod.PatchesDir))
 		}
 	}
 	keptKubelet, err := n.judgeKubeletEdits(next)
 	return kept || keptKubelet, err
 }
 
-func (n *node) editsErasedBy(component string, origin, next rendering) (controlplane.Edits, error) {
-	drift := controlplane.Drift{
+func (n *node) editsErasedBy(component string, origin, next rendering) (staticpod.Edits, error) {
+	drift := staticpod.Drift{
 		Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component),
 	}
 	edits, err := drift.ErasedBy(next.manifests[component])
@@ -129,12 +130,12 @@ func (n *node) editsErasedBy(component string, origin, next rendering) (controlp
 	return edits, err
 }
 
-func waysToKeep(component string, edits controlplane.Edits) string {
+func waysToKeep(component string, edits staticpod.Edits) string {
 	var ways string
 	if flags := edits.Flags(); len(flags) > 0 {
 		ways = "\n    or, for every node, add to the ClusterConfiguration's " + configFields[component] + ".extraArgs:"
 		for _, flag := range flags {
-			_, value, _ := strings.Cut(controlplane.DescribeFlag(flag), "=")
+			_, value, _ := strings.Cut(staticpod.DescribeFlag(flag), "=")
 			if len(flag.Words) == 1 && !strings.Contains(flag.Words[0], "=") {
 				value = "true"
 			}
@@ -161,7 +162,7 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 	origin, err := n.remembered.PatchKubeletConfig([]byte(n.kubeletConfig), instance)
 	var patch []byte
 	if err == nil {
-		patch, err = controlplane.KubeletEditsErasedBy(origin, live.Data, next.files[kubeadm.KubeletConfig].Data)
+		patch, err = staticpod.KubeletEditsErasedBy(origin, live.Data, next.files[kubeadm.KubeletConfig].Data)
 	}
 	if err != nil {
 		n.report(check.KubeletFiles.Block(n.Name, kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(), "repair it, or pass --discard-edits"))
@@ -175,7 +176,7 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 			editsCure+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
 		return false, nil
 	}
-	n.patches = n.patches.With(controlplane.KeptKubeletEdits, patch)
-	n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become a patch in "+controlplane.PatchesDir))
+	n.patches = n.patches.With(staticpod.KeptKubeletEdits, patch)
+	n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become a patch in "+staticpod.PatchesDir))
 	return true, nil
 }

@@ -7,8 +7,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // pendingArgs returns, by component, the stored extraArgs that are taken to be newer than the node's manifest. That is so
@@ -68,11 +68,11 @@ func withoutArgs(config kubeadm.ClusterConfiguration, names map[string][]string)
 }
 
 // replacedDefaults lists the live options that pending extraArgs replace, other than those that are reported as edits.
-func (n *node) replacedDefaults(component string, edits controlplane.Edits) (lines []string) {
+func (n *node) replacedDefaults(component string, edits staticpod.Edits) (lines []string) {
 	pending := n.pendingArgs()[component]
 	for _, flag := range n.manifests.Flags(component) {
 		if _, edited := edits.Flags().Get(flag.Name); slices.Contains(pending, flag.Name) && !edited {
-			lines = append(lines, controlplane.DescribeFlag(flag))
+			lines = append(lines, staticpod.DescribeFlag(flag))
 		}
 	}
 	return lines

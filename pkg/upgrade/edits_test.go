@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func TestImageEdited(t *testing.T) {
@@ -83,8 +83,8 @@ func TestSkipsThatKubeadmIgnores(t *testing.T) {
 }
 
 func TestEtcdIsTriedOncePerChange(t *testing.T) {
-	member := func(command string) controlplane.Manifests {
-		return controlplane.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: strings.Fields(command)}}}}}
+	member := func(command string) staticpod.Manifests {
+		return staticpod.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: strings.Fields(command)}}}}}
 	}
 	moves := []*move{
 		{current: member("etcd --name=a"), next: member("etcd --name=a --x")},
@@ -99,10 +99,10 @@ func TestEtcdIsTriedOncePerChange(t *testing.T) {
 
 func TestUnusedKubeletConfig(t *testing.T) {
 	const used = "/etc/kubernetes/kubelet-config.yaml"
-	if got := checkUnusedConfig("n1", used, controlplane.Patches{"kubeletconfiguration.yaml": nil}, true); got.Blocking() != 1 || !strings.Contains(got[0].Problem, used) {
+	if got := checkUnusedConfig("n1", used, staticpod.Patches{"kubeletconfiguration.yaml": nil}, true); got.Blocking() != 1 || !strings.Contains(got[0].Problem, used) {
 		t.Errorf("with a patch: %v", got)
 	}
-	if got := checkUnusedConfig("n1", used, controlplane.Patches{"etcd.yaml": nil}, false); len(got) > 0 {
+	if got := checkUnusedConfig("n1", used, staticpod.Patches{"etcd.yaml": nil}, false); len(got) > 0 {
 		t.Errorf("without one: %v", got)
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func TestWithoutPauseFlag(t *testing.T) {
@@ -51,10 +51,10 @@ func TestCheckManifests(t *testing.T) {
   volumes: [{name: data, hostPath: {path: /mnt/etcd}}]}}
 ---
 {kind: Pod, metadata: {name: kube-apiserver}, spec: {containers: [{name: kube-apiserver, command: [kube-apiserver, --encryption-provider-config=/e, --v=1]}]}}`
-	parse := func(text string) controlplane.Manifests {
-		manifests := controlplane.Manifests{}
+	parse := func(text string) staticpod.Manifests {
+		manifests := staticpod.Manifests{}
 		for document := range strings.SplitSeq(text, "---\n") {
-			pod, err := controlplane.ParsePod([]byte(document))
+			pod, err := staticpod.ParsePod([]byte(document))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -78,7 +78,7 @@ func TestCheckManifests(t *testing.T) {
 			t.Errorf("%+v: got %v", test, findings)
 		}
 	}
-	if findings := checkManifests("n1", controlplane.Manifests{kubeadm.APIServer: parse(text)[kubeadm.APIServer]}, parse(text[strings.Index(text, "---\n")+4:])); len(findings) > 0 {
+	if findings := checkManifests("n1", staticpod.Manifests{kubeadm.APIServer: parse(text)[kubeadm.APIServer]}, parse(text[strings.Index(text, "---\n")+4:])); len(findings) > 0 {
 		t.Errorf("with external etcd: %v", findings)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // From this minor on, the kubelet will not start with a flag that kubeadm wrote until then.
@@ -47,7 +48,7 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 			m.after[path], m.changesKubelet = host.NewFile(path, data, 0o644), true
 		}
 	}
-	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) && !controlplane.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
+	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) && !staticpod.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
 		set(kubeadm.KubeletConfig, next)
 	}
 	if m.hop.release.Minor >= firstWithoutPauseFlag {

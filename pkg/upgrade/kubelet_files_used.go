@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed kubelet_files_used.sh
@@ -29,7 +29,7 @@ func (n *node) foreignKubeletConfig(ctx context.Context) (*host.File, error) {
 }
 
 // checkUnusedConfig reports settings that would be written to a file that the kubelet does not read.
-func checkUnusedConfig(node, used string, patches controlplane.Patches, rewritten bool) check.Findings {
+func checkUnusedConfig(node, used string, patches staticpod.Patches, rewritten bool) check.Findings {
 	problem := "its kubelet reads " + cmp.Or(used, "no configuration file") + ", not " + kubeadm.KubeletConfig
 	cure := "make the change where the kubelet's settings come from, or start it with --config=" + kubeadm.KubeletConfig
 	switch {

@@ -8,14 +8,15 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // rendering is what a kubeadm would write on a node.
 type rendering struct {
 	files     host.Files
-	manifests controlplane.Manifests
+	manifests staticpod.Manifests
 	// patches are those that gave it.
-	patches controlplane.Patches
+	patches staticpod.Patches
 }
 
 func (n *node) renderHop(ctx context.Context, h *hop) (rendering, error) {
@@ -47,14 +48,14 @@ func (n *node) renderOnce(ctx context.Context, request controlplane.Rendering) (
 	if err != nil || !n.controlPlane {
 		return result, err
 	}
-	result.manifests, err = controlplane.ParseManifests(result.files, request.Config.Components())
+	result.manifests, err = staticpod.ParseManifests(result.files, request.Config.Components())
 	if err != nil || n.files.Has(request.Config.PKI("ca.key")) {
 		return result, err
 	}
 	// Rendering hides the node's certificates, so kubeadm does not see that the authority is external.
 	path, pod := kubeadm.ManifestPath(kubeadm.ControllerManager), result.manifests[kubeadm.ControllerManager]
-	controlplane.WithoutDefaultSigner(pod, request.Config)
-	result.files[path], err = controlplane.ManifestFile(path, pod)
+	staticpod.WithoutDefaultSigner(pod, request.Config)
+	result.files[path], err = staticpod.ManifestFile(path, pod)
 	return result, err
 }
 

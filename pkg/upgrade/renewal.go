@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // designRenewal decides which certificates the move renews, and whether kubeadm may be left to do it.
@@ -25,7 +25,7 @@ func (m *move) designRenewal() {
 
 // readers are the other static pods that mount a renewed file.
 func (m *move) readers() []*corev1.Pod {
-	return controlplane.Readers(m.files, m.hop.config.Components(), m.renewal.Paths())
+	return staticpod.Readers(m.files, m.hop.config.Components(), m.renewal.Paths())
 }
 
 func (m *move) checkBinding(ctx context.Context) (err error) {

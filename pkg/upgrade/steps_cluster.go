@@ -10,10 +10,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // updatesCluster reports whether the cluster's configuration and add-ons must be brought to the hop.
@@ -47,7 +47,7 @@ func (j *job) changesConfig(h *hop) bool {
 		previous = hops[slices.Index(hops, h)-1].config.Text
 	}
 	text, err := configfile.SetString(previous, h.version, "kubernetesVersion")
-	return err != nil || !controlplane.SameSettings([]byte(text), []byte(h.config.Text))
+	return err != nil || !staticpod.SameSettings([]byte(text), []byte(h.config.Text))
 }
 
 // clusterSteps returns what the workers must wait for, and what they need not.

@@ -13,11 +13,11 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/release"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const surveyedAtOnce = 16
@@ -34,12 +34,12 @@ type node struct {
 	capacity  cluster.Capacity
 	// files holds the manifests, the kubelet's files, the certificates and what cpjoin remembers.
 	files     host.Files
-	manifests controlplane.Manifests
+	manifests staticpod.Manifests
 	identity  kubeadm.NodeIdentity
 	// remembered are the patches on the node, and patches those that the upgrade applies.
-	remembered, patches controlplane.Patches
+	remembered, patches staticpod.Patches
 	// patchesAt is patches as fitted to each hop's manifests.
-	patchesAt map[*hop]controlplane.Patches
+	patchesAt map[*hop]staticpod.Patches
 	written   checksums
 
 	// staged holds the versions whose programs are in the work directory, which may exist if usesWorkDir.
@@ -116,7 +116,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	}
 	config := n.state.Config
 	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(),
-		[]string{kubeadm.SuperAdminKubeconfig, controlplane.StateDir, kubeadm.ManifestsDir})
+		[]string{kubeadm.SuperAdminKubeconfig, staticpod.StateDir, kubeadm.ManifestsDir})
 	var settings cluster.KubeletSettings
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { n.files, err = n.host.Read(reading, 2, paths...); return err })
@@ -157,7 +157,7 @@ func (n *node) interpretFiles() (err error) {
 			return errors.New(path + " is missing")
 		}
 	}
-	n.remembered, err = controlplane.RememberedPatches(n.files)
+	n.remembered, err = staticpod.RememberedPatches(n.files)
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (n *node) interpretFiles() (err error) {
 	if err != nil || !n.controlPlane {
 		return err
 	}
-	n.manifests, err = controlplane.ParseManifests(n.files, n.state.Config.Components())
+	n.manifests, err = staticpod.ParseManifests(n.files, n.state.Config.Components())
 	if err != nil {
 		return err
 	}

@@ -16,12 +16,12 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/release"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
 
@@ -37,7 +37,7 @@ type Options struct {
 	EtcdPatchTags []string
 	Source        release.Source
 	Config        Config
-	Patches       controlplane.Patches
+	Patches       staticpod.Patches
 	// KeepEdits and DiscardEdits say what becomes of hand edits. With neither, they block.
 	KeepEdits, DiscardEdits bool
 

@@ -18,9 +18,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
@@ -68,7 +68,7 @@ func TestMatrixTrials(t *testing.T) {
 type rig struct {
 	*harness.Rig
 	on          trial.Node
-	rendered    controlplane.Manifests
+	rendered    staticpod.Manifests
 	absentImage string
 }
 
@@ -76,7 +76,7 @@ func prepare(t *testing.T) rig {
 	ctx := t.Context()
 	cluster, err := lab.Attach()
 	must(t, err)
-	r := rig{Rig: &harness.Rig{Cluster: cluster}, rendered: controlplane.Manifests{}}
+	r := rig{Rig: &harness.Rig{Cluster: cluster}, rendered: staticpod.Manifests{}}
 	// A registry that has nothing, and no TLS either.
 	registry, stop, err := r.Serve(ctx, http.NotFoundHandler())
 	must(t, err)
@@ -95,7 +95,7 @@ func prepare(t *testing.T) rig {
 			unshare -m sh -ec "mkdir -p out; mount --bind out %[4]s; ./kubeadm init phase $phase --config init.yaml"
 		done`, staged, target, lab.InitConfigPath, kubeadm.ManifestsDir))
 	for _, component := range []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, kubeadm.Etcd} {
-		r.rendered[component], err = controlplane.ParsePod([]byte(r.Shell(t, 1, "cat "+staged+"/out/"+component+".yaml")))
+		r.rendered[component], err = staticpod.ParsePod([]byte(r.Shell(t, 1, "cat "+staged+"/out/"+component+".yaml")))
 		must(t, err)
 	}
 	r.on = trial.Node{Client: r.Client(), Hosts: host.NewPool(r.Client(), r.RESTConfig(), host.Options{Namespace: "kube-system", Lifetime: time.Hour, ReadOnly: true})}
@@ -120,11 +120,11 @@ func (r rig) withImage(component, image string) *corev1.Pod {
 }
 
 func (r rig) components(t *testing.T) {
-	try := func(manifests map[string]controlplane.Manifests) func() (check.Findings, error) {
+	try := func(manifests map[string]staticpod.Manifests) func() (check.Findings, error) {
 		return func() (check.Findings, error) { return trial.Components(t.Context(), r.on, manifests) }
 	}
-	expect(t, try(map[string]controlplane.Manifests{"n1": r.rendered, "n2": r.rendered}))
-	expect(t, try(map[string]controlplane.Manifests{
+	expect(t, try(map[string]staticpod.Manifests{"n1": r.rendered, "n2": r.rendered}))
+	expect(t, try(map[string]staticpod.Manifests{
 		"n1": r.rendered,
 		"n2": {
 			kubeadm.APIServer: r.with(kubeadm.APIServer, "--cloud-provider=external", "--old-token=hunter2", "--version=false",

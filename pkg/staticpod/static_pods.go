@@ -1,4 +1,4 @@
-package controlplane
+package staticpod
 
 import (
 	"iter"
@@ -15,8 +15,8 @@ import (
 
 var endpointProgram = regexp.MustCompile(`kube-vip|keepalived|haproxy`)
 
-// StaticPods yields those of a node's files that its kubelet runs, by path.
-func StaticPods(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
+// In yields those of a node's files that its kubelet runs, by path.
+func In(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
 	return func(yield func(host.File, *corev1.Pod) bool) {
 		for _, file := range files.Below(kubeadm.ManifestsDir) {
 			pod, err := ParsePod(file.Data)
@@ -36,7 +36,7 @@ func Readers(files host.Files, components []string, paths []string) []*corev1.Po
 		})
 	}
 	var readers []*corev1.Pod
-	for _, pod := range StaticPods(files) {
+	for _, pod := range In(files) {
 		if !slices.Contains(components, pod.Name) && slices.ContainsFunc(pod.Spec.Volumes, mounts) {
 			readers = append(readers, pod)
 		}

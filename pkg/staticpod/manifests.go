@@ -1,4 +1,5 @@
-package controlplane
+// Package staticpod reads, compares and edits static pod manifests and kubeadm's patches. It talks to no cluster.
+package staticpod
 
 import (
 	"errors"
