@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/certs"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -106,7 +107,7 @@ func (f *certsCheckFlags) check(cmd *cobra.Command, env *environment) error {
 	}
 	var findings check.Findings
 	err = f.runWith(cmd.Context(), env, "CertificateCheck", func(ctx context.Context, session *operation.Session, workstation certs.Workstation) (*operation.Proposal, error) {
-		proposal, err := certs.Check(ctx, session, certs.Options{Nodes: names, Selector: selector, Workstation: workstation}, time.Duration(f.days)*24*time.Hour)
+		proposal, err := certs.Check(ctx, session, certs.Options{Selection: cluster.Selection{Nodes: names, Selector: selector}, Workstation: workstation}, time.Duration(f.days)*24*time.Hour)
 		if err == nil {
 			findings = proposal.Findings
 		}

@@ -156,7 +156,7 @@ func (f *changeFlags) proposeAndAct(ctx context.Context, env *environment, sessi
 	acting, cancel := f.withTimeout(ctx)
 	defer cancel()
 	report.outcome = outcomeFailed
-	if err := session.Run(acting, proposal.Plan); err != nil {
+	if err := session.Run(acting, proposal); err != nil {
 		return err
 	}
 	report.outcome = outcomeSucceeded

@@ -48,12 +48,12 @@ pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
 			if cmd.Flags().Changed("selector") && strings.TrimSpace(flags.selector) == "" {
 				return errors.New("--selector is empty; leave it out to pull on every node")
 			}
-			flags.selection.Labels, err = labels.Parse(flags.selector)
+			flags.selection.Selector, err = labels.Parse(flags.selector)
 			if err != nil {
 				return fmt.Errorf("--selector must be a label selector, such as zone=a: %w", err)
 			}
 			if cmd.Flags().Changed("nodes") {
-				flags.selection.Names, err = nodeNames(flags.selection.Names)
+				flags.selection.Nodes, err = nodeNames(flags.selection.Nodes)
 				if err != nil {
 					return fmt.Errorf("--nodes: %w", err)
 				}
@@ -66,7 +66,7 @@ pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
 		},
 	}
 	flags.addTo(cmd.Flags())
-	cmd.Flags().StringSliceVar(&flags.selection.Names, "nodes", nil, "Pull only on these nodes")
+	cmd.Flags().StringSliceVar(&flags.selection.Nodes, "nodes", nil, "Pull only on these nodes")
 	cmd.Flags().StringVarP(&flags.selector, "selector", "l", "", "Pull only on the nodes with these labels")
 	cmd.Flags().BoolVar(&flags.selection.ControlPlaneOnly, "control-plane-only", false, "Pull only on the control-plane nodes")
 	cmd.Flags().IntVar(&flags.parallel, "parallel", 10, "How many nodes pull at once")
@@ -74,11 +74,10 @@ pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
 }
 
 func (f *imagesPullFlags) pull(ctx context.Context, run *imagesRun, session *operation.Session, state *cluster.State) error {
-	nodes, err := cluster.AllNodes(ctx, session.Client)
-	if err != nil {
+	if err := state.AddWorkers(ctx, session.Client); err != nil {
 		return err
 	}
-	targets, err := f.selection.Targets(nodes, state)
+	targets, err := f.selection.Targets(state)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package await watches one object until it reaches a state, across restarts of the API server.
+// Package await waits: for an object to reach a state, across restarts of the API server, and for work done side by side.
 package await
 
 import (

@@ -71,20 +71,20 @@ func kubeletFiles(files host.Files) []Certificate {
 // inventory parses the node's certificates, and says why for each that it cannot.
 func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (found []Certificate, unread []string) {
 	list := controlPlaneFiles(config, n.keys)
-	if !n.controlPlane {
-		list = where(list[:1], func(ca Certificate) bool { return n.files.Has(ca.Path) })
+	if !n.RunsAPIServer() {
+		list = where(list[:1], func(ca Certificate) bool { return n.Files.Has(ca.Path) })
 	}
 	for _, port := range ports {
 		if port.Path != "" && !slices.ContainsFunc(list, func(file Certificate) bool { return file.Path == port.Path }) {
 			list = append(list, Certificate{Path: port.Path, Kind: kindExternal})
 		}
 	}
-	if n.controlPlane {
+	if n.RunsAPIServer() {
 		list = append(list, n.otherCredentials(config, list)...)
 	}
 	found = []Certificate{}
-	for _, file := range append(list, kubeletFiles(n.files)...) {
-		parsed, err := cluster.CertificateIn(n.files, file.Path)
+	for _, file := range append(list, kubeletFiles(n.Files)...) {
+		parsed, err := cluster.CertificateIn(n.Files, file.Path)
 		switch {
 		case parsed != nil:
 			file.parsed, file.Subject, file.NotAfter, file.Stale = parsed, parsed.Subject.String(), parsed.NotAfter, slices.Contains(n.stale, file.Path)
@@ -92,7 +92,7 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 			found = append(found, file)
 		case err != nil:
 			unread = append(unread, fmt.Sprintf("%s cannot be read: %v", file.Path, err))
-		case n.files.Has(file.Path):
+		case n.Files.Has(file.Path):
 			unread = append(unread, file.Path+" has no certificate")
 		// Only the first node gets one, and admins are told to move it away.
 		case file.Path != kubeadm.SuperAdminKubeconfig:
@@ -105,9 +105,9 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 // otherCredentials lists the certificates that flags give the components in place of kubeadm's.
 func (n *node) otherCredentials(config kubeadm.ClusterConfiguration, known []Certificate) []Certificate {
 	var others []Certificate
-	for _, credential := range renewal.Credentials(config, n.manifests, n.files) {
-		listed := slices.ContainsFunc(slices.Concat(known, kubeletFiles(n.files)), func(file Certificate) bool {
-			parsed, _ := cluster.CertificateIn(n.files, file.Path) // the inventory reports a damaged one
+	for _, credential := range renewal.Credentials(config, n.Manifests, n.Files) {
+		listed := slices.ContainsFunc(slices.Concat(known, kubeletFiles(n.Files)), func(file Certificate) bool {
+			parsed, _ := cluster.CertificateIn(n.Files, file.Path) // the inventory reports a damaged one
 			return file.Path == credential.Path || credential.Old.Equal(parsed)
 		})
 		if !listed {

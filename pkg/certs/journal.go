@@ -11,14 +11,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-const (
-	// wholeCluster stands in for a node's name. With one entry for all nodes, no crash can record only some.
-	wholeCluster = ""
-	// After this long, what an interrupted run has renewed no longer counts as fresh.
-	resumableFor = 7 * day
-)
+// After this long, what an interrupted run has renewed no longer counts as fresh.
+const resumableFor = 7 * day
 
-// journalEntry is the details of "certs." in the journal.
+// journalEntry is the details of "certs." in the journal. With one entry for all nodes, no crash can record only some.
 type journalEntry struct {
 	Began time.Time `json:"began"`
 	// Replacing has, by node, the serial numbers of the certificates that the renewal is to replace.
@@ -35,13 +31,13 @@ func (e journalEntry) finished(n *node) bool {
 	})
 }
 
-func (r *renewRun) readJournal(context.Context) error {
-	entries, err := operation.Unfinished[journalEntry](r.session.Journal, verb)
-	r.entry, r.resumed = entries[wholeCluster]
+func (r *renewRun) readJournal(context.Context) (err error) {
+	r.journal, err = operation.EntriesOf[journalEntry](r.Session.Journal, verb)
+	r.entry, r.resumed = r.journal.Left[operation.WholeCluster]
 	if r.now.Sub(r.entry.Began) > resumableFor || r.entry.Replacing == nil {
 		r.entry = journalEntry{Began: r.now.UTC().Truncate(time.Second), Replacing: map[string][]string{}}
 	}
-	r.report(r.session.Journal.Others(verb, []string{wholeCluster}), check.ManagedElsewhere(r.state), check.RootlessGateOn(r.state.Config))
+	r.Report(r.journal.Others(operation.WholeCluster), check.ManagedElsewhere(r.State), check.RootlessGateOn(r.State.Config))
 	return err
 }
 
@@ -78,7 +74,7 @@ func (r *renewRun) note(ctx context.Context) error {
 		command += " --nodes " + strings.Join(names, ",")
 	}
 	r.journaled = true
-	return operation.Record(ctx, r.session.Journal, verb, wholeCluster, command, r.entry)
+	return r.journal.Record(ctx, operation.WholeCluster, command, r.entry)
 }
 
 func (r *renewRun) inJournal(n *node) bool {
@@ -92,5 +88,5 @@ func (r *renewRun) leavesWork() bool {
 }
 
 func (r *renewRun) forget(ctx context.Context) error {
-	return r.session.Journal.Forget(ctx, verb, wholeCluster)
+	return r.journal.Forget(ctx, operation.WholeCluster)
 }

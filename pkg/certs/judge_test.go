@@ -57,12 +57,13 @@ func TestASilentPortIsNoAnswer(t *testing.T) {
 
 func TestOnlyWhatANodeCanSignIsRenewable(t *testing.T) {
 	config := kubeadm.ClusterConfiguration{CertificatesDir: "/pki", Etcd: kubeadm.EtcdConfig{External: &kubeadm.ExternalEtcd{CertFile: "/etcd.crt"}}}
-	n := &node{controlPlane: true, keys: []string{"/pki/ca.key"}, files: host.Files{"/pki/apiserver-kubelet-client.crt": {Data: []byte("damaged")}}}
+	files := host.Files{"/pki/apiserver-kubelet-client.crt": {Data: []byte("damaged")}, kubeadm.ManifestPath(kubeadm.APIServer): {}}
+	n := &node{Node: &cluster.Node{Files: files}, keys: []string{"/pki/ca.key"}}
 	for _, path := range []string{"/pki/front-proxy-client.crt", "/etcd.crt", "/custom.crt"} {
-		n.files[path] = host.NewFile(path, sign(t, nil, 9, "any").pem(), 0o600)
+		n.Files[path] = host.NewFile(path, sign(t, nil, 9, "any").pem(), 0o600)
 	}
 	ca := sign(t, nil, 900, "ca")
-	n.files["/pki/ca.crt"], n.files["/pki/apiserver.crt"] = host.File{Data: ca.pem()}, host.File{Data: sign(t, &ca, 9, "api").pem()}
+	n.Files["/pki/ca.crt"], n.Files["/pki/apiserver.crt"] = host.File{Data: ca.pem()}, host.File{Data: sign(t, &ca, 9, "api").pem()}
 	n.designRenewal(config, today)
 	n.result.Certificates, n.unread = n.inventory(config, []Served{{Path: "/custom.crt"}})
 	if got := shortNames(n.certificatesOf(kindRenewable)) + "; " + shortNames(n.certificatesOf(kindExternal)); got != "/pki/apiserver.crt; /pki/front-proxy-client.crt, /etcd.crt, /custom.crt" {
@@ -79,7 +80,7 @@ func TestANodeIsFinishedOnceAllAreReplacedAndInUse(t *testing.T) {
 	stale.Stale = true
 	entry := journalEntry{Replacing: map[string][]string{"n1": {serial(old.parsed)}}}
 	finished := func(name string, certificates ...Certificate) bool {
-		n := &node{Node: &cluster.Node{Node: &corev1.Node{}}, result: NodeResult{Certificates: certificates}}
+		n := &node{Node: &cluster.Node{Object: &corev1.Node{}}, result: NodeResult{Certificates: certificates}}
 		n.Name = name
 		return entry.finished(n)
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
@@ -38,14 +38,14 @@ func (r *renewRun) plan() operation.Plan {
 	if r.issuer != nil {
 		steps = append(steps, r.kubeconfigStep())
 	}
-	if r.controlPlane.Etcd != nil && r.asked.SnapshotPath != "" {
-		steps = append(steps, operation.SnapshotStep(r.controlPlane.Etcd, r.asked.SnapshotPath, &r.result.Snapshot))
+	if r.ControlPlane.Etcd != nil && r.asked.SnapshotPath != "" {
+		steps = append(steps, operation.SnapshotStep(r.ControlPlane.Etcd, r.asked.SnapshotPath, &r.result.Snapshot))
 	}
 	if len(r.turns) > 0 {
 		steps = append(steps, r.noteStep())
 	}
 	if r.needsBinding() {
-		steps = append(steps, renewal.BindingStep(r.session))
+		steps = append(steps, renewal.BindingStep(r.Session))
 	}
 	for _, t := range r.turns {
 		staging.Lanes = append(staging.Lanes, []operation.Step{t.stageStep()})
@@ -57,21 +57,14 @@ func (r *renewRun) plan() operation.Plan {
 	return operation.Plan{staging, operation.InOrder(steps...)}
 }
 
-// close does its best. What it misses is cleared by the next run.
-func (r *renewRun) close(ctx context.Context) {
-	r.controlPlane.Close()
-	if r.asked.ReadOnly || r.asked.KubeconfigOnly {
-		return
-	}
+// clearWorkDirs does its best. What it misses is cleared by the next run.
+func (r *renewRun) clearWorkDirs(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 	defer cancel()
-	var group sync.WaitGroup
-	for _, n := range where(r.nodes, func(n *node) bool { return n.host != nil }) {
-		group.Go(func() {
-			_, _ = n.host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb}})
-		})
-	}
-	group.Wait()
+	_ = await.Each(ctx, 0, where(r.nodes, func(n *node) bool { return n.Host != nil }), func(n *node, ctx context.Context) error {
+		_, _ = n.Host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb}})
+		return nil
+	})
 }
 
 func firstExpiry(certificates []Certificate) string {
@@ -90,7 +83,7 @@ func (r *renewRun) summary() []operation.Section {
 		renewable := n.certificatesOf(kindRenewable)
 		rows = append(rows, fmt.Sprintf("%s\t%d\t%s\t%s", n.Name, len(renewable), firstExpiry(renewable), n.result.Status))
 	}
-	return []operation.Section{{Title: "Nodes", Lines: aligned(rows)}}
+	return []operation.Section{operation.Table("Nodes", rows)}
 }
 
 func (r *renewRun) conclusion() []string {
@@ -102,7 +95,7 @@ func (r *renewRun) conclusion() []string {
 			name += " (until " + firstExpiry(n.certificatesOf(kindRenewable)) + ")"
 		}
 		names[n.result.Status] = append(names[n.result.Status], name)
-		if n.result.OutageSeconds > 0 && r.controlPlane.OutageReason() != "" {
+		if n.result.OutageSeconds > 0 && r.ControlPlane.OutageReason() != "" {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
 		}
 	}
@@ -114,9 +107,7 @@ func (r *renewRun) conclusion() []string {
 			lines = append(lines, group.title+": "+strings.Join(listed, ", "))
 		}
 	}
-	if r.result.Snapshot != "" {
-		lines = append(lines, "The etcd snapshot, which holds the cluster's Secrets, is at "+r.result.Snapshot)
-	}
+	lines = append(lines, operation.SnapshotNotice(r.result.Snapshot)...)
 	if written := r.result.Kubeconfig; written != nil {
 		lines = append(lines, fmt.Sprintf("%s has a certificate for %s, until %s.", written.Path, written.Subject, date(written.NotAfter)))
 	} else if own := r.result.Workstation; own != nil && len(names[statusRenewed]) > 0 {

@@ -7,8 +7,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 // RenewOptions is what a renewal is asked.
@@ -26,60 +28,48 @@ type RenewOptions struct {
 // renewRun is one run of `certs renew`.
 type renewRun struct {
 	*job
-	asked RenewOptions
+	asked   RenewOptions
+	journal operation.Entries[journalEntry]
 	// entry is what the journal holds, or will. resumed means that an earlier run wrote it.
 	entry              journalEntry
 	resumed, journaled bool
 	// turns are the nodes to restart, in order.
 	turns []*turn
 	// issuer signs the workstation's certificate.
-	issuer       *node
-	controlPlane change.ControlPlane
-	leftovers    change.Leftovers
+	issuer *node
 }
 
 // Renew checks the cluster and plans the renewal.
 func Renew(ctx context.Context, session *operation.Session, options RenewOptions) (*operation.Proposal, error) {
-	r := &renewRun{job: newJob(session, options.Options), asked: options}
-	closeRun := func() { r.close(context.WithoutCancel(ctx)) }
-	phases := []func(context.Context) error{r.observe, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd, r.rehearse}
+	j, err := newJob(ctx, session, options.Options)
+	if err != nil {
+		return nil, err
+	}
+	r := &renewRun{job: j, asked: options}
+	phases := []survey.Phase{r.chooseNodes, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd, r.rehearse}
 	if options.KubeconfigOnly {
-		phases = []func(context.Context) error{r.observe, r.surveyOneNode, r.chooseIssuer}
+		phases = []survey.Phase{r.chooseNodes, r.surveyOneNode, r.chooseIssuer}
+	} else if !options.ReadOnly {
+		r.OnClose(r.clearWorkDirs)
 	}
-	for _, phase := range phases {
-		if r.blocked() || r.leftovers.Any() {
-			break
-		}
-		if err := phase(ctx); err != nil {
-			closeRun()
-			return nil, err
-		}
-	}
-	proposal := r.proposal()
-	proposal.Summary, proposal.Conclusion, proposal.Close = r.summary(), r.conclusion, closeRun
-	switch {
-	case r.blocked():
-	case r.leftovers.Any():
-		r.leftovers.Propose(proposal, func(ctx context.Context) (*operation.Proposal, error) { return Renew(ctx, session, options) })
-	default:
-		proposal.Plan = r.plan()
-	}
-	return proposal, nil
+	return r.Propose(ctx, survey.Verb{
+		Phases: phases, Plan: r.plan,
+		Describe: func(proposal *operation.Proposal) {
+			proposal.Details, proposal.Summary, proposal.Conclusion = &r.result, r.summary(), r.conclusion
+		},
+		Again: func(ctx context.Context) (*operation.Proposal, error) { return Renew(ctx, session, options) },
+	})
 }
 
 func (r *renewRun) controlPlaneNodes() []*node {
-	return where(r.nodes, func(n *node) bool { return n.controlPlane })
-}
-
-func (r *renewRun) target(n *node) change.Target {
-	return change.Target{Session: r.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
+	return where(r.nodes, (*node).RunsAPIServer)
 }
 
 // surveyControlPlane needs the nodes that are not chosen too: they stand in for the one that restarts.
 func (r *renewRun) surveyControlPlane(ctx context.Context) error {
-	return r.survey(ctx, r.controlPlaneNodes(), func(ctx context.Context, n *node) error {
-		unsettled, findings, err := r.leftovers.Find(ctx, r.target(n), verb)
-		r.report(findings)
+	return r.inspect(ctx, r.controlPlaneNodes(), func(ctx context.Context, n *node) error {
+		unsettled, findings, err := r.Leftovers.Find(ctx, r.Target(n.Node), verb)
+		r.Report(findings)
 		if unsettled || err != nil {
 			return err
 		}
@@ -88,8 +78,8 @@ func (r *renewRun) surveyControlPlane(ctx context.Context) error {
 }
 
 func (r *renewRun) chooseTurns(ctx context.Context) error {
-	for _, n := range where(r.chosenNodes(), func(n *node) bool { return !n.controlPlane && slices.Contains(r.options.Nodes, n.Name) }) {
-		r.report(check.NodeUnknown.Block(n.Name, "it is not a control-plane node, and a kubelet rotates its own certificate", "leave it out of --nodes"))
+	for _, n := range where(r.chosenNodes(), func(n *node) bool { return !n.RunsAPIServer() && slices.Contains(r.options.Nodes, n.Name) }) {
+		r.Report(check.NodeUnknown.Block(n.Name, "it is not a control-plane node, and a kubelet rotates its own certificate", "leave it out of --nodes"))
 	}
 	for _, n := range r.controlPlaneNodes() {
 		r.result.Nodes = append(r.result.Nodes, &n.result)
@@ -100,11 +90,11 @@ func (r *renewRun) chooseTurns(ctx context.Context) error {
 		case !n.chosen:
 			n.result.Status = statusSkipped
 			if begun {
-				r.report(check.InterruptedOperation.Warn(n.Name, "an earlier renewal has not finished with this node", "run the renewal again with this node included"))
+				r.Report(check.InterruptedOperation.Warn(n.Name, "an earlier renewal has not finished with this node", "run the renewal again with this node included"))
 			}
 		case len(n.renewal.Renew) == 0 && len(n.renewal.Outlast) > 0 && len(notInUse(n.result, r.now)) == 0:
 			n.result.Status = statusSkipped
-			r.report(n.renewal.Notice(n.Name))
+			r.Report(n.renewal.Notice(n.Name))
 		default:
 			n.result.Status = statusPlanned
 			identity, err := r.identify(ctx, n)
@@ -112,26 +102,26 @@ func (r *renewRun) chooseTurns(ctx context.Context) error {
 				return err
 			}
 			r.turns = append(r.turns, r.newTurn(n, identity))
-			r.report(r.obstacles(n), n.renewal.Notice(n.Name))
+			r.Report(r.obstacles(n), n.renewal.Notice(n.Name))
 		}
 	}
-	if !r.blocked() && !slices.ContainsFunc(r.controlPlaneNodes(), func(n *node) bool { return n.chosen }) {
-		r.report(check.NodeUnknown.Block("", "no control-plane node is chosen", "compare --selector with `kubectl get nodes --show-labels`"))
+	if !r.Blocked() && !slices.ContainsFunc(r.controlPlaneNodes(), func(n *node) bool { return n.chosen }) {
+		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen", "compare --selector with `kubectl get nodes --show-labels`"))
 	}
 	return nil
 }
 
 // identify gives what kubeadm would otherwise guess, and may fail to.
 func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity, error) {
-	settings, err := cluster.ReadKubeletSettings(ctx, r.session.Client, n.Name)
+	settings, err := cluster.ReadKubeletSettings(ctx, r.Session.Client, n.Name)
 	if err != nil {
 		return kubeadm.NodeIdentity{}, err
 	}
-	endpoint, found := n.peer().AsRun().APIEndpoint()
+	endpoint, found := n.AsRun().APIEndpoint()
 	if !found {
-		r.report(check.EndpointAnnotation.Block(n.Name, kubeadm.ManifestPath(kubeadm.APIServer)+" does not say at which address it serves", "give it an --advertise-address"))
+		r.Report(check.EndpointAnnotation.Block(n.Name, kubeadm.ManifestPath(kubeadm.APIServer)+" does not say at which address it serves", "give it an --advertise-address"))
 	}
-	r.report(check.OtherStaticPodPath(n.Name, settings))
+	r.Report(check.OtherStaticPodPath(n.Name, settings))
 	return kubeadm.NodeIdentity{Name: n.Name, Endpoint: endpoint, CRISocket: settings.ContainerRuntimeEndpoint}, nil
 }
 
@@ -140,11 +130,11 @@ func (r *renewRun) inspectEtcd(ctx context.Context) error {
 	if len(r.turns) == 0 {
 		return nil
 	}
-	r.controlPlane.Config = r.state.Config
+	var peers controlplane.Peers
 	for _, n := range r.controlPlaneNodes() {
-		r.controlPlane.Peers = append(r.controlPlane.Peers, n.peer())
+		peers = append(peers, n.Node)
 	}
-	err := r.reportOf(r.controlPlane.Connect(ctx))
+	err := r.Note(r.ControlPlane.ConnectForRestart(ctx, r.State.Config, peers))
 	r.turns = change.LeaderLast(r.turns, func(t *turn) *change.Change { return t.change })
 	return err
 }

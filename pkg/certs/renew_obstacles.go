@@ -6,8 +6,8 @@ import (
 
 // obstacles reports what keeps a node from being renewed, and what a renewal will leave as it is.
 func (j *job) obstacles(n *node) check.Findings {
-	config := j.state.Config
-	findings := append(check.VersionMismatch(n.machine, n.Status.NodeInfo.KubeletVersion, config.KubernetesVersion),
+	config := j.State.Config
+	findings := append(check.VersionMismatch(n.Machine, n.KubeletVersion(), config.KubernetesVersion),
 		expiringAuthorities(n.result.Certificates, j.now, 0)...)
 	for _, problem := range n.unread {
 		findings = append(findings, check.CertificateUnread.Warn(n.Name, problem, "look at the file, and at `kubeadm certs check-expiration` on the node")...)

@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -74,7 +73,7 @@ var notes = map[kind]string{
 func (r *Result) tables(now time.Time) []operation.Section {
 	var sections []operation.Section
 	for _, n := range r.Nodes {
-		sections = append(sections, operation.Section{Title: n.Name, Lines: n.table(now)})
+		sections = append(sections, operation.Table(n.Name, n.rows(now)))
 	}
 	own := "it uses no client certificate of its own, but a token or a credential plugin"
 	if r.Workstation != nil {
@@ -83,7 +82,7 @@ func (r *Result) tables(now time.Time) []operation.Section {
 	return append(sections, operation.Section{Title: "Your kubeconfig", Lines: []string{own}})
 }
 
-func (n *NodeResult) table(now time.Time) []string {
+func (n *NodeResult) rows(now time.Time) []string {
 	if len(n.Certificates) == 0 {
 		return []string{"not seen"}
 	}
@@ -107,7 +106,7 @@ func (n *NodeResult) table(now time.Time) []string {
 		}
 		rows = append(rows, fmt.Sprintf("%s at %s\t%s\t%s", port.Name, port.Address, expiry, note))
 	}
-	return aligned(rows)
+	return rows
 }
 
 func expiryColumns(end, now time.Time) string {
@@ -116,16 +115,4 @@ func expiryColumns(end, now time.Time) string {
 		left = "EXPIRED"
 	}
 	return end.UTC().Format("2006-01-02 15:04") + "\t" + left
-}
-
-func aligned(rows []string) []string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, strings.Join(rows, "\n"))
-	_ = table.Flush() // a strings.Builder takes all
-	var lines []string
-	for line := range strings.Lines(text.String()) {
-		lines = append(lines, strings.TrimSpace(line))
-	}
-	return lines
 }

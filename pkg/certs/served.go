@@ -11,10 +11,10 @@ import (
 
 // ports lists where the node serves TLS, each with the file that its flags name, and then an external etcd's endpoints.
 func (n *node) ports(config kubeadm.ClusterConfiguration) []Served {
-	if !n.controlPlane {
+	if !n.RunsAPIServer() {
 		return nil
 	}
-	ports := renewal.Ports(n.manifests)
+	ports := renewal.Ports(n.Manifests)
 	if external := config.Etcd.External; external != nil {
 		for _, endpoint := range external.Endpoints {
 			if port, secured := renewal.PortAt("external-etcd", endpoint); secured {
@@ -36,12 +36,12 @@ func (n *node) handshakes(ctx context.Context, ports []Served) []Served {
 	for i := range served {
 		group.Go(func() {
 			port := &served[i]
-			presented, err := renewal.PresentedAt(ctx, n.host.Dial, port.Address)
+			presented, err := renewal.PresentedAt(ctx, n.Host.Dial, port.Address)
 			if err != nil {
 				port.Error = err.Error()
 				return
 			}
-			onDisk, _ := cluster.CertificateIn(n.files, port.Path) // the inventory reports a damaged one
+			onDisk, _ := cluster.CertificateIn(n.Files, port.Path) // the inventory reports a damaged one
 			port.parsed, port.NotAfter, port.Differs = presented, presented.NotAfter, onDisk != nil && !onDisk.Equal(presented)
 		})
 	}

@@ -28,11 +28,11 @@ const issueTimeout = 2 * time.Minute
 func (r *renewRun) surveyOneNode(ctx context.Context) error {
 	candidates := where(r.controlPlaneNodes(), func(n *node) bool { return n.chosen })
 	if len(candidates) == 0 {
-		r.report(check.NodeUnknown.Block("", "no control-plane node is chosen to sign the certificate", "leave out --nodes and --selector"))
+		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen to sign the certificate", "leave out --nodes and --selector"))
 		return nil
 	}
 	index := slices.IndexFunc(candidates, func(n *node) bool { return n.Ready() })
-	return r.survey(ctx, candidates[max(0, index):][:1], r.read)
+	return r.inspect(ctx, candidates[max(0, index):][:1], r.read)
 }
 
 // chooseIssuer refuses unless the user can be given the very identity that they have.
@@ -40,23 +40,23 @@ func (r *renewRun) chooseIssuer(context.Context) error {
 	if r.asked.Kubeconfig == nil {
 		return nil
 	}
-	ca := r.state.Config.Authorities()[0]
-	index := slices.IndexFunc(r.nodes, func(n *node) bool { return n.controlPlane && slices.Contains(n.keys, ca.Key) })
+	ca := r.State.Config.Authorities()[0]
+	index := slices.IndexFunc(r.nodes, func(n *node) bool { return n.RunsAPIServer() && slices.Contains(n.keys, ca.Key) })
 	if index < 0 {
-		r.report(check.ExternalCA.Block("", "no certificate can be signed for you, since no node that was asked has "+ca.Key,
+		r.Report(check.ExternalCA.Block("", "no certificate can be signed for you, since no node that was asked has "+ca.Key,
 			"get one from the external authority, and leave out --write-kubeconfig; if one node has that key, name it in --nodes"))
 		return nil
 	}
 	r.issuer = r.nodes[index]
 	if problem := whyNotReissuable(r.options.Workstation.certificate, r.authority()); problem != "" {
-		r.report(check.KubeconfigIdentity.Block("", problem+", so a new certificate would make you another user",
+		r.Report(check.KubeconfigIdentity.Block("", problem+", so a new certificate would make you another user",
 			"renew your credentials where you got them, and leave out --write-kubeconfig"))
 	}
 	return nil
 }
 
 func (r *renewRun) authority() *x509.Certificate {
-	ca, _ := cluster.CertificateIn(r.issuer.files, r.state.Config.Authorities()[0].Cert) // without one, nobody is its user
+	ca, _ := cluster.CertificateIn(r.issuer.Files, r.State.Config.Authorities()[0].Cert) // without one, nobody is its user
 	return ca
 }
 
@@ -100,12 +100,12 @@ func (r *renewRun) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cer
 	if err != nil {
 		return nil, nil, err
 	}
-	config, err := kubeadm.InitConfig(r.state.Config, identity, "")
+	config, err := kubeadm.InitConfig(r.State.Config, identity, "")
 	if err != nil {
 		return nil, nil, err
 	}
-	output, err := r.issuer.host.Run(ctx, host.Script{
-		Name: "issue-kubeconfig", Text: `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`, Args: issueArgs(own, r.state.Config, time.Now()),
+	output, err := r.issuer.Host.Run(ctx, host.Script{
+		Name: "issue-kubeconfig", Text: `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`, Args: issueArgs(own, r.State.Config, time.Now()),
 		Stdin: config, Timeout: issueTimeout,
 	})
 	if err != nil {

@@ -31,13 +31,13 @@ var statusOf = map[change.State]string{
 }
 
 func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
-	t, components := &turn{node: n, run: r, identity: identity}, r.state.Config.Components()
+	t, components := &turn{node: n, run: r, identity: identity}, r.State.Config.Components()
 	t.change = &change.Change{
-		Target: r.target(n), Guard: guard.New(n.host, verb), Staged: n.renewal.Sources(workDir), Expect: map[string][]byte{},
+		Target: r.Target(n.Node), Guard: guard.New(n.Host, verb), Staged: n.renewal.Sources(workDir), Expect: map[string][]byte{},
 		Kubelet: &change.Kubelet{},
 		Pods: &change.Pods{
-			Before: n.manifests, After: n.manifests, Restart: components, Endpoint: identity.Endpoint, ControlPlane: &r.controlPlane,
-			Readers: staticpod.Readers(n.files, components, n.renewal.Paths()),
+			Before: n.Manifests, After: n.Manifests, Restart: components, Endpoint: identity.Endpoint, ControlPlane: &r.ControlPlane,
+			Readers: staticpod.Readers(n.Files, components, n.renewal.Paths()),
 		},
 		Effect: t.usesNewCertificates,
 		OnState: func(_ context.Context, state change.State) error {
@@ -46,10 +46,10 @@ func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
 		},
 	}
 	for _, credential := range n.renewal.Renew {
-		t.change.Expect[credential.Path] = n.files[credential.Path].Data
+		t.change.Expect[credential.Path] = n.Files[credential.Path].Data
 	}
 	for _, component := range components {
-		t.change.Expect[kubeadm.ManifestPath(component)] = n.files[kubeadm.ManifestPath(component)].Data
+		t.change.Expect[kubeadm.ManifestPath(component)] = n.Files[kubeadm.ManifestPath(component)].Data
 	}
 	return t
 }
@@ -59,16 +59,16 @@ func (r *renewRun) rehearse(ctx context.Context) error {
 	if len(r.turns) == 0 {
 		return nil
 	}
-	return r.session.Show("rehearse the restarts", func() error {
+	return r.Session.Show("rehearse the restarts", func() error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, t := range r.turns {
-			group.Go(func() error { return r.reportOf(t.change.Check(ctx)) })
+			group.Go(func() error { return r.Note(t.change.Check(ctx)) })
 			group.Go(func() (err error) {
-				t.needsBinding, err = t.renewal.NeedsKubeletBinding(ctx, t.host, t.kubeadm)
+				t.needsBinding, err = t.renewal.NeedsKubeletBinding(ctx, t.Host, t.kubeadm)
 				if !t.needsBinding {
 					return err
 				}
-				return r.reportOf(renewal.CheckRightToBind(ctx, r.session))
+				return r.Note(renewal.CheckRightToBind(ctx, r.Session))
 			})
 		}
 		return group.Wait()
@@ -81,7 +81,7 @@ func (r *renewRun) needsBinding() bool {
 
 func (t *turn) stageStep() operation.Step {
 	return operation.Step{Node: t.Name, Description: "renew a copy of its certificates", Do: func(ctx context.Context) error {
-		return t.renewal.Stage(ctx, renewal.Staging{Host: t.host, Kubeadm: t.kubeadm, Dir: workDir, Config: t.run.state.Config, Identity: t.identity})
+		return t.renewal.Stage(ctx, renewal.Staging{Host: t.Host, Kubeadm: t.kubeadm, Dir: workDir, Config: t.run.State.Config, Identity: t.identity})
 	}}
 }
 
@@ -91,10 +91,10 @@ func (t *turn) windowSteps() []operation.Step {
 
 // usesNewCertificates also reads the node anew, for the result.
 func (t *turn) usesNewCertificates(ctx context.Context) error {
-	if err := t.renewal.Verify(ctx, t.host, t.manifests); err != nil {
+	if err := t.renewal.Verify(ctx, t.Host, t.Manifests); err != nil {
 		return err
 	}
-	after := *t.node
+	after := node{Node: new(*t.Node)}
 	if err := t.run.read(ctx, &after); err != nil {
 		return err
 	}

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -64,13 +64,13 @@ func (c *Change) Apply(ctx context.Context) error {
 // seeUnchanged refuses to replace what someone has edited since the plan was shown.
 func (c *Change) seeUnchanged(ctx context.Context) error {
 	paths := slices.Sorted(maps.Keys(c.Expect))
-	files, err := c.Host.Read(ctx, 0, paths...)
+	files, err := c.Node.Host.Read(ctx, 0, paths...)
 	if err != nil {
 		return err
 	}
 	for _, path := range paths {
 		if !bytes.Equal(files[path].Data, c.Expect[path]) {
-			return fmt.Errorf("%s has changed since the plan was made; run the command again", path)
+			return kube.ChangedMeanwhile(path)
 		}
 	}
 	return nil

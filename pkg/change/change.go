@@ -26,9 +26,7 @@ const DefaultLimit = 4 * time.Minute
 // Target is a node that has been entered.
 type Target struct {
 	Session *operation.Session
-	Node    *corev1.Node
-	Host    *host.Host
-	Machine cluster.Machine
+	Node    *cluster.Node
 }
 
 // Change is one change to one node. A verb fills in the exported fields, calls Check, and puts Steps in its plan.

@@ -85,12 +85,12 @@ func (c *Change) kubeletProgram() string {
 func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 	files := c.written()
 	maps.DeleteFunc(files, func(_ string, content []byte) bool { return content == nil })
-	old := rehearse.Kubelet{Client: c.Session.Client, Host: c.Host, Node: c.Node}
+	old := rehearse.Kubelet{Client: c.Session.Client, Host: c.Node.Host, Node: c.Node.Object}
 	next := old
 	next.Program, next.Files, next.ServerComesLater = c.kubeletProgram(), files, c.Kubelet.ServerComesLater
 	findings, err := next.Check(ctx)
 	if c.Kubelet.Version == "" {
-		findings = append(findings, check.RestartChangesMinor(c.Machine, c.Node.Status.NodeInfo.KubeletVersion)...)
+		findings = append(findings, check.RestartChangesMinor(c.Node.Machine, c.Node.KubeletVersion())...)
 	}
 	if err != nil || findings.Blocking() > 0 || !c.startsAnotherKubelet() || !c.oldKubeletIsInstalled() {
 		return findings, err
@@ -118,7 +118,7 @@ func (c *Change) oldKubeletIsInstalled() bool {
 	if c.After != nil && c.After.Kubelet != nil {
 		return true
 	}
-	return c.Machine.KubeletVersion == "" || c.Machine.KubeletVersion == c.Node.Status.NodeInfo.KubeletVersion
+	return c.Node.Machine.KubeletVersion == "" || c.Node.Machine.KubeletVersion == c.Node.KubeletVersion()
 }
 
 // restarted returns the manifests of the components that restart, as they will be.
@@ -140,7 +140,7 @@ func (c *Change) manifestsOnDisk() staticpod.Manifests {
 }
 
 func (c *Change) checkPods(ctx context.Context) (check.Findings, error) {
-	pods := rehearse.StaticPods{Host: c.Host, Current: c.manifestsOnDisk(), Next: c.Pods.restarted(), Files: c.written()}
+	pods := rehearse.StaticPods{Host: c.Node.Host, Current: c.manifestsOnDisk(), Next: c.Pods.restarted(), Files: c.written()}
 	var disruption check.Findings
 	if around := c.Pods.ControlPlane; around != nil {
 		disruption = around.Disruption(c.Pods.Restart)
@@ -168,8 +168,8 @@ func (c *Change) checkImages(ctx context.Context) (check.Findings, error) {
 			images = append(images, container.Image)
 		}
 	}
-	failures, err := c.Session.Hosts.PullImages(ctx, c.Node, slices.Compact(slices.Sorted(slices.Values(images))))
+	failures, err := c.Session.Hosts.PullImages(ctx, c.Node.Object, slices.Compact(slices.Sorted(slices.Values(images))))
 	return check.PullFailures(c.Node.Name, failures), err
 }
 
-func (c *Change) kubectl() string { return cmp.Or(c.Pods.Kubectl, c.Machine.Kubectl) }
+func (c *Change) kubectl() string { return cmp.Or(c.Pods.Kubectl, c.Node.Machine.Kubectl) }

@@ -26,7 +26,7 @@ var (
 // checkJudge makes the request with which the node will judge its window. Were that to fail for an old reason,
 // the node would restart, blame the change, and restart again.
 func (c *Change) checkJudge(ctx context.Context) (check.Findings, error) {
-	admin, err := c.Host.List(ctx, 0, kubeadm.AdminKubeconfig)
+	admin, err := c.Node.Host.List(ctx, 0, kubeadm.AdminKubeconfig)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (c *Change) checkJudge(ctx context.Context) (check.Findings, error) {
 	}
 	var refusal *host.ExitError
 	err = retry.For(ctx, denialPatience, func(ctx context.Context) error {
-		_, err := c.Host.Command(ctx, c.kubectl(), "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s", "--insecure-skip-tls-verify",
+		_, err := c.Node.Host.Command(ctx, c.kubectl(), "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s", "--insecure-skip-tls-verify",
 			"--server", "https://"+c.Pods.Endpoint.String(), "get", "--raw", "/api/v1/nodes/"+c.Node.Name+"/proxy/healthz")
 		if errors.As(err, &refusal) && c.mayCure(refusal.Stderr) {
 			return nil

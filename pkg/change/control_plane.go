@@ -13,7 +13,7 @@ import (
 
 const apiServer, etcdMember = kubeadm.APIServer, kubeadm.Etcd
 
-// ControlPlane is the nodes that must stand in for one whose API server or etcd member restarts.
+// ControlPlane is a command's one connection to etcd, and the nodes that serve while one of them is changed.
 type ControlPlane struct {
 	Config kubeadm.ClusterConfiguration
 	Peers  controlplane.Peers
@@ -22,24 +22,36 @@ type ControlPlane struct {
 	EtcdStatus etcd.Status
 }
 
-// Connect asks a stacked etcd for its health, and reports what forbids the restart of a member. Close must follow.
-func (p *ControlPlane) Connect(ctx context.Context) (check.Findings, error) {
-	if !p.Config.StackedEtcd() {
+// Connect asks a stacked etcd for its status, through the peers, and reports one that does not answer. Close must follow.
+func (p *ControlPlane) Connect(ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers) (_ check.Findings, err error) {
+	p.Config, p.Peers = config, peers
+	if !config.StackedEtcd() {
 		return nil, nil
 	}
-	ca, cert, key := p.Config.StackedEtcdClientFiles()
-	credentials, err := p.Peers[0].Host.Read(ctx, 0, ca, cert, key)
+	credentials := peers[0].Files
+	if ca, cert, key := config.StackedEtcdClientFiles(); !credentials.Has(key) {
+		credentials, err = peers[0].Host.Read(ctx, 0, ca, cert, key)
+	}
 	if err != nil {
 		return nil, err
 	}
-	p.Etcd, err = p.Peers.ConnectEtcd(p.Config, credentials)
+	p.Etcd, err = peers.ConnectEtcd(config, credentials)
 	if err == nil {
 		p.EtcdStatus, err = p.Etcd.Status(ctx)
 	}
 	if err != nil {
-		return check.EtcdUnreachable(p.Config, err), ctx.Err()
+		return check.EtcdUnreachable(config, err), ctx.Err()
 	}
-	return check.EtcdProblems(p.EtcdStatus, p.Peers.AsRun(), nil), nil
+	return nil, nil
+}
+
+// ConnectForRestart is Connect, and also reports what forbids the restart of a member.
+func (p *ControlPlane) ConnectForRestart(ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers) (check.Findings, error) {
+	findings, err := p.Connect(ctx, config, peers)
+	if err != nil || len(findings) > 0 || p.Etcd == nil {
+		return findings, err
+	}
+	return check.EtcdProblems(p.EtcdStatus, peers.AsRun(), nil), nil
 }
 
 // Close drops the connections to etcd. A later call makes new ones.

@@ -108,7 +108,7 @@ func (c *Change) seeRestored(ctx context.Context) error {
 		}
 	}
 	if c.Pods != nil && c.opened {
-		if err := controlplane.AwaitAllServing(ctx, c.Host, c.Pods.Before, c.limit()); err != nil {
+		if err := controlplane.AwaitAllServing(ctx, c.Node.Host, c.Pods.Before, c.limit()); err != nil {
 			return err
 		}
 	}

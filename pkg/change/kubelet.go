@@ -18,6 +18,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -117,7 +118,7 @@ func (t Target) AwaitKubelet(ctx context.Context) error {
 	if err != nil || !serves {
 		return err
 	}
-	if err := controlplane.AwaitOK(ctx, t.Host, url); err != nil {
+	if err := controlplane.AwaitOK(ctx, t.Node.Host, url); err != nil {
 		return fmt.Errorf("the kubelet is not healthy: %w", err)
 	}
 	return nil
@@ -144,15 +145,13 @@ func (t Target) AwaitHeartbeat(ctx context.Context, since time.Time) error {
 // AwaitReady waits until the Node is Ready, and reports that version of the kubelet if one is given.
 func (t Target) AwaitReady(ctx context.Context, limit time.Duration, version string) error {
 	return retry.For(ctx, limit, func(ctx context.Context) error {
-		current, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-			return t.Session.Client.CoreV1().Nodes().Get(ctx, t.Node.Name, metav1.GetOptions{})
-		})
+		current, err := kube.Get(ctx, t.Session.Client.CoreV1().Nodes(), t.Node.Name)
 		switch {
 		case err != nil:
 			return err
 		case version != "" && current.Status.NodeInfo.KubeletVersion != version:
 			return fmt.Errorf("the Node reports kubelet %s, not %s", current.Status.NodeInfo.KubeletVersion, version)
-		case !(&cluster.Node{Node: current}).Ready():
+		case !cluster.NodeOf(current).Ready():
 			return errors.New("the Node is not Ready")
 		}
 		return nil

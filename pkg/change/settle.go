@@ -34,7 +34,7 @@ type leftover struct {
 
 // Find looks at a node's guards. It notes those that have one of the verb's own names, and reports the others.
 func (l *Leftovers) Find(ctx context.Context, on Target, own ...string) (found bool, findings check.Findings, err error) {
-	guards, err := guard.Traces(ctx, on.Host)
+	guards, err := guard.Traces(ctx, on.Node.Host)
 	if err != nil {
 		return false, nil, err
 	}
@@ -52,7 +52,7 @@ func (l *Leftovers) Find(ctx context.Context, on Target, own ...string) (found b
 				fmt.Sprintf("another cpjoin command has left its change %q unsettled there", name), "run that command again first")...)
 		case mine && on.Session.HoldsLock():
 			// The node has put itself back. Only its report is left, which is swept like a dead run's helper pod.
-			err = errors.Join(err, guard.New(on.Host, name).Restore(ctx))
+			err = errors.Join(err, guard.New(on.Node.Host, name).Restore(ctx))
 		}
 	}
 	return found, findings, err
@@ -88,7 +88,7 @@ func (l *Leftovers) Propose(proposal *operation.Proposal, again func(context.Con
 
 // settle keeps a window that the node has judged good, and puts back a change that nobody has judged.
 func (l leftover) settle(ctx context.Context) error {
-	left := guard.New(l.Host, l.name)
+	left := guard.New(l.Node.Host, l.name)
 	_, err := left.Await(ctx, DefaultLimit)
 	if err == nil {
 		err = left.Confirm(ctx)
@@ -107,15 +107,15 @@ func (l leftover) awaitBack(ctx context.Context) error {
 	if err := l.AwaitKubelet(ctx); err != nil {
 		return err
 	}
-	files, err := l.Host.Read(ctx, 0, kubeadm.ManifestPath(apiServer), kubeadm.ManifestPath(etcdMember))
+	files, err := l.Node.Host.Read(ctx, 0, kubeadm.ManifestPath(apiServer), kubeadm.ManifestPath(etcdMember))
 	if err != nil {
 		return err
 	}
 	// Whatever stays unwell is for the verb's own checks to report.
 	for _, manifest := range staticpod.In(files) {
-		_ = controlplane.AwaitAllServing(ctx, l.Host, staticpod.Manifests{manifest.Name: manifest}, kubeletTimeout)
+		_ = controlplane.AwaitAllServing(ctx, l.Node.Host, staticpod.Manifests{manifest.Name: manifest}, kubeletTimeout)
 	}
-	if now, err := cluster.InspectMachine(ctx, l.Host); err == nil {
+	if now, err := cluster.InspectMachine(ctx, l.Node.Host); err == nil {
 		_ = l.AwaitReady(ctx, kubeletTimeout, now.KubeletVersion)
 	}
 	return ctx.Err()

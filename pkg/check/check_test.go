@@ -22,7 +22,7 @@ func stateWith(endpoint, published string) *cluster.State {
 	apiServer.Annotations = map[string]string{kubeadm.APIEndpointAnnotation: "10.0.0.1:6443"}
 	return &cluster.State{
 		ClusterInfoServer: published, Config: kubeadm.ClusterConfiguration{ControlPlaneEndpoint: endpoint},
-		Nodes: map[string]*cluster.Node{"a": {Node: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: apiServer}}},
+		Nodes: map[string]*cluster.Node{"a": {Object: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: apiServer}}},
 	}
 }
 

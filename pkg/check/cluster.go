@@ -48,7 +48,7 @@ func ManagedElsewhere(state *cluster.State) Findings {
 
 func clusterAPI(state *cluster.State) Findings {
 	for _, name := range slices.Sorted(maps.Keys(state.Nodes)) {
-		annotations := state.Nodes[name].Annotations
+		annotations := state.Nodes[name].Object.Annotations
 		if annotations["cluster.x-k8s.io/machine"] != "" || annotations["cluster.x-k8s.io/cluster-name"] != "" {
 			return ClusterAPI.Block("", fmt.Sprintf("Cluster API manages this cluster (node %s has its annotations), and would undo the change", name),
 				"change the KubeadmControlPlane in the management cluster instead")

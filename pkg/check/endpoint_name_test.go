@@ -20,7 +20,7 @@ func namedEndpoint(views [3]string) (*cluster.State, []cluster.Machine) {
 	for i, view := range views {
 		name, own := fmt.Sprint("n", i+1), fmt.Sprint("10.0.0.", i+1)
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kubeadm.APIEndpointAnnotation: own + ":6443"}}}
-		state.Nodes[name] = &cluster.Node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}}
+		state.Nodes[name] = &cluster.Node{Name: name, Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}}
 		machine := cluster.Machine{Name: name, Addresses: map[netip.Addr]string{netip.MustParseAddr(own): "eth0", netip.MustParseAddr("127.0.0.1"): "lo"}}
 		for address := range strings.FieldsSeq(view) {
 			machine.EndpointAddresses = append(machine.EndpointAddresses, netip.MustParseAddr(address))

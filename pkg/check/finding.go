@@ -103,3 +103,12 @@ func (w Waivers) Apply(findings Findings) Findings {
 	})
 	return slices.Compact(result)
 }
+
+// AsWarnings returns the findings with none that stops the command.
+func (f Findings) AsWarnings() Findings {
+	warnings := slices.Clone(f)
+	for i := range warnings {
+		warnings[i].Severity = Warning
+	}
+	return warnings
+}

@@ -21,14 +21,13 @@ const (
 
 const maximumClockSkew = 5 * time.Second
 
-// CannotEnter reports a node on which no helper pod can run.
-func CannotEnter(state *cluster.State, name string) Findings {
-	node := state.Nodes[name]
+// CannotEnter reports a node on which no helper pod can run. The node is nil if there is none of that name.
+func CannotEnter(name string, node *cluster.Node) Findings {
 	switch {
 	case node == nil:
 		return NodeUnknown.Block(name, "there is no such node",
 			"check the name with `kubectl get nodes`; for a machine that has not joined yet, use `kubectl cpjoin node --new`")
-	case node.Status.NodeInfo.OperatingSystem == "windows" || node.Labels["kubernetes.io/os"] == "windows":
+	case node.RunsWindows():
 		return NodeOS.Block(name, "it runs Windows, and a control plane needs Linux", "choose a Linux node")
 	case !node.Ready():
 		return NodeNotReady.Block(name, "it is not Ready", fmt.Sprintf("see why with `kubectl describe node %s`, and bring it back", name))
@@ -159,6 +158,17 @@ func PullFailures(node string, failures map[string]string) Findings {
 	for image, reason := range failures {
 		findings = append(findings, Images.Block(node, fmt.Sprintf("image %s is not on the node and cannot be pulled: %s", image, reason),
 			"give the node access to the registry, or load the image into its container runtime")...)
+	}
+	return findings
+}
+
+// UnknownNodes reports the names in --nodes that no Node has.
+func UnknownNodes(state *cluster.State, names []string) Findings {
+	var findings Findings
+	for _, name := range names {
+		if state.Nodes[name] == nil {
+			findings = append(findings, NodeUnknown.Block(name, "there is no such node", "check the name with `kubectl get nodes`")...)
+		}
 	}
 	return findings
 }

@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/cpjoin/cpjoin/pkg/kube"
 )
 
 func TestAllNodesKeepsOnlyPauseImages(t *testing.T) {
@@ -18,7 +20,7 @@ func TestAllNodesKeepsOnlyPauseImages(t *testing.T) {
 	if err != nil || len(nodes) != 2 {
 		t.Fatalf("got %v, %v", nodes, err)
 	}
-	if first := nodes[0]; first.Name != "a" || first.ManagedFields != nil || len(first.Status.Images) != 1 || first.Status.Images[0].Names[0] != "r/pause:3.10" {
+	if first := nodes[0].Object; first.Name != "a" || first.ManagedFields != nil || len(first.Status.Images) != 1 || first.Status.Images[0].Names[0] != "r/pause:3.10" {
 		t.Errorf("got %+v", first)
 	}
 }
@@ -28,7 +30,7 @@ func TestEachAsksAgainForAPageThatFailed(t *testing.T) {
 		return &corev1.NodeList{ListMeta: metav1.ListMeta{Continue: next}, Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: name}}}}
 	}
 	var asked, seen []string
-	err := Each(t.Context(), func(_ context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
+	err := kube.Each(t.Context(), func(_ context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
 		switch asked = append(asked, options.Continue); len(asked) {
 		case 1:
 			return page("a", "more"), nil

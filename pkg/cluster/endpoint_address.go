@@ -38,7 +38,7 @@ func (n *Node) OwnAddresses() []netip.Addr {
 	if endpoint, known := n.APIEndpoint(); known {
 		own = append(own, endpoint.Addr())
 	}
-	for _, reported := range n.Status.Addresses {
+	for _, reported := range n.Object.Status.Addresses {
 		if address, err := netip.ParseAddr(reported.Address); err == nil {
 			own = append(own, address)
 		}

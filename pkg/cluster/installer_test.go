@@ -34,7 +34,7 @@ func TestInstallerByItsConfiguration(t *testing.T) {
 func TestInstallerByItsObjects(t *testing.T) {
 	labelled := namedNode("cp")
 	labelled.Labels = map[string]string{"v1.kubeone.io/operating-system": "ubuntu"}
-	if got, _ := (&State{Nodes: map[string]*Node{"cp": {Node: labelled}}}).Installer(); got != KubeOne {
+	if got, _ := (&State{Nodes: map[string]*Node{"cp": {Object: labelled}}}).Installer(); got != KubeOne {
 		t.Errorf("a labelled node gave %q", got)
 	}
 	for static, want := range map[bool]string{true: Kubespray, false: ""} {

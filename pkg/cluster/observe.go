@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,23 +13,71 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
+// Denied says which parts of a State the user may not read.
+type Denied struct{ Version, Config, ClusterInfo, Nodes, Pods bool }
+
 // Observe reads the control plane, and the named nodes besides. It changes nothing.
 func Observe(ctx context.Context, client kubernetes.Interface, names ...string) (*State, error) {
-	state := &State{Nodes: map[string]*Node{}}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return state.readVersion(ctx, client) })
-	group.Go(func() error { return state.readConfig(ctx, client) })
-	group.Go(func() error { return state.readClusterInfo(ctx, client) })
-	group.Go(func() error { return state.readBalancer(ctx, client) })
-	group.Go(func() error { return state.readNodes(ctx, client, names) })
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("reading the cluster: %w", err)
+	state, _, err := observe(ctx, client, names, func(err error, _ *bool) error { return err })
+	if err == nil {
+		awaitStartingKubelets(ctx, client, state.Sorted())
 	}
-	return state, nil
+	return state, err
+}
+
+// ObservePermitted is Observe for a user who may read only part of it, and never waits. A Node that is denied has only its name.
+func ObservePermitted(ctx context.Context, client kubernetes.Interface) (*State, Denied, error) {
+	return observe(ctx, client, nil, func(err error, denied *bool) error {
+		if !apierrors.IsForbidden(err) {
+			return err
+		}
+		*denied = true
+		return nil
+	})
+}
+
+// observe passes the error of each part through excuse, which may note it as a denial instead.
+func observe(ctx context.Context, client kubernetes.Interface, names []string, excuse func(error, *bool) error) (*State, Denied, error) {
+	var (
+		state  = &State{Nodes: map[string]*Node{}}
+		denied Denied
+		pods   []corev1.Pod
+	)
+	err := await.All(ctx,
+		func(ctx context.Context) error { return excuse(state.readVersion(ctx, client), &denied.Version) },
+		func(ctx context.Context) error { return excuse(state.readConfig(ctx, client), &denied.Config) },
+		func(ctx context.Context) error {
+			return excuse(state.readClusterInfo(ctx, client), &denied.ClusterInfo)
+		},
+		func(ctx context.Context) error { return excuse(state.readLabelledNodes(ctx, client), &denied.Nodes) },
+		func(ctx context.Context) error { return state.readBalancer(ctx, client) },
+		func(ctx context.Context) (err error) {
+			pods, err = mirrorPods(ctx, client)
+			return excuse(err, &denied.Pods)
+		})
+	// A node may run the control plane without its label.
+	names = slices.Clone(names)
+	for _, pod := range pods {
+		names = append(names, pod.Spec.NodeName)
+	}
+	for i := 0; err == nil && i < len(names); i++ {
+		err = excuse(state.readNode(ctx, client, names[i]), &denied.Nodes)
+	}
+	if err != nil {
+		return nil, denied, fmt.Errorf("reading the cluster: %w", err)
+	}
+	for i, pod := range pods {
+		if node := state.Nodes[pod.Spec.NodeName]; node != nil {
+			node.Pods[pod.Labels[kubeadm.ComponentLabel]] = &pods[i]
+		}
+	}
+	return state, denied, nil
 }
 
 func (s *State) readVersion(ctx context.Context, client kubernetes.Interface) error {
@@ -45,11 +92,11 @@ func (s *State) readVersion(ctx context.Context, client kubernetes.Interface) er
 }
 
 func (s *State) readConfig(ctx context.Context, client kubernetes.Interface) error {
-	data, err := configMapData(ctx, client, metav1.NamespaceSystem, kubeadm.ConfigMapName)
+	configMap, err := kube.ConfigMapOrEmpty(ctx, client, metav1.NamespaceSystem, kubeadm.ConfigMapName)
 	if err != nil {
 		return err
 	}
-	text, found := data[kubeadm.ClusterConfigKey]
+	text, found := configMap.Data[kubeadm.ClusterConfigKey]
 	if !found {
 		s.ConfigProblem = "there is no ClusterConfiguration in ConfigMap kube-system/" + kubeadm.ConfigMapName
 		return nil
@@ -62,74 +109,36 @@ func (s *State) readConfig(ctx context.Context, client kubernetes.Interface) err
 }
 
 func (s *State) readClusterInfo(ctx context.Context, client kubernetes.Interface) error {
-	data, err := configMapData(ctx, client, metav1.NamespacePublic, "cluster-info")
-	if config, unreadable := clientcmd.Load([]byte(data["kubeconfig"])); unreadable == nil {
+	info, err := kube.ConfigMapOrEmpty(ctx, client, metav1.NamespacePublic, "cluster-info")
+	if err != nil {
+		return err
+	}
+	if config, unreadable := clientcmd.Load([]byte(info.Data["kubeconfig"])); unreadable == nil {
 		for _, cluster := range config.Clusters {
 			s.ClusterInfoServer = cluster.Server
-		}
-	}
-	return err
-}
-
-func configMapData(ctx context.Context, client kubernetes.Interface, namespace, name string) (map[string]string, error) {
-	configMap, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
-	})
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	}
-	return configMap.Data, nil
-}
-
-func (s *State) readNodes(ctx context.Context, client kubernetes.Interface, names []string) error {
-	labelled, err := retry.Value(ctx, func(ctx context.Context) (*corev1.NodeList, error) {
-		return client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: kubeadm.ControlPlaneRole})
-	})
-	if err != nil {
-		return err
-	}
-	for i := range labelled.Items {
-		s.addNode(&labelled.Items[i])
-	}
-	pods, err := mirrorPods(ctx, client)
-	if err != nil {
-		return err
-	}
-	names = slices.Clone(names)
-	for _, pod := range pods {
-		names = append(names, pod.Spec.NodeName)
-	}
-	for _, name := range names {
-		if s.Nodes[name] != nil {
-			continue
-		}
-		node, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-			return client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-		})
-		if err == nil {
-			s.addNode(node)
-		} else if !apierrors.IsNotFound(err) {
-			return err
-		}
-	}
-	var nodes []*corev1.Node
-	for _, node := range s.Nodes {
-		nodes = append(nodes, node.Node)
-	}
-	awaitStartingKubelets(ctx, client, nodes)
-	for i, pod := range pods {
-		if node := s.Nodes[pod.Spec.NodeName]; node != nil {
-			node.Pods[pod.Labels[kubeadm.ComponentLabel]] = &pods[i]
 		}
 	}
 	return nil
 }
 
-func (s *State) addNode(node *corev1.Node) {
-	s.Nodes[node.Name] = &Node{Node: node, Pods: map[string]*corev1.Pod{}}
+func (s *State) readLabelledNodes(ctx context.Context, client kubernetes.Interface) error {
+	labelled := metav1.ListOptions{LabelSelector: kubeadm.ControlPlaneRole}
+	return kube.Each(ctx, client.CoreV1().Nodes().List, labelled, func(node *corev1.Node) { s.Nodes[node.Name] = NodeOf(node) })
+}
+
+// readNode adds a node, if it exists. One that may not be read gets only its name.
+func (s *State) readNode(ctx context.Context, client kubernetes.Interface, name string) error {
+	if s.Nodes[name] != nil {
+		return nil
+	}
+	node, err := kube.Get(ctx, client.CoreV1().Nodes(), name)
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	s.Nodes[name] = NodeOf(node)
+	return err
 }
 
 // mirrorPods lists those of kubeadm's four components. Other pods carry its labels too, such as sealos's lvscare on every worker.

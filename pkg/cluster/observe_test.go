@@ -5,9 +5,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/cpjoin/cpjoin/test/sim/api"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -25,11 +26,15 @@ func namedNode(name string) *corev1.Node {
 }
 
 func TestAWorkerWithAnotherTieredStaticPodIsAWorker(t *testing.T) {
-	client := fake.NewSimpleClientset(namedNode("cp"), namedNode("asked"), namedNode("other"),
-		tieredMirrorPod(kubeadm.APIServer, "cp"), tieredMirrorPod("kube-vip", "cp"),
-		tieredMirrorPod("lvscare", "asked"), tieredMirrorPod("lvscare", "other"))
-	state := &State{Nodes: map[string]*Node{}}
-	if err := state.readNodes(t.Context(), client, []string{"asked"}); err != nil {
+	server := api.New("v1.33.4")
+	for _, name := range []string{"cp", "asked", "other"} {
+		server.Put(namedNode(name))
+	}
+	for _, pod := range [][2]string{{kubeadm.APIServer, "cp"}, {"kube-vip", "cp"}, {"lvscare", "asked"}, {"lvscare", "other"}} {
+		server.Put(tieredMirrorPod(pod[0], pod[1]))
+	}
+	state, err := Observe(t.Context(), server.Client(nil), "asked")
+	if err != nil {
 		t.Fatal(err)
 	}
 	if got := slices.Sorted(maps.Keys(state.Nodes)); !slices.Equal(got, []string{"asked", "cp"}) {

@@ -19,11 +19,11 @@ const startPatience = 25 * time.Second
 
 // awaitStartingKubelets gives kubelets that have only just started the time to report again, and updates their Nodes' conditions.
 // Such a node would otherwise be refused, skipped, or taken for dead.
-func awaitStartingKubelets(ctx context.Context, client kubernetes.Interface, nodes []*corev1.Node) {
+func awaitStartingKubelets(ctx context.Context, client kubernetes.Interface, nodes []*Node) {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	for _, node := range nodes {
-		if !justStarted(node) {
+		if !justStarted(node.Object) {
 			continue
 		}
 		// If it stays so, the checks say that it is not Ready.
@@ -32,8 +32,8 @@ func awaitStartingKubelets(ctx context.Context, client kubernetes.Interface, nod
 			if err != nil {
 				return err
 			}
-			node.Status.Conditions = now.Status.Conditions
-			if justStarted(node) {
+			node.Object.Status.Conditions = now.Status.Conditions
+			if justStarted(node.Object) {
 				return errors.New("its kubelet is starting")
 			}
 			return nil

@@ -20,8 +20,8 @@ func TestOnlyAStartingKubeletIsAskedAgain(t *testing.T) {
 		"container runtime is down":                                 false,
 	} {
 		seen := node(corev1.ConditionFalse, message)
-		awaitStartingKubelets(t.Context(), fake.NewClientset(node(corev1.ConditionTrue, "")), []*corev1.Node{seen})
-		if got := (&Node{Node: seen}).Ready(); got != want {
+		awaitStartingKubelets(t.Context(), fake.NewClientset(node(corev1.ConditionTrue, "")), []*Node{NodeOf(seen)})
+		if got := NodeOf(seen).Ready(); got != want {
 			t.Errorf("after %q, Ready is %t", message, got)
 		}
 	}

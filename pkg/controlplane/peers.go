@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,14 +11,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
-	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 const (
@@ -26,21 +25,10 @@ const (
 	votersTimeout = 2 * time.Minute
 )
 
-// Peer is a control-plane node that has been reached.
-type Peer struct {
-	Node      *corev1.Node
-	Host      *host.Host
-	Machine   cluster.Machine
-	Manifests staticpod.Manifests
-}
+// Peers are control-plane nodes that have been entered, and whose manifests have been read.
+type Peers []*cluster.Node
 
-// AsRun is the node with its manifests in place of its mirror pods, which may be missing.
-func (p Peer) AsRun() *cluster.Node { return &cluster.Node{Node: p.Node, Pods: p.Manifests} }
-
-// Peers is the control plane around a window.
-type Peers []Peer
-
-// AsRun is Peer.AsRun for each.
+// AsRun is Node.AsRun for each.
 func (p Peers) AsRun() []*cluster.Node {
 	var nodes []*cluster.Node
 	for _, peer := range p {
@@ -68,11 +56,22 @@ func (p Peers) ConnectEtcd(config kubeadm.ClusterConfiguration, files host.Files
 	return etcd.NewClient(etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}, seeds, p.dialEtcd)
 }
 
-// dialEtcd goes through the member's own node, so that no window cuts the way to another member.
+// dialEtcd goes through the member's own node, so that no window cuts the way to another member. Others, such as a new
+// member, are reached from any peer: that proves the path, and does not depend on a kubelet that is being restarted.
 func (p Peers) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
 	target, _ := netip.ParseAddrPort(address)
-	index := slices.IndexFunc(p, func(peer Peer) bool { return peer.Machine.Addresses[target.Addr()] != "" })
-	return p[max(0, index)].Host.Dial(ctx, address)
+	if own := slices.IndexFunc(p, func(peer *cluster.Node) bool { return peer.Machine.Addresses[target.Addr()] != "" }); own >= 0 {
+		return p[own].Host.Dial(ctx, address)
+	}
+	var failures []error
+	for _, peer := range p {
+		conn, err := peer.Host.Dial(ctx, address)
+		if err == nil {
+			return conn, nil
+		}
+		failures = append(failures, err)
+	}
+	return nil, errors.Join(failures...)
 }
 
 // AwaitPeersReady sees that the rest of the control plane can stand in for a node. If that node's etcd member
@@ -82,10 +81,10 @@ func (p Peers) AwaitPeersReady(ctx context.Context, node string, members *etcd.C
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, peer := range p {
-		if peer.Node.Name != node {
+		if peer.Name != node {
 			group.Go(func() error {
 				if err := AwaitServing(ctx, peer.Host, peer.Manifests[kubeadm.APIServer]); err != nil {
-					return fmt.Errorf("the API server on %s is not ready to stand in: %w", peer.Node.Name, err)
+					return fmt.Errorf("the API server on %s is not ready to stand in: %w", peer.Name, err)
 				}
 				return nil
 			})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 )
 
 type budget struct {
@@ -28,7 +29,7 @@ type budgets map[string][]budget
 
 func readBudgets(ctx context.Context, client kubernetes.Interface, namespace string) (budgets, error) {
 	all := budgets{}
-	err := cluster.Each(ctx, client.PolicyV1().PodDisruptionBudgets(namespace).List, metav1.ListOptions{}, func(object *policyv1.PodDisruptionBudget) {
+	err := kube.Each(ctx, client.PolicyV1().PodDisruptionBudgets(namespace).List, metav1.ListOptions{}, func(object *policyv1.PodDisruptionBudget) {
 		// To the API server too, an invalid selector matches nothing.
 		if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil {
 			all[object.Namespace] = append(all[object.Namespace], budget{object, selector})

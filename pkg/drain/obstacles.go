@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 )
 
 const podsNamed = 5
@@ -35,7 +35,7 @@ func Obstacles(ctx context.Context, client kubernetes.Interface, nodes []string,
 		selection.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", nodes[0]).String()
 	}
 	drained, found := sets.New(nodes...), obstacles{}
-	err = cluster.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, selection, func(pod *corev1.Pod) {
+	err = kube.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, selection, func(pod *corev1.Pod) {
 		if drained.Has(pod.Spec.NodeName) && !stays(pod) && !ending(pod) {
 			found.add(pod, append(refusals(pod, options), all.objections(pod)...)...)
 		}

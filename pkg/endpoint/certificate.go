@@ -14,10 +14,8 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
-	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -46,10 +44,10 @@ func namesIn(certificate *x509.Certificate) []string {
 }
 
 func (n *node) designCertificate(ctx context.Context) {
-	if n.host == nil || n.own == (Address{}) {
+	if !n.changeable() || n.own == (Address{}) {
 		return
 	}
-	path, wanted := n.state.Config.PKI(servingCert), n.route.to.host
+	path, wanted := n.job.State.Config.PKI(servingCert), n.job.route.to.host
 	if used, _ := n.Flags(kubeadm.APIServer).Get("tls-cert-file"); used != path {
 		if err := n.awaitValid(ctx, n.own, probeTimeout); err != nil {
 			n.note(check.EndpointCertificate.Block(n.Name, fmt.Sprintf("its API server's certificate is %q, which is not kubeadm's to reissue: %v", used, err),
@@ -57,7 +55,7 @@ func (n *node) designCertificate(ctx context.Context) {
 		}
 		return
 	}
-	certificates, err := certutil.ParseCertsPEM(n.files[path].Data)
+	certificates, err := certutil.ParseCertsPEM(n.Files[path].Data)
 	if err != nil {
 		n.note(check.EndpointCertificate.Block(n.Name, fmt.Sprintf("%s is missing or unreadable: %v", path, err), "restore it, or run `kubeadm init phase certs apiserver` there"))
 		return
@@ -67,17 +65,17 @@ func (n *node) designCertificate(ctx context.Context) {
 	if !n.reissue {
 		return
 	}
-	key := n.state.Config.PKI("ca.key")
-	switch keys, err := n.host.List(ctx, 0, key); {
+	key := n.job.State.Config.PKI("ca.key")
+	switch keys, err := n.Host.List(ctx, 0, key); {
 	case err != nil:
 		n.note(check.EndpointCertificate.Block(n.Name, err.Error(), "see that its kubelet answers the API server"))
 	case !keys.Has(key):
 		n.note(check.ExternalCA.Block(n.Name, fmt.Sprintf("its serving certificate lacks the name %s, and without %s kubeadm cannot reissue it", wanted, key),
 			fmt.Sprintf("have your CA issue %s for %s, put it in place, and run this command again", path, strings.Join(append(namesIn(n.certificate), wanted), ", "))))
-	case n.machine.KubeadmVersion == "":
-		n.note(check.EndpointCertificate.Block(n.Name, "kubeadm is not installed, so its certificate cannot be reissued", "install kubeadm "+n.state.Config.KubernetesVersion+" on it"))
+	case n.Machine.KubeadmVersion == "":
+		n.note(check.EndpointCertificate.Block(n.Name, "kubeadm is not installed, so its certificate cannot be reissued", "install kubeadm "+n.job.State.Config.KubernetesVersion+" on it"))
 	default:
-		if _, err := withLifeLeft(n.state.Config, time.Until(n.certificate.NotAfter), n.machine.KubeadmVersion); err != nil {
+		if _, err := withLifeLeft(n.job.State.Config, time.Until(n.certificate.NotAfter), n.Machine.KubeadmVersion); err != nil {
 			n.note(check.EndpointCertificate.Block(n.Name,
 				fmt.Sprintf("its serving certificate lasts until %s, and a new one would not: %v", n.certificate.NotAfter.Format(time.DateOnly), err),
 				fmt.Sprintf("issue %s as you did before, with the name %s as well, and run this command again", path, wanted)))
@@ -88,7 +86,7 @@ func (n *node) designCertificate(ctx context.Context) {
 // reissueSteps restart nothing: an API server watches its certificate's files. The guard also covers a power cut
 // between the two, which would keep the API server from starting.
 func (n *node) reissueSteps() []operation.Step {
-	reissue := &change.Change{Target: n.entered(), Guard: guard.New(n.host, certificateGuard)}
+	reissue := n.job.NewChange(n.Node, certificateGuard)
 	reissue.Effect = func(ctx context.Context) error { return n.awaitValid(ctx, n.own, reloadTimeout) }
 	steps := reissue.Steps("reissue the serving certificate under a guard, and see that it is served", "keep the certificate, and delete the backups")
 	steps[0].Do = func(ctx context.Context) error {
@@ -107,7 +105,7 @@ func (n *node) issue(ctx context.Context) (certificate, key host.File, err error
 	if err != nil {
 		return certificate, key, err
 	}
-	output, err := n.host.Run(ctx, host.Script{Name: "issue-certificate", Text: issueScript, Args: []string{n.config.CertificatesDir}, Stdin: input, Timeout: issueTimeout})
+	output, err := n.Host.Run(ctx, host.Script{Name: "issue-certificate", Text: issueScript, Args: []string{n.job.config.CertificatesDir}, Stdin: input, Timeout: issueTimeout})
 	if err != nil {
 		return certificate, key, err
 	}
@@ -118,25 +116,25 @@ func (n *node) issue(ctx context.Context) (certificate, key host.File, err error
 	if err := errors.Join(certificateErr, keyErr, err); err != nil {
 		return certificate, key, fmt.Errorf("reading what kubeadm issued: %w", err)
 	}
-	for _, name := range append(namesIn(n.certificate), n.route.to.host) {
+	for _, name := range append(namesIn(n.certificate), n.job.route.to.host) {
 		if !slices.Contains(namesIn(pair.Leaf), name) {
 			return certificate, key, fmt.Errorf("kubeadm left the name %s out of the certificate", name)
 		}
 	}
-	return host.NewFile(n.config.PKI(servingCert), certificatePEM, 0o644), host.NewFile(n.config.PKI(servingKey), keyPEM, 0o600), nil
+	return host.NewFile(n.job.config.PKI(servingCert), certificatePEM, 0o644), host.NewFile(n.job.config.PKI(servingKey), keyPEM, 0o600), nil
 }
 
 // issueConfig adds this node's own names, which do not belong in the cluster's configuration.
 func (n *node) issueConfig(ctx context.Context) ([]byte, error) {
-	config, err := withNames(n.config, namesIn(n.certificate))
+	config, err := withNames(n.job.config, namesIn(n.certificate))
 	if err == nil {
-		config, err = withLifeLeft(config, time.Until(n.certificate.NotAfter), n.machine.KubeadmVersion)
+		config, err = withLifeLeft(config, time.Until(n.certificate.NotAfter), n.Machine.KubeadmVersion)
 	}
 	if err != nil {
 		return nil, err
 	}
 	// Left to itself, kubeadm fails on a node with two container runtimes.
-	kubelet, err := cluster.ReadKubeletSettings(ctx, n.session.Client, n.Name)
+	kubelet, err := cluster.ReadKubeletSettings(ctx, n.job.Session.Client, n.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -8,15 +8,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (
@@ -34,20 +33,9 @@ func (e configMapEdit) name() string { return e.observed.Namespace + "/" + e.obs
 
 func (e configMapEdit) before() string { return e.observed.Data[e.key] }
 
-// configMap returns an empty one if it does not exist.
-func (j *job) configMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error) {
-	configMap, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return j.session.Client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
-	})
-	if apierrors.IsNotFound(err) {
-		return &corev1.ConfigMap{}, nil
-	}
-	return configMap, err
-}
-
 // readConfigMaps plans the changes to cluster-info and kube-proxy, either of which a cluster may do without.
 func (j *job) readConfigMaps(ctx context.Context) error {
-	info, err := j.configMap(ctx, metav1.NamespacePublic, clusterInfoName)
+	info, err := kube.ConfigMapOrEmpty(ctx, j.Session.Client, metav1.NamespacePublic, clusterInfoName)
 	if err != nil {
 		return err
 	}
@@ -70,20 +58,20 @@ func (j *job) repointConfigMap(configMap *corev1.ConfigMap, key string) {
 }
 
 func (j *job) cannotEdit(edit configMapEdit, err error) {
-	j.report(check.EndpointConfig.Block("", fmt.Sprintf("key %s of ConfigMap %s cannot be changed: %v", edit.key, edit.name(), err), "repair it with `kubectl edit`"))
+	j.Report(check.EndpointConfig.Block("", fmt.Sprintf("key %s of ConfigMap %s cannot be changed: %v", edit.key, edit.name(), err), "repair it with `kubectl edit`"))
 }
 
 // designConfig comes after the survey, which finds the names in the certificates.
 func (j *job) designConfig(ctx context.Context) error {
-	configMap, err := j.configMap(ctx, metav1.NamespaceSystem, kubeadm.ConfigMapName)
+	configMap, err := kube.ConfigMapOrEmpty(ctx, j.Session.Client, metav1.NamespaceSystem, kubeadm.ConfigMapName)
 	if err != nil {
 		return err
 	}
 	edit := configMapEdit{observed: configMap, key: kubeadm.ClusterConfigKey}
-	if edit.before() != j.state.Config.Text {
-		return errChangedMeanwhile(kubeadm.ConfigMapName)
+	if edit.before() != j.State.Config.Text {
+		return kube.ChangedMeanwhile(kubeadm.ConfigMapName)
 	}
-	j.config, err = withEndpoint(j.state.Config, j.route.to)
+	j.config, err = withEndpoint(j.State.Config, j.route.to)
 	if err == nil {
 		j.config, err = withNames(j.config, j.namesToRecord())
 	}
@@ -103,7 +91,7 @@ func (j *job) namesToRecord() []string {
 		if n.certificate == nil {
 			continue
 		}
-		names = append(names, check.UnrecordedNames(n.machine, n.certificate, j.config)...)
+		names = append(names, check.UnrecordedNames(n.Machine, n.certificate, j.config)...)
 		// A virtual address counts as the machine's own while the machine holds it.
 		for _, old := range j.route.previous {
 			if old.host != j.route.to.host && !j.route.isServerHost(old.host) && slices.Contains(namesIn(n.certificate), old.host) {
@@ -148,7 +136,7 @@ func (j *job) configSteps() []operation.Step {
 		if edit.observed.Name == kubeadm.ConfigMapName {
 			backup := cluster.ConfigBackup(edit.observed.Data)
 			steps = append(steps, operation.Step{Description: "copy ConfigMap " + edit.name() + " to " + backup.Name, Do: func(ctx context.Context) error {
-				if err := cluster.SaveBackup(ctx, j.session.Client, backup); err != nil {
+				if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
 					return err
 				}
 				j.result.Backup = backup.Name
@@ -156,24 +144,16 @@ func (j *job) configSteps() []operation.Step {
 			}})
 		}
 		steps = append(steps, operation.Step{Description: "write the endpoint to ConfigMap " + edit.name(), Commit: true, Do: func(ctx context.Context) error {
-			return retry.Call(ctx, func(ctx context.Context) error { return j.apply(ctx, edit) })
+			return kube.EditConfigMap(ctx, j.Session.Client, edit.observed.Namespace, edit.observed.Name, edit.apply)
 		}})
 	}
 	return steps
 }
 
-func (j *job) apply(ctx context.Context, edit configMapEdit) error {
-	configMaps := j.session.Client.CoreV1().ConfigMaps(edit.observed.Namespace)
-	current, err := configMaps.Get(ctx, edit.observed.Name, metav1.GetOptions{})
-	if err != nil || current.Data[edit.key] == edit.after {
-		return err
-	}
-	if current.Data[edit.key] != edit.before() {
-		return errChangedMeanwhile("ConfigMap " + edit.name())
-	}
-	current.Data[edit.key] = edit.after
+func (e configMapEdit) apply(data map[string]string) error {
 	// The controller manager signs cluster-info again. Until then, a joining kubeadm waits for a missing signature, but fails on a stale one.
-	maps.DeleteFunc(current.Data, func(key, _ string) bool { return strings.HasPrefix(key, signaturePrefix) })
-	_, err = configMaps.Update(ctx, current, metav1.UpdateOptions{})
-	return err
+	if data[e.key] != e.after {
+		maps.DeleteFunc(data, func(key, _ string) bool { return strings.HasPrefix(key, signaturePrefix) })
+	}
+	return kube.Swap(data, e.key, e.before(), e.after)
 }

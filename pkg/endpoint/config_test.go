@@ -25,7 +25,7 @@ func TestOldNamesAreRecorded(t *testing.T) {
 	j := &job{route: routeFrom(config.ControlPlaneEndpoint, "https://never-certified:6443")}
 	j.controlPlane = []*node{{
 		// The node holds the old endpoint, as a virtual address.
-		machine: cluster.Machine{Name: "n1", Addresses: map[netip.Addr]string{netip.MustParseAddr("10.0.0.1"): "eth0", netip.MustParseAddr("10.0.0.100"): "eth0"}},
+		Node: &cluster.Node{Machine: cluster.Machine{Name: "n1", Addresses: map[netip.Addr]string{netip.MustParseAddr("10.0.0.1"): "eth0", netip.MustParseAddr("10.0.0.100"): "eth0"}}},
 		certificate: &x509.Certificate{
 			DNSNames:    []string{"n1", "kubernetes", "kubernetes.default", "kept.example", "by-hand.example"},
 			IPAddresses: []net.IP{net.ParseIP("10.96.0.1"), net.ParseIP("10.0.0.1"), net.ParseIP("10.0.0.100")},

@@ -14,15 +14,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// The journal has one entry for this verb, which names no node.
-const verb, wholeCluster = "endpoint", ""
+// verb names the journal's one entry, which is for the whole cluster.
+const verb = "endpoint"
 
 // Options is what the user asked for.
 type Options struct {
@@ -45,8 +45,8 @@ type record struct {
 
 // job is one run.
 type job struct {
-	session *operation.Session
-	state   *cluster.State
+	*survey.Survey
+	journal operation.Entries[record]
 	options Options
 	route   route
 	// interrupted is what an earlier run recorded, if resumed is set.
@@ -62,12 +62,10 @@ type job struct {
 	edits []configMapEdit
 	proxy proxyState
 
-	leftovers change.Leftovers
 	// moved means that this run has kept some node's new kubeconfigs.
 	moved atomic.Bool
 
-	findings check.Findings
-	result   Result
+	result Result
 }
 
 // Permissions lists what the command needs beyond a session's.
@@ -88,63 +86,45 @@ func Permissions() []cluster.Permission {
 
 // Propose observes the cluster and every node, and plans the change. It changes nothing, except that it starts helper pods.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
-	state, err := cluster.Observe(ctx, session.Client)
+	observed, err := survey.Begin(ctx, session)
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Unsupported(state); len(findings) > 0 {
-		return &operation.Proposal{Findings: findings}, nil
-	}
-	j := &job{session: session, state: state, options: options}
-	stages := []func(context.Context) error{j.begin, j.readConfigMaps, j.surveyControlPlane, j.surveyWorkers, j.rehearse, j.designConfig, j.findMentions}
-	for _, stage := range stages {
-		if err := stage(ctx); err != nil {
-			return nil, err
-		}
-		stopped := &operation.Proposal{Findings: session.Waivers.Apply(j.findings)}
-		if stopped.Findings.Blocking() > 0 {
-			return stopped, nil
-		}
-		if j.leftovers.Any() {
-			return j.leftovers.Propose(stopped, func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) }), nil
-		}
-	}
-	return &operation.Proposal{
-		Plan: j.plan(), Summary: j.summary(), Findings: session.Waivers.Apply(j.findings), Details: &j.result, Conclusion: j.conclusion,
-	}, nil
+	j := &job{Survey: observed, options: options}
+	return j.Propose(ctx, survey.Verb{
+		Phases: []survey.Phase{j.begin, j.readConfigMaps, j.surveyControlPlane, j.surveyWorkers, j.rehearse, j.designConfig, j.findMentions},
+		Plan:   j.plan, Describe: j.describe,
+		Again: func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) },
+	})
 }
 
-func (j *job) begin(ctx context.Context) error {
-	records, err := operation.Unfinished[record](j.session.Journal, verb)
+func (j *job) begin(ctx context.Context) (err error) {
+	j.journal, err = operation.EntriesOf[record](j.Session.Journal, verb)
 	if err != nil {
 		return err
 	}
 	further := j.options.From
-	j.interrupted, j.resumed = records[wholeCluster]
+	j.interrupted, j.resumed = j.journal.Left[operation.WholeCluster]
 	if j.resumed {
 		// The user may have thought better of the interrupted run's endpoint, which some clients then use.
 		further = slices.Concat(further, j.interrupted.Previous, []Address{j.interrupted.Endpoint})
 	}
-	j.route = newRoute(j.state, j.options.Endpoint, further...)
+	j.route = newRoute(j.State, j.options.Endpoint, further...)
 	j.result = Result{Endpoint: j.route.to, Previous: j.route.previous, Status: Unchanged, KubeconfigCommand: j.options.KubeconfigCommand}
 
-	nodes, err := cluster.AllNodes(ctx, j.session.Client)
-	if err != nil {
+	if err := j.State.AddWorkers(ctx, j.Session.Client); err != nil {
 		return err
 	}
-	for i, item := range nodes {
-		if j.state.Nodes[item.Name] == nil {
-			j.state.Nodes[item.Name] = &cluster.Node{Node: &nodes[i]}
-		}
-		n := &node{job: j, Node: j.state.Nodes[item.Name], outcome: &NodeResult{Name: item.Name, Status: Unchanged}}
-		if n.Pods[kubeadm.APIServer] != nil || n.HasLabel(kubeadm.ControlPlaneRole) {
+	for _, observed := range j.State.Sorted() {
+		n := &node{job: j, Node: observed, outcome: &NodeResult{Name: observed.Name, Status: Unchanged}}
+		if n.InControlPlane() {
 			j.controlPlane = append(j.controlPlane, n)
 		} else {
 			j.workers = append(j.workers, n)
 		}
 		j.result.Nodes = append(j.result.Nodes, n.outcome)
 	}
-	j.report(j.session.Journal.Others(verb, []string{wholeCluster}), check.LayoutManagedElsewhere(j.state), outsideServices(j.route.to, j.state.Config))
+	j.Report(j.journal.Others(operation.WholeCluster), check.LayoutManagedElsewhere(j.State), outsideServices(j.route.to, j.State.Config))
 	return nil
 }
 
@@ -157,8 +137,4 @@ func outsideServices(address Address, config kubeadm.ClusterConfiguration) check
 		}
 	}
 	return nil
-}
-
-func (j *job) report(findings ...check.Findings) {
-	j.findings = append(j.findings, slices.Concat(findings...)...)
 }

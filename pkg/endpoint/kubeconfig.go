@@ -53,11 +53,11 @@ func repoint(kubeconfig string, to Address) (string, error) {
 }
 
 func (n *node) designKubeconfigs(ctx context.Context) {
-	if !n.files.Has(kubeadm.KubeletKubeconfig) {
+	if !n.Files.Has(kubeadm.KubeletKubeconfig) {
 		n.note(check.KubeletFiles.Block(n.Name, "kubeadm did not join it: "+kubeadm.KubeletKubeconfig+" is missing", "change its kubelet's kubeconfig yourself, afterwards"))
 	}
 	for _, path := range slices.Sorted(maps.Keys(readers)) {
-		if !n.files.Has(path) {
+		if !n.Files.Has(path) {
 			continue
 		}
 		if err := n.designKubeconfig(ctx, path); err != nil {
@@ -67,21 +67,21 @@ func (n *node) designKubeconfigs(ctx context.Context) {
 }
 
 func (n *node) designKubeconfig(ctx context.Context, path string) error {
-	_, server, err := serverOf(n.files[path].Data)
+	_, server, err := serverOf(n.Files[path].Data)
 	if err != nil {
 		return err
 	}
-	judged := n.route.judge(path, server, n.own)
+	judged := n.job.route.judge(path, server, n.own)
 	if judged == elsewhere {
 		resolved, err := n.resolve(ctx, server)
 		if err != nil {
 			return err
 		}
-		judged = n.route.judgeResolved(path, resolved, n.own)
+		judged = n.job.route.judgeResolved(path, resolved, n.own)
 	}
 	switch judged {
 	case moves:
-		after, err := controlplane.WithServer(n.files[path].Data, n.route.to.URL())
+		after, err := controlplane.WithServer(n.Files[path].Data, n.job.route.to.URL())
 		n.kubeconfigs = append(n.kubeconfigs, kubeconfigEdit{path: path, from: server, after: after})
 		return err
 	case elsewhere:
@@ -104,7 +104,7 @@ func (n *node) restartsKubelet() bool {
 func (n *node) restartedPods() []string {
 	var components []string
 	for _, edit := range n.kubeconfigs {
-		if reader := readers[edit.path]; reader != "" && n.files.Has(kubeadm.ManifestPath(reader)) {
+		if reader := readers[edit.path]; reader != "" && n.Files.Has(kubeadm.ManifestPath(reader)) {
 			components = append(components, reader)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -72,17 +72,17 @@ func (j *job) findMentions(ctx context.Context) error {
 		return nil
 	}
 	const system = metav1.NamespaceSystem
-	client, all := j.session.Client, metav1.ListOptions{}
+	client, all := j.Session.Client, metav1.ListOptions{}
 	workload := func(object string, template corev1.PodTemplateSpec) {
 		j.mention(object, placesInPod(template.Spec, j.route.previous))
 	}
 	err := errors.Join(
-		cluster.Each(ctx, client.CoreV1().ConfigMaps(system).List, all, j.searchConfigMap),
-		cluster.Each(ctx, client.AppsV1().DaemonSets(system).List, all, func(o *appsv1.DaemonSet) { workload("daemonset/"+o.Name, o.Spec.Template) }),
-		cluster.Each(ctx, client.AppsV1().Deployments(system).List, all, func(o *appsv1.Deployment) { workload("deployment/"+o.Name, o.Spec.Template) }),
-		cluster.Each(ctx, client.AppsV1().StatefulSets(system).List, all, func(o *appsv1.StatefulSet) { workload("statefulset/"+o.Name, o.Spec.Template) }),
-		cluster.Each(ctx, client.BatchV1().CronJobs(system).List, all, func(o *batchv1.CronJob) { workload("cronjob/"+o.Name, o.Spec.JobTemplate.Spec.Template) }),
-		cluster.Each(ctx, client.CoreV1().Pods(system).List, all, j.searchPod),
+		kube.Each(ctx, client.CoreV1().ConfigMaps(system).List, all, j.searchConfigMap),
+		kube.Each(ctx, client.AppsV1().DaemonSets(system).List, all, func(o *appsv1.DaemonSet) { workload("daemonset/"+o.Name, o.Spec.Template) }),
+		kube.Each(ctx, client.AppsV1().Deployments(system).List, all, func(o *appsv1.Deployment) { workload("deployment/"+o.Name, o.Spec.Template) }),
+		kube.Each(ctx, client.AppsV1().StatefulSets(system).List, all, func(o *appsv1.StatefulSet) { workload("statefulset/"+o.Name, o.Spec.Template) }),
+		kube.Each(ctx, client.BatchV1().CronJobs(system).List, all, func(o *batchv1.CronJob) { workload("cronjob/"+o.Name, o.Spec.JobTemplate.Spec.Template) }),
+		kube.Each(ctx, client.CoreV1().Pods(system).List, all, j.searchPod),
 	)
 	if err != nil {
 		return fmt.Errorf("searching kube-system for the old address: %w", err)
@@ -125,6 +125,6 @@ func (j *job) mention(object string, places []string) {
 	slices.Sort(places)
 	places = slices.Compact(places)
 	j.result.Mentions = append(j.result.Mentions, Mention{Object: object, Places: places})
-	j.report(check.EndpointStillNamed.Warn("", fmt.Sprintf("%s in kube-system names the old address, in %s", object, strings.Join(places, ", ")),
+	j.Report(check.EndpointStillNamed.Warn("", fmt.Sprintf("%s in kube-system names the old address, in %s", object, strings.Join(places, ", ")),
 		fmt.Sprintf("if it means the API server, change it to %s before the old address goes away", j.route.to)))
 }

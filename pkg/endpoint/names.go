@@ -15,7 +15,7 @@ func (n *node) resolve(ctx context.Context, address Address) ([]Address, error) 
 	if address.ip().IsValid() {
 		return []Address{address}, nil
 	}
-	ips, err := cluster.Resolve(ctx, n.host, address.host)
+	ips, err := cluster.Resolve(ctx, n.Host, address.host)
 	var resolved []Address
 	for _, ip := range ips {
 		resolved = append(resolved, addressOfEndpoint(netip.AddrPortFrom(ip, address.port)))
@@ -25,15 +25,15 @@ func (n *node) resolve(ctx context.Context, address Address) ([]Address, error) 
 
 // checkTarget judges the new endpoint by where it leads from this node.
 func (n *node) checkTarget(ctx context.Context) error {
-	resolved, err := n.resolve(ctx, n.route.to)
-	if !n.route.to.ip().IsValid() {
+	resolved, err := n.resolve(ctx, n.job.route.to)
+	if !n.job.route.to.ip().IsValid() {
 		for _, address := range resolved {
-			n.note(outsideServices(address, n.state.Config))
+			n.note(outsideServices(address, n.job.State.Config))
 		}
 	}
-	if name := soleNode(n.state.ControlPlane(), n.Name, n.route.to, resolved); name != "" {
+	if name := soleNode(n.job.State.ControlPlane(), n.Name, n.job.route.to, resolved); name != "" {
 		n.note(check.EndpointIsNode.Warn(name,
-			fmt.Sprintf("%s is this node's own address, or a name for it alone, so clients lose the cluster when it is down", n.route.to.host),
+			fmt.Sprintf("%s is this node's own address, or a name for it alone, so clients lose the cluster when it is down", n.job.route.to.host),
 			"use a load balancer, a virtual address, or a DNS name for all the control-plane nodes"))
 	}
 	return err

@@ -24,7 +24,7 @@ func TestANameForOneNode(t *testing.T) {
 	for name, address := range map[string]string{"a": "10.0.0.1", "b": "10.0.0.2"} {
 		node := &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: address}}}}
 		node.Name = name
-		nodes = append(nodes, &cluster.Node{Node: node})
+		nodes = append(nodes, cluster.NodeOf(node))
 	}
 	for _, c := range []struct{ from, to, resolved, want string }{
 		{"worker", "api", "10.0.0.1", "a"}, {"b", "api", "10.0.0.1", "a"}, {"a", "10.0.0.1", "10.0.0.1", "a"},

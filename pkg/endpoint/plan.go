@@ -26,15 +26,14 @@ func (j *job) plan() operation.Plan {
 		return nil
 	}
 	j.result.Status = Planned
-	plan := operation.Plan{operation.InOrder(slices.Insert(steps, 0, j.recordStep())...), workers, operation.InOrder(j.finishStep())}
-	j.followNodes(plan)
-	return plan
+	return operation.Plan{operation.InOrder(slices.Insert(steps, 0, j.recordStep())...), workers, operation.InOrder(j.finishStep())}
+
 }
 
 func (j *job) recordStep() operation.Step {
 	restartsProxy := j.proxy.stale || slices.ContainsFunc(slices.Concat(j.controlPlane, j.workers), (*node).restartsProxy)
 	step := operation.Step{Description: "note the old address in the journal", Do: func(ctx context.Context) error {
-		return operation.Record(ctx, j.session.Journal, verb, wholeCluster, "kubectl cpjoin endpoint set "+j.route.to.String(),
+		return j.journal.Record(ctx, operation.WholeCluster, "kubectl cpjoin endpoint set "+j.route.to.String(),
 			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
 	}}
 	if !j.resumed {
@@ -50,7 +49,7 @@ func (j *job) recordStep() operation.Step {
 }
 
 func (j *job) forget(ctx context.Context) error {
-	return j.session.Journal.Forget(ctx, verb, wholeCluster)
+	return j.journal.Forget(ctx, operation.WholeCluster)
 }
 
 func (j *job) finishStep() operation.Step {
@@ -90,7 +89,7 @@ func (j *job) certificateSteps() []operation.Step {
 }
 
 func (n *node) clientSteps() []operation.Step {
-	if n.host == nil {
+	if !n.changeable() {
 		return nil
 	}
 	var steps []operation.Step
@@ -101,32 +100,4 @@ func (n *node) clientSteps() []operation.Step {
 		steps = append(steps, n.proxyStep())
 	}
 	return steps
-}
-
-// followNodes wraps each node's steps, so that its status follows them.
-func (j *job) followNodes(plan operation.Plan) {
-	outcomes, last := map[string]*NodeResult{}, map[string]*operation.Step{}
-	for _, outcome := range j.result.Nodes {
-		outcomes[outcome.Name] = outcome
-	}
-	for _, stage := range plan {
-		for _, lane := range stage.Lanes {
-			for i, step := range lane {
-				outcome := outcomes[step.Node]
-				if outcome == nil {
-					continue
-				}
-				outcome.Status, last[step.Node] = Planned, &lane[i]
-				lane[i].Do = func(ctx context.Context) error {
-					err := step.Do(ctx)
-					if err != nil {
-						outcome.Status = Failed
-					} else if last[step.Node] == &lane[i] {
-						outcome.Status = Changed
-					}
-					return err
-				}
-			}
-		}
-	}
 }

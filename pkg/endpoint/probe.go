@@ -95,17 +95,17 @@ func (p prober) compareClusterInfo(conn net.Conn, address Address) error {
 }
 
 func (n *node) probe(ctx context.Context, address Address) (*x509.Certificate, error) {
-	return prober{dial: n.host.Dial, authority: n.authority, clusterInfoUID: n.clusterInfoUID}.probe(ctx, address, n.route.to.host)
+	return prober{dial: n.Host.Dial, authority: n.job.authority, clusterInfoUID: n.job.clusterInfoUID}.probe(ctx, address, n.job.route.to.host)
 }
 
 // tryEndpoint tries more than once, since an exec can be cut for reasons of its own.
 func (n *node) tryEndpoint(ctx context.Context) {
-	if n.host == nil {
+	if !n.changeable() {
 		return
 	}
 	attempts := 0
 	err := retry.Until(ctx, func(ctx context.Context) error {
-		_, err := n.probe(ctx, n.route.to)
+		_, err := n.probe(ctx, n.job.route.to)
 		attempts++
 		if attempts == probeAttempts || errors.Is(err, errForeign) {
 			return retry.Permanent(err)
@@ -113,7 +113,7 @@ func (n *node) tryEndpoint(ctx context.Context) {
 		return err
 	})
 	if err != nil {
-		n.note(check.EndpointUnreachable.Block(n.Name, fmt.Sprintf("%s does not lead to this cluster: %v", n.route.to, err),
+		n.note(check.EndpointUnreachable.Block(n.Name, fmt.Sprintf("%s does not lead to this cluster: %v", n.job.route.to, err),
 			"make it resolve on this node, and pass TCP through to the API servers without ending TLS"))
 	}
 }
@@ -125,6 +125,6 @@ func (n *node) awaitValid(ctx context.Context, address Address, limit time.Durat
 		if err != nil {
 			return err
 		}
-		return served.VerifyHostname(n.route.to.host)
+		return served.VerifyHostname(n.job.route.to.host)
 	})
 }

@@ -12,12 +12,12 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -36,22 +36,22 @@ type proxyState struct {
 }
 
 func (j *job) designProxy(ctx context.Context) error {
-	configMap, err := j.configMap(ctx, metav1.NamespaceSystem, proxyName)
+	configMap, err := kube.ConfigMapOrEmpty(ctx, j.Session.Client, metav1.NamespaceSystem, proxyName)
 	if err != nil || configMap.Data[proxyKey] == "" {
 		return err
 	}
 	_, server, err := serverOf([]byte(configMap.Data[proxyKey]))
 	if err == nil && server != j.route.to && !j.route.isOld(server) {
-		j.report(otherAddress("", proxyName, server))
+		j.Report(otherAddress("", proxyName, server))
 		return nil
 	}
 	j.repointConfigMap(configMap, proxyKey)
 	j.proxy.stale = server != j.route.to || j.interrupted.RestartProxy
 	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", proxyName).String()}
-	return cluster.Each(ctx, j.session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named, func(daemonSet *appsv1.DaemonSet) {
+	return kube.Each(ctx, j.Session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named, func(daemonSet *appsv1.DaemonSet) {
 		j.proxy.daemonSet = daemonSet
 		if environment := daemonSet.Spec.Template.Spec.Containers[0].Env; server != j.route.to && proxied(environment, j.route.to) && !proxied(environment, server) {
-			j.report(check.EndpointProxied.Block("", fmt.Sprintf("kube-proxy reaches %s directly, but would reach %s through its HTTPS_PROXY", server, j.route.to),
+			j.Report(check.EndpointProxied.Block("", fmt.Sprintf("kube-proxy reaches %s directly, but would reach %s through its HTTPS_PROXY", server, j.route.to),
 				"add "+j.route.to.host+" to NO_PROXY in DaemonSet kube-system/kube-proxy, and wherever the nodes set that"))
 		}
 	})
@@ -74,7 +74,7 @@ func proxied(environment []corev1.EnvVar, address Address) bool {
 
 // restartsProxy also holds for a node that an earlier run skipped, which shows by its kubelet.
 func (n *node) restartsProxy() bool {
-	return n.proxy.daemonSet != nil && (n.proxy.stale || n.restartsKubelet())
+	return n.job.proxy.daemonSet != nil && (n.job.proxy.stale || n.restartsKubelet())
 }
 
 // proxyStep deletes the pod, since a rollout of the DaemonSet would stall at a node that is down.
@@ -84,14 +84,11 @@ func (n *node) proxyStep() operation.Step {
 		if err != nil || len(old) == 0 {
 			return err
 		}
-		if err := n.awaitValid(ctx, n.route.to, endpointTimeout); err != nil {
+		if err := n.awaitValid(ctx, n.job.route.to, endpointTimeout); err != nil {
 			return err
 		}
 		for _, pod := range old {
-			err := retry.Call(ctx, func(ctx context.Context) error {
-				return n.session.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})
-			})
-			if err != nil && !apierrors.IsNotFound(err) {
+			if err := kube.Delete(ctx, n.job.Session.Client.CoreV1().Pods(pod.Namespace), pod.Name, metav1.DeleteOptions{}); err != nil {
 				return err
 			}
 		}
@@ -107,11 +104,11 @@ func (n *node) proxyStep() operation.Step {
 
 func (n *node) proxyPods(ctx context.Context) (pods []*corev1.Pod, err error) {
 	options := metav1.ListOptions{
-		LabelSelector: metav1.FormatLabelSelector(n.proxy.daemonSet.Spec.Selector),
+		LabelSelector: metav1.FormatLabelSelector(n.job.proxy.daemonSet.Spec.Selector),
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String(),
 	}
-	err = cluster.Each(ctx, n.session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *corev1.Pod) {
-		if metav1.IsControlledBy(pod, n.proxy.daemonSet) {
+	err = kube.Each(ctx, n.job.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *corev1.Pod) {
+		if metav1.IsControlledBy(pod, n.job.proxy.daemonSet) {
 			pods = append(pods, pod)
 		}
 	})

@@ -53,6 +53,24 @@ type NodeResult struct {
 	Files []string `json:"files,omitempty"`
 }
 
+func (j *job) describe(proposal *operation.Proposal) {
+	if j.Blocked() || j.Leftovers.Any() {
+		return
+	}
+	proposal.Details, proposal.Summary, proposal.Conclusion = &j.result, j.summary(), j.conclusion
+	outcomes := map[string]*NodeResult{}
+	for _, outcome := range j.result.Nodes {
+		outcomes[outcome.Name] = outcome
+	}
+	for _, step := range proposal.Plan.Steps() {
+		if step.Node != "" {
+			outcomes[step.Node].Status = Planned
+		}
+	}
+	statusAfter := map[operation.Outcome]Status{operation.Succeeded: Changed, operation.Failed: Failed}
+	proposal.OnNode = func(node string, outcome operation.Outcome) { outcomes[node].Status = statusAfter[outcome] }
+}
+
 // summary puts the changes in the result too.
 func (j *job) summary() []operation.Section {
 	var sections []operation.Section

@@ -17,7 +17,7 @@ func routeFrom(endpoint, published string, further ...Address) route {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kubeadm.APIEndpointAnnotation: n1}}}
 	return newRoute(&cluster.State{
 		Config: kubeadm.ClusterConfiguration{ControlPlaneEndpoint: endpoint}, ClusterInfoServer: published,
-		Nodes: map[string]*cluster.Node{"n1": {Node: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}}},
+		Nodes: map[string]*cluster.Node{"n1": {Object: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}}},
 	}, at(newEndpoint), further...)
 }
 

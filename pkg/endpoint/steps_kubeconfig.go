@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -20,21 +18,17 @@ import (
 // Outlasts an exec that hangs because the kubelet has just restarted.
 const endpointTimeout = 45 * time.Second
 
-func (n *node) entered() change.Target {
-	return change.Target{Session: n.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
-}
-
 // rehearse shows that what each node restarts would start again. A worker where it would not is skipped, if the user agrees.
 func (j *job) rehearse(ctx context.Context) error {
-	moving := slices.DeleteFunc(slices.Concat(j.controlPlane, j.workers), func(n *node) bool { return n.host == nil || len(n.kubeconfigs) == 0 })
+	moving := slices.DeleteFunc(slices.Concat(j.controlPlane, j.workers), func(n *node) bool { return !n.changeable() || len(n.kubeconfigs) == 0 })
 	if len(moving) == 0 {
 		return nil
 	}
-	return j.session.Show("rehearse the restarts", func() error {
+	return j.Session.Show("rehearse the restarts", func() error {
 		return j.onEach(ctx, moving, func(n *node, ctx context.Context) error {
 			findings, err := n.designMove(ctx)
 			n.note(findings)
-			if slices.Contains(j.workers, n) && n.session.Waivers.Apply(n.notes).Blocking() > 0 {
+			if slices.Contains(j.workers, n) && n.job.Blocks(n.notes) {
 				n.skip()
 			}
 			return err
@@ -43,18 +37,18 @@ func (j *job) rehearse(ctx context.Context) error {
 }
 
 func (n *node) designMove(ctx context.Context) (check.Findings, error) {
-	n.move = &change.Change{Target: n.entered(), Guard: guard.New(n.host, kubeconfigGuard), Expect: map[string][]byte{}}
+	n.move = n.job.NewChange(n.Node, kubeconfigGuard)
 	for _, edit := range n.kubeconfigs {
 		n.move.Write = append(n.move.Write, host.NewFile(edit.path, edit.after, 0o600))
-		n.move.Expect[edit.path] = n.files[edit.path].Data
+		n.move.Expect[edit.path] = n.Files[edit.path].Data
 	}
 	restarted := n.restartedPods()
 	if n.restartsKubelet() || len(restarted) > 0 {
 		// Until the certificates are reissued, no client accepts the new address.
-		n.move.Kubelet = &change.Kubelet{ServerComesLater: slices.ContainsFunc(n.controlPlane, func(peer *node) bool { return peer.reissue })}
+		n.move.Kubelet = &change.Kubelet{ServerComesLater: slices.ContainsFunc(n.job.controlPlane, func(peer *node) bool { return peer.reissue })}
 	}
 	if len(restarted) > 0 {
-		manifests, incomplete := staticpod.ParseManifests(n.files, append(slices.Clone(restarted), kubeadm.APIServer))
+		manifests, incomplete := staticpod.ParseManifests(n.Files, append(slices.Clone(restarted), kubeadm.APIServer))
 		if incomplete != nil {
 			return check.EndpointConfig.Block(n.Name, "its static pods must restart, but "+incomplete.Error(), "put that manifest right first"), ctx.Err()
 		}
@@ -63,7 +57,7 @@ func (n *node) designMove(ctx context.Context) (check.Findings, error) {
 	}
 	n.move.OnState = func(_ context.Context, state change.State) error {
 		if state == change.Kept {
-			n.moved.Store(true)
+			n.job.moved.Store(true)
 		}
 		return nil
 	}
@@ -82,14 +76,10 @@ func (n *node) kubeconfigSteps() []operation.Step {
 	steps := n.move.Steps(description, "keep the kubeconfigs, and delete the backups")
 	move := steps[0].Do
 	steps[0].Do = func(ctx context.Context) error {
-		if err := n.awaitValid(ctx, n.route.to, endpointTimeout); err != nil {
+		if err := n.awaitValid(ctx, n.job.route.to, endpointTimeout); err != nil {
 			return err
 		}
 		return move(ctx)
 	}
 	return steps
-}
-
-func errChangedMeanwhile(what string) error {
-	return fmt.Errorf("%s has changed since the plan was made; run the command again", what)
 }

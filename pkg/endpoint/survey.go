@@ -9,16 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
-
-const surveyedAtOnce = 16
 
 // The names of the guards on a node. Later releases find an interrupted run's by them.
 const (
@@ -28,13 +24,8 @@ const (
 
 // node is one node's part in the change.
 type node struct {
-	*job
 	*cluster.Node
-
-	// host is nil if the node cannot be changed.
-	host    *host.Host
-	machine cluster.Machine
-	files   host.Files
+	job *job
 
 	// own and certificate are set only on a node with an API server.
 	own         Address
@@ -49,22 +40,25 @@ type node struct {
 	outcome *NodeResult
 }
 
+// changeable is false for a node that could not be entered, or is skipped.
+func (n *node) changeable() bool { return n.Host != nil && n.outcome.Status != Skipped }
+
 // surveyControlPlane comes first, since it holds the CA, and so that a mistyped address starts no pod on any worker.
 func (j *job) surveyControlPlane(ctx context.Context) error {
-	return j.session.Show("inspect the control plane, and try "+j.route.to.String()+" from it", func() error {
-		if err := j.onEach(ctx, j.controlPlane, (*node).inspect); err != nil || j.leftovers.Any() {
+	return j.Session.Show("inspect the control plane, and try "+j.route.to.String()+" from it", func() error {
+		if err := j.onEach(ctx, j.controlPlane, (*node).inspect); err != nil || j.Leftovers.Any() {
 			return err
 		}
 		j.authority = x509.NewCertPool()
 		trusted := false
 		for _, n := range j.controlPlane {
-			trusted = j.authority.AppendCertsFromPEM(n.files[j.state.Config.PKI("ca.crt")].Data) || trusted
+			trusted = j.authority.AppendCertsFromPEM(n.Files[j.State.Config.PKI("ca.crt")].Data) || trusted
 		}
 		if !trusted {
-			if j.session.Waivers.Apply(j.findings).Blocking() > 0 {
+			if j.Blocked() {
 				return nil
 			}
-			return fmt.Errorf("no control-plane node has the cluster's CA in %s", j.state.Config.PKI("ca.crt"))
+			return fmt.Errorf("no control-plane node has the cluster's CA in %s", j.State.Config.PKI("ca.crt"))
 		}
 		return j.onEach(ctx, j.controlPlane, func(n *node, ctx context.Context) error {
 			n.tryEndpoint(ctx)
@@ -78,12 +72,12 @@ func (j *job) surveyWorkers(ctx context.Context) error {
 	if len(j.workers) == 0 {
 		return nil
 	}
-	return j.session.Show("inspect the workers, and try "+j.route.to.String()+" from them", func() error {
+	return j.Session.Show("inspect the workers, and try "+j.route.to.String()+" from them", func() error {
 		return j.onEach(ctx, j.workers, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
 				n.note(check.HelperExec.Block(n.Name, "it cannot be inspected: "+err.Error(), "see that its kubelet answers the API server"))
 			}
-			if n.host == nil || n.session.Waivers.Apply(n.notes).Blocking() > 0 {
+			if !n.changeable() || n.job.Blocks(n.notes) {
 				n.skip()
 			}
 			n.tryEndpoint(ctx)
@@ -92,15 +86,10 @@ func (j *job) surveyWorkers(ctx context.Context) error {
 	})
 }
 
-func (j *job) onEach(ctx context.Context, nodes []*node, survey func(*node, context.Context) error) error {
-	var group errgroup.Group
-	group.SetLimit(max(surveyedAtOnce, j.options.Parallel))
+func (j *job) onEach(ctx context.Context, nodes []*node, work func(*node, context.Context) error) error {
+	err := survey.EachNode(ctx, j.options.Parallel, nodes, work)
 	for _, n := range nodes {
-		group.Go(func() error { return survey(n, ctx) })
-	}
-	err := group.Wait()
-	for _, n := range nodes {
-		j.report(n.notes)
+		j.Report(n.notes)
 		n.notes = nil
 	}
 	return errors.Join(err, ctx.Err())
@@ -111,7 +100,7 @@ func (n *node) note(findings check.Findings) { n.notes = append(n.notes, finding
 // skip turns what is wrong with a worker into one finding that can be waived, since a large cluster always has a node down.
 func (n *node) skip() {
 	var problems, cures []string
-	for _, finding := range n.session.Waivers.Apply(n.notes) {
+	for _, finding := range n.job.Session.Waivers.Apply(n.notes) {
 		if finding.Severity != check.Blocking {
 			continue
 		}
@@ -120,17 +109,17 @@ func (n *node) skip() {
 		}
 		problems, cures = append(problems, finding.Problem), append(cures, finding.Cure)
 	}
-	n.host, n.kubeconfigs, n.outcome.Status = nil, nil, Skipped
+	n.kubeconfigs, n.outcome.Status = nil, Skipped
 	n.notes = check.EndpointNodeSkipped.Block(n.Name, "it would keep the address that it has, because "+strings.Join(problems, "; "),
 		fmt.Sprintf("%s; to go on without it, pass --ignore-checks=%s:%s", strings.Join(cures, "; "), check.EndpointNodeSkipped, n.Name))
 }
 
 func (n *node) inspect(ctx context.Context) (err error) {
-	n.host, n.machine, n.notes, err = n.session.Reach(ctx, n.state, n.Name)
-	if n.host == nil {
+	n.notes, err = n.job.Enter(ctx, n.Node)
+	if n.Host == nil {
 		return err
 	}
-	unsettled, findings, err := n.leftovers.Find(ctx, n.entered(), certificateGuard, kubeconfigGuard)
+	unsettled, findings, err := n.job.Leftovers.Find(ctx, n.job.Target(n.Node), certificateGuard, kubeconfigGuard)
 	n.note(findings)
 	if unsettled || err != nil {
 		return err
@@ -140,7 +129,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	}
 	if own, known := n.APIEndpoint(); known {
 		n.own = addressOfEndpoint(own)
-	} else if n.files.Has(kubeadm.ManifestPath(kubeadm.APIServer)) {
+	} else if n.Files.Has(kubeadm.ManifestPath(kubeadm.APIServer)) {
 		n.note(check.EndpointCertificate.Block(n.Name, "it has an API server's manifest, but no mirror pod tells that server's address",
 			"see in its kubelet's log why the mirror pod is missing"))
 	}
@@ -149,8 +138,8 @@ func (n *node) inspect(ctx context.Context) (err error) {
 }
 
 func (n *node) readFiles(ctx context.Context) (err error) {
-	paths := append(slices.Collect(maps.Keys(readers)), n.state.Config.PKI(servingCert), n.state.Config.PKI("ca.crt"),
+	paths := append(slices.Collect(maps.Keys(readers)), n.job.State.Config.PKI(servingCert), n.job.State.Config.PKI("ca.crt"),
 		kubeadm.ManifestPath(kubeadm.APIServer), kubeadm.ManifestPath(kubeadm.ControllerManager), kubeadm.ManifestPath(kubeadm.Scheduler))
-	n.files, err = n.host.Read(ctx, 0, paths...)
+	n.Files, err = n.Host.Read(ctx, 0, paths...)
 	return err
 }

@@ -12,8 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -64,7 +66,7 @@ func (p *Pod) validate(ctx context.Context, files []host.File) error {
 
 func (p *Pod) runInside(ctx context.Context, verb string, file host.File) ([]byte, error) {
 	pods, name := p.Client.CoreV1().Pods(cmp.Or(p.Manifest.Namespace, metav1.NamespaceDefault)), kubeadm.MirrorPodName(p.Manifest.Name, p.Host.Node)
-	mirror, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Pod, error) { return pods.Get(ctx, name, metav1.GetOptions{}) })
+	mirror, err := kube.Get(ctx, pods, name)
 	if err != nil {
 		return nil, fmt.Errorf("finding the mirror pod: %w", err)
 	}
@@ -100,7 +102,7 @@ func (p *Pod) Apply(ctx context.Context, edit Edit) error {
 	for _, file := range changed {
 		now[file.Path] = file
 	}
-	rewrite := &change.Change{Target: change.Target{Host: p.Host}, Guard: under, Write: changed, Effect: func(ctx context.Context) error {
+	rewrite := &change.Change{Target: change.Target{Node: &cluster.Node{Name: p.Host.Node, Host: p.Host}}, Guard: under, Write: changed, Effect: func(ctx context.Context) error {
 		// A file that is mounted by itself keeps its old content until the container starts anew, so a reload would not do.
 		if err := p.RestartContainers(ctx); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -86,9 +87,7 @@ func (p *Pool) fitsEasily(ctx context.Context, pod *corev1.Pod) bool {
 
 // FreePodSlots is how many more pods a node could hold if this run had none there.
 func (p *Pool) FreePodSlots(ctx context.Context, name string) (int, error) {
-	node, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-		return p.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	})
+	node, err := kube.Get(ctx, p.client.CoreV1().Nodes(), name)
 	if err != nil {
 		return 0, fmt.Errorf("reading how many pods %s may hold: %w", name, err)
 	}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/release"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 //go:embed scratch.sh
@@ -50,12 +50,6 @@ func Permissions(namespace string) []cluster.Permission {
 	}
 }
 
-// reached is a control-plane node with a helper pod.
-type reached struct {
-	*host.Host
-	kubeadmVersion, architecture string
-}
-
 // ListOnCluster asks the version's kubeadm on a control-plane node. If no node has it, one holds it for the while.
 // The listing is valid unless a finding blocks.
 func ListOnCluster(ctx context.Context, session *operation.Session, state *cluster.State, request Request) (Listing, check.Findings, error) {
@@ -71,18 +65,18 @@ func ListOnCluster(ctx context.Context, session *operation.Session, state *clust
 		return Listing{}, findings, err
 	}
 	version := settings.KubernetesVersion
-	index := slices.IndexFunc(nodes, func(node reached) bool { return node.kubeadmVersion == version })
+	index := slices.IndexFunc(nodes, func(node *cluster.Node) bool { return node.Machine.KubeadmVersion == version })
 	if index < 0 && request.Version == "" && request.Settings == nil {
 		// For the cluster as it is, the kubeadm that it is run with will do, and nothing has to be downloaded.
-		index = slices.IndexFunc(nodes, func(node reached) bool { return sameMinor(node.kubeadmVersion, version) })
+		index = slices.IndexFunc(nodes, func(node *cluster.Node) bool { return sameMinor(node.Machine.KubeadmVersion, version) })
 	}
 	node := nodes[max(index, 0)]
-	listing := Listing{KubernetesVersion: version, TagsFrom: Origin{Source: fromKubeadm, Version: version, Node: node.Node}}
+	listing := Listing{KubernetesVersion: version, TagsFrom: Origin{Source: fromKubeadm, Version: version, Node: node.Name}}
 	if index < 0 {
 		listing.Images, err = askStaged(ctx, session, node, request.Source, settings)
 		return listing, nil, err
 	}
-	listing.TagsFrom.Version = node.kubeadmVersion
+	listing.TagsFrom.Version = node.Machine.KubeadmVersion
 	listing.Images, err = askOn(ctx, node.Host, "kubeadm", settings)
 	return listing, listing.doubts("give " + version + " as the VERSION to have its own kubeadm asked"), err
 }
@@ -106,22 +100,13 @@ func sameMinor(a, b string) bool {
 	return err == nil && first.Minor == second.Minor
 }
 
-// reachControlPlane returns the nodes that can be reached, and why each of the others cannot.
-func reachControlPlane(ctx context.Context, session *operation.Session, state *cluster.State) ([]reached, check.Findings, error) {
-	candidates := state.ControlPlane()
-	nodes, findings := make([]reached, len(candidates)), make([]check.Findings, len(candidates))
+// reachControlPlane returns the nodes that can be entered, and why each of the others cannot.
+func reachControlPlane(ctx context.Context, session *operation.Session, state *cluster.State) ([]*cluster.Node, check.Findings, error) {
+	looking, nodes := &survey.Survey{Session: session, State: state}, state.ControlPlane()
 	err := session.Show("look for kubeadm on the control-plane nodes", func() error {
-		group, ctx := errgroup.WithContext(ctx)
-		for i, node := range candidates {
-			group.Go(func() error {
-				on, machine, found, err := session.Reach(ctx, state, node.Name)
-				nodes[i], findings[i] = reached{on, machine.KubeadmVersion, node.Status.NodeInfo.Architecture}, found
-				return err
-			})
-		}
-		return group.Wait()
+		return survey.EachNode(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) error { return looking.Note(looking.Enter(ctx, node)) })
 	})
-	return slices.DeleteFunc(nodes, func(node reached) bool { return node.Host == nil }), slices.Concat(findings...), err
+	return slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return node.Host == nil }), looking.Findings(), err
 }
 
 func askOn(ctx context.Context, on *host.Host, program string, settings Settings) (Images, error) {
@@ -133,22 +118,22 @@ func askOn(ctx context.Context, on *host.Host, program string, settings Settings
 	return settings.withoutUnused(images), err
 }
 
-func askStaged(ctx context.Context, session *operation.Session, node reached, source release.Source, settings Settings) (images Images, err error) {
+func askStaged(ctx context.Context, session *operation.Session, node *cluster.Node, source release.Source, settings Settings) (images Images, err error) {
 	dir, downloader := scratchPrefix+rand.String(8), release.NewDownloader(source)
 	defer downloader.Close()
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
-		if _, failure := node.Run(ctx, host.Script{Name: "remove-scratch", Text: removeScratchScript, Args: []string{dir}}); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s may be left on %s: %w", dir, node.Node, failure))
+		if _, failure := node.Host.Run(ctx, host.Script{Name: "remove-scratch", Text: removeScratchScript, Args: []string{dir}}); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s may be left on %s: %w", dir, node.Name, failure))
 		}
 	}()
-	err = session.Show(fmt.Sprintf("%s: fetch kubeadm %s", node.Node, settings.KubernetesVersion), func() error {
+	err = session.Show(fmt.Sprintf("%s: fetch kubeadm %s", node.Name, settings.KubernetesVersion), func() error {
 		installed, err := release.Inspect(ctx, node.Host)
 		if err != nil {
 			return err
 		}
-		return downloader.Stage(ctx, node.Host, node.architecture, installed, settings.KubernetesVersion, dir)
+		return downloader.Stage(ctx, node.Host, node.Object.Status.NodeInfo.Architecture, installed, settings.KubernetesVersion, dir)
 	})
 	if err != nil {
 		return Images{}, fmt.Errorf("no control-plane node has kubeadm %s, which names the images, and fetching it failed: %w", settings.KubernetesVersion, err)

@@ -14,8 +14,8 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // NodeResult is what became of one node. Fields may be added, but never changed or removed.
@@ -32,9 +32,7 @@ type NodeResult struct {
 // that a cluster does without it.
 func WithoutSkippedAddOns(ctx context.Context, client kubernetes.Interface, images Images) (Images, error) {
 	for name, image := range map[string]*string{"kube-proxy": &images.Proxy, "coredns": &images.DNS} {
-		_, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-			return client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
-		})
+		_, err := kube.Get(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem), name)
 		if apierrors.IsNotFound(err) {
 			*image = ""
 		} else if err != nil {
@@ -64,7 +62,7 @@ var errIncomplete = errors.New("some images are missing")
 
 func (t Target) pull(ctx context.Context, session *operation.Session, images Images) (NodeResult, check.Findings) {
 	name, needed := t.node.Name, images.Worker()
-	if t.controlPlane {
+	if t.node.InControlPlane() {
 		needed = images.All()
 	}
 	result := NodeResult{Name: name, Present: []string{}, Missing: needed}
@@ -76,7 +74,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, check.Images.Warn(name, "skipped: "+why, cure)
 	}
 	switch {
-	case t.node.Status.NodeInfo.OperatingSystem == "windows" || t.node.Labels[corev1.LabelOSStable] == "windows":
+	case t.node.Object.Status.NodeInfo.OperatingSystem == "windows" || t.node.Object.Labels[corev1.LabelOSStable] == "windows":
 		result.Missing = []string{}
 		return skip("it runs Windows", "pull its images with its own tools")
 	case !t.node.Ready():
@@ -87,7 +85,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 	}
 	var failures map[string]string
 	err := session.Show(fmt.Sprintf("%s: pull %s", name, count(needed)), func() (err error) {
-		failures, err = session.Hosts.PullImages(ctx, t.node.Node, needed)
+		failures, err = session.Hosts.PullImages(ctx, t.node.Object, needed)
 		if err == nil && len(failures) > 0 {
 			return errIncomplete
 		}

@@ -13,26 +13,32 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-func nodeWith(name string, labels labels.Set) corev1.Node {
-	return corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+func stateWith(nodes map[string]labels.Set) *cluster.State {
+	state := &cluster.State{Nodes: map[string]*cluster.Node{}}
+	for name, labels := range nodes {
+		state.Nodes[name] = cluster.NodeOf(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}})
+	}
+	return state
 }
+
+func named(names ...string) cluster.Selection { return cluster.Selection{Nodes: names} }
 
 func TestTargets(t *testing.T) {
 	zone := labels.Set{"zone": "a"}
-	nodes := []corev1.Node{nodeWith("labelled", labels.Set{kubeadm.ControlPlaneRole: ""}), nodeWith("unlabelled", zone), nodeWith("worker", zone)}
-	state := &cluster.State{Nodes: map[string]*cluster.Node{"unlabelled": {Pods: map[string]*corev1.Pod{kubeadm.APIServer: {}}}}}
+	state := stateWith(map[string]labels.Set{"labelled": {kubeadm.ControlPlaneRole: ""}, "unlabelled": zone, "worker": zone})
+	state.Nodes["unlabelled"].Pods[kubeadm.APIServer] = &corev1.Pod{}
 	for _, test := range []struct {
 		selection Selection
 		want      string
 	}{
 		{Selection{}, "labelled unlabelled worker"},
 		{Selection{ControlPlaneOnly: true}, "labelled unlabelled"},
-		{Selection{Labels: zone.AsSelector(), ControlPlaneOnly: true}, "unlabelled"},
-		{Selection{Names: []string{"worker"}}, "worker"},
-		{Selection{Names: []string{"worker", "x"}}, "there is no node named x"},
-		{Selection{Names: []string{"worker"}, ControlPlaneOnly: true}, "no node meets all of --nodes, --selector and --control-plane-only"},
+		{Selection{Selection: cluster.Selection{Selector: zone.AsSelector()}, ControlPlaneOnly: true}, "unlabelled"},
+		{Selection{Selection: named("worker")}, "worker"},
+		{Selection{Selection: named("worker", "x")}, "there is no node named x"},
+		{Selection{Selection: named("worker"), ControlPlaneOnly: true}, "no node meets all of --nodes, --selector and --control-plane-only"},
 	} {
-		targets, err := test.selection.Targets(nodes, state)
+		targets, err := test.selection.Targets(state)
 		var names []string
 		for _, target := range targets {
 			names = append(names, target.node.Name)
@@ -46,9 +52,9 @@ func TestTargets(t *testing.T) {
 }
 
 func TestSkippingANodeBlocksOnlyIfItWasNamed(t *testing.T) {
-	nodes := []corev1.Node{nodeWith("down", nil), nodeWith("windows", labels.Set{corev1.LabelOSStable: "windows"})}
+	state := stateWith(map[string]labels.Set{"down": nil, "windows": {corev1.LabelOSStable: "windows"}})
 	for _, names := range [][]string{nil, {"down", "windows"}} {
-		targets, err := Selection{Names: names}.Targets(nodes, &cluster.State{})
+		targets, err := Selection{Selection: named(names...)}.Targets(state)
 		if err != nil {
 			t.Fatal(err)
 		}

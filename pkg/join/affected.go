@@ -13,19 +13,19 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 // considerWorkloads sees that the static pods fit beside the node's own, chooses its marks, and lists who will feel them.
 func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod) error {
-	running, err := c.livePods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.name).String()})
+	running, err := c.livePods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.Name).String()})
 	if err != nil {
 		return err
 	}
 	if !c.record.Committed {
-		c.report(check.Preemption(c.name, c.allocatable(), running, static))
+		c.job.Report(check.Preemption(c.Name, c.allocatable(), running, static))
 	}
 	c.chooseMarks()
 	c.withholdTaint()
@@ -36,7 +36,7 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 		return nil
 	}
 	var services []corev1.Service
-	err = cluster.Each(ctx, c.session.Client.CoreV1().Services(metav1.NamespaceAll).List, metav1.ListOptions{}, func(service *corev1.Service) {
+	err = kube.Each(ctx, c.job.Session.Client.CoreV1().Services(metav1.NamespaceAll).List, metav1.ListOptions{}, func(service *corev1.Service) {
 		if affected(service, running) {
 			services = append(services, *service)
 		}
@@ -56,13 +56,13 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 // livePods leaves out those that have ended, and cpjoin's own.
 func (c *candidate) livePods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
 	var pods []corev1.Pod
-	err := cluster.Each(ctx, c.session.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
+	err := kube.Each(ctx, c.job.Session.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
 		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && pod.Labels[host.RunLabel] == "" {
 			pods = append(pods, *pod)
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("listing the pods that %s's promotion affects: %w", c.name, err)
+		return nil, fmt.Errorf("listing the pods that %s's promotion affects: %w", c.Name, err)
 	}
 	return pods, nil
 }
@@ -74,9 +74,9 @@ func (c *candidate) allocatable() corev1.ResourceList {
 		_ = yaml.Unmarshal(config, &settings) // the kubelet's own checks report that
 		return settings.MaxPods
 	}
-	current := c.files[kubeadm.KubeletConfig].Data
+	current := c.Files[kubeadm.KubeletConfig].Data
 	patched, _ := c.patchedKubeletConfig(current) // a failure was a finding
-	allocatable := c.node.Status.Allocatable.DeepCopy()
+	allocatable := c.Object.Status.Allocatable.DeepCopy()
 	if count := maxPods(patched); allocatable != nil && count > 0 && count != maxPods(current) {
 		allocatable[corev1.ResourcePods] = *resource.NewQuantity(count, resource.DecimalSI)
 	}

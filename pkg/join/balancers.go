@@ -22,17 +22,17 @@ type balancer struct {
 // chooseBalancers plans for the haproxy pods of the peers and of the new nodes, be they copied or their own.
 func (j *job) chooseBalancers(ctx context.Context) error {
 	last := j.candidates[len(j.candidates)-1]
-	if last.record.Committed || j.state.EndpointAddress() == "" ||
-		slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.manifests == nil }) {
+	if last.record.Committed || j.State.EndpointAddress() == "" ||
+		slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.planned == nil }) {
 		return nil
 	}
 	for _, p := range j.reachedPeers() {
-		if err := j.considerBalancersOn(ctx, p.host, p.files, nil); err != nil {
+		if err := j.considerBalancersOn(ctx, p.Host, p.Files, nil); err != nil {
 			return err
 		}
 	}
 	for _, c := range j.candidates {
-		if err := j.considerBalancersOn(ctx, c.host, c.files, c); err != nil {
+		if err := j.considerBalancersOn(ctx, c.Host, c.Files, c); err != nil {
 			return err
 		}
 	}
@@ -40,7 +40,7 @@ func (j *job) chooseBalancers(ctx context.Context) error {
 }
 
 func (j *job) considerBalancersOn(ctx context.Context, on *host.Host, files host.Files, c *candidate) error {
-	pods, err := haproxy.Find(ctx, j.session.Client, on, files)
+	pods, err := haproxy.Find(ctx, j.Session.Client, on, files)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (j *job) considerBalancersOn(ctx context.Context, on *host.Host, files host
 func (c *candidate) copiedBalancers(ctx context.Context) ([]*haproxy.Pod, error) {
 	var pods []*haproxy.Pod
 	for _, extra := range c.endpointPods {
-		found, err := haproxy.Find(ctx, c.session.Client, c.host, host.Files{extra.file.Path: extra.file})
+		found, err := haproxy.Find(ctx, c.job.Session.Client, c.Host, host.Files{extra.file.Path: extra.file})
 		if err != nil {
 			return nil, err
 		}
@@ -76,7 +76,7 @@ func (c *candidate) copiedBalancers(ctx context.Context) ([]*haproxy.Pod, error)
 			files := slices.DeleteFunc(pod.Configs, func(own host.File) bool {
 				return slices.ContainsFunc(c.writes, func(file host.File) bool { return file.Path == own.Path })
 			})
-			pods = append(pods, haproxy.New(c.session.Client, c.host, pod.Manifest, append(files, c.writes...)))
+			pods = append(pods, haproxy.New(c.job.Session.Client, c.Host, pod.Manifest, append(files, c.writes...)))
 		}
 	}
 	return pods, nil
@@ -94,18 +94,18 @@ func (j *job) considerBalancer(ctx context.Context, pod *haproxy.Pod, runs bool)
 		err = pod.Validate(ctx, edit)
 	}
 	if err != nil {
-		j.report(check.HAProxyBackends.Block(node, fmt.Sprintf("its static pod %s cannot be given the new API servers: %v", pod.Manifest.Name, err),
+		j.Report(check.HAProxyBackends.Block(node, fmt.Sprintf("its static pod %s cannot be given the new API servers: %v", pod.Manifest.Name, err),
 			fmt.Sprintf("list them in that file yourself; --ignore-checks=%s leaves it as it is", check.HAProxyBackends)))
 		return ctx.Err()
 	}
 	// An interrupted run may have written the file, and not got to the restart.
 	if len(changes) > 0 || len(pod.Configs) > 0 && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.resumed }) {
 		// Some nodes never reach the endpoint, which must not then be held against the restart.
-		unreachable, err := pod.Host.Unreachable(ctx, j.state.EndpointAddress())
+		unreachable, err := pod.Host.Unreachable(ctx, j.State.EndpointAddress())
 		if err != nil {
 			return err
 		} else if len(unreachable) == 0 {
-			pod.Endpoint = j.state.EndpointAddress()
+			pod.Endpoint = j.State.EndpointAddress()
 		}
 		j.balancers = append(j.balancers, balancer{pod: pod, edit: edit})
 	}
@@ -121,7 +121,7 @@ func (j *job) servers(ctx context.Context, pod *haproxy.Pod) (present, all []hap
 		all = append(all, server(p.Node, p.identity))
 	}
 	for _, c := range j.candidates {
-		all = append(all, server(c.node, c.identity))
+		all = append(all, server(c.Node, c.identity))
 	}
 	for _, name := range pod.Names() {
 		addresses, err := cluster.Resolve(ctx, pod.Host, name)
@@ -147,16 +147,16 @@ func server(node *cluster.Node, identity kubeadm.NodeIdentity) haproxy.Server {
 
 // balancerSteps belong to the last node, so that each pod restarts once, when every server that it is given answers.
 func (c *candidate) balancerSteps() []operation.Step {
-	if c != c.candidates[len(c.candidates)-1] {
+	if c != c.job.candidates[len(c.job.candidates)-1] {
 		return nil
 	}
 	var steps []operation.Step
-	for _, b := range c.balancers {
+	for _, b := range c.job.balancers {
 		steps = append(steps, operation.Step{
-			Node: c.name, Description: fmt.Sprintf("list the new API servers in %s on %s, and restart it", b.pod.Manifest.Name, b.pod.Host.Node),
+			Node: c.Name, Description: fmt.Sprintf("list the new API servers in %s on %s, and restart it", b.pod.Manifest.Name, b.pod.Host.Node),
 			Do: func(ctx context.Context) error { return b.pod.Apply(ctx, b.edit) },
 			Undo: func(ctx context.Context) error {
-				return b.pod.Apply(ctx, haproxy.WithoutAdded(server(c.node, c.identity)))
+				return b.pod.Apply(ctx, haproxy.WithoutAdded(server(c.Node, c.identity)))
 			},
 		})
 	}

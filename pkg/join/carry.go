@@ -29,7 +29,7 @@ func (i inventory) own() host.Files { return i[len(i)-1] }
 
 // chooseCarriedFiles picks the files that the node's flags and volumes name, and those that these name in turn.
 func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) error {
-	wanted := staticpod.NeedsOf(pods, slices.Concat(c.manifests.EtcdDirs(), c.managedPaths()))
+	wanted := staticpod.NeedsOf(pods, slices.Concat(c.planned.EtcdDirs(), c.managedPaths()))
 	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
 		files, err := on.List(ctx, volumeDepth, wanted.Volumes...)
 		if err != nil {
@@ -70,11 +70,11 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) 
 
 // managedPaths are made by kubeadm on each node, or copied as shared keys.
 func (c *candidate) managedPaths() []string {
-	paths := slices.Concat(c.config.IssuedFiles(), []string{
+	paths := slices.Concat(c.config().IssuedFiles(), []string{
 		kubeadm.KubeletKubeconfig, kubeadm.SuperAdminKubeconfig, staticpod.StateDir,
-		c.config.PKI(""), c.config.PKI("etcd"), c.config.PKI("sa.key"), c.config.PKI("sa.pub"),
+		c.config().PKI(""), c.config().PKI("etcd"), c.config().PKI("sa.key"), c.config().PKI("sa.pub"),
 	})
-	for _, authority := range c.config.Authorities() {
+	for _, authority := range c.config().Authorities() {
 		paths = append(paths, authority.Cert, authority.Key)
 	}
 	return paths
@@ -82,12 +82,12 @@ func (c *candidate) managedPaths() []string {
 
 func (c *candidate) inventory(ctx context.Context, read func(context.Context, *host.Host) (host.Files, error)) (inventory, error) {
 	var hosts []*host.Host
-	for _, p := range c.reachedPeers() {
-		hosts = append(hosts, p.host)
+	for _, p := range c.job.reachedPeers() {
+		hosts = append(hosts, p.Host)
 	}
 	result := make(inventory, len(hosts)+1)
 	group, ctx := errgroup.WithContext(ctx)
-	for i, on := range append(hosts, c.host) {
+	for i, on := range append(hosts, c.Host) {
 		group.Go(func() (err error) {
 			result[i], err = read(ctx, on)
 			return err
@@ -101,7 +101,7 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 	for _, volume := range slices.Concat(wanted.Volumes, wanted.Scratch) {
 		index := slices.IndexFunc(listed, func(files host.Files) bool { return files.Has(volume) })
 		if index < 0 && slices.Contains(wanted.Required, volume) {
-			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume), "create it on "+c.name)
+			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume), "create it on "+c.Name)
 		}
 		if index < 0 || index == len(listed)-1 {
 			continue
@@ -117,21 +117,21 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 			}
 		} else if len(listed.own().Below(volume)) == 0 {
 			c.cannotCarry(fmt.Sprintf("the volume %s holds %d files and %d MiB, too much to be configuration", volume, len(entries), size>>20),
-				"put what is needed there on "+c.name)
+				"put what is needed there on "+c.Name)
 		}
 	}
 	return paths
 }
 
 func (c *candidate) cannotCarry(problem, cure string) {
-	c.report(check.CarryOver.Block(c.name, problem, fmt.Sprintf("%s; --ignore-checks=%s goes on without it", cure, check.CarryOver)))
+	c.job.Report(check.CarryOver.Block(c.Name, problem, fmt.Sprintf("%s; --ignore-checks=%s goes on without it", cure, check.CarryOver)))
 }
 
 // allPods lists every static pod that the node will run.
 func (c *candidate) allPods() []*corev1.Pod {
 	var pods []*corev1.Pod
-	for _, component := range c.config.Components() {
-		pods = append(pods, c.manifests[component])
+	for _, component := range c.config().Components() {
+		pods = append(pods, c.planned[component])
 	}
 	for _, extra := range c.endpointPods {
 		pods = append(pods, extra.pod)

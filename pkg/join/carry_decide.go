@@ -18,7 +18,7 @@ type peerFile struct {
 }
 
 func (c *candidate) onPeers(path string, read inventory) (file peerFile, found bool) {
-	for i, p := range c.reachedPeers() {
+	for i, p := range c.job.reachedPeers() {
 		switch theirs, has := read[i][path]; {
 		case has && !found:
 			file, found = peerFile{File: theirs, from: p}, true
@@ -46,22 +46,22 @@ func (c *candidate) decide(path string, read inventory, scratch bool) (peerFile,
 		return file, false
 	case file.Kind == host.Special:
 		c.cannotCarry(fmt.Sprintf("%s uses the socket or device %s, which this node lacks", file.from.Name, path),
-			"start the program behind it, such as a KMS plugin, on "+c.name)
+			"start the program behind it, such as a KMS plugin, on "+c.Name)
 	case scratch:
 		file.Data = nil
 		return file, true
 	default:
-		c.cannotCarry(fmt.Sprintf("%s on %s is too large to carry over", path, file.from.Name), "put it on "+c.name)
+		c.cannotCarry(fmt.Sprintf("%s on %s is too large to carry over", path, file.from.Name), "put it on "+c.Name)
 	}
 	return file, false
 }
 
 func (c *candidate) decideContent(file peerFile, own host.File, present bool) (peerFile, bool) {
-	place, forEndpoint := "put the right one on "+c.name, c.servesEndpoint(file.Path)
+	place, forEndpoint := "put the right one on "+c.Name, c.servesEndpoint(file.Path)
 	if forEndpoint {
 		file.Data = adaptedForEndpoint(file.Data)
 	}
-	mayBeOwn := forEndpoint || file.conflicting != nil || slices.Contains(c.config.SharedFiles(), file.Path)
+	mayBeOwn := forEndpoint || file.conflicting != nil || slices.Contains(c.config().SharedFiles(), file.Path)
 	switch {
 	case present && bytes.Equal(own.Data, file.Data):
 		return file, true
@@ -78,7 +78,7 @@ func (c *candidate) decideContent(file peerFile, own host.File, present bool) (p
 			return file, false
 		}
 	case file.conflicting != nil:
-		c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s differs between %s and %s", file.Path, file.from.Name, file.conflicting.Name),
+		c.job.Report(check.PeersDiffer.Block(c.Name, fmt.Sprintf("%s differs between %s and %s", file.Path, file.from.Name, file.conflicting.Name),
 			fmt.Sprintf("make them alike, or %s; --ignore-checks=%s follows %s", place, check.PeersDiffer, file.from.Name)))
 	}
 	return file, true

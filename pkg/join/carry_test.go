@@ -13,7 +13,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 func parse(t *testing.T, name, spec string) *corev1.Pod {
@@ -30,22 +32,23 @@ func joining(t *testing.T, peers ...string) *candidate {
 	at := func(last byte) kubeadm.NodeIdentity {
 		return kubeadm.NodeIdentity{Endpoint: netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, last}), 6443)}
 	}
-	c := &candidate{job: &job{}, name: "c", identity: at(3), result: &NodeResult{}, manifests: staticpod.Manifests{}}
-	c.machine = cluster.Machine{Interfaces: map[string]bool{"eth0": true}, Addresses: map[netip.Addr]string{c.address(): "eth0"}}
-	for _, component := range c.config.Components() {
-		c.manifests[component] = parse(t, component, "containers: [{}]")
+	j := &job{Survey: &survey.Survey{Session: &operation.Session{}, State: &cluster.State{}}}
+	c := &candidate{Node: &cluster.Node{Name: "c"}, job: j, identity: at(3), result: &NodeResult{}, planned: staticpod.Manifests{}}
+	c.Machine = cluster.Machine{Interfaces: map[string]bool{"eth0": true}, Addresses: map[netip.Addr]string{c.address(): "eth0"}}
+	for _, component := range c.job.State.Config.Components() {
+		c.planned[component] = parse(t, component, "containers: [{}]")
 	}
 	for i, name := range peers {
-		node := &cluster.Node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}}
-		c.peers = append(c.peers, &peer{Node: node, host: &host.Host{}, identity: at(byte(i + 1))})
+		node := cluster.NodeOf(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		c.job.peers = append(c.job.peers, &peer{Node: node, complete: true, identity: at(byte(i + 1))})
 	}
 	return c
 }
 
 func (c *candidate) expectProblem(t *testing.T, want string) {
 	t.Helper()
-	if want == "" && len(c.findings) > 0 || want != "" && (len(c.findings) != 1 || !strings.Contains(c.findings[0].Problem, want)) {
-		t.Errorf("got %+v, want %q", c.findings, want)
+	if want == "" && len(c.job.Findings()) > 0 || want != "" && (len(c.job.Findings()) != 1 || !strings.Contains(c.job.Findings()[0].Problem, want)) {
+		t.Errorf("got %+v, want %q", c.job.Findings(), want)
 	}
 }
 
@@ -114,7 +117,7 @@ func TestKubeVIP(t *testing.T) {
 	} {
 		c := joining(t, "a")
 		file, _ := staticpod.ManifestFile(kubeadm.ManifestPath("vip"), parse(t, "vip", strings.Replace(spec, "%s", variable, 1)))
-		c.peers[0].files = host.Files{file.Path: file}
+		c.job.peers[0].Files = host.Files{file.Path: file}
 		c.chooseEndpointPods()
 		c.expectProblem(t, problem)
 		if problem != "" {

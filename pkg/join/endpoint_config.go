@@ -29,7 +29,7 @@ func (c *candidate) endpointConfigProblem(config []byte, from *peer) string {
 		}
 	}
 	for _, match := range vrrpInterface.FindAllSubmatch(config, -1) {
-		if !c.machine.Interfaces[string(match[1])] {
+		if !c.Machine.Interfaces[string(match[1])] {
 			return fmt.Sprintf("uses the interface %s, which this node lacks", match[1])
 		}
 	}

@@ -28,26 +28,26 @@ type endpointPod struct {
 // chooseEndpointPods goes through the peers' other static pods.
 func (c *candidate) chooseEndpointPods() {
 	seen := map[string]bool{}
-	for _, component := range c.config.Components() {
+	for _, component := range c.config().Components() {
 		seen[component] = true
 	}
-	for _, file := range c.files.Below(kubeadm.ManifestsDir) {
+	for _, file := range c.Files.Below(kubeadm.ManifestsDir) {
 		// A pod that the admin has placed stays as it is. After an interruption, it may be ours.
 		if pod, err := staticpod.ParsePod(file.Data); err == nil && c.found[startGuard] == "" {
 			seen[pod.Name] = true
 		}
 	}
-	for _, p := range c.reachedPeers() {
-		for file, pod := range staticpod.In(p.files) {
+	for _, p := range c.job.reachedPeers() {
+		for file, pod := range staticpod.In(p.Files) {
 			if seen[pod.Name] {
 				continue
 			}
 			seen[pod.Name] = true
 			if !staticpod.ServesEndpoint(pod) {
-				c.report(check.CarryOver.Warn(c.name, fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
-					fmt.Sprintf("if the control plane needs it, copy %s to %s first", file.Path, c.name)))
+				c.job.Report(check.CarryOver.Warn(c.Name, fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
+					fmt.Sprintf("if the control plane needs it, copy %s to %s first", file.Path, c.Name)))
 			} else if err := c.adoptEndpointPod(pod, file, p); err != nil {
-				c.cannotCarry(fmt.Sprintf("%s on %s serves the endpoint, but %v", file.Path, p.Name, err), "put the right manifest on "+c.name)
+				c.cannotCarry(fmt.Sprintf("%s on %s serves the endpoint, but %v", file.Path, p.Name, err), "put the right manifest on "+c.Name)
 			}
 		}
 	}
@@ -67,8 +67,8 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 			case variable.Name == "bgp_routerid" || variable.Name == "bgp_sourceip":
 				container.Env[i].Value = staticpod.ReplaceAddress(variable.Value, peerAddress, c.address())
 			case variable.Name == "vip_nodename" && variable.Value != "":
-				container.Env[i].Value = c.name
-			case strings.HasSuffix(strings.ToLower(variable.Name), "_interface") && variable.Value != "" && !c.machine.Interfaces[variable.Value]:
+				container.Env[i].Value = c.Name
+			case strings.HasSuffix(strings.ToLower(variable.Name), "_interface") && variable.Value != "" && !c.Machine.Interfaces[variable.Value]:
 				return fmt.Errorf("uses the interface %s, which this node lacks", variable.Value)
 			}
 		}
@@ -93,7 +93,7 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 // servesEndpoint reports whether a path on the node belongs to an endpoint pod, and to no component.
 func (c *candidate) servesEndpoint(file string) bool {
 	return slices.ContainsFunc(c.endpointPods, func(e endpointPod) bool { return mounts(e.pod, file) }) &&
-		!slices.ContainsFunc(c.config.Components(), func(component string) bool { return mounts(c.manifests[component], file) })
+		!slices.ContainsFunc(c.config().Components(), func(component string) bool { return mounts(c.planned[component], file) })
 }
 
 func mounts(pod *corev1.Pod, file string) bool {

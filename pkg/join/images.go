@@ -29,11 +29,11 @@ func imagesOf(pods []*corev1.Pod) []string {
 func (c *candidate) prefetchImages(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	c.prefetched = await.OnceValue(func() []string {
-		if len(check.CannotEnter(c.state, c.name)) > 0 {
+		if len(check.CannotEnter(c.Name, c.Node)) > 0 {
 			return nil
 		}
-		images := imagesOf(slices.Collect(maps.Values(c.peers[0].Pods)))
-		failures, err := c.session.Hosts.PullImages(ctx, c.node.Node, images)
+		images := imagesOf(slices.Collect(maps.Values(c.job.peers[0].Pods)))
+		failures, err := c.job.Session.Hosts.PullImages(ctx, c.Object, images)
 		return slices.DeleteFunc(images, func(image string) bool {
 			_, failed := failures[image]
 			return failed || err != nil
@@ -49,13 +49,13 @@ func (c *candidate) prefetchImages(ctx context.Context) (stop func()) {
 func (c *candidate) pullImages(ctx context.Context, pods []*corev1.Pod) error {
 	present := c.prefetched()
 	missing := slices.DeleteFunc(imagesOf(pods), func(image string) bool { return slices.Contains(present, image) })
-	failures, err := c.session.Hosts.PullImages(ctx, c.node.Node, missing)
+	failures, err := c.job.Session.Hosts.PullImages(ctx, c.Object, missing)
 	var refusal *host.StartError
 	if errors.As(err, &refusal) {
-		c.report(check.Images.Block(c.name, "the cluster refused the pod that pulls the control plane's images: "+refusal.Detail,
+		c.job.Report(check.Images.Block(c.Name, "the cluster refused the pod that pulls the control plane's images: "+refusal.Detail,
 			fmt.Sprintf("allow that pod, or pull the images yourself and pass --ignore-checks=%s", check.Images)))
 		return nil
 	}
-	c.report(check.PullFailures(c.name, failures))
+	c.job.Report(check.PullFailures(c.Name, failures))
 	return err
 }

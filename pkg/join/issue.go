@@ -35,7 +35,7 @@ func (c *candidate) issueSteps() (first operation.Step, rest []operation.Step) {
 	}
 	step := func(which string, what []string) operation.Step {
 		return operation.Step{
-			Node: c.name, Description: "issue its " + which + " with kubeadm", Do: func(ctx context.Context) error { return c.issue(ctx, what) },
+			Node: c.Name, Description: "issue its " + which + " with kubeadm", Do: func(ctx context.Context) error { return c.issue(ctx, what) },
 		}
 	}
 	others := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(memberCertificates, name) })
@@ -48,21 +48,21 @@ func (c *candidate) issueSteps() (first operation.Step, rest []operation.Step) {
 // kubeconfigsCanWait reports that they are made while the API server starts, which needs none. Their keys take over a second.
 // If the node has one already, kubeadm might refuse it, and must get the chance before the member votes.
 func (c *candidate) kubeconfigsCanWait() bool {
-	return !slices.ContainsFunc(c.config.IssuedFiles(), func(name string) bool { return path.Ext(name) == ".conf" && c.files.Has(name) })
+	return !slices.ContainsFunc(c.config().IssuedFiles(), func(name string) bool { return path.Ext(name) == ".conf" && c.Files.Has(name) })
 }
 
 func (c *candidate) issue(ctx context.Context, what []string) error {
-	joinConfig, err := kubeadm.JoinConfig(c.config, c.identity)
+	joinConfig, err := kubeadm.JoinConfig(c.config(), c.identity)
 	if err != nil {
 		return err
 	}
-	initConfig, err := kubeadm.InitConfig(c.config, c.identity, "")
+	initConfig, err := kubeadm.InitConfig(c.config(), c.identity, "")
 	if err != nil {
 		return err
 	}
 	encode := base64.StdEncoding.EncodeToString
 	return c.guards.files.Run(ctx, host.Script{
-		Name: "issue-certificates", Text: issueScript, Args: append([]string{c.config.CertificatesDir}, what...),
+		Name: "issue-certificates", Text: issueScript, Args: append([]string{c.config().CertificatesDir}, what...),
 		Stdin: fmt.Appendf(nil, "%s\n%s\n", encode(joinConfig), encode(initConfig)), Timeout: issueTimeout,
 	})
 }
@@ -70,12 +70,12 @@ func (c *candidate) issue(ctx context.Context, what []string) error {
 // certificateNames are as `kubeadm init phase certs` takes them. If any CA is external, join's phase stands for them all.
 func (c *candidate) certificateNames() []string {
 	var names []string
-	for _, authority := range c.config.Authorities() {
-		if c.external(authority) {
+	for _, authority := range c.config().Authorities() {
+		if c.job.external(authority) {
 			return []string{"certs"}
 		}
 		for _, file := range authority.Issued {
-			if name, found := strings.CutSuffix(strings.TrimPrefix(file, c.config.PKI("")+"/"), ".crt"); found {
+			if name, found := strings.CutSuffix(strings.TrimPrefix(file, c.config().PKI("")+"/"), ".crt"); found {
 				names = append(names, strings.ReplaceAll(name, "/", "-"))
 			}
 		}

@@ -5,73 +5,55 @@ import (
 	"slices"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 // job is one run of the command: what was observed, and what follows from it.
 type job struct {
-	session *operation.Session
+	*survey.Survey
 	options Options
-	state   *cluster.State
-	config  kubeadm.ClusterConfiguration
+	journal operation.Entries[record]
 	release kubeadm.Release
 
 	peers      []*peer
 	candidates []*candidate
 	// nodes are all of the cluster's.
-	nodes []corev1.Node
+	nodes []*cluster.Node
 	// worker is one that stays a worker, to look at the new nodes from. It is nil if none could be entered.
-	worker *worker
+	worker *cluster.Node
 	// noWorker says why, if there are workers.
 	noWorker string
 	// balancers are the haproxy static pods that must learn of the new nodes.
 	balancers []balancer
-	// etcd is nil if etcd is external, or no peer could be reached.
-	etcd       *etcd.Client
-	etcdStatus etcd.Status
-	result     Result
-
-	mutex    sync.Mutex
-	findings check.Findings
+	result    Result
 }
 
 // peer is a node that is in the control plane already.
 type peer struct {
 	*cluster.Node
-	// host is nil if the node could not be reached or read.
-	host      *host.Host
-	machine   cluster.Machine
-	identity  kubeadm.NodeIdentity
-	files     host.Files
-	manifests staticpod.Manifests
-	patches   staticpod.Patches
+	// complete means that it was entered, and has all that a new node is matched to.
+	complete bool
+	identity kubeadm.NodeIdentity
+	patches  staticpod.Patches
 }
 
 // candidate is a node to promote.
 type candidate struct {
-	*job
-	name    string
-	node    *cluster.Node
+	*cluster.Node
+	job     *job
 	record  record
 	resumed bool
 	result  *NodeResult
 
-	// host is nil if the node could not be reached.
-	host     *host.Host
-	machine  cluster.Machine
 	identity kubeadm.NodeIdentity
-	files    host.Files
 	// found holds the guards that an earlier run left.
 	found  map[string]guard.State
 	guards guards
@@ -79,8 +61,8 @@ type candidate struct {
 	prefetched func() []string
 
 	patches staticpod.Patches
-	// manifests is nil if they could not be worked out.
-	manifests    staticpod.Manifests
+	// planned is nil if they could not be worked out.
+	planned      staticpod.Manifests
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
 	writes []host.File
@@ -88,38 +70,27 @@ type candidate struct {
 	disputed []string
 	// observers are the nodes that reached its API port, and kubelets those of them whose kubelets it reached.
 	observers []*host.Host
+	observing sync.Mutex
 	kubelets  []string
 	// kubeletPatch is nil if the kubelet has no patches. localKubelet shares its guard with the start of the components.
 	kubeletPatch, localKubelet *change.Change
 }
 
-func (j *job) report(findings ...check.Findings) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	j.findings = append(j.findings, slices.Concat(findings...)...)
-}
-
-func (j *job) close() {
-	if j.etcd != nil {
-		j.etcd.Close()
-	}
-}
-
 func (j *job) reachedPeers() []*peer {
-	return slices.DeleteFunc(slices.Clone(j.peers), func(p *peer) bool { return p.host == nil })
+	return slices.DeleteFunc(slices.Clone(j.peers), func(p *peer) bool { return !p.complete })
 }
 
 // machines lists all that were looked into.
 func (j *job) machines() []cluster.Machine {
 	var machines []cluster.Machine
 	for _, p := range j.peers {
-		machines = append(machines, p.machine)
+		machines = append(machines, p.Machine)
 	}
 	for _, c := range j.candidates {
-		machines = append(machines, c.machine)
+		machines = append(machines, c.Machine)
 	}
 	if j.worker != nil {
-		machines = append(machines, j.worker.machine)
+		machines = append(machines, j.worker.Machine)
 	}
 	return slices.DeleteFunc(machines, func(m cluster.Machine) bool { return m.Name == "" })
 }
@@ -134,8 +105,10 @@ func (j *job) peerEndpoint() (netip.AddrPort, bool) {
 	return netip.AddrPort{}, false
 }
 
+func (c *candidate) config() kubeadm.ClusterConfiguration { return c.job.State.Config }
+
 func (c *candidate) address() netip.Addr { return c.identity.Endpoint.Addr() }
 
 func (c *candidate) staticPod(component string) controlplane.StaticPod {
-	return controlplane.StaticPod{Client: c.session.Client, Host: c.host, Manifest: c.manifests[component]}
+	return controlplane.StaticPod{Client: c.job.Session.Client, Host: c.Host, Manifest: c.planned[component]}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 // verb names this command's entries in the journal.
@@ -55,82 +56,68 @@ func Permissions() []cluster.Permission {
 // Propose observes the cluster and the nodes, checks them, and plans the promotion.
 // It changes nothing, except that it starts helper pods and pulls images.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
-	state, err := cluster.Observe(ctx, session.Client, options.Nodes...)
+	observed, err := survey.Begin(ctx, session, options.Nodes...)
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Unsupported(state); len(findings) > 0 {
-		return &operation.Proposal{Findings: findings}, nil
-	}
-	records, err := operation.Unfinished[record](session.Journal, verb)
+	j := &job{Survey: observed, options: options}
+	j.release, _ = kubeadm.ReleaseOf(j.State.Config.KubernetesVersion) // an unknown one has blocked the survey
+	return j.Propose(ctx, survey.Verb{Reviews: []survey.Phase{j.checkCluster, j.inspect}, Plan: j.plan, Describe: j.describe})
+}
+
+// checkCluster needs only what the API server has told.
+func (j *job) checkCluster(context.Context) (err error) {
+	j.journal, err = operation.EntriesOf[record](j.Session.Journal, verb)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// A node that another command has left half changed would only yield misleading findings.
-	others := session.Waivers.Apply(session.Journal.Others(verb, options.Nodes))
-	if slices.ContainsFunc(others, func(f check.Finding) bool {
-		return f.Severity == check.Blocking && slices.Contains(options.Nodes, f.Node)
-	}) {
-		return &operation.Proposal{Findings: others}, nil
+	others := j.journal.Others(j.options.Nodes...)
+	if j.Blocks(slices.DeleteFunc(slices.Clone(others), func(f check.Finding) bool { return !slices.Contains(j.options.Nodes, f.Node) })) {
+		j.Report(others)
+		return survey.ErrEnough
 	}
-	j := newJob(session, state, options, records)
-	if len(j.candidates) > 0 {
-		managed := check.LayoutManagedElsewhere(state)
-		// A promotion that has begun must be finished, whoever manages the cluster.
-		if !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.resumed }) {
-			managed = check.ManagedElsewhere(state)
-		}
-		j.report(others, managed, check.UnfinishedUpgrade(state),
-			check.RootlessGateOn(j.config), check.NodeSpecificArgs(j.config))
-		if err := j.survey(ctx); err != nil {
-			j.close()
-			return nil, err
-		}
+	j.chooseNodes()
+	if len(j.candidates) == 0 {
+		return survey.ErrEnough
 	}
-	return j.proposal(), nil
+	managed := check.LayoutManagedElsewhere(j.State)
+	// A promotion that has begun must be finished, whoever manages the cluster.
+	if !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.resumed }) {
+		managed = check.ManagedElsewhere(j.State)
+	}
+	j.Report(others, managed, check.UnfinishedUpgrade(j.State), check.RootlessGateOn(j.State.Config), check.NodeSpecificArgs(j.State.Config))
+	return nil
 }
 
-func (j *job) proposal() *operation.Proposal {
-	proposal := &operation.Proposal{
-		Findings: j.session.Waivers.Apply(j.findings), Details: &j.result, Conclusion: j.conclusion, Close: j.close,
-	}
-	for _, c := range j.candidates {
-		if c.manifests != nil {
-			c.describe()
-			proposal.Summary = append(proposal.Summary, c.summary())
-		}
-	}
-	proposal.Summary = append(proposal.Summary, j.balancerSummary()...)
-	if len(j.candidates) > 0 && proposal.Findings.Blocking() == 0 {
-		proposal.Plan = j.plan()
-	}
-	return proposal
-}
-
-func newJob(session *operation.Session, state *cluster.State, options Options, records map[string]record) *job {
-	j := &job{session: session, state: state, config: state.Config, options: options}
-	j.release, _ = kubeadm.ReleaseOf(state.Config.KubernetesVersion) // check.Unsupported has passed
-	for _, name := range options.Nodes {
-		result := &NodeResult{Name: name, Status: Planned}
+// chooseNodes sorts the named nodes and the control plane into candidates and peers.
+func (j *job) chooseNodes() {
+	for _, name := range j.options.Nodes {
+		node, result := j.State.Nodes[name], &NodeResult{Name: name, Status: Planned}
 		j.result.Nodes = append(j.result.Nodes, result)
-		earlier, resumed := records[name]
-		if node := state.Nodes[name]; !resumed && node != nil && j.isControlPlane(node) {
+		switch earlier, resumed := j.journal.Left[name]; {
+		case node == nil:
+			j.Report(check.CannotEnter(name, nil))
+		case resumed || !j.isControlPlane(node):
+			j.candidates = append(j.candidates, &candidate{Node: node, job: j, record: earlier, resumed: resumed, result: result})
+		default:
 			result.Status = Unchanged
 			if endpoint, known := node.APIEndpoint(); known {
 				result.APIEndpoint = endpoint.String()
 			}
-			continue
 		}
-		j.candidates = append(j.candidates, &candidate{job: j, name: name, node: state.Nodes[name], record: earlier, resumed: resumed, result: result})
 	}
 	// Unfinished work first: etcd allows only one learner.
 	slices.SortStableFunc(j.candidates, func(a, b *candidate) int { return rank(b.resumed) - rank(a.resumed) })
-	for _, node := range state.ControlPlane() {
-		if _, unfinished := records[node.Name]; !unfinished && !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.name == node.Name }) {
+	for _, node := range j.State.ControlPlane() {
+		if _, unfinished := j.journal.Left[node.Name]; !unfinished && !j.promotes(node.Name) {
 			j.peers = append(j.peers, &peer{Node: node})
 		}
 	}
-	return j
+}
+
+func (j *job) promotes(name string) bool {
+	return slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.Name == name })
 }
 
 func rank(first bool) int {
@@ -142,7 +129,7 @@ func rank(first bool) int {
 
 // isControlPlane is false for a node that only looks like one, such as one whose etcd was removed and keeps exiting.
 func (j *job) isControlPlane(node *cluster.Node) bool {
-	return node.Ready() && node.HasLabel(kubeadm.ControlPlaneRole) && !slices.ContainsFunc(j.config.Components(), func(component string) bool {
+	return node.Ready() && node.HasLabel(kubeadm.ControlPlaneRole) && !slices.ContainsFunc(j.State.Config.Components(), func(component string) bool {
 		pod := node.Pods[component]
 		return pod == nil || slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
 			return status.State.Terminated != nil || status.State.Waiting != nil && status.LastTerminationState.Terminated != nil

@@ -14,30 +14,30 @@ import (
 
 // external reports whether no peer has the authority's key.
 func (j *job) external(authority kubeadm.Authority) bool {
-	return !slices.ContainsFunc(j.reachedPeers(), func(p *peer) bool { return p.files.Has(authority.Key) })
+	return !slices.ContainsFunc(j.reachedPeers(), func(p *peer) bool { return p.Files.Has(authority.Key) })
 }
 
 // chooseSharedFiles picks the keys and certificates that are copied from the peers.
 func (c *candidate) chooseSharedFiles() {
-	paths := []string{c.config.PKI("sa.key"), c.config.PKI("sa.pub")}
+	paths := []string{c.config().PKI("sa.key"), c.config().PKI("sa.pub")}
 	var toPlace []string
-	for _, authority := range c.config.Authorities() {
+	for _, authority := range c.config().Authorities() {
 		paths = append(paths, authority.Cert)
-		if !c.external(authority) {
+		if !c.job.external(authority) {
 			paths = append(paths, authority.Key)
 			continue
 		}
-		toPlace = append(toPlace, slices.DeleteFunc(slices.Clone(authority.Issued), c.files.Has)...)
+		toPlace = append(toPlace, slices.DeleteFunc(slices.Clone(authority.Issued), c.Files.Has)...)
 	}
 	if len(toPlace) > 0 {
-		c.report(check.ExternalCA.Block(c.name,
+		c.job.Report(check.ExternalCA.Block(c.Name,
 			"the cluster's CA is external, so these files must be issued for this node and placed on it first: "+strings.Join(toPlace, ", "),
 			fmt.Sprintf("have your CA issue them for the name %s and the address %s (`kubeadm certs generate-csr` makes the requests), "+
-				"place them, and run this command again; the CAs' own certificates and the service account keys are copied for you", c.name, c.address())))
+				"place them, and run this command again; the CAs' own certificates and the service account keys are copied for you", c.Name, c.address())))
 	}
-	if serving := c.config.PKI("apiserver.crt"); !c.files.Has(serving) && len(toPlace) == 0 {
-		for _, p := range c.reachedPeers() {
-			c.report(check.NamesNotInherited(c.name, p.machine, p.files[serving].Data, c.config))
+	if serving := c.config().PKI("apiserver.crt"); !c.Files.Has(serving) && len(toPlace) == 0 {
+		for _, p := range c.job.reachedPeers() {
+			c.job.Report(check.NamesNotInherited(c.Name, p.Machine, p.Files[serving].Data, c.config()))
 		}
 	}
 	for _, path := range paths {
@@ -48,20 +48,20 @@ func (c *candidate) chooseSharedFiles() {
 }
 
 func (c *candidate) sharedFile(path string) (host.File, bool) {
-	holders := slices.DeleteFunc(c.reachedPeers(), func(p *peer) bool { return !p.files.Has(path) })
+	holders := slices.DeleteFunc(c.job.reachedPeers(), func(p *peer) bool { return !p.Files.Has(path) })
 	if len(holders) == 0 {
-		c.report(check.SharedFiles.Block(c.name, "no control-plane node has "+path, "restore it on them from a backup"))
+		c.job.Report(check.SharedFiles.Block(c.Name, "no control-plane node has "+path, "restore it on them from a backup"))
 		return host.File{}, false
 	}
-	file := holders[0].files[path]
+	file := holders[0].Files[path]
 	for _, p := range holders[1:] {
-		if !samePEM(p.files[path].Data, file.Data) {
-			c.report(check.SharedFiles.Block(c.name, fmt.Sprintf("%s differs between %s and %s", path, holders[0].Name, p.Name),
+		if !samePEM(p.Files[path].Data, file.Data) {
+			c.job.Report(check.SharedFiles.Block(c.Name, fmt.Sprintf("%s differs between %s and %s", path, holders[0].Name, p.Name),
 				"finish the rotation of that key or certificate first"))
 		}
 	}
-	if own, exists := c.files[path]; exists && !samePEM(own.Data, file.Data) {
-		c.report(check.SharedFiles.Block(c.name, fmt.Sprintf("it has a %s that is not this cluster's", path),
+	if own, exists := c.Files[path]; exists && !samePEM(own.Data, file.Data) {
+		c.job.Report(check.SharedFiles.Block(c.Name, fmt.Sprintf("it has a %s that is not this cluster's", path),
 			"move that file away, or replace it with the one from "+holders[0].Name))
 	}
 	return file, true

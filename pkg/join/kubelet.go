@@ -9,21 +9,17 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-func (c *candidate) entered() change.Target {
-	return change.Target{Session: c.session, Node: c.node.Node, Host: c.host, Machine: c.machine}
-}
-
 // designLocalKubelet plans to point the kubelet at its own API server, and shows that it would start again.
 // Even if its file is right, an interrupted run may not have got to the restart.
 func (c *candidate) designLocalKubelet(ctx context.Context) error {
-	c.localKubelet = &change.Change{Target: c.entered(), Guard: c.guards.start}
-	local, err := controlplane.WithServer(c.files[kubeadm.KubeletKubeconfig].Data, "https://"+c.identity.Endpoint.String())
+	c.localKubelet = &change.Change{Target: c.job.Target(c.Node), Guard: c.guards.start}
+	local, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, "https://"+c.identity.Endpoint.String())
 	// An unusable file is a finding already.
-	if err == nil && c.release.KubeletUsesLocalAPIServer(c.config.FeatureGates) {
+	if err == nil && c.job.release.KubeletUsesLocalAPIServer(c.config().FeatureGates) {
 		c.localKubelet.Write = []host.File{host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)}
 		c.localKubelet.Kubelet = &change.Kubelet{ServerComesLater: true}
 	}
-	return c.checkChange(ctx, c.localKubelet)
+	return c.job.Note(c.localKubelet.Check(ctx))
 }
 
 // designKubeletPatch plans to restart the kubelet on its patches, if there are any, and shows that it would start.
@@ -31,7 +27,7 @@ func (c *candidate) designKubeletPatch(ctx context.Context) error {
 	if !c.patchesKubelet() {
 		return nil
 	}
-	patched, err := c.patchedKubeletConfig(c.files[kubeadm.KubeletConfig].Data)
+	patched, err := c.patchedKubeletConfig(c.Files[kubeadm.KubeletConfig].Data)
 	if c.found[kubeletGuard] != "" {
 		// The guard may have fired since, and then the file is the original.
 		if again, gone := c.patchedOriginal(ctx); gone == nil {
@@ -42,13 +38,7 @@ func (c *candidate) designKubeletPatch(ctx context.Context) error {
 		return ctx.Err() // a failure was a finding
 	}
 	c.kubeletPatch = &change.Change{
-		Target: c.entered(), Guard: c.guards.kubelet, Write: []host.File{host.NewFile(kubeadm.KubeletConfig, patched, 0o644)}, Kubelet: &change.Kubelet{},
+		Target: c.job.Target(c.Node), Guard: c.guards.kubelet, Write: []host.File{host.NewFile(kubeadm.KubeletConfig, patched, 0o644)}, Kubelet: &change.Kubelet{},
 	}
-	return c.checkChange(ctx, c.kubeletPatch)
-}
-
-func (c *candidate) checkChange(ctx context.Context, planned *change.Change) error {
-	findings, err := planned.Check(ctx)
-	c.report(findings)
-	return err
+	return c.job.Note(c.kubeletPatch.Check(ctx))
 }

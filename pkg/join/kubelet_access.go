@@ -22,26 +22,26 @@ func inAGroup(certificatePEM []byte) bool {
 
 // needsKubeletBinding is false if a peer manages without a group, which shows that the binding is there.
 func (c *candidate) needsKubeletBinding() bool {
-	path := c.config.PKI(kubeletClientCert)
-	if slices.ContainsFunc(c.reachedPeers(), func(p *peer) bool { return !inAGroup(p.files[path].Data) }) {
+	path := c.config().PKI(kubeletClientCert)
+	if slices.ContainsFunc(c.job.reachedPeers(), func(p *peer) bool { return !inAGroup(p.Files[path].Data) }) {
 		return false
 	}
-	if c.files.Has(path) {
-		return !inAGroup(c.files[path].Data)
+	if c.Files.Has(path) {
+		return !inAGroup(c.Files[path].Data)
 	}
-	return c.machine.KubeadmUsesKubeletBinding
+	return c.Machine.KubeadmUsesKubeletBinding
 }
 
 func (c *candidate) checkRightToBind(ctx context.Context) error {
 	if !c.needsKubeletBinding() {
 		return nil
 	}
-	missing, err := cluster.MissingPermissions(ctx, c.session.Client,
+	missing, err := cluster.MissingPermissions(ctx, c.job.Session.Client,
 		[]cluster.Permission{{Verbs: []string{"create"}, Group: rbacv1.GroupName, Resource: "clusterrolebindings"}})
-	c.report(check.MissingPermissions(missing))
+	c.job.Report(check.MissingPermissions(missing))
 	return err
 }
 
 func (c *candidate) bindKubeletAccess(ctx context.Context) error {
-	return cluster.BindKubeletClient(ctx, c.session.Client)
+	return cluster.BindKubeletClient(ctx, c.job.Session.Client)
 }

@@ -36,34 +36,34 @@ func (c *candidate) designManifests(ctx context.Context) error {
 	rendered, err := c.render(ctx, inherited)
 	var refusal *host.ExitError
 	if errors.As(err, &refusal) {
-		c.report(check.Render.Block(c.name, "its kubeadm cannot make the manifests: "+refusal.Stderr,
+		c.job.Report(check.Render.Block(c.Name, "its kubeadm cannot make the manifests: "+refusal.Stderr,
 			"correct the patch, the kubeadm-config ConfigMap or the kubeadm version that this names"))
 		return nil
 	} else if err != nil {
 		return err
 	}
 	manifests := staticpod.Manifests{}
-	for _, component := range c.config.Components() {
+	for _, component := range c.config().Components() {
 		manifests[component], err = c.matchPeers(component, rendered)
 		if err != nil {
 			return fmt.Errorf("matching %s to its peers: %w", component, err)
 		}
 	}
-	c.manifests = manifests
+	c.planned = manifests
 	return nil
 }
 
 func (c *candidate) render(ctx context.Context, inherited staticpod.Patches) (renderings, error) {
-	peers := c.reachedPeers()
+	peers := c.job.reachedPeers()
 	result := renderings{peers: make([]staticpod.Manifests, len(peers))}
 	group, ctx := errgroup.WithContext(ctx)
 	render := func(into *staticpod.Manifests, node kubeadm.NodeIdentity, patches staticpod.Patches) {
 		node.CRISocket = c.identity.CRISocket
 		group.Go(func() (err error) {
-			*into, err = controlplane.Render(ctx, c.host, c.config, node, patches)
-			if err == nil && c.external(c.config.Authorities()[0]) {
+			*into, err = controlplane.Render(ctx, c.Host, c.config(), node, patches)
+			if err == nil && c.job.external(c.config().Authorities()[0]) {
 				// kubeadm does this when it sees no ca.key, but a rendering sees no keys at all.
-				staticpod.WithoutDefaultSigner((*into)[kubeadm.ControllerManager], c.config)
+				staticpod.WithoutDefaultSigner((*into)[kubeadm.ControllerManager], c.config())
 			}
 			return err
 		})
@@ -89,9 +89,9 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 		return nil, err
 	}
 	var chosen *corev1.Pod
-	peers := c.reachedPeers()
+	peers := c.job.reachedPeers()
 	for i, p := range peers {
-		edits, err := staticpod.Diff(component, rendered.peers[i][component], p.manifests[component])
+		edits, err := staticpod.Diff(component, rendered.peers[i][component], p.Manifests[component])
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +109,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 			return nil, err
 		}
 		if !difference.Empty() {
-			c.report(check.PeersDiffer.Block(c.name,
+			c.job.Report(check.PeersDiffer.Block(c.Name,
 				fmt.Sprintf("the peers run %s differently; compared with %s, %s has: %s", component, peers[0].Name, p.Name, strings.Join(difference.Describe(), "; ")),
 				fmt.Sprintf("make them alike, or settle it with --patches; --ignore-checks=%s follows %s", check.PeersDiffer, peers[0].Name)))
 		}
@@ -138,20 +138,20 @@ func replay(rendered renderings, component string, peers, users staticpod.Edits)
 
 // checkCarriedFlags reports edits that may be right for the peer alone.
 func (c *candidate) checkCarriedFlags(component string, flags kubeadm.Flags) {
-	peers := c.reachedPeers()
+	peers := c.job.reachedPeers()
 	for _, flag := range flags {
 		problem := ""
 		switch {
 		case kubeadm.IsNodeFlag(component, flag.Name):
 			if !c.ownsEveryHostIn(flag.Value) {
-				problem = "names an address that is not " + c.name + "'s"
+				problem = "names an address that is not " + c.Name + "'s"
 			}
 		// With more peers, their agreement shows that the address is meant for all.
 		case len(peers) == 1 && staticpod.MentionsAddress(flag.Value, peers[0].identity.Endpoint.Addr()):
 			problem = fmt.Sprintf("names %s's own address, which may mean that node or each node itself", peers[0].Name)
 		}
 		if problem != "" {
-			c.report(check.CarryOver.Block(c.name, fmt.Sprintf("the hand edit %s on %s's %s %s", staticpod.DescribeFlag(flag), peers[0].Name, component, problem),
+			c.job.Report(check.CarryOver.Block(c.Name, fmt.Sprintf("the hand edit %s on %s's %s %s", staticpod.DescribeFlag(flag), peers[0].Name, component, problem),
 				fmt.Sprintf("set the right value with --patches; --ignore-checks=%s copies it as it is", check.CarryOver)))
 		}
 	}
@@ -161,7 +161,7 @@ func (c *candidate) ownsEveryHostIn(list string) bool {
 	for item := range strings.SplitSeq(list, ",") {
 		name := cmp.Or(kubeadm.URLHost(item), item)
 		address, err := netip.ParseAddr(name)
-		if name != "localhost" && (err != nil || !address.IsUnspecified() && !address.IsLoopback() && c.machine.Addresses[address] == "") {
+		if name != "localhost" && (err != nil || !address.IsUnspecified() && !address.IsLoopback() && c.Machine.Addresses[address] == "") {
 			return false
 		}
 	}

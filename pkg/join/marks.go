@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -22,12 +22,12 @@ type marks struct {
 // chooseMarks follows the peers: the node is tainted, or kept out of load balancers, if any of them is.
 func (c *candidate) chooseMarks() {
 	wanted := marks{Labels: []string{kubeadm.ControlPlaneRole}}
-	if slices.ContainsFunc(c.peers, func(p *peer) bool { return p.HasLabel(corev1.LabelNodeExcludeBalancers) }) {
+	if slices.ContainsFunc(c.job.peers, func(p *peer) bool { return p.HasLabel(corev1.LabelNodeExcludeBalancers) }) {
 		wanted.Labels = append(wanted.Labels, corev1.LabelNodeExcludeBalancers)
 	}
-	for _, p := range c.peers {
-		for _, taint := range p.Spec.Taints {
-			if taint.Key == kubeadm.ControlPlaneRole && wanted.Taint == nil && !c.options.NoTaint {
+	for _, p := range c.job.peers {
+		for _, taint := range p.Object.Spec.Taints {
+			if taint.Key == kubeadm.ControlPlaneRole && wanted.Taint == nil && !c.job.options.NoTaint {
 				wanted.Taint = &corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect}
 			}
 		}
@@ -37,8 +37,8 @@ func (c *candidate) chooseMarks() {
 		wanted.Taint = new(controlPlaneTaint)
 	}
 	if !c.resumed {
-		c.record.Marks.Labels = slices.DeleteFunc(slices.Clone(wanted.Labels), c.node.HasLabel)
-		if wanted.Taint != nil && !slices.ContainsFunc(c.node.Spec.Taints, sameTaint(wanted.Taint)) {
+		c.record.Marks.Labels = slices.DeleteFunc(slices.Clone(wanted.Labels), c.HasLabel)
+		if wanted.Taint != nil && !slices.ContainsFunc(c.Object.Spec.Taints, sameTaint(wanted.Taint)) {
 			c.record.Marks.Taint = wanted.Taint
 		}
 	}
@@ -49,7 +49,7 @@ func sameTaint(taint *corev1.Taint) func(corev1.Taint) bool {
 }
 
 func (c *candidate) mark(ctx context.Context) error {
-	return cluster.EditNode(ctx, c.session.Client, c.name, func(node *corev1.Node) {
+	return kube.EditNode(ctx, c.job.Session.Client, c.Name, func(node *corev1.Node) {
 		for _, label := range c.record.Marks.Labels {
 			metav1.SetMetaDataLabel(&node.ObjectMeta, label, "")
 		}
@@ -57,14 +57,14 @@ func (c *candidate) mark(ctx context.Context) error {
 			node.Spec.Taints = append(node.Spec.Taints, *taint)
 		}
 		// Without this gate, kubeadm cannot upgrade or reset a control-plane node that lacks the annotation.
-		if !c.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, c.config.FeatureGates) && node.Annotations[kubeadm.CRISocketAnnotation] == "" {
+		if !c.job.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, c.config().FeatureGates) && node.Annotations[kubeadm.CRISocketAnnotation] == "" {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, kubeadm.CRISocketAnnotation, c.identity.CRISocket)
 		}
 	})
 }
 
 func (c *candidate) unmark(ctx context.Context) error {
-	return cluster.EditNode(ctx, c.session.Client, c.name, func(node *corev1.Node) {
+	return kube.EditNode(ctx, c.job.Session.Client, c.Name, func(node *corev1.Node) {
 		for _, label := range c.record.Marks.Labels {
 			delete(node.Labels, label)
 		}

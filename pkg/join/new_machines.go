@@ -59,11 +59,15 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 	if len(absent) == 0 && len(left) == 0 {
 		return Propose(ctx, session, options)
 	}
+	journal, err := operation.EntriesOf[record](session.Journal, verb)
+	if err != nil {
+		return nil, err
+	}
 	result := &Result{}
 	for _, name := range options.Nodes {
 		result.Nodes = append(result.Nodes, &NodeResult{Name: name, Status: Planned})
 	}
-	proposal := &operation.Proposal{Findings: session.Waivers.Apply(a.check(absent)), Details: result, Conclusion: a.conclusion, Next: a.promote}
+	proposal := &operation.Proposal{Findings: session.Waivers.Apply(a.check(journal, absent)), Details: result, Conclusion: a.conclusion, Next: a.promote}
 	if proposal.Findings.Blocking() == 0 {
 		proposal.Plan = a.plan(absent)
 		for _, name := range absent {
@@ -77,9 +81,9 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 }
 
 // check finds now what would stop the promotion whatever the machine is like.
-func (a *newMachines) check(absent []string) check.Findings {
+func (a *newMachines) check(journal operation.Entries[record], absent []string) check.Findings {
 	state := a.state
-	findings := slices.Concat(a.session.Journal.Others(verb, a.options.Nodes), check.LayoutManagedElsewhere(state), check.UnfinishedUpgrade(state),
+	findings := slices.Concat(journal.Others(a.options.Nodes...), check.LayoutManagedElsewhere(state), check.UnfinishedUpgrade(state),
 		check.RootlessGateOn(state.Config), check.EndpointProblems(state), check.NodeSpecificArgs(state.Config))
 	for _, node := range state.ControlPlane() {
 		if !node.Ready() {
@@ -118,7 +122,7 @@ func (a *newMachines) awaitArrival(ctx context.Context, name string) error {
 		switch {
 		case apierrors.IsNotFound(err):
 			return fmt.Errorf("no Node %s has registered; run this again for a new line, with a longer --timeout if need be", name)
-		case err == nil && !(&cluster.Node{Node: node}).Ready():
+		case err == nil && !cluster.NodeOf(node).Ready():
 			return fmt.Errorf("its Node is not Ready; see why with `kubectl describe node %s`", name)
 		}
 		return err

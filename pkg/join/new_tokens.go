@@ -16,6 +16,7 @@ import (
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -74,9 +75,7 @@ func (a *newMachines) invite(ctx context.Context, name string) error {
 
 // authorityPins are of the CAs that cluster-info gives a joining node, as kubeadm hashes them.
 func (a *newMachines) authorityPins(ctx context.Context) ([]string, error) {
-	info, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return a.session.Client.CoreV1().ConfigMaps(metav1.NamespacePublic).Get(ctx, bootstrapapi.ConfigMapClusterInfo, metav1.GetOptions{})
-	})
+	info, err := kube.Get(ctx, a.session.Client.CoreV1().ConfigMaps(metav1.NamespacePublic), bootstrapapi.ConfigMapClusterInfo)
 	if err != nil {
 		return nil, fmt.Errorf("reading kube-public/cluster-info, which `kubeadm init phase bootstrap-token` makes: %w", err)
 	}
@@ -113,10 +112,7 @@ func (a *newMachines) tokens(ctx context.Context) ([]string, error) {
 func (a *newMachines) deleteTokens(ctx context.Context) error {
 	names, err := a.tokens(ctx)
 	for _, name := range names {
-		err := retry.Call(ctx, func(ctx context.Context) error {
-			return a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, name, metav1.DeleteOptions{})
-		})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if err := kube.Delete(ctx, a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem), name, metav1.DeleteOptions{}); err != nil {
 			return fmt.Errorf("deleting Secret kube-system/%s: %w", name, err)
 		}
 	}

@@ -13,26 +13,26 @@ import (
 // choosePatches sets the node's patches: every peer's remembered ones, and over them, by file name, the
 // user's. It returns those that come from peers.
 func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
-	own := c.options.Patches
+	own := c.job.options.Patches
 	if own == nil && c.resumed {
-		own, err = staticpod.RememberedPatches(c.files)
+		own, err = staticpod.RememberedPatches(c.Files)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.name, err)
+			return nil, fmt.Errorf("%s: %w", c.Name, err)
 		}
 	}
 	inherited = staticpod.Patches{}
 	source := map[string]string{}
-	for _, p := range c.reachedPeers() {
+	for _, p := range c.job.reachedPeers() {
 		for _, name := range p.patches.Names() {
-			text, cure := p.patches[name], fmt.Sprintf("pass --patches with a %s that is right for %s", name, c.name)
+			text, cure := p.patches[name], fmt.Sprintf("pass --patches with a %s that is right for %s", name, c.Name)
 			switch _, replaced := own[name]; {
 			case replaced:
 			case staticpod.MentionsAddress(string(text), p.identity.Endpoint.Addr()):
-				c.report(check.CarryOver.Block(c.name, fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
+				c.job.Report(check.CarryOver.Block(c.Name, fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
 			case source[name] == "":
 				inherited[name], source[name] = text, p.Name
 			case !bytes.Equal(inherited[name], text):
-				c.report(check.PeersDiffer.Block(c.name, fmt.Sprintf("%s and %s remember different patches named %s", source[name], p.Name, name), cure))
+				c.job.Report(check.PeersDiffer.Block(c.Name, fmt.Sprintf("%s and %s remember different patches named %s", source[name], p.Name, name), cure))
 			}
 		}
 	}
@@ -43,13 +43,13 @@ func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 	}
 	// On a second run the file is patched already, and a JSON patch need not apply twice.
 	if c.found[kubeletGuard] == "" && !c.record.Committed {
-		if _, err := c.patchedKubeletConfig(c.files[kubeadm.KubeletConfig].Data); err != nil {
-			c.report(check.Render.Block(c.name, err.Error(), "correct the patch"))
+		if _, err := c.patchedKubeletConfig(c.Files[kubeadm.KubeletConfig].Data); err != nil {
+			c.job.Report(check.Render.Block(c.Name, err.Error(), "correct the patch"))
 		}
 	}
 	return inherited, nil
 }
 
 func (c *candidate) patchedKubeletConfig(original []byte) ([]byte, error) {
-	return c.patches.PatchKubeletConfig(original, c.files[kubeadm.KubeletInstanceConfig].Data)
+	return c.patches.PatchKubeletConfig(original, c.Files[kubeadm.KubeletInstanceConfig].Data)
 }

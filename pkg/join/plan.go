@@ -33,9 +33,12 @@ func newGuards(on *host.Host) guards {
 
 // plan prepares all nodes side by side, and then takes them through the control plane one at a time.
 func (j *job) plan() operation.Plan {
+	if len(j.candidates) == 0 {
+		return nil
+	}
 	plan := operation.Plan{{}}
-	if j.options.SnapshotPath != "" && j.etcd != nil && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
-		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot)})
+	if j.options.SnapshotPath != "" && j.ControlPlane.Etcd != nil && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
+		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)})
 	}
 	for _, c := range j.candidates {
 		if c.record.Committed {
@@ -46,7 +49,7 @@ func (j *job) plan() operation.Plan {
 		plan[0].Lanes = append(plan[0].Lanes, c.begun(c.prepareSteps(issueFirst)))
 		starting := c.startSteps()
 		first, middle, verify := starting[:1:1], starting[1:len(starting)-1], starting[len(starting)-1]
-		if c.config.StackedEtcd() {
+		if c.config().StackedEtcd() {
 			learn, promote := c.etcdSteps()
 			plan = append(plan, operation.Stage{Lanes: [][]operation.Step{c.begun([]operation.Step{learn}), issueRest}})
 			first = slices.Insert(first, 0, promote)
@@ -72,7 +75,7 @@ func (c *candidate) begun(steps []operation.Step) []operation.Step {
 func (c *candidate) writeRecord(ctx context.Context) error {
 	c.result.Status = Unfinished
 	c.record.Endpoint, c.record.EtcdPeerURL = c.identity.Endpoint, c.etcdPeerURL()
-	return operation.Record(ctx, c.session.Journal, verb, c.name, "kubectl cpjoin node "+strings.Join(c.options.Nodes, " "), c.record)
+	return c.job.journal.Record(ctx, c.Name, "kubectl cpjoin node "+strings.Join(c.job.options.Nodes, " "), c.record)
 }
 
 // forgetRecord is the last undo. It keeps the record while anything of the join is left, so that the next run finds it.
@@ -80,7 +83,7 @@ func (c *candidate) forgetRecord(ctx context.Context) error {
 	if err := c.clearUnusedGuard(ctx); err != nil {
 		return err
 	}
-	left, err := guard.List(ctx, c.host)
+	left, err := guard.List(ctx, c.Host)
 	if err != nil {
 		return err
 	}
@@ -89,7 +92,7 @@ func (c *candidate) forgetRecord(ctx context.Context) error {
 			return errors.New("part of the promotion is still in place on the node")
 		}
 	}
-	if err := c.session.Journal.Forget(ctx, verb, c.name); err != nil {
+	if err := c.job.journal.Forget(ctx, c.Name); err != nil {
 		return err
 	}
 	c.result.Status = Undone
@@ -114,7 +117,7 @@ func (c *candidate) clearUnusedGuard(ctx context.Context) error {
 
 func (c *candidate) commitStep() operation.Step {
 	return operation.Step{
-		Node: c.name, Description: "keep the changes, and delete the backups", Commit: true,
+		Node: c.Name, Description: "keep the changes, and delete the backups", Commit: true,
 		Do: func(ctx context.Context) error {
 			c.record.Committed = true
 			if err := c.writeRecord(ctx); err != nil {
@@ -128,7 +131,7 @@ func (c *candidate) commitStep() operation.Step {
 			if err := group.Wait(); err != nil {
 				return err
 			}
-			if err := c.session.Journal.Forget(ctx, verb, c.name); err != nil {
+			if err := c.job.journal.Forget(ctx, c.Name); err != nil {
 				return err
 			}
 			c.result.Status = Promoted

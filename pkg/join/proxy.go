@@ -11,7 +11,7 @@ import (
 // node's components would call their own API server through the proxy, and still look healthy.
 func (c *candidate) exemptFromProxy(pod *corev1.Pod) {
 	addresses := []string{c.address().String()}
-	for _, p := range c.reachedPeers() {
+	for _, p := range c.job.reachedPeers() {
 		addresses = append(addresses, p.identity.Endpoint.Addr().String())
 	}
 	for _, container := range pod.Spec.Containers {

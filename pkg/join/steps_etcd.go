@@ -19,21 +19,21 @@ import (
 // add or promote a member behind an undo's back.
 func (c *candidate) etcdSteps() (learn, promote operation.Step) {
 	learn = operation.Step{
-		Node: c.name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
+		Node: c.Name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
 		Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
 		Do:   c.startLearner, Undo: c.removeMember,
 	}
 	promote = operation.Step{
-		Node: c.name, Description: "promote the learner to a voting etcd member",
+		Node: c.Name, Description: "promote the learner to a voting etcd member",
 		Do: func(ctx context.Context) error {
-			return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.etcd.Promote(ctx, c.etcdPeerURL()) })
+			return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.job.ControlPlane.Etcd.Promote(ctx, c.etcdPeerURL()) })
 		},
 	}
 	return learn, promote
 }
 
 func (c *candidate) etcdPeerURL() string {
-	return cmp.Or(c.record.EtcdPeerURL, c.manifests.EtcdPeerURL())
+	return cmp.Or(c.record.EtcdPeerURL, c.planned.EtcdPeerURL())
 }
 
 // guardMember readies the guards. Once it returns, no timer can touch what the member needs.
@@ -49,7 +49,7 @@ func (c *candidate) guardMember(ctx context.Context) error {
 	}
 	// A directory that exists, perhaps as a mount point, stays; then only what etcd makes in it is ours.
 	paths := []string{kubeadm.ManifestPath(kubeadm.Etcd)}
-	for _, dir := range c.manifests.EtcdDirs() {
+	for _, dir := range c.planned.EtcdDirs() {
 		paths = append(paths, dir+"/member", dir)
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -63,12 +63,12 @@ func (c *candidate) startLearner(ctx context.Context) error {
 		return err
 	}
 	peerURL := c.etcdPeerURL()
-	status, err := c.etcd.AddLearner(ctx, peerURL)
+	status, err := c.job.ControlPlane.Etcd.AddLearner(ctx, peerURL)
 	if err != nil {
 		return err
 	}
-	pod := c.manifests[kubeadm.Etcd].DeepCopy()
-	name, _ := c.manifests.Flags(kubeadm.Etcd).Get("name")
+	pod := c.planned[kubeadm.Etcd].DeepCopy()
+	name, _ := c.planned.Flags(kubeadm.Etcd).Get("name")
 	staticpod.SetFlag(pod, kubeadm.Etcd, "initial-cluster", initialCluster(status.Members, name, peerURL))
 	staticpod.SetFlag(pod, kubeadm.Etcd, "initial-cluster-state", "existing")
 	file, err := staticpod.ManifestFile(kubeadm.ManifestPath(kubeadm.Etcd), pod)
@@ -76,13 +76,13 @@ func (c *candidate) startLearner(ctx context.Context) error {
 		return err
 	}
 	var dirs []host.File
-	for _, dir := range c.manifests.EtcdDirs() {
+	for _, dir := range c.planned.EtcdDirs() {
 		dirs = append(dirs, host.File{Path: dir, Kind: host.Directory, Mode: 0o700})
 	}
-	if err := c.host.Write(ctx, append(dirs, file)...); err != nil {
+	if err := c.Host.Write(ctx, append(dirs, file)...); err != nil {
 		return err
 	}
-	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.etcd.AwaitCaughtUp(ctx, peerURL) })
+	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.job.ControlPlane.Etcd.AwaitCaughtUp(ctx, peerURL) })
 }
 
 func initialCluster(members []etcd.Member, ownName, ownPeerURL string) string {
@@ -100,17 +100,17 @@ func initialCluster(members []etcd.Member, ownName, ownPeerURL string) string {
 
 // removeMember keeps the one safe order: out of the membership, then stopped, and the data last.
 func (c *candidate) removeMember(ctx context.Context) error {
-	if err := c.etcd.Remove(ctx, c.etcdPeerURL()); err != nil {
+	if err := c.job.ControlPlane.Etcd.Remove(ctx, c.etcdPeerURL()); err != nil {
 		return err
 	}
 	manifest, pod := kubeadm.ManifestPath(kubeadm.Etcd), c.staticPod(kubeadm.Etcd)
-	files, err := c.host.List(ctx, 0, manifest)
+	files, err := c.Host.List(ctx, 0, manifest)
 	if err != nil {
 		return err
 	}
 	if files.Has(manifest) {
 		pod.AwaitNoticed(ctx)
-		if _, err := c.host.Command(ctx, "rm", "-f", "--", manifest); err != nil {
+		if _, err := c.Host.Command(ctx, "rm", "-f", "--", manifest); err != nil {
 			return err
 		}
 	}

@@ -29,15 +29,15 @@ const (
 
 // outsideStep repeats with the real API server each connection that passed the checks. Those that were waived are left out.
 func (c *candidate) outsideStep() operation.Step {
-	return operation.Step{Node: c.name, Description: "see that other nodes reach its API server, and it their kubelets", Do: c.awaitSeenFromOutside}
+	return operation.Step{Node: c.Name, Description: "see that other nodes reach its API server, and it their kubelets", Do: c.awaitSeenFromOutside}
 }
 
 func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
 	// The credentials are a peer's, since the node's own kubelet is restarting.
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
-	for _, p := range c.reachedPeers() {
-		trust.Certificates = append(trust.Certificates, embeddedCertificates(p.files[kubeadm.AdminKubeconfig].Data)...)
-		trust.RootCAs.AppendCertsFromPEM(p.files[c.config.PKI("ca.crt")].Data)
+	for _, p := range c.job.reachedPeers() {
+		trust.Certificates = append(trust.Certificates, embeddedCertificates(p.Files[kubeadm.AdminKubeconfig].Data)...)
+		trust.RootCAs.AppendCertsFromPEM(p.Files[c.config().PKI("ca.crt")].Data)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, observer := range c.observers {
@@ -105,7 +105,7 @@ func (c *candidate) connectsToKubelet(ctx context.Context, name string) error {
 		if node != name || !slices.Contains(c.kubelets, name) {
 			continue
 		}
-		unreachable, err := c.host.Unreachable(ctx, address)
+		unreachable, err := c.Host.Unreachable(ctx, address)
 		if reason := unreachable[address]; reason != "" {
 			return fmt.Errorf("it cannot reach %s's kubelet at %s: %s", name, address, reason)
 		}

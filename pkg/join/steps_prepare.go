@@ -17,19 +17,19 @@ import (
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
 func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 	steps := []operation.Step{
-		{Node: c.name, Description: "note the promotion in the journal", Do: c.writeRecord, Undo: c.forgetRecord},
-		{Node: c.name, Description: "copy the shared keys and carried files", Do: c.placeFiles, Undo: c.guards.files.Restore},
+		{Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Undo: c.forgetRecord},
+		{Node: c.Name, Description: "copy the shared keys and carried files", Do: c.placeFiles, Undo: c.guards.files.Restore},
 		issue,
 	}
 	if c.needsKubeletBinding() {
 		steps = append(steps, operation.Step{
-			Node: c.name, Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", so that its API server may call kubelets",
+			Node: c.Name, Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", so that its API server may call kubelets",
 			Do: c.bindKubeletAccess,
 		})
 	}
 	if c.patchesKubelet() {
 		steps = append(steps, operation.Step{
-			Node: c.name, Description: "patch the kubelet's configuration and restart it",
+			Node: c.Name, Description: "patch the kubelet's configuration and restart it",
 			Done: c.kubeletIsPatched, Do: c.patchKubelet, Undo: c.guards.kubelet.Restore,
 		})
 	}
@@ -39,12 +39,12 @@ func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 func (c *candidate) placeFiles(ctx context.Context) error {
 	files := slices.Concat(c.writes, c.patches.Files(), c.instanceConfig())
 	var stale []string
-	for _, file := range c.files.Below(staticpod.PatchesDir) {
+	for _, file := range c.Files.Below(staticpod.PatchesDir) {
 		if file.Kind == host.Regular && !slices.ContainsFunc(files, func(kept host.File) bool { return kept.Path == file.Path }) {
 			stale = append(stale, file.Path)
 		}
 	}
-	paths := slices.Concat(c.config.IssuedFiles(), stale)
+	paths := slices.Concat(c.config().IssuedFiles(), stale)
 	for _, file := range files {
 		paths = append(paths, file.Path)
 	}
@@ -67,15 +67,15 @@ func (c *candidate) placeFiles(ctx context.Context) error {
 // instanceConfig supplies the CRI socket where kubeadm would look for it in vain.
 func (c *candidate) instanceConfig() []host.File {
 	const gate = kubeadm.GateNodeLocalCRISocket
-	annotationServes := c.node.Annotations[kubeadm.CRISocketAnnotation] != "" && !c.release.GateEnabled(gate, map[string]bool{gate: false})
-	if c.files.Has(kubeadm.KubeletInstanceConfig) || annotationServes || !c.release.GateEnabled(gate, c.config.FeatureGates) {
+	annotationServes := c.Object.Annotations[kubeadm.CRISocketAnnotation] != "" && !c.job.release.GateEnabled(gate, map[string]bool{gate: false})
+	if c.Files.Has(kubeadm.KubeletInstanceConfig) || annotationServes || !c.job.release.GateEnabled(gate, c.config().FeatureGates) {
 		return nil
 	}
 	return []host.File{host.NewFile(kubeadm.KubeletInstanceConfig, fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", c.identity.CRISocket), 0o644)}
 }
 
 func (c *candidate) patchesKubelet() bool {
-	current := c.files[kubeadm.KubeletConfig].Data
+	current := c.Files[kubeadm.KubeletConfig].Data
 	patched, _ := c.patchedKubeletConfig(current) // a failure was a finding
 	return c.found[kubeletGuard] != "" || !bytes.Equal(patched, current)
 }
@@ -86,7 +86,7 @@ func (c *candidate) kubeletIsPatched(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	patched, err := c.patchedOriginal(ctx)
-	return bytes.Equal(patched, c.files[kubeadm.KubeletConfig].Data), err
+	return bytes.Equal(patched, c.Files[kubeadm.KubeletConfig].Data), err
 }
 
 // patchedOriginal starts from the guard's backup, since a JSON patch must not be applied twice.

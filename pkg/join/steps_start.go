@@ -25,24 +25,24 @@ func (c *candidate) startSteps() []operation.Step {
 	if c.kubeconfigsCanWait() {
 		description += ", with new kubeconfigs"
 	}
-	steps := []operation.Step{{Node: c.name, Description: description, Do: c.startComponents, Undo: c.stopComponents}}
+	steps := []operation.Step{{Node: c.Name, Description: description, Do: c.startComponents, Undo: c.stopComponents}}
 	if len(c.endpointPods) > 0 {
 		var names []string
 		for _, extra := range c.endpointPods {
 			names = append(names, path.Base(extra.file.Path))
 		}
-		steps = append(steps, operation.Step{Node: c.name, Description: "start what serves the endpoint: " + strings.Join(names, ", "), Do: c.startEndpointPods})
+		steps = append(steps, operation.Step{Node: c.Name, Description: "start what serves the endpoint: " + strings.Join(names, ", "), Do: c.startEndpointPods})
 	}
-	if c.release.KubeletUsesLocalAPIServer(c.config.FeatureGates) {
-		steps = append(steps, operation.Step{Node: c.name, Description: "point the kubelet at its own API server", Do: c.localKubelet.Apply})
+	if c.job.release.KubeletUsesLocalAPIServer(c.config().FeatureGates) {
+		steps = append(steps, operation.Step{Node: c.Name, Description: "point the kubelet at its own API server", Do: c.localKubelet.Apply})
 	}
 	return append(steps,
-		operation.Step{Node: c.name, Description: "mark it as a control-plane node", Do: c.mark, Undo: c.unmark},
-		operation.Step{Node: c.name, Description: "verify its pods, its kubelet and etcd", Do: c.verify})
+		operation.Step{Node: c.Name, Description: "mark it as a control-plane node", Do: c.mark, Undo: c.unmark},
+		operation.Step{Node: c.Name, Description: "verify its pods, its kubelet and etcd", Do: c.verify})
 }
 
 func (c *candidate) startComponents(ctx context.Context) error {
-	if !c.config.StackedEtcd() || c.alreadyVotes() {
+	if !c.config().StackedEtcd() || c.alreadyVotes() {
 		if err := c.holdPreparation(ctx); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	var paths []string
 	var files []host.File
 	for _, component := range servingComponents {
-		file, err := staticpod.ManifestFile(kubeadm.ManifestPath(component), c.manifests[component])
+		file, err := staticpod.ManifestFile(kubeadm.ManifestPath(component), c.planned[component])
 		if err != nil {
 			return err
 		}
@@ -109,7 +109,7 @@ func (c *candidate) awaitEndpointPods(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, extra := range c.endpointPods {
 		group.Go(func() error {
-			return controlplane.StaticPod{Client: c.session.Client, Host: c.host, Manifest: extra.pod}.AwaitHealthy(ctx)
+			return controlplane.StaticPod{Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod}.AwaitHealthy(ctx)
 		})
 	}
 	return group.Wait()
@@ -124,20 +124,20 @@ func (c *candidate) verify(ctx context.Context) error {
 
 func (c *candidate) awaitAllHealthy(ctx context.Context) error {
 	group, checking := errgroup.WithContext(ctx)
-	for _, component := range c.config.Components() {
+	for _, component := range c.config().Components() {
 		pod := c.staticPod(component)
 		group.Go(func() error { return pod.AwaitHealthy(checking) })
 		group.Go(func() error { return pod.AwaitAnnotated(checking) })
 	}
 	group.Go(func() error { return c.localKubelet.Verify(checking) })
-	if c.etcd != nil {
+	if c.job.ControlPlane.Etcd != nil {
 		group.Go(func() error { return retry.For(checking, time.Minute, c.votesInHealthyEtcd) })
 	}
 	return group.Wait()
 }
 
 func (c *candidate) votesInHealthyEtcd(ctx context.Context) error {
-	status, err := c.etcd.Status(ctx)
+	status, err := c.job.ControlPlane.Etcd.Status(ctx)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,17 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
+func (j *job) describe(proposal *operation.Proposal) {
+	proposal.Details, proposal.Conclusion = &j.result, j.conclusion
+	for _, c := range j.candidates {
+		if c.planned != nil {
+			c.describe()
+			proposal.Summary = append(proposal.Summary, c.summary())
+		}
+	}
+	proposal.Summary = append(proposal.Summary, j.balancerSummary()...)
+}
+
 func (c *candidate) describe() {
 	c.result.APIEndpoint, c.result.Labels = c.identity.Endpoint.String(), c.record.Marks.Labels
 	if taint := c.record.Marks.Taint; taint != nil {
@@ -23,15 +34,15 @@ func (c *candidate) describe() {
 }
 
 func (c *candidate) summary() operation.Section {
-	result, section := c.result, operation.Section{Title: "Promote " + c.name}
-	add := func(format string, args ...any) { section.Lines = append(section.Lines, fmt.Sprintf(format, args...)) }
+	result, section := c.result, operation.Section{Title: "Promote " + c.Name}
+	add := section.Addf
 	reason := "which routes to the other control-plane nodes"
 	if c.resumed {
-		section.Title, reason = "Finish the interrupted promotion of "+c.name, "as before"
-	} else if c.options.AdvertiseAddress.IsValid() {
+		section.Title, reason = "Finish the interrupted promotion of "+c.Name, "as before"
+	} else if c.job.options.AdvertiseAddress.IsValid() {
 		reason = "as you asked"
 	}
-	add("advertise address: %s on %s, %s", result.APIEndpoint, c.machine.Addresses[c.address()], reason)
+	add("advertise address: %s on %s, %s", result.APIEndpoint, c.Machine.Addresses[c.address()], reason)
 	add("labels: %s", cmp.Or(strings.Join(result.Labels, ", "), "none to add"))
 	for _, balancer := range result.LoadBalancers {
 		if balancer.LosesPods {
@@ -86,15 +97,12 @@ func (j *job) conclusion() []string {
 		if len(j.balancers) > 0 && len(backends) == len(j.candidates) {
 			advice = "The haproxy static pods list them. If another load balancer serves %s, add to its backends: %s"
 		}
-		lines = append(lines, fmt.Sprintf(advice, j.config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
+		lines = append(lines, fmt.Sprintf(advice, j.State.Config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
 	}
-	if voters := len(j.peers) + len(backends); j.etcd != nil && len(backends) > 0 && len(backends) < len(j.candidates) {
+	if voters := len(j.peers) + len(backends); j.ControlPlane.Etcd != nil && len(backends) > 0 && len(backends) < len(j.candidates) {
 		for _, finding := range check.EvenMemberCount(voters) {
 			lines = append(lines, fmt.Sprintf("Warning: without the rest, %s; %s", finding.Problem, finding.Cure))
 		}
 	}
-	if j.result.Snapshot != "" {
-		lines = append(lines, operation.SnapshotNotice(j.result.Snapshot))
-	}
-	return lines
+	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)
 }

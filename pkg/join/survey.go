@@ -10,9 +10,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 )
 
-// survey looks inside the nodes. A finding never stops it: it goes on wherever it still can, so that
+// inspect looks inside the nodes. A finding never stops it: it goes on wherever it still can, so that
 // the user sees everything at once.
-func (j *job) survey(ctx context.Context) error {
+func (j *job) inspect(ctx context.Context) error {
 	peerEndpoint, known := j.peerEndpoint()
 	if !known {
 		return errors.New("no other control-plane node has an API server whose address is known, from its annotation or its flags")
@@ -20,7 +20,7 @@ func (j *job) survey(ctx context.Context) error {
 	for _, c := range j.candidates {
 		defer c.prefetchImages(ctx)()
 	}
-	err := j.session.Show("start helper pods and inspect the nodes", func() error {
+	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return j.inspectOthers(ctx) })
 		for _, p := range j.peers {
@@ -34,12 +34,12 @@ func (j *job) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.report(check.EndpointProblems(j.state, j.machines()...), check.UnresolvedEndpoint(j.state, j.machines()))
+	j.Report(check.EndpointProblems(j.State, j.machines()...), check.UnresolvedEndpoint(j.State, j.machines()))
 	ready := j.withUsableAddress(peerEndpoint.Addr())
 	if len(j.reachedPeers()) == 0 {
 		return nil
 	}
-	return j.session.Show("compare with the peers, check etcd and pull images", func() error { return j.compare(ctx, ready) })
+	return j.Session.Show("compare with the peers, check etcd and pull images", func() error { return j.compare(ctx, ready) })
 }
 
 func (j *job) compare(ctx context.Context, ready []*candidate) error {
@@ -60,7 +60,7 @@ func (j *job) compare(ctx context.Context, ready []*candidate) error {
 
 // design works out everything that the node will get.
 func (c *candidate) design(ctx context.Context) error {
-	if err := c.designManifests(ctx); err != nil || c.manifests == nil {
+	if err := c.designManifests(ctx); err != nil || c.planned == nil {
 		return err
 	}
 	c.chooseSharedFiles()

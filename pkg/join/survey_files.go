@@ -33,7 +33,7 @@ func (c *candidate) chooseAndValidateFiles(ctx context.Context, pods []*corev1.P
 		group    errgroup.Group
 	)
 	validate := func(files map[string][]byte) (err error) {
-		findings, err = rehearse.StaticPods{Host: c.host, Next: c.manifests, Files: files}.Check(ctx)
+		findings, err = rehearse.StaticPods{Host: c.Host, Next: c.planned, Files: files}.Check(ctx)
 		return err
 	}
 	shared := c.comingFiles()
@@ -43,24 +43,22 @@ func (c *candidate) chooseAndValidateFiles(ctx context.Context, pods []*corev1.P
 	if all := c.comingFiles(); err == nil && !maps.EqualFunc(all, shared, slices.Equal) {
 		err = validate(all)
 	}
-	c.report(findings, c.checkOwnCredentials())
+	c.job.Report(findings, c.checkOwnCredentials())
 	return err
 }
 
 // checkEncryption tries the configuration that the new nodes will get, which need not be the one that its peer started on.
 func (j *job) checkEncryption(ctx context.Context) error {
 	source := j.reachedPeers()[0]
-	findings, err := rehearse.StaticPods{Host: source.host, Current: source.manifests, Next: source.manifests}.CheckEncryption(ctx)
-	j.report(findings)
-	return err
+	return j.Note(rehearse.StaticPods{Host: source.Host, Current: source.Manifests, Next: source.Manifests}.CheckEncryption(ctx))
 }
 
 // comingFiles maps what will be written to its content, or to nil if there is none to judge.
 func (c *candidate) comingFiles() map[string][]byte {
 	files := map[string][]byte{}
-	for _, name := range c.config.IssuedFiles() {
+	for _, name := range c.config().IssuedFiles() {
 		// An interrupted run's own files may be half made, or about to be put back.
-		if !c.files.Has(name) || c.resumed {
+		if !c.Files.Has(name) || c.resumed {
 			files[name] = nil
 		}
 	}
@@ -82,17 +80,17 @@ func (c *candidate) checkOwnCredentials() check.Findings {
 		return nil
 	}
 	var findings check.Findings
-	for _, authority := range c.config.Authorities() {
+	for _, authority := range c.config().Authorities() {
 		roots, cure := x509.NewCertPool(), "move it away, with its key, so that kubeadm issues a new one"
-		for _, p := range c.reachedPeers() {
-			roots.AppendCertsFromPEM(p.files[authority.Cert].Data)
+		for _, p := range c.job.reachedPeers() {
+			roots.AppendCertsFromPEM(p.Files[authority.Cert].Data)
 		}
-		if c.external(authority) {
-			cure = fmt.Sprintf("have your CA issue it again, for the name %s and the address %s", c.name, c.address())
+		if c.job.external(authority) {
+			cure = fmt.Sprintf("have your CA issue it again, for the name %s and the address %s", c.Name, c.address())
 		}
 		for _, name := range authority.Issued {
 			if err := c.credentialProblem(name, roots); err != nil {
-				findings = append(findings, check.StaticPodFiles.Block(c.name, fmt.Sprintf("it has a %s that cannot be used: %v", name, err), cure)...)
+				findings = append(findings, check.StaticPodFiles.Block(c.Name, fmt.Sprintf("it has a %s that cannot be used: %v", name, err), cure)...)
 			}
 		}
 	}
@@ -101,11 +99,11 @@ func (c *candidate) checkOwnCredentials() check.Findings {
 
 func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
 	stem := strings.TrimSuffix(name, path.Ext(name))
-	certificate, key := c.files[name].Data, c.files[stem+".key"].Data
+	certificate, key := c.Files[name].Data, c.Files[stem+".key"].Data
 	switch {
-	case !c.files.Has(name):
+	case !c.Files.Has(name):
 		return nil
-	case path.Ext(name) == ".key" && !c.files.Has(stem+".crt"):
+	case path.Ext(name) == ".key" && !c.Files.Has(stem+".crt"):
 		return errors.New("its certificate is missing")
 	case path.Ext(name) == ".key":
 		return nil
@@ -145,13 +143,13 @@ func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
 // servedNames are those by which clients will call the server that has this certificate.
 func (c *candidate) servedNames(certificate string) []string {
 	switch certificate {
-	case c.config.PKI("apiserver.crt"):
-		endpointHost, _ := c.config.Endpoint()
+	case c.config().PKI("apiserver.crt"):
+		endpointHost, _ := c.config().Endpoint()
 		return []string{c.address().String(), endpointHost}
-	case c.config.PKI("etcd/peer.crt"):
-		return []string{kubeadm.URLHost(c.manifests.EtcdPeerURL())}
-	case c.config.PKI("etcd/server.crt"):
-		urls, _ := c.manifests.Flags(kubeadm.Etcd).Get("advertise-client-urls")
+	case c.config().PKI("etcd/peer.crt"):
+		return []string{kubeadm.URLHost(c.planned.EtcdPeerURL())}
+	case c.config().PKI("etcd/server.crt"):
+		urls, _ := c.planned.Flags(kubeadm.Etcd).Get("advertise-client-urls")
 		first, _, _ := strings.Cut(urls, ",")
 		return []string{kubeadm.URLHost(first)}
 	}

@@ -34,13 +34,13 @@ func TestCredentialsLeftOnTheNode(t *testing.T) {
 		{admin: []byte("kind: Config"), problem: "no kubeconfig"},
 	} {
 		c := joining(t, "a")
-		c.config.CertificatesDir, c.files, c.peers[0].files = "/pki", host.Files{}, host.Files{"/pki/ca.crt": {Data: test.authority}}
+		c.job.State.Config.CertificatesDir, c.Files, c.job.peers[0].Files = "/pki", host.Files{}, host.Files{"/pki/ca.crt": {Data: test.authority}}
 		for path, data := range map[string][]byte{"/pki/apiserver.crt": test.certificate, "/pki/apiserver.key": test.key, kubeadm.AdminKubeconfig: test.admin} {
 			if data != nil {
-				c.files[path] = host.NewFile(path, data, 0o600)
+				c.Files[path] = host.NewFile(path, data, 0o600)
 			}
 		}
-		c.report(c.checkOwnCredentials())
+		c.job.Report(c.checkOwnCredentials())
 		c.expectProblem(t, test.problem)
 	}
 }

@@ -20,8 +20,8 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 	if c.record.Committed {
 		return nil
 	}
-	wall := check.Firewall{Joining: c.name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.peers[0].Node.Node)}
-	if model := c.reachedPeers()[0]; c.config.StackedEtcd() {
+	wall := check.Firewall{Joining: c.Name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.job.peers[0].Object)}
+	if model := c.job.reachedPeers()[0]; c.config().StackedEtcd() {
 		for _, address := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
 			_, port, _ := net.SplitHostPort(address)
 			wall.EtcdPorts = append(wall.EtcdPorts, port)
@@ -37,14 +37,14 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 // checkOutbound has the node connect to etcd's members and to kubelets.
 func (c *candidate) checkOutbound(ctx context.Context, wall check.Firewall) error {
 	var members []string
-	for _, p := range c.peers {
+	for _, p := range c.job.peers {
 		members = append(members, p.EtcdPeerURLs()...)
 	}
-	if !c.config.StackedEtcd() {
-		members = c.config.Etcd.External.Endpoints
+	if !c.config().StackedEtcd() {
+		members = c.config().Etcd.External.Endpoints
 	}
 	kubelets := c.kubeletAddresses()
-	unreachable, err := c.host.Unreachable(ctx, slices.AppendSeq(hostPorts(members), maps.Keys(kubelets))...)
+	unreachable, err := c.Host.Unreachable(ctx, slices.AppendSeq(hostPorts(members), maps.Keys(kubelets))...)
 	if err != nil {
 		return err
 	}
@@ -53,10 +53,10 @@ func (c *candidate) checkOutbound(ctx context.Context, wall check.Firewall) erro
 		switch {
 		case kubelets[address] != "":
 			silent = append(silent, address)
-		case c.config.StackedEtcd():
-			c.report(wall.Etcd(c.name, address, reason))
+		case c.config().StackedEtcd():
+			c.job.Report(wall.Etcd(c.Name, address, reason))
 		default:
-			c.report(check.ExternalEtcdUnreachable(c.name, map[string]string{address: reason}))
+			c.job.Report(check.ExternalEtcdUnreachable(c.Name, map[string]string{address: reason}))
 		}
 	}
 	for address, node := range kubelets {
@@ -68,10 +68,10 @@ func (c *candidate) checkOutbound(ctx context.Context, wall check.Firewall) erro
 		return nil
 	}
 	// A kubelet that a peer cannot reach either is no fault of this node's.
-	forAll, err := c.reachedPeers()[0].host.Unreachable(ctx, silent...)
+	forAll, err := c.job.reachedPeers()[0].Host.Unreachable(ctx, silent...)
 	for _, address := range silent {
 		if err == nil && forAll[address] == "" {
-			c.report(wall.Kubelet(kubelets[address], address, unreachable[address]))
+			c.job.Report(wall.Kubelet(kubelets[address], address, unreachable[address]))
 		}
 	}
 	return err
@@ -82,17 +82,17 @@ func (c *candidate) checkInbound(ctx context.Context, wall check.Firewall) error
 	api := c.identity.Endpoint.String()
 	var etcdAddresses []string
 	for _, port := range wall.EtcdPorts {
-		if number, err := strconv.ParseUint(port, 10, 16); err == nil && !c.machine.Listening[uint16(number)] && c.found[etcdGuard] == "" {
+		if number, err := strconv.ParseUint(port, 10, 16); err == nil && !c.Machine.Listening[uint16(number)] && c.found[etcdGuard] == "" {
 			etcdAddresses = append(etcdAddresses, net.JoinHostPort(c.address().String(), port))
 		}
 	}
 	// An interrupted run's API server may want its port at any moment.
 	listeners := slices.Clone(etcdAddresses)
-	if !c.machine.Listening[wall.APIPort] && c.found[startGuard] == "" {
+	if !c.Machine.Listening[wall.APIPort] && c.found[startGuard] == "" {
 		listeners = append(listeners, api)
 	}
 	if len(listeners) > 0 {
-		stop, err := c.host.Listen(ctx, listeners...)
+		stop, err := c.Host.Listen(ctx, listeners...)
 		if err != nil {
 			listeners = nil
 		} else {
@@ -112,18 +112,18 @@ func (c *candidate) checkInbound(ctx context.Context, wall check.Firewall) error
 		})
 	}
 	all := append(slices.Clone(etcdAddresses), api)
-	for _, p := range c.reachedPeers() {
-		try(p.host, true, all...)
+	for _, p := range c.job.reachedPeers() {
+		try(p.Host, true, all...)
 	}
-	for _, other := range c.candidates {
-		if other != c && other.host != nil {
-			try(other.host, false, all...)
+	for _, other := range c.job.candidates {
+		if other != c && other.Host != nil {
+			try(other.Host, false, all...)
 		}
 	}
-	if c.worker != nil {
-		try(c.worker.host, true, api)
-	} else if c.noWorker != "" {
-		c.report(wall.Untried(c.noWorker))
+	if c.job.worker != nil {
+		try(c.job.worker.Host, true, api)
+	} else if c.job.noWorker != "" {
+		c.job.Report(wall.Untried(c.job.noWorker))
 	}
 	return group.Wait()
 }
@@ -132,14 +132,14 @@ func (c *candidate) noteInbound(wall check.Firewall, source *host.Host, unreacha
 	api := c.identity.Endpoint.String()
 	for address, reason := range unreachable {
 		if address == api {
-			c.report(wall.API(source.Node, address, reason))
+			c.job.Report(wall.API(source.Node, address, reason))
 		} else {
-			c.report(wall.Etcd(source.Node, address, reason))
+			c.job.Report(wall.Etcd(source.Node, address, reason))
 		}
 	}
 	if observes && unreachable[api] == "" {
-		c.mutex.Lock()
-		defer c.mutex.Unlock()
+		c.observing.Lock()
+		defer c.observing.Unlock()
 		c.observers = append(c.observers, source)
 	}
 }

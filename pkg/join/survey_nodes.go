@@ -21,41 +21,39 @@ import (
 )
 
 func (j *job) inspectPeer(ctx context.Context, p *peer) error {
-	j.report(rehearse.OneTimeFlags(p.Name, p.Pods))
-	on, machine, findings, err := j.session.Reach(ctx, j.state, p.Name)
-	j.report(findings)
-	if on == nil {
+	j.Report(rehearse.OneTimeFlags(p.Name, p.Pods))
+	err := j.Note(j.Enter(ctx, p.Node))
+	if p.Host == nil {
 		return err
 	}
-	p.machine = machine
-	_, etcdCert, etcdKey := j.config.StackedEtcdClientFiles()
-	p.files, err = on.Read(ctx, 2, slices.Concat(j.config.SharedFiles(), []string{
-		kubeadm.ManifestsDir, staticpod.StateDir, j.config.PKI("apiserver.crt"), j.config.PKI(kubeletClientCert),
+	_, etcdCert, etcdKey := j.State.Config.StackedEtcdClientFiles()
+	p.Files, err = p.Host.Read(ctx, 2, slices.Concat(j.State.Config.SharedFiles(), []string{
+		kubeadm.ManifestsDir, staticpod.StateDir, j.State.Config.PKI("apiserver.crt"), j.State.Config.PKI(kubeletClientCert),
 		etcdCert, etcdKey, kubeadm.AdminKubeconfig,
 	})...)
 	if err != nil {
 		return err
 	}
-	endpointHost, _ := j.config.Endpoint()
-	j.report(check.CertificateLacksName(p.Name, endpointHost, p.files[j.config.PKI("apiserver.crt")].Data))
+	endpointHost, _ := j.State.Config.Endpoint()
+	j.Report(check.CertificateLacksName(p.Name, endpointHost, p.Files[j.State.Config.PKI("apiserver.crt")].Data))
 
-	p.patches, err = staticpod.RememberedPatches(p.files)
+	p.patches, err = staticpod.RememberedPatches(p.Files)
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
-	if problem := p.learnManifests(j.config.Components()); problem != "" {
-		j.report(check.Render.Block(p.Name, "this control-plane node is incomplete, so a new one cannot be matched to it: "+problem,
+	if problem := p.learnManifests(j.State.Config.Components()); problem != "" {
+		j.Report(check.Render.Block(p.Name, "this control-plane node is incomplete, so a new one cannot be matched to it: "+problem,
 			"repair it, or take it out of the control plane with `kubeadm reset`"))
 		return nil
 	}
-	j.report(rehearse.OneTimeFlags(p.Name, p.manifests))
-	p.host = on
+	j.Report(rehearse.OneTimeFlags(p.Name, p.Manifests))
+	p.complete = true
 	return nil
 }
 
 func (p *peer) learnManifests(components []string) (problem string) {
 	var err error
-	p.manifests, err = staticpod.ParseManifests(p.files, components)
+	p.Manifests, err = staticpod.ParseManifests(p.Files, components)
 	if err != nil {
 		return err.Error()
 	}
@@ -68,27 +66,26 @@ func (p *peer) learnManifests(components []string) (problem string) {
 }
 
 func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) error {
-	on, machine, findings, err := c.session.Reach(ctx, c.state, c.name, peerEndpoint.Addr())
-	c.report(findings)
-	if on == nil {
+	err := c.job.Note(c.job.Enter(ctx, c.Node, peerEndpoint.Addr()))
+	if c.Host == nil {
 		return err
 	}
-	c.host, c.machine, c.guards = on, machine, newGuards(on)
+	c.guards = newGuards(c.Host)
 	var settings cluster.KubeletSettings
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		settings, err = cluster.ReadKubeletSettings(reading, c.session.Client, c.name)
+		settings, err = cluster.ReadKubeletSettings(reading, c.job.Session.Client, c.Name)
 		return err
 	})
 	group.Go(func() (err error) {
-		c.files, err = on.Read(reading, 2, slices.Concat(c.config.SharedFiles(), c.config.IssuedFiles(), []string{
+		c.Files, err = c.Host.Read(reading, 2, slices.Concat(c.config().SharedFiles(), c.config().IssuedFiles(), []string{
 			kubeadm.ManifestsDir, staticpod.StateDir, kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig,
 		})...)
 		return err
 	})
 	if c.resumed {
 		group.Go(func() (err error) {
-			c.found, err = guard.List(reading, on)
+			c.found, err = guard.List(reading, c.Host)
 			return err
 		})
 	}
@@ -97,34 +94,34 @@ func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) er
 	}
 
 	wanted := netip.AddrPortFrom(
-		cmp.Or(c.options.AdvertiseAddress, c.record.Endpoint.Addr(), machine.Routes[peerEndpoint.Addr()]),
-		cmp.Or(c.options.BindPort, c.record.Endpoint.Port(), peerEndpoint.Port()))
+		cmp.Or(c.job.options.AdvertiseAddress, c.record.Endpoint.Addr(), c.Machine.Routes[peerEndpoint.Addr()]),
+		cmp.Or(c.job.options.BindPort, c.record.Endpoint.Port(), peerEndpoint.Port()))
 	if c.resumed && wanted != c.record.Endpoint {
-		c.report(check.AdvertiseAddress.Block(c.name, fmt.Sprintf("its interrupted promotion uses %s, not %s", c.record.Endpoint, wanted),
+		c.job.Report(check.AdvertiseAddress.Block(c.Name, fmt.Sprintf("its interrupted promotion uses %s, not %s", c.record.Endpoint, wanted),
 			"leave out --advertise-address and --bind-port to finish it"))
 	}
-	c.identity = kubeadm.NodeIdentity{Name: c.name, Endpoint: wanted, CRISocket: settings.ContainerRuntimeEndpoint}
-	c.report(check.VersionMismatch(machine, c.node.Status.NodeInfo.KubeletVersion, c.config.KubernetesVersion), check.MachineTooSmall(machine),
-		check.ForwardingOff(machine, peerEndpoint.Addr(), c.config.Networking), check.OtherStaticPodPath(c.name, settings), c.leftovers())
+	c.identity = kubeadm.NodeIdentity{Name: c.Name, Endpoint: wanted, CRISocket: settings.ContainerRuntimeEndpoint}
+	c.job.Report(check.VersionMismatch(c.Machine, c.KubeletVersion(), c.config().KubernetesVersion), check.MachineTooSmall(c.Machine),
+		check.ForwardingOff(c.Machine, peerEndpoint.Addr(), c.config().Networking), check.OtherStaticPodPath(c.Name, settings), c.leftovers())
 	return nil
 }
 
 // leftovers reports files that show that the node is no plain kubeadm worker.
 func (c *candidate) leftovers() check.Findings {
 	var findings check.Findings
-	if _, err := controlplane.WithServer(c.files[kubeadm.KubeletKubeconfig].Data, ""); err != nil || !c.files.Has(kubeadm.KubeletConfig) {
-		findings = check.NotKubeadm.Block(c.name,
+	if _, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, ""); err != nil || !c.Files.Has(kubeadm.KubeletConfig) {
+		findings = check.NotKubeadm.Block(c.Name,
 			fmt.Sprintf("kubeadm did not join it: %s or %s is missing or unusable", kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig),
 			"join it as a worker with `kubeadm join` first")
 	}
 	var manifests []string
-	for _, component := range c.config.Components() {
-		if path := kubeadm.ManifestPath(component); c.files.Has(path) && !c.resumed {
+	for _, component := range c.config().Components() {
+		if path := kubeadm.ManifestPath(component); c.Files.Has(path) && !c.resumed {
 			manifests = append(manifests, path)
 		}
 	}
 	if len(manifests) > 0 {
-		findings = append(findings, check.LeftoverFiles.Block(c.name,
+		findings = append(findings, check.LeftoverFiles.Block(c.Name,
 			"it is neither a plain worker nor a whole control-plane node: it has "+strings.Join(manifests, ", "),
 			"if it is meant to be in the control plane, get its pods running and restore its label "+kubeadm.ControlPlaneRole+
 				"; if a join failed there, run `kubeadm reset` on it and join it as a worker")...)
@@ -139,28 +136,28 @@ func (j *job) withUsableAddress(peerAddress netip.Addr) []*candidate {
 		if endpoint, known := p.APIEndpoint(); known {
 			taken[endpoint.Addr()] = p.Name
 		}
-		for address := range maps.Keys(p.machine.Addresses) {
+		for address := range maps.Keys(p.Machine.Addresses) {
 			if address.IsGlobalUnicast() {
 				taken[address] = p.Name
 			}
 		}
 	}
-	endpointHost, _ := j.config.Endpoint()
+	endpointHost, _ := j.State.Config.Endpoint()
 	if virtual, err := netip.ParseAddr(endpointHost); err == nil && taken[virtual] == "" {
 		taken[virtual] = "the controlPlaneEndpoint"
 	}
 	var usable []*candidate
 	for _, c := range j.candidates {
-		if c.host == nil {
+		if c.Host == nil {
 			continue
 		}
 		for _, p := range j.reachedPeers() {
-			j.report(check.ClocksDiffer(c.machine, p.machine))
+			j.Report(check.ClocksDiffer(c.Machine, p.Machine))
 		}
-		findings := check.UnusableAddress(c.machine, c.address(), peerAddress, taken)
-		j.report(findings)
+		findings := check.UnusableAddress(c.Machine, c.address(), peerAddress, taken)
+		j.Report(findings)
 		if len(findings) == 0 {
-			taken[c.address()] = c.name
+			taken[c.address()] = c.Name
 			usable = append(usable, c)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -21,15 +20,9 @@ const (
 	defaultKubeletPort = 10250
 )
 
-// worker is a node that stands for all those outside the control plane.
-type worker struct {
-	host    *host.Host
-	machine cluster.Machine
-}
-
 // inspectOthers lists the nodes, and enters one that stays a worker. One that cannot be entered is no reason to refuse.
 func (j *job) inspectOthers(ctx context.Context) (err error) {
-	j.nodes, err = cluster.AllNodes(ctx, j.session.Client)
+	j.nodes, err = cluster.AllNodes(ctx, j.Session.Client)
 	if err != nil {
 		return err
 	}
@@ -37,12 +30,10 @@ func (j *job) inspectOthers(ctx context.Context) (err error) {
 	// A taint may mean a node that is special, or not real.
 	slices.SortStableFunc(workers, func(a, b *cluster.Node) int { return rank(takesAnyPod(b)) - rank(takesAnyPod(a)) })
 	for _, node := range workers[:min(len(workers), workerTries)] {
-		state := *j.state
-		state.Nodes = map[string]*cluster.Node{node.Name: node}
-		on, machine, findings, err := j.session.Reach(ctx, &state, node.Name)
+		findings, err := j.Enter(ctx, node)
 		switch {
-		case on != nil:
-			j.worker, j.noWorker = &worker{host: on, machine: machine}, ""
+		case node.Host != nil:
+			j.worker, j.noWorker = node, ""
 			return nil
 		case err != nil:
 			j.noWorker = node.Name + ": " + err.Error()
@@ -54,23 +45,22 @@ func (j *job) inspectOthers(ctx context.Context) (err error) {
 }
 
 func (j *job) workers() []*cluster.Node {
-	return slices.DeleteFunc(j.remaining(), func(node *cluster.Node) bool { return j.state.Nodes[node.Name] != nil || !isLinux(node) })
+	return slices.DeleteFunc(j.remaining(), func(node *cluster.Node) bool { return j.State.Nodes[node.Name] != nil || node.RunsWindows() })
 }
 
 // kubeletAddresses maps the host:port at which an API server would call a kubelet to its node. It has every node that is
 // entered, and an even sample of the rest. It is empty if such calls go through a tunnel.
 func (c *candidate) kubeletAddresses() map[string]string {
-	flags := c.reachedPeers()[0].manifests.Flags(kubeadm.APIServer)
+	flags := c.job.reachedPeers()[0].Manifests.Flags(kubeadm.APIServer)
 	if _, tunnelled := flags.Get("egress-selector-config-file"); tunnelled {
 		return nil
 	}
 	preferred, _ := flags.Get("kubelet-preferred-address-types")
 	types := strings.Split(cmp.Or(preferred, "Hostname,InternalDNS,InternalIP,ExternalDNS,ExternalIP"), ",")
-	addresses, stride := map[string]string{}, len(c.nodes)/sampledKubelets+1
-	for i := range c.nodes {
-		node := &cluster.Node{Node: &c.nodes[i]}
-		entered := c.state.Nodes[node.Name] != nil || c.worker != nil && c.worker.host.Node == node.Name
-		if address := kubeletAddress(node.Node, types); address != "" && node.Name != c.name && node.Ready() && (entered || i%stride == 0) {
+	addresses, stride := map[string]string{}, len(c.job.nodes)/sampledKubelets+1
+	for i, node := range c.job.nodes {
+		entered := c.job.State.Nodes[node.Name] != nil || node == c.job.worker
+		if address := kubeletAddress(node.Object, types); address != "" && node.Name != c.Name && node.Ready() && (entered || i%stride == 0) {
 			addresses[address] = node.Name
 		}
 	}

@@ -22,34 +22,34 @@ func (c *candidate) checkRoom(ctx context.Context) error {
 	if !c.resumed {
 		c.checkPorts()
 	}
-	if !c.config.StackedEtcd() || c.found[etcdGuard] != "" || c.record.Committed {
+	if !c.config().StackedEtcd() || c.found[etcdGuard] != "" || c.record.Committed {
 		return nil
 	}
-	dirs := c.manifests.EtcdDirs()
-	files, err := c.host.List(ctx, 1, dirs...)
+	dirs := c.planned.EtcdDirs()
+	files, err := c.Host.List(ctx, 1, dirs...)
 	for _, dir := range dirs {
-		c.report(check.DataDirNotEmpty(c.name, dir, files.Below(dir)))
+		c.job.Report(check.DataDirNotEmpty(c.Name, dir, files.Below(dir)))
 	}
 	return err
 }
 
 // checkPorts never tells the user to stop the proxy by which the node's own kubelet reaches the API.
 func (c *candidate) checkPorts() {
-	needed := neededPorts(c.manifests)
-	if port, proxied := c.kubeletProxyPort(); proxied && needed[port] != "" && c.machine.Listening[port] {
-		c.report(check.KubeletProxyPort(c.name, port, needed[port]))
+	needed := neededPorts(c.planned)
+	if port, proxied := c.kubeletProxyPort(); proxied && needed[port] != "" && c.Machine.Listening[port] {
+		c.job.Report(check.KubeletProxyPort(c.Name, port, needed[port]))
 		delete(needed, port)
 	}
-	c.report(check.PortsInUse(c.machine, needed))
+	c.job.Report(check.PortsInUse(c.Machine, needed))
 }
 
 // kubeletProxyPort is the port of the kubelet's server, if that is on the node itself.
 func (c *candidate) kubeletProxyPort() (uint16, bool) {
-	config, err := clientcmd.Load(c.files[kubeadm.KubeletKubeconfig].Data)
+	config, err := clientcmd.Load(c.Files[kubeadm.KubeletKubeconfig].Data)
 	if err != nil {
 		return 0, false
 	}
-	endpointHost, _ := c.config.Endpoint()
+	endpointHost, _ := c.config().Endpoint()
 	for _, entry := range config.Clusters {
 		server, err := url.Parse(entry.Server)
 		if err != nil {
@@ -57,8 +57,8 @@ func (c *candidate) kubeletProxyPort() (uint16, bool) {
 		}
 		address, _ := netip.ParseAddr(server.Hostname())
 		port, _ := strconv.ParseUint(cmp.Or(server.Port(), "443"), 10, 16)
-		if c.machine.Holds(address) || server.Hostname() == "localhost" ||
-			server.Hostname() == endpointHost && slices.ContainsFunc(c.machine.EndpointAddresses, c.machine.Holds) {
+		if c.Machine.Holds(address) || server.Hostname() == "localhost" ||
+			server.Hostname() == endpointHost && slices.ContainsFunc(c.Machine.EndpointAddresses, c.Machine.Holds) {
 			return uint16(port), true
 		}
 	}

@@ -14,34 +14,23 @@ import (
 
 // remaining lists the Ready nodes that this command leaves as they are.
 func (j *job) remaining() []*cluster.Node {
-	var nodes []*cluster.Node
-	for i := range j.nodes {
-		node := &cluster.Node{Node: &j.nodes[i]}
-		if node.Ready() && !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.name == node.Name }) {
-			nodes = append(nodes, node)
-		}
-	}
-	return nodes
-}
-
-func isLinux(node *cluster.Node) bool {
-	return node.Status.NodeInfo.OperatingSystem != "windows" && node.Labels[corev1.LabelOSStable] != "windows"
+	return slices.DeleteFunc(slices.Clone(j.nodes), func(node *cluster.Node) bool { return !node.Ready() || j.promotes(node.Name) })
 }
 
 func repels(taint corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 
 func takesAnyPod(node *cluster.Node) bool {
-	return isLinux(node) && !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, repels)
+	return !node.RunsWindows() && !node.Object.Spec.Unschedulable && !slices.ContainsFunc(node.Object.Spec.Taints, repels)
 }
 
 // withholdTaint leaves the last nodes that take ordinary pods untainted. An interrupted promotion keeps its choice.
 func (c *candidate) withholdTaint() {
 	taint := c.record.Marks.Taint
-	if taint == nil || !repels(*taint) || c.resumed || c.options.Taint || slices.ContainsFunc(c.remaining(), takesAnyPod) {
+	if taint == nil || !repels(*taint) || c.resumed || c.job.options.Taint || slices.ContainsFunc(c.job.remaining(), takesAnyPod) {
 		return
 	}
 	// A node that is set aside by a taint of the admin's took no ordinary pod before either. A cordon passes.
-	if slices.ContainsFunc(c.node.Spec.Taints, func(own corev1.Taint) bool { return repels(own) && own.Key != corev1.TaintNodeUnschedulable }) {
+	if slices.ContainsFunc(c.Object.Spec.Taints, func(own corev1.Taint) bool { return repels(own) && own.Key != corev1.TaintNodeUnschedulable }) {
 		return
 	}
 	c.record.Marks.Taint = nil
@@ -51,10 +40,10 @@ func (c *candidate) withholdTaint() {
 
 // withholdExclusion keeps the node in the load balancers if one of the services that use it would have no other.
 func (c *candidate) withholdExclusion(ctx context.Context, services []corev1.Service) (bool, error) {
-	if c.resumed || c.options.ExcludeFromBalancers {
+	if c.resumed || c.job.options.ExcludeFromBalancers {
 		return false, nil
 	}
-	balanced := slices.DeleteFunc(c.remaining(), func(node *cluster.Node) bool { return node.HasLabel(corev1.LabelNodeExcludeBalancers) })
+	balanced := slices.DeleteFunc(c.job.remaining(), func(node *cluster.Node) bool { return node.HasLabel(corev1.LabelNodeExcludeBalancers) })
 	for _, service := range services {
 		served := len(balanced) > 0
 		if served && isLocal(&service) {

@@ -27,8 +27,11 @@ func readyNode(name string, taints ...corev1.Taint) corev1.Node {
 func besideStockPeer(t *testing.T, others ...corev1.Node) *candidate {
 	c, stock := joining(t, "a"), readyNode("a", controlPlaneTaint)
 	stock.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
-	c.peers[0].Node.Node, c.node = &stock, &cluster.Node{Node: new(readyNode("c"))}
-	c.nodes, c.candidates = append([]corev1.Node{stock, *c.node.Node}, others...), []*candidate{c}
+	c.job.peers[0].Object, c.Object = &stock, new(readyNode("c"))
+	c.job.nodes, c.job.candidates = []*cluster.Node{c.job.peers[0].Node, c.Node}, []*candidate{c}
+	for i := range others {
+		c.job.nodes = append(c.job.nodes, cluster.NodeOf(&others[i]))
+	}
 	return c
 }
 
@@ -44,7 +47,7 @@ func TestTheLastSchedulableNodeIsNotTainted(t *testing.T) {
 		"none, but it was asked": {asked: true, tainted: true},
 	} {
 		c := besideStockPeer(t, test.other)
-		c.options.Taint = test.asked
+		c.job.options.Taint = test.asked
 		c.chooseMarks()
 		c.withholdTaint()
 		if tainted := c.record.Marks.Taint != nil; tainted != test.tainted || tainted == (len(c.result.Withheld) > 0) {
@@ -66,7 +69,7 @@ func TestTheLastBalancedNodeIsNotExcluded(t *testing.T) {
 		"asked":          {services: web, asked: true, excluded: true},
 	} {
 		c := besideStockPeer(t, test.other)
-		c.options.ExcludeFromBalancers = test.asked
+		c.job.options.ExcludeFromBalancers = test.asked
 		c.chooseMarks()
 		_, err := c.withholdExclusion(t.Context(), test.services)
 		if excluded := slices.Contains(c.record.Marks.Labels, corev1.LabelNodeExcludeBalancers); err != nil || excluded != test.excluded {
@@ -86,11 +89,11 @@ func TestStaticPodsPreemptNothing(t *testing.T) {
 		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 400m}}}]": "leave 200m",
 	} {
 		c, room := joining(t), corev1.ResourceList{"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi"), "pods": resource.MustParse("3")}
-		c.report(check.Preemption("c", room, []corev1.Pod{*parse(t, "web", spec)}, static))
+		c.job.Report(check.Preemption("c", room, []corev1.Pod{*parse(t, "web", spec)}, static))
 		c.expectProblem(t, problem)
 	}
 	c := joining(t)
-	c.report(check.Preemption("c", corev1.ResourceList{"pods": resource.MustParse("3")}, make([]corev1.Pod, 2), static))
+	c.job.Report(check.Preemption("c", corev1.ResourceList{"pods": resource.MustParse("3")}, make([]corev1.Pod, 2), static))
 	c.expectProblem(t, "needs 2 pod slots")
 }
 
@@ -100,12 +103,12 @@ func TestNoCureStopsTheKubeletsProxy(t *testing.T) {
 		"10.0.0.1:6443": "stop what listens there",
 	} {
 		c := joining(t, "a")
-		c.config.ControlPlaneEndpoint, c.machine.EndpointAddresses = "lb.local:6443", []netip.Addr{netip.MustParseAddr("127.0.0.1")}
-		c.machine.Listening = map[uint16]bool{6443: true}
-		c.files = host.Files{kubeadm.KubeletKubeconfig: {Data: []byte("clusters: [{name: c, cluster: {server: 'https://" + server + "'}}]")}}
+		c.job.State.Config.ControlPlaneEndpoint, c.Machine.EndpointAddresses = "lb.local:6443", []netip.Addr{netip.MustParseAddr("127.0.0.1")}
+		c.Machine.Listening = map[uint16]bool{6443: true}
+		c.Files = host.Files{kubeadm.KubeletKubeconfig: {Data: []byte("clusters: [{name: c, cluster: {server: 'https://" + server + "'}}]")}}
 		c.checkPorts()
-		if len(c.findings) != 1 || !strings.HasPrefix(c.findings[0].Cure, cure) {
-			t.Errorf("%s: %+v", server, c.findings)
+		if len(c.job.Findings()) != 1 || !strings.HasPrefix(c.job.Findings()[0].Cure, cure) {
+			t.Errorf("%s: %+v", server, c.job.Findings())
 		}
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -30,13 +29,9 @@ var guardNames = []string{kubeletGuard, guardPrefix + kubeadm.Etcd, guardPrefix 
 
 const mirrorTimeout = 2 * time.Minute
 
-func (n *node) entered() change.Target {
-	return change.Target{Session: n.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
-}
-
 // newChange writes the edits that change something, provided that all their files are still as they were found.
 func (n *node) newChange(guardName string, edits ...edit) *change.Change {
-	c := &change.Change{Target: n.entered(), Guard: guard.New(n.host, guardName), Expect: map[string][]byte{}}
+	c := n.job.NewChange(n.Node, guardName)
 	for _, e := range edits {
 		c.Expect[e.name] = []byte(e.before)
 		if e.changes() {
@@ -57,7 +52,7 @@ func (n *node) changeSteps(c *change.Change, apply, what string) []operation.Ste
 	steps := c.Steps(apply, "keep "+what+", and delete the backups")
 	begin := steps[0].Do
 	steps[0].Do = func(ctx context.Context) error {
-		if err := operation.Record(ctx, n.session.Journal, verb, n.Name, "kubectl cpjoin "+verb, record{}); err != nil {
+		if err := n.job.journal.Record(ctx, n.Name, "kubectl cpjoin "+verb, record{}); err != nil {
 			return err
 		}
 		return begin(ctx)
@@ -65,7 +60,9 @@ func (n *node) changeSteps(c *change.Change, apply, what string) []operation.Ste
 	return steps
 }
 
-func (n *node) forget(ctx context.Context) error { return n.session.Journal.Forget(ctx, verb, n.Name) }
+func (n *node) forget(ctx context.Context) error {
+	return n.job.journal.Forget(ctx, n.Name)
+}
 
 // designKubeletChange restarts the kubelet unless only the instance file changes, which kubeadm reads and the kubelet does not.
 func (n *node) designKubeletChange() *change.Change {
@@ -80,7 +77,7 @@ func (n *node) designKubeletChange() *change.Change {
 }
 
 func (n *node) keepsItsSocket(ctx context.Context) error {
-	settings, err := cluster.ReadKubeletSettings(ctx, n.session.Client, n.Name)
+	settings, err := cluster.ReadKubeletSettings(ctx, n.job.Session.Client, n.Name)
 	if now := settings.ContainerRuntimeEndpoint; err == nil && !sameSocket(now, n.kubelet.socket) {
 		return fmt.Errorf("the restarted kubelet uses %s instead of %s; remove what sets that from its unit or drop-ins", now, n.kubelet.socket)
 	}
@@ -97,8 +94,8 @@ func (n *node) designRepairChange() *change.Change {
 	c := n.newChange(guardPrefix+n.repairs[0].component, edits...)
 	c.After, c.Kubelet, c.Effect = n.kubeletChange, &change.Kubelet{}, n.showsAnnotations
 	c.Pods = &change.Pods{
-		Before: n.manifests, After: n.manifests, Endpoint: n.apiEndpoint(), ControlPlane: &n.controlPlane,
-		Restart: slices.DeleteFunc(n.state.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && !n.repairsEtcd() }),
+		Before: n.repaired, After: n.repaired, Endpoint: n.apiEndpoint(), ControlPlane: &n.job.ControlPlane,
+		Restart: slices.DeleteFunc(n.job.State.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && !n.repairsEtcd() }),
 	}
 	return c
 }
@@ -114,12 +111,12 @@ func (n *node) repairSteps() []operation.Step {
 	}
 	repaired := strings.Join(components, " and ")
 	apply := fmt.Sprintf("repair the endpoint annotation of %s in a window, which restarts %s", repaired, n.repairChange.Restarted())
-	return n.onePart(n.changeSteps(n.repairChange, apply, "the manifest of "+repaired)...)
+	return n.changeSteps(n.repairChange, apply, "the manifest of "+repaired)
 }
 
 // apiEndpoint goes by the flags first, since an annotation that is left as it is may be wrong.
 func (n *node) apiEndpoint() netip.AddrPort {
-	endpoint, err := kubeadm.ParseAPIEndpoint(kubeadm.JudgeEndpoint(kubeadm.APIServer, n.manifests[kubeadm.APIServer]).Want)
+	endpoint, err := kubeadm.ParseAPIEndpoint(kubeadm.JudgeEndpoint(kubeadm.APIServer, n.repaired[kubeadm.APIServer]).Want)
 	if err != nil {
 		endpoint, _ = n.APIEndpoint()
 	}
@@ -132,8 +129,8 @@ func (n *node) showsAnnotations(ctx context.Context) error {
 	defer cancel()
 	for _, r := range n.repairs {
 		name, key := kubeadm.MirrorPodName(r.component, n.Name), kubeadm.EndpointAnnotation(r.component)
-		err := await.Pod(ctx, n.session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
-			return pod != nil && pod.Annotations[key] == n.manifests[r.component].Annotations[key], nil
+		err := await.Pod(ctx, n.job.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
+			return pod != nil && pod.Annotations[key] == n.repaired[r.component].Annotations[key], nil
 		})
 		if err != nil {
 			return fmt.Errorf("waiting for %s to be annotated: %w", name, err)

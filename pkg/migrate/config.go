@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const (
@@ -33,21 +32,19 @@ type configChange struct {
 }
 
 func (j *job) designConfig(ctx context.Context) error {
-	configMap, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return j.session.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadm.ConfigMapName, metav1.GetOptions{})
-	})
+	configMap, err := kube.Get(ctx, j.Session.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem), kubeadm.ConfigMapName)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", configMapTitle, err)
 	}
-	convert := j.state.Config.APIVersion == kubeadm.V1beta4
+	convert := j.State.Config.APIVersion == kubeadm.V1beta4
 	if !convert {
 		objections := j.objectionsToV1beta4()
-		j.report(objections)
+		j.Report(objections)
 		convert = len(objections) == 0
 	}
 	var findings check.Findings
 	j.config, findings = planConfig(configMap.Data, convert, j.gateEdit())
-	j.report(findings)
+	j.Report(findings)
 	return nil
 }
 
@@ -65,15 +62,15 @@ func (j *job) gateEdit() gateEdit {
 	if j.wantsGate() {
 		return turnOnGate
 	}
-	versions := []string{j.state.Config.KubernetesVersion}
-	for _, observed := range j.state.Nodes {
-		versions = append(versions, observed.Status.NodeInfo.KubeletVersion)
+	versions := []string{j.State.Config.KubernetesVersion}
+	for _, observed := range j.State.Nodes {
+		versions = append(versions, observed.KubeletVersion())
 	}
 	for _, n := range j.nodes {
-		versions = append(versions, cmp.Or(n.machine.KubeadmVersion, n.Status.NodeInfo.KubeletVersion))
+		versions = append(versions, cmp.Or(n.Machine.KubeadmVersion, n.KubeletVersion()))
 	}
 	needed := slices.ContainsFunc(versions, func(version string) bool { return !readsInstanceFile(version, nil) })
-	if needed || !j.state.Config.FeatureGates[kubeadm.GateNodeLocalCRISocket] {
+	if needed || !j.State.Config.FeatureGates[kubeadm.GateNodeLocalCRISocket] {
 		return leaveGate
 	}
 	return dropGate
@@ -84,34 +81,34 @@ func (j *job) gateEdit() gateEdit {
 func (j *job) wantsGate() bool {
 	on := map[string]bool{kubeadm.GateNodeLocalCRISocket: true}
 	return slices.ContainsFunc(j.nodes, func(n *node) bool {
-		return n.host != nil && !n.socketSource(j.state.Config.FeatureGates).readsFile() && n.socketSource(on).readsFile()
+		return n.changeable() && !n.socketSource(j.State.Config.FeatureGates).readsFile() && n.socketSource(on).readsFile()
 	})
 }
 
 // objectionsToV1beta4 takes nothing on trust: a kubeadm that this run did not see counts only if an earlier one marked its node.
 func (j *job) objectionsToV1beta4() check.Findings {
-	stays := configMapTitle + " stays " + j.state.Config.APIVersion + ": "
-	if version := j.state.Config.KubernetesVersion; !readsV1beta4(version) {
+	stays := configMapTitle + " stays " + j.State.Config.APIVersion + ": "
+	if version := j.State.Config.KubernetesVersion; !readsV1beta4(version) {
 		return check.ConfigKeptOld.Warn("", stays+"the kubeadm of Kubernetes "+version+" cannot read v1beta4", "nothing: the upgrade to 1.31 converts it")
 	}
 	seen := map[string]string{}
 	for _, n := range j.nodes {
-		if n.machine.Name != "" {
-			seen[n.Name] = n.machine.KubeadmVersion
+		if n.Machine.Name != "" {
+			seen[n.Name] = n.Machine.KubeadmVersion
 		}
 	}
 	var old, unseen []string
-	for _, name := range slices.Sorted(maps.Keys(j.state.Nodes)) {
-		node := j.state.Nodes[name]
+	for _, node := range j.State.Sorted() {
+		name := node.Name
 		version, known := seen[name]
-		if runsWindows(node) {
+		if node.RunsWindows() {
 			// It can never be seen, and kubeadm is upgraded before the kubelet.
-			version, known = node.Status.NodeInfo.KubeletVersion, true
+			version, known = node.KubeletVersion(), true
 		}
 		switch {
 		case version != "" && !readsV1beta4(version):
 			old = append(old, name+" ("+version+")")
-		case !known && node.Annotations[kubeadm.CRISocketMarker] != kubeadm.CRISocketMarkerV1:
+		case !known && node.Object.Annotations[kubeadm.CRISocketMarker] != kubeadm.CRISocketMarkerV1:
 			unseen = append(unseen, name)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/redact"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 const oldCluster = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\n"
@@ -48,8 +49,8 @@ func TestTheGateIsDroppedOnceNoNodeNeedsIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for kubelet, want := range map[string]string{"v1.34.0": stored, "v1.33.4": data[kubeadm.ClusterConfigKey]} {
-		worker := &cluster.Node{Node: &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}}}
-		j := &job{state: &cluster.State{Config: config, Nodes: map[string]*cluster.Node{"n2": worker}}}
+		worker := &cluster.Node{Object: &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}}}
+		j := &job{Survey: &survey.Survey{State: &cluster.State{Config: config, Nodes: map[string]*cluster.Node{"n2": worker}}}}
 		if change, findings := planConfig(data, true, j.gateEdit()); change.after[kubeadm.ClusterConfigKey] != want || len(findings) > 0 {
 			t.Errorf("with a worker on %s: %v, %v", kubelet, change.after, findings)
 		}
@@ -68,14 +69,14 @@ func TestObjectionsToV1beta4(t *testing.T) {
 		"unseen, marked":  {cluster: "v1.33.4", marked: true},
 		"marked, but old": {cluster: "v1.33.4", seen: "v1.30.3", marked: true, want: "n2 (v1.30.3)"},
 	} {
-		observed := &cluster.Node{Node: &corev1.Node{}}
+		observed := &cluster.Node{Object: &corev1.Node{}}
 		observed.Name = "n2"
 		if c.marked {
-			observed.Annotations = map[string]string{kubeadm.CRISocketMarker: kubeadm.CRISocketMarkerV1}
+			observed.Object.Annotations = map[string]string{kubeadm.CRISocketMarker: kubeadm.CRISocketMarkerV1}
 		}
-		j := &job{state: &cluster.State{Config: kubeadm.ClusterConfiguration{KubernetesVersion: c.cluster}, Nodes: map[string]*cluster.Node{"n2": observed}}}
+		j := &job{Survey: &survey.Survey{State: &cluster.State{Config: kubeadm.ClusterConfiguration{KubernetesVersion: c.cluster}, Nodes: map[string]*cluster.Node{"n2": observed}}}}
 		if c.seen != "" {
-			j.nodes = []*node{{Node: observed, machine: cluster.Machine{Name: "n2", KubeadmVersion: c.seen}}}
+			observed.Machine, j.nodes = cluster.Machine{Name: "n2", KubeadmVersion: c.seen}, []*node{{Node: observed}}
 		}
 		if got := j.objectionsToV1beta4(); !strings.Contains(fmt.Sprint(got), c.want) || c.want == "" && len(got) > 0 {
 			t.Errorf("%s: got %v, want %q", name, got, c.want)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -26,19 +25,13 @@ func (j *job) plan() operation.Plan {
 	var left []string
 	for _, n := range j.nodes {
 		steps := n.socketSteps()
-		if len(steps) > 0 {
-			n.unfinished++
-		}
 		if n.repairChange != nil {
-			n.unfinished, repairing = n.unfinished+1, append(repairing, n)
+			repairing = append(repairing, n)
 		}
-		switch {
-		case len(n.obstacles) > 0:
-			n.outcome.Status, left = Blocked, append(left, n.Name)
-		case n.unfinished > 0:
-			n.outcome.Status = Planned
+		if len(n.obstacles) > 0 {
+			left = append(left, n.Name)
 		}
-		if len(n.Pods) > 0 || n.HasLabel(kubeadm.ControlPlaneRole) {
+		if n.InControlPlane() {
 			inOrder(steps...)
 		} else if len(steps) > 0 {
 			workers.Lanes = append(workers.Lanes, steps)
@@ -49,7 +42,7 @@ func (j *job) plan() operation.Plan {
 	}
 
 	if j.options.SnapshotPath != "" && slices.ContainsFunc(repairing, (*node).repairsEtcd) {
-		inOrder(operation.SnapshotStep(j.controlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
+		inOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
 	for _, n := range change.LeaderLast(repairing, func(n *node) *change.Change { return n.repairChange }) {
 		inOrder(n.repairSteps()...)
@@ -60,24 +53,4 @@ func (j *job) plan() operation.Plan {
 		}})
 	}
 	return plan
-}
-
-// onePart wraps the steps of one part of a node's work, so that its status follows them.
-func (n *node) onePart(steps ...operation.Step) []operation.Step {
-	for i, step := range steps {
-		steps[i].Do = func(ctx context.Context) error {
-			if err := step.Do(ctx); err != nil {
-				n.outcome.Status = Failed
-				return err
-			}
-			if i == len(steps)-1 {
-				n.unfinished--
-				if n.unfinished == 0 && n.outcome.Status == Planned {
-					n.outcome.Status = Migrated
-				}
-			}
-			return nil
-		}
-	}
-	return steps
 }

@@ -28,18 +28,18 @@ type repair struct {
 // findRepairs judges the manifests rather than the mirror pods, which a webhook may have patched.
 func (n *node) findRepairs(ctx context.Context) error {
 	for _, component := range repairable {
-		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) || !slices.Contains(n.state.Config.Components(), component) {
+		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) || !slices.Contains(n.job.State.Config.Components(), component) {
 			continue
 		}
 		r, path := repair{component: component}, kubeadm.ManifestPath(component)
-		files, err := n.host.Read(ctx, 0, path)
+		files, err := n.Host.Read(ctx, 0, path)
 		if err != nil {
 			return err
 		}
 		if !files.Has(path) {
 			continue
 		}
-		r.manifest, err = repairManifest(component, string(files[path].Data), n.state.Config, n.machine)
+		r.manifest, err = repairManifest(component, string(files[path].Data), n.job.State.Config, n.Machine)
 		if err != nil {
 			n.notes = append(n.notes, check.EndpointAnnotation.Warn(n.Name, path+" is left as it is: "+err.Error(),
 				"if that is not intended, set the annotation in the manifest to this node's own endpoint")...)
@@ -55,14 +55,14 @@ func (n *node) findRepairs(ctx context.Context) error {
 
 // readManifests works out the node's manifests as they will be after the repairs.
 func (n *node) readManifests(ctx context.Context) error {
-	files, err := n.host.Read(ctx, 1, kubeadm.ManifestsDir)
+	files, err := n.Host.Read(ctx, 1, kubeadm.ManifestsDir)
 	if err != nil {
 		return err
 	}
 	for _, r := range n.repairs {
 		files[r.manifest.name] = host.NewFile(r.manifest.name, []byte(r.manifest.after), 0)
 	}
-	n.manifests, err = staticpod.ParseManifests(files, n.state.Config.Components())
+	n.repaired, err = staticpod.ParseManifests(files, n.job.State.Config.Components())
 	if err != nil {
 		incomplete := check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")
 		n.obstacles, n.repairs = append(n.obstacles, incomplete...), nil

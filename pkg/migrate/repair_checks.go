@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
@@ -26,7 +25,7 @@ func (j *job) checkRestarts(ctx context.Context) error {
 			obstacle.Problem = "its endpoint annotations need repair, but its static pods cannot restart: " + obstacle.Problem
 			findings = append(findings, obstacle)
 		}
-		if j.session.Waivers.Apply(findings).Blocking() == 0 {
+		if !j.Blocks(findings) {
 			n.repairChange = n.designRepairChange()
 			findings, err = n.repairChange.Check(ctx)
 			if err != nil {
@@ -43,43 +42,37 @@ func (n *node) holdBackRepairs(findings check.Findings) {
 	for i := range findings {
 		findings[i].Node = n.Name
 	}
-	if n.session.Waivers.Apply(findings).Blocking() == 0 {
+	if !n.job.Blocks(findings) {
 		n.notes = append(n.notes, findings...)
 		return
 	}
 	n.obstacles, n.repairs, n.repairChange = append(n.obstacles, findings...), nil, nil
 }
 
-// inspectControlPlane enters the nodes that are not chosen too: they stand in for the one that restarts.
+// inspectControlPlane enters the nodes that are not chosen too: they serve while another restarts.
 func (j *job) inspectControlPlane(ctx context.Context) (check.Findings, error) {
-	j.controlPlane.Config = j.state.Config
-	names := []string{}
-	for _, peer := range j.state.ControlPlane() {
-		names = append(names, peer.Name)
-	}
+	peers := j.State.ControlPlane()
 	for _, n := range j.nodes {
-		if len(n.repairs) > 0 && !slices.Contains(names, n.Name) {
-			names = append(names, n.Name)
+		if len(n.repairs) > 0 && !slices.Contains(peers, n.Node) {
+			peers = append(peers, n.Node)
 		}
 	}
-	for _, name := range names {
-		on, machine, findings, err := j.session.Reach(ctx, j.state, name)
-		if on == nil {
-			for i := range findings {
-				findings[i].Problem = "control-plane node " + name + " is out of reach, as " + findings[i].Problem
-			}
+	for _, peer := range peers {
+		findings, err := j.Enter(ctx, peer)
+		for i := range findings {
+			findings[i].Problem = "control-plane node " + peer.Name + " is out of reach, as " + findings[i].Problem
+		}
+		if err != nil || len(findings) > 0 {
 			return findings, err
 		}
-		files, err := on.Read(ctx, 1, kubeadm.ManifestsDir)
+		peer.Files, err = peer.Host.Read(ctx, 1, kubeadm.ManifestsDir)
 		if err != nil {
 			return nil, err
 		}
-		manifests, incomplete := staticpod.ParseManifests(files, j.state.Config.Components())
-		if incomplete != nil {
-			return check.EndpointAnnotation.Block(name, "on "+name+", "+incomplete.Error(), "put that manifest right first"), nil //nolint:nilerr // it is a finding
+		peer.Manifests, err = staticpod.ParseManifests(peer.Files, j.State.Config.Components())
+		if err != nil {
+			return check.EndpointAnnotation.Block(peer.Name, "on "+peer.Name+", "+err.Error(), "put that manifest right first"), ctx.Err()
 		}
-		peer := controlplane.Peer{Node: j.state.Nodes[name].Node, Host: on, Machine: machine, Manifests: manifests}
-		j.controlPlane.Peers = append(j.controlPlane.Peers, peer)
 	}
-	return j.controlPlane.Connect(ctx)
+	return j.ControlPlane.ConnectForRestart(ctx, j.State.Config, peers)
 }

@@ -59,6 +59,46 @@ type Change struct {
 	Diff string `json:"diff"`
 }
 
+func (j *job) describe(proposal *operation.Proposal) {
+	if !j.inspected {
+		return
+	}
+	proposal.Details = &j.result
+	outcomes := map[string]*NodeResult{}
+	for _, n := range j.nodes {
+		j.Report(n.notes)
+		outcomes[n.Name] = n.outcome
+	}
+	if j.Leftovers.Any() {
+		return
+	}
+	for _, n := range j.nodes {
+		n.noteStatus()
+		// An obstacle on one node must not stop the others. If there is nothing else to do, it is why the run fails.
+		if len(proposal.Plan) > 0 {
+			n.obstacles = n.obstacles.AsWarnings()
+		}
+		j.Report(n.obstacles)
+	}
+	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
+	proposal.OnNode = func(name string, outcome operation.Outcome) {
+		if node := outcomes[name]; outcome == operation.Failed {
+			node.Status = Failed
+		} else if node.Status == Planned {
+			node.Status = Migrated
+		}
+	}
+}
+
+func (n *node) noteStatus() {
+	switch {
+	case len(n.obstacles) > 0:
+		n.outcome.Status = Blocked
+	case len(n.socketSteps()) > 0 || n.repairChange != nil:
+		n.outcome.Status = Planned
+	}
+}
+
 // summary puts the diffs in the result too.
 func (j *job) summary() []operation.Section {
 	var sections []operation.Section
@@ -106,7 +146,7 @@ func (j *job) conclusion() []string {
 	if config := j.result.Config; config.Status == Migrated {
 		lines = append(lines, fmt.Sprintf("configmap/%s migrated; its old content is in configmap/%s", kubeadm.ConfigMapName, config.Backup))
 	}
-	idle := j.result.Config.Status == Unchanged && j.findings.Blocking() == 0
+	idle := j.result.Config.Status == Unchanged && !j.Blocked()
 	for _, node := range j.result.Nodes {
 		idle = idle && (node.Status == Unchanged || node.Status == Skipped)
 		switch node.Status {
@@ -122,8 +162,5 @@ func (j *job) conclusion() []string {
 	if idle {
 		lines = append(lines, "There is nothing to migrate; nothing changed.")
 	}
-	if j.result.Snapshot != "" {
-		lines = append(lines, operation.SnapshotNotice(j.result.Snapshot))
-	}
-	return lines
+	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)
 }

@@ -7,13 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 func (n *node) socketSteps() []operation.Step {
-	if n.host == nil {
+	if !n.changeable() {
 		return nil
 	}
 	var steps []operation.Step
@@ -30,7 +30,7 @@ func (n *node) socketSteps() []operation.Step {
 	if !maps.Equal(n.socket.before, n.socket.after) {
 		steps = append(steps, n.annotateStep())
 	}
-	return n.onePart(steps...)
+	return steps
 }
 
 func (n *node) annotateStep() operation.Step {
@@ -43,7 +43,7 @@ func (n *node) annotateStep() operation.Step {
 	return operation.Step{
 		Node: n.Name, Description: description, Commit: true,
 		Do: func(ctx context.Context) error {
-			return cluster.EditNode(ctx, n.session.Client, n.Name, func(node *corev1.Node) {
+			return kube.EditNode(ctx, n.job.Session.Client, n.Name, func(node *corev1.Node) {
 				for _, key := range socketAnnotations {
 					if value, wanted := n.socket.after[key]; wanted {
 						metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)

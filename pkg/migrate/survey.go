@@ -7,58 +7,50 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 //go:embed kubelet_command.sh
 var kubeletCommandScript string
 
-const (
-	surveyedAtOnce = 16
-	dropInDepth    = 4
-)
+const dropInDepth = 4
 
 // node is a chosen node.
 type node struct {
-	*job
 	*cluster.Node
+	job       *job
 	journaled bool
-
-	// host is nil if nothing can be done on the node.
-	host    *host.Host
-	machine cluster.Machine
+	// left means that this run has given up on the node.
+	left    bool
 	kubelet kubeletState
 
 	socket  socketChange
 	repairs []repair
-	// manifests are as they will be after the repairs.
-	manifests staticpod.Manifests
+	// repaired are as they will be after the repairs.
+	repaired staticpod.Manifests
 	// kubeletChange and repairChange are nil if there is no such work.
 	kubeletChange, repairChange *change.Change
-	// unfinished counts the parts of its work that are still to do: the socket, and the repairs.
-	unfinished int
+
 	// obstacles keep work from being done, and so fail the run. notes only inform.
 	obstacles, notes check.Findings
 	outcome          *NodeResult
 }
 
-func (j *job) survey(ctx context.Context) error {
-	err := j.session.Show("start helper pods and inspect the nodes", func() error { return j.onEach(ctx, (*node).inspect) })
-	if err != nil || j.leftovers.Any() {
-		return err
-	}
-	if err := j.designConfig(ctx); err != nil {
-		return err
-	}
-	return j.session.Show("rehearse the restarts", func() error {
+func (n *node) changeable() bool { return n.Host != nil && !n.left }
+
+func (j *job) inspect(ctx context.Context) error {
+	j.inspected = true
+	return j.Session.Show("start helper pods and inspect the nodes", func() error { return j.onEach(ctx, (*node).inspect) })
+}
+
+func (j *job) rehearse(ctx context.Context) error {
+	return j.Session.Show("rehearse the restarts", func() error {
 		if err := j.onEach(ctx, (*node).designSocket); err != nil {
 			return err
 		}
@@ -68,43 +60,34 @@ func (j *job) survey(ctx context.Context) error {
 
 // onEach works on the nodes side by side. One that fails is left, and does not stop the others.
 func (j *job) onEach(ctx context.Context, work func(*node, context.Context) error) error {
-	var group errgroup.Group
-	group.SetLimit(max(surveyedAtOnce, j.options.Parallel))
-	for _, n := range j.nodes {
-		group.Go(func() error {
-			if err := work(n, ctx); err != nil {
-				n.leave(check.KubeletFiles.Block(n.Name, "it cannot be inspected: "+err.Error(), "see that its kubelet runs under systemd and answers the API server"))
-			}
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
+	return survey.EachNode(ctx, j.options.Parallel, j.nodes, func(n *node, ctx context.Context) error {
+		if err := work(n, ctx); err != nil {
+			n.leave(check.KubeletFiles.Block(n.Name, "it cannot be inspected: "+err.Error(), "see that its kubelet runs under systemd and answers the API server"))
+		}
+		return ctx.Err()
+	})
 }
 
 // leave gives up on the node for this run.
 func (n *node) leave(why check.Findings) {
-	n.host, n.socket, n.kubeletChange, n.repairs, n.obstacles = nil, socketChange{}, nil, nil, append(n.obstacles, why...)
-}
-
-func runsWindows(node *cluster.Node) bool {
-	return node.Status.NodeInfo.OperatingSystem == "windows" || node.Labels[corev1.LabelOSStable] == "windows"
+	n.left, n.socket, n.kubeletChange, n.repairs, n.obstacles = true, socketChange{}, nil, nil, append(n.obstacles, why...)
 }
 
 func (n *node) inspect(ctx context.Context) (err error) {
-	if runsWindows(n.Node) {
+	if n.RunsWindows() {
 		n.outcome.Status = Skipped
 		n.notes = check.NodeOS.Warn(n.Name, "it runs Windows, which cpjoin cannot enter", "nothing: `kubeadm upgrade node` moves its CRI socket from Kubernetes 1.34 on")
 		return nil
 	}
-	n.host, n.machine, n.obstacles, err = n.session.Reach(ctx, n.state, n.Name)
-	if n.host == nil {
+	n.obstacles, err = n.job.Enter(ctx, n.Node)
+	if n.Host == nil {
 		return err
 	}
-	if minorOf(n.machine.KubeadmVersion) > kubeadm.NewestMinor {
-		n.leave(check.UnsupportedVersion.Block(n.Name, fmt.Sprintf("its kubeadm %s is newer than this cpjoin knows", n.machine.KubeadmVersion), "update cpjoin"))
+	if minorOf(n.Machine.KubeadmVersion) > kubeadm.NewestMinor {
+		n.leave(check.UnsupportedVersion.Block(n.Name, fmt.Sprintf("its kubeadm %s is newer than this cpjoin knows", n.Machine.KubeadmVersion), "update cpjoin"))
 		return nil
 	}
-	unsettled, findings, err := n.leftovers.Find(ctx, n.entered(), guardNames...)
+	unsettled, findings, err := n.job.Leftovers.Find(ctx, n.job.Target(n.Node), guardNames...)
 	if err != nil || !n.waives(findings) || unsettled {
 		return err
 	}
@@ -116,7 +99,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 
 // waives reports whether no finding blocks, or the user chose to ignore those that do. If not, the node is left.
 func (n *node) waives(finding check.Findings) bool {
-	if n.session.Waivers.Apply(finding).Blocking() > 0 {
+	if n.job.Blocks(finding) {
 		n.leave(finding)
 		return false
 	}
@@ -125,11 +108,11 @@ func (n *node) waives(finding check.Findings) bool {
 }
 
 func (n *node) readKubelet(ctx context.Context) error {
-	settings, err := cluster.ReadKubeletSettings(ctx, n.session.Client, n.Name)
+	settings, err := cluster.ReadKubeletSettings(ctx, n.job.Session.Client, n.Name)
 	if err != nil {
 		return err
 	}
-	command, err := n.host.Run(ctx, host.Script{Name: "kubelet-command", Text: kubeletCommandScript})
+	command, err := n.Host.Run(ctx, host.Script{Name: "kubelet-command", Text: kubeletCommandScript})
 	if err != nil {
 		return err
 	}
@@ -139,16 +122,16 @@ func (n *node) readKubelet(ctx context.Context) error {
 	if dir, _ := n.kubelet.flags.Get("config-dir"); dir != "" {
 		paths = append(paths, dir)
 	}
-	n.kubelet.files, err = n.host.Read(ctx, dropInDepth, paths...)
+	n.kubelet.files, err = n.Host.Read(ctx, dropInDepth, paths...)
 	return err
 }
 
 func (n *node) designSocket(ctx context.Context) (err error) {
-	if n.host == nil {
+	if !n.changeable() {
 		return nil
 	}
 	var unusable error
-	n.socket, unusable = planSocket(n.Node.Node, n.kubelet, n.socketSource(n.config.gates))
+	n.socket, unusable = planSocket(n.Object, n.kubelet, n.socketSource(n.job.config.gates))
 	if unusable != nil {
 		n.leave(check.KubeletFiles.Block(n.Name, unusable.Error(), "repair the file; leave out a node that kubeadm did not join, with --selector"))
 		return ctx.Err()
@@ -164,5 +147,5 @@ func (n *node) designSocket(ctx context.Context) (err error) {
 }
 
 func (n *node) socketSource(gates map[string]bool) socketSource {
-	return judgeSocketSource(n.state.Config.KubernetesVersion, n.machine.KubeadmVersion, gates)
+	return judgeSocketSource(n.job.State.Config.KubernetesVersion, n.Machine.KubeadmVersion, gates)
 }

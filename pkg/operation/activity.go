@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -31,9 +31,7 @@ type LockStatus struct {
 
 // ReadLock returns nil if nobody has the lock. It only reads.
 func ReadLock(ctx context.Context, client kubernetes.Interface, config *rest.Config) (*LockStatus, error) {
-	lease, err := retry.Value(ctx, func(ctx context.Context) (*coordinationv1.Lease, error) {
-		return client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, lockName, metav1.GetOptions{})
-	})
+	lease, err := kube.Get(ctx, client.CoordinationV1().Leases(metav1.NamespaceSystem), lockName)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {

@@ -2,10 +2,8 @@ package operation
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -40,9 +38,7 @@ type journalEntry[T any] struct {
 
 func openJournal(ctx context.Context, configMaps coreclient.ConfigMapInterface) (*Journal, error) {
 	journal := &Journal{configMaps: configMaps}
-	configMap, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return configMaps.Get(ctx, journalName, metav1.GetOptions{})
-	})
+	configMap, err := kube.Get(ctx, configMaps, journalName)
 	switch {
 	case apierrors.IsNotFound(err):
 		return journal, nil
@@ -55,37 +51,6 @@ func openJournal(ctx context.Context, configMaps coreclient.ConfigMapInterface) 
 	journal.opened = configMap.Data
 	delete(journal.opened, formatKey)
 	return journal, nil
-}
-
-// Unfinished returns, by node, what earlier runs of a verb recorded.
-func Unfinished[T any](journal *Journal, verb string) (map[string]T, error) {
-	entries := map[string]T{}
-	for key, text := range journal.opened {
-		node, found := strings.CutPrefix(key, verb+".")
-		if !found {
-			continue
-		}
-		var entry journalEntry[T]
-		if err := json.Unmarshal([]byte(text), &entry); err != nil {
-			return nil, fmt.Errorf("entry %s of ConfigMap kube-system/%s is damaged; correct or delete it: %w", key, journalName, err)
-		}
-		entries[node] = entry.Details
-	}
-	return entries, nil
-}
-
-// Record notes work on a node, with the command that finishes it.
-func Record[T any](ctx context.Context, journal *Journal, verb, node, command string, details T) error {
-	text, err := json.Marshal(journalEntry[T]{Command: command, Details: details})
-	if err != nil {
-		return err
-	}
-	return journal.edit(ctx, func(data map[string]string) { data[verb+"."+node] = string(text) })
-}
-
-// Forget notes that the work on a node is finished or undone.
-func (j *Journal) Forget(ctx context.Context, verb, node string) error {
-	return j.edit(ctx, func(data map[string]string) { delete(data, verb+"."+node) })
 }
 
 // ForgetNode drops every verb's entry for a node that has left the control plane.
@@ -105,32 +70,6 @@ func (j *Journal) mentions(node string) bool {
 		}
 	}
 	return false
-}
-
-// Others reports unfinished work that this run, of the verb on the nodes, will not finish.
-func (j *Journal) Others(verb string, nodes []string) check.Findings {
-	var findings check.Findings
-	for _, key := range slices.Sorted(maps.Keys(j.opened)) {
-		itsVerb, node, _ := strings.Cut(key, ".")
-		if itsVerb == verb && slices.Contains(nodes, node) {
-			continue
-		}
-		entry := journalEntry[json.RawMessage]{Command: "kubectl cpjoin " + itsVerb}
-		_ = json.Unmarshal([]byte(j.opened[key]), &entry) // a damaged entry is still unfinished work
-		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", itsVerb)
-		cure := fmt.Sprintf("run `%s` first, with the other flags that it had", entry.Command)
-		if node != "" {
-			problem += " with this node"
-		}
-		switch {
-		case itsVerb == "node":
-			cure += "; to give the promotion up, run `kubectl cpjoin remove " + node + "`"
-		case itsVerb != "remove" && node != "":
-			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s", key, journalName)
-		}
-		findings = append(findings, check.InterruptedOperation.Block(node, problem, cure)...)
-	}
-	return findings
 }
 
 func (j *Journal) edit(ctx context.Context, change func(map[string]string)) error {

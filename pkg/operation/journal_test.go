@@ -2,6 +2,7 @@ package operation_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,7 +38,13 @@ func (w *world) journalHas(keys ...string) {
 }
 
 func (r *run) record(verb, node string) error {
-	return operation.Record(r.ctx, r.Journal, verb, node, "kubectl cpjoin "+verb+" "+node, "details of "+node)
+	entries, err := operation.EntriesOf[string](r.Journal, verb)
+	return errors.Join(err, entries.Record(r.ctx, node, "kubectl cpjoin "+verb+" "+node, "details of "+node))
+}
+
+func (r *run) forget(verb, node string) error {
+	entries, err := operation.EntriesOf[string](r.Journal, verb)
+	return errors.Join(err, entries.Forget(r.ctx, node))
 }
 
 func TestTheJournal(t *testing.T) {
@@ -51,14 +58,14 @@ func TestTheJournal(t *testing.T) {
 			w.Errorf("the stored format has changed: %q", stored.Data)
 		}
 		next := w.open(w.newRun("bob"))
-		got, err := operation.Unfinished[string](next.Journal, "node")
-		if err != nil || !maps.Equal(got, map[string]string{"n2.example.com": "details of n2.example.com"}) {
-			w.Errorf("got %q, %v", got, err)
+		got, err := operation.EntriesOf[string](next.Journal, "node")
+		if err != nil || !maps.Equal(got.Left, map[string]string{"n2.example.com": "details of n2.example.com"}) {
+			w.Errorf("got %q, %v", got.Left, err)
 		}
-		w.succeeds(next.Journal.Forget(next.ctx, "node", "n2.example.com"))
+		w.succeeds(next.forget("node", "n2.example.com"))
 		w.journalHas("format", "nodes.n3")
 		for range 2 {
-			w.succeeds(next.Journal.Forget(next.ctx, "nodes", "n3"))
+			w.succeeds(next.forget("nodes", "n3"))
 			w.journalHas()
 		}
 	})
@@ -91,7 +98,7 @@ func TestTheJournal(t *testing.T) {
 		}
 		sideBySide(func(node string) error { return r.record("node", node) })
 		w.journalHas("format", "node.n0", "node.n1", "node.n2", "node.n3")
-		sideBySide(func(node string) error { return r.Journal.Forget(r.ctx, "node", node) })
+		sideBySide(func(node string) error { return r.forget("node", node) })
 		w.journalHas()
 	})
 	simulate(t, "is not deleted over an entry that has just come", func(w *world) {
@@ -103,7 +110,7 @@ func TestTheJournal(t *testing.T) {
 			}
 			return serve()
 		}
-		w.succeeds(w.open(r).Journal.Forget(r.ctx, "node", "n2"))
+		w.succeeds(w.open(r).forget("node", "n2"))
 		w.journalHas("format", "node.n3")
 	})
 	simulate(t, "of a newer cpjoin stops the run, which gives the lock back", func(w *world) {
@@ -120,12 +127,14 @@ func TestUnfinishedWork(t *testing.T) {
 		})
 		journal, err := operation.ReadJournal(w.Context(), w.api.Client(nil))
 		w.succeeds(err)
-		_, err = operation.Unfinished[string](journal, "certs")
+		_, err = operation.EntriesOf[string](journal, "certs")
 		w.fails(err, "entry certs.n1 of ConfigMap kube-system/cpjoin-journal is damaged")
 		if got := journal.Work(); len(got) != 4 || got[0] != (operation.Work{Verb: "certs", Node: "n1", Command: "kubectl cpjoin certs"}) {
 			w.Errorf("the work is %+v", got)
 		}
-		findings := journal.Others("node", []string{"n3"})
+		promotions, err := operation.EntriesOf[struct{}](journal, "node")
+		w.succeeds(err)
+		findings := promotions.Others("n3")
 		if findings.Blocking() != 3 {
 			w.Fatalf("got %+v", findings)
 		}

@@ -96,7 +96,7 @@ func TestTheLock(t *testing.T) {
 		r.cutOff.Store(true)
 		time.Sleep(5 * time.Minute)
 		r.cutOff.Store(false)
-		w.succeeds(r.Run(r.ctx, operation.Plan{operation.InOrder(operation.Step{Do: nothing})}))
+		w.succeeds(r.carryOut(operation.Plan{operation.InOrder(operation.Step{Do: nothing})}))
 		w.fails(w.tryOpen(w.Context(), w.newRun("bob")), "holds the lock")
 	})
 	simulate(t, "is not released from under a run that has just taken it", func(w *world) {
@@ -143,7 +143,7 @@ func TestARunThatLosesTheLock(t *testing.T) {
 	simulate(t, "to --take-over stops its step, and undoes nothing", func(w *world) {
 		r, rival := w.open(w.newRun("alice")), w.newRun("bob")
 		rival.options.TakeOver = true
-		lost(w, r.Run(r.ctx, plan(func(ctx context.Context) error {
+		lost(w, r.carryOut(plan(func(ctx context.Context) error {
 			w.open(rival)
 			select {
 			case <-ctx.Done():
@@ -158,7 +158,7 @@ func TestARunThatLosesTheLock(t *testing.T) {
 	for _, finished := range []bool{false, true} {
 		simulate(t, fmt.Sprint("while cut off takes no further step, the other having finished: ", finished), func(w *world) {
 			r := w.open(w.newRun("alice"))
-			lost(w, r.Run(r.ctx, plan(func(context.Context) error {
+			lost(w, r.carryOut(plan(func(context.Context) error {
 				r.cutOff.Store(true)
 				time.Sleep(3 * time.Minute)
 				if rival := w.open(w.newRun("bob")); finished {
@@ -172,7 +172,9 @@ func TestARunThatLosesTheLock(t *testing.T) {
 	}
 	simulate(t, "while an undo retries a call does not make that call", func(w *world) {
 		r := w.open(w.newRun("alice"))
-		err := r.Run(r.ctx, operation.Plan{operation.InOrder(operation.Step{
+		entries, err := operation.EntriesOf[int](r.Journal, "node")
+		w.succeeds(err)
+		err = r.carryOut(operation.Plan{operation.InOrder(operation.Step{
 			Do: func(context.Context) error { return errors.New("it failed") },
 			Undo: func(ctx context.Context) error {
 				r.cutOff.Store(true)
@@ -180,7 +182,7 @@ func TestARunThatLosesTheLock(t *testing.T) {
 					w.open(w.newRun("bob"))
 					r.cutOff.Store(false)
 				})
-				return retry.Until(ctx, func(ctx context.Context) error { return operation.Record(ctx, r.Journal, "node", "n2", "", 1) })
+				return retry.Until(ctx, func(ctx context.Context) error { return entries.Record(ctx, "n2", "", 1) })
 			},
 		})})
 		if failure, failed := errors.AsType[*operation.Failure](err); !failed || !errors.Is(failure.UndoError, operation.ErrLockLost) {
@@ -192,7 +194,7 @@ func TestARunThatLosesTheLock(t *testing.T) {
 	})
 	simulate(t, "from sight neither acts nor undoes", func(w *world) {
 		r := w.open(w.newRun("alice"))
-		w.fails(r.Run(r.ctx, plan(func(context.Context) error {
+		w.fails(r.carryOut(plan(func(context.Context) error {
 			r.cutOff.Store(true)
 			time.Sleep(guard.Timeout)
 			return nil

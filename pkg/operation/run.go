@@ -16,6 +16,8 @@ type Runner struct {
 	Progress Progress
 	// MayAct is asked before every step and every undo. It fails once another run owns the cluster.
 	MayAct func(context.Context) error
+	// OnNode, if set, is told when a step has Failed on a node, and when a node's last step has Succeeded.
+	OnNode func(node string, outcome Outcome)
 }
 
 // Failure is a run that stopped.
@@ -125,6 +127,7 @@ func (e *execution) step(ctx context.Context, step *Step) error {
 	end := e.Progress.Begin(step.String())
 	outcome, err := perform(ctx, *step)
 	end(outcome)
+	e.tell(step, outcome)
 	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w (%w)", err, cause)
 	}
@@ -132,6 +135,18 @@ func (e *execution) step(ctx context.Context, step *Step) error {
 		return fmt.Errorf("%s: %w", step, err)
 	}
 	return nil
+}
+
+// tell passes on what a step's outcome means for its node.
+func (e *execution) tell(step *Step, outcome Outcome) {
+	later := e.steps[slices.Index(e.steps, step)+1:]
+	switch {
+	case e.OnNode == nil || step.Node == "":
+	case outcome == Failed:
+		e.OnNode(step.Node, Failed)
+	case !slices.ContainsFunc(later, func(other *Step) bool { return other.Node == step.Node }):
+		e.OnNode(step.Node, Succeeded)
+	}
 }
 
 func perform(ctx context.Context, step Step) (Outcome, error) {

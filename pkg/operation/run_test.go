@@ -136,3 +136,20 @@ func TestBesideRunsWhateverTheLimit(t *testing.T) {
 		t.Errorf("got %v, with %d steps", err, len(plan.Steps()))
 	}
 }
+
+func TestOutcomesPerNode(t *testing.T) {
+	steps := &trace{failing: " b2"}
+	var told []string
+	runner := Runner{
+		Progress: silent{}, MayAct: func(context.Context) error { return nil },
+		OnNode: func(node string, outcome Outcome) { told = append(told, node+" "+string(outcome)) },
+	}
+	err := runner.Run(t.Context(), Plan{
+		InOrder(steps.step("a1"), steps.step("b1"), steps.step("c1"), steps.with("a2", done)),
+		InOrder(steps.step("b2"), steps.step("c2")),
+	})
+	// The run never came to the last step of c.
+	if got := strings.Join(told, ", "); err == nil || got != "a done, b failed" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -56,18 +56,14 @@ type Proposal struct {
 	Differs bool
 	// Details is the verb's part of -o json|yaml. Steps may fill it in as they run.
 	Details any
+	// OnNode, if set, is the Runner's.
+	OnNode func(node string, outcome Outcome)
 	// Conclusion, if set, gives the lines to print at the end, however the run went.
 	Conclusion func() []string
 	// Next, if set, proposes what could only be worked out once this plan has run.
 	Next func(context.Context) (*Proposal, error)
 	// Close, if set, releases what the verb holds.
 	Close func()
-}
-
-// Section is a titled part of a plan.
-type Section struct {
-	Title string
-	Lines []string
 }
 
 // Permissions lists what a session needs, with helper pods in the given namespace.
@@ -140,12 +136,12 @@ func (s *Session) Show(description string, work func() error) error {
 	return nil
 }
 
-// Run carries out a plan under the lock.
-func (s *Session) Run(ctx context.Context, plan Plan) error {
+// Run carries out a proposal's plan under the lock.
+func (s *Session) Run(ctx context.Context, proposal *Proposal) error {
 	if s.lock == nil {
 		return errors.New("a read-only session cannot run a plan")
 	}
-	return Runner{Progress: s.progress, MayAct: s.lock.held}.Run(ctx, plan)
+	return Runner{Progress: s.progress, MayAct: s.lock.held, OnNode: proposal.OnNode}.Run(ctx, proposal.Plan)
 }
 
 // Close deletes the helper pods and releases the lock, even if ctx has ended or the lock is lost.

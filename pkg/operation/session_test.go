@@ -56,6 +56,10 @@ func simulate(t *testing.T, name string, test func(*world)) {
 	})
 }
 
+func (r *run) carryOut(plan operation.Plan) error {
+	return r.Run(r.ctx, &operation.Proposal{Plan: plan})
+}
+
 func (w *world) newRun(user string) *run {
 	r := &run{}
 	w.runs = append(w.runs, r)
@@ -154,7 +158,7 @@ func TestSession(t *testing.T) {
 		if w.open(r).HoldsLock() {
 			w.Error("it claims the lock")
 		}
-		w.fails(r.Run(r.ctx, operation.Plan{operation.InOrder(operation.Step{Do: nothing})}), "read-only")
+		w.fails(r.carryOut(operation.Plan{operation.InOrder(operation.Step{Do: nothing})}), "read-only")
 		w.succeeds(r.Close(r.ctx))
 	})
 	simulate(t, "sweeps a dead run's pods only once it has the lock", func(w *world) {

@@ -28,7 +28,10 @@ func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 	}
 }
 
-// SnapshotNotice is the line that tells where a snapshot was saved.
-func SnapshotNotice(path string) string {
-	return "etcd snapshot: " + path + " (it holds the cluster's Secrets: keep it safe, or delete it)"
+// SnapshotNotice is the line that tells where a snapshot was saved, if one was.
+func SnapshotNotice(path string) []string {
+	if path == "" {
+		return nil
+	}
+	return []string{"etcd snapshot: " + path + " (it holds the cluster's Secrets: keep it safe, or delete it)"}
 }

@@ -30,7 +30,7 @@ func (j *job) checkBackends(ctx context.Context) error {
 		machines = append(slices.Clone(machines), j.target)
 	}
 	for _, m := range machines {
-		pods, err := haproxy.Find(ctx, j.session.Client, m.Host, m.files)
+		pods, err := haproxy.Find(ctx, j.Session.Client, m.Host, m.Files)
 		if err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (j *job) designBackendEdit(ctx context.Context, pod *haproxy.Pod) error {
 		if j.alive && !j.record.Committed {
 			report = check.AddressStillNeeded.Block
 		}
-		j.report(report(j.options.Name, fmt.Sprintf("haproxy on %s has no other backend: %v", pod.Host.Node, err),
+		j.Report(report(j.options.Name, fmt.Sprintf("haproxy on %s has no other backend: %v", pod.Host.Node, err),
 			"list the other control-plane nodes there, and restart that pod"))
 		return nil
 	}
@@ -79,12 +79,12 @@ func (j *job) designBackendEdit(ctx context.Context, pod *haproxy.Pod) error {
 	}
 	// A backend that is gone only fails its health check, which is no reason to keep the node.
 	if err := pod.Validate(ctx, edit); err != nil {
-		j.report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("haproxy on %s keeps it as a backend: %v", pod.Host.Node, err),
+		j.Report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("haproxy on %s keeps it as a backend: %v", pod.Host.Node, err),
 			"drop it there yourself"))
 		return ctx.Err()
 	}
 	if j.alive {
-		pod.Endpoint = j.state.EndpointAddress()
+		pod.Endpoint = j.State.EndpointAddress()
 	}
 	j.result.backendEdits = append(j.result.backendEdits, backendEdit{pod: pod, edit: edit, changes: changes})
 	return nil
@@ -92,8 +92,8 @@ func (j *job) designBackendEdit(ctx context.Context, pod *haproxy.Pod) error {
 
 // stoppedPods names the node's static pods that the removal stops.
 func (j *job) stoppedPods() []string {
-	stopped := j.state.Config.Components()
-	for file, pod := range staticpod.In(j.target.files) {
+	stopped := j.State.Config.Components()
+	for file, pod := range staticpod.In(j.target.Files) {
 		if slices.Contains(j.record.EndpointPods, file.Path) {
 			stopped = append(stopped, pod.Name)
 		}

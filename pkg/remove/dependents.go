@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -65,11 +65,11 @@ func (j *job) checkDependents(ctx context.Context) error {
 	if err := j.checkBackends(ctx); err != nil || j.record.Committed {
 		return err
 	}
-	address, endpoint := j.apiAddress(), j.state.EndpointAddress()
-	if address.in(j.session.Server) {
+	address, endpoint := j.apiAddress(), j.State.EndpointAddress()
+	if address.in(j.Session.Server) {
 		j.dependent("your own kubeconfig", "point it at the endpoint, or pass --server https://"+endpoint)
 	}
-	if address.in(j.state.ClusterInfoServer) {
+	if address.in(j.State.ClusterInfoServer) {
 		j.dependent("ConfigMap kube-public/cluster-info", "set its server to https://"+endpoint)
 	}
 	j.checkEtcdClients()
@@ -89,12 +89,12 @@ func (j *job) checkDependents(ctx context.Context) error {
 }
 
 func (j *job) dependent(what, cure string) {
-	j.report(check.AddressStillNeeded.Block(j.options.Name, what+" uses its address, and not the endpoint", cure))
+	j.Report(check.AddressStillNeeded.Block(j.options.Name, what+" uses its address, and not the endpoint", cure))
 }
 
 // unlessInstaller withholds a cure that would trade an installer's balancer on each node for an endpoint that may be one node.
 func (j *job) unlessInstaller(cure string) string {
-	if name, _ := j.state.Installer(); name != "" {
+	if name, _ := j.State.Installer(); name != "" {
 		return "remove the node through " + name + ", which sets up each node's way to the API servers"
 	}
 	return cure
@@ -103,14 +103,14 @@ func (j *job) unlessInstaller(cure string) string {
 func (j *job) checkEtcdClients() {
 	for _, peer := range j.peers {
 		if servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers"); j.member != nil && slices.Contains(j.member.ClientURLs, servers) {
-			j.report(check.AddressStillNeeded.Block(j.options.Name, fmt.Sprintf("the API server on %s uses only this node's etcd member", peer.Node.Name),
+			j.Report(check.AddressStillNeeded.Block(j.options.Name, fmt.Sprintf("the API server on %s uses only this node's etcd member", peer.Name),
 				"point its --etcd-servers at its own member"))
 		}
 	}
 }
 
 func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
-	client, all, cure := j.session.Client, metav1.ListOptions{}, "change that to "+j.state.EndpointAddress()
+	client, all, cure := j.Session.Client, metav1.ListOptions{}, "change that to "+j.State.EndpointAddress()
 	workload := func(kind string, object metav1.ObjectMeta, pod corev1.PodSpec) {
 		if address.inPod(pod) {
 			j.dependent(fmt.Sprintf("%s %s/%s", kind, object.Namespace, object.Name), j.unlessInstaller(cure))
@@ -121,7 +121,7 @@ func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
 	}
 	configMaps := map[string]map[string]string{}
 	err := errors.Join(
-		cluster.Each(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List, all, func(o *corev1.ConfigMap) {
+		kube.Each(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List, all, func(o *corev1.ConfigMap) {
 			// These are records, which no client connects by.
 			if strings.HasPrefix(o.Name, kubeadm.ConfigMapName) || strings.HasPrefix(o.Name, "cpjoin-") {
 				return
@@ -133,7 +133,7 @@ func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
 				}
 			}
 		}),
-		cluster.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) { workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec) }),
+		kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) { workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec) }),
 	)
 	j.checkLoopback(configMaps, address.port)
 	return err

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -41,7 +42,7 @@ func (j *job) checkLoopback(configMaps map[string]map[string]string, port string
 	}
 	for _, pod := range j.stayingPods {
 		if usesLoopback(pod, configMaps, port) {
-			j.report(check.AddressStillNeeded.Block(j.options.Name,
+			j.Report(check.AddressStillNeeded.Block(j.options.Name,
 				fmt.Sprintf("its pod %s/%s reaches the API on loopback, port %s, where nothing will listen", pod.Namespace, pod.Name, port),
 				j.unlessInstaller("point that at an address that every node reaches; or, if the workers have a balancer on loopback, "+
 					"drain this node, ignore this check, and give it one afterwards")))
@@ -74,9 +75,9 @@ func usesLoopback(pod *corev1.Pod, configMaps map[string]map[string]string, port
 
 // checkTunnel finds a kubeconfig that leads to the node under another address: by a name, by an SSH tunnel, or on the node itself.
 func (j *job) checkTunnel(ctx context.Context) {
-	server, err := url.Parse(j.session.Server)
+	server, err := url.Parse(j.Session.Server)
 	own := j.ownCertificate()
-	if err != nil || own == nil || server.Port() == "" || server.Host == j.state.EndpointAddress() {
+	if err != nil || own == nil || server.Port() == "" || server.Host == j.State.EndpointAddress() {
 		return
 	}
 	if address, err := netip.ParseAddr(server.Hostname()); err == nil && !address.IsLoopback() {
@@ -96,16 +97,16 @@ func (j *job) checkTunnel(ctx context.Context) {
 			return
 		}
 	}
-	j.report(check.AddressStillNeeded.Block(j.options.Name, "your own kubeconfig leads only to its API server, through "+server.Host,
+	j.Report(check.AddressStillNeeded.Block(j.options.Name, "your own kubeconfig leads only to its API server, through "+server.Host,
 		"point it at another control-plane node, or at the endpoint"))
 }
 
 // ownCertificate is what tells the node's API server from the others. It is nil if they share one, as an external CA may issue.
 func (j *job) ownCertificate() []byte {
-	name := j.state.Config.PKI("apiserver.crt")
-	own, _ := pem.Decode(j.target.files[name].Data)
-	if own == nil || slices.ContainsFunc(j.peers, func(peer *machine) bool {
-		theirs, _ := pem.Decode(peer.files[name].Data)
+	name := j.State.Config.PKI("apiserver.crt")
+	own, _ := pem.Decode(j.target.Files[name].Data)
+	if own == nil || slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool {
+		theirs, _ := pem.Decode(peer.Files[name].Data)
 		return theirs != nil && bytes.Equal(own.Bytes, theirs.Bytes)
 	}) {
 		return nil

@@ -7,54 +7,44 @@ import (
 	"net/netip"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-const (
-	kubeletsAtOnce = 16
-	// In a larger cluster, a worker gets a helper pod only if it is connected straight to the node's API server.
-	allEnteredUpTo = 50
-)
+// In a larger cluster, a worker gets a helper pod only if it is connected straight to the node's API server.
+const allEnteredUpTo = 50
 
 // checkNodes asks each kubelet where it sends its requests, which needs no helper pod, and each node what names mean there.
 func (j *job) checkNodes(ctx context.Context, address apiAddress, clients map[netip.Addr]bool) error {
-	nodes, err := cluster.AllNodes(ctx, j.session.Client)
+	nodes, err := cluster.AllNodes(ctx, j.Session.Client)
 	if err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(kubeletsAtOnce)
-	for i := range nodes {
-		node := &cluster.Node{Node: &nodes[i]}
+	return survey.EachNode(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) error {
 		if node.Name == j.options.Name || !node.Ready() {
-			continue
+			return nil
 		}
 		connected := slices.ContainsFunc(node.OwnAddresses(), func(own netip.Addr) bool { return clients[own] })
-		group.Go(func() error {
-			names := namesAt(address.port, j.checkKubelet(ctx, node.Name, address), j.state.EndpointAddress())
-			if len(names) > 0 && (connected || len(nodes) <= allEnteredUpTo || inControlPlane(node)) {
-				j.checkNames(ctx, node, names, connected)
-			}
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
+		names := namesAt(address.port, j.checkKubelet(ctx, node.Name, address), j.State.EndpointAddress())
+		if len(names) > 0 && (connected || len(nodes) <= allEnteredUpTo || node.InControlPlane()) {
+			j.checkNames(ctx, node, names, connected)
+		}
+		return ctx.Err()
+	})
 }
 
 // checkKubelet returns the kubelet's server, unless that is unknown or has been reported.
 func (j *job) checkKubelet(ctx context.Context, node string, address apiAddress) string {
-	server, err := cluster.KubeletServer(ctx, j.session.Client, node)
+	server, err := cluster.KubeletServer(ctx, j.Session.Client, node)
 	switch {
 	case err != nil:
-		j.report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("the kubelet on %s does not say which address it uses: %v", node, err),
+		j.Report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("the kubelet on %s does not say which address it uses: %v", node, err),
 			"see that the server in "+kubeadm.KubeletKubeconfig+" there is not this node"))
 	case address.in(server):
 		j.dependent("the kubelet on "+node, j.unlessInstaller(
-			fmt.Sprintf("set the server in %s there to https://%s, and restart it", kubeadm.KubeletKubeconfig, j.state.EndpointAddress())))
+			fmt.Sprintf("set the server in %s there to https://%s, and restart it", kubeadm.KubeletKubeconfig, j.State.EndpointAddress())))
 	default:
 		return server
 	}
@@ -83,11 +73,11 @@ func (j *job) checkNames(ctx context.Context, node *cluster.Node, names []string
 			if connected {
 				report = check.AddressStillNeeded.Block
 			}
-			j.report(report(j.options.Name, fmt.Sprintf("on %s, the name %s may lead only to it, and cannot be looked up: %v", node.Name, name, err),
+			j.Report(report(j.options.Name, fmt.Sprintf("on %s, the name %s may lead only to it, and cannot be looked up: %v", node.Name, name, err),
 				fmt.Sprintf("see with `getent ahosts %s` there that it leads elsewhere, and ignore this check", name)))
 			return
 		case allAmong(addresses, j.ownAddresses()):
-			j.report(check.AddressStillNeeded.Block(j.options.Name,
+			j.Report(check.AddressStillNeeded.Block(j.options.Name,
 				fmt.Sprintf("on %s, the name %s leads only to it (%s), so that node would lose the API", node.Name, name, addresses[0]),
 				j.unlessInstaller("point the name at a load balancer or another control-plane node, in that node's /etc/hosts or in DNS")))
 		}
@@ -95,18 +85,16 @@ func (j *job) checkNames(ctx context.Context, node *cluster.Node, names []string
 }
 
 func (j *job) resolveOn(ctx context.Context, node *cluster.Node, name string) ([]netip.Addr, error) {
-	alone := *j.state
-	alone.Nodes = map[string]*cluster.Node{node.Name: node}
-	on, facts, findings, err := j.session.Reach(ctx, &alone, node.Name)
+	findings, err := j.Enter(ctx, node)
 	switch {
 	case err != nil:
 		return nil, err
-	case on == nil:
+	case len(findings) > 0:
 		return nil, fmt.Errorf("%s", findings[0].Problem)
-	case name == j.state.EndpointName():
-		return facts.EndpointAddresses, nil
+	case name == j.State.EndpointName():
+		return node.Machine.EndpointAddresses, nil
 	}
-	return cluster.Resolve(ctx, on, name)
+	return cluster.Resolve(ctx, node.Host, name)
 }
 
 // allAmong is false for no address.

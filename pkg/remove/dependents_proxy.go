@@ -14,9 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
-	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 )
 
 //go:embed clients.sh
@@ -27,10 +26,8 @@ const proxyName = "kube-proxy"
 // checkRunningProxies covers a ConfigMap that was corrected without a restart. A kube-proxy does not say which
 // server it uses, so one is suspect if it is older than its ConfigMap and its node is connected straight to this one.
 func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bool) error {
-	core := j.session.Client.CoreV1()
-	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, proxyName, metav1.GetOptions{})
-	})
+	core := j.Session.Client.CoreV1()
+	config, err := kube.Get(ctx, core.ConfigMaps(metav1.NamespaceSystem), proxyName)
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -43,7 +40,7 @@ func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bo
 		}
 	}
 	var suspects []string
-	err = cluster.Each(ctx, core.Pods(metav1.NamespaceSystem).List, metav1.ListOptions{LabelSelector: "k8s-app=" + proxyName}, func(pod *corev1.Pod) {
+	err = kube.Each(ctx, core.Pods(metav1.NamespaceSystem).List, metav1.ListOptions{LabelSelector: "k8s-app=" + proxyName}, func(pod *corev1.Pod) {
 		address, _ := netip.ParseAddr(pod.Status.HostIP)
 		// The node's own kubelet is always connected.
 		if clients[address] && pod.Spec.NodeName != j.options.Name && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
@@ -53,7 +50,7 @@ func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bo
 		}
 	})
 	if len(suspects) > 0 {
-		j.report(check.AddressStillNeeded.Block(j.options.Name,
+		j.Report(check.AddressStillNeeded.Block(j.options.Name,
 			fmt.Sprintf("kube-proxy on %s may still use its address: it has not restarted since its ConfigMap changed", strings.Join(suspects, ", ")),
 			"run `kubectl -n kube-system rollout restart daemonset/kube-proxy`"))
 	}

@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 func (j *job) plan() operation.Plan {
+	if j.result.Status == Unchanged {
+		return nil
+	}
 	var steps []operation.Step
 	add := func(wanted bool, step operation.Step) {
 		step.Node, step.Begun = j.options.Name, j.resumed
@@ -24,7 +24,7 @@ func (j *job) plan() operation.Plan {
 	}
 	before, member := !j.record.Committed, j.member != nil
 	if member && j.options.SnapshotPath != "" {
-		steps = append(steps, operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot))
+		steps = append(steps, operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
 	add(before, operation.Step{Description: "note the removal in the journal", Do: j.writeRecord, Undo: j.forgetRecord})
 	if j.alive && before {
@@ -32,7 +32,7 @@ func (j *job) plan() operation.Plan {
 		add(len(j.record.EndpointPods) > 0, operation.Step{
 			Description: "stop what serves the endpoint, and see that another node takes over: " + strings.Join(j.endpointPodFiles(), ", "), Do: j.stopEndpointPods,
 		})
-		add(true, operation.Step{Description: "point the kubelet at the endpoint, " + j.state.EndpointAddress(), Do: j.useEndpoint})
+		add(true, operation.Step{Description: "point the kubelet at the endpoint, " + j.State.EndpointAddress(), Do: j.useEndpoint})
 		add(member, operation.Step{Description: "move etcd's leadership away, if it leads", Do: j.yieldLeadership})
 		add(true, operation.Step{Description: "stop the API server, controller manager and scheduler", Do: j.stopServing})
 		add(true, operation.Step{Description: "see that the cluster works without them, and stop the undo timer", Do: j.disarm})
@@ -43,7 +43,7 @@ func (j *job) plan() operation.Plan {
 		commit.Description = fmt.Sprintf("remove etcd member %s through another", j.result.EtcdMember)
 	}
 	add(true, commit)
-	add(j.alive && j.state.Config.StackedEtcd(), operation.Step{Description: "stop its etcd", Do: j.stopEtcd})
+	add(j.alive && j.State.Config.StackedEtcd(), operation.Step{Description: "stop its etcd", Do: j.stopEtcd})
 	add(j.alive && len(j.record.Files) > 0, operation.Step{
 		Description: "delete its copies of the control plane's files: " + strings.Join(j.record.Files, ", "), Do: j.deleteCarried,
 	})
@@ -60,15 +60,13 @@ func (j *job) plan() operation.Plan {
 
 func (j *job) writeRecord(ctx context.Context) error {
 	j.result.Status = Unfinished
-	return operation.Record(ctx, j.session.Journal, verb, j.options.Name, j.options.Command(), j.record)
+	return j.journal.Record(ctx, j.options.Name, j.options.Command(), j.record)
 }
 
 // stillDead catches a machine that was only rebooting.
 func (j *job) stillDead(ctx context.Context) error {
-	node, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-		return j.session.Client.CoreV1().Nodes().Get(ctx, j.options.Name, metav1.GetOptions{})
-	})
-	if err == nil && (&cluster.Node{Node: node}).Ready() {
+	node, err := kube.Get(ctx, j.Session.Client.CoreV1().Nodes(), j.options.Name)
+	if err == nil && cluster.NodeOf(node).Ready() {
 		return errors.New("it has come back; if it should still go, run `kubectl cpjoin remove " + j.options.Name + "` again")
 	}
 	return err
@@ -79,7 +77,7 @@ func (j *job) forgetRecord(ctx context.Context) error {
 	if j.resumed && !j.alive {
 		return nil
 	}
-	if err := j.session.Journal.Forget(ctx, verb, j.options.Name); err != nil {
+	if err := j.journal.Forget(ctx, j.options.Name); err != nil {
 		return err
 	}
 	j.result.Status = Undone
@@ -100,15 +98,15 @@ func (j *job) commit(ctx context.Context) error {
 	if j.member == nil {
 		return nil
 	}
-	return j.etcd.Remove(ctx, j.record.EtcdPeerURL)
+	return j.ControlPlane.Etcd.Remove(ctx, j.record.EtcdPeerURL)
 }
 
 func (j *job) finish(ctx context.Context) error {
 	if err := j.awaitAnyPeerReady(ctx); err != nil {
 		return err
 	}
-	if j.etcd != nil {
-		status, err := j.etcd.Status(ctx)
+	if j.ControlPlane.Etcd != nil {
+		status, err := j.ControlPlane.Etcd.Status(ctx)
 		if err != nil {
 			return err
 		}
@@ -116,7 +114,7 @@ func (j *job) finish(ctx context.Context) error {
 			return fmt.Errorf("etcd still has member %s", member)
 		}
 	}
-	if err := j.session.Journal.ForgetNode(ctx, j.options.Name); err != nil {
+	if err := j.Session.Journal.ForgetNode(ctx, j.options.Name); err != nil {
 		return err
 	}
 	j.result.Status = Removed

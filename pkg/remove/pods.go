@@ -10,15 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 // readPods lists the DaemonSets, and the pods that the node will still run as a worker.
 func (j *job) readPods(ctx context.Context) error {
-	client, leaving := j.session.Client, map[types.UID]bool{}
-	err := cluster.Each(ctx, client.AppsV1().DaemonSets(metav1.NamespaceAll).List, metav1.ListOptions{}, func(set *appsv1.DaemonSet) {
+	client, leaving := j.Session.Client, map[types.UID]bool{}
+	err := kube.Each(ctx, client.AppsV1().DaemonSets(metav1.NamespaceAll).List, metav1.ListOptions{}, func(set *appsv1.DaemonSet) {
 		j.daemonSets, leaving[set.UID] = append(j.daemonSets, set), onlyOnControlPlane(set.Spec.Template.Spec)
 	})
 	if err != nil || j.target == nil {
@@ -28,7 +28,7 @@ func (j *job) readPods(ctx context.Context) error {
 	here := metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", j.options.Name).String(), LabelSelector: "!" + host.RunLabel,
 	}
-	return cluster.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, here, func(pod *corev1.Pod) {
+	return kube.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, here, func(pod *corev1.Pod) {
 		owner, phase := metav1.GetControllerOf(pod), pod.Status.Phase
 		if (owner == nil || !leaving[owner.UID]) && phase != corev1.PodSucceeded && phase != corev1.PodFailed &&
 			!slices.ContainsFunc(stopped, func(name string) bool { return pod.Name == kubeadm.MirrorPodName(name, j.options.Name) }) {

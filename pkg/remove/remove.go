@@ -6,21 +6,18 @@ import (
 	"context"
 	"net/netip"
 	"slices"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/guard"
-	"github.com/cpjoin/cpjoin/pkg/host"
-	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 const (
@@ -80,9 +77,9 @@ func Permissions(options Options) []cluster.Permission {
 
 // job is one run of the command: what was observed, and what follows from it.
 type job struct {
-	session *operation.Session
+	*survey.Survey
 	options Options
-	state   *cluster.State
+	journal operation.Entries[record]
 	record  record
 	resumed bool
 	// halfPromoted means that the journal has an unfinished promotion of the node.
@@ -93,59 +90,52 @@ type job struct {
 	node *cluster.Node
 	// alive means that the node is Ready, and so is cleaned rather than written off.
 	alive bool
-	// target is nil unless the node is alive and was reached.
-	target *machine
+	// target is the node, if it is alive and was entered. Its Manifests are those that it still has.
+	target *cluster.Node
 	guard  *guard.Guard
 	// kubeletMove points a live node's kubelet at the endpoint, under that guard.
 	kubeletMove *change.Change
 	// foreignGuards are those that other commands left on the node.
 	foreignGuards []string
 	// peers are the other control-plane nodes that were reached.
-	peers []*machine
-	// etcd is nil if etcd is external, or cannot be asked.
-	etcd *etcd.Client
+	peers controlplane.Peers
+
 	// member is nil if etcd has none for the node.
 	member     *etcd.Member
 	daemonSets []*appsv1.DaemonSet
 	// stayingPods are those that a live node will still run as a worker.
 	stayingPods []*corev1.Pod
-
-	mutex    sync.Mutex
-	findings check.Findings
-}
-
-// machine is a node seen from inside. Its manifests are those that it still has.
-type machine struct {
-	controlplane.Peer
-	files host.Files
 }
 
 // Propose observes the cluster, checks that it can spare the node, and plans the removal.
 // It changes nothing, except that it starts helper pods.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
-	state, err := cluster.Observe(ctx, session.Client, options.Name)
+	observed, err := survey.Begin(ctx, session, options.Name)
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.Unsupported(state); len(findings) > 0 {
-		return &operation.Proposal{Findings: findings}, nil
-	}
-	records, err := operation.Unfinished[record](session.Journal, verb)
-	if err != nil {
-		return nil, err
-	}
-	j := &job{session: session, options: options, state: state, node: state.Nodes[options.Name], result: Result{Name: options.Name, Status: Planned}}
+	j := &job{Survey: observed, options: options, node: observed.State.Nodes[options.Name], result: Result{Name: options.Name, Status: Planned}}
 	j.alive = j.node != nil && j.node.Ready()
-	j.record, j.resumed = records[options.Name]
+	proposal, err := j.Propose(ctx, survey.Verb{Reviews: []survey.Phase{j.readJournal, j.inspectNodes, j.examine}, Plan: j.plan, Describe: j.describe})
+	// What is wrong elsewhere has no bearing on a node that is no part of the control plane.
+	if err == nil && j.result.Status == Unchanged {
+		proposal.Findings = nil
+	}
+	return proposal, err
+}
+
+func (j *job) readJournal(context.Context) (err error) {
+	j.journal, err = operation.EntriesOf[record](j.Session.Journal, verb)
+	if err != nil {
+		return err
+	}
+	j.record, j.resumed = j.journal.Left[j.options.Name]
 	if j.resumed {
 		j.result.Status = Unfinished
 	}
 	// A learner that never started has no name, so only its promotion's entry tells whose it is.
-	promotions, err := operation.Unfinished[record](session.Journal, "node")
-	if err != nil {
-		return nil, err
-	}
-	promotion, promoting := promotions[options.Name]
+	promotions, err := operation.EntriesOf[record](j.Session.Journal, "node")
+	promotion, promoting := promotions.Left[j.options.Name]
 	j.halfPromoted, j.record.EtcdPeerURL = promoting, cmp.Or(j.record.EtcdPeerURL, promotion.EtcdPeerURL)
 	j.record.Endpoint = cmp.Or(j.record.Endpoint, promotion.Endpoint)
 	// A machine that has come back still serves, so its removal starts over.
@@ -155,41 +145,10 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if !j.record.Committed {
 		j.record.Dead = !j.alive
 	}
-	if err := j.survey(ctx); err != nil {
-		j.close()
-		return nil, err
-	}
-	proposal := &operation.Proposal{Findings: session.Waivers.Apply(j.findings), Details: &j.result, Conclusion: j.conclusion, Close: j.close}
-	if j.result.Status != Unchanged && proposal.Findings.Blocking() == 0 {
-		proposal.Summary, proposal.Plan = []operation.Section{j.summary()}, j.plan()
-	}
-	return proposal, nil
+	return err
 }
 
-func (j *job) report(findings ...check.Findings) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	j.findings = append(j.findings, slices.Concat(findings...)...)
-}
-
-func (j *job) close() {
-	if j.etcd != nil {
-		j.etcd.Close()
-	}
-}
-
-// otherNodes are the rest of the control plane, reachable or not. The label counts, since mirror pods may be missing.
+// otherNodes are the rest of the control plane, reachable or not.
 func (j *job) otherNodes() []*cluster.Node {
-	var nodes []*cluster.Node
-	for name, node := range j.state.Nodes {
-		if name != j.options.Name && inControlPlane(node) {
-			nodes = append(nodes, node)
-		}
-	}
-	slices.SortFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
-	return nodes
-}
-
-func inControlPlane(node *cluster.Node) bool {
-	return node != nil && (node.HasLabel(kubeadm.ControlPlaneRole) || len(node.Pods) > 0)
+	return slices.DeleteFunc(j.State.Sorted(), func(n *cluster.Node) bool { return n == j.node || !n.InControlPlane() })
 }

@@ -46,10 +46,17 @@ const (
 	Unfinished Status = "unfinished"
 )
 
+func (j *job) describe(proposal *operation.Proposal) {
+	proposal.Details, proposal.Conclusion = &j.result, j.conclusion
+	if proposal.Plan != nil {
+		proposal.Summary = []operation.Section{j.summary()}
+	}
+}
+
 func (j *job) summary() operation.Section {
 	name := j.options.Name
 	section := operation.Section{Title: "Remove " + name}
-	add := func(format string, args ...any) { section.Lines = append(section.Lines, fmt.Sprintf(format, args...)) }
+	add := section.Addf
 	if j.resumed {
 		section.Title = "Finish the interrupted removal of " + name
 	}
@@ -95,13 +102,10 @@ func (j *job) conclusion() []string {
 		add("node/%s is part way through its removal; run the same command to finish it", name)
 	case Planned:
 	}
-	if endpoint := j.state.Config.ControlPlaneEndpoint; endpoint != "" && (j.result.Status == Demoted || j.result.Status == Removed) {
+	if endpoint := j.State.Config.ControlPlaneEndpoint; endpoint != "" && (j.result.Status == Demoted || j.result.Status == Removed) {
 		add("If %s is a load balancer, drop from its backends: %s", endpoint, j.backend())
 	}
-	if j.result.Snapshot != "" {
-		lines = append(lines, operation.SnapshotNotice(j.result.Snapshot))
-	}
-	return lines
+	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)
 }
 
 // backend falls back on the member's address, if the Node and its pods are gone.

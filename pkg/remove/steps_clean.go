@@ -8,16 +8,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 //go:embed wipe.sh
@@ -47,7 +45,7 @@ func (j *job) discardGuards(ctx context.Context) error {
 // stopEtcd also takes away any other manifest that has come back.
 func (j *job) stopEtcd(ctx context.Context) error {
 	argv := []string{"rm", "-f", "--"}
-	for _, component := range j.state.Config.Components() {
+	for _, component := range j.State.Config.Components() {
 		argv = append(argv, kubeadm.ManifestPath(component))
 	}
 	if _, err := j.target.Host.Command(ctx, argv...); err != nil {
@@ -60,7 +58,7 @@ func (j *job) stopEtcd(ctx context.Context) error {
 	if j.node.Pods[kubeadm.Etcd] == nil && j.target.Manifests[kubeadm.Etcd] != nil {
 		return controlplane.AwaitEnded(ctx, j.target.Host, kubeadm.Etcd)
 	}
-	return j.awaitGone(ctx, j.state.Config.Components()...)
+	return j.awaitGone(ctx, j.State.Config.Components()...)
 }
 
 func (j *job) awaitGone(ctx context.Context, components ...string) error {
@@ -68,7 +66,7 @@ func (j *job) awaitGone(ctx context.Context, components ...string) error {
 	defer cancel()
 	for _, component := range components {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: metav1.NamespaceSystem}}
-		if err := (controlplane.StaticPod{Client: j.session.Client, Host: j.target.Host, Manifest: pod}).AwaitGone(ctx); err != nil {
+		if err := (controlplane.StaticPod{Client: j.Session.Client, Host: j.target.Host, Manifest: pod}).AwaitGone(ctx); err != nil {
 			return err
 		}
 	}
@@ -77,7 +75,7 @@ func (j *job) awaitGone(ctx context.Context, components ...string) error {
 
 // kubeadmFiles are the keys, certificates and kubeconfigs that kubeadm puts on control-plane nodes only.
 func (j *job) kubeadmFiles() []string {
-	config := j.state.Config
+	config := j.State.Config
 	// The kubelet checks its clients against the cluster's CA. An external etcd's files are the admin's, and count as carried.
 	kept := append(config.ExternalEtcdFiles(), config.PKI("ca.crt"))
 	return slices.DeleteFunc(slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
@@ -98,18 +96,17 @@ func (j *job) deleteCarried(ctx context.Context) error {
 func (j *job) wipe(ctx context.Context) error {
 	_, err := j.target.Host.Run(ctx, host.Script{
 		Name: "delete-control-plane-files", Text: wipeScript, Timeout: wipeTimeout,
-		Args: slices.Concat([]string{j.state.Config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, j.kubeadmFiles()),
+		Args: slices.Concat([]string{j.State.Config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, j.kubeadmFiles()),
 	})
 	return err
 }
 
 // deleteMirrorPods does what a dead kubelet never will. While they are there, kubeadm keeps trying to reach the node.
 func (j *job) deleteMirrorPods(ctx context.Context) error {
-	pods := j.session.Client.CoreV1().Pods(metav1.NamespaceSystem)
-	for _, component := range j.state.Config.Components() {
+	pods := j.Session.Client.CoreV1().Pods(metav1.NamespaceSystem)
+	for _, component := range j.State.Config.Components() {
 		name := kubeadm.MirrorPodName(component, j.options.Name)
-		err := retry.Call(ctx, func(ctx context.Context) error { return pods.Delete(ctx, name, *metav1.NewDeleteOptions(0)) })
-		if err != nil && !apierrors.IsNotFound(err) {
+		if err := kube.Delete(ctx, pods, name, *metav1.NewDeleteOptions(0)); err != nil {
 			return fmt.Errorf("deleting pod kube-system/%s: %w", name, err)
 		}
 	}
@@ -117,7 +114,7 @@ func (j *job) deleteMirrorPods(ctx context.Context) error {
 }
 
 func (j *job) unmark(ctx context.Context) error {
-	return cluster.EditNode(ctx, j.session.Client, j.options.Name, func(node *corev1.Node) {
+	return kube.EditNode(ctx, j.Session.Client, j.options.Name, func(node *corev1.Node) {
 		for _, label := range []string{kubeadm.ControlPlaneRole, legacyRole, corev1.LabelNodeExcludeBalancers} {
 			delete(node.Labels, label)
 		}
@@ -128,12 +125,7 @@ func (j *job) unmark(ctx context.Context) error {
 }
 
 func (j *job) deleteNode(ctx context.Context) error {
-	err := retry.Call(ctx, func(ctx context.Context) error {
-		return j.session.Client.CoreV1().Nodes().Delete(ctx, j.options.Name, *metav1.NewPreconditionDeleteOptions(string(j.node.UID)))
-	})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return err
-	}
-	j.result.NodeDeleted = true
-	return nil
+	err := kube.Delete(ctx, j.Session.Client.CoreV1().Nodes(), j.options.Name, *metav1.NewPreconditionDeleteOptions(string(j.node.Object.UID)))
+	j.result.NodeDeleted = err == nil
+	return err
 }

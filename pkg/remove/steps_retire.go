@@ -60,14 +60,14 @@ func (j *job) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for file := range staticpod.In(j.target.files) {
+	for file := range staticpod.In(j.target.Files) {
 		if !files.Has(file.Path) {
 			return fmt.Errorf("%s has not come back", file.Path)
 		}
 	}
 	manifests, incomplete := staticpod.ParseManifests(files, servingComponents)
 	// A node that was no working control-plane node before will not become one.
-	if incomplete == nil && (j.member != nil || !j.state.Config.StackedEtcd()) {
+	if incomplete == nil && (j.member != nil || !j.State.Config.StackedEtcd()) {
 		return controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
 	}
 	return nil
@@ -89,9 +89,9 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
 	defer cancel()
-	for file, pod := range staticpod.In(j.target.files) {
+	for file, pod := range staticpod.In(j.target.Files) {
 		if slices.Contains(j.record.EndpointPods, file.Path) {
-			if err := (controlplane.StaticPod{Client: j.session.Client, Host: on, Manifest: pod}).AwaitGone(ctx); err != nil {
+			if err := (controlplane.StaticPod{Client: j.Session.Client, Host: on, Manifest: pod}).AwaitGone(ctx); err != nil {
 				return err
 			}
 		}
@@ -104,7 +104,7 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 		if now.Addresses[j.result.VirtualAddress] != "" && j.result.VirtualAddress.IsValid() {
 			return fmt.Errorf("it still holds %s", j.result.VirtualAddress)
 		}
-		_, err = servedCertificate(ctx, on, j.state.EndpointAddress())
+		_, err = servedCertificate(ctx, on, j.State.EndpointAddress())
 		return err
 	})
 }
@@ -113,40 +113,38 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 // Even if its file is right, an interrupted run may not have got to the restart.
 func (j *job) designKubeletMove(ctx context.Context) error {
 	// A cluster with no endpoint is a finding already.
-	if j.target == nil || j.record.Committed || j.state.EndpointAddress() == "" {
+	if j.target == nil || j.record.Committed || j.State.EndpointAddress() == "" {
 		return nil
 	}
 	files, err := j.target.Host.Read(ctx, 0, kubeadm.KubeletKubeconfig)
 	if err != nil {
 		return err
 	}
-	changed, unusable := controlplane.WithServer(files[kubeadm.KubeletKubeconfig].Data, "https://"+j.state.EndpointAddress())
+	changed, unusable := controlplane.WithServer(files[kubeadm.KubeletKubeconfig].Data, "https://"+j.State.EndpointAddress())
 	if unusable != nil {
-		j.report(check.KubeletFiles.Block(j.options.Name, kubeadm.KubeletKubeconfig+" cannot be changed: "+unusable.Error(), "repair that file"))
+		j.Report(check.KubeletFiles.Block(j.options.Name, kubeadm.KubeletKubeconfig+" cannot be changed: "+unusable.Error(), "repair that file"))
 		return ctx.Err()
 	}
 	j.kubeletMove = &change.Change{
-		Target: change.Target{Session: j.session, Node: j.node.Node, Host: j.target.Host, Machine: j.target.Machine}, Guard: j.guard,
+		Target: j.Target(j.target), Guard: j.guard,
 		Write: []host.File{host.NewFile(kubeadm.KubeletKubeconfig, changed, 0o600)},
 		// While the node serves the endpoint itself, whether another will is for the endpoint's own checks.
 		Kubelet: &change.Kubelet{ServerComesLater: len(j.record.EndpointPods) > 0},
 	}
-	findings, err := j.kubeletMove.Check(ctx)
-	j.report(findings)
-	return err
+	return j.Note(j.kubeletMove.Check(ctx))
 }
 
 func (j *job) useEndpoint(ctx context.Context) error { return j.kubeletMove.Make(ctx) }
 
 func (j *job) yieldLeadership(ctx context.Context) error {
-	return j.etcd.YieldForRemoval(ctx, j.record.EtcdPeerURL)
+	return j.ControlPlane.Etcd.YieldForRemoval(ctx, j.record.EtcdPeerURL)
 }
 
 func (j *job) stopServing(ctx context.Context) error {
 	if err := j.awaitAnyPeerReady(ctx); err != nil {
 		return err
 	}
-	return controlplane.StopServing(ctx, j.session.Client, j.target.Host, j.guard, j.target.Manifests)
+	return controlplane.StopServing(ctx, j.Session.Client, j.target.Host, j.guard, j.target.Manifests)
 }
 
 // awaitAnyPeerReady waits until any other API server is ready.

@@ -6,28 +6,18 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// survey goes on wherever it still can, so that the user sees every finding at once.
-func (j *job) survey(ctx context.Context) error {
-	name := j.options.Name
-	if len(j.otherNodes()) == 0 {
-		j.report(check.LastControlPlane.Block(name, "the cluster has no other control-plane node",
-			"add one with `kubectl cpjoin node` first; to take the whole cluster down, use `kubeadm reset`"))
-		return nil
-	}
-	if err := j.session.Show("start helper pods and inspect the nodes", func() error { return j.inspectNodes(ctx) }); err != nil || len(j.peers) == 0 {
-		return err
-	}
-	return j.session.Show("check etcd, the endpoint and what depends on the node", func() error {
+// examine goes on wherever it still can, so that the user sees every finding at once.
+func (j *job) examine(ctx context.Context) error {
+	return j.Session.Show("check etcd, the endpoint and what depends on the node", func() error {
 		if err := j.inspectEtcd(ctx); err != nil {
 			return err
 		}
@@ -44,93 +34,91 @@ func (j *job) survey(ctx context.Context) error {
 		if err := j.readPods(ctx); err != nil {
 			return err
 		}
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return j.checkFiles(ctx) })
-		group.Go(func() error { return j.designKubeletMove(ctx) })
-		group.Go(func() error { return j.checkDependents(ctx) })
-		return group.Wait()
+		return await.All(ctx, j.checkFiles, j.designKubeletMove, j.checkDependents)
 	})
 }
 
+// inspectNodes enters the node and the rest of the control plane. It ends the survey if no other node can take over.
 func (j *job) inspectNodes(ctx context.Context) error {
 	others := j.otherNodes()
-	peers, problems := make([]*machine, len(others)), make([]check.Findings, len(others))
-	group, ctx := errgroup.WithContext(ctx)
+	if len(others) == 0 {
+		j.Report(check.LastControlPlane.Block(j.options.Name, "the cluster has no other control-plane node",
+			"add one with `kubectl cpjoin node` first; to take the whole cluster down, use `kubeadm reset`"))
+		return survey.ErrEnough
+	}
+	problems, tasks := make([]check.Findings, len(others)), []survey.Phase{j.inspectTarget}
 	for i, node := range others {
-		group.Go(func() (err error) {
-			peers[i], problems[i], err = j.inspect(ctx, node)
+		tasks = append(tasks, func(ctx context.Context) (err error) {
+			problems[i], err = j.inspect(ctx, node)
 			return err
 		})
 	}
-	if j.alive {
-		group.Go(func() error { return j.inspectTarget(ctx) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := j.Session.Show("start helper pods and inspect the nodes", func() error { return await.All(ctx, tasks...) }); err != nil {
 		return err
 	}
-	j.peers = slices.DeleteFunc(peers, func(p *machine) bool { return p == nil || p.Manifests[kubeadm.APIServer] == nil })
+	j.peers = slices.DeleteFunc(others, func(n *cluster.Node) bool { return n.Manifests[kubeadm.APIServer] == nil })
 	if len(j.peers) > 0 {
 		// Other nodes may be down too. etcd says whether enough of them are left.
-		j.report(asWarnings(slices.Concat(problems...)))
+		j.Report(slices.Concat(problems...).AsWarnings())
 		return nil
 	}
-	j.report(slices.Concat(problems...), check.LastControlPlane.Block(j.options.Name, "no other control-plane node can be reached and has an API server",
+	j.Report(slices.Concat(problems...), check.LastControlPlane.Block(j.options.Name, "no other control-plane node can be reached and has an API server",
 		"bring another one back, or add one with `kubectl cpjoin node`"))
-	return nil
+	return survey.ErrEnough
 }
 
 func (j *job) inspectTarget(ctx context.Context) error {
-	target, findings, err := j.inspect(ctx, j.node)
+	if !j.alive {
+		return nil
+	}
+	findings, err := j.inspect(ctx, j.node)
 	for i := range findings {
 		if findings[i].Check == check.HelperStart || findings[i].Check == check.HelperExec {
 			findings[i].Cure += "; if the machine has just died, run this again once its Node is NotReady, within a minute"
 		}
 	}
-	j.report(findings)
-	if target == nil {
+	j.Report(findings)
+	if j.node.Host == nil || err != nil {
 		return err
 	}
-	j.target, j.guard = target, guard.New(target.Host, guardName)
-	found, err := guard.List(ctx, target.Host)
+	j.target, j.guard = j.node, guard.New(j.node.Host, guardName)
+	found, err := guard.List(ctx, j.node.Host)
 	delete(found, guardName)
 	j.foreignGuards = slices.Sorted(maps.Keys(found))
 	return err
 }
 
-func (j *job) inspect(ctx context.Context, node *cluster.Node) (*machine, check.Findings, error) {
-	on, facts, findings, err := j.session.Reach(ctx, j.state, node.Name)
-	if on == nil {
-		return nil, findings, err
+func (j *job) inspect(ctx context.Context, node *cluster.Node) (check.Findings, error) {
+	findings, err := j.Enter(ctx, node)
+	if node.Host == nil {
+		return findings, err
 	}
-	config := j.state.Config
+	config := j.State.Config
 	ca, cert, key := config.StackedEtcdClientFiles()
-	files, err := on.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), config.PKI("ca.crt"), ca, cert, key)
-	if err != nil {
-		return nil, nil, err
-	}
-	manifests := staticpod.Manifests{}
+	node.Files, err = node.Host.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), config.PKI("ca.crt"), ca, cert, key)
+	node.Manifests = staticpod.Manifests{}
 	for _, component := range config.Components() {
-		if pod, err := staticpod.ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
-			manifests[component] = pod
+		if pod, err := staticpod.ParsePod(node.Files[kubeadm.ManifestPath(component)].Data); err == nil {
+			node.Manifests[component] = pod
 		}
 	}
-	return &machine{Peer: controlplane.Peer{Node: node.Node, Host: on, Machine: facts, Manifests: manifests}, files: files}, nil, nil
+	return nil, err
 }
 
 // hasNothingToRemove settles a name that is no part of the control plane.
 func (j *job) hasNothingToRemove() bool {
 	name := j.options.Name
 	switch {
-	case j.resumed || j.halfPromoted || j.member != nil || inControlPlane(j.node) || j.target != nil && len(j.target.Manifests) > 0:
+	case j.resumed || j.halfPromoted || j.member != nil || j.node != nil && j.node.InControlPlane() || j.target != nil && len(j.target.Manifests) > 0:
 		return false
 	case j.node != nil && !j.alive && j.options.DeleteNode:
 		return false
 	case j.node == nil:
-		j.report(check.NodeUnknown.Block(name, "there is no such Node, and no etcd member of that name", "`kubectl cpjoin status --deep` lists both"))
+		j.Report(check.NodeUnknown.Block(name, "there is no such Node, and no etcd member of that name", "`kubectl cpjoin status --deep` lists both"))
 	case j.alive && j.options.DeleteNode:
 		j.checkNode()
-	case j.findings.Blocking() == 0:
-		j.result.Status, j.findings = Unchanged, nil
+	case !j.Blocked():
+		j.result.Status = Unchanged
 	}
 	return true
 }
@@ -160,42 +148,35 @@ func (j *job) learn() {
 	if j.target != nil && j.target.Manifests[kubeadm.Etcd] != nil {
 		j.record.EtcdDirs = j.target.Manifests.EtcdDirs()
 	}
-	if len(j.record.EtcdDirs) == 0 && j.state.Config.StackedEtcd() {
-		j.record.EtcdDirs = []string{j.state.Config.Etcd.Local.DataDir}
+	if len(j.record.EtcdDirs) == 0 && j.State.Config.StackedEtcd() {
+		j.record.EtcdDirs = []string{j.State.Config.Etcd.Local.DataDir}
 	}
 }
 
 // checkJournal lets a dead or half-promoted node go whatever else is unfinished, since that work may be waiting for just this.
 func (j *job) checkJournal() {
-	others := j.session.Journal.Others(verb, []string{j.options.Name})
+	others := j.journal.Others(j.options.Name)
 	if !j.alive || j.halfPromoted {
-		others = asWarnings(slices.DeleteFunc(others, func(f check.Finding) bool { return f.Node == j.options.Name }))
+		others = slices.DeleteFunc(others, func(f check.Finding) bool { return f.Node == j.options.Name }).AsWarnings()
 	}
 	// An installer is no reason to keep a dead voter, or to stop half way.
 	if !j.alive || j.halfPromoted || j.resumed {
-		j.report(others, check.ManagedElsewhere(j.state))
+		j.Report(others, check.ManagedElsewhere(j.State))
 		return
 	}
-	j.report(others, check.LayoutManagedElsewhere(j.state))
+	j.Report(others, check.LayoutManagedElsewhere(j.State))
 }
 
 func (j *job) checkNode() {
 	name := j.options.Name
 	if j.alive && j.options.DeleteNode {
-		j.report(check.NodeAlive.Block(name, "it is Ready, and --delete-node is for a dead machine: deleting its Node would end its workloads unasked",
+		j.Report(check.NodeAlive.Block(name, "it is Ready, and --delete-node is for a dead machine: deleting its Node would end its workloads unasked",
 			fmt.Sprintf("if it has just died, wait until it is NotReady; otherwise leave the flag out, and afterwards `kubectl drain %s` and `kubectl delete node %[1]s` retire the worker", name)))
 	}
 	if j.target == nil {
 		return
 	}
 	if !j.record.Committed {
-		j.report(check.RestartChangesMinor(j.target.Machine, j.node.Status.NodeInfo.KubeletVersion))
+		j.Report(check.RestartChangesMinor(j.target.Machine, j.node.KubeletVersion()))
 	}
-}
-
-func asWarnings(findings check.Findings) check.Findings {
-	for i := range findings {
-		findings[i].Severity = check.Warning
-	}
-	return findings
 }

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
@@ -29,10 +30,10 @@ const (
 
 // checkEndpoint sees that the endpoint does not go with the node.
 func (j *job) checkEndpoint(ctx context.Context) error {
-	name, endpoint := j.options.Name, j.state.EndpointAddress()
+	name, endpoint := j.options.Name, j.State.EndpointAddress()
 	if endpoint == "" {
 		if j.alive {
-			j.report(check.EndpointProblems(j.state))
+			j.Report(check.EndpointProblems(j.State))
 		}
 		return nil
 	}
@@ -44,13 +45,13 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 		problem := fmt.Sprintf("controlPlaneEndpoint %s is its own address", endpoint)
 		switch {
 		case j.alive && j.mapsEndpointAlone():
-			j.report(check.NodeIsEndpoint.Block(name, fmt.Sprintf("%s there (%s), so as a worker it would have no API server", problem, addresses[0]),
+			j.Report(check.NodeIsEndpoint.Block(name, fmt.Sprintf("%s there (%s), so as a worker it would have no API server", problem, addresses[0]),
 				"point the name at a load balancer or another control-plane node, in this node's /etc/hosts"))
 		case j.alive:
-			j.report(check.NodeIsEndpoint.Block(name, problem, "move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
+			j.Report(check.NodeIsEndpoint.Block(name, problem, "move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
 		default:
 			// The endpoint cannot be moved while a control-plane node is down.
-			j.report(check.AddressStillNeeded.Block(name, problem,
+			j.Report(check.AddressStillNeeded.Block(name, problem,
 				"give that address to a load balancer; or ignore this check, and run `kubectl cpjoin endpoint set HOST:PORT` afterwards"))
 		}
 		return nil
@@ -64,7 +65,7 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 			j.result.VirtualAddress = address
 		}
 		// If no node holds the address, a balancer elsewhere does, and the static pods are for something else.
-		if j.result.VirtualAddress.IsValid() || slices.ContainsFunc(j.peers, func(peer *machine) bool { return peer.Machine.Addresses[address] != "" }) {
+		if j.result.VirtualAddress.IsValid() || slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool { return peer.Machine.Addresses[address] != "" }) {
 			j.chooseEndpointPods()
 		}
 	}
@@ -72,7 +73,7 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	case !j.result.VirtualAddress.IsValid():
 		return j.checkStandIn(ctx)
 	case len(j.record.EndpointPods) == 0:
-		j.report(check.VirtualAddress.Block(name, fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod", j.result.VirtualAddress),
+		j.Report(check.VirtualAddress.Block(name, fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod", j.result.VirtualAddress),
 			"move the address to another node first, for instance by stopping keepalived here; if it moves by itself once the API server stops, ignore this check"))
 	}
 	return nil
@@ -85,18 +86,14 @@ func (j *job) ownAddresses() []netip.Addr {
 		own = append(own, address)
 	}
 	if j.node != nil {
-		for _, reported := range j.node.Status.Addresses {
-			if address, err := netip.ParseAddr(reported.Address); err == nil {
-				own = append(own, address)
-			}
-		}
+		own = append(own, j.node.OwnAddresses()...)
 	}
 	return slices.DeleteFunc(own, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
 // endpointAddresses goes by what a name means on the nodes, since the workstation may know it by another address, or not at all.
 func (j *job) endpointAddresses() []netip.Addr {
-	name, _ := j.state.Config.Endpoint()
+	name, _ := j.State.Config.Endpoint()
 	if address, err := netip.ParseAddr(name); err == nil {
 		return []netip.Addr{address}
 	}
@@ -106,30 +103,30 @@ func (j *job) endpointAddresses() []netip.Addr {
 
 // mapsEndpointAlone reports that the endpoint's name leads elsewhere on another node, as under sealos and KubeKey.
 func (j *job) mapsEndpointAlone() bool {
-	return slices.ContainsFunc(j.peers, func(peer *machine) bool {
+	return slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool {
 		return len(peer.Machine.EndpointAddresses) > 0 && !allAmong(peer.Machine.EndpointAddresses, j.ownAddresses())
 	})
 }
 
 // chooseEndpointPods picks the static pods to stop, each of which another node must run too.
 func (j *job) chooseEndpointPods() {
-	for file, pod := range staticpod.In(j.target.files) {
+	for file, pod := range staticpod.In(j.target.Files) {
 		if !staticpod.ServesEndpoint(pod) {
 			continue
 		}
 		if !slices.Contains(j.record.EndpointPods, file.Path) {
 			j.record.EndpointPods = append(j.record.EndpointPods, file.Path)
 		}
-		if !slices.ContainsFunc(j.peers, func(peer *machine) bool { return peer.runs(pod) }) {
-			j.report(check.VirtualAddress.Block(j.options.Name,
+		if !slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool { return runs(peer, pod) }) {
+			j.Report(check.VirtualAddress.Block(j.options.Name,
 				fmt.Sprintf("it is the last node that can hold the endpoint's address: no other that is up has the static pod %s", pod.Name),
 				fmt.Sprintf("put %s, and the files that it needs, on another control-plane node first", file.Path)))
 		}
 	}
 }
 
-func (m *machine) runs(wanted *corev1.Pod) bool {
-	for _, pod := range staticpod.In(m.files) {
+func runs(node *cluster.Node, wanted *corev1.Pod) bool {
+	for _, pod := range staticpod.In(node.Files) {
 		if pod.Name == wanted.Name {
 			return true
 		}
@@ -139,7 +136,7 @@ func (m *machine) runs(wanted *corev1.Pod) bool {
 
 // checkStandIn connects to the endpoint as the node's kubelet will, until another API server answers.
 func (j *job) checkStandIn(ctx context.Context) error {
-	endpoint := j.state.EndpointAddress()
+	endpoint := j.State.EndpointAddress()
 	own := j.ownCertificate()
 	var problem error
 	for try, failures := 0, 0; try < standInTries && failures < 3; try++ {
@@ -159,7 +156,7 @@ func (j *job) checkStandIn(ctx context.Context) error {
 			problem = errors.New("this node's own API server answers every connection")
 		}
 	}
-	j.report(check.EndpointNoStandIn.Block(j.options.Name, fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
+	j.Report(check.EndpointNoStandIn.Block(j.options.Name, fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
 		"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, ignore this check"))
 	return ctx.Err()
 }

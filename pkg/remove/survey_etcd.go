@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
@@ -15,28 +14,13 @@ import (
 
 // inspectEtcd reaches every member from the peers, so that nothing done to the node cuts the way to etcd.
 func (j *job) inspectEtcd(ctx context.Context) error {
-	config := j.state.Config
-	if !config.StackedEtcd() {
-		return nil
+	findings, err := j.ControlPlane.Connect(ctx, j.State.Config, j.peers)
+	if err != nil || len(findings) > 0 || j.ControlPlane.Etcd == nil {
+		return j.Note(findings, err)
 	}
-	var peers controlplane.Peers
-	for _, peer := range j.peers {
-		peers = append(peers, peer.Peer)
-	}
-	var (
-		status etcd.Status
-		err    error
-	)
-	j.etcd, err = peers.ConnectEtcd(config, j.peers[0].files)
-	if err == nil {
-		status, err = j.etcd.Status(ctx)
-	}
-	if err != nil {
-		j.report(check.EtcdUnreachable(config, err))
-		return ctx.Err()
-	}
+	status := j.ControlPlane.EtcdStatus
 	var theirs []string
-	for _, node := range slices.Concat(j.otherNodes(), peers.AsRun()) {
+	for _, node := range slices.Concat(j.otherNodes(), j.peers.AsRun()) {
 		theirs = append(theirs, node.EtcdPeerURLs()...)
 	}
 	j.member = findMember(status, j.options.Name, append(j.asRun().EtcdPeerURLs(), j.record.EtcdPeerURL))
@@ -44,10 +28,10 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 		return nil
 	}
 	if slices.ContainsFunc(j.member.PeerURLs, func(url string) bool { return slices.Contains(theirs, url) }) {
-		j.report(check.EtcdIdentity.Block(j.options.Name, fmt.Sprintf("etcd member %s, at %s, runs on another control-plane node", j.member, j.member.PeerURLs[0]),
+		j.Report(check.EtcdIdentity.Block(j.options.Name, fmt.Sprintf("etcd member %s, at %s, runs on another control-plane node", j.member, j.member.PeerURLs[0]),
 			"to remove that member, name its Node; if this Node is only a stale twin of that one, delete it with `kubectl delete node`"))
 	}
-	j.report(checkQuorum(status, *j.member, j.options.Name))
+	j.Report(checkQuorum(status, *j.member, j.options.Name))
 	j.checkOneTimeFlags()
 	return nil
 }
@@ -56,10 +40,10 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 // kubelet may start it again: with --force-new-cluster it would then take writes, as a cluster of its own.
 func (j *job) checkOneTimeFlags() {
 	for _, peer := range j.peers {
-		j.report(asWarnings(rehearse.OneTimeFlags(peer.Node.Name, peer.Manifests)))
+		j.Report(rehearse.OneTimeFlags(peer.Name, peer.Manifests).AsWarnings())
 		servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers")
 		if j.target != nil && slices.ContainsFunc(strings.Split(servers, ","), func(url string) bool { return slices.Contains(j.member.ClientURLs, url) }) {
-			j.report(rehearse.OneTimeFlags(j.options.Name, j.target.Manifests))
+			j.Report(rehearse.OneTimeFlags(j.options.Name, j.target.Manifests))
 		}
 	}
 }

@@ -66,14 +66,14 @@ func (j *job) checkFiles(ctx context.Context) error {
 	going, staying := files.decide()
 	j.record.Files, j.result.Files = going, going
 	for name, why := range staying {
-		j.report(check.KeysLeft.Warn(j.options.Name, fmt.Sprintf("%s holds a secret, and stays on it: %s", name, why),
+		j.Report(check.KeysLeft.Warn(j.options.Name, fmt.Sprintf("%s holds a secret, and stays on it: %s", name, why),
 			"delete it yourself once nothing needs it"))
 	}
 	return nil
 }
 
 func (j *job) findCarried(ctx context.Context, pods []*corev1.Pod) (carriedFiles, error) {
-	config, on := j.state.Config, j.target.Host
+	config, on := j.State.Config, j.target.Host
 	seen := slices.Concat(j.kubeadmFiles(), []string{config.PKI("ca.crt"), kubeadm.KubeletKubeconfig})
 	skip := slices.Concat(seen, j.record.EtcdDirs, []string{config.PKI(""), config.PKI("etcd"), staticpod.StateDir})
 	needs := staticpod.NeedsOf(pods, skip)
@@ -112,7 +112,7 @@ func (j *job) findCarried(ctx context.Context, pods []*corev1.Pod) (carriedFiles
 }
 
 func (j *job) isKubeletCA(file host.File) bool {
-	return bytes.Equal(file.Data, j.target.files[j.state.Config.PKI("ca.crt")].Data)
+	return bytes.Equal(file.Data, j.target.Files[j.State.Config.PKI("ca.crt")].Data)
 }
 
 func filesInVolumes(volumes []string, listed host.Files) []string {
@@ -135,8 +135,8 @@ func filesInVolumes(volumes []string, listed host.Files) []string {
 
 // compareWithPeers covers the CAs' keys too, which go in any case. No secret leaves a peer for this.
 func (j *job) compareWithPeers(ctx context.Context, files carriedFiles) error {
-	keys := []string{j.state.Config.PKI("sa.key")}
-	for _, authority := range j.state.Config.Authorities() {
+	keys := []string{j.State.Config.PKI("sa.key")}
+	for _, authority := range j.State.Config.Authorities() {
 		keys = append(keys, authority.Key)
 	}
 	names := slices.AppendSeq(slices.Clone(keys), maps.Keys(files))
@@ -159,7 +159,7 @@ func (j *job) compareWithPeers(ctx context.Context, files carriedFiles) error {
 	}
 	last := slices.DeleteFunc(keys, func(key string) bool { return own[key] == identity{} || copied[key] })
 	if len(last) > 0 {
-		j.report(check.LastCopy.Block(j.options.Name,
+		j.Report(check.LastCopy.Block(j.options.Name,
 			"no other control-plane node that is up has the same "+strings.Join(last, ", ")+", which the removal deletes",
 			"copy that to another one; if you keep it elsewhere, or it is out of use, pass --ignore-checks="+string(check.LastCopy)))
 	}
@@ -181,7 +181,7 @@ func identify(ctx context.Context, on *host.Host, names []string) (map[string]id
 
 func (j *job) findUsers(ctx context.Context, files carriedFiles) error {
 	var programs []string
-	for _, component := range j.state.Config.Components() {
+	for _, component := range j.State.Config.Components() {
 		// The kernel keeps 15 characters of a program's name.
 		programs = append(programs, fmt.Sprintf("%.15s", component))
 	}

@@ -56,9 +56,9 @@ func (a activity) findings() check.Findings {
 		return nil
 	case state == Hidden && len(a.work()) > 0:
 		// It may still be running.
-		return asWarnings(a.journal.Others("", nil))
+		return a.journal.Unfinished().AsWarnings()
 	case len(a.work()) > 0:
-		return a.journal.Others("", nil)
+		return a.journal.Unfinished()
 	case a.lock != nil:
 		return check.InterruptedOperation.Warn("", fmt.Sprintf("`%s` ended without releasing the lock", a.lock.Command),
 			"run it again if you still want it; the next command that changes the cluster takes the lock, and deletes the helper pods that are left")

@@ -61,7 +61,7 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*inside, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout, fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
 	defer cancel()
-	on, err := helpers.Open(ctx, n.Node.Node, s.state.PauseImage(n.Node.Node))
+	on, err := helpers.Open(ctx, n.Object, s.state.PauseImage(n.Object))
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if err != nil {
@@ -155,8 +155,8 @@ func (s *survey) connectEtcd() *etcd.Client {
 			continue
 		}
 		if pod, err := staticpod.ParsePod(n.inside.files[kubeadm.ManifestPath(kubeadm.Etcd)].Data); err == nil {
-			peers = append(peers, controlplane.Peer{
-				Node: n.Node.Node, Host: n.inside.host, Machine: n.inside.machine, Manifests: staticpod.Manifests{kubeadm.Etcd: pod},
+			peers = append(peers, &cluster.Node{
+				Name: n.Name, Object: n.Object, Host: n.inside.host, Machine: n.inside.machine, Manifests: staticpod.Manifests{kubeadm.Etcd: pod},
 			})
 		}
 	}

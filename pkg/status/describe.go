@@ -52,7 +52,7 @@ func (s *survey) report(options Options, now time.Time) *Report {
 
 func (s *survey) describe(n *node) Node {
 	described := Node{
-		Name: n.Name, Condition: s.condition(n), KubeletVersion: n.Status.NodeInfo.KubeletVersion,
+		Name: n.Name, Condition: s.condition(n), KubeletVersion: n.KubeletVersion(),
 		Components: map[string]Component{}, KubeletServer: n.kubeletServer(), NearestExpiry: earliest(s.expiries(n)),
 	}
 	if endpoint, known := n.APIEndpoint(); known {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -60,13 +61,11 @@ func ListEndpoints(ctx context.Context, client kubernetes.Interface) (Endpoints,
 		if !mirror || !cluster.PodReady(&pod) {
 			continue
 		}
-		node, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-			return client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
-		})
+		node, err := kube.Get(ctx, client.CoreV1().Nodes(), pod.Spec.NodeName)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return Endpoints{}, fmt.Errorf("reading node %s: %w", pod.Spec.NodeName, err)
 		}
-		if err == nil && (&cluster.Node{Node: node}).Ready() {
+		if err == nil && cluster.NodeOf(node).Ready() {
 			found.add(&pod)
 		}
 	}

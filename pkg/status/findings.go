@@ -18,12 +18,12 @@ import (
 var advisory = []check.Name{check.UnsupportedVersion, check.EndpointMissing, check.SharedNodeAddress, check.ClusterAPI}
 
 func (s *survey) findings(options Options, now time.Time) check.Findings {
-	findings := slices.Concat(s.clusterFindings(), s.etcdFindings(), s.activity.findings(), asWarnings(s.deepObstacles))
+	findings := slices.Concat(s.clusterFindings(), s.etcdFindings(), s.activity.findings(), s.deepObstacles.AsWarnings())
 	for _, n := range s.nodes {
 		findings = slices.Concat(findings, s.nodeFindings(n, now), s.expiryFindings(n, now), s.insideFindings(n))
 		var failure *host.StartError
 		if errors.As(n.outside, &failure) {
-			findings = append(findings, asWarnings(check.HelperFailure(failure, options.Helpers.Namespace()))...)
+			findings = append(findings, check.HelperFailure(failure, options.Helpers.Namespace()).AsWarnings()...)
 		}
 	}
 	for i, finding := range findings {
@@ -32,14 +32,6 @@ func (s *survey) findings(options Options, now time.Time) check.Findings {
 		}
 	}
 	return findings
-}
-
-func asWarnings(findings check.Findings) check.Findings {
-	warnings := slices.Clone(findings)
-	for i := range warnings {
-		warnings[i].Severity = check.Warning
-	}
-	return warnings
 }
 
 func (s *survey) clusterFindings() check.Findings {
@@ -70,7 +62,7 @@ func (s *survey) nodeFindings(n *node, now time.Time) check.Findings {
 		findings = append(findings, check.MissingMirrorPods(n.Node, s.components(), files)...)
 	}
 	if s.condition(n) == NotReady {
-		for _, finding := range check.CannotEnter(s.state, n.Name) {
+		for _, finding := range check.CannotEnter(n.Name, n.Node) {
 			finding.Cure += fmt.Sprintf("; if it is gone for good, run `kubectl cpjoin remove %s`", n.Name)
 			findings = append(findings, finding)
 		}
@@ -116,7 +108,7 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	var findings check.Findings
 	// In the middle of an upgrade, the cure would be a downgrade.
 	if len(check.UnfinishedUpgrade(s.state)) == 0 {
-		findings = asWarnings(check.VersionMismatch(n.inside.machine, n.Status.NodeInfo.KubeletVersion, s.state.Config.KubernetesVersion))
+		findings = check.VersionMismatch(n.inside.machine, n.KubeletVersion(), s.state.Config.KubernetesVersion).AsWarnings()
 	}
 	if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
 		findings = append(findings, check.HAProxyBackends.Warn(n.Name, "its haproxy static pod does not list the API server of "+strings.Join(unlisted, ", "),

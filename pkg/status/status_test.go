@@ -37,7 +37,7 @@ func threeWellNodes() *survey {
 	}}}
 	for i := 1; i <= 3; i++ {
 		name, address := fmt.Sprintf("n%d", i), fmt.Sprintf("192.0.2.%d", i)
-		n := &cluster.Node{Pods: map[string]*corev1.Pod{}, Node: &corev1.Node{
+		n := &cluster.Node{Name: name, Pods: map[string]*corev1.Pod{}, Object: &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 		}}
@@ -76,7 +76,7 @@ func TestFindingsAndTolerance(t *testing.T) {
 		}, "warning node-silent, warning node-silent, warning node-silent", 1},
 		"a firewall before one": {func(_ *survey, n *node) { n.api = silent }, "warning node-silent", 1},
 		"just powered off":      {func(_ *survey, n *node) { n.api, n.kubelet = silent, kubeletAnswer{silent: true, err: errNoAnswer} }, "blocking node-silent", 0},
-		"NotReady":              {func(_ *survey, n *node) { n.Status.Conditions = nil }, "blocking node-not-ready", 0},
+		"NotReady":              {func(_ *survey, n *node) { n.Object.Status.Conditions = nil }, "blocking node-not-ready", 0},
 		"fails readyz":          {func(_ *survey, n *node) { n.api.unready = true }, "blocking component-not-ready", 1},
 		"pod not ready":         {func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Status.Conditions = nil }, "blocking component-not-ready", 0},
 		"pod just started": {func(_ *survey, n *node) {
@@ -108,7 +108,7 @@ func TestFindingsAndTolerance(t *testing.T) {
 			n.missedMembers = missedMembers([]byte(line + "\n" + line + "\n"))
 		}, "warning etcd-member-without-node", 0},
 		"etcd misses a node that is down": {func(s *survey, n *node) {
-			n.Status.Conditions, s.nodes[0].missedMembers = nil, []string{"9f"}
+			n.Object.Status.Conditions, s.nodes[0].missedMembers = nil, []string{"9f"}
 		}, "blocking node-not-ready", 0},
 		"a newer release":  {func(s *survey, _ *node) { s.state.ServerVersion = "v1.99.0" }, "warning unsupported-version", 1},
 		"an abandoned run": {func(s *survey, _ *node) { s.activity.lock = &operation.LockStatus{Abandoned: true} }, "warning interrupted-operation", 1},

@@ -89,7 +89,7 @@ func Observe(ctx context.Context, client kubernetes.Interface, config *rest.Conf
 func (s *survey) collectNodes() {
 	for _, name := range slices.Sorted(maps.Keys(s.state.Nodes)) {
 		found := s.state.Nodes[name]
-		s.nodes = append(s.nodes, &node{Node: found, hidden: s.denied.Nodes && found.UID == ""})
+		s.nodes = append(s.nodes, &node{Node: found, hidden: s.denied.Nodes && found.Object.UID == ""})
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
@@ -28,16 +29,14 @@ type addOns struct {
 
 func (j *job) readAddOns(ctx context.Context) (addOns, error) {
 	found := addOns{plans: map[*hop]*addOnPlan{}}
-	apps, options := j.session.Client.AppsV1(), j.options.Config.optionsFor(true)
+	apps, options := j.Session.Client.AppsV1(), j.options.Config.optionsFor(true)
 	imageIfOurs := func(meta metav1.ObjectMeta, pod corev1.PodSpec) string {
 		if options.skips("addon/"+meta.Name) || addon.Manager(meta.Labels, meta.Annotations) != "" {
 			return ""
 		}
 		return pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == meta.Name }))].Image
 	}
-	proxy, err := retry.Value(ctx, func(ctx context.Context) (*appsv1.DaemonSet, error) {
-		return apps.DaemonSets(metav1.NamespaceSystem).Get(ctx, proxyName, metav1.GetOptions{})
-	})
+	proxy, err := kube.Get(ctx, apps.DaemonSets(metav1.NamespaceSystem), proxyName)
 	if err == nil {
 		found.proxy = imageIfOurs(proxy.ObjectMeta, proxy.Spec.Template.Spec)
 	} else if !apierrors.IsNotFound(err) {
@@ -89,5 +88,5 @@ func (j *job) checkCorefile(ctx context.Context) error {
 	if image == "" || image == j.addOns.dns || !j.updatesCluster(j.lastHop()) {
 		return nil
 	}
-	return j.note(trial.Corefile(ctx, j.session.Client, image))
+	return j.Note(trial.Corefile(ctx, j.Session.Client, image))
 }

@@ -34,7 +34,7 @@ func (j *job) checkAddOns(ctx context.Context, h *hop, first bool) error {
 	for _, name := range plan.names {
 		outcome := plan.outcomes[name]
 		if h == j.lastHop() {
-			j.report(checkPin(name, outcome, h.version))
+			j.Report(checkPin(name, outcome, h.version))
 		}
 		if err := j.checkMirror(ctx, plan, name); err != nil {
 			return err
@@ -44,7 +44,7 @@ func (j *job) checkAddOns(ctx context.Context, h *hop, first bool) error {
 		err := retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return plan.node.adminAPI(h).write(ctx, change, true) })
 		var exit *host.ExitError
 		if errors.As(err, &exit) {
-			j.report(check.AddOns.Block("", "the API server would refuse the new "+change.After.ID()+": "+exit.Stderr,
+			j.Report(check.AddOns.Block("", "the API server would refuse the new "+change.After.ID()+": "+exit.Stderr,
 				"remove what refuses it, or leave that add-on alone with skipPhases in --config; `upgrade diff` shows the change"))
 		} else if err != nil {
 			return err
@@ -73,8 +73,8 @@ func (j *job) checkMirror(ctx context.Context, plan *addOnPlan, name string) err
 		outcome.Changes[len(outcome.Changes)-1].Before.Image() == outcome.Image {
 		return nil
 	}
-	failures, err := j.session.Hosts.PullImages(ctx, plan.node.Node.Node, []string{outcome.Image})
-	return j.note(check.PullFailures(plan.node.Name, failures), err)
+	failures, err := j.Session.Hosts.PullImages(ctx, plan.node.Object, []string{outcome.Image})
+	return j.Note(check.PullFailures(plan.node.Name, failures), err)
 }
 
 // checkUnskippable refuses to let a kubeadm without phases restart the components, if it would overwrite the admin's work too.
@@ -96,7 +96,7 @@ func (j *job) checkUnskippable(ctx context.Context, h *hop) error {
 		}
 	}
 	if len(lost) > 0 {
-		j.report(check.AddOns.Block("", fmt.Sprintf("`kubeadm upgrade apply` %s can skip nothing, and would overwrite %s", h.version, strings.Join(lost, "; ")),
+		j.Report(check.AddOns.Block("", fmt.Sprintf("`kubeadm upgrade apply` %s can skip nothing, and would overwrite %s", h.version, strings.Join(lost, "; ")),
 			"leave out --strategy=kubeadm"))
 	}
 	return nil

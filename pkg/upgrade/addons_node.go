@@ -56,7 +56,7 @@ func (n *node) renderAddOns(ctx context.Context, program string, config kubeadm.
 	for name, content := range patches {
 		input = fmt.Appendln(input, encode([]byte("patches/"+name)), encode(content))
 	}
-	output, err := n.host.Run(ctx, host.Script{
+	output, err := n.Host.Run(ctx, host.Script{
 		Name: "render-add-ons", Text: addOnsRenderScript, Stdin: append(input, "end\n"...), Timeout: addOnsAPITimeout,
 		Args: append([]string{program, config.CertificatesDir, cluster.KubeletClientBinding}, names...),
 	})
@@ -86,7 +86,7 @@ type adminAPI struct {
 	kubectl string
 }
 
-func (n *node) adminAPI(h *hop) adminAPI { return adminAPI{n.host, n.program("kubectl", h.version)} }
+func (n *node) adminAPI(h *hop) adminAPI { return adminAPI{n.Host, n.program("kubectl", h.version)} }
 
 func (a adminAPI) call(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
 	output, err := a.host.Run(ctx, host.Script{

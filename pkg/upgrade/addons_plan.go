@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 // addOnPlan is what one hop does to the add-ons.
@@ -54,12 +57,12 @@ func (p *addOnPlan) apply(live addon.Objects) (map[string]addon.Outcome, error) 
 }
 
 // planAddOns merges the add-ons for each hop, and asks the API server whether it would take the result.
-func (j *job) planAddOns(ctx context.Context) (goOn bool, err error) {
+func (j *job) planAddOns(ctx context.Context) error {
 	hops := where(j.versionHops(), func(h *hop) bool { return len(j.runners(h)) > 0 })
 	if len(hops) == 0 {
-		return true, nil
+		return nil
 	}
-	err = j.session.Show("merge the add-ons with their new defaults", func() error {
+	err := j.Session.Show("merge the add-ons with their new defaults", func() error {
 		from, previous := j.addOnsOrigin(), (*addOnPlan)(nil)
 		for _, h := range hops {
 			plan, err := j.planAddOnsAt(ctx, h, from, previous)
@@ -75,22 +78,22 @@ func (j *job) planAddOns(ctx context.Context) (goOn bool, err error) {
 	})
 	var exit *host.ExitError
 	if errors.As(err, &exit) && exit.Script == "render-add-ons" {
-		return false, j.unlessRejected(err)
+		return cmp.Or(j.unlessRejected(err), survey.ErrEnough)
 	} else if exit != nil {
-		j.report(check.AddOns.Block(exit.Node, "the add-ons cannot be read with "+kubeadm.AdminKubeconfig+", which kubeadm needs too: "+exit.Stderr,
+		j.Report(check.AddOns.Block(exit.Node, "the add-ons cannot be read with "+kubeadm.AdminKubeconfig+", which kubeadm needs too: "+exit.Stderr,
 			"repair that file; `kubectl cpjoin certs renew` renews an expired one"))
-		return false, ctx.Err()
+		return cmp.Or(ctx.Err(), survey.ErrEnough)
 	}
-	return err == nil, err
+	return err
 }
 
 // addOnsOrigin is the configuration and the version that the add-ons were made from.
 func (j *job) addOnsOrigin() kubeadm.ClusterConfiguration {
-	entry, interrupted := j.unfinished[wholeCluster]
+	entry, interrupted := j.journal.Left[operation.WholeCluster]
 	if config, err := kubeadm.ParseClusterConfiguration(entry.AddOnsFrom); err == nil {
 		return config
 	}
-	config := j.state.Config
+	config := j.State.Config
 	config.KubernetesVersion = j.result.From
 	// kubeadm stores the new version before it comes to the add-ons.
 	if tag := tagOf(j.addOns.proxy); interrupted && !entry.NewConfig && minorOf(tag) >= kubeadm.OldestMinor && older(tag, j.result.From) {
@@ -116,7 +119,7 @@ func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConf
 		update := addon.Update{Old: old.byName[name], New: next.byName[name], Wanted: wanted.byName[name]}
 		update.NewRelease = origin.KubernetesVersion != h.version
 		update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion), addon.StockTags(name, j.result.From))
-		update.LostCorefile, update.RestartedAt = j.unfinished[wholeCluster].Corefile, time.Now().Format(time.RFC3339)
+		update.LostCorefile, update.RestartedAt = j.journal.Left[operation.WholeCluster].Corefile, time.Now().Format(time.RFC3339)
 		plan.updates[name] = update
 	}
 	var live addon.Objects
@@ -149,7 +152,7 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 	if first {
 		// An interrupted run has the node remember a patch before the add-on has it.
 		applied = addOnPatches(n.remembered)
-		maps.DeleteFunc(applied, func(name string, content []byte) bool { return bytes.Equal(n.options.Patches[name], content) })
+		maps.DeleteFunc(applied, func(name string, content []byte) bool { return bytes.Equal(n.job.options.Patches[name], content) })
 	}
 	_, config, err := configAt(origin.Text, h.version)
 	next = wanted
@@ -160,8 +163,8 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 	if err != nil || version == h.version {
 		return next, next, wanted, err
 	}
-	for _, holder := range n.controlPlaneNodes() {
-		if slices.Contains(holder.staged, version) || holder.machine.KubeadmVersion == version {
+	for _, holder := range n.job.controlPlaneNodes() {
+		if slices.Contains(holder.staged, version) || holder.Machine.KubeadmVersion == version {
 			old, err = holder.renderAddOns(ctx, holder.program("kubeadm", version), origin, n.identity, knownAt(applied, version), names)
 			return old, next, wanted, err
 		}

@@ -11,7 +11,7 @@ import (
 func (j *job) checkSkew(running []string) {
 	for _, version := range running {
 		if older(j.target, version) {
-			j.report(check.VersionSkew.Block("", fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s", version, j.target), "name "+version+" or a later version"))
+			j.Report(check.VersionSkew.Block("", fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s", version, j.target), "name "+version+" or a later version"))
 			return
 		}
 	}
@@ -20,51 +20,51 @@ func (j *job) checkSkew(running []string) {
 	}
 	apiServers, kubelets, kubeadms, moving := map[string]string{}, map[string]string{}, map[string]string{}, map[string]bool{}
 	for _, n := range j.nodes {
-		kubelets[n.Name], moving[n.Name] = n.Status.NodeInfo.KubeletVersion, n.chosen
-		if n.controlPlane {
+		kubelets[n.Name], moving[n.Name] = n.KubeletVersion(), n.chosen
+		if n.RunsAPIServer() {
 			apiServers[n.Name] = n.apiVersion()
 		}
-		if n.machine.KubeadmVersion != "" {
-			kubeadms[n.Name] = n.machine.KubeadmVersion
+		if n.Machine.KubeadmVersion != "" {
+			kubeadms[n.Name] = n.Machine.KubeadmVersion
 		}
 	}
-	j.report(check.SkewViolations(j.target, apiServers, kubelets, kubeadms, moving))
+	j.Report(check.SkewViolations(j.target, apiServers, kubelets, kubeadms, moving))
 }
 
 func (j *job) checkConfig() {
-	stored, next, file := j.state.Config, j.lastHop().config, j.options.Config
+	stored, next, file := j.State.Config, j.lastHop().config, j.options.Config
 	if stored.APIVersion != next.APIVersion {
-		j.report(check.ConfigOutdated.Warn("", "ConfigMap kube-system/kubeadm-config is "+stored.APIVersion+", so the upgrade converts it, and keeps a copy",
+		j.Report(check.ConfigOutdated.Warn("", "ConfigMap kube-system/kubeadm-config is "+stored.APIVersion+", so the upgrade converts it, and keeps a copy",
 			"nothing; `kubectl cpjoin migrate-config --dry-run` shows the change"))
 	}
 	if len(file.ignored) > 0 {
-		j.report(check.ConfigChange.Warn("", "--config also holds "+strings.Join(file.ignored, ", ")+", which an upgrade does not read",
+		j.Report(check.ConfigChange.Warn("", "--config also holds "+strings.Join(file.ignored, ", ")+", which an upgrade does not read",
 			"change the kubelet's and kube-proxy's settings in their ConfigMaps in kube-system, or with --patches"))
 	}
 	written, _ := kubeadm.ParseClusterConfiguration(file.cluster) // ParseConfig has judged it
 	for _, version := range []string{written.KubernetesVersion, file.upgrade.Apply.KubernetesVersion} {
 		if minorOf(version) > 0 && older(j.target, version) {
-			j.report(check.ConfigChange.Block("", fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target), "make the two agree"))
+			j.Report(check.ConfigChange.Block("", fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target), "make the two agree"))
 		}
 	}
-	for _, entry := range j.unfinished {
+	for _, entry := range j.journal.Left {
 		if entry.NewConfig && file.cluster == "" {
-			j.report(check.InterruptedOperation.Block("", "an unfinished upgrade has given some nodes a --config that the cluster has not stored",
+			j.Report(check.InterruptedOperation.Block("", "an unfinished upgrade has given some nodes a --config that the cluster has not stored",
 				"pass that --config again; waiving this check takes those nodes back to the stored configuration"))
 		}
 	}
-	j.report(checkChange(stored, next))
+	j.Report(checkChange(stored, next))
 	// A stored configuration that cannot be converted is compared as it is.
 	if _, converted, err := configAt(j.storedConfig, j.target); file.cluster != "" && err == nil {
-		j.report(checkOmitted(converted.Text, next.Text))
+		j.Report(checkOmitted(converted.Text, next.Text))
 	} else if file.cluster != "" {
-		j.report(checkOmitted(j.storedConfig, next.Text))
+		j.Report(checkOmitted(j.storedConfig, next.Text))
 	}
 	for _, h := range where(j.hops, func(h *hop) bool { return len(j.runners(h)) > 0 }) {
-		j.report(checkSkips(h.version, file.optionsFor(true)))
+		j.Report(checkSkips(h.version, file.optionsFor(true)))
 	}
 	if len(j.controlPlaneNodes()) > 1 {
-		j.report(check.NodeSpecificArgs(next))
+		j.Report(check.NodeSpecificArgs(next))
 	}
 }
 

@@ -3,29 +3,28 @@ package upgrade
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
 
 // examine finds what the planned moves would run into.
-func (j *job) examine(ctx context.Context) (bool, error) {
+func (j *job) examine(ctx context.Context) error {
 	j.checkOutage()
-	return true, j.session.Show("try the new programs, and look for obstacles", func() error {
+	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return j.inParallel(ctx, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }), (*node).examineNode)
+			return await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }), (*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(ctx) })
 		group.Go(func() error { return j.checkCorefile(ctx) })
@@ -37,23 +36,14 @@ func (j *job) examine(ctx context.Context) (bool, error) {
 	})
 }
 
-func (j *job) note(findings check.Findings, err error) error {
-	j.report(findings)
-	if failure, refused := errors.AsType[*host.StartError](err); refused {
-		j.report(check.HelperFailure(failure, j.session.Hosts.Namespace()))
-		return nil
-	}
-	return err
-}
-
 func (n *node) forTrial() trial.Node {
-	return trial.Node{Hosts: n.session.Hosts, Node: n.Node.Node, Host: n.host, Client: n.session.Client}
+	return trial.Node{Hosts: n.job.Session.Hosts, Node: n.Object, Host: n.Host, Client: n.job.Session.Client}
 }
 
 func (n *node) examineNode(ctx context.Context) error {
 	last := n.moves[len(n.moves)-1]
-	if n.controlPlane {
-		n.report(check.CertificateExpiry(n.Name, n.files, n.state.Config, last.renews, time.Now()), n.checkCertSANs())
+	if n.RunsAPIServer() {
+		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()), n.checkCertSANs())
 	}
 	moves := where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
 	foreign, err := n.foreignKubeletConfig(ctx)
@@ -61,11 +51,11 @@ func (n *node) examineNode(ctx context.Context) error {
 		return err
 	}
 	if foreign != nil {
-		rewritten := !bytes.Equal(n.files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
-		n.report(checkUnusedConfig(n.Name, foreign.Path, n.options.Patches, rewritten))
+		rewritten := !bytes.Equal(n.Files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
+		n.job.Report(checkUnusedConfig(n.Name, foreign.Path, n.job.options.Patches, rewritten))
 	}
 	for i, m := range moves {
-		n.report(m.checkSocketSource())
+		n.job.Report(m.checkSocketSource())
 		if !m.restartsKubelet {
 			continue
 		}
@@ -74,30 +64,30 @@ func (n *node) examineNode(ctx context.Context) error {
 		if foreign != nil {
 			used = foreign.Data
 		}
-		n.report(check.UnsupportedCgroups(n.Name, n.capacity, version, used), check.OutdatedRuntime(n.Node.Node, version))
-		if err := n.note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version), m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
+		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, version, used), check.OutdatedRuntime(n.Object, version))
+		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version), m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
 		}
 		// A later hop's kubeadm would refuse the cluster as it is now.
 		if options := n.kubeadmOptions(); i == 0 && m.newPrograms && !options.skips("preflight") {
-			if err := n.note(trial.Preflight(ctx, n.forTrial(), n.program("kubeadm", version), options.IgnorePreflightErrors)); err != nil {
+			if err := n.job.Note(trial.Preflight(ctx, n.forTrial(), n.program("kubeadm", version), options.IgnorePreflightErrors)); err != nil {
 				return err
 			}
 		}
 	}
-	if !n.controlPlane || minorOf(n.apiVersion()) == minorOf(n.target) {
+	if !n.RunsAPIServer() || minorOf(n.apiVersion()) == minorOf(n.job.target) {
 		return nil
 	}
-	called, err := cluster.ReadDeprecatedAPIs(ctx, n.host, n.program("kubectl", last.hop.version), n.identity.Endpoint)
-	return n.note(check.RemovedAPIs(n.Name, called, n.target), err)
+	called, err := cluster.ReadDeprecatedAPIs(ctx, n.Host, n.program("kubectl", last.hop.version), n.identity.Endpoint)
+	return n.job.Note(check.RemovedAPIs(n.Name, called, n.job.target), err)
 }
 
 // checkSocketSource reports a node on which kubeadm would fail after the window, for want of its CRI socket.
 func (m *move) checkSocketSource() check.Findings {
 	const firstToAskWorkers = 34
 	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) || m.hop.release.Minor >= firstToAskWorkers
-	if m.Annotations[kubeadm.CRISocketAnnotation] != "" || readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
-		m.hop.release.NeverReadsCRISocketAnnotation() || !m.controlPlane && m.hop.release.Minor < firstToAskWorkers {
+	if m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" || readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
+		m.hop.release.NeverReadsCRISocketAnnotation() || !m.RunsAPIServer() && m.hop.release.Minor < firstToAskWorkers {
 		return nil
 	}
 	return check.ConfigOutdated.Block(m.Name, "kubeadm "+m.hop.version+" would not find the node's CRI socket",
@@ -107,9 +97,9 @@ func (m *move) checkSocketSource() check.Findings {
 // checkCertSANs warns, since a renewal copies the names from the old certificate.
 func (n *node) checkCertSANs() check.Findings {
 	var findings check.Findings
-	path := n.state.Config.PKI("apiserver.crt")
-	for _, name := range n.lastHop().config.APIServer.CertSANs {
-		if !slices.Contains(n.state.Config.APIServer.CertSANs, name) && len(check.CertificateLacksName(n.Name, name, n.files[path].Data)) > 0 {
+	path := n.job.State.Config.PKI("apiserver.crt")
+	for _, name := range n.job.lastHop().config.APIServer.CertSANs {
+		if !slices.Contains(n.job.State.Config.APIServer.CertSANs, name) && len(check.CertificateLacksName(n.Name, name, n.Files[path].Data)) > 0 {
 			findings = append(findings, check.CertificateNames.Warn(n.Name, "the new certSANs entry "+name+" will not be in "+path+", since a renewal keeps a certificate's names",
 				"afterwards, move that certificate and its key away, and run `kubeadm init phase certs apiserver --config FILE` there")...)
 		}
@@ -155,12 +145,12 @@ func (j *job) tryComponents(ctx context.Context, h *hop) error {
 	for _, m := range moves {
 		manifests[m.Name] = m.next
 	}
-	return j.note(trial.Components(ctx, moves[0].forTrial(), manifests))
+	return j.Note(trial.Components(ctx, moves[0].forTrial(), manifests))
 }
 
 func (j *job) tryEtcd(ctx context.Context, h *hop) error {
 	for _, m := range etcdTrials(h.moves) {
-		if err := j.note(trial.Etcd(ctx, m.forTrial(), m.next[kubeadm.Etcd])); err != nil {
+		if err := j.Note(trial.Etcd(ctx, m.forTrial(), m.next[kubeadm.Etcd])); err != nil {
 			return err
 		}
 	}
@@ -206,7 +196,7 @@ func (j *job) checkDrains(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return j.note(drain.Obstacles(ctx, j.session.Client, names, j.options.Drain))
+	return j.Note(drain.Obstacles(ctx, j.Session.Client, names, j.options.Drain))
 }
 
 func (j *job) anyMove(matches func(*move) bool) bool {
@@ -215,13 +205,9 @@ func (j *job) anyMove(matches func(*move) bool) bool {
 
 func (j *job) checkOutage() {
 	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-		j.report(check.WindowLosesQuorum(len(j.etcdStatus.Voters())))
+		j.Report(check.WindowLosesQuorum(len(j.ControlPlane.EtcdStatus.Voters())))
 	}
 	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
-		j.report(check.WindowOutage(j.outageReason()))
+		j.Report(check.WindowOutage(j.ControlPlane.OutageReason()))
 	}
-}
-
-func (j *job) outageReason() string {
-	return check.OutageReason(j.state.Config, j.peers().Machines(), len(j.etcdStatus.Voters()))
 }

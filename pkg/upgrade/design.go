@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -15,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 // move is what one hop does to one node.
@@ -80,8 +82,8 @@ func (m *move) changed() []string {
 }
 
 // design works out every node's files at every hop.
-func (j *job) design(ctx context.Context) (goOn bool, err error) {
-	err = j.session.Show("render the new manifests and kubelet files", func() error {
+func (j *job) design(ctx context.Context) error {
+	err := j.Session.Show("render the new manifests and kubelet files", func() error {
 		for _, h := range j.hops {
 			if err := j.listImages(ctx, h); err != nil {
 				return j.unlessRejected(err)
@@ -90,7 +92,7 @@ func (j *job) design(ctx context.Context) (goOn bool, err error) {
 		if !j.onlyLooks {
 			j.insertEtcdHops()
 		}
-		return j.inParallel(ctx, j.chosenNodes(), func(n *node, ctx context.Context) error { return n.unlessRejected(n.designMoves(ctx)) })
+		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), func(n *node, ctx context.Context) error { return n.job.unlessRejected(n.designMoves(ctx)) })
 	})
 	for _, n := range j.chosenNodes() {
 		for _, m := range n.moves {
@@ -98,7 +100,14 @@ func (j *job) design(ctx context.Context) (goOn bool, err error) {
 		}
 	}
 	j.orderControlPlane()
-	return !slices.ContainsFunc(j.chosenNodes(), func(n *node) bool { return !n.designed }), err
+	if err == nil && !j.designed() {
+		return survey.ErrEnough
+	}
+	return err
+}
+
+func (j *job) designed() bool {
+	return !slices.ContainsFunc(j.chosenNodes(), func(n *node) bool { return !n.designed })
 }
 
 // unlessRejected turns kubeadm's refusal into a finding.
@@ -107,7 +116,7 @@ func (j *job) unlessRejected(err error) error {
 	if !errors.As(err, &exit) {
 		return err
 	}
-	j.report(check.Render.Block(exit.Node, "kubeadm rejects the configuration or a patch: "+exit.Stderr,
+	j.Report(check.Render.Block(exit.Node, "kubeadm rejects the configuration or a patch: "+exit.Stderr,
 		"correct --config, --patches, ConfigMap kube-system/kubeadm-config or the node's "+staticpod.PatchesDir))
 	return nil
 }
@@ -115,19 +124,19 @@ func (j *job) unlessRejected(err error) error {
 func (j *job) listImages(ctx context.Context, h *hop) (err error) {
 	nodes := j.chosenNodes()
 	if index := slices.IndexFunc(nodes, func(n *node) bool { return !n.isPast(h) }); index >= 0 {
-		h.images, err = images.List(ctx, nodes[index].host, nodes[index].program("kubeadm", h.version), h.config)
+		h.images, err = images.List(ctx, nodes[index].Host, nodes[index].program("kubeadm", h.version), h.config)
 	}
 	return err
 }
 
 func (n *node) designMoves(ctx context.Context) error {
-	n.patches, n.patchesAt = n.remembered.Merged(n.options.Patches, n.controlPlane), map[*hop]staticpod.Patches{}
-	hops := where(n.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.controlPlane) })
+	n.patches, n.patchesAt = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer()), map[*hop]staticpod.Patches{}
+	hops := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.RunsAPIServer()) })
 	renderings, err := n.renderKeepingEdits(ctx, where(hops, func(h *hop) bool { return h.etcdTag == "" }))
 	if err != nil {
 		return err
 	}
-	last := &move{node: n, after: n.files, next: n.manifests, hop: &hop{}, fromKubelet: n.Status.NodeInfo.KubeletVersion}
+	last := &move{node: n, after: n.Files, next: n.Manifests, hop: &hop{}, fromKubelet: n.KubeletVersion()}
 	for _, h := range hops {
 		m := &move{node: n, hop: h, before: last.after, after: maps.Clone(last.after), current: last.next, fromKubelet: last.toKubelet()}
 		if h.etcdTag != "" {
@@ -140,7 +149,7 @@ func (n *node) designMoves(ctx context.Context) error {
 		}
 		// An interrupted run may have left only the last steps undone.
 		last = m
-		if m.disturbs() || m.newPrograms || len(m.changed()) > 0 || h == n.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
+		if m.disturbs() || m.newPrograms || len(m.changed()) > 0 || h == n.job.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
 			n.moves = append(n.moves, m)
 		}
 	}
@@ -162,13 +171,13 @@ func (m *move) patchEtcd() (err error) {
 		return nil
 	}
 	// A restart would start whichever kubelet is installed.
-	if m.machine.KubeletVersion != m.fromKubelet && len(m.moves) == 0 {
-		m.report(check.KubeletVersion.Block(m.Name, fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s", m.fromKubelet, m.machine.KubeletVersion),
+	if m.Machine.KubeletVersion != m.fromKubelet && len(m.moves) == 0 {
+		m.job.Report(check.KubeletVersion.Block(m.Name, fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s", m.fromKubelet, m.Machine.KubeletVersion),
 			"install kubelet "+m.fromKubelet+" again"))
 	}
 	path, pod := kubeadm.ManifestPath(kubeadm.Etcd), m.current[kubeadm.Etcd].DeepCopy()
 	kubeadm.ComponentContainer(pod, kubeadm.Etcd).Image = repository + ":" + m.hop.etcdTag
-	m.next[kubeadm.Etcd], m.stop, m.restartsKubelet = pod, m.state.Config.Components(), true
+	m.next[kubeadm.Etcd], m.stop, m.restartsKubelet = pod, m.job.State.Config.Components(), true
 	m.after[path], err = staticpod.ManifestFile(path, pod)
 	return err
 }
@@ -182,16 +191,16 @@ func (m *move) adopt(rendered rendering) (err error) {
 		return err
 	}
 	version := m.hop.version
-	newKubelet := m.fromKubelet != version || m.machine.KubeletVersion != version
-	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.machine.KubeadmVersion != version
+	newKubelet := m.fromKubelet != version || m.Machine.KubeletVersion != version
+	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.Machine.KubeadmVersion != version
 	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
-	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned || m.drained && m.options.AfterNode != "") && !m.options.NoDrain && len(m.nodes) > 1
-	if m.controlPlane && m.hop == m.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews() {
+	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned || m.drained && m.job.options.AfterNode != "") && !m.job.options.NoDrain && len(m.job.nodes) > 1
+	if m.RunsAPIServer() && m.hop == m.job.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews() {
 		m.designRenewal()
 	}
 	switch {
 	// A new kubelet re-hashes static pods, and would restart them at a time of its own choosing.
-	case m.controlPlane && (newKubelet || m.renews || m.renewsBeyondKubeadm):
+	case m.RunsAPIServer() && (newKubelet || m.renews || m.renewsBeyondKubeadm):
 		m.stop = m.hop.config.Components()
 	// An API server stalls while its etcd is away.
 	case m.stops(kubeadm.Etcd) && !m.stops(kubeadm.APIServer):
@@ -212,7 +221,7 @@ func (m *move) adopt(rendered rendering) (err error) {
 // renderedPaths lists the files that kubeadm makes anew at every upgrade.
 func (n *node) renderedPaths() []string {
 	var paths []string
-	for _, component := range slices.Sorted(maps.Keys(n.manifests)) {
+	for _, component := range slices.Sorted(maps.Keys(n.Manifests)) {
 		paths = append(paths, kubeadm.ManifestPath(component))
 	}
 	return append(paths, kubeadm.KubeletConfig)
@@ -225,7 +234,7 @@ func (n *node) remakes(path string) bool {
 }
 
 func (m *move) adoptManifests(rendered rendering) (err error) {
-	if !m.controlPlane {
+	if !m.RunsAPIServer() {
 		return nil
 	}
 	m.next = maps.Clone(m.current)
@@ -249,6 +258,6 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 			m.next[component], m.after[path], m.stop = next, file, append(m.stop, component)
 		}
 	}
-	m.report(checkManifests(m.Name, m.current, m.next))
+	m.job.Report(checkManifests(m.Name, m.current, m.next))
 	return nil
 }

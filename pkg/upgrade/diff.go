@@ -3,13 +3,12 @@ package upgrade
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/redact"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
 // Diffs is the details of a diff's -o json|yaml.
@@ -30,16 +29,22 @@ type FileDiff struct {
 // Diff compares the control-plane nodes' files and the cluster's objects with those that the upgrade would leave. The proposal has no plan.
 func Diff(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, *Diffs, error) {
 	options.ControlPlaneOnly, options.DiscardEdits = true, !options.KeepEdits
-	j := newJob(session, options)
+	j, err := newJob(ctx, session, options)
+	if err != nil {
+		return nil, nil, err
+	}
 	j.onlyLooks = true
-	proposal, err := j.propose(ctx, j.observe, j.survey, j.chooseHops, j.stage, j.design, j.planAddOns)
+	proposal, err := j.Propose(ctx, survey.Verb{
+		Phases: []survey.Phase{j.observe, j.inspect, j.chooseHops, j.stage}, Reviews: []survey.Phase{j.design, j.planAddOns},
+		Describe: func(proposal *operation.Proposal) { proposal.Summary = j.addOnSummary() },
+	})
 	if err != nil {
 		return nil, nil, err
 	}
 	diffs := &Diffs{From: j.result.From, To: j.result.To, Diffs: []FileDiff{}, AddOns: j.addOnResults()}
 	for _, n := range where(j.nodes, func(n *node) bool { return n.designed }) {
 		for _, path := range n.renderedPaths() {
-			diffs.add(n.Name, path, string(n.files[path].Data), string(n.final[path].Data))
+			diffs.add(n.Name, path, string(n.Files[path].Data), string(n.final[path].Data))
 		}
 	}
 	if len(j.hops) > 0 && j.addOns.plans[j.lastHop()] != nil && j.updatesCluster(j.lastHop()) {
@@ -48,13 +53,11 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 	for _, change := range j.addOnChanges() {
 		diffs.add("", change.After.ID(), change.Before.YAML(), change.After.YAML())
 	}
-	if !slices.ContainsFunc(j.chosenNodes(), func(n *node) bool { return !n.designed }) && len(j.hops) > 0 {
-		// What would stop the upgrade does not stop a look at it.
-		for i := range proposal.Findings {
-			proposal.Findings[i].Severity = check.Warning
-		}
+	// What would stop the upgrade does not stop a look at it.
+	if j.designed() && len(j.hops) > 0 {
+		proposal.Findings = proposal.Findings.AsWarnings()
 	}
-	proposal.Details, proposal.Differs, proposal.Summary = diffs, len(diffs.Diffs) > 0, j.addOnSummary()
+	proposal.Details, proposal.Differs = diffs, len(diffs.Diffs) > 0
 	return proposal, diffs, nil
 }
 

@@ -41,7 +41,7 @@ func (n *node) renderKeepingEdits(ctx context.Context, hops []*hop) (map[*hop]re
 		}
 		return err
 	}
-	for _, h := range where(hops, func(h *hop) bool { return !n.options.DiscardEdits && (h == hops[0] || h == n.lastHop()) }) {
+	for _, h := range where(hops, func(h *hop) bool { return !n.job.options.DiscardEdits && (h == hops[0] || h == n.job.lastHop()) }) {
 		if err := render(h); err != nil {
 			return nil, err
 		}
@@ -66,7 +66,7 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 		return rendering{}, nil
 	}
 	version := n.apiVersion()
-	_, config, err := configAt(n.storedConfig, version)
+	_, config, err := configAt(n.job.storedConfig, version)
 	if err == nil {
 		config, err = withoutArgs(config, n.pendingArgs())
 	}
@@ -74,17 +74,19 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 		return rendering{}, err
 	}
 	program := n.installed.Programs["kubeadm"]
-	if n.machine.KubeadmVersion != version && slices.Contains(n.staged, version) {
+	if n.Machine.KubeadmVersion != version && slices.Contains(n.staged, version) {
 		program = n.program("kubeadm", version)
 	}
 	return n.render(ctx, controlplane.Rendering{Kubeadm: program, Config: config, Patches: n.remembered})
 }
 
-func (n *node) needsOrigin() bool { return !n.options.DiscardEdits && len(n.modifiedComponents()) > 0 }
+func (n *node) needsOrigin() bool {
+	return !n.job.options.DiscardEdits && len(n.modifiedComponents()) > 0
+}
 
 func (n *node) modifiedComponents() []string {
-	return where(slices.Sorted(maps.Keys(n.manifests)), func(component string) bool {
-		return !n.written.matches(n.files[kubeadm.ManifestPath(component)])
+	return where(slices.Sorted(maps.Keys(n.Manifests)), func(component string) bool {
+		return !n.written.matches(n.Files[kubeadm.ManifestPath(component)])
 	})
 }
 
@@ -104,13 +106,13 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 			continue
 		}
 		problem := "hand edits to " + path + ": " + strings.Join(edits.Describe(), "; ")
-		if !n.options.KeepEdits {
-			n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem, editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
+		if !n.job.options.KeepEdits {
+			n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem, editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
 		} else if patches, err := n.patches.Keep(edits); err != nil {
-			n.report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(), "write a patch of your own and pass it with --patches, or pass --discard-edits"))
+			n.job.Report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(), "write a patch of your own and pass it with --patches, or pass --discard-edits"))
 		} else {
 			n.patches, kept = patches, true
-			n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become patches in "+staticpod.PatchesDir))
+			n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become patches in "+staticpod.PatchesDir))
 		}
 	}
 	keptKubelet, err := n.judgeKubeletEdits(next)
@@ -119,11 +121,11 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 
 func (n *node) editsErasedBy(component string, origin, next rendering) (staticpod.Edits, error) {
 	drift := staticpod.Drift{
-		Component: component, Rendered: origin.manifests[component], Live: n.manifests[component], Configured: n.state.Config.Component(component),
+		Component: component, Rendered: origin.manifests[component], Live: n.Manifests[component], Configured: n.job.State.Config.Component(component),
 	}
 	edits, err := drift.ErasedBy(next.manifests[component])
 	if replaced := n.replacedDefaults(component, edits); err == nil && len(replaced) > 0 {
-		n.report(check.HandEdits.Warn(n.Name,
+		n.job.Report(check.HandEdits.Warn(n.Name,
 			"the stored configuration replaces kubeadm's defaults in "+kubeadm.ManifestPath(component)+": "+strings.Join(replaced, "; "),
 			"nothing, if the configuration was changed; --keep-edits keeps the present values"))
 	}
@@ -153,30 +155,30 @@ func showPatch(name string, patch []byte) string {
 }
 
 func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
-	live := n.files[kubeadm.KubeletConfig]
+	live := n.Files[kubeadm.KubeletConfig]
 	if n.written.matches(live) || !n.remakes(kubeadm.KubeletConfig) {
 		return false, nil
 	}
 	// The socket is kubeadm's own doing, wherever it is set.
 	instance := instanceConfig(n.identity.CRISocket)
-	origin, err := n.remembered.PatchKubeletConfig([]byte(n.kubeletConfig), instance)
+	origin, err := n.remembered.PatchKubeletConfig([]byte(n.job.kubeletConfig), instance)
 	var patch []byte
 	if err == nil {
 		patch, err = staticpod.KubeletEditsErasedBy(origin, live.Data, next.files[kubeadm.KubeletConfig].Data)
 	}
 	if err != nil {
-		n.report(check.KubeletFiles.Block(n.Name, kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(), "repair it, or pass --discard-edits"))
+		n.job.Report(check.KubeletFiles.Block(n.Name, kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(), "repair it, or pass --discard-edits"))
 	}
 	if patch == nil {
 		return false, nil
 	}
 	problem := "hand edits to " + kubeadm.KubeletConfig + ": " + strings.Join(strings.Fields(redact.Text(string(patch))), " ")
-	if !n.options.KeepEdits {
-		n.report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
+	if !n.job.options.KeepEdits {
+		n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
 			editsCure+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
 		return false, nil
 	}
 	n.patches = n.patches.With(staticpod.KeptKubeletEdits, patch)
-	n.report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become a patch in "+staticpod.PatchesDir))
+	n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become a patch in "+staticpod.PatchesDir))
 	return true, nil
 }

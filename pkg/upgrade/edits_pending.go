@@ -15,12 +15,12 @@ import (
 // only if the user has asked to apply the stored configuration, and no record says that the manifest was edited.
 func (n *node) pendingArgs() map[string][]string {
 	pending := map[string][]string{}
-	if n.apiVersion() != n.target || n.options.Config.cluster != "" || n.options.KeepEdits {
+	if n.apiVersion() != n.job.target || n.job.options.Config.cluster != "" || n.job.options.KeepEdits {
 		return pending
 	}
 	for _, component := range n.modifiedComponents() {
 		if n.written.Files[kubeadm.ManifestPath(component)] == "" {
-			pending[component] = argsNotIn(n.state.Config.ExtraArgs(component), n.manifests.Flags(component))
+			pending[component] = argsNotIn(n.job.State.Config.ExtraArgs(component), n.Manifests.Flags(component))
 		}
 	}
 	return pending
@@ -70,7 +70,7 @@ func withoutArgs(config kubeadm.ClusterConfiguration, names map[string][]string)
 // replacedDefaults lists the live options that pending extraArgs replace, other than those that are reported as edits.
 func (n *node) replacedDefaults(component string, edits staticpod.Edits) (lines []string) {
 	pending := n.pendingArgs()[component]
-	for _, flag := range n.manifests.Flags(component) {
+	for _, flag := range n.Manifests.Flags(component) {
 		if _, edited := edits.Flags().Get(flag.Name); slices.Contains(pending, flag.Name) && !edited {
 			lines = append(lines, staticpod.DescribeFlag(flag))
 		}

@@ -18,34 +18,17 @@ var etcdFloors = map[uint]string{5: "3.5.32-0", 6: "3.6.11-0"}
 // members that come back, and later patches add only tools for v2 data, which is searched for anyway.
 var etcdLeastFloors = map[uint]string{5: "3.5.26-0"}
 
-func (j *job) inspectEtcd(ctx context.Context) (goOn bool, err error) {
-	config := j.state.Config
-	if !config.StackedEtcd() {
-		return true, nil
-	}
-	j.etcd, err = j.peers().ConnectEtcd(config, j.controlPlaneNodes()[0].files)
-	if err == nil {
-		j.etcdStatus, err = j.etcd.Status(ctx)
-	}
-	if err != nil {
-		j.report(check.EtcdUnreachable(config, err))
-		return false, ctx.Err()
-	}
-	j.report(check.EtcdProblems(j.etcdStatus, j.peers().AsRun(), nil))
-	return !j.blocked(), nil
-}
-
-func (j *job) peers() controlplane.Peers {
+func (j *job) inspectEtcd(ctx context.Context) error {
 	var peers controlplane.Peers
 	for _, n := range j.controlPlaneNodes() {
-		peers = append(peers, controlplane.Peer{Node: n.Node.Node, Host: n.host, Machine: n.machine, Manifests: n.manifests})
+		peers = append(peers, n.Node)
 	}
-	return peers
+	return j.Note(j.ControlPlane.ConnectForRestart(ctx, j.State.Config, peers))
 }
 
 // etcdVersion trusts the member's own word over its image's tag.
 func (n *node) etcdVersion() string {
-	if member, found := n.etcdStatus.ByPeerURL(n.manifests.EtcdPeerURL()); found && member.Version != "" {
+	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found && member.Version != "" {
 		return member.Version
 	}
 	return n.result.Etcd
@@ -53,7 +36,7 @@ func (n *node) etcdVersion() string {
 
 // insertEtcdHops puts a hop for etcd alone before each that takes etcd to its next minor from too early a patch.
 func (j *job) insertEtcdHops() {
-	if !j.state.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() || len(j.runners(j.lastHop())) == 0 {
+	if !j.State.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() || len(j.runners(j.lastHop())) == 0 {
 		return
 	}
 	oldest := ""
@@ -67,16 +50,16 @@ func (j *job) insertEtcdHops() {
 		next := tagOf(h.images.Etcd)
 		tag, findings := etcdPatchStep(oldest, next, j.options.EtcdPatchTags)
 		if waivable := check.EtcdVersion.Block("", fmt.Sprintf("etcd goes from %s to %s without the patch step that its makers require", oldest, next),
-			"leave this check on, and cpjoin takes that step"); tag != "" && !j.blocks(waivable) {
+			"leave this check on, and cpjoin takes that step"); tag != "" && !j.Blocks(waivable) {
 			tag, findings = "", waivable
 		}
-		j.report(findings)
+		j.Report(findings)
 		if tag != "" {
 			hops = append(hops, &hop{version: h.version, etcdTag: tag})
 			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
 				return !n.chosen && older(n.etcdVersion(), etcdFloors[minorOf(tag)]) && older(n.etcdVersion(), tag)
 			}) {
-				j.report(check.EtcdVersion.Block(n.Name, fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out", n.etcdVersion(), tag, next),
+				j.Report(check.EtcdVersion.Block(n.Name, fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out", n.etcdVersion(), tag, next),
 					"include every control-plane node"))
 			}
 		}
@@ -117,7 +100,7 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 // after which etcd cannot go back.
 func (j *job) orderControlPlane() {
 	peerURLs, leader := []string{}, ""
-	for _, member := range j.etcdStatus.Voters() {
+	for _, member := range j.ControlPlane.EtcdStatus.Voters() {
 		peerURLs = append(peerURLs, member.PeerURLs[0])
 		if member.Leader {
 			leader = member.PeerURLs[0]
@@ -128,7 +111,7 @@ func (j *job) orderControlPlane() {
 		minors[n] = minorOf(n.etcdVersion())
 	}
 	for _, h := range j.hops {
-		if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) && m.manifests.EtcdPeerURL() == leader }); index >= 0 {
+		if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) && m.Manifests.EtcdPeerURL() == leader }); index >= 0 {
 			last := h.moves[index]
 			h.moves = append(slices.Delete(h.moves, index, index+1), last)
 			// It hands over to the first of the others.

@@ -42,8 +42,8 @@ func (j *job) versionHops() []*hop {
 
 func (j *job) lastHop() *hop { return j.hops[len(j.hops)-1] }
 
-func (j *job) chooseHops(ctx context.Context) (goOn bool, err error) {
-	from := j.state.Config.KubernetesVersion
+func (j *job) chooseHops(ctx context.Context) (err error) {
+	from := j.State.Config.KubernetesVersion
 	running := []string{from}
 	for _, n := range j.controlPlaneNodes() {
 		running = append(running, n.apiVersion())
@@ -54,16 +54,16 @@ func (j *job) chooseHops(ctx context.Context) (goOn bool, err error) {
 	j.result.From = from
 	j.target, err = j.chooseTarget(ctx, from)
 	if err != nil {
-		return false, err
+		return err
 	}
 	j.result.To = j.target
 	j.checkSkew(running)
-	if j.blocked() {
-		return false, nil
+	if j.Blocked() {
+		return nil
 	}
 	versions, err := route(from, j.target, j.options.Via, running, func(minor uint) (string, error) { return j.options.Source.Latest(ctx, minor) })
 	if err != nil {
-		return false, err
+		return err
 	}
 	for _, version := range versions {
 		text := j.storedConfig
@@ -73,13 +73,13 @@ func (j *job) chooseHops(ctx context.Context) (goOn bool, err error) {
 		h := &hop{version: version}
 		h.release, h.config, err = configAt(text, version)
 		if err != nil {
-			j.report(check.ConfigOutdated.Block("", fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err), "run `kubectl cpjoin migrate-config` first, and correct what it reports"))
-			return false, nil
+			j.Report(check.ConfigOutdated.Block("", fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err), "run `kubectl cpjoin migrate-config` first, and correct what it reports"))
+			return nil
 		}
 		j.hops = append(j.hops, h)
 	}
 	j.checkConfig()
-	return !j.blocked(), nil
+	return nil
 }
 
 func (j *job) chooseTarget(ctx context.Context, from string) (target string, err error) {

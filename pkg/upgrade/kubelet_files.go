@@ -61,7 +61,7 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 	if m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) && criSocket(m.before, cluster.KubeletSettings{}) == "" {
 		m.after[kubeadm.KubeletInstanceConfig] = host.NewFile(kubeadm.KubeletInstanceConfig, instanceConfig(m.identity.CRISocket), 0o644)
 	}
-	if m.controlPlane && m.hop.release.KubeletUsesLocalAPIServer(gates) && !options.skips("kubeconfig") {
+	if m.RunsAPIServer() && m.hop.release.KubeletUsesLocalAPIServer(gates) && !options.skips("kubeconfig") {
 		local, err := controlplane.WithServer(m.before[kubeadm.KubeletKubeconfig].Data, "https://"+m.identity.Endpoint.String())
 		if err != nil {
 			return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)

@@ -20,7 +20,7 @@ var usedConfigScript string
 // foreignKubeletConfig returns the file that the kubelet reads in place of kubeadm's, as under Kubespray, or nil.
 // Its path is empty if the kubelet has only flags.
 func (n *node) foreignKubeletConfig(ctx context.Context) (*host.File, error) {
-	output, err := n.host.Run(ctx, host.Script{Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig}})
+	output, err := n.Host.Run(ctx, host.Script{Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig}})
 	if err != nil || len(output) == 0 {
 		return nil, err
 	}

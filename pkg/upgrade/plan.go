@@ -19,10 +19,10 @@ func (j *job) plan() operation.Plan {
 	}
 	plan := operation.Plan{preparation, operation.InOrder(j.returnWaitingNodes()...)}
 	if j.options.SnapshotPath != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-		plan = append(plan, operation.InOrder(operation.SnapshotStep(j.etcd, j.options.SnapshotPath, &j.result.Snapshot)))
+		plan = append(plan, operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
 	if j.anyMove(func(m *move) bool { return m.needsBinding }) {
-		plan = append(plan, operation.InOrder(renewal.BindingStep(j.session)))
+		plan = append(plan, operation.InOrder(renewal.BindingStep(j.Session)))
 	}
 	for _, h := range j.hops {
 		plan = append(plan, j.hopStages(h)...)
@@ -34,7 +34,7 @@ func (j *job) hopStages(h *hop) operation.Plan {
 	var plan operation.Plan
 	workers := operation.Stage{Limit: j.workersAtOnce()}
 	for _, m := range h.moves {
-		if m.controlPlane {
+		if m.RunsAPIServer() {
 			plan = append(plan, operation.InOrder(m.steps()...))
 		} else {
 			workers.Lanes = append(workers.Lanes, m.steps())
@@ -58,19 +58,19 @@ func (m *move) steps() []operation.Step {
 	// Hooks gate a node's upgrade, which a hop for etcd alone is not.
 	hooks := m.hop.etcdTag == "" && (m.disturbs() || m.journaled)
 	var steps []operation.Step
-	if hooks && m.options.BeforeNode != "" && m.disturbs() {
-		steps = append(steps, m.hookStep("--before-node", m.options.BeforeNode, m.fromKubelet))
+	if hooks && m.job.options.BeforeNode != "" && m.disturbs() {
+		steps = append(steps, m.hookStep("--before-node", m.job.options.BeforeNode, m.fromKubelet))
 	}
 	steps = append(steps, m.claimStep())
 	if m.byKubeadm() {
 		steps = append(steps, m.kubeadmRestartSteps()...)
 	}
 	steps = append(steps, m.installSteps()...)
-	if !m.controlPlane {
+	if !m.RunsAPIServer() {
 		steps = append(steps, m.kubeadmNodeStep(m.hop))
 	}
-	if hooks && m.options.AfterNode != "" {
-		steps = append(steps, m.hookStep("--after-node", m.options.AfterNode, m.hop.version))
+	if hooks && m.job.options.AfterNode != "" {
+		steps = append(steps, m.hookStep("--after-node", m.job.options.AfterNode, m.hop.version))
 	}
 	return append(steps, m.releaseStep())
 }
@@ -83,7 +83,7 @@ func (n *node) step(description string, do func(context.Context) error) operatio
 func (j *job) returnWaitingNodes() []operation.Step {
 	var all []*move
 	for _, h := range j.hops {
-		all = append(append(all, where(h.moves, func(m *move) bool { return m.controlPlane })...), h.moves...)
+		all = append(append(all, where(h.moves, (*move).RunsAPIServer)...), h.moves...)
 	}
 	var steps []operation.Step
 	for _, n := range where(j.nodes, func(n *node) bool { return n.cordoned && len(all) > 0 && n != all[0].node }) {
@@ -94,11 +94,11 @@ func (j *job) returnWaitingNodes() []operation.Step {
 
 func (j *job) forgetDeletedNodes() []operation.Step {
 	var steps []operation.Step
-	for name := range j.unfinished {
-		if name != wholeCluster && j.state.Nodes[name] == nil {
+	for name := range j.journal.Left {
+		if name != operation.WholeCluster && j.State.Nodes[name] == nil {
 			steps = append(steps, operation.Step{
 				Node: name, Description: "drop it from the journal, since the Node is gone",
-				Do: func(ctx context.Context) error { return j.session.Journal.Forget(ctx, verb, name) },
+				Do: func(ctx context.Context) error { return j.journal.Forget(ctx, name) },
 			})
 		}
 	}

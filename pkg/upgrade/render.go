@@ -21,14 +21,14 @@ type rendering struct {
 
 func (n *node) renderHop(ctx context.Context, h *hop) (rendering, error) {
 	return n.render(ctx, controlplane.Rendering{
-		Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches, KubeletConfig: n.kubeletConfig,
-		HealthTimeout: n.options.Config.upgrade.Timeouts[componentTimeout].Duration,
+		Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches, KubeletConfig: n.job.kubeletConfig,
+		HealthTimeout: n.job.options.Config.upgrade.Timeouts[componentTimeout].Duration,
 	})
 }
 
 // render takes two passes if the patches keep options by their position.
 func (n *node) render(ctx context.Context, request controlplane.Rendering) (rendering, error) {
-	request.Node, request.Environment, request.Manifests = n.identity, n.proxyEnvironment(), n.controlPlane
+	request.Node, request.Environment, request.Manifests = n.identity, n.proxyEnvironment(), n.RunsAPIServer()
 	all := request.Patches
 	request.Patches = all.WithoutKeptFlags()
 	result, err := n.renderOnce(ctx, request)
@@ -44,12 +44,12 @@ func (n *node) render(ctx context.Context, request controlplane.Rendering) (rend
 
 func (n *node) renderOnce(ctx context.Context, request controlplane.Rendering) (result rendering, err error) {
 	result.patches = request.Patches
-	result.files, err = request.Run(ctx, n.host)
-	if err != nil || !n.controlPlane {
+	result.files, err = request.Run(ctx, n.Host)
+	if err != nil || !n.RunsAPIServer() {
 		return result, err
 	}
 	result.manifests, err = staticpod.ParseManifests(result.files, request.Config.Components())
-	if err != nil || n.files.Has(request.Config.PKI("ca.key")) {
+	if err != nil || n.Files.Has(request.Config.PKI("ca.key")) {
 		return result, err
 	}
 	// Rendering hides the node's certificates, so kubeadm does not see that the authority is external.
@@ -61,15 +61,15 @@ func (n *node) renderOnce(ctx context.Context, request controlplane.Rendering) (
 
 // proxyEnvironment is what kubeadm's own environment held when it last wrote the API server's manifest.
 func (n *node) proxyEnvironment() []string {
-	if !n.controlPlane {
+	if !n.RunsAPIServer() {
 		return nil
 	}
 	var settings []string
-	for _, variable := range kubeadm.ComponentContainer(n.manifests[kubeadm.APIServer], kubeadm.APIServer).Env {
+	for _, variable := range kubeadm.ComponentContainer(n.Manifests[kubeadm.APIServer], kubeadm.APIServer).Env {
 		inAll := !slices.ContainsFunc([]string{kubeadm.ControllerManager, kubeadm.Scheduler}, func(component string) bool {
-			return !slices.Contains(kubeadm.ComponentContainer(n.manifests[component], component).Env, variable)
+			return !slices.Contains(kubeadm.ComponentContainer(n.Manifests[component], component).Env, variable)
 		})
-		configured := slices.Contains(n.state.Config.APIServer.ExtraEnvs, kubeadm.Named{Name: variable.Name})
+		configured := slices.Contains(n.job.State.Config.APIServer.ExtraEnvs, kubeadm.Named{Name: variable.Name})
 		if strings.HasSuffix(strings.ToLower(variable.Name), "_proxy") && variable.Value != "" && inAll && !configured {
 			settings = append(settings, variable.Name+"="+variable.Value)
 		}

@@ -13,10 +13,10 @@ import (
 // designRenewal decides which certificates the move renews, and whether kubeadm may be left to do it.
 func (m *move) designRenewal() {
 	m.renewal = renewal.Design(renewal.Node{
-		Config: m.hop.config, Manifests: m.manifests, Files: m.files, HasKey: m.files.Has, Now: time.Now().Add(m.machine.ClockAheadMax),
+		Config: m.hop.config, Manifests: m.Manifests, Files: m.Files, HasKey: m.Files.Has, Now: time.Now().Add(m.Machine.ClockAheadMax),
 	})
-	m.report(m.renewal.Notice(m.Name))
-	if m.options.ByKubeadm && !m.renewal.IsKubeadms() {
+	m.job.Report(m.renewal.Notice(m.Name))
+	if m.job.options.ByKubeadm && !m.renewal.IsKubeadms() {
 		m.renewsBeyondKubeadm = len(m.renewal.Renew) > 0
 		return
 	}
@@ -25,16 +25,16 @@ func (m *move) designRenewal() {
 
 // readers are the other static pods that mount a renewed file.
 func (m *move) readers() []*corev1.Pod {
-	return staticpod.Readers(m.files, m.hop.config.Components(), m.renewal.Paths())
+	return staticpod.Readers(m.Files, m.hop.config.Components(), m.renewal.Paths())
 }
 
 func (m *move) checkBinding(ctx context.Context) (err error) {
 	if !m.windowRenews() {
 		return nil
 	}
-	m.needsBinding, err = m.renewal.NeedsKubeletBinding(ctx, m.host, m.program("kubeadm", m.hop.version))
+	m.needsBinding, err = m.renewal.NeedsKubeletBinding(ctx, m.Host, m.program("kubeadm", m.hop.version))
 	if !m.needsBinding {
 		return err
 	}
-	return m.note(renewal.CheckRightToBind(ctx, m.session))
+	return m.job.Note(renewal.CheckRightToBind(ctx, m.job.Session))
 }

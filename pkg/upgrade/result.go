@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -47,7 +46,7 @@ const (
 	statusUnfinished = "unfinished"
 )
 
-func (j *job) noteStatuses() {
+func (j *job) describe(proposal *operation.Proposal) {
 	for _, n := range j.nodes {
 		n.result.Status = statusPlanned
 		if !n.chosen {
@@ -57,20 +56,19 @@ func (j *job) noteStatuses() {
 		}
 		j.result.Nodes = append(j.result.Nodes, &n.result)
 	}
+	j.result.AddOns = j.addOnResults()
+	proposal.Details, proposal.Summary, proposal.Conclusion = &j.result, j.summary(), j.conclusion
 }
 
 func (j *job) summary() []operation.Section {
 	if len(j.nodes) == 0 {
 		return nil
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tROLE\tKUBELET\tKUBEADM\tAPI SERVER\tETCD\tSTATUS")
+	rows := []string{"NAME\tROLE\tKUBELET\tKUBEADM\tAPI SERVER\tETCD\tSTATUS"}
 	for _, n := range j.result.Nodes {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", n.Name, n.Role, n.Kubelet, cmp.Or(n.Kubeadm, "-"), cmp.Or(n.APIServer, "-"), cmp.Or(n.Etcd, "-"), n.Status)
+		rows = append(rows, strings.Join([]string{n.Name, n.Role, n.Kubelet, cmp.Or(n.Kubeadm, "-"), cmp.Or(n.APIServer, "-"), cmp.Or(n.Etcd, "-"), n.Status}, "\t"))
 	}
-	_ = table.Flush() // a strings.Builder takes all
-	sections := []operation.Section{{Title: "Nodes", Lines: strings.Split(strings.TrimSpace(text.String()), "\n")}}
+	sections := []operation.Section{operation.Table("Nodes", rows)}
 	if len(j.hops) > 0 {
 		route := []string{j.result.From}
 		for _, h := range j.hops {
@@ -88,7 +86,7 @@ func (j *job) summary() []operation.Section {
 // socketSummary shows the one change that kubeadm makes to the Nodes.
 func (j *job) socketSummary() []operation.Section {
 	if !j.anyMove(func(m *move) bool {
-		return m.hop.etcdTag == "" && m.Annotations[kubeadm.CRISocketAnnotation] != "" && m.hop.release.RemovesCRISocketAnnotation(m.hop.config.FeatureGates)
+		return m.hop.etcdTag == "" && m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" && m.hop.release.RemovesCRISocketAnnotation(m.hop.config.FeatureGates)
 	}) {
 		return nil
 	}
@@ -101,7 +99,7 @@ func (j *job) conclusion() []string {
 	byStatus := map[string][]string{}
 	for _, n := range j.result.Nodes {
 		byStatus[n.Status] = append(byStatus[n.Status], n.Name)
-		if n.OutageSeconds > 0 && j.outageReason() != "" {
+		if n.OutageSeconds > 0 && j.ControlPlane.OutageReason() != "" {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
 		}
 	}
@@ -116,8 +114,5 @@ func (j *job) conclusion() []string {
 	for _, name := range j.result.AddOnBackups {
 		lines = append(lines, "The add-ons as they were are in configmap/"+name+", in kube-system.")
 	}
-	if j.result.Snapshot != "" {
-		lines = append(lines, "The etcd snapshot, which holds the cluster's Secrets, is at "+j.result.Snapshot)
-	}
-	return lines
+	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)
 }

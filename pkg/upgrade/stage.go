@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -38,14 +39,14 @@ func workDir(readOnly bool) string {
 }
 
 // stage puts each hop's programs on the nodes that need them, and installs nothing.
-func (j *job) stage(ctx context.Context) (bool, error) {
-	before := len(j.findings)
-	err := j.session.Show("fetch and verify the programs", func() error { return j.inParallel(ctx, j.chosenNodes(), (*node).stagePrograms) })
-	return !j.blocks(j.findings[before:]), err
+func (j *job) stage(ctx context.Context) error {
+	return j.Session.Show("fetch and verify the programs", func() error {
+		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), (*node).stagePrograms)
+	})
 }
 
 func (n *node) stagePrograms(ctx context.Context) (err error) {
-	needed := where(n.hops, func(h *hop) bool { return !n.isPast(h) })
+	needed := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) })
 	if err := n.checkPodRoom(ctx, needed); err != nil {
 		return err
 	}
@@ -54,7 +55,7 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 		needed = needed[1:]
 	}
 	needs := n.diskNeeds(int64(len(needed)))
-	n.capacity, err = cluster.InspectCapacity(ctx, n.host, slices.Sorted(maps.Keys(needs))...)
+	n.capacity, err = cluster.InspectCapacity(ctx, n.Host, slices.Sorted(maps.Keys(needs))...)
 	if err != nil {
 		return err
 	} else if len(needed) == 0 {
@@ -68,13 +69,13 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there", "install both, or leave the node out with --selector")...)
 	}
-	n.report(findings)
-	if n.blocks(findings) {
+	n.job.Report(findings)
+	if n.job.Blocks(findings) {
 		return nil
 	}
 	for _, h := range needed {
 		if err := n.stageVersion(ctx, h.version); err != nil {
-			n.report(check.Binaries.Block(n.Name, err.Error(), "check the version; --mirror and --binaries choose another source"))
+			n.job.Report(check.Binaries.Block(n.Name, err.Error(), "check the version; --mirror and --binaries choose another source"))
 			_ = n.checkDowngrade(ctx, h.version) // a pin that holds back a dependency may be the cause
 			return ctx.Err()
 		}
@@ -88,11 +89,11 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 // stageOrigin fetches the running release if its kubeadm has been replaced. Another minor's would invent hand edits.
 func (n *node) stageOrigin(ctx context.Context) error {
 	version := n.apiVersion()
-	if !n.needsOrigin() || minorOf(n.machine.KubeadmVersion) == minorOf(version) || slices.Contains(n.staged, version) {
+	if !n.needsOrigin() || minorOf(n.Machine.KubeadmVersion) == minorOf(version) || slices.Contains(n.staged, version) {
 		return nil
 	}
 	if err := n.stageVersion(ctx, version); err != nil {
-		n.report(check.Binaries.Block(n.Name, fmt.Sprintf("its kubeadm is %s, but finding hand edits takes the running %s: %v", n.machine.KubeadmVersion, version, err),
+		n.job.Report(check.Binaries.Block(n.Name, fmt.Sprintf("its kubeadm is %s, but finding hand edits takes the running %s: %v", n.Machine.KubeadmVersion, version, err),
 			"give a source that has "+version+" too, or pass --discard-edits"))
 	}
 	return ctx.Err()
@@ -100,20 +101,20 @@ func (n *node) stageOrigin(ctx context.Context) error {
 
 func (n *node) diskNeeds(versions int64) map[string]int64 {
 	needs := map[string]int64{homeDir: (versions + 1) * programsSize, runtimeDir: versions * workerImagesSize}
-	if n.downloader.UsesPackages(n.installed) {
+	if n.job.downloader.UsesPackages(n.installed) {
 		needs[homeDir] += versions * programsSize / 3
 	}
 	if kubelet := n.installed.Programs["kubelet"]; kubelet != "" {
 		needs[path.Dir(kubelet)] = programsSize
 	}
-	if n.controlPlane {
+	if n.RunsAPIServer() {
 		needs[runtimeDir] = versions * controlPlaneImagesSize
 	}
-	if member, found := n.etcdStatus.ByPeerURL(n.manifests.EtcdPeerURL()); found && n.options.ByKubeadm {
+	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found && n.job.options.ByKubeadm {
 		// kubeadm copies the data directory there.
 		needs[kubeadm.KubernetesDir] = 2 * member.DBSize
 	}
-	if strings.HasPrefix(n.Status.NodeInfo.ContainerRuntimeVersion, kubeadm.CRIO) {
+	if strings.HasPrefix(n.Object.Status.NodeInfo.ContainerRuntimeVersion, kubeadm.CRIO) {
 		needs["/var/lib/containers"] = needs[runtimeDir]
 		delete(needs, runtimeDir)
 	}
@@ -122,7 +123,7 @@ func (n *node) diskNeeds(versions int64) map[string]int64 {
 
 func (n *node) stageVersion(ctx context.Context, version string) error {
 	n.usesWorkDir = true
-	err := n.downloader.Stage(ctx, n.host, n.Status.NodeInfo.Architecture, n.installed, version, n.stagingDir(version))
+	err := n.job.downloader.Stage(ctx, n.Host, n.Object.Status.NodeInfo.Architecture, n.installed, version, n.stagingDir(version))
 	if err == nil {
 		n.staged = append(n.staged, version)
 	}
@@ -131,20 +132,20 @@ func (n *node) stageVersion(ctx context.Context, version string) error {
 
 // isPast reports a hop that an earlier run has taken the node beyond.
 func (n *node) isPast(h *hop) bool {
-	return n.controlPlane && older(h.version, n.apiVersion()) || h != n.lastHop() && older(h.version, n.Status.NodeInfo.KubeletVersion)
+	return n.RunsAPIServer() && older(h.version, n.apiVersion()) || h != n.job.lastHop() && older(h.version, n.KubeletVersion())
 }
 
 // hasPrograms reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
 func (n *node) hasPrograms(version string) bool {
-	return n.machine.KubeadmVersion == version && n.machine.KubeletVersion == version && !n.lacksPackages(version) &&
-		(!n.controlPlane || n.installed.Programs["kubectl"] != "")
+	return n.Machine.KubeadmVersion == version && n.Machine.KubeletVersion == version && !n.lacksPackages(version) &&
+		(!n.RunsAPIServer() || n.installed.Programs["kubectl"] != "")
 }
 
 func (n *node) lacksPackages(version string) bool {
-	return n.downloader.UsesPackages(n.installed) && n.installed.PackageVersion != version
+	return n.job.downloader.UsesPackages(n.installed) && n.installed.PackageVersion != version
 }
 
-func (n *node) stagingDir(version string) string { return n.workDir + "/" + version }
+func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }
 
 // program is where one of a version's programs is on the node, during the checks and during that version's hop.
 func (n *node) program(name, version string) string {
@@ -156,10 +157,10 @@ func (n *node) program(name, version string) string {
 
 // clearWorkDirs does its best. What it misses is reused or cleared by the next run.
 func (j *job) clearWorkDirs(ctx context.Context) {
-	_ = j.inParallel(ctx, where(j.nodes, func(n *node) bool { return n.usesWorkDir }), func(n *node, ctx context.Context) error {
+	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }), func(n *node, ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 		defer cancel()
-		_, _ = n.host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir}})
+		_, _ = n.Host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir}})
 		return nil
 	})
 }

@@ -11,12 +11,12 @@ import (
 )
 
 func (n *node) checkDowngrade(ctx context.Context, version string) error {
-	downgrade, err := n.downloader.LaterDowngrade(ctx, n.host, n.installed, version, n.stagingDir(version))
+	downgrade, err := n.job.downloader.LaterDowngrade(ctx, n.Host, n.installed, version, n.stagingDir(version))
 	if err != nil {
 		return fmt.Errorf("asking the package manager of %s about the kubelet: %w", n.Name, err)
 	}
 	if downgrade != nil {
-		n.report(check.PackageDowngrade.Block(n.Name, downgrade.Problem, downgrade.Cure))
+		n.job.Report(check.PackageDowngrade.Block(n.Name, downgrade.Problem, downgrade.Cure))
 	}
 	return nil
 }
@@ -24,15 +24,15 @@ func (n *node) checkDowngrade(ctx context.Context, version string) error {
 // checkPodRoom looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly full.
 func (n *node) checkPodRoom(ctx context.Context, hops []*hop) error {
 	if !slices.ContainsFunc(hops, func(h *hop) bool {
-		return h.version != n.Status.NodeInfo.KubeletVersion || n.controlPlane && h.version != n.apiVersion()
+		return h.version != n.KubeletVersion() || n.RunsAPIServer() && h.version != n.apiVersion()
 	}) {
 		return nil
 	}
-	free, err := n.session.Hosts.FreePodSlots(ctx, n.Name)
+	free, err := n.job.Session.Hosts.FreePodSlots(ctx, n.Name)
 	if apierrors.IsForbidden(err) {
 		return nil // the kubelet then does the counting, when the images are pulled, which is before any node changes
 	} else if err == nil {
-		n.report(check.TooFewPodSlots(n.Name, free, 2, "the helper and for pulling images"))
+		n.job.Report(check.TooFewPodSlots(n.Name, free, 2, "the helper and for pulling images"))
 	}
 	return err
 }

@@ -66,7 +66,7 @@ func (j *job) backUpAddOns(ctx context.Context, changes []addon.Change) error {
 		return nil
 	}
 	backup := cluster.AddOnsBackup(data)
-	if err := cluster.SaveBackup(ctx, j.session.Client, backup); err != nil {
+	if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
 		return err
 	}
 	for _, text := range data {

@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,9 +9,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -25,8 +24,8 @@ func (j *job) updatesCluster(h *hop) bool {
 	if h.etcdTag != "" || len(j.runners(h)) == 0 || !j.completes(h) {
 		return false
 	}
-	_, interrupted := j.unfinished[wholeCluster]
-	return interrupted || j.state.Config.KubernetesVersion != h.version || j.changesConfig(h) ||
+	_, interrupted := j.journal.Left[operation.WholeCluster]
+	return interrupted || j.State.Config.KubernetesVersion != h.version || j.changesConfig(h) ||
 		slices.ContainsFunc(j.addOns.plans[h].changes(), addon.Change.Writes)
 }
 
@@ -53,15 +52,15 @@ func (j *job) changesConfig(h *hop) bool {
 // clusterSteps returns what the workers must wait for, and what they need not.
 func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 	finish := operation.Step{Description: "drop the cluster's entry from the journal", Do: func(ctx context.Context) error {
-		delete(j.unfinished, wholeCluster)
-		return j.session.Journal.Forget(ctx, verb, wholeCluster)
+		delete(j.journal.Left, operation.WholeCluster)
+		return j.journal.Forget(ctx, operation.WholeCluster)
 	}}
 	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
 		return append(j.addOnSteps(h), finish), nil
 	}
 	runners := j.runners(h)
 	// The first node has settled longest.
-	if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.controlPlane }); index >= 0 {
+	if index := slices.IndexFunc(h.moves, (*move).RunsAPIServer); index >= 0 {
 		settled := h.moves[index].node
 		runners = append([]*node{settled}, where(runners, func(n *node) bool { return n != settled })...)
 	}
@@ -87,15 +86,15 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 func (j *job) handOverSteps(h *hop) []operation.Step {
 	plan := j.addOns.plans[h]
 	steps := []operation.Step{{Description: "note in the journal that the cluster's objects are to be updated", Do: func(ctx context.Context) error {
-		return j.record(ctx, wholeCluster, journalEntry{
-			Corefile: j.unfinished[wholeCluster].Corefile, AddOnsFrom: plan.from, NewConfig: j.options.Config.cluster != "" && h == j.lastHop(),
+		return j.record(ctx, operation.WholeCluster, journalEntry{
+			Corefile: j.journal.Left[operation.WholeCluster].Corefile, AddOnsFrom: plan.from, NewConfig: j.options.Config.cluster != "" && h == j.lastHop(),
 		})
 	}}}
 	// It is the one thing that a later release added to the phase bootstrap-token, which is skipped.
 	if plan.bindsKubeletClient && !plan.node.kubeadmOptions().skips("bootstrap-token") {
 		steps = append(steps, operation.Step{
 			Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", unless it exists",
-			Do:          func(ctx context.Context) error { return cluster.BindKubeletClient(ctx, j.session.Client) },
+			Do:          func(ctx context.Context) error { return cluster.BindKubeletClient(ctx, j.Session.Client) },
 		})
 	}
 	if !j.changesConfig(h) {
@@ -120,18 +119,26 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 				return err
 			}
 			if h == j.versionHops()[0] && previous != j.storedConfig {
-				return errors.New("it has changed since the plan was made; run the command again")
+				return kube.ChangedMeanwhile("it")
 			}
-			if err := cluster.SaveBackup(ctx, j.session.Client, cluster.ConfigBackup(stored.Data)); err != nil {
+			if err := cluster.SaveBackup(ctx, j.Session.Client, cluster.ConfigBackup(stored.Data)); err != nil {
 				return err
 			}
-			return j.replaceConfig(ctx, previous, uploaded)
+			return j.editConfig(ctx, func(data map[string]string) error {
+				return kube.Swap(data, kubeadm.ClusterConfigKey, previous, uploaded)
+			})
 		},
 		Undo: func(ctx context.Context) error {
 			if h.applied {
 				return nil
 			}
-			return j.replaceConfig(ctx, uploaded, previous)
+			// What someone else has stored since is theirs to keep.
+			return j.editConfig(ctx, func(data map[string]string) error {
+				if data[kubeadm.ClusterConfigKey] == uploaded {
+					data[kubeadm.ClusterConfigKey] = previous
+				}
+				return nil
+			})
 		},
 	})
 }
@@ -139,31 +146,12 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 // storeVersion changes nothing else in the ClusterConfiguration. kubeadm's own upload would drop its comments, and
 // reset the rights to read it.
 func (j *job) storeVersion(ctx context.Context, version string) error {
-	configMaps := j.session.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	return retry.Call(ctx, func(ctx context.Context) error {
-		stored, err := configMaps.Get(ctx, kubeadm.ConfigMapName, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		stored.Data[kubeadm.ClusterConfigKey], err = configfile.SetString(stored.Data[kubeadm.ClusterConfigKey], version, "kubernetesVersion")
-		if err != nil {
-			return err
-		}
-		_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
+	return j.editConfig(ctx, func(data map[string]string) (err error) {
+		data[kubeadm.ClusterConfigKey], err = configfile.SetString(data[kubeadm.ClusterConfigKey], version, "kubernetesVersion")
 		return err
 	})
 }
 
-// replaceConfig does nothing unless the ConfigMap holds the old text.
-func (j *job) replaceConfig(ctx context.Context, old, text string) error {
-	configMaps := j.session.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	return retry.Call(ctx, func(ctx context.Context) error {
-		stored, err := configMaps.Get(ctx, kubeadm.ConfigMapName, metav1.GetOptions{})
-		if err != nil || stored.Data[kubeadm.ClusterConfigKey] != old {
-			return err
-		}
-		stored.Data[kubeadm.ClusterConfigKey] = text
-		_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
-		return err
-	})
+func (j *job) editConfig(ctx context.Context, edit func(map[string]string) error) error {
+	return kube.EditConfigMap(ctx, j.Session.Client, metav1.NamespaceSystem, kubeadm.ConfigMapName, edit)
 }

@@ -5,16 +5,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
-
-// wholeCluster stands in for a node's name in the journal, while the cluster's objects are updated.
-const wholeCluster = ""
 
 // journalEntry is the details of "upgrade.NODE" in the journal.
 type journalEntry struct {
@@ -31,7 +26,7 @@ type journalEntry struct {
 }
 
 func (j *job) record(ctx context.Context, node string, entry journalEntry) error {
-	return operation.Record(ctx, j.session.Journal, verb, node, j.options.command(j.target), entry)
+	return j.journal.Record(ctx, node, j.options.command(j.target), entry)
 }
 
 // command keeps the flags without which a second run would do something else. Paths and hooks may be private, and are only named.
@@ -56,7 +51,7 @@ func (o Options) command(target string) string {
 
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
 func (m *move) runsAheadOfConfig() bool {
-	return m.controlPlane && m.hop == m.lastHop() && m.options.Config.cluster != "" && !m.byKubeadm() && m.changesConfig(m.hop)
+	return m.RunsAPIServer() && m.hop == m.job.lastHop() && m.job.options.Config.cluster != "" && !m.byKubeadm() && m.job.changesConfig(m.hop)
 }
 
 func (m *move) claimStep() operation.Step {
@@ -73,7 +68,7 @@ func (m *move) claimStep() operation.Step {
 
 func (m *move) claim(ctx context.Context) error {
 	if m.drains {
-		current, err := m.fetch(ctx)
+		current, err := kube.Get(ctx, m.job.Session.Client.CoreV1().Nodes(), m.Name)
 		if err != nil {
 			return err
 		}
@@ -81,15 +76,15 @@ func (m *move) claim(ctx context.Context) error {
 	}
 	m.journaled, m.drained = true, m.drained || m.drains
 	if m.runsAheadOfConfig() {
-		m.aheadOfConfig.Store(m.Name, true)
+		m.job.aheadOfConfig.Store(m.Name, true)
 	}
-	if err := m.record(ctx, m.Name, m.entry()); err != nil || !m.drains {
+	if err := m.job.record(ctx, m.Name, m.entry()); err != nil || !m.drains {
 		return err
 	}
 	if err := m.setUnschedulable(ctx, true); err != nil {
 		return err
 	}
-	return drain.Drain(ctx, m.session.Client, m.Name, m.options.Drain)
+	return drain.Drain(ctx, m.job.Session.Client, m.Name, m.job.options.Drain)
 }
 
 func (m *move) releaseStep() operation.Step {
@@ -119,7 +114,7 @@ func (n *node) release(ctx context.Context) error {
 	if err := n.uncordon(ctx); err != nil {
 		return err
 	}
-	err := n.session.Journal.Forget(ctx, verb, n.Name)
+	err := n.job.journal.Forget(ctx, n.Name)
 	n.journaled, n.halfway, n.drained = err != nil, false, false
 	return err
 }
@@ -136,21 +131,15 @@ func (n *node) suspend(ctx context.Context) error {
 	if err := n.uncordon(ctx); err != nil {
 		return err
 	}
-	return n.record(ctx, n.Name, n.entry())
+	return n.job.record(ctx, n.Name, n.entry())
 }
 
 // entry is what the next run must know of the node.
 func (n *node) entry() journalEntry {
-	_, ahead := n.aheadOfConfig.Load(n.Name)
-	return journalEntry{Cordoned: n.cordoned, Drained: n.drained, NewConfig: ahead || n.unfinished[n.Name].NewConfig}
+	_, ahead := n.job.aheadOfConfig.Load(n.Name)
+	return journalEntry{Cordoned: n.cordoned, Drained: n.drained, NewConfig: ahead || n.job.journal.Left[n.Name].NewConfig}
 }
 
 func (n *node) setUnschedulable(ctx context.Context, value bool) error {
-	return cluster.EditNode(ctx, n.session.Client, n.Name, func(current *corev1.Node) { current.Spec.Unschedulable = value })
-}
-
-func (n *node) fetch(ctx context.Context) (*corev1.Node, error) {
-	return retry.Value(ctx, func(ctx context.Context) (*corev1.Node, error) {
-		return n.session.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
-	})
+	return kube.EditNode(ctx, n.job.Session.Client, n.Name, func(current *corev1.Node) { current.Spec.Unschedulable = value })
 }

@@ -24,24 +24,22 @@ func (m *move) hookStep(flag, command, kubelet string) operation.Step {
 			shell = exec.CommandContext(ctx, "cmd", "/C", command)
 		}
 		shell.Env = append(os.Environ(), "CPJOIN_NODE="+m.Name, "CPJOIN_ROLE="+m.role(), "CPJOIN_VERSION="+m.hop.version)
-		shell.Stdout, shell.Stderr, shell.WaitDelay = m.options.HookOutput, m.options.HookOutput, time.Second
+		shell.Stdout, shell.Stderr, shell.WaitDelay = m.job.options.HookOutput, m.job.options.HookOutput, time.Second
 		if err := shell.Run(); err != nil {
 			return fmt.Errorf("it failed: %w", err)
 		}
-		if err := m.entered().AwaitReady(ctx, rebootTimeout, kubelet); err != nil {
+		if err := m.job.Target(m.Node).AwaitReady(ctx, rebootTimeout, kubelet); err != nil {
 			return err
 		}
 		// The Node can look Ready for most of a minute after the machine has gone down.
 		err := retry.For(ctx, rebootTimeout, func(ctx context.Context) error {
-			_, err := m.host.Command(ctx, "true")
+			_, err := m.Host.Command(ctx, "true")
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		if m.etcd != nil {
-			m.etcd.Close()
-		}
-		return controlplane.AwaitAllServing(ctx, m.host, m.manifests, m.options.Config.timeout(componentTimeout))
+		m.job.ControlPlane.Close()
+		return controlplane.AwaitAllServing(ctx, m.Host, m.Manifests, m.job.options.Config.timeout(componentTimeout))
 	})
 }

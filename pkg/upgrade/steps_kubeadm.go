@@ -76,7 +76,7 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 		CertificateRenewal: new(r.renews), EtcdUpgrade: new(r.restarts && r.kubeadmOptions().upgradesEtcd()),
 		Patches: &patchesDir{Directory: patches}, SkipPhases: r.skippedPhases(),
 	}
-	config := upgradeConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: kubeadm.V1beta4, Kind: "UpgradeConfiguration"}, Timeouts: r.options.Config.upgrade.Timeouts}
+	config := upgradeConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: kubeadm.V1beta4, Kind: "UpgradeConfiguration"}, Timeouts: r.job.options.Config.upgrade.Timeouts}
 	if !r.applies() {
 		config.Node = options
 		return config
@@ -111,16 +111,16 @@ func (r kubeadmRun) run(ctx context.Context) error {
 	for name, content := range r.patchesAt[r.hop] {
 		files = append(files, host.NewFile(dir+"/patches/"+name, content, 0o600))
 	}
-	if err := r.host.Write(ctx, files...); err != nil {
+	if err := r.Host.Write(ctx, files...); err != nil {
 		return err
 	}
 	args := append([]string{dir, r.program("kubeadm", r.hop.version)}, r.arguments()...)
-	_, err = r.host.RunDetached(ctx, "kubeadm-upgrade", host.Script{Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout})
+	_, err = r.Host.RunDetached(ctx, "kubeadm-upgrade", host.Script{Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout})
 	if err != nil || !r.leads {
 		return err
 	}
 	r.hop.applied = true
-	return r.storeVersion(ctx, r.hop.version)
+	return r.job.storeVersion(ctx, r.hop.version)
 }
 
 func (r kubeadmRun) arguments() []string {
@@ -133,7 +133,7 @@ func (r kubeadmRun) arguments() []string {
 
 // byKubeadm reports that kubeadm, and not the window, replaces the manifests.
 func (m *move) byKubeadm() bool {
-	return m.options.ByKubeadm && m.hop.etcdTag == "" && m.controlPlane && (m.renews || slices.ContainsFunc(m.changed(), func(path string) bool {
+	return m.job.options.ByKubeadm && m.hop.etcdTag == "" && m.RunsAPIServer() && (m.renews || slices.ContainsFunc(m.changed(), func(path string) bool {
 		return strings.HasPrefix(path, kubeadm.ManifestsDir)
 	}))
 }
@@ -144,7 +144,7 @@ func (m *move) kubeadmRestartSteps() []operation.Step {
 	run.leads = m == m.hop.moves[slices.IndexFunc(m.hop.moves, (*move).byKubeadm)]
 	var steps []operation.Step
 	if run.leads {
-		steps = m.handOverSteps(m.hop)
+		steps = m.job.handOverSteps(m.hop)
 	}
 	step := run.asStep()
 	step.Do = func(ctx context.Context) error {
@@ -161,9 +161,9 @@ func (m *move) kubeadmRestartSteps() []operation.Step {
 func (j *job) awaitMirrors(ctx context.Context, h *hop) error {
 	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
 	defer cancel()
-	for _, m := range where(h.moves, func(m *move) bool { return m.controlPlane }) {
+	for _, m := range where(h.moves, (*move).RunsAPIServer) {
 		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, m.Name), imageOf(m.next[kubeadm.APIServer])
-		err := await.Pod(ctx, j.session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
+		err := await.Pod(ctx, j.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
 			return pod != nil && tagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image) == tagOf(image), nil
 		})
 		if err != nil {

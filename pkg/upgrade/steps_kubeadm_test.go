@@ -4,7 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -21,7 +23,8 @@ func TestKubeadmWritesNoObjectOfTheCluster(t *testing.T) {
 		{31, true, true, "apply "},
 		{30, true, false, "node control-plane preflight"},
 	} {
-		run := kubeadmRun{node: &node{job: &job{}, controlPlane: true}, hop: &hop{release: kubeadm.Release{Minor: c.minor}}}
+		controlPlane := &cluster.Node{Files: host.Files{kubeadm.ManifestPath(kubeadm.APIServer): {}}}
+		run := kubeadmRun{node: &node{Node: controlPlane, job: &job{}}, hop: &hop{release: kubeadm.Release{Minor: c.minor}}}
 		run.leads, run.restarts = c.leads, c.restarts
 		config := run.configuration("/patches")
 		options := map[string]commandOptions{"apply": config.Apply, "node": config.Node}[run.command()]

@@ -34,15 +34,15 @@ func (n *node) pullImages(ctx context.Context) error {
 				wanted = append(wanted, imageOf(pod))
 			}
 		}
-		if next := n.addOns.at(m.hop); m.hop.etcdTag == "" && m.newPrograms {
+		if next := n.job.addOns.at(m.hop); m.hop.etcdTag == "" && m.newPrograms {
 			wanted = append(wanted, strings.Fields(next.proxy+" "+next.dns)...)
 		}
 	}
 	if len(wanted) == 0 {
 		return nil
 	}
-	failures, err := n.session.Hosts.PullImages(ctx, n.Node.Node, slices.Compact(slices.Sorted(slices.Values(wanted))))
-	if findings := check.PullFailures(n.Name, failures); err == nil && n.blocks(findings) {
+	failures, err := n.job.Session.Hosts.PullImages(ctx, n.Object, slices.Compact(slices.Sorted(slices.Values(wanted))))
+	if findings := check.PullFailures(n.Name, failures); err == nil && n.job.Blocks(findings) {
 		for _, finding := range findings {
 			err = errors.Join(err, errors.New(finding.Problem+"; "+finding.Cure))
 		}
@@ -52,7 +52,7 @@ func (n *node) pullImages(ctx context.Context) error {
 
 // filesDir is private, since it holds keys.
 func (n *node) filesDir(h *hop) string {
-	return fmt.Sprintf("%s/files-%d", n.workDir, slices.Index(n.hops, h))
+	return fmt.Sprintf("%s/files-%d", n.job.workDir, slices.Index(n.job.hops, h))
 }
 
 func (m *move) renewalDir() string { return m.filesDir(m.hop) + "/renewed" }
@@ -60,14 +60,14 @@ func (m *move) renewalDir() string { return m.filesDir(m.hop) + "/renewed" }
 func (m *move) stageFiles(ctx context.Context) error {
 	dir := m.filesDir(m.hop)
 	// An earlier run's copies may be hard links to live files.
-	if _, err := m.host.Command(ctx, "rm", "-rf", "--one-file-system", "--", dir); err != nil {
+	if _, err := m.Host.Command(ctx, "rm", "-rf", "--one-file-system", "--", dir); err != nil {
 		return err
 	}
-	if err := m.host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil || !m.windowRenews() {
+	if err := m.Host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil || !m.windowRenews() {
 		return err
 	}
 	return m.renewal.Stage(ctx, renewal.Staging{
-		Host: m.host, Kubeadm: m.program("kubeadm", m.hop.version), Dir: m.renewalDir(), Config: m.hop.config, Identity: m.identity,
+		Host: m.Host, Kubeadm: m.program("kubeadm", m.hop.version), Dir: m.renewalDir(), Config: m.hop.config, Identity: m.identity,
 		Edited: []host.File{m.after[kubeadm.KubeletKubeconfig]},
 	})
 }

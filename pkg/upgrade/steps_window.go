@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -17,12 +18,12 @@ const componentTimeout, kubeletTimeout = "controlPlaneComponentHealthCheck", "ku
 
 // rehearse works out each move's window, and shows that the node would come back from it. It comes last,
 // since the trials name the cause of a rejected flag better.
-func (j *job) rehearse(ctx context.Context) (bool, error) {
+func (j *job) rehearse(ctx context.Context) error {
 	nodes := where(j.nodes, func(n *node) bool { return len(n.moves) > 0 })
-	if j.blocked() || len(nodes) == 0 {
-		return false, nil
+	if j.Blocked() || len(nodes) == 0 {
+		return nil
 	}
-	return true, j.session.Show("rehearse the restarts", func() error { return j.inParallel(ctx, nodes, (*node).rehearseMoves) })
+	return j.Session.Show("rehearse the restarts", func() error { return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseMoves) })
 }
 
 func (n *node) rehearseMoves(ctx context.Context) error {
@@ -30,7 +31,7 @@ func (n *node) rehearseMoves(ctx context.Context) error {
 	for _, m := range where(n.moves, (*move).disturbs) {
 		m.change = m.designChange(previous)
 		previous = m.change
-		if err := n.note(m.change.Check(ctx)); err != nil {
+		if err := n.job.Note(m.change.Check(ctx)); err != nil {
 			return err
 		}
 		if err := m.checkBinding(ctx); err != nil {
@@ -41,15 +42,11 @@ func (n *node) rehearseMoves(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) around() *change.ControlPlane {
-	return &change.ControlPlane{Config: j.state.Config, Peers: j.peers(), Etcd: j.etcd, EtcdStatus: j.etcdStatus}
-}
-
 // designChange gives all that the move does to the node, whether its window or kubeadm does it.
 func (m *move) designChange(previous *change.Change) *change.Change {
 	c := &change.Change{
-		Target: m.entered(), Guard: guard.New(m.host, verb), After: previous, OnState: m.follow,
-		Staged: m.renewal.Sources(m.renewalDir()), Expect: m.expected(), Limit: m.options.Config.timeout(kubeletTimeout),
+		Target: m.job.Target(m.Node), Guard: guard.New(m.Host, verb), After: previous, OnState: m.follow,
+		Staged: m.renewal.Sources(m.renewalDir()), Expect: m.expected(), Limit: m.job.options.Config.timeout(kubeletTimeout),
 	}
 	for _, path := range m.changed() {
 		c.Write = append(c.Write, m.after[path])
@@ -65,16 +62,16 @@ func (m *move) designChange(previous *change.Change) *change.Change {
 	if m.newPrograms && m.restartsKubelet {
 		c.Kubelet.Program = m.program("kubelet", m.hop.version)
 	}
-	if !m.controlPlane {
+	if !m.RunsAPIServer() {
 		return c
 	}
-	c.Limit = max(c.Limit, m.options.Config.timeout(componentTimeout))
+	c.Limit = max(c.Limit, m.job.options.Config.timeout(componentTimeout))
 	c.Pods = &change.Pods{
 		Before: m.current, After: m.next, Restart: m.stop, Readers: m.readers(), Endpoint: m.identity.Endpoint,
-		Kubectl: m.program("kubectl", m.hop.version), RaisesEtcd: m.commitsEtcd, ControlPlane: m.around(),
+		Kubectl: m.program("kubectl", m.hop.version), RaisesEtcd: m.commitsEtcd, ControlPlane: &m.job.ControlPlane,
 	}
 	if len(m.renewal.Renew) > 0 {
-		c.Effect = func(ctx context.Context) error { return m.renewal.Verify(ctx, m.host, m.next) }
+		c.Effect = func(ctx context.Context) error { return m.renewal.Verify(ctx, m.Host, m.next) }
 	}
 	return c
 }
@@ -84,7 +81,7 @@ func (m *move) expected() map[string][]byte {
 	files := map[string][]byte{}
 	for _, path := range m.renderedPaths() {
 		// After an earlier hop, kubeadm has written the files again, in its own layout.
-		if !m.byKubeadm() && (m == m.moves[0] || path != kubeadm.KubeletConfig && !m.options.ByKubeadm) {
+		if !m.byKubeadm() && (m == m.moves[0] || path != kubeadm.KubeletConfig && !m.job.options.ByKubeadm) {
 			files[path] = m.before[path].Data
 		}
 	}
@@ -121,7 +118,7 @@ func (m *move) installSteps() []operation.Step {
 
 // awaitPeers sees that the rest of the control plane can stand in for this node.
 func (m *move) awaitPeers(ctx context.Context) error {
-	return m.around().AwaitPeersReady(ctx, m.Name, m.stop)
+	return m.job.ControlPlane.AwaitPeersReady(ctx, m.Name, m.stop)
 }
 
 // follow keeps the node's status, and finishes a move that has been kept.
@@ -143,17 +140,17 @@ func (m *move) follow(ctx context.Context, state change.State) error {
 // finish follows the installation of the move's files.
 func (m *move) finish(ctx context.Context) error {
 	if m.runsAheadOfConfig() {
-		entry := m.unfinished[wholeCluster]
+		entry := m.job.journal.Left[operation.WholeCluster]
 		entry.NewConfig = true
-		if err := m.record(ctx, wholeCluster, entry); err != nil {
+		if err := m.job.record(ctx, operation.WholeCluster, entry); err != nil {
 			return err
 		}
 	}
 	// An installation that was cut short may have holds to put back.
-	if _, resumed := m.unfinished[m.Name]; m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
+	if _, resumed := m.job.journal.Left[m.Name]; m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
 		return nil
 	}
-	return m.downloader.InstallPackages(ctx, m.host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
+	return m.job.downloader.InstallPackages(ctx, m.Host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
 }
 
 // installWithoutWindow is for what nothing that runs depends on: patches, the record, kubeadm and kubectl.
@@ -164,7 +161,7 @@ func (m *move) installWithoutWindow(ctx context.Context) error {
 		if !m.newPrograms || name == "kubelet" {
 			continue
 		}
-		if _, err := m.host.Run(ctx, host.Script{Name: "install-program", Text: install, Args: []string{m.program(name, m.hop.version), path}}); err != nil {
+		if _, err := m.Host.Run(ctx, host.Script{Name: "install-program", Text: install, Args: []string{m.program(name, m.hop.version), path}}); err != nil {
 			return err
 		}
 	}
@@ -172,7 +169,7 @@ func (m *move) installWithoutWindow(ctx context.Context) error {
 	for _, path := range where(m.changed(), func(path string) bool { return !strings.HasPrefix(path, kubeadm.ManifestsDir) }) {
 		files = append(files, m.after[path])
 	}
-	if err := m.host.Write(ctx, files...); err != nil {
+	if err := m.Host.Write(ctx, files...); err != nil {
 		return err
 	}
 	return m.finish(ctx)

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -18,24 +17,19 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/release"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-const surveyedAtOnce = 16
-
-// node is any node of the cluster. Only chosen ones and control-plane nodes are reached.
+// node is any node of the cluster. Only chosen ones and control-plane nodes are entered.
+// Its Files hold the manifests, the kubelet's files, the certificates and what cpjoin remembers.
 type node struct {
-	*job
 	*cluster.Node
-	controlPlane, chosen bool
-
-	host      *host.Host
-	machine   cluster.Machine
+	job       *job
+	chosen    bool
 	installed release.Installation
 	capacity  cluster.Capacity
-	// files holds the manifests, the kubelet's files, the certificates and what cpjoin remembers.
-	files     host.Files
-	manifests staticpod.Manifests
-	identity  kubeadm.NodeIdentity
+
+	identity kubeadm.NodeIdentity
 	// remembered are the patches on the node, and patches those that the upgrade applies.
 	remembered, patches staticpod.Patches
 	// patchesAt is patches as fitted to each hop's manifests.
@@ -57,93 +51,87 @@ type node struct {
 }
 
 func (n *node) role() string {
-	if n.controlPlane {
+	if n.RunsAPIServer() {
 		return roleControlPlane
 	}
 	return roleWorker
 }
 
-func (n *node) kubeadmOptions() commandOptions { return n.options.Config.optionsFor(n.controlPlane) }
+func (n *node) kubeadmOptions() commandOptions {
+	return n.job.options.Config.optionsFor(n.RunsAPIServer())
+}
 
 func (j *job) controlPlaneNodes() []*node {
-	return where(j.nodes, func(n *node) bool { return n.controlPlane })
+	return where(j.nodes, (*node).RunsAPIServer)
 }
 
 func (j *job) chosenNodes() []*node { return where(j.nodes, func(n *node) bool { return n.chosen }) }
 
-func (j *job) survey(ctx context.Context) (bool, error) {
-	err := j.session.Show("start helper pods and inspect the nodes", func() error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(max(surveyedAtOnce, j.options.Parallel))
-		for _, n := range where(j.nodes, func(n *node) bool { return n.chosen || n.controlPlane }) {
-			group.Go(func() error {
-				if err := n.inspect(ctx); err != nil {
-					return fmt.Errorf("inspecting %s: %w", n.Name, err)
-				}
-				return nil
-			})
-		}
-		return group.Wait()
+func (j *job) inspect(ctx context.Context) error {
+	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
+		entered := where(j.nodes, func(n *node) bool { return n.chosen || n.RunsAPIServer() })
+		return survey.EachNode(ctx, j.options.Parallel, entered, func(n *node, ctx context.Context) error {
+			if err := n.inspect(ctx); err != nil {
+				return fmt.Errorf("inspecting %s: %w", n.Name, err)
+			}
+			return nil
+		})
 	})
-	if err == nil && !j.blocked() && len(j.controlPlaneNodes()) == 0 {
-		j.report(check.NotKubeadm.Block("", "no node has "+kubeadm.ManifestPath(kubeadm.APIServer), "use cpjoin on a cluster that kubeadm made"))
+	if err == nil && !j.Blocked() && len(j.controlPlaneNodes()) == 0 {
+		j.Report(check.NotKubeadm.Block("", "no node has "+kubeadm.ManifestPath(kubeadm.APIServer), "use cpjoin on a cluster that kubeadm made"))
 	}
-	if j.leftovers.Any() && !j.onlyLooks {
+	if j.Leftovers.Any() && !j.onlyLooks {
 		// The next look reuses what the interrupted run has sent.
 		for _, n := range j.nodes {
 			n.usesWorkDir = false
 		}
-		return false, err
 	}
-	return !j.blocked(), err
+	return err
 }
 
-func (n *node) inspect(ctx context.Context) (err error) {
-	var findings check.Findings
-	n.host, n.machine, findings, err = n.session.Reach(ctx, n.state, n.Name)
-	if n.host == nil {
-		n.report(findings)
+func (n *node) inspect(ctx context.Context) error {
+	err := n.job.Note(n.job.Enter(ctx, n.Node))
+	if n.Host == nil {
 		return err
 	}
-	entry, left := n.unfinished[n.Name]
+	entry, left := n.job.journal.Left[n.Name]
 	n.journaled, n.halfway, n.cordoned = left && n.chosen, left, entry.Cordoned && n.chosen
 	// A run that was killed after its last step has left files, and nothing in the journal.
-	n.drained, n.usesWorkDir = entry.Drained, n.chosen && !n.options.ReadOnly
-	unsettled, findings, err := n.leftovers.Find(ctx, n.entered(), verb)
-	n.report(findings)
-	if err != nil || unsettled && !n.onlyLooks {
+	n.drained, n.usesWorkDir = entry.Drained, n.chosen && !n.job.options.ReadOnly
+	unsettled, findings, err := n.job.Leftovers.Find(ctx, n.job.Target(n.Node), verb)
+	n.job.Report(findings)
+	if err != nil || unsettled && !n.job.onlyLooks {
 		return err
 	}
-	config := n.state.Config
+	config := n.job.State.Config
 	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(),
 		[]string{kubeadm.SuperAdminKubeconfig, staticpod.StateDir, kubeadm.ManifestsDir})
 	var settings cluster.KubeletSettings
 	group, reading := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { n.files, err = n.host.Read(reading, 2, paths...); return err })
-	group.Go(func() (err error) { n.installed, err = release.Inspect(reading, n.host); return err })
+	group.Go(func() (err error) { n.Files, err = n.Host.Read(reading, 2, paths...); return err })
+	group.Go(func() (err error) { n.installed, err = release.Inspect(reading, n.Host); return err })
 	group.Go(func() (err error) {
-		settings, err = cluster.ReadKubeletSettings(reading, n.session.Client, n.Name)
+		settings, err = cluster.ReadKubeletSettings(reading, n.job.Session.Client, n.Name)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	// A label says less than the manifest does, and a mirror pod may be missing.
-	n.controlPlane = n.files.Has(kubeadm.ManifestPath(kubeadm.APIServer))
-	n.result.Role, n.result.Kubeadm = n.role(), n.machine.KubeadmVersion
-	n.identity = kubeadm.NodeIdentity{Name: n.Name, CRISocket: criSocket(n.files, settings), Endpoint: netip.AddrPortFrom(n.address(), kubeadm.DefaultAPIPort)}
+
+	n.result.Role, n.result.Kubeadm = n.role(), n.Machine.KubeadmVersion
+	n.identity = kubeadm.NodeIdentity{Name: n.Name, CRISocket: criSocket(n.Files, settings), Endpoint: netip.AddrPortFrom(n.address(), kubeadm.DefaultAPIPort)}
 	if err := n.interpretFiles(); err != nil {
-		n.report(check.KubeletFiles.Block(n.Name, err.Error(), "repair the file; leave out a worker that kubeadm did not join, with --selector"))
-	} else if n.controlPlane {
-		n.report(check.OtherStaticPodPath(n.Name, settings))
-		return renewal.Read(ctx, n.host, config, n.manifests, n.files)
+		n.job.Report(check.KubeletFiles.Block(n.Name, err.Error(), "repair the file; leave out a worker that kubeadm did not join, with --selector"))
+	} else if n.RunsAPIServer() {
+		n.job.Report(check.OtherStaticPodPath(n.Name, settings))
+		return renewal.Read(ctx, n.Host, config, n.Manifests, n.Files)
 	}
 	return nil
 }
 
 // address is any that kubeadm will accept for a worker, whose files do not depend on it.
 func (n *node) address() netip.Addr {
-	for _, listed := range n.Status.Addresses {
+	for _, listed := range n.Object.Status.Addresses {
 		if address, err := netip.ParseAddr(listed.Address); err == nil && address.IsGlobalUnicast() {
 			return address
 		}
@@ -153,39 +141,35 @@ func (n *node) address() netip.Addr {
 
 func (n *node) interpretFiles() (err error) {
 	for _, path := range []string{kubeadm.KubeletConfig, kubeadm.KubeletFlags, kubeadm.KubeletKubeconfig} {
-		if !n.files.Has(path) {
+		if !n.Files.Has(path) {
 			return errors.New(path + " is missing")
 		}
 	}
-	n.remembered, err = staticpod.RememberedPatches(n.files)
+	n.remembered, err = staticpod.RememberedPatches(n.Files)
 	if err != nil {
 		return err
 	}
-	n.written, err = readChecksums(n.files)
-	if err != nil || !n.controlPlane {
+	n.written, err = readChecksums(n.Files)
+	if err != nil || !n.RunsAPIServer() {
 		return err
 	}
-	n.manifests, err = staticpod.ParseManifests(n.files, n.state.Config.Components())
+	n.Manifests, err = staticpod.ParseManifests(n.Files, n.job.State.Config.Components())
 	if err != nil {
 		return err
 	}
-	endpoint, found := (&cluster.Node{Node: n.Node.Node, Pods: n.manifests}).APIEndpoint()
+	endpoint, found := n.AsRun().APIEndpoint()
 	if !found {
 		return errors.New(kubeadm.ManifestPath(kubeadm.APIServer) + " does not say at which address it serves")
 	}
 	n.identity.Endpoint = endpoint
-	n.result.APIServer, n.result.Etcd = n.apiVersion(), tagOf(imageOf(n.manifests[kubeadm.Etcd]))
+	n.result.APIServer, n.result.Etcd = n.apiVersion(), tagOf(imageOf(n.Manifests[kubeadm.Etcd]))
 	return nil
 }
 
 // apiVersion is the version of the node's API server before the run.
 func (n *node) apiVersion() string {
-	if tag := tagOf(imageOf(n.manifests[kubeadm.APIServer])); minorOf(tag) > 0 {
+	if tag := tagOf(imageOf(n.Manifests[kubeadm.APIServer])); minorOf(tag) > 0 {
 		return strings.ReplaceAll(tag, "_", "+")
 	}
-	return n.state.Config.KubernetesVersion
-}
-
-func (n *node) entered() change.Target {
-	return change.Target{Session: n.session, Node: n.Node.Node, Host: n.host, Machine: n.machine}
+	return n.job.State.Config.KubernetesVersion
 }

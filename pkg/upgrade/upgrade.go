@@ -8,20 +8,16 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/release"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
+	"github.com/cpjoin/cpjoin/pkg/survey"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
 
@@ -41,9 +37,8 @@ type Options struct {
 	// KeepEdits and DiscardEdits say what becomes of hand edits. With neither, they block.
 	KeepEdits, DiscardEdits bool
 
-	// Nodes or Selector chooses the nodes. With neither, all are chosen.
-	Nodes            []string
-	Selector         labels.Selector
+	// With an empty Selection, all nodes are chosen.
+	cluster.Selection
 	ControlPlaneOnly bool
 
 	Parallel       int
@@ -79,24 +74,21 @@ func Permissions(namespace string, options Options) []cluster.Permission {
 
 // job is one run.
 type job struct {
-	session    *operation.Session
+	*survey.Survey
 	options    Options
 	downloader *release.Downloader
 	// workDir holds what this run stages on a node.
 	workDir string
 
-	state *cluster.State
 	// storedConfig and kubeletConfig are the text in the cluster's two ConfigMaps.
 	storedConfig, kubeletConfig string
 	addOns                      addOns
-	unfinished                  map[string]journalEntry
+	journal                     operation.Entries[journalEntry]
 	target                      string
 	// nodes holds every node of the cluster, by name.
-	nodes      []*node
-	hops       []*hop
-	etcd       *etcd.Client
-	etcdStatus etcd.Status
-	leftovers  change.Leftovers
+	nodes []*node
+	hops  []*hop
+
 	// savedAddOns holds the objects that this run has backed up.
 	savedAddOns []string
 	// aheadOfConfig holds the names of the nodes that this run has begun to give a --config which is not yet stored.
@@ -104,80 +96,37 @@ type job struct {
 	// onlyLooks leaves out what has no bearing on the files.
 	onlyLooks bool
 
-	mutex    sync.Mutex
-	findings check.Findings
-	result   Result
+	result Result
 }
 
 // Propose checks the cluster and plans the upgrade.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
-	j := newJob(session, options)
-	proposal, err := j.propose(ctx, j.observe, j.survey, j.inspectEtcd, j.chooseHops, j.stage, j.design, j.planAddOns, j.examine, j.rehearse)
+	j, err := newJob(ctx, session, options)
 	if err != nil {
 		return nil, err
 	}
-	j.noteStatuses()
-	j.result.AddOns = j.addOnResults()
-	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
-	switch {
-	case j.blocked():
-	case j.leftovers.Any():
-		j.leftovers.Propose(proposal, func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) })
-	default:
-		proposal.Plan = j.plan()
-	}
-	return proposal, nil
+	return j.Propose(ctx, survey.Verb{
+		Phases:  []survey.Phase{j.observe, j.inspect, j.inspectEtcd, j.chooseHops, j.stage},
+		Reviews: []survey.Phase{j.design, j.planAddOns, j.examine, j.rehearse},
+		Plan:    j.plan, Describe: j.describe,
+		Again: func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) },
+	})
 }
 
-func newJob(session *operation.Session, options Options) *job {
-	return &job{
-		session: session, options: options, downloader: release.NewDownloader(options.Source), workDir: workDir(options.ReadOnly),
+func newJob(ctx context.Context, session *operation.Session, options Options) (*job, error) {
+	observed, err := survey.Begin(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{
+		Survey: observed, options: options, downloader: release.NewDownloader(options.Source), workDir: workDir(options.ReadOnly),
 		result: Result{Nodes: []*NodeResult{}},
 	}
-}
-
-// propose runs the phases in order, for as long as the next one has what it needs.
-func (j *job) propose(ctx context.Context, phases ...func(context.Context) (goOn bool, err error)) (*operation.Proposal, error) {
-	closeJob := func() { j.close(context.WithoutCancel(ctx)) }
-	for _, phase := range phases {
-		if goOn, err := phase(ctx); err != nil {
-			closeJob()
-			return nil, err
-		} else if !goOn {
-			break
-		}
-	}
-	return &operation.Proposal{Findings: j.session.Waivers.Apply(j.findings), Details: &j.result, Close: closeJob}, nil
-}
-
-func (j *job) close(ctx context.Context) {
-	if j.etcd != nil {
-		j.etcd.Close()
-	}
-	j.downloader.Close()
-	j.clearWorkDirs(ctx)
-}
-
-func (j *job) report(findings ...check.Findings) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	j.findings = append(j.findings, slices.Concat(findings...)...)
-}
-
-func (j *job) blocked() bool { return j.blocks(j.findings) }
-
-func (j *job) blocks(findings check.Findings) bool {
-	return j.session.Waivers.Apply(findings).Blocking() > 0
-}
-
-// inParallel works on up to --parallel nodes at once.
-func (j *job) inParallel(ctx context.Context, nodes []*node, work func(*node, context.Context) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(j.options.Parallel)
-	for _, n := range nodes {
-		group.Go(func() error { return work(n, ctx) })
-	}
-	return group.Wait()
+	j.OnClose(func(ctx context.Context) {
+		j.downloader.Close()
+		j.clearWorkDirs(ctx)
+	})
+	return j, nil
 }
 
 func where[T any](items []T, keep func(T) bool) []T {

@@ -157,7 +157,7 @@ func (r *Run) proposeAndAct(ctx context.Context, session *operation.Session, pro
 	defer cancel()
 	r.cluster.Do(func() { r.acting = true })
 	defer r.cluster.Do(func() { r.acting = false })
-	return proposal.Next, session.Run(acting, proposal.Plan)
+	return proposal.Next, session.Run(acting, proposal)
 }
 
 func refusal(findings check.Findings) error {

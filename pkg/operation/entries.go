@@ -1,0 +1,90 @@
+package operation
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+)
+
+// WholeCluster stands in for a node's name in the entry for work on the whole cluster.
+const WholeCluster = ""
+
+// Entries is one verb's part of the journal. T is what the verb records, and is a stored format.
+//
+// An entry is recorded before the first change that a later run must know of. It is forgotten by the last step,
+// or by an undo that has left nothing behind.
+type Entries[T any] struct {
+	// Left has, by node, what earlier runs recorded.
+	Left    map[string]T
+	journal *Journal
+	verb    string
+}
+
+// EntriesOf reads a verb's part of the journal.
+func EntriesOf[T any](journal *Journal, verb string) (Entries[T], error) {
+	entries := Entries[T]{Left: map[string]T{}, journal: journal, verb: verb}
+	for key, text := range journal.opened {
+		node, found := strings.CutPrefix(key, verb+".")
+		if !found {
+			continue
+		}
+		var entry journalEntry[T]
+		if err := json.Unmarshal([]byte(text), &entry); err != nil {
+			return entries, fmt.Errorf("entry %s of ConfigMap kube-system/%s is damaged; correct or delete it: %w", key, journalName, err)
+		}
+		entries.Left[node] = entry.Details
+	}
+	return entries, nil
+}
+
+// Record notes work on a node, with the command that finishes it.
+func (e Entries[T]) Record(ctx context.Context, node, command string, details T) error {
+	text, err := json.Marshal(journalEntry[T]{Command: command, Details: details})
+	if err != nil {
+		return err
+	}
+	return e.journal.edit(ctx, func(data map[string]string) { data[e.verb+"."+node] = string(text) })
+}
+
+// Forget notes that the work on a node is finished or undone.
+func (e Entries[T]) Forget(ctx context.Context, node string) error {
+	return e.journal.edit(ctx, func(data map[string]string) { delete(data, e.verb+"."+node) })
+}
+
+// Others reports unfinished work that this run, of the verb on the nodes, will not finish.
+func (e Entries[T]) Others(nodes ...string) check.Findings {
+	return e.journal.unfinishedBesides(e.verb, nodes)
+}
+
+// Unfinished reports all unfinished work.
+func (j *Journal) Unfinished() check.Findings { return j.unfinishedBesides("", nil) }
+
+func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings {
+	var findings check.Findings
+	for _, key := range slices.Sorted(maps.Keys(j.opened)) {
+		itsVerb, node, _ := strings.Cut(key, ".")
+		if itsVerb == verb && slices.Contains(nodes, node) {
+			continue
+		}
+		entry := journalEntry[json.RawMessage]{Command: "kubectl cpjoin " + itsVerb}
+		_ = json.Unmarshal([]byte(j.opened[key]), &entry) // a damaged entry is still unfinished work
+		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", itsVerb)
+		cure := fmt.Sprintf("run `%s` first, with the other flags that it had", entry.Command)
+		if node != "" {
+			problem += " with this node"
+		}
+		switch {
+		case itsVerb == "node":
+			cure += "; to give the promotion up, run `kubectl cpjoin remove " + node + "`"
+		case itsVerb != "remove" && node != "":
+			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s", key, journalName)
+		}
+		findings = append(findings, check.InterruptedOperation.Block(node, problem, cure)...)
+	}
+	return findings
+}
