@@ -6,16 +6,13 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// From this minor on, CoreDNS's probes name their ports.
-const firstWithNamedProbePorts = 34
-
 // Earlier works out an earlier minor's defaults from a later kubeadm's, for when no node has the earlier kubeadm any more.
 // A difference that it does not know of looks like an edit, and so is kept. Images are left to Update.StockTags.
 func Earlier(defaults Objects, minor uint) Objects {
 	var earlier Objects
 	for _, object := range defaults {
 		object = object.clone()
-		if object.Kind() == "Deployment" && minor < firstWithNamedProbePorts {
+		if object.Kind() == "Deployment" && !kubeadm.NamedProbePorts.In(minor) {
 			unnameProbePorts(object.container())
 		}
 		earlier = append(earlier, object)
@@ -46,5 +43,5 @@ func StockTags(name, version string) []string {
 		// Both minors changed it in a patch release.
 		return []string{"v1.11.1", "v1.11.3"}
 	}
-	return []string{facts.KnownImageTags().DNS}
+	return []string{facts.Tags.DNS}
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -65,9 +63,8 @@ func UnfinishedUpgrade(state *cluster.State) Findings {
 		if pod == nil {
 			continue
 		}
-		image, _, _ := strings.Cut(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image, "@")
-		tag := image[strings.LastIndex(image, ":")+1:]
-		if _, err := version.ParseGeneric(tag); err == nil && !samePatch(tag, state.Config.KubernetesVersion) {
+		tag := kubeadm.TagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image)
+		if kubeadm.MinorOf(tag) > 0 && !samePatch(tag, state.Config.KubernetesVersion) {
 			findings = append(findings, MixedVersions.Block(node.Name,
 				fmt.Sprintf("its API server is %s, but kubeadm-config says %s", tag, state.Config.KubernetesVersion),
 				"finish the upgrade on every control-plane node first")...)
@@ -114,20 +111,11 @@ func namesOneNode(arg kubeadm.Arg) bool {
 }
 
 func samePatch(a, b string) bool {
-	first, second := parseVersion(a), parseVersion(b)
+	first, second := kubeadm.Numbers(a), kubeadm.Numbers(b)
 	return sameMinor(a, b) && first.Patch() == second.Patch()
 }
 
 func sameMinor(a, b string) bool {
-	first, second := parseVersion(a), parseVersion(b)
+	first, second := kubeadm.Numbers(a), kubeadm.Numbers(b)
 	return first.Major() == second.Major() && first.Minor() == second.Minor()
-}
-
-// parseVersion gives 0.0 for what is no version, which equals no real one.
-func parseVersion(text string) *version.Version {
-	parsed, err := version.ParseGeneric(text)
-	if err != nil {
-		return version.MajorMinor(0, 0)
-	}
-	return parsed
 }

@@ -51,7 +51,7 @@ func UnsupportedCgroups(node string, room cluster.Capacity, target string, kubel
 		return CgroupV1.Block(node, fmt.Sprintf("it uses cgroup v1, and failCgroupV1 cannot be read from its kubelet's configuration: %v", err),
 			"correct the kubelet's configuration")
 	}
-	if !kubeadm.KubeletRefusesCgroupV1(parseVersion(target).Minor(), config.FailCgroupV1) {
+	if !kubeadm.KubeletRefusesCgroupV1(kubeadm.Numbers(target).Minor(), config.FailCgroupV1) {
 		return nil
 	}
 	reason := "by default"
@@ -69,7 +69,7 @@ func OutdatedRuntime(node *corev1.Node, target string) Findings {
 		return nil
 	}
 	var findings Findings
-	minor := parseVersion(target).Minor()
+	minor := kubeadm.Numbers(target).Minor()
 	for _, need := range kubeadm.RuntimeNeeds(name) {
 		if !newer(need.Since, version) {
 			continue

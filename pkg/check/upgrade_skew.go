@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 const maximumKubeletLag = 3
@@ -32,11 +34,11 @@ type skew struct {
 	moving     map[string]bool
 }
 
-func minorOf(version string) int { return int(parseVersion(version).Minor()) }
+func minorOf(version string) int { return int(kubeadm.Numbers(version).Minor()) }
 
-func newer(a, b string) bool { return parseVersion(a).GreaterThan(parseVersion(b)) }
+func newer(a, b string) bool { return kubeadm.Numbers(a).GreaterThan(kubeadm.Numbers(b)) }
 
-func isVersion(text string) bool { return parseVersion(text).Major() != 0 }
+func isVersion(text string) bool { return kubeadm.Numbers(text).Major() != 0 }
 
 func readable(versions map[string]string) map[string]string {
 	versions = maps.Clone(versions)

@@ -52,7 +52,7 @@ func (s Selection) Has(n *Node) bool {
 // PauseImage returns a sandbox image that the node has, or else the one that kubeadm would pull.
 func (s *State) PauseImage(node *corev1.Node) string {
 	release, _ := kubeadm.ReleaseOf(s.Config.KubernetesVersion)
-	expected := s.Config.ImageRepository + "/pause:" + release.PauseTag
+	expected := s.Config.ImageRepository + "/pause:" + release.Tags.Pause
 	var present []string
 	for _, image := range node.Status.Images {
 		for _, name := range image.Names {

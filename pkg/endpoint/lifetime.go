@@ -6,7 +6,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
@@ -29,7 +28,7 @@ func withLifeLeft(config kubeadm.ClusterConfiguration, left time.Duration, kubea
 	}
 	text := config.Text
 	if strings.HasSuffix(config.APIVersion, "/v1beta3") {
-		if parsed, err := version.ParseGeneric(kubeadmVersion); err != nil || parsed.LessThan(version.MajorMinor(1, 31)) {
+		if !kubeadm.CertificateValidity.In(kubeadm.MinorOf(kubeadmVersion)) {
 			return config, errors.New("kubeadm before 1.31 issues only for a year")
 		}
 		migrated, err := configfile.Migrate(kubeadm.ClusterConfigKey, []byte(text))

@@ -30,7 +30,7 @@ func ListOffline(ctx context.Context, settings Settings, binaries string) (Listi
 		return Listing{}, nil, fmt.Errorf("--binaries has no kubeadm %s that runs on this workstation (%w); leave the flag out to use cpjoin's table of tags", version, err)
 	}
 	release, _ := kubeadm.ReleaseOf(version)
-	tags := release.KnownImageTags()
+	tags := release.Tags
 	listing := Listing{version, settings.name(tags), Origin{Source: fromTable, Version: tags.Version}}
 	return listing, listing.doubts("for the exact tags, run this on Linux with kubeadm " + version + " on PATH or in --binaries"), nil
 }

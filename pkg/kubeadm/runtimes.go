@@ -32,9 +32,8 @@ func RuntimeNeeds(runtime string) []RuntimeNeed {
 
 // KubeletRefusesCgroupV1 reports whether that minor's kubelet exits on cgroup v1, given its failCgroupV1.
 func KubeletRefusesCgroupV1(minor uint, failCgroupV1 *bool) bool {
-	const added, defaultOn = 31, 35
 	if failCgroupV1 == nil {
-		return minor >= defaultOn
+		return FailCgroupV1ByDefault.In(minor)
 	}
-	return *failCgroupV1 && minor >= added
+	return *failCgroupV1 && FailCgroupV1.In(minor)
 }

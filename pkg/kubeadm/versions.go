@@ -8,12 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// The supported Kubernetes minors.
-const (
-	OldestMinor = 30
-	NewestMinor = 37
-)
-
 // The versions of kubeadm's configuration API that a supported release writes.
 const (
 	V1beta3 = "kubeadm.k8s.io/v1beta3"
@@ -25,6 +19,7 @@ const (
 	GateLocalMode          = "ControlPlaneKubeletLocalMode"
 	GateNodeLocalCRISocket = "NodeLocalCRISocket"
 	GateRootless           = "RootlessControlPlane"
+	GateECDSA              = "PublicKeysECDSA"
 )
 
 // Release is what differs between Kubernetes minors.
@@ -32,20 +27,64 @@ type Release struct {
 	Minor uint
 	// ConfigAPI is the newest configuration API that this kubeadm reads without a flag.
 	ConfigAPI string
-	// PauseTag is the sandbox image that this kubeadm names.
-	PauseTag string
+	// Tags are those of the one patch release of this minor that cpjoin knows.
+	Tags ImageTags
 }
 
+// ImageTags are the tags that one release's kubeadm has built in. Other patch releases may have others.
+type ImageTags struct{ Version, Etcd, DNS, Pause string }
+
+// releases has one row for each supported minor, oldest first.
 var releases = []Release{
-	{Minor: 30, ConfigAPI: V1beta3, PauseTag: "3.9"},
-	{Minor: 31, ConfigAPI: V1beta4, PauseTag: "3.10"},
-	{Minor: 32, ConfigAPI: V1beta4, PauseTag: "3.10"},
-	{Minor: 33, ConfigAPI: V1beta4, PauseTag: "3.10"},
-	{Minor: 34, ConfigAPI: V1beta4, PauseTag: "3.10.1"},
-	{Minor: 35, ConfigAPI: V1beta4, PauseTag: "3.10.1"},
-	{Minor: 36, ConfigAPI: V1beta4, PauseTag: "3.10.2"},
-	{Minor: 37, ConfigAPI: V1beta4, PauseTag: "3.10.2"},
+	{30, V1beta3, ImageTags{"v1.30.3", "3.5.12-0", "v1.11.1", "3.9"}},
+	{31, V1beta4, ImageTags{"v1.31.4", "3.5.15-0", "v1.11.3", "3.10"}},
+	{32, V1beta4, ImageTags{"v1.32.3", "3.5.16-0", "v1.11.3", "3.10"}},
+	{33, V1beta4, ImageTags{"v1.33.4", "3.5.21-0", "v1.12.0", "3.10"}},
+	{34, V1beta4, ImageTags{"v1.34.3", "3.6.5-0", "v1.12.1", "3.10.1"}},
+	{35, V1beta4, ImageTags{"v1.35.4", "3.6.6-0", "v1.13.1", "3.10.1"}},
+	{36, V1beta4, ImageTags{"v1.36.3", "3.6.8-0", "v1.14.2", "3.10.2"}},
+	{37, V1beta4, ImageTags{"v1.37.2", "3.7.0-0", "v1.14.6", "3.10.2"}},
 }
+
+// The supported Kubernetes minors.
+var OldestMinor, NewestMinor = releases[0].Minor, releases[len(releases)-1].Minor
+
+// Feature is something that all releases have from some minor on. Its value is that minor.
+type Feature uint
+
+// The features that change what cpjoin does.
+const (
+	// CertificateValidity is certificateValidityPeriod. Before it, kubeadm issues only for a year.
+	CertificateValidity Feature = 31
+	CoreDNSPatches      Feature = 31
+	// FailCgroupV1 is that setting of the kubelet, and FailCgroupV1ByDefault turns it on.
+	FailCgroupV1          Feature = 31
+	FailCgroupV1ByDefault Feature = 35
+	// UpgradePhases are those of `upgrade apply`, and that of `upgrade node` for add-ons.
+	UpgradePhases Feature = 32
+	// WorkersNeedCRISocket means that `upgrade node` fails on a worker whose CRI socket it cannot find.
+	WorkersNeedCRISocket Feature = 34
+	// NamedProbePorts means that CoreDNS's probes name their ports.
+	NamedProbePorts Feature = 34
+	// NoPauseFlag means that the kubelet will not start with --pod-infra-container-image, which kubeadm wrote until then.
+	NoPauseFlag Feature = 35
+	// EmptyKubeletFlags means that kubeadm can upgrade a node whose KubeletFlags holds no flag.
+	EmptyKubeletFlags Feature = 36
+	KubeProxyPatches  Feature = 37
+)
+
+// In reports whether a minor has the feature.
+func (f Feature) In(minor uint) bool { return minor >= uint(f) }
+
+// EtcdFloor is the patch release that every member of one etcd minor needs before any goes on to the next.
+type EtcdFloor struct {
+	// Tag is the one that etcd's makers ask for, and Least an earlier one that is safe too.
+	Tag, Least string
+}
+
+// EtcdFloors is by etcd minor. 3.5.26 has the fix for removed members that come back, and later patches add only
+// tools for v2 data, which cpjoin searches for anyway.
+var EtcdFloors = map[uint]EtcdFloor{5: {"3.5.32-0", "3.5.26-0"}, 6: {"3.6.11-0", "3.6.11-0"}}
 
 // gateLife gives the minors in which a feature gate changed. Zero means never.
 type gateLife struct{ added, defaultOn, locked, removed uint }
@@ -56,7 +95,7 @@ var gates = map[string]gateLife{
 	"WaitForAllControlPlaneComponents": {added: 30, defaultOn: 33, locked: 34, removed: 35},
 	"EtcdLearnerMode":                  {added: 27, defaultOn: 29, locked: 32, removed: 33},
 	"UpgradeAddonsBeforeControlPlane":  {added: 28, removed: 31},
-	"PublicKeysECDSA":                  {added: 19, removed: 37},
+	GateECDSA:                          {added: 19, removed: 37},
 	GateRootless:                       {added: 22},
 }
 

@@ -83,7 +83,7 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	if n.Host == nil {
 		return err
 	}
-	if minorOf(n.Machine.KubeadmVersion) > kubeadm.NewestMinor {
+	if kubeadm.MinorOf(n.Machine.KubeadmVersion) > kubeadm.NewestMinor {
 		n.leave(check.UnsupportedVersion.Block(n.Name, fmt.Sprintf("its kubeadm %s is newer than this cpjoin knows", n.Machine.KubeadmVersion), "update cpjoin"))
 		return nil
 	}

@@ -3,8 +3,6 @@ package migrate
 import (
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -34,7 +32,7 @@ func judgeSocketSource(clusterVersion, kubeadmVersion string, gates map[string]b
 		return socketSource{whyNotFile: fmt.Sprintf(ignores, "its kubeadm "+kubeadmVersion), cure: "upgrade the node, and run this again"}
 	}
 	release, _ := kubeadm.ReleaseOf(kubeadmVersion)
-	return socketSource{takesEmptyFlags: release.TakesEmptyKubeletFlags()}
+	return socketSource{takesEmptyFlags: kubeadm.EmptyKubeletFlags.In(release.Minor)}
 }
 
 func readsInstanceFile(kubeadmVersion string, gates map[string]bool) bool {
@@ -44,14 +42,5 @@ func readsInstanceFile(kubeadmVersion string, gates map[string]bool) bool {
 
 func readsV1beta4(kubeadmVersion string) bool {
 	release, _ := kubeadm.ReleaseOf(kubeadmVersion)
-	return release.ConfigAPI == kubeadm.V1beta4 || minorOf(kubeadmVersion) > kubeadm.NewestMinor
-}
-
-// minorOf gives 0 for what is no version.
-func minorOf(text string) uint {
-	parsed, err := version.ParseGeneric(text)
-	if err != nil {
-		return 0
-	}
-	return parsed.Minor()
+	return release.ConfigAPI == kubeadm.V1beta4 || kubeadm.MinorOf(kubeadmVersion) > kubeadm.NewestMinor
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -53,7 +52,7 @@ func (c *podComponent) judgeEtcd() {
 	c.judgeData()
 	running := current.imageMinor()
 	if member, found := c.judgeMember(); found {
-		running = cmp.Or(etcdMinor(member.Version), running)
+		running = cmp.Or(kubeadm.MinorOf(member.Version), running)
 	}
 	if running == 5 && c.imageMinor() > 5 {
 		c.judgeV2()
@@ -142,14 +141,5 @@ func (c *podComponent) servesPeerURL(registered string) bool {
 
 func (c *podComponent) imageMinor() uint {
 	image, _, _ := strings.Cut(c.container().Image, "@")
-	return etcdMinor(image[strings.LastIndexByte(image, ':')+1:])
-}
-
-// etcdMinor is 0 if the text is no version.
-func etcdMinor(text string) uint {
-	parsed, err := version.ParseGeneric(text)
-	if err != nil {
-		return 0
-	}
-	return parsed.Minor()
+	return kubeadm.MinorOf(image[strings.LastIndexByte(image, ':')+1:])
 }

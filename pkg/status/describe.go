@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -78,9 +77,7 @@ func imageTag(container *corev1.Container) string {
 	if container == nil {
 		return ""
 	}
-	image, _, _ := strings.Cut(container.Image, "@")
-	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
-	return tag
+	return kubeadm.TagOf(container.Image)
 }
 
 func describeMember(member etcd.Member) Member {

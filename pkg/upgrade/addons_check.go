@@ -12,6 +12,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -23,7 +24,7 @@ var addOnWorkloads = map[string]string{proxyName: "daemonset/" + proxyName, dnsN
 // checkAddOns judges a hop's plan. Only the first can be put to the API server, since the others build on it.
 func (j *job) checkAddOns(ctx context.Context, h *hop, first bool) error {
 	plan := j.addOns.plans[h]
-	if h.release.Minor < firstWithPhases && slices.ContainsFunc(h.moves, (*move).byKubeadm) {
+	if !kubeadm.UpgradePhases.In(h.release.Minor) && slices.ContainsFunc(h.moves, (*move).byKubeadm) {
 		if err := j.checkUnskippable(ctx, h); err != nil {
 			return err
 		}
@@ -58,7 +59,7 @@ func checkPin(name string, outcome addon.Outcome, version string) check.Findings
 		return nil
 	}
 	cure := fmt.Sprintf("`kubectl -n kube-system set image %s %s=", addOnWorkloads[name], name)
-	if minor := minorOf(tagOf(outcome.Image)); name == proxyName && minor > 0 && minor+maxProxySkew < minorOf(version) {
+	if minor := kubeadm.MinorOf(kubeadm.TagOf(outcome.Image)); name == proxyName && minor > 0 && minor+maxProxySkew < kubeadm.MinorOf(version) {
 		return check.AddOns.Block("", fmt.Sprintf("kube-proxy is pinned to %s, more than %d minors behind %s", outcome.Image, maxProxySkew, version),
 			"first give it the cluster's version, with "+cure+"IMAGE`")
 	}

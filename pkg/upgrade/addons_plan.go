@@ -96,7 +96,7 @@ func (j *job) addOnsOrigin() kubeadm.ClusterConfiguration {
 	config := j.State.Config
 	config.KubernetesVersion = j.result.From
 	// kubeadm stores the new version before it comes to the add-ons.
-	if tag := tagOf(j.addOns.proxy); interrupted && !entry.NewConfig && minorOf(tag) >= kubeadm.OldestMinor && older(tag, j.result.From) {
+	if tag := kubeadm.TagOf(j.addOns.proxy); interrupted && !entry.NewConfig && kubeadm.MinorOf(tag) >= kubeadm.OldestMinor && kubeadm.Older(tag, j.result.From) {
 		config.KubernetesVersion = tag
 	}
 	return config
@@ -171,13 +171,13 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 	}
 	old.byName = map[string]addon.Objects{}
 	for name, objects := range next.byName {
-		old.byName[name] = addon.Earlier(objects, minorOf(version))
+		old.byName[name] = addon.Earlier(objects, kubeadm.MinorOf(version))
 	}
 	return old, next, wanted, nil
 }
 
-// addOnPatchTargets gives the minor from which kubeadm knows each.
-var addOnPatchTargets = map[string]uint{"corednsdeployment": 31, "kubeproxydaemonset": 37}
+// addOnPatchTargets are the targets of kubeadm's patches that are add-ons.
+var addOnPatchTargets = map[string]kubeadm.Feature{"corednsdeployment": kubeadm.CoreDNSPatches, "kubeproxydaemonset": kubeadm.KubeProxyPatches}
 
 func addOnPatches(all staticpod.Patches) staticpod.Patches {
 	return knownAt(all, fmt.Sprint("v1.", kubeadm.NewestMinor))
@@ -187,8 +187,8 @@ func addOnPatches(all staticpod.Patches) staticpod.Patches {
 func knownAt(all staticpod.Patches, version string) staticpod.Patches {
 	patches := staticpod.Patches{}
 	for name, content := range all {
-		for target, first := range addOnPatchTargets {
-			if strings.HasPrefix(name, target) && minorOf(version) >= first {
+		for target, known := range addOnPatchTargets {
+			if strings.HasPrefix(name, target) && known.In(kubeadm.MinorOf(version)) {
 				patches[name] = content
 			}
 		}

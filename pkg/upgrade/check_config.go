@@ -10,7 +10,7 @@ import (
 
 func (j *job) checkSkew(running []string) {
 	for _, version := range running {
-		if older(j.target, version) {
+		if kubeadm.Older(j.target, version) {
 			j.Report(check.VersionSkew.Block("", fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s", version, j.target), "name "+version+" or a later version"))
 			return
 		}
@@ -43,7 +43,7 @@ func (j *job) checkConfig() {
 	}
 	written, _ := kubeadm.ParseClusterConfiguration(file.cluster) // ParseConfig has judged it
 	for _, version := range []string{written.KubernetesVersion, file.upgrade.Apply.KubernetesVersion} {
-		if minorOf(version) > 0 && older(j.target, version) {
+		if kubeadm.MinorOf(version) > 0 && kubeadm.Older(j.target, version) {
 			j.Report(check.ConfigChange.Block("", fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target), "make the two agree"))
 		}
 	}
@@ -71,7 +71,7 @@ func (j *job) checkConfig() {
 // checkSkips refuses to skip what an `upgrade apply` without phases would do all the same.
 func checkSkips(version string, options commandOptions) check.Findings {
 	ignored := where([]string{"addon/coredns", "addon/kube-proxy", "bootstrap-token", "kubelet-config", "upload-config/kubelet"}, options.skips)
-	if minorOf(version) >= firstWithPhases || len(ignored) == 0 {
+	if kubeadm.UpgradePhases.In(kubeadm.MinorOf(version)) || len(ignored) == 0 {
 		return nil
 	}
 	return check.ConfigChange.Block("",

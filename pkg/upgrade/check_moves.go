@@ -75,7 +75,7 @@ func (n *node) examineNode(ctx context.Context) error {
 			}
 		}
 	}
-	if !n.RunsAPIServer() || minorOf(n.apiVersion()) == minorOf(n.job.target) {
+	if !n.RunsAPIServer() || kubeadm.MinorOf(n.apiVersion()) == kubeadm.MinorOf(n.job.target) {
 		return nil
 	}
 	called, err := cluster.ReadDeprecatedAPIs(ctx, n.Host, n.program("kubectl", last.hop.version), n.identity.Endpoint)
@@ -84,10 +84,10 @@ func (n *node) examineNode(ctx context.Context) error {
 
 // checkSocketSource reports a node on which kubeadm would fail after the window, for want of its CRI socket.
 func (m *move) checkSocketSource() check.Findings {
-	const firstToAskWorkers = 34
-	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) || m.hop.release.Minor >= firstToAskWorkers
+
+	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) || kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor)
 	if m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" || readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
-		m.hop.release.NeverReadsCRISocketAnnotation() || !m.RunsAPIServer() && m.hop.release.Minor < firstToAskWorkers {
+		m.hop.release.NeverReadsCRISocketAnnotation() || !m.RunsAPIServer() && !kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor) {
 		return nil
 	}
 	return check.ConfigOutdated.Block(m.Name, "kubeadm "+m.hop.version+" would not find the node's CRI socket",

@@ -166,8 +166,8 @@ func (m *move) toKubelet() string {
 
 func (m *move) patchEtcd() (err error) {
 	m.next = maps.Clone(m.current)
-	repository, tag := splitImage(imageOf(m.current[kubeadm.Etcd]))
-	if !older(tag, m.hop.etcdTag) {
+	repository, tag := kubeadm.SplitImage(imageOf(m.current[kubeadm.Etcd]))
+	if !kubeadm.Older(tag, m.hop.etcdTag) {
 		return nil
 	}
 	// A restart would start whichever kubelet is installed.
@@ -194,7 +194,7 @@ func (m *move) adopt(rendered rendering) (err error) {
 	newKubelet := m.fromKubelet != version || m.Machine.KubeletVersion != version
 	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.Machine.KubeadmVersion != version
 	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
-	m.drains = (minorOf(m.fromKubelet) != minorOf(version) || m.cordoned || m.drained && m.job.options.AfterNode != "") && !m.job.options.NoDrain && len(m.job.nodes) > 1
+	m.drains = (kubeadm.MinorOf(m.fromKubelet) != kubeadm.MinorOf(version) || m.cordoned || m.drained && m.job.options.AfterNode != "") && !m.job.options.NoDrain && len(m.job.nodes) > 1
 	if m.RunsAPIServer() && m.hop == m.job.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews() {
 		m.designRenewal()
 	}
@@ -244,7 +244,7 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 		if !m.remakes(path) {
 			continue
 		}
-		if component == kubeadm.Etcd && minorOf(tagOf(imageOf(next))) > 0 && older(tagOf(imageOf(next)), tagOf(imageOf(current))) {
+		if component == kubeadm.Etcd && kubeadm.MinorOf(kubeadm.TagOf(imageOf(next))) > 0 && kubeadm.Older(kubeadm.TagOf(imageOf(next)), kubeadm.TagOf(imageOf(current))) {
 			next = next.DeepCopy()
 			kubeadm.ComponentContainer(next, component).Image = imageOf(current)
 			file, err = staticpod.ManifestFile(path, next)

@@ -26,12 +26,12 @@ func (n *node) judgeImage(component string, origin, next rendering) {
 // imageEdited reports whether the next image replaces one that no kubeadm has written. The origin is what the node's own
 // release makes of the stored configuration.
 func imageEdited(component, live, origin, next, storedVersion string) bool {
-	repository, tag := splitImage(live)
-	originRepository, originTag := splitImage(origin)
-	nextRepository, nextTag := splitImage(next)
+	repository, tag := kubeadm.SplitImage(live)
+	originRepository, originTag := kubeadm.SplitImage(origin)
+	nextRepository, nextTag := kubeadm.SplitImage(next)
 	stored := tag == strings.ReplaceAll(storedVersion, "+", "_")
 	switch {
-	case live == next, component == kubeadm.Etcd && minorOf(nextTag) > 0 && older(nextTag, tag): // etcd is never lowered
+	case live == next, component == kubeadm.Etcd && kubeadm.MinorOf(nextTag) > 0 && kubeadm.Older(nextTag, tag): // etcd is never lowered
 		return false
 	case component == kubeadm.APIServer && !stored && !versionWord.MatchString(tag): // the origin has its tag from here
 		return true

@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,13 +9,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
-
-// etcdFloors gives, by etcd minor, the tag that every member needs before any goes on to the next minor.
-var etcdFloors = map[uint]string{5: "3.5.32-0", 6: "3.6.11-0"}
-
-// etcdLeastFloors are earlier tags that are safe to go on from, and so may be chosen: 3.5.26 has the fix for removed
-// members that come back, and later patches add only tools for v2 data, which is searched for anyway.
-var etcdLeastFloors = map[uint]string{5: "3.5.26-0"}
 
 func (j *job) inspectEtcd(ctx context.Context) error {
 	var peers controlplane.Peers
@@ -41,13 +33,13 @@ func (j *job) insertEtcdHops() {
 	}
 	oldest := ""
 	for _, n := range j.controlPlaneNodes() {
-		if oldest == "" || older(n.etcdVersion(), oldest) {
+		if oldest == "" || kubeadm.Older(n.etcdVersion(), oldest) {
 			oldest = n.etcdVersion()
 		}
 	}
 	var hops []*hop
 	for _, h := range j.hops {
-		next := tagOf(h.images.Etcd)
+		next := kubeadm.TagOf(h.images.Etcd)
 		tag, findings := etcdPatchStep(oldest, next, j.options.EtcdPatchTags)
 		if waivable := check.EtcdVersion.Block("", fmt.Sprintf("etcd goes from %s to %s without the patch step that its makers require", oldest, next),
 			"leave this check on, and cpjoin takes that step"); tag != "" && !j.Blocks(waivable) {
@@ -57,14 +49,14 @@ func (j *job) insertEtcdHops() {
 		if tag != "" {
 			hops = append(hops, &hop{version: h.version, etcdTag: tag})
 			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
-				return !n.chosen && older(n.etcdVersion(), etcdFloors[minorOf(tag)]) && older(n.etcdVersion(), tag)
+				return !n.chosen && kubeadm.Older(n.etcdVersion(), kubeadm.EtcdFloors[kubeadm.MinorOf(tag)].Tag) && kubeadm.Older(n.etcdVersion(), tag)
 			}) {
 				j.Report(check.EtcdVersion.Block(n.Name, fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out", n.etcdVersion(), tag, next),
 					"include every control-plane node"))
 			}
 		}
 		hops = append(hops, h)
-		if older(oldest, next) {
+		if kubeadm.Older(oldest, next) {
 			oldest = next
 		}
 	}
@@ -73,23 +65,23 @@ func (j *job) insertEtcdHops() {
 
 // etcdPatchStep returns the tag that members must run on their way from one version to the next, if any.
 func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings) {
-	minor := minorOf(from)
-	floor := etcdFloors[minor]
+	minor := kubeadm.MinorOf(from)
+	floor := kubeadm.EtcdFloors[minor].Tag
 	switch {
-	case minor > 0 && minorOf(to) > minor+1:
+	case minor > 0 && kubeadm.MinorOf(to) > minor+1:
 		return "", check.VersionSkew.Block("", fmt.Sprintf("etcd would go from %s to %s, but it moves one minor at a time", from, to),
 			"first apply the current Kubernetes version with etcd.local.imageTag set to the minor between")
-	case minorOf(to) <= minor || floor == "" || !older(from, floor):
+	case kubeadm.MinorOf(to) <= minor || floor == "" || !kubeadm.Older(from, floor):
 		return "", nil
 	}
 	tag := floor
-	if index := slices.IndexFunc(chosenTags, func(tag string) bool { return minorOf(tag) == minor }); index >= 0 {
+	if index := slices.IndexFunc(chosenTags, func(tag string) bool { return kubeadm.MinorOf(tag) == minor }); index >= 0 {
 		tag = chosenTags[index]
 	}
-	if older(tag, cmp.Or(etcdLeastFloors[minor], floor)) {
+	if kubeadm.Older(tag, kubeadm.EtcdFloors[minor].Least) {
 		return "", check.EtcdVersion.Block("", fmt.Sprintf("--etcd-patch-tag %s is too old to go on to etcd %s from", tag, to), "name "+floor+" or later")
 	}
-	if !older(from, tag) {
+	if !kubeadm.Older(from, tag) {
 		return "", nil
 	}
 	return tag, check.EtcdVersion.Warn("", fmt.Sprintf("etcd %s is too old to go on to %s, so every member first goes to %s", from, to, tag),
@@ -108,7 +100,7 @@ func (j *job) orderControlPlane() {
 	}
 	minors := map[*node]uint{}
 	for _, n := range j.controlPlaneNodes() {
-		minors[n] = minorOf(n.etcdVersion())
+		minors[n] = kubeadm.MinorOf(n.etcdVersion())
 	}
 	for _, h := range j.hops {
 		if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) && m.Manifests.EtcdPeerURL() == leader }); index >= 0 {
@@ -118,7 +110,7 @@ func (j *job) orderControlPlane() {
 			leader = peerURLs[max(0, slices.IndexFunc(peerURLs, func(url string) bool { return url != leader }))]
 		}
 		for _, m := range where(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-			previous, next := minors[m.node], minorOf(tagOf(imageOf(m.next[kubeadm.Etcd])))
+			previous, next := minors[m.node], kubeadm.MinorOf(kubeadm.TagOf(imageOf(m.next[kubeadm.Etcd])))
 			minors[m.node] = max(previous, next)
 			m.commitsEtcd = next > previous && !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return minors[n] < next })
 		}

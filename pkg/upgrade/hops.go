@@ -14,8 +14,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/release"
 )
 
-const gateECDSA = "PublicKeysECDSA"
-
 // hop is one version that the whole cluster reaches before it goes on.
 type hop struct {
 	version string
@@ -47,7 +45,7 @@ func (j *job) chooseHops(ctx context.Context) (err error) {
 	running := []string{from}
 	for _, n := range j.controlPlaneNodes() {
 		running = append(running, n.apiVersion())
-		if older(n.apiVersion(), from) {
+		if kubeadm.Older(n.apiVersion(), from) {
 			from = n.apiVersion()
 		}
 	}
@@ -87,13 +85,13 @@ func (j *job) chooseTarget(ctx context.Context, from string) (target string, err
 	case namesPatch(asked):
 		return asked, nil
 	case asked != "":
-		target, err = j.options.Source.Latest(ctx, minorOf(asked))
+		target, err = j.options.Source.Latest(ctx, kubeadm.MinorOf(asked))
 	default:
-		if err = release.ErrNoRelease; minorOf(from) < kubeadm.NewestMinor {
-			target, err = j.options.Source.Latest(ctx, minorOf(from)+1)
+		if err = release.ErrNoRelease; kubeadm.MinorOf(from) < kubeadm.NewestMinor {
+			target, err = j.options.Source.Latest(ctx, kubeadm.MinorOf(from)+1)
 		}
 		if errors.Is(err, release.ErrNoRelease) {
-			target, err = j.options.Source.Latest(ctx, minorOf(from))
+			target, err = j.options.Source.Latest(ctx, kubeadm.MinorOf(from))
 		}
 	}
 	if err != nil {
@@ -107,13 +105,13 @@ func (j *job) chooseTarget(ctx context.Context, from string) (target string, err
 func route(from, target string, via, running []string, latest func(minor uint) (string, error)) ([]string, error) {
 	for _, version := range via {
 		// One that is already behind is let pass, so that the same command resumes.
-		if minorOf(version) >= minorOf(target) || !namesPatch(version) {
+		if kubeadm.MinorOf(version) >= kubeadm.MinorOf(target) || !namesPatch(version) {
 			return nil, fmt.Errorf("--via %s must be a full version of a minor before %s", version, target)
 		}
 	}
 	var versions []string
-	for minor := minorOf(from) + 1; minor < minorOf(target); minor++ {
-		candidates := where(slices.Concat(via, running), func(version string) bool { return minorOf(version) == minor })
+	for minor := kubeadm.MinorOf(from) + 1; minor < kubeadm.MinorOf(target); minor++ {
+		candidates := where(slices.Concat(via, running), func(version string) bool { return kubeadm.MinorOf(version) == minor })
 		if len(candidates) == 0 {
 			version, err := latest(minor)
 			if err != nil {
@@ -121,7 +119,7 @@ func route(from, target string, via, running []string, latest func(minor uint) (
 			}
 			candidates = []string{version}
 		}
-		versions = append(versions, slices.MaxFunc(candidates, func(a, b string) int { return cmp.Compare(numbers(a).Patch(), numbers(b).Patch()) }))
+		versions = append(versions, slices.MaxFunc(candidates, func(a, b string) int { return cmp.Compare(kubeadm.Numbers(a).Patch(), kubeadm.Numbers(b).Patch()) }))
 	}
 	return append(versions, target), nil
 }
@@ -148,7 +146,7 @@ func configAt(text, version string) (facts kubeadm.Release, config kubeadm.Clust
 		return facts, config, err
 	}
 	// The gate overrode the field, so dropping it would change the type of new keys.
-	if ecdsa, set := config.FeatureGates[gateECDSA]; set && !facts.HasGate(gateECDSA) {
+	if ecdsa, set := config.FeatureGates[kubeadm.GateECDSA]; set && !facts.HasGate(kubeadm.GateECDSA) {
 		config.Text, err = configfile.SetString(text, map[bool]string{true: "ECDSA-P256", false: "RSA-2048"}[ecdsa], "encryptionAlgorithm")
 		if err != nil {
 			return facts, config, err

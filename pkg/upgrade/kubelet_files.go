@@ -17,9 +17,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// From this minor on, the kubelet will not start with a flag that kubeadm wrote until then.
-const firstWithoutPauseFlag = 35
-
 var (
 	kubeletFiles = []string{kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig, kubeadm.KubeletFlags, kubeadm.KubeletKubeconfig}
 	kubeadmArgs  = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS=(?:"([^"]*)"|'([^']*)'|([^"'\n]*))`)
@@ -51,7 +48,7 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) && !staticpod.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
 		set(kubeadm.KubeletConfig, next)
 	}
-	if m.hop.release.Minor >= firstWithoutPauseFlag {
+	if kubeadm.NoPauseFlag.In(m.hop.release.Minor) {
 		set(kubeadm.KubeletFlags, withoutPauseFlag(m.before[kubeadm.KubeletFlags].Data, m.Name))
 	}
 	// The rest is no reason to touch a node.

@@ -89,7 +89,7 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 // stageOrigin fetches the running release if its kubeadm has been replaced. Another minor's would invent hand edits.
 func (n *node) stageOrigin(ctx context.Context) error {
 	version := n.apiVersion()
-	if !n.needsOrigin() || minorOf(n.Machine.KubeadmVersion) == minorOf(version) || slices.Contains(n.staged, version) {
+	if !n.needsOrigin() || kubeadm.MinorOf(n.Machine.KubeadmVersion) == kubeadm.MinorOf(version) || slices.Contains(n.staged, version) {
 		return nil
 	}
 	if err := n.stageVersion(ctx, version); err != nil {
@@ -132,7 +132,7 @@ func (n *node) stageVersion(ctx context.Context, version string) error {
 
 // isPast reports a hop that an earlier run has taken the node beyond.
 func (n *node) isPast(h *hop) bool {
-	return n.RunsAPIServer() && older(h.version, n.apiVersion()) || h != n.job.lastHop() && older(h.version, n.KubeletVersion())
+	return n.RunsAPIServer() && kubeadm.Older(h.version, n.apiVersion()) || h != n.job.lastHop() && kubeadm.Older(h.version, n.KubeletVersion())
 }
 
 // hasPrograms reports that nothing need be fetched. A window on a control-plane node needs a kubectl.

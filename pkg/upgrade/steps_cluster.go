@@ -31,7 +31,7 @@ func (j *job) updatesCluster(h *hop) bool {
 
 // completes reports that no API server is left behind the hop.
 func (j *job) completes(h *hop) bool {
-	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return !n.chosen && older(n.apiVersion(), h.version) })
+	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return !n.chosen && kubeadm.Older(n.apiVersion(), h.version) })
 }
 
 // runners are the control-plane nodes on which the hop's kubeadm can run.

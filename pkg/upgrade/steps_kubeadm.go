@@ -22,8 +22,7 @@ import (
 var kubeadmScript string
 
 const (
-	// Before this minor, `upgrade apply` has no phases, and `upgrade node` none for add-ons.
-	firstWithPhases = 32
+
 	// kubeadm may wait five minutes for each of four components, and as long again to roll back.
 	kubeadmTimeout = 45 * time.Minute
 	mirrorsTimeout = 2 * time.Minute
@@ -41,7 +40,7 @@ type kubeadmRun struct {
 
 // applies avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
 func (r kubeadmRun) applies() bool {
-	return r.leads && (r.restarts || r.hop.release.Minor >= firstWithPhases)
+	return r.leads && (r.restarts || kubeadm.UpgradePhases.In(r.hop.release.Minor))
 }
 
 func (r kubeadmRun) command() string {
@@ -90,7 +89,7 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 }
 
 func (r kubeadmRun) hasPhase(phase string) bool {
-	if r.hop.release.Minor < firstWithPhases {
+	if !kubeadm.UpgradePhases.In(r.hop.release.Minor) {
 		return !r.applies() && (slices.Contains([]string{"preflight", "control-plane", "kubelet-config"}, phase) ||
 			phase == "kubeconfig" && r.hop.release.HasGate(kubeadm.GateLocalMode))
 	}
@@ -164,7 +163,7 @@ func (j *job) awaitMirrors(ctx context.Context, h *hop) error {
 	for _, m := range where(h.moves, (*move).RunsAPIServer) {
 		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, m.Name), imageOf(m.next[kubeadm.APIServer])
 		err := await.Pod(ctx, j.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
-			return pod != nil && tagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image) == tagOf(image), nil
+			return pod != nil && kubeadm.TagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image) == kubeadm.TagOf(image), nil
 		})
 		if err != nil {
 			return fmt.Errorf("the mirror pod %s does not show %s; see whether admission rejects it: %w", name, image, err)

@@ -162,13 +162,13 @@ func (n *node) interpretFiles() (err error) {
 		return errors.New(kubeadm.ManifestPath(kubeadm.APIServer) + " does not say at which address it serves")
 	}
 	n.identity.Endpoint = endpoint
-	n.result.APIServer, n.result.Etcd = n.apiVersion(), tagOf(imageOf(n.Manifests[kubeadm.Etcd]))
+	n.result.APIServer, n.result.Etcd = n.apiVersion(), kubeadm.TagOf(imageOf(n.Manifests[kubeadm.Etcd]))
 	return nil
 }
 
 // apiVersion is the version of the node's API server before the run.
 func (n *node) apiVersion() string {
-	if tag := tagOf(imageOf(n.Manifests[kubeadm.APIServer])); minorOf(tag) > 0 {
+	if tag := kubeadm.TagOf(imageOf(n.Manifests[kubeadm.APIServer])); kubeadm.MinorOf(tag) > 0 {
 		return strings.ReplaceAll(tag, "_", "+")
 	}
 	return n.job.State.Config.KubernetesVersion

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -25,36 +24,9 @@ func ParseVersion(text string) (string, error) {
 
 func namesPatch(text string) bool { return strings.Count(text, ".") > 1 }
 
-// numbers reads a Kubernetes version or an etcd tag. What is neither counts as 0.0.
-func numbers(text string) *version.Version {
-	parsed, err := version.ParseGeneric(text)
-	if err != nil {
-		return version.MajorMinor(0, 0)
-	}
-	return parsed
-}
-
-func minorOf(text string) uint { return numbers(text).Minor() }
-
-func older(a, b string) bool { return numbers(a).LessThan(numbers(b)) }
-
 func imageOf(pod *corev1.Pod) string {
 	if pod == nil {
 		return ""
 	}
 	return kubeadm.ComponentContainer(pod, pod.Name).Image
-}
-
-// splitImage drops any digest.
-func splitImage(image string) (repository, tag string) {
-	image, _, _ = strings.Cut(image, "@")
-	if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") {
-		return image[:colon], image[colon+1:]
-	}
-	return image, ""
-}
-
-func tagOf(image string) string {
-	_, tag := splitImage(image)
-	return tag
 }
