@@ -62,6 +62,10 @@ const (
 	FailCgroupV1ByDefault Feature = 35
 	// UpgradePhases are those of `upgrade apply`, and that of `upgrade node` for add-ons.
 	UpgradePhases Feature = 32
+	// StrictEncryptionConfig means that the API server refuses an unknown field in that file, and StrictServerConfigs in
+	// those for admission, egress and tracing.
+	StrictEncryptionConfig Feature = 31
+	StrictServerConfigs    Feature = 32
 	// WorkersNeedCRISocket means that `upgrade node` fails on a worker whose CRI socket it cannot find.
 	WorkersNeedCRISocket Feature = 34
 	// NamedProbePorts means that CoreDNS's probes name their ports.

@@ -110,6 +110,9 @@ func (c *podComponent) judgeInput(input podInput) {
 		if len(strings.TrimSpace(string(file.data))) == 0 && err != nil {
 			err = errors.New("is empty")
 		}
+		if err == nil && (input.format == "yaml" || input.format == "Policy" || strings.HasSuffix(input.format, "Configuration")) {
+			err = schemaProblem(file.data, kubeadm.MinorOf(kubeadm.TagOf(c.container().Image)))
+		}
 		if err != nil {
 			refuse("repair the file, from a backup or from another control-plane node if it is one that they share", err.Error())
 		}

@@ -202,6 +202,32 @@ func TestPodFiles(t *testing.T) {
 		{"not YAML", "not valid YAML", file("--audit-policy-file", "a: [")},
 		{"no rules", "has no rules", file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy}")},
 		{"a good policy", "", file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}")},
+		{"a misspelt level", `rules[0].level: Unsupported value: "Metdata"`,
+			file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metdata}]}")},
+		{"a policy with a field too many", "", file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, note: x}]}")},
+		{"a scheduler's unknown field", `unknown field "percentageOfNodes"`, func(r *podsRig) {
+			r.write("f", "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, percentageOfNodes: 5}")
+			r.add(kubeadm.Scheduler, "--config=/k/f")
+		}},
+		{"a scheduler's profiles", "", func(r *podsRig) {
+			r.write("f", "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: /k/scheduler.conf},\n"+
+				"profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}, {name: Own, args: {a: 1}}]}]}")
+			r.add(kubeadm.Scheduler, "--config=/k/f")
+		}},
+		{"a plugin's unknown argument", `unknown field "strategy"`, func(r *podsRig) {
+			r.write("f", "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {strategy: x}}]}]}")
+			r.add(kubeadm.Scheduler, "--config=/k/f")
+		}},
+		{"a field of the wrong type", "cannot be decoded", file("--tracing-config-file",
+			"{apiVersion: apiserver.config.k8s.io/v1beta1, kind: TracingConfiguration, samplingRatePerMillion: many}")},
+		{"an unknown field that 1.30 overlooks", "", func(r *podsRig) {
+			file("--encryption-provider-config", fmt.Sprintf(encryption, "{identity: {}, note: x}"))(r)
+			r.Next[api].Spec.Containers[0].Image = "kube-apiserver:v1.30.3"
+		}},
+		{"the same, on 1.31", "providers[0].note", func(r *podsRig) {
+			file("--encryption-provider-config", fmt.Sprintf(encryption, "{identity: {}, note: x}"))(r)
+			r.Next[api].Spec.Containers[0].Image = "kube-apiserver:v1.31.0"
+		}},
 		{"a short key", "aescbc a key", file("--encryption-provider-config", fmt.Sprintf(encryption, "{aescbc: {keys: [{secret: YQ==}]}}"))},
 		{"a good key", "", file("--encryption-provider-config", fmt.Sprintf(encryption, "{aescbc: {keys: [{secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}"))},
 		{"no KMS socket", "/k/kms.sock", file("--encryption-provider-config", fmt.Sprintf(encryption, "{kms: {endpoint: 'unix:///k/kms.sock'}}"))},
