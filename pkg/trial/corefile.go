@@ -23,6 +23,11 @@ const (
 	skipCoreDNS = "set dns.disabled in the ClusterConfiguration, so that kubeadm leaves CoreDNS to you"
 )
 
+// otherPlugins come with CoreDNS, though its migration library may not know them. An upgrade leaves them as they are.
+var otherPlugins = strings.Fields(`acl any auto autopath azure bind bufsize cancel chaos clouddns debug dns64 dnssec dnstap erratic etcd file
+	geoip grpc header hosts import k8s_external local metadata minimal multisocket nomad nsid on pprof quic rewrite root route53 secondary
+	sign template timeouts tls trace transfer tsig view whoami`)
+
 // Corefile reports a Corefile that cannot be migrated to the target image. It finds nothing in a cluster without CoreDNS.
 func Corefile(ctx context.Context, client kubernetes.Interface, targetImage string) (check.Findings, error) {
 	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
@@ -78,8 +83,15 @@ func judgeCorefile(corefile, from, to string) check.Findings {
 		if notice.Option != "" {
 			what = "the option " + notice.Option + " of " + what
 		}
-		finding := check.Corefile.Block("", fmt.Sprintf("kubeadm cannot migrate %s in the Corefile to CoreDNS %s", what, to),
-			fmt.Sprintf("if that release takes it as it is, pass --ignore-checks=%s; otherwise take it out %s", check.Corefile, editCoreDNS))[0]
+		finding := check.Corefile.Block("", fmt.Sprintf("the Corefile has %s, which is not one of CoreDNS %s", what, to),
+			fmt.Sprintf("if your image has it, pass --ignore-checks=%s; otherwise take it out %s", check.Corefile, editCoreDNS))[0]
+		switch {
+		case notice.Option != "":
+			finding = check.Corefile.Warn("", fmt.Sprintf("the Corefile keeps %s, which was not checked against CoreDNS %s", what, to),
+				"compare it with that release's notes")[0]
+		case slices.Contains(otherPlugins, notice.Plugin):
+			continue
+		}
 		// There is a notice for each release on the way.
 		if !slices.Contains(findings, finding) {
 			findings = append(findings, finding)

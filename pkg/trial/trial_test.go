@@ -164,7 +164,9 @@ func TestJudgeCorefile(t *testing.T) {
 	const plain, odd = ".:53 {\n errors\n forward . /etc/resolv.conf\n}\n", ".:53 {\n errors\n homemade\n}\n"
 	expect(t, judgeCorefile(plain, "1.11.3", "1.12.1"))
 	expect(t, judgeCorefile(odd, "1.12.1", "1.12.1"))
-	expect(t, judgeCorefile(odd, "1.11.1", "1.12.1"), "blocking: kubeadm cannot migrate the plugin homemade")
+	expect(t, judgeCorefile(odd, "1.11.1", "1.12.1"), "blocking: the Corefile has the plugin homemade")
+	expect(t, judgeCorefile(".:53 {\n import custom/*.override\n template ANY AAAA {\n  rcode NXDOMAIN\n }\n}\nimport custom/*.server\n", "1.11.1", "1.12.1"))
+	expect(t, judgeCorefile(".:53 {\n forward . 192.0.2.1 {\n  rare 1\n }\n}\n", "1.11.1", "1.12.1"), "warning: the Corefile keeps the option rare")
 	expect(t, judgeCorefile(plain, "1.11.3-custom", "1.12.1"), "not a release that it knows")
 	expect(t, judgeCorefile(plain, "1.13.1", "1.12.1"), "back to 1.12.1")
 	expect(t, judgeCorefile(plain, "1.12.1", "9.0.0"), "warning: cpjoin does not know")
