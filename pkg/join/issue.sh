@@ -5,6 +5,8 @@
 set -eu
 pki=$1
 shift
+# kubeadm takes a kubeconfig's relative paths from the working directory, and everything else from the file's own.
+cd /etc/kubernetes
 # The script of a run that was killed may still be at work.
 exec 9<"$pki"
 flock 9

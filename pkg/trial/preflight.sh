@@ -4,6 +4,8 @@
 set -eu
 kubeadm=$1
 set -- "--ignore-preflight-errors=$2"
+# kubeadm takes a kubeconfig's relative paths from the working directory, and everything else from the file's own.
+cd /etc/kubernetes
 version=$("$kubeadm" version -o short)
 
 # 1.30 has no setting against pulling images.

@@ -6,6 +6,8 @@
 set -eu
 dir=$1
 shift
+# kubeadm takes a kubeconfig's relative paths from the working directory, and everything else from the file's own.
+cd /etc/kubernetes
 while IFS= read -r setting; do export "${setting?}"; done <"$dir/environment"
 cp /var/lib/kubelet/config.yaml "$dir/kubelet.yaml"
 # shellcheck disable=SC2016 # for the inner shell
