@@ -4,14 +4,16 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"path"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // choosePatches sets the node's patches: every peer's remembered ones, and over them, by file name, the
-// user's. It returns those that come from peers.
+// user's. It returns those that come from peers. A peer's hand edits to its kubelet are that machine's own.
 func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 	own := c.job.options.Patches
 	if own == nil && c.resumed {
@@ -19,6 +21,7 @@ func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Name, err)
 		}
+		delete(own, staticpod.KeptKubeletEdits) // the kubelet's config has them already
 	}
 	inherited = staticpod.Patches{}
 	source := map[string]string{}
@@ -26,7 +29,7 @@ func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 		for _, name := range p.patches.Names() {
 			text, cure := p.patches[name], fmt.Sprintf("pass --patches with a %s that is right for %s", name, c.Name)
 			switch _, replaced := own[name]; {
-			case replaced:
+			case replaced, name == staticpod.KeptKubeletEdits:
 			case staticpod.MentionsAddress(string(text), p.identity.Endpoint.Addr()):
 				c.job.Report(check.CarryOver.Block(c.Name, fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
 			case source[name] == "":
@@ -48,6 +51,17 @@ func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 		}
 	}
 	return inherited, nil
+}
+
+// stalePatches are the files that the node remembers from an earlier time, other than its edits to its kubelet.
+func (c *candidate) stalePatches() (paths []string) {
+	for _, file := range c.Files.Below(staticpod.PatchesDir) {
+		name := path.Base(file.Path)
+		if _, chosen := c.patches[name]; file.Kind == host.Regular && !chosen && name != staticpod.KeptKubeletEdits {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
 }
 
 func (c *candidate) patchedKubeletConfig(original []byte) ([]byte, error) {

@@ -11,7 +11,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
@@ -38,12 +37,7 @@ func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 
 func (c *candidate) placeFiles(ctx context.Context) error {
 	files := slices.Concat(c.writes, c.patches.Files(), c.instanceConfig())
-	var stale []string
-	for _, file := range c.Files.Below(staticpod.PatchesDir) {
-		if file.Kind == host.Regular && !slices.ContainsFunc(files, func(kept host.File) bool { return kept.Path == file.Path }) {
-			stale = append(stale, file.Path)
-		}
-	}
+	stale := c.stalePatches()
 	paths := slices.Concat(c.config().IssuedFiles(), stale)
 	for _, file := range files {
 		paths = append(paths, file.Path)
