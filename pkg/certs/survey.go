@@ -90,7 +90,7 @@ func (j *job) read(ctx context.Context, n *node) (err error) {
 		return err
 	}
 	if n.RunsAPIServer() {
-		if err := renewal.Read(ctx, n.Host, config, n.Manifests, n.Files); err != nil {
+		if err := renewal.Survey(ctx, n.Node, config); err != nil {
 			return err
 		}
 		n.designRenewal(config, time.Now().Add(n.Machine.ClockAheadMax))

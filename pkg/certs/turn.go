@@ -37,7 +37,7 @@ func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
 		Kubelet: &change.Kubelet{},
 		Pods: &change.Pods{
 			Before: n.Manifests, After: n.Manifests, Restart: components, Endpoint: identity.Endpoint, ControlPlane: &r.ControlPlane,
-			Readers: staticpod.Readers(n.Files, components, n.renewal.Paths()),
+			Readers: staticpod.Readers(n.Files, n.Links, components, n.renewal.Paths()),
 		},
 		Effect: t.usesNewCertificates,
 		OnState: func(_ context.Context, state change.State) error {

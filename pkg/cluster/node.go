@@ -28,6 +28,8 @@ type Node struct {
 	// Files are those that the command has read there, and Manifests the components' among them.
 	Files     host.Files
 	Manifests staticpod.Manifests
+	// Links resolves its certificates' paths and its other static pods' mounts, for a command that renews.
+	Links host.RealPaths
 }
 
 // NodeOf wraps a Node object.

@@ -81,15 +81,17 @@ func TestReadersMountARenewedFileOrItsDirectory(t *testing.T) {
 	files := host.Files{}
 	for name, mounted := range map[string]string{
 		"kube-vip": "/etc/kubernetes/admin.conf", "backup": "/etc/kubernetes/pki/", "haproxy": "/etc/haproxy", "lookalike": "/etc/kubernetes/pk", "etcd": "/etc/kubernetes/pki",
+		"linked": "/etc/etcd-certs",
 	} {
 		path := kubeadm.ManifestPath(name)
 		files[path] = host.NewFile(path, []byte("{kind: Pod, metadata: {name: "+name+"}, spec: {containers: [{}], volumes: [{hostPath: {path: "+mounted+"}}]}}"), 0)
 	}
 	var got []string
-	for _, pod := range staticpod.Readers(files, []string{kubeadm.Etcd}, []string{kubeadm.AdminKubeconfig, "/etc/kubernetes/pki/etcd/peer.crt"}) {
+	links := host.RealPaths{"/etc/etcd-certs": "/data/pki/etcd", "/etc/kubernetes/pki/etcd/peer.crt": "/data/pki/etcd/peer.crt", "/etc/haproxy": "/etc/haproxy"}
+	for _, pod := range staticpod.Readers(files, links, []string{kubeadm.Etcd}, []string{kubeadm.AdminKubeconfig, "/etc/kubernetes/pki/etcd/peer.crt"}) {
 		got = append(got, pod.Name)
 	}
-	if want := []string{"backup", "kube-vip"}; !slices.Equal(got, want) {
+	if want := []string{"backup", "kube-vip", "linked"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

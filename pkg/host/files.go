@@ -89,6 +89,29 @@ func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return files[path].Data, err
 }
 
+// RealPaths maps paths on a node to what they are with every symbolic link followed.
+type RealPaths map[string]string
+
+// Resolve follows the links in paths, which need not exist.
+func (h *Host) Resolve(ctx context.Context, paths ...string) (RealPaths, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	output, err := h.Command(ctx, append([]string{"readlink", "-mz", "--"}, paths...)...)
+	if err != nil {
+		return nil, err
+	}
+	resolved := strings.Split(strings.TrimSuffix(string(output), "\x00"), "\x00")
+	if len(resolved) != len(paths) {
+		return nil, fmt.Errorf("readlink on %s answered for %d of %d paths", h.Node, len(resolved), len(paths))
+	}
+	found := RealPaths{}
+	for i, name := range paths {
+		found[name] = resolved[i]
+	}
+	return found, nil
+}
+
 func (h *Host) read(ctx context.Context, limit, depth int, paths []string) (Files, error) {
 	if len(paths) == 0 {
 		return Files{}, nil

@@ -15,6 +15,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
@@ -71,6 +72,19 @@ func Read(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguratio
 		maps.Copy(files, more)
 	}
 	return nil
+}
+
+// Survey is Read for a renewal. It also follows links, by which another static pod may mount what is renewed.
+func Survey(ctx context.Context, node *cluster.Node, config kubeadm.ClusterConfiguration) (err error) {
+	if err := Read(ctx, node.Host, config, node.Manifests, node.Files); err != nil {
+		return err
+	}
+	paths := staticpod.OtherMounts(node.Files, config.Components())
+	if len(paths) == 0 {
+		return nil
+	}
+	node.Links, err = node.Host.Resolve(ctx, append(paths, Plan{Renew: Credentials(config, node.Manifests, node.Files)}.Paths()...)...)
+	return err
 }
 
 // stockFiles are kubeadm's own certificates and kubeconfigs, and the kubelet's. Every verb that renews has read them.

@@ -29,10 +29,14 @@ func In(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
 
 // Readers returns the static pods, other than the components, that mount one of the paths or a directory that holds it.
 // Such a pod keeps the file that it has read, as kube-vip does admin.conf, and would fail on the day that it expires.
-func Readers(files host.Files, components []string, paths []string) []*corev1.Pod {
+func Readers(files host.Files, links host.RealPaths, components []string, paths []string) []*corev1.Pod {
+	holds := func(dir, file string) bool {
+		return dir != "" && strings.HasPrefix(file+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
+	}
 	mounts := func(volume corev1.Volume) bool {
 		return volume.HostPath != nil && slices.ContainsFunc(paths, func(file string) bool {
-			return strings.HasPrefix(file+"/", strings.TrimSuffix(path.Clean(volume.HostPath.Path), "/")+"/")
+			mounted := volume.HostPath.Path
+			return holds(mounted, file) || holds(links[mounted], file) || holds(links[mounted], links[file])
 		})
 	}
 	var readers []*corev1.Pod
@@ -42,6 +46,18 @@ func Readers(files host.Files, components []string, paths []string) []*corev1.Po
 		}
 	}
 	return readers
+}
+
+// OtherMounts lists the host paths of the static pods other than the components.
+func OtherMounts(files host.Files, components []string) (paths []string) {
+	for _, pod := range In(files) {
+		for _, volume := range pod.Spec.Volumes {
+			if volume.HostPath != nil && path.IsAbs(volume.HostPath.Path) && !slices.Contains(components, pod.Name) {
+				paths = append(paths, volume.HostPath.Path)
+			}
+		}
+	}
+	return paths
 }
 
 // ServesEndpoint reports whether a static pod is one that serves the controlPlaneEndpoint, such as kube-vip.

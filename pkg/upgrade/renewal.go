@@ -25,7 +25,7 @@ func (m *move) designRenewal() {
 
 // readers are the other static pods that mount a renewed file.
 func (m *move) readers() []*corev1.Pod {
-	return staticpod.Readers(m.Files, m.hop.config.Components(), m.renewal.Paths())
+	return staticpod.Readers(m.Files, m.Links, m.hop.config.Components(), m.renewal.Paths())
 }
 
 func (m *move) checkBinding(ctx context.Context) (err error) {

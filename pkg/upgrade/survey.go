@@ -124,7 +124,7 @@ func (n *node) inspect(ctx context.Context) error {
 		n.job.Report(check.KubeletFiles.Block(n.Name, err.Error(), "repair the file; leave out a worker that kubeadm did not join, with --selector"))
 	} else if n.RunsAPIServer() {
 		n.job.Report(check.OtherStaticPodPath(n.Name, settings))
-		return renewal.Read(ctx, n.Host, config, n.Manifests, n.Files)
+		return renewal.Survey(ctx, n.Node, config)
 	}
 	return nil
 }

@@ -102,6 +102,10 @@ func runCommand(p *process) error {
 		for _, name := range p.args[slices.Index(p.args, "--")+1:] {
 			p.remove(name)
 		}
+	case "readlink": // the simulated disk has no links
+		for _, name := range p.args[slices.Index(p.args, "--")+1:] {
+			p.printf("%s\x00", path.Clean(name))
+		}
 	case "kubectl":
 		return p.kubectlRaw()
 	default:

@@ -57,9 +57,10 @@ func (r restartRig) liveIn(t *testing.T) {
 	// As kubeadm left the first node until 1.17.
 	r.Shell(t, 1, `pem=/var/lib/kubelet/pki/kubelet-client-current.pem
 		kubectl --kubeconfig /etc/kubernetes/kubelet.conf config set-credentials system:node:n1 --client-certificate $pem --client-key $pem --embed-certs`)
+	r.Shell(t, 1, "ln -s /etc/kubernetes /etc/linked")
 	r.Write(t, 1, "/etc/kubernetes/manifests/reader.yaml", fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {name: reader, namespace: kube-system},
-spec: {volumes: [{name: conf, hostPath: {path: /etc/kubernetes/admin.conf}}], containers: [{name: reader, image: %q,
+spec: {volumes: [{name: conf, hostPath: {path: /etc/linked/admin.conf}}], containers: [{name: reader, image: %q,
   command: [etcd, --data-dir=/reader], volumeMounts: [{name: conf, mountPath: /admin.conf}]}]}}`, r.etcdImage(t)))
 	r.Kubectl(t, "run", "tenant", "--image="+r.etcdImage(t), `--overrides={"spec":{"nodeName":"n1"}}`, "--command", "--", "etcd", "--data-dir=/tenant")
 	r.Kubectl(t, "wait", "--for=condition=Ready", "pod/tenant", "--timeout=2m")
