@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/haproxy"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -33,6 +35,8 @@ type inside struct {
 	guards  map[string]guard.State
 	// balancers are its haproxy static pods.
 	balancers []*haproxy.Pod
+	// certificates are those that its components' options and kubeconfigs name, wherever they are.
+	certificates []renewal.Credential
 }
 
 func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, helpers *host.Pool) error {
@@ -69,7 +73,7 @@ func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*insid
 	}
 	// A script outlives its context, lest it write behind an undo. These only read, so nobody waits for them.
 	seen, done := &inside{host: on}, make(chan error, 1)
-	go func() { done <- seen.read(ctx, s.state.EndpointName(), s.wantedFiles()) }()
+	go func() { done <- seen.read(ctx, s.state, s.wantedFiles()) }()
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -81,8 +85,8 @@ func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*insid
 	}
 }
 
-func (i *inside) read(ctx context.Context, endpointName string, paths []string) (err error) {
-	i.machine, err = cluster.InspectMachineResolving(ctx, i.host, endpointName)
+func (i *inside) read(ctx context.Context, state *cluster.State, paths []string) (err error) {
+	i.machine, err = cluster.InspectMachineResolving(ctx, i.host, state.EndpointName())
 	if err != nil {
 		return err
 	}
@@ -92,6 +96,9 @@ func (i *inside) read(ctx context.Context, endpointName string, paths []string) 
 		if err == nil {
 			i.balancers, err = haproxy.Find(ctx, nil, i.host, i.files)
 		}
+		if err == nil {
+			err = i.readCertificates(ctx, state.Config)
+		}
 		return err
 	})
 	group.Go(func() (err error) {
@@ -99,6 +106,22 @@ func (i *inside) read(ctx context.Context, endpointName string, paths []string) 
 		return err
 	})
 	return group.Wait()
+}
+
+// readCertificates leaves out the kubelet's, which it rotates itself.
+func (i *inside) readCertificates(ctx context.Context, config kubeadm.ClusterConfiguration) error {
+	files, manifests := maps.Clone(i.files), staticpod.Manifests{}
+	delete(files, kubeadm.KubeletKubeconfig)
+	for _, component := range config.Components() {
+		if pod, err := staticpod.ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
+			manifests[component] = pod
+		}
+	}
+	if err := renewal.Read(ctx, i.host, config, manifests, files); err != nil {
+		return err
+	}
+	i.certificates = renewal.Credentials(config, manifests, files)
+	return nil
 }
 
 // wantedFiles leaves the authorities' keys on the node.

@@ -125,7 +125,11 @@ func (s *survey) expiries(n *node) (leaf, authority *Expiry) {
 		return found
 	}
 	leaves, authorities := s.certificatePaths()
-	return earliest(first(leaves), leaf), first(authorities)
+	onDisk := first(leaves)
+	for _, named := range n.inside.certificates {
+		onDisk = earliest(onDisk, &Expiry{Certificate: named.Path, NotAfter: named.Old.NotAfter})
+	}
+	return earliest(onDisk, leaf), first(authorities)
 }
 
 func earliest(a, b *Expiry) *Expiry {
