@@ -66,6 +66,8 @@ type Kubelet struct {
 	Version string
 	// ServerComesLater means that the API server in its new kubeconfig cannot serve it until the plan has run.
 	ServerComesLater bool
+	// Drained means that the verb drains the node first.
+	Drained bool
 }
 
 // Pods describes the static pods that a change restarts.

@@ -85,7 +85,7 @@ func (c *Change) kubeletProgram() string {
 func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 	files := c.written()
 	maps.DeleteFunc(files, func(_ string, content []byte) bool { return content == nil })
-	old := rehearse.Kubelet{Client: c.Session.Client, Host: c.Node.Host, Node: c.Node.Object}
+	old := rehearse.Kubelet{Client: c.Session.Client, Host: c.Node.Host, Node: c.Node.Object, Drained: c.Kubelet.Drained}
 	next := old
 	next.Program, next.Files, next.ServerComesLater = c.kubeletProgram(), files, c.Kubelet.ServerComesLater
 	findings, err := next.Check(ctx)

@@ -103,6 +103,7 @@ var (
 // Checks of the kubelet.
 var (
 	KubeletStart        = canIgnore("kubelet-start")
+	KubeletAdmission    = canIgnore("kubelet-admission")
 	KubeletFiles        = cannotIgnore("kubelet-files")
 	KubeletConfigUnused = canIgnore("kubelet-config-unused")
 	StaticPodPath       = cannotIgnore("static-pod-path")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
@@ -33,6 +34,8 @@ type Kubelet struct {
 	// ServerComesLater means that the API server that kubelet.conf will name is not up, or lacks its certificate
 	// for that address, until the change has run. The credentials are proved against the present server instead.
 	ServerComesLater bool
+	// Drained means that the node is drained before the restart.
+	Drained bool
 }
 
 // kubeletCheck is a Kubelet, and what has been learnt about its node.
@@ -42,10 +45,12 @@ type kubeletCheck struct {
 	disk *kubeletDisk
 	// running returns the settings of the kubelet that runs now.
 	running func() (kubeletSettings, error)
+	// pods returns that kubelet's pods.
+	pods func() ([]corev1.Pod, error)
 }
 
-// Check reports what would keep the kubelet from starting, from being the same Node, or from reaching its API server.
-// It changes nothing, on the node or in the cluster.
+// Check reports what would keep the kubelet from starting, from being the same Node, from keeping its pods, or from
+// reaching its API server. It changes nothing, on the node or in the cluster.
 func (k Kubelet) Check(ctx context.Context) (check.Findings, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -53,6 +58,7 @@ func (k Kubelet) Check(ctx context.Context) (check.Findings, error) {
 		err = readRunningKubelet(ctx, k.Client, k.Node.Name, &settings)
 		return settings, err
 	})}
+	c.pods = await.OnceValues(func() ([]corev1.Pod, error) { return cluster.KubeletPods(ctx, k.Client, k.Node.Name) })
 	go c.running() //nolint:errcheck // the result is kept for whoever needs it
 	var err error
 	c.unit, err = trial.ReadUnit(ctx, k.Host, kubeletSurveyScript, usualKubeletFiles...)
@@ -113,9 +119,9 @@ func (c kubeletCheck) checkLaunch(ctx context.Context, start trial.Start, wrappe
 	if err != nil {
 		return nil, err
 	}
-	checks := []func(context.Context, kubeletLaunch, kubeletSettings) (check.Findings, error){c.rehearse}
+	checks := []func(context.Context, kubeletLaunch, kubeletSettings) (check.Findings, error){c.rehearse, c.checkProcess}
 	if !settings.unreadable { // else the kubelet says why
-		checks = append(checks, c.checkMachine, c.checkDrift, c.checkServer)
+		checks = append(checks, c.checkMachine, c.checkDrift, c.checkAdmission, c.checkServer)
 	}
 	found := make([]check.Findings, len(checks))
 	group, ctx := errgroup.WithContext(ctx)

@@ -113,15 +113,8 @@ func (c kubeletCheck) judgeReservations(s kubeletSettings, files host.Files) (fi
 	if cpus, err := cpuset.Parse(strings.TrimSpace(string(files[onlineCPUs].Data))); err == nil && !cpus.IsEmpty() && s.ReservedSystemCPUs == "" {
 		capacity[corev1.ResourceCPU] = *resource.NewQuantity(int64(cpus.Size()), resource.DecimalSI)
 	}
-	signals := map[corev1.ResourceName]string{corev1.ResourceMemory: "memory.available", corev1.ResourceEphemeralStorage: "nodefs.available"}
 	for name, has := range capacity {
-		var reserved resource.Quantity
-		for _, amount := range []string{s.KubeReserved[string(name)], s.SystemReserved[string(name)], s.EvictionHard[signals[name]]} {
-			if quantity, err := resource.ParseQuantity(amount); err == nil {
-				reserved.Add(quantity)
-			}
-		}
-		if reserved.Cmp(has) > 0 {
+		if reserved := s.withheld(name, c.Node); reserved.Cmp(has) > 0 {
 			findings = append(findings, c.wouldNotStart(fmt.Sprintf("it reserves %s of %s, and the machine's capacity is %s", &reserved, name, &has),
 				"lower kubeReserved, systemReserved or evictionHard in the kubelet's configuration")...)
 		}

@@ -21,30 +21,33 @@ import (
 
 // kubeletSettings is the part of a KubeletConfiguration that matters past the point where a rehearsal stops.
 type kubeletSettings struct {
-	Address                 string            `json:"address"`
-	Port                    int               `json:"port"`
-	EnableServer            *bool             `json:"enableServer"`
-	EnableDebuggingHandlers *bool             `json:"enableDebuggingHandlers"`
-	StaticPodPath           string            `json:"staticPodPath"`
-	CgroupDriver            string            `json:"cgroupDriver"`
-	ResolvConf              *string           `json:"resolvConf"`
-	PodCIDR                 string            `json:"podCIDR"`
-	AllowedUnsafeSysctls    []string          `json:"allowedUnsafeSysctls"`
-	RotateCertificates      bool              `json:"rotateCertificates"`
-	ServerTLSBootstrap      bool              `json:"serverTLSBootstrap"`
-	TLSCertFile             string            `json:"tlsCertFile"`
-	ProtectKernelDefaults   bool              `json:"protectKernelDefaults"`
-	CPUManagerPolicy        string            `json:"cpuManagerPolicy"`
-	CPUManagerPolicyOptions map[string]string `json:"cpuManagerPolicyOptions"`
-	ReservedSystemCPUs      string            `json:"reservedSystemCPUs"`
-	MemoryManagerPolicy     string            `json:"memoryManagerPolicy"`
-	KubeReserved            map[string]string `json:"kubeReserved"`
-	SystemReserved          map[string]string `json:"systemReserved"`
-	EvictionHard            map[string]string `json:"evictionHard"`
-	EnforceNodeAllocatable  []string          `json:"enforceNodeAllocatable"`
-	KubeReservedCgroup      string            `json:"kubeReservedCgroup"`
-	SystemReservedCgroup    string            `json:"systemReservedCgroup"`
-	Authentication          struct {
+	Address                      string            `json:"address"`
+	Port                         int               `json:"port"`
+	EnableServer                 *bool             `json:"enableServer"`
+	EnableDebuggingHandlers      *bool             `json:"enableDebuggingHandlers"`
+	StaticPodPath                string            `json:"staticPodPath"`
+	CgroupDriver                 string            `json:"cgroupDriver"`
+	ResolvConf                   *string           `json:"resolvConf"`
+	PodCIDR                      string            `json:"podCIDR"`
+	AllowedUnsafeSysctls         []string          `json:"allowedUnsafeSysctls"`
+	RotateCertificates           bool              `json:"rotateCertificates"`
+	ServerTLSBootstrap           bool              `json:"serverTLSBootstrap"`
+	TLSCertFile                  string            `json:"tlsCertFile"`
+	ProtectKernelDefaults        bool              `json:"protectKernelDefaults"`
+	CPUManagerPolicy             string            `json:"cpuManagerPolicy"`
+	CPUManagerPolicyOptions      map[string]string `json:"cpuManagerPolicyOptions"`
+	ReservedSystemCPUs           string            `json:"reservedSystemCPUs"`
+	MemoryManagerPolicy          string            `json:"memoryManagerPolicy"`
+	KubeReserved                 map[string]string `json:"kubeReserved"`
+	SystemReserved               map[string]string `json:"systemReserved"`
+	EvictionHard                 map[string]string `json:"evictionHard"`
+	EnforceNodeAllocatable       []string          `json:"enforceNodeAllocatable"`
+	KubeReservedCgroup           string            `json:"kubeReservedCgroup"`
+	SystemReservedCgroup         string            `json:"systemReservedCgroup"`
+	MaxPods                      int               `json:"maxPods"`
+	PodsPerCore                  int               `json:"podsPerCore"`
+	MergeDefaultEvictionSettings bool              `json:"mergeDefaultEvictionSettings"`
+	Authentication               struct {
 		X509 struct {
 			ClientCAFile string `json:"clientCAFile"`
 		} `json:"x509"`
@@ -140,7 +143,7 @@ func (s *kubeletSettings) apply(flag kubeadm.Flag) {
 		"memory-manager-policy": &s.MemoryManagerPolicy, "kube-reserved": &s.KubeReserved, "system-reserved": &s.SystemReserved,
 		"eviction-hard": &s.EvictionHard, "enforce-node-allocatable": &s.EnforceNodeAllocatable,
 		"kube-reserved-cgroup": &s.KubeReservedCgroup, "system-reserved-cgroup": &s.SystemReservedCgroup,
-		"client-ca-file": &s.Authentication.X509.ClientCAFile,
+		"client-ca-file": &s.Authentication.X509.ClientCAFile, "max-pods": &s.MaxPods, "pods-per-core": &s.PodsPerCore,
 	}[flag.Name].(type) {
 	case *string:
 		*field = flag.Value

@@ -21,7 +21,11 @@ done | show fact sysctls
 } | while read -r kind units; do
   for unit in $units; do
     case $unit in *%* | \\) continue ;; esac
-    echo "$kind $unit $(systemctl show -p LoadState,ActiveState -- "$unit" | tr '\n' ' ')"
+    state=$(systemctl show -p LoadState,ActiveState,ConditionTimestampMonotonic -- "$unit" | tr '\n' ' ')
+    for program in $(systemctl show -p ExecStart -- "$unit" | sed -n 's|^ExecStart={ path=\(/[^ ]*\) ; .*ignore_errors=no.*|\1|p'); do
+      [ -x "$program" ] || state="$state Program=missing"
+    done
+    echo "$kind $unit $state"
   done
 done | show fact dependencies
 

@@ -186,3 +186,13 @@ func TestAskAsKubelet(t *testing.T) {
 		}
 	}
 }
+
+func TestUnitsThatTheKubeletRequires(t *testing.T) {
+	judge := func(state string) check.Findings {
+		return kubeletWithFacts(map[string]string{"loaded": "LoadState=loaded\n", "dependencies": "Requires a.service LoadState=loaded " + state}).judgeLoading()
+	}
+	expectKubeletFindings(t, judge("ActiveState=active ConditionTimestampMonotonic=7 Program=missing"))
+	expectKubeletFindings(t, judge("ActiveState=inactive ConditionTimestampMonotonic=7"))
+	expectKubeletFindings(t, judge("ActiveState=inactive ConditionTimestampMonotonic=0"), "has never been")
+	expectKubeletFindings(t, judge("ActiveState=inactive ConditionTimestampMonotonic=7 Program=missing"), "program is missing")
+}

@@ -1,14 +1,20 @@
 package rehearse
 
 import (
+	"context"
+	_ "embed"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
+
+//go:embed kubelet_process.sh
+var kubeletProcessScript string
 
 const unitCure = "correct the unit (`systemctl cat kubelet`), and run `systemctl daemon-reload`"
 
@@ -44,11 +50,15 @@ func (c kubeletCheck) judgeLoading() (findings check.Findings) {
 			problem = "has failed"
 		case fields[0] == "Requisite" && !has("ActiveState=active"):
 			problem = "is not active"
+		case has("ActiveState=inactive") && has("Program=missing"):
+			problem = "would be started too, and whose program is missing"
+		case has("ActiveState=inactive") && has("ConditionTimestampMonotonic=0"):
+			problem = "would be started too, and has never been"
 		default:
 			continue
 		}
 		findings = append(findings, c.wouldNotStart(fmt.Sprintf("its unit has %s=%s, which %s", fields[0], fields[1], problem),
-			"start that unit, or take it out of the kubelet's (`systemctl cat kubelet`) and run `systemctl daemon-reload`")...)
+			"run `systemctl daemon-reload` and start that unit, or take it out of the kubelet's (`systemctl cat kubelet`)")...)
 	}
 	return findings
 }
@@ -65,6 +75,19 @@ func (c kubeletCheck) judgeStart(start trial.Start) (findings check.Findings) {
 		findings = append(findings, c.wouldNotStart("its unit's EnvironmentFile "+file+" is missing", "put the file back, or "+unitCure)...)
 	}
 	return findings
+}
+
+// checkProcess has systemd try the settings that it applies to the kubelet's process. A stock unit has none.
+func (c kubeletCheck) checkProcess(ctx context.Context, launch kubeletLaunch, _ kubeletSettings) (findings check.Findings, err error) {
+	if len(launch.start.Process) == 0 {
+		return nil, nil
+	}
+	failed, err := c.Host.Run(ctx, host.Script{Name: "try-unit-settings", Text: kubeletProcessScript, Args: launch.start.Process})
+	for setting := range strings.Lines(string(failed)) {
+		findings = append(findings, c.wouldNotStart("systemd could not apply its unit's "+strings.TrimSpace(setting),
+			"put back the directory, file or user that it names, or "+unitCure)...)
+	}
+	return findings, err
 }
 
 // judgeConditions reads systemd-analyze's complaint. Before version 243, it cannot judge them.

@@ -34,6 +34,8 @@ type Start struct {
 	Directory string
 	// MissingFiles are files of variables that are required, and absent.
 	MissingFiles []string
+	// Process holds, as KEY=VALUE, the settings on which systemd can fail before it runs any command.
+	Process []string
 }
 
 // Start works out a start, after the given files have been written.
@@ -43,7 +45,7 @@ func (u Unit) Start(written map[string][]byte) Start {
 		u.environmentFiles[name] = string(data)
 	}
 	variables := u.environment()
-	start := Start{Environment: map[string]string{}}
+	start := Start{Environment: map[string]string{}, Process: u.processSettings()}
 	for name, value := range variables {
 		start.Environment[name] = value.text
 	}
@@ -76,6 +78,28 @@ func (u Unit) Start(written map[string][]byte) Start {
 		}
 	})
 	return start
+}
+
+// The settings that name something on the machine, and that can be tried without leaving a trace.
+// Of a single one the last counts, and the others add up.
+var (
+	singleSettings = []string{"StandardInput", "StandardOutput", "StandardError", "User", "Group", "AppArmorProfile", "SELinuxContext", "NetworkNamespacePath"}
+	listSettings   = []string{"SupplementaryGroups", "ReadWritePaths", "ReadOnlyPaths", "InaccessiblePaths", "LoadCredential"}
+)
+
+func (u Unit) processSettings() (lines []string) {
+	for _, key := range slices.Concat(singleSettings, listSettings) {
+		values := u.settings(key)
+		if slices.Contains(singleSettings, key) && len(values) > 1 {
+			values = values[len(values)-1:]
+		}
+		for _, value := range values {
+			if !strings.HasPrefix(key, "Standard") || strings.Contains(value.text, ":/") { // such as append:/var/log/kubelet.log
+				lines = append(lines, key+"="+value.text)
+			}
+		}
+	}
+	return lines
 }
 
 func parseCommand(key string, setting sourced, variables map[string]sourced) Command {

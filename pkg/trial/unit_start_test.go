@@ -28,3 +28,9 @@ EnvironmentFiles=/gone (ignore_errors=no)
 	same(t, start.Commands[0].Words, []string{"/usr/bin/kubelet", "--a", "--b", "--c<5%"})
 	same(t, start.MissingFiles, []string{"/gone"})
 }
+
+func TestSettingsOfTheProcess(t *testing.T) {
+	service := Unit{files: []sourced{{"[Service]\nStandardOutput=file:/a\nStandardOutput=append:/b\nStandardError=journal\n" +
+		"ReadWritePaths=/c\nReadWritePaths=/d\nRuntimeDirectory=kubelet\n", "unit"}}}
+	same(t, service.Start(nil).Process, []string{"StandardOutput=append:/b", "ReadWritePaths=/c", "ReadWritePaths=/d"})
+}

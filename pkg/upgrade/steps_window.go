@@ -52,7 +52,7 @@ func (m *move) designChange(previous *change.Change) *change.Change {
 		c.Write = append(c.Write, m.after[path])
 	}
 	if m.restartsKubelet {
-		c.Kubelet = &change.Kubelet{Version: m.toKubelet()}
+		c.Kubelet = &change.Kubelet{Version: m.toKubelet(), Drained: m.drains}
 	}
 	if m.newPrograms {
 		for name, path := range m.installed.Programs {

@@ -47,7 +47,13 @@ func (r joinRig) testRefusals(t *testing.T) {
 	// A certificate of another cluster's, which kubeadm would keep.
 	r.until(t, 2, "kubeadm init phase certs all --cert-dir /root/other --kubernetes-version v"+r.Version()+
 		" >/dev/null; cp /root/other/front-proxy-client.* /etc/kubernetes/pki/", "rm -r /root/other /etc/kubernetes/pki/front-proxy-client.*")
+	r.Kubectl(t, "label", "node", "n2", "disk=ssd")
+	r.Kubectl(t, "run", "pinned", "--image="+r.PauseImage(), `--overrides={"spec":{"nodeSelector":{"disk":"ssd"}}}`)
+	defer r.Kubectl(t, "delete", "pod", "pinned", "--now")
+	r.Kubectl(t, "wait", "--for=condition=Ready", "pod/pinned", "--timeout=2m")
+	r.Kubectl(t, "label", "node", "n2", "disk-")
 	r.Plugin(t, "node", "n2", "--dry-run").Exits(1).Says(
+		"blocking [kubelet-admission:n2] a restart of the kubelet would kill pod default/pinned",
 		"blocking [api-port:n2] n3 cannot reach", "blocking [kubelet-port:n2] it cannot reach n1's kubelet",
 		"allow TCP port 6443", "port 10250", "ports 2379 and 2380", "blocking [node-capacity:n2]", "front-proxy-client.crt")
 }
@@ -114,6 +120,8 @@ listen api
 	r.Plugin(t, "node", "n2", "n3", "--dry-run").Exits(1).Says("blocking [haproxy-backends:n1]", "no-such-keyword")
 	r.Shell(t, 1, "cat /root/good.cfg >"+config)
 
+	// The kubelet takes a relative path from its kubeconfig's directory.
+	r.Shell(t, 3, "sed -i 's|certificate-authority-data: .*|certificate-authority: pki/ca.crt|' /etc/kubernetes/kubelet.conf")
 	r.Apply(t, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}`)
 	r.Plugin(t, "node", "n2", "n3", "--yes", "--no-snapshot").Exits(0).Says(
 		fmt.Sprintf("n1: %s: + server n3 %s:6443 check", config, r.Node(3).Address),

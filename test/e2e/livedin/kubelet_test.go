@@ -61,7 +61,7 @@ var kubeletStates = []struct{ name, change, blocks string }{
 	{"CPU policy", "setting 'cpuManagerPolicy: static'; setting 'reservedSystemCPUs: \"0\"'", "cpu_manager_state"},
 	{"CPU policy whose checkpoint the unit deletes", "setting 'cpuManagerPolicy: static'; setting 'reservedSystemCPUs: \"0\"'; " +
 		"unit 'ExecStartPre=/bin/rm -f /var/lib/kubelet/cpu_manager_state'", ""},
-	{"reservation", "setting 'kubeReserved: {memory: 9000Gi}'", "reserves 9000Gi of memory"},
+	{"reservation", "setting 'kubeReserved: {memory: 9000Gi}'", "of memory, and the machine's capacity is"},
 	{"hostname", "hostname renamed", `another Node: the machine's hostname is now "renamed"`},
 	{"node address", "flags --node-ip=10.78.0.99", "10.78.0.99: the machine does not have"},
 	{"static pod path", "setting 'staticPodPath: /etc/elsewhere'", "staticPodPath"},
@@ -73,6 +73,14 @@ var kubeletStates = []struct{ name, change, blocks string }{
 	{"exempt from proxy", "unit 'Environment=HTTPS_PROXY=http://10.78.0.12:3128 NO_PROXY=10.78.0.0/24'", ""},
 	{"masked", "touch /root/reload; mkdir -p /etc/systemd/system; systemctl mask --runtime kubelet", "masked"},
 	{"required unit", "unit '[Unit]' Requires=docker.service", "Requires=docker.service"},
+	{"required unit that has never run", "printf '[Service]\\nType=oneshot\\nExecStart=/bin/false\\n' >/etc/systemd/system/never.service; " +
+		"unit '[Unit]' Requires=never.service After=never.service", "Requires=never.service"},
+	{"required unit that has run", "printf '[Service]\\nType=oneshot\\nExecStart=/bin/true\\n' >/etc/systemd/system/once.service; " +
+		"unit '[Unit]' Requires=once.service After=once.service; systemctl start once", ""},
+	{"log in a directory that is gone", "unit StandardOutput=append:/var/log/gone/kubelet.log", "StandardOutput=append:/var/log/gone"},
+	{"log and group that are there", "unit StandardOutput=truncate:/root/touched SupplementaryGroups=root User=root", ""},
+	{"group that is gone", "unit SupplementaryGroups=gone", "SupplementaryGroups=gone"},
+	{"fewer pods", "setting 'maxPods: 1'", "OutOfpods"},
 	{"condition", "unit '[Unit]' ConditionPathExists=/etc/gone", "ConditionPathExists=/etc/gone"},
 	{"condition that is met", "unit '[Unit]' ConditionPathExists=/etc ConditionPathIsReadWrite=/var", ""},
 	{"hook that needs the network", "unit 'ExecStartPre=/bin/bash -c \"exec 2>&- 3<>/dev/tcp/10.78.0.1/6443\"'", ""},
