@@ -61,7 +61,7 @@ func TestMatrixLivedInPods(t *testing.T) {
 		plan(t, r.Version()).Exits(0).Says("replaces kubeadm's defaults", "--bind-address=127.0.0.1")
 
 		const manifest = podsManifests + "kube-scheduler.yaml"
-		arrange(t, "cp -p "+manifest+" /root/s.yaml; sed -e 's/bind-address=.*/bind-address=::/' -e 's#image: [^/]*#image: mine.test#' "+
+		arrange(t, "cp -p "+manifest+" /root/s.yaml; sed -e 's/--bind-address=.*/\"--bind-address=::\"/' -e 's#image: [^/]*#image: mine.test#' "+
 			"/root/s.yaml >/root/edited; mv /root/edited "+manifest, "mv /root/s.yaml "+manifest)
 		plan(t, r.Version()).Exits(1).Says("would erase hand edits", "--bind-address=::", "edited-image", "mine.test/")
 	})
