@@ -37,6 +37,7 @@ const addOnsCorefile = `.:53 {
        max_concurrent 1000
     }
     cache 30
+    import custom/*.override
     loop
     reload
     loadbalance

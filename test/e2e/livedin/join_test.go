@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
 )
@@ -122,6 +123,9 @@ listen api
 
 	// The kubelet takes a relative path from its kubeconfig's directory.
 	r.Shell(t, 3, "sed -i 's|certificate-authority-data: .*|certificate-authority: pki/ca.crt|' /etc/kubernetes/kubelet.conf")
+	const keptEdits = staticpod.PatchesDir + "/" + staticpod.KeptKubeletEdits
+	r.Write(t, 1, keptEdits, "maxPods: 150\n")
+	r.Write(t, 2, keptEdits, "maxPods: 50\n")
 	r.Apply(t, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}`)
 	r.Plugin(t, "node", "n2", "n3", "--yes", "--no-snapshot").Exits(0).Says(
 		fmt.Sprintf("n1: %s: + server n3 %s:6443 check", config, r.Node(3).Address),
@@ -132,6 +136,8 @@ listen api
 			t.Errorf("haproxy on n%d leads to %s API servers", node, count)
 		}
 	}
+	r.Shell(t, 2, "grep -x 'maxPods: 50' "+keptEdits)
+	r.Shell(t, 3, "test ! -e "+keptEdits+" && ! grep maxPods /var/lib/kubelet/config.yaml")
 	marks := r.Kubectl(t, "get", "node", "n2", "n3", "-o", "jsonpath={.items[*].metadata.labels} {.items[*].spec.taints}")
 	if strings.Contains(marks, "exclude-from") || strings.Contains(marks, "NoSchedule") {
 		t.Errorf("the last workers were marked: %s", marks)

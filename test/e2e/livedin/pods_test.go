@@ -43,6 +43,21 @@ func TestMatrixLivedInPods(t *testing.T) {
 		plan(t, r.Version(), config(t, "scheduler: {}", "scheduler: {extraArgs: [{name: config, value: /nonexistent}]}")).
 			Exits(1).Says("static-pod-files", "/nonexistent")
 	})
+	t.Run("a field that the scheduler refuses", func(t *testing.T) {
+		const file = "/etc/kubernetes/scheduler.yaml"
+		r.Write(t, 1, file, "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\npercentageOfNodes: 5\n")
+		plan(t, r.Version(), config(t, "scheduler: {}", fmt.Sprintf(
+			"scheduler: {extraArgs: [{name: config, value: %[1]s}], extraVolumes: [{name: config, hostPath: %[1]s, mountPath: %[1]s}]}", file))).
+			Exits(1).Says("static-pod-files", `unknown field "percentageOfNodes"`)
+	})
+	t.Run("a certificate beside its kubeconfig", func(t *testing.T) {
+		arrange(t, `cd /etc/kubernetes; cp -p scheduler.conf /root
+			kubeadm kubeconfig user --client-name system:kube-scheduler --validity-period 120h >/root/short.conf
+			sed -n 's/.*client-certificate-data: //p' /root/short.conf | base64 -d >pki/short.crt
+			sed -i 's|client-certificate-data: .*|client-certificate: pki/short.crt|; s|client-key-data: .*|client-key: pki/short.key|' scheduler.conf`,
+			"cd /etc/kubernetes; cat /root/scheduler.conf >scheduler.conf; rm pki/short.crt")
+		r.Plugin(t, "status", "--deep").Says("certificate-expiry", "pki/short.crt")
+	})
 	t.Run("a copy of a manifest", func(t *testing.T) {
 		arrange(t, "cp -p "+podsManifests+"kube-scheduler.yaml "+podsManifests+"kube-scheduler.yaml.bak", "rm "+podsManifests+"*.bak")
 		plan(t, r.Version(), config(t, "scheduler: {}", `scheduler: {extraArgs: [{name: v, value: "2"}]}`)).
