@@ -44,6 +44,8 @@ func TestFaultsAtEveryStep(t *testing.T) {
 			commands: []*command{socketMigration(3), annotationRepair(3)}, faults: everyFault,
 			chosen: []chosen{{"migrate-config", "^write the CRI socket", silenced}},
 		},
+		{name: "certs", options: lab.Options{ControlPlanes: 3}, commands: []*command{renewal(3)}, faults: everyFault},
+		{name: "endpoint", options: lab.Options{ControlPlanes: 3, Workers: 1}, commands: []*command{endpointMove(4)}, faults: everyFault},
 		{
 			name: "upgrade-worker", options: lab.Options{Version: oldVersion, Workers: 1, Images: []string{newVersion}},
 			setUp:    func(t *testing.T, s *site) { s.Plugin(t, s.upgradeArgs("--control-plane-only")...).Exits(0) },
