@@ -35,7 +35,8 @@ type changeFlags struct {
 
 func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Go ahead without asking")
-	flags.VarPF((*dryRunFlag)(&f.dryRun), "dry-run", "", "Run the checks and show the plan, and change nothing").NoOptDefVal = "true"
+	flags.Var((*dryRunFlag)(&f.dryRun), "dry-run", "Run the checks and show the plan, and change nothing")
+	flags.Lookup("dry-run").NoOptDefVal = "true"
 	flags.BoolVar(&f.takeOver, "take-over", false, "Take the lock from a run on another workstation that you know is dead")
 	f.addLookingFlags(flags)
 }

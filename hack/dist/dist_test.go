@@ -35,7 +35,8 @@ func TestManifestAndChecksumsMatchTheArchives(t *testing.T) {
 	names := []string{"krew.yaml", "cpjoin-webhook-1.2.3.tgz"}
 	for _, p := range manifest.Spec.Platforms {
 		name := path.Base(p.URI)
-		if names = append(names, name); p.URI != o.url+name || p.SHA256 != fmt.Sprintf("%x", sha256.Sum256(read(name))) {
+		names = append(names, name)
+		if p.URI != o.url+name || p.SHA256 != fmt.Sprintf("%x", sha256.Sum256(read(name))) {
 			t.Errorf("krew.yaml is wrong about %s: %+v", name, p)
 		}
 	}

@@ -56,7 +56,8 @@ func (r *renewRun) chooseIssuer(context.Context) error {
 }
 
 func (r *renewRun) authority() *x509.Certificate {
-	ca, _ := cluster.CertificateIn(r.issuer.Files, r.State.Config.Authorities()[0].Cert) // without one, nobody is its user
+	// The error is of no use: without an authority, nobody is its user.
+	ca, _ := cluster.CertificateIn(r.issuer.Files, r.State.Config.Authorities()[0].Cert)
 	return ca
 }
 

@@ -109,7 +109,7 @@ func (c *Change) openWindow(ctx context.Context) error {
 	return c.Guard.Start(ctx, window.Job())
 }
 
-func (c *Change) limit() time.Duration { return cmp.Or(c.Limit, DefaultLimit) }
+func (c *Change) limit() time.Duration { return cmp.Or(c.Limit, defaultLimit) }
 
 func (c *Change) window(sources map[string]string) controlplane.Window {
 	window := controlplane.Window{Node: c.Node.Name, Files: sources, Expected: maps.Clone(c.Expect), Limit: c.limit(), KeepKubelet: c.Kubelet == nil}

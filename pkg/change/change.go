@@ -20,8 +20,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// DefaultLimit is how long a restarted node may take to become healthy. kubeadm waits as long.
-const DefaultLimit = 4 * time.Minute
+// defaultLimit is how long a restarted node may take to become healthy. kubeadm waits as long.
+const defaultLimit = 4 * time.Minute
 
 // Target is a node that has been entered.
 type Target struct {
@@ -47,7 +47,7 @@ type Change struct {
 	Pods    *Pods
 	// After is the plan's previous change to the node, if any. Check rehearses this one on top of it.
 	After *Change
-	// Limit replaces DefaultLimit.
+	// Limit replaces defaultLimit.
 	Limit time.Duration
 
 	// Effect, if set, looks for what only the verb knows that the change must bring about.

@@ -89,7 +89,7 @@ func (l *Leftovers) Propose(proposal *operation.Proposal, again func(context.Con
 // settle keeps a window that the node has judged good, and puts back a change that nobody has judged.
 func (l leftover) settle(ctx context.Context) error {
 	left := guard.New(l.Node.Host, l.name)
-	_, err := left.Await(ctx, DefaultLimit)
+	_, err := left.Await(ctx, defaultLimit)
 	if err == nil {
 		err = left.Confirm(ctx)
 	}

@@ -26,7 +26,8 @@ const renderPatchesDir = kubeadm.KubernetesDir + "/render/patches"
 // Render has the host's kubeadm make the manifests for a node, which need not be the host itself.
 // Nothing on the host changes.
 func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity, patches staticpod.Patches) (staticpod.Manifests, error) {
-	files, err := Rendering{Kubeadm: "kubeadm", Config: config, Node: node, Patches: patches, Manifests: true}.Run(ctx, on)
+	rendering := Rendering{Kubeadm: "kubeadm", Config: config, Node: node, Patches: patches, Manifests: true}
+	files, err := rendering.Run(ctx, on)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ func (p StaticPod) RestartContainers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	name := FullName(p.Manifest, p.Host.Node)
+	name := fullName(p.Manifest, p.Host.Node)
 	// Detached, since the pod may hold the address through which we talk.
 	_, err = p.Host.RunDetached(ctx, "restart-containers", host.Script{
 		Text: processesScript + restartContainersScript, Timeout: restartTimeout,

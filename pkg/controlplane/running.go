@@ -25,8 +25,8 @@ type RunningPod struct {
 	Containers int
 }
 
-// FullName is the kubelet's name for a static pod on a node, NAME_NAMESPACE.
-func FullName(manifest *corev1.Pod, node string) string {
+// fullName is the kubelet's name for a static pod on a node, NAME_NAMESPACE.
+func fullName(manifest *corev1.Pod, node string) string {
 	return kubeadm.MirrorPodName(manifest.Name, node) + "_" + cmp.Or(manifest.Namespace, metav1.NamespaceDefault)
 }
 
@@ -64,7 +64,7 @@ func RunsAsPlanned(ctx context.Context, client kubernetes.Interface, node string
 		return err
 	}
 	for component, manifest := range planned {
-		if err := running.matches(component, manifest, FullName(manifest, node), wanted); err != nil {
+		if err := running.matches(component, manifest, fullName(manifest, node), wanted); err != nil {
 			return err
 		}
 	}

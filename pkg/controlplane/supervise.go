@@ -111,7 +111,7 @@ func exitedContainers(pod *corev1.Pod) map[string]*corev1.ContainerStateTerminat
 func (p StaticPod) lastLogLines(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	output, err := p.Host.Run(ctx, host.Script{Name: "read-log", Text: logsScript, Args: []string{FullName(p.Manifest, p.Host.Node)}})
+	output, err := p.Host.Run(ctx, host.Script{Name: "read-log", Text: logsScript, Args: []string{fullName(p.Manifest, p.Host.Node)}})
 	if text := strings.TrimSpace(string(output)); err == nil && text != "" {
 		return "\nlast log lines of " + p.mirrorName() + ":\n    " + strings.ReplaceAll(text, "\n", "\n    ")
 	}

@@ -110,7 +110,7 @@ func (w Window) controlPlaneInput() []string {
 		}
 	}
 	for _, reader := range w.Readers {
-		name := FullName(reader, w.Node)
+		name := fullName(reader, w.Node)
 		input = append(input, fmt.Sprintf("reader %s %d", name, w.Running[name].Containers))
 		input = append(input, w.Running.input(name)...)
 	}

@@ -70,7 +70,7 @@ func TestWithout(t *testing.T) {
 func TestChangesAreOfTheFilesThatHAProxyReads(t *testing.T) {
 	manifest, err := staticpod.ParsePod([]byte(`{kind: Pod, metadata: {name: lb}, spec: {volumes: [{name: c, hostPath: {path: /etc/lb}}],
   containers: [{image: "haproxy:3", volumeMounts: [{name: c, mountPath: /usr/local/etc/haproxy}]}]}}`))
-	if err != nil || !Is(manifest) {
+	if err != nil || !runsHAProxy(manifest) {
 		t.Fatalf("not taken for haproxy: %v", err)
 	}
 	var files []host.File

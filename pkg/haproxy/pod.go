@@ -30,8 +30,8 @@ type Pod struct {
 	stale bool
 }
 
-// Is reports whether a static pod runs haproxy.
-func Is(pod *corev1.Pod) bool {
+// runsHAProxy reports whether a static pod runs haproxy.
+func runsHAProxy(pod *corev1.Pod) bool {
 	return strings.Contains(pod.Name, "haproxy") ||
 		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(path.Base(c.Image), "haproxy") })
 }
@@ -40,7 +40,7 @@ func Is(pod *corev1.Pod) bool {
 func Find(ctx context.Context, client kubernetes.Interface, on *host.Host, manifests host.Files) ([]*Pod, error) {
 	var pods []*Pod
 	for _, manifest := range staticpod.In(manifests) {
-		if !Is(manifest) {
+		if !runsHAProxy(manifest) {
 			continue
 		}
 		var volumes []string

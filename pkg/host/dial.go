@@ -72,7 +72,8 @@ func (h *Host) relay(ctx context.Context, address string, command []string, args
 
 // relayError keeps only the system's reason from bash's "name: line 1: /dev/tcp/...: reason".
 func relayError(err error, stderr string) error {
-	if stderr = strings.TrimSpace(stderr); strings.Contains(stderr, "/dev/tcp/") {
+	stderr = strings.TrimSpace(stderr)
+	if strings.Contains(stderr, "/dev/tcp/") {
 		first, _, _ := strings.Cut(stderr, "\n")
 		return fmt.Errorf("%s", strings.ToLower(first[strings.LastIndex(first, ": ")+2:]))
 	}

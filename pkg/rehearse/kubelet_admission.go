@@ -121,7 +121,8 @@ func (s kubeletSettings) withheld(name corev1.ResourceName, node *corev1.Node) (
 	}
 	for _, amount := range []string{s.KubeReserved[string(name)], s.SystemReserved[string(name)], threshold} {
 		number, isShare := strings.CutSuffix(amount, "%")
-		if percent, err := strconv.ParseFloat(number, 64); isShare && err == nil && percent < 100 { // 100% turns a threshold off
+		// 100% turns a threshold off.
+		if percent, err := strconv.ParseFloat(number, 64); isShare && err == nil && percent < 100 {
 			capacity := node.Status.Capacity[name]
 			total.Add(*resource.NewQuantity(int64(capacity.AsApproximateFloat64()*percent/100), resource.BinarySI))
 		} else if quantity, err := resource.ParseQuantity(amount); err == nil {

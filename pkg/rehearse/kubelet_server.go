@@ -41,7 +41,8 @@ func (c kubeletCheck) checkServer(ctx context.Context, launch kubeletLaunch, s k
 		return nil, err
 	}
 	if fault != nil {
-		return c.block(lead+fault.Error(), strings.ReplaceAll(credentialsCure, "NAME", c.Node.Name)), nil //nolint:nilerr // it is a finding
+		cure := strings.ReplaceAll(credentialsCure, "NAME", c.Node.Name)
+		return c.block(lead+fault.Error(), cure), nil //nolint:nilerr // it is a finding
 	}
 	if config.Proxy == nil {
 		config.Proxy = kubeletProxy(launch.environment)

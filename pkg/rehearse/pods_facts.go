@@ -74,7 +74,8 @@ func (f *podFacts) fetch(ctx context.Context, run scriptRunner) error {
 
 // now is the node's time, by which its components judge certificates.
 func (f *podFacts) now() time.Time {
-	seconds, _ := strconv.ParseInt(f.ask("machine", "", "").word("time", 0), 10, 64) // the judges run again once it is known
+	// Until the node has told its time this is zero; the checks then run again.
+	seconds, _ := strconv.ParseInt(f.ask("machine", "", "").word("time", 0), 10, 64)
 	return time.Unix(seconds, 0)
 }
 

@@ -102,7 +102,7 @@ func (c carriedFiles) noteUsers(output string) {
 // notePod keeps what a pod that stays on the node mounts. A mount of all /etc or the like, as monitors have, counts only
 // for a file that the pod names, and for a cloud's configuration right in it, which drivers read by default.
 func (c carriedFiles) notePod(pod *corev1.Pod, cloudConfigs []string) {
-	settings := strings.Join(slices.Concat(commandLines(pod.Spec), slices.Collect(maps.Values(variables(pod.Spec)))), " ")
+	settings := strings.Join(slices.AppendSeq(commandLines(pod.Spec), maps.Values(variables(pod.Spec))), " ")
 	for _, volume := range pod.Spec.Volumes {
 		if volume.HostPath == nil {
 			continue

@@ -24,9 +24,9 @@ const (
 )
 
 // otherPlugins come with CoreDNS, though its migration library may not know them. An upgrade leaves them as they are.
-var otherPlugins = strings.Fields(`acl any auto autopath azure bind bufsize cancel chaos clouddns debug dns64 dnssec dnstap erratic etcd file
-	geoip grpc header hosts import k8s_external local metadata minimal multisocket nomad nsid on pprof quic rewrite root route53 secondary
-	sign template timeouts tls trace transfer tsig view whoami`)
+var otherPlugins = strings.Fields(`acl any auto autopath azure bind bufsize cancel chaos clouddns debug dns64 dnssec
+	dnstap erratic etcd file geoip grpc header hosts import k8s_external local metadata minimal multisocket nomad nsid
+	on pprof quic rewrite root route53 secondary sign template timeouts tls trace transfer tsig view whoami`)
 
 // Corefile reports a Corefile that cannot be migrated to the target image. It finds nothing in a cluster without CoreDNS.
 func Corefile(ctx context.Context, client kubernetes.Interface, targetImage string) (check.Findings, error) {

@@ -118,7 +118,8 @@ func asFlags(environment []string) kubeadm.Flags {
 // mentionedFiles maps the paths in the settings, as the manifest's container sees them, to paths on the node.
 func mentionedFiles(manifest *corev1.Pod, settings []string) map[string]string {
 	mounts := slices.Clone(kubeadm.ComponentContainer(manifest, kubeadm.Etcd).VolumeMounts)
-	slices.SortStableFunc(mounts, func(a, b corev1.VolumeMount) int { return len(a.MountPath) - len(b.MountPath) }) // the innermost wins
+	// The innermost mount comes last, and so wins.
+	slices.SortStableFunc(mounts, func(a, b corev1.VolumeMount) int { return len(a.MountPath) - len(b.MountPath) })
 	files := map[string]string{}
 	for _, name := range strings.FieldsFunc(strings.Join(settings, ","), func(r rune) bool { return r == ',' || r == '=' }) {
 		name = path.Clean(name)

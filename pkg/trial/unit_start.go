@@ -94,7 +94,8 @@ func (u Unit) processSettings() (lines []string) {
 			values = values[len(values)-1:]
 		}
 		for _, value := range values {
-			if !strings.HasPrefix(key, "Standard") || strings.Contains(value.text, ":/") { // such as append:/var/log/kubelet.log
+			// A stream matters only if it goes to a file, such as append:/var/log/kubelet.log.
+			if !strings.HasPrefix(key, "Standard") || strings.Contains(value.text, ":/") {
 				lines = append(lines, key+"="+value.text)
 			}
 		}

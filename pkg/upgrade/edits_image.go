@@ -31,7 +31,8 @@ func imageEdited(component, live, origin, next, storedVersion string) bool {
 	nextRepository, nextTag := kubeadm.SplitImage(next)
 	stored := tag == strings.ReplaceAll(storedVersion, "+", "_")
 	switch {
-	case live == next, component == kubeadm.Etcd && kubeadm.MinorOf(nextTag) > 0 && kubeadm.Older(nextTag, tag): // etcd is never lowered
+	// etcd is never lowered, so a newer tag of it is no edit to replace.
+	case live == next, component == kubeadm.Etcd && kubeadm.MinorOf(nextTag) > 0 && kubeadm.Older(nextTag, tag):
 		return false
 	case component == kubeadm.APIServer && !stored && !versionWord.MatchString(tag): // the origin has its tag from here
 		return true

@@ -50,7 +50,8 @@ func (j *job) hopStages(h *hop) operation.Plan {
 // workersAtOnce rounds down, as a Deployment does, but never to none.
 func (j *job) workersAtOnce() int {
 	workers := len(j.nodes) - len(j.controlPlaneNodes())
-	count, _ := intstr.GetScaledValueFromIntOrPercent(&j.options.MaxUnavailable, workers, false) // the command has checked it
+	// The command has checked the value.
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&j.options.MaxUnavailable, workers, false)
 	return max(1, count)
 }
 

@@ -79,7 +79,8 @@ func serveSigned(ctx context.Context, mux *http.ServeMux, indexes map[string]str
 		return "", err
 	}
 	defer func() {
-		_ = run(context.WithoutCancel(ctx), "gpgconf", "--homedir", home, "--kill", "gpg-agent") // it also ends when its home goes
+		// If this fails, the agent still ends when its home goes.
+		_ = run(context.WithoutCancel(ctx), "gpgconf", "--homedir", home, "--kill", "gpg-agent")
 		_ = os.RemoveAll(home)
 	}()
 	gpg := func(stdin string, args ...string) (string, error) {

@@ -86,7 +86,8 @@ func cutOnce(t *testing.T, v victim, hurry bool) (wasArmed bool) {
 		if armed == "" {
 			return nil
 		}
-		if wasArmed = true; hurry {
+		wasArmed = true
+		if hurry {
 			v.Shell(t, v.node, hurryGuards)
 		}
 		return fmt.Errorf("%s has not fired", armed)

@@ -71,7 +71,8 @@ func (r *run) follow(reached func() bool, limit <-chan time.Time) {
 		case <-limit:
 			return
 		case next, open := <-r.lines:
-			if r.over = !open; open {
+			r.over = !open
+			if open {
 				r.read(next)
 			}
 		}

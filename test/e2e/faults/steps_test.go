@@ -14,8 +14,9 @@ var (
 	// Versions, addresses, ids and paths differ between runs of one step.
 	particular = regexp.MustCompile(`\S*\d\S*`)
 	// These steps only read, or write only a ConfigMap. Any other, such as a new one, gets every fault.
-	harmless = regexp.MustCompile(`^(save and verify a snapshot|note .*in the journal|drop .* from the journal|verify the rest of the control plane|` +
-		`copy ConfigMap|rewrite kubeadm-config|create ClusterRoleBinding|see that other nodes reach|see that a client accepts|close the journal|write the endpoint to ConfigMap)`)
+	harmless = regexp.MustCompile(`^(save and verify a snapshot|note .*in the journal|drop .* from the journal|` +
+		`verify the rest of the control plane|copy ConfigMap|rewrite kubeadm-config|create ClusterRoleBinding|` +
+		`see that other nodes reach|see that a client accepts|close the journal|write the endpoint to ConfigMap)`)
 )
 
 // step is a line of a plan.

@@ -76,7 +76,8 @@ func (r rig) watchEndpoints(t *testing.T, args ...string) *endpointLists {
 	harness.Must(t, err)
 	harness.Must(t, cmd.Start())
 	t.Cleanup(func() {
-		if _ = cmd.Wait(); !cmd.ProcessState.Success() {
+		_ = cmd.Wait() // its state is judged
+		if !cmd.ProcessState.Success() {
 			t.Errorf("endpoints --watch ended with %s", cmd.ProcessState)
 		}
 	})

@@ -150,7 +150,8 @@ func (r rig) editManifest(t *testing.T, node int, component, script string) (ori
 	}
 	awaitOtherThan := func(old string) (hash string) {
 		harness.Eventually(t, func() error {
-			if hash = hashIfReady(); hash == "" || hash == old {
+			hash = hashIfReady()
+			if hash == "" || hash == old {
 				return fmt.Errorf("%s is not ready on its manifest", name)
 			}
 			return nil

@@ -33,7 +33,8 @@ func blocksUnder(t *testing.T, heading string) (blocks []string) {
 	for line := range strings.Lines(string(page)) {
 		switch {
 		case strings.HasPrefix(line, "```"):
-			if fenced = !fenced; fenced && current == heading {
+			fenced = !fenced
+			if fenced && current == heading {
 				blocks = append(blocks, "")
 			}
 		case fenced && current == heading:
