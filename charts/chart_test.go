@@ -62,10 +62,20 @@ func TestRendering(t *testing.T) {
 		values    string
 		has, lack []string
 	}{
-		{"mode=enforce", []string{`"registry.example.com/webhook:v1"`, "kind: Secret"}, []string{"caBundle", "cert-manager.io", "failurePolicy: Fail"}},
+		{
+			"mode=enforce", []string{`"registry.example.com/webhook:v1"`, "kind: Secret"},
+			[]string{"caBundle", "cert-manager.io", "failurePolicy: Fail"},
+		},
 		{"image.tag=,image.digest=" + digest, []string{"webhook@" + digest}, nil},
-		{"certificates.certManager.enabled=true", []string{"inject-ca-from: cpjoin-system/cpjoin-webhook", "kind: Issuer", "--tls-cert-file"}, []string{"kind: Secret"}},
-		{"certificates.certManager.enabled=true,certificates.certManager.issuerRef.name=ours", []string{"name: ours"}, []string{"kind: Issuer"}},
+		{
+			"certificates.certManager.enabled=true",
+			[]string{"inject-ca-from: cpjoin-system/cpjoin-webhook", "kind: Issuer", "--tls-cert-file"},
+			[]string{"kind: Secret"},
+		},
+		{
+			"certificates.certManager.enabled=true,certificates.certManager.issuerRef.name=ours",
+			[]string{"name: ours"}, []string{"kind: Issuer"},
+		},
 	} {
 		output, err := render(t, withImage, tc.values)
 		if err != nil {
@@ -106,9 +116,10 @@ func TestNotesSayWhatEachChoiceDoes(t *testing.T) {
 
 func TestOnlyWhatIsTurnedOnMayWrite(t *testing.T) {
 	for values, want := range map[string]string{
-		"mode=enforce":                          "patch nodes, patch pods",
-		"criSocket.removal=never":               "patch pods",
-		"criSocket.verifyNodes=true":            "create pods, delete pods, deletecollection pods, patch nodes, patch pods",
+		"mode=enforce":            "patch nodes, patch pods",
+		"criSocket.removal=never": "patch pods",
+		"criSocket.verifyNodes=true": "create pods, delete pods, deletecollection pods, " +
+			"patch nodes, patch pods",
 		"criSocket.verifyNodes=true,mode=audit": "",
 		"sweep.enabled=false":                   "",
 	} {
@@ -124,7 +135,8 @@ func TestOnlyWhatIsTurnedOnMayWrite(t *testing.T) {
 			}
 			for _, rule := range role.Rules {
 				for _, verb := range rule.Verbs {
-					if len(rule.ResourceNames) == 0 && rule.Resources[0] != "events" && !slices.Contains([]string{"get", "list", "watch"}, verb) {
+					if len(rule.ResourceNames) == 0 && rule.Resources[0] != "events" &&
+						!slices.Contains([]string{"get", "list", "watch"}, verb) {
 						writes = append(writes, verb+" "+strings.Join(rule.Resources, "+"))
 					}
 				}

@@ -95,8 +95,10 @@ func grants(t *testing.T, helpers string) (rights []right) {
 	operators := []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: "cpjoin:operators"}}
 	for _, binding := range bindings {
 		role, namespace := binding.RoleRef.Name, binding.Metadata.Namespace
-		if roles[role] == nil || !slices.Equal(binding.Subjects, operators) || (binding.Kind == "ClusterRoleBinding") != (namespace == "") {
-			t.Errorf("%s %s must give one of the file's roles to %v, in a namespace only if it is a RoleBinding", binding.Kind, binding.Metadata.Name, operators)
+		if roles[role] == nil || !slices.Equal(binding.Subjects, operators) ||
+			(binding.Kind == "ClusterRoleBinding") != (namespace == "") {
+			t.Errorf("%s %s must give one of the file's roles to %v, in a namespace only if it is a RoleBinding",
+				binding.Kind, binding.Metadata.Name, operators)
 		}
 		if role == "cpjoin:helpers" && namespace == metav1.NamespaceSystem {
 			namespace = helpers

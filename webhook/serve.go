@@ -48,20 +48,25 @@ func newServeCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig, for running outside a pod")
-	flags.StringVar(&o.name, "name", "cpjoin-webhook", "name of the Service, the CA's Secret, the Lease and both webhook configurations")
+	flags.StringVar(&o.name, "name", "cpjoin-webhook",
+		"name of the Service, the CA's Secret, the Lease and both webhook configurations")
 	flags.StringVar(&o.namespace, "namespace", "cpjoin-system", "namespace of the Service, the Secret and the Lease")
 	flags.StringVar(&o.pod, "pod", "", "name of this pod; the sweep needs it")
 	flags.StringVar((*string)(&o.policy.Mode), "mode", string(admission.Enforce), "enforce, strict or audit")
-	flags.StringVar((*string)(&o.policy.Removal), "cri-socket-removal", string(admission.RemoveVerified), "verified, always or never")
+	flags.StringVar((*string)(&o.policy.Removal), "cri-socket-removal", string(admission.RemoveVerified),
+		"verified, always or never")
 	flags.StringVar(&o.server.Address, "address", ":8443", "where to serve reviews and health checks, over TLS")
 	flags.StringVar(&o.server.MetricsAddress, "metrics-address", ":8080", "where to serve /metrics, in plain HTTP")
-	flags.DurationVar(&o.server.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to keep serving after SIGTERM, while the Service stops sending here")
+	flags.DurationVar(&o.server.ShutdownDelay, "shutdown-delay", 5*time.Second,
+		"how long to keep serving after SIGTERM, while the Service stops sending here")
 	flags.StringVar(&o.certFile, "tls-cert-file", "", "serve this certificate, reloaded when it changes, and make none")
 	flags.StringVar(&o.keyFile, "tls-private-key-file", "", "the key for --tls-cert-file")
 	flags.DurationVar(&o.caLifetime, "ca-lifetime", 365*24*time.Hour, "lifetime of each new CA")
 	flags.BoolVar(&o.sweep, "sweep", true, "bring existing Nodes and mirror pods into line")
-	flags.DurationVar(&o.sweepInterval, "sweep-interval", 10*time.Minute, "how often the sweep looks again at objects that have not changed")
-	flags.BoolVar(&o.verifyNodes, "verify-nodes", false, "have the sweep look for each node's instance file, through a pod")
+	flags.DurationVar(&o.sweepInterval, "sweep-interval", 10*time.Minute,
+		"how often the sweep looks again at objects that have not changed")
+	flags.BoolVar(&o.verifyNodes, "verify-nodes", false,
+		"have the sweep look for each node's instance file, through a pod")
 	return cmd
 }
 
@@ -104,7 +109,8 @@ func (o *serveOptions) run(ctx context.Context) error {
 	background.Go(func() { cluster.Run(ctx) })
 
 	if o.certFile != "" {
-		o.server.Certificate, err = dynamiccertificates.NewDynamicServingContentFromFiles("serving", o.certFile, o.keyFile)
+		o.server.Certificate, err = dynamiccertificates.NewDynamicServingContentFromFiles("serving",
+			o.certFile, o.keyFile)
 		if err != nil {
 			return fmt.Errorf("reading the serving certificate: %w", err)
 		}

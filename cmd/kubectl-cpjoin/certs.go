@@ -17,7 +17,8 @@ import (
 )
 
 func newCertsCommand(env *environment) *cobra.Command {
-	return newCommandGroup("certs", "See when the control plane's certificates expire, and renew them", newCertsCheckCommand(env), newCertsRenewCommand(env))
+	return newCommandGroup("certs", "See when the control plane's certificates expire, and renew them",
+		newCertsCheckCommand(env), newCertsRenewCommand(env))
 }
 
 // certsFlags are shared by check and renew.
@@ -106,13 +107,18 @@ func (f *certsCheckFlags) check(cmd *cobra.Command, env *environment) error {
 		return couldNotTell(err)
 	}
 	var findings check.Findings
-	err = f.runWith(cmd.Context(), env, "CertificateCheck", func(ctx context.Context, session *operation.Session, workstation certs.Workstation) (*operation.Proposal, error) {
-		proposal, err := certs.Check(ctx, session, certs.Options{Selection: cluster.Selection{Nodes: names, Selector: selector}, Workstation: workstation}, time.Duration(f.days)*24*time.Hour)
-		if err == nil {
-			findings = proposal.Findings
-		}
-		return proposal, err
-	})
+	err = f.runWith(cmd.Context(), env, "CertificateCheck",
+		func(
+			ctx context.Context, session *operation.Session, workstation certs.Workstation,
+		) (*operation.Proposal, error) {
+			proposal, err := certs.Check(ctx, session,
+				certs.Options{Selection: cluster.Selection{Nodes: names, Selector: selector}, Workstation: workstation},
+				time.Duration(f.days)*24*time.Hour)
+			if err == nil {
+				findings = proposal.Findings
+			}
+			return proposal, err
+		})
 	switch {
 	case err == nil:
 		return nil

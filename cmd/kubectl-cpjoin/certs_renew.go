@@ -43,10 +43,13 @@ same command finishes the job, and leaves the finished nodes alone.`,
 			if err != nil {
 				return err
 			}
-			return flags.runWith(cmd.Context(), env, "CertificateRenewal", func(ctx context.Context, session *operation.Session, workstation certs.Workstation) (*operation.Proposal, error) {
-				options.Workstation = workstation
-				return certs.Renew(ctx, session, options)
-			})
+			return flags.runWith(cmd.Context(), env, "CertificateRenewal",
+				func(
+					ctx context.Context, session *operation.Session, workstation certs.Workstation,
+				) (*operation.Proposal, error) {
+					options.Workstation = workstation
+					return certs.Renew(ctx, session, options)
+				})
 		},
 	}
 	flags.addTo(cmd.Flags())
@@ -54,8 +57,10 @@ same command finishes the job, and leaves the finished nodes alone.`,
 	flags.timeout, cmd.Flags().Lookup("timeout").DefValue = time.Hour, time.Hour.String()
 	flags.addChoiceFlags(cmd.Flags(), "Renew")
 	flags.snapshot.addTo(cmd.Flags())
-	cmd.Flags().StringVar(&flags.kubeconfig, "write-kubeconfig", "", "Renew your own client certificate too, and save it in this kubeconfig, whose other entries stay")
-	cmd.Flags().BoolVar(&flags.kubeconfigOnly, "kubeconfig-only", false, "Renew nothing on the nodes, and restart nothing")
+	cmd.Flags().StringVar(&flags.kubeconfig, "write-kubeconfig", "",
+		"Renew your own client certificate too, and save it in this kubeconfig, whose other entries stay")
+	cmd.Flags().BoolVar(&flags.kubeconfigOnly, "kubeconfig-only", false,
+		"Renew nothing on the nodes, and restart nothing")
 	return cmd
 }
 
@@ -83,7 +88,9 @@ func kubeconfigFile(path string) (*certs.KubeconfigFile, error) {
 	if path == "" || path == "-" {
 		return nil, errors.New("name a file; a key is never printed")
 	}
-	file := &certs.KubeconfigFile{Path: path, Replace: func(content []byte) error { return replacePrivately(realPath(path), content) }}
+	file := &certs.KubeconfigFile{
+		Path: path, Replace: func(content []byte) error { return replacePrivately(realPath(path), content) },
+	}
 	if err := file.Check(); err != nil {
 		return nil, err
 	}

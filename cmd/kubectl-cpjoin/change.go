@@ -37,16 +37,20 @@ func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Go ahead without asking")
 	flags.Var((*dryRunFlag)(&f.dryRun), "dry-run", "Run the checks and show the plan, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "true"
-	flags.BoolVar(&f.takeOver, "take-over", false, "Take the lock from a run on another workstation that you know is dead")
+	flags.BoolVar(&f.takeOver, "take-over", false,
+		"Take the lock from a run on another workstation that you know is dead")
 	f.addLookingFlags(flags)
 }
 
 // addLookingFlags adds those that also suit a command that changes nothing.
 func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&f.image, "image", "", "Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
+	flags.StringVar(&f.image, "image", "",
+		"Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
-	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil, "Blocking findings to go on despite, each NAME or NAME:NODE")
-	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "How long the checks, and then the steps, may take before the run is undone")
+	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil,
+		"Blocking findings to go on despite, each NAME or NAME:NODE")
+	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute,
+		"How long the checks, and then the steps, may take before the run is undone")
 }
 
 // change is one command's part in the common flow: observe, check, plan, confirm, act.
@@ -90,7 +94,10 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 	report := &report{kind: change.kind, proposal: &operation.Proposal{}, outcome: outcomeFailed}
 	err = f.carryOut(ctx, env, change, report, operation.SessionOptions{
 		Command: change.command, TakeOver: f.takeOver, Waivers: waivers, Progress: f.progress,
-		Helpers: host.Options{Namespace: env.helperNamespace(), Image: f.image, Lifetime: 2*f.timeout + 30*time.Minute, ReadOnly: f.dryRun},
+		Helpers: host.Options{
+			Namespace: env.helperNamespace(), Image: f.image, Lifetime: 2*f.timeout + 30*time.Minute,
+			ReadOnly: f.dryRun,
+		},
 	})
 	// Under an alarm not even the lock or a helper pod can be made, so etcd is never asked directly.
 	if alarm := retry.EtcdAlarm(err); alarm != "" && report.proposal.Plan == nil {
@@ -100,12 +107,15 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 	return errors.Join(err, report.printResult(env.streams.Out, f.output, err))
 }
 
-func (f *changeFlags) carryOut(ctx context.Context, env *environment, change change, report *report, options operation.SessionOptions) (err error) {
+func (f *changeFlags) carryOut(
+	ctx context.Context, env *environment, change change, report *report, options operation.SessionOptions,
+) (err error) {
 	client, config, err := env.connect(ctx)
 	if err != nil {
 		return err
 	}
-	missing, err := cluster.MissingPermissions(ctx, client, slices.Concat(operation.Permissions(options.Helpers.Namespace), change.permissions))
+	missing, err := cluster.MissingPermissions(ctx, client,
+		slices.Concat(operation.Permissions(options.Helpers.Namespace), change.permissions))
 	if err != nil {
 		return err
 	}
@@ -121,7 +131,8 @@ func (f *changeFlags) carryOut(ctx context.Context, env *environment, change cha
 
 	propose := func(ctx context.Context) (*operation.Proposal, error) { return change.propose(ctx, session) }
 	for {
-		if err := f.proposeAndAct(ctx, env, session, report, propose); err != nil || report.outcome != outcomeSucceeded {
+		if err := f.proposeAndAct(ctx, env, session, report, propose); err != nil ||
+			report.outcome != outcomeSucceeded {
 			return err
 		}
 		propose = report.proposal.Next

@@ -19,7 +19,8 @@ import (
 // Somebody is waiting at a prompt.
 const completionTimeout = 3 * time.Second
 
-// commandLine turns a call through the link kubectl_complete-cpjoin, which is how kubectl completes a plugin, into cobra's request.
+// commandLine turns a call through the link kubectl_complete-cpjoin, which is how kubectl completes a plugin,
+// into cobra's request.
 func commandLine(argv []string) []string {
 	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl_complete-") {
 		return append([]string{cobra.ShellCompRequestCmd}, argv[1:]...)
@@ -70,7 +71,9 @@ func completeNodes(env *environment, selector string) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		names, _ := listNodeNames(ctx, env, selector)
-		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) || slices.Contains(named, name) }),
+		return slices.DeleteFunc(names, func(name string) bool {
+				return !strings.HasPrefix(name, typed) || slices.Contains(named, name)
+			}),
 			cobra.ShellCompDirectiveNoFileComp
 	}
 }
@@ -84,7 +87,8 @@ func listNodeNames(ctx context.Context, env *environment, selector string) ([]st
 	if err != nil {
 		return nil, err
 	}
-	list, err := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "nodes"}).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	list, err := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "nodes"}).List(ctx,
+		metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, err
 	}

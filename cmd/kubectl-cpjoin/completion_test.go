@@ -20,7 +20,8 @@ func TestCompletionThroughKubectlsLink(t *testing.T) {
 		"node ":                         ":4\n",
 	} {
 		streams, _, stdout, _ := genericiooptions.NewTestIOStreams()
-		code := run(commandLine(append([]string{"/bin/kubectl_complete-cpjoin"}, strings.Split(typed, " ")...)), streams)
+		code := run(commandLine(append([]string{"/bin/kubectl_complete-cpjoin"}, strings.Split(typed, " ")...)),
+			streams)
 		if code != 0 || !strings.HasPrefix(stdout.String(), want) {
 			t.Errorf("%q: status %d and %q, want %q first", typed, code, stdout, want)
 		}

@@ -30,7 +30,8 @@ func (e *environment) connect(ctx context.Context) (kubernetes.Interface, *rest.
 			return nil, nil, err
 		}
 	}
-	if raw, err := e.kube.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 && *e.kube.APIServer == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+	if raw, err := e.kube.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 &&
+		*e.kube.APIServer == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		return nil, nil, errors.New("no kubeconfig names a cluster; pass --kubeconfig, or set KUBECONFIG")
 	}
 	config, err := e.kube.ToRESTConfig()
@@ -51,7 +52,8 @@ func (e *environment) connect(ctx context.Context) (kubernetes.Interface, *rest.
 		return client.Discovery().RESTClient().Get().AbsPath("/version").DoRaw(ctx)
 	})
 	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, nil, fmt.Errorf("cannot use the cluster at %s; check --kubeconfig and --context: %w", config.Host, err)
+		return nil, nil, fmt.Errorf("cannot use the cluster at %s; check --kubeconfig and --context: %w",
+			config.Host, err)
 	}
 	return client, config, nil
 }

@@ -23,7 +23,8 @@ type endpointSetFlags struct {
 }
 
 func newEndpointCommand(env *environment) *cobra.Command {
-	return newCommandGroup("endpoint", "Give the cluster a controlPlaneEndpoint, or change it", newEndpointSetCommand(env))
+	return newCommandGroup("endpoint", "Give the cluster a controlPlaneEndpoint, or change it",
+		newEndpointSetCommand(env))
 }
 
 func newEndpointSetCommand(env *environment) *cobra.Command {
@@ -54,7 +55,9 @@ the same command finishes the job.`,
 			}
 			options.KubeconfigCommand = env.setServerCommand(options.Endpoint)
 			return flags.run(cmd.Context(), env, change{
-				kind: "EndpointChange", command: "kubectl cpjoin endpoint set " + options.Endpoint.String(), permissions: endpoint.Permissions(),
+				kind:        "EndpointChange",
+				command:     "kubectl cpjoin endpoint set " + options.Endpoint.String(),
+				permissions: endpoint.Permissions(),
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					return endpoint.Propose(ctx, session, options)
 				},

@@ -21,7 +21,9 @@ current-context: a`), 0o600)
 		t.Fatal(err, parseErr)
 	}
 	t.Setenv("KUBECONFIG", file)
-	for context, want := range map[string]string{"": `kubectl config set-cluster 'it'\''s ours' '--server=https://[fd00::1]:6443'`, "b": ""} {
+	for context, want := range map[string]string{
+		"": `kubectl config set-cluster 'it'\''s ours' '--server=https://[fd00::1]:6443'`, "b": "",
+	} {
 		env := &environment{kube: genericclioptions.NewConfigFlags(false)}
 		env.kube.Context = &context
 		if got := env.setServerCommand(to); got != want {

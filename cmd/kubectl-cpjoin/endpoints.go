@@ -45,7 +45,8 @@ It never prints an empty list, and says on standard error when the last one may 
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			first, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the --timeout of %s has passed", timeout))
+			first, cancel := context.WithTimeoutCause(ctx, timeout,
+				fmt.Errorf("the --timeout of %s has passed", timeout))
 			defer cancel()
 			client, _, err := env.connect(first)
 			if err != nil {
@@ -60,7 +61,8 @@ It never prints an empty list, and says on standard error when the last one may 
 			return nil
 		},
 	}
-	cmd.Flags().BoolVarP(&printer.watch, "watch", "w", false, "Keep running, and print the list again whenever it changes")
+	cmd.Flags().BoolVarP(&printer.watch, "watch", "w", false,
+		"Keep running, and print the list again whenever it changes")
 	cmd.Flags().StringVarP(&printer.format, "output", "o", "", "Print the result as json or yaml")
 	cmd.Flags().DurationVar(&timeout, "timeout", statusTimeout, "How long to wait for the first list")
 	addIdleChangeFlags(cmd.Flags())

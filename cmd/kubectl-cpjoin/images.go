@@ -35,10 +35,14 @@ type imagesFlags struct {
 }
 
 func (f *imagesFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.config, "config", "", "File with a ClusterConfiguration to use instead of the cluster's, or - for standard input")
-	flags.StringVar(&f.source.Mirror, "mirror", "", "URL of a site laid out like dl.k8s.io, for a kubeadm that no node has")
-	flags.StringVar(&f.source.Dir, "binaries", "", "Directory on this workstation with kubeadm, kubelet and kubectl, directly or under vX.Y.Z/linux/ARCH")
-	flags.StringVar(&f.image, "image", "", "Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
+	flags.StringVar(&f.config, "config", "",
+		"File with a ClusterConfiguration to use instead of the cluster's, or - for standard input")
+	flags.StringVar(&f.source.Mirror, "mirror", "",
+		"URL of a site laid out like dl.k8s.io, for a kubeadm that no node has")
+	flags.StringVar(&f.source.Dir, "binaries", "",
+		"Directory on this workstation with kubeadm, kubelet and kubectl, directly or under vX.Y.Z/linux/ARCH")
+	flags.StringVar(&f.image, "image", "",
+		"Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
 	flags.DurationVar(&f.timeout, "timeout", time.Hour, "How long the whole command may take")
 }
@@ -53,14 +57,18 @@ type imagesRun struct {
 }
 
 // run refuses bad input, has work fill in the result, and prints that.
-func (f *imagesFlags) run(ctx context.Context, env *environment, args []string, kind string, work func(context.Context, *imagesRun) error) (err error) {
+func (f *imagesFlags) run(
+	ctx context.Context, env *environment, args []string, kind string, work func(context.Context, *imagesRun) error,
+) (err error) {
 	if len(args) > 1 {
 		return fmt.Errorf("give at most one VERSION, not %q", args)
 	}
 	if err := cmp.Or(checkOutputAndTimeout(f.output, f.timeout), f.source.Validate()); err != nil {
 		return err
 	}
-	run := &imagesRun{imagesFlags: f, env: env, progress: newProgress(env.streams.ErrOut), request: images.Request{Source: f.source}}
+	run := &imagesRun{
+		imagesFlags: f, env: env, progress: newProgress(env.streams.ErrOut), request: images.Request{Source: f.source},
+	}
 	if f.config != "" {
 		run.request.Settings, err = f.readSettings(env)
 		if err != nil {
@@ -146,13 +154,17 @@ func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session,
 	if err != nil {
 		return err
 	}
-	helpers := host.Options{Namespace: r.env.helperNamespace(), Image: r.image, Lifetime: r.timeout + 5*time.Minute, ReadOnly: true}
+	helpers := host.Options{
+		Namespace: r.env.helperNamespace(), Image: r.image, Lifetime: r.timeout + 5*time.Minute, ReadOnly: true,
+	}
 	missing, err := cluster.MissingPermissions(ctx, client, images.Permissions(helpers.Namespace))
 	r.result.Findings = check.MissingPermissions(missing)
 	if err != nil || len(missing) > 0 {
 		return err
 	}
-	session, _, err := operation.Open(ctx, client, config, operation.SessionOptions{Helpers: helpers, Progress: r.progress})
+	session, _, err := operation.Open(ctx, client, config, operation.SessionOptions{
+		Helpers: helpers, Progress: r.progress,
+	})
 	if err != nil {
 		return err
 	}

@@ -68,12 +68,15 @@ pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
 	flags.addTo(cmd.Flags())
 	cmd.Flags().StringSliceVar(&flags.selection.Nodes, "nodes", nil, "Pull only on these nodes")
 	cmd.Flags().StringVarP(&flags.selector, "selector", "l", "", "Pull only on the nodes with these labels")
-	cmd.Flags().BoolVar(&flags.selection.ControlPlaneOnly, "control-plane-only", false, "Pull only on the control-plane nodes")
+	cmd.Flags().BoolVar(&flags.selection.ControlPlaneOnly, "control-plane-only", false,
+		"Pull only on the control-plane nodes")
 	cmd.Flags().IntVar(&flags.parallel, "parallel", 10, "How many nodes pull at once")
 	return cmd
 }
 
-func (f *imagesPullFlags) pull(ctx context.Context, run *imagesRun, session *operation.Session, state *cluster.State) error {
+func (f *imagesPullFlags) pull(
+	ctx context.Context, run *imagesRun, session *operation.Session, state *cluster.State,
+) error {
 	if err := state.AddWorkers(ctx, session.Client); err != nil {
 		return err
 	}
@@ -94,7 +97,8 @@ func (f *imagesPullFlags) pull(ctx context.Context, run *imagesRun, session *ope
 	run.result.Details = imagesPullDetails{listing, results}
 	run.result.Conclusion = func() []string { return describePulls(results) }
 	if err == nil && findings.Blocking() > 0 {
-		return fmt.Errorf("some images are still missing, because of %s", plural(findings.Blocking(), "blocking finding"))
+		return fmt.Errorf("some images are still missing, because of %s",
+			plural(findings.Blocking(), "blocking finding"))
 	}
 	return err
 }
@@ -102,7 +106,8 @@ func (f *imagesPullFlags) pull(ctx context.Context, run *imagesRun, session *ope
 func describePulls(results []images.NodeResult) []string {
 	var lines []string
 	for _, result := range results {
-		line := fmt.Sprintf("%s has %d of %s", result.Name, len(result.Present), plural(len(result.Present)+len(result.Missing), "image"))
+		line := fmt.Sprintf("%s has %d of %s",
+			result.Name, len(result.Present), plural(len(result.Present)+len(result.Missing), "image"))
 		if result.Skipped != "" {
 			line = fmt.Sprintf("%s was skipped: %s", result.Name, result.Skipped)
 		}

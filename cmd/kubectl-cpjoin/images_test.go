@@ -16,7 +16,9 @@ func runImages(t *testing.T, args, config string) (status int, stdout, stderr st
 	t.Setenv("PATH", t.TempDir())
 	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
 	in.WriteString(config)
-	status = run(append([]string{"images", "--kubeconfig", filepath.Join(t.TempDir(), "missing")}, strings.Fields(args)...), streams)
+	status = run(
+		append([]string{"images", "--kubeconfig", filepath.Join(t.TempDir(), "missing")}, strings.Fields(args)...),
+		streams)
 	return status, out.String(), errOut.String()
 }
 
@@ -40,17 +42,20 @@ func TestImagesRefusesBadInputBeforeItConnects(t *testing.T) {
 		"pull --binaries missing":    "must name a directory",
 		"pull":                       "reading the kubeconfig",
 	} {
-		if status, stdout, stderr := runImages(t, args, imagesConfig); status != 1 || stdout != "" || !strings.Contains(stderr, want) {
+		if status, stdout, stderr := runImages(t, args, imagesConfig); status != 1 || stdout != "" ||
+			!strings.Contains(stderr, want) {
 			t.Errorf("images %s: status %d, stdout %q, stderr %q; want %q", args, status, stdout, stderr, want)
 		}
 	}
 }
 
 func TestImagesListNeedsNoClusterForAFile(t *testing.T) {
-	const want = "r/kube-apiserver:v1.33.4\nr/kube-controller-manager:v1.33.4\nr/kube-scheduler:v1.33.4\nr/kube-proxy:v1.33.4\n" +
+	const want = "r/kube-apiserver:v1.33.4\nr/kube-controller-manager:v1.33.4\nr/kube-scheduler:v1.33.4\n" +
+		"r/kube-proxy:v1.33.4\n" +
 		"r/coredns:v1.12.0\nr/pause:3.10\nr/etcd:3.5.21-0\n"
 	config := imagesConfig + "kubernetesVersion: v1.33.4\n"
-	if status, stdout, stderr := runImages(t, "list --config -", config); status != 0 || stdout != want || !strings.Contains(stderr, "cpjoin's table") {
+	if status, stdout, stderr := runImages(t, "list --config -", config); status != 0 || stdout != want ||
+		!strings.Contains(stderr, "cpjoin's table") {
 		t.Errorf("status %d, stdout %q, stderr %q", status, stdout, stderr)
 	}
 
@@ -60,8 +65,10 @@ func TestImagesListNeedsNoClusterForAFile(t *testing.T) {
 		Findings      []struct{ Check string }
 		Details       struct{ Images struct{ APIServer string } }
 	}
-	if err := json.Unmarshal([]byte(stdout), &result); err != nil || status != 0 || result.Kind != "ImageList" || result.Outcome != "succeeded" ||
-		result.Details.Images.APIServer != "r/kube-apiserver:v1.34.1" || len(result.Findings) != 1 || result.Findings[0].Check != "image-tags" {
+	if err := json.Unmarshal([]byte(stdout), &result); err != nil || status != 0 || result.Kind != "ImageList" ||
+		result.Outcome != "succeeded" ||
+		result.Details.Images.APIServer != "r/kube-apiserver:v1.34.1" || len(result.Findings) != 1 ||
+		result.Findings[0].Check != "image-tags" {
 		t.Errorf("status %d, stdout %s, stderr %q", status, stdout, stderr)
 	}
 }

@@ -26,7 +26,8 @@ func untilInterrupted(parent context.Context, progress *progress) (context.Conte
 		select {
 		case received := <-signals:
 			cancel(fmt.Errorf("interrupted by a signal: %s", received))
-			progress.note("Interrupted: undoing and cleaning up. Press Ctrl-C again to leave at once; the same command then finishes the job.")
+			progress.note("Interrupted: undoing and cleaning up. Press Ctrl-C again to leave at once; " +
+				"the same command then finishes the job.")
 			time.AfterFunc(repeatWindow, func() { signal.Reset(os.Interrupt) })
 		case <-ctx.Done():
 		}

@@ -10,7 +10,8 @@ import (
 func newMigrateConfigCommand(env *environment) *cobra.Command {
 	files := fileMigration{streams: env.streams}
 	var live liveMigration
-	fileFlags, liveFlags := pflag.NewFlagSet("files", pflag.ContinueOnError), pflag.NewFlagSet("live", pflag.ContinueOnError)
+	fileFlags, liveFlags := pflag.NewFlagSet("files", pflag.ContinueOnError),
+		pflag.NewFlagSet("live", pflag.ContinueOnError)
 	files.addFlags(fileFlags)
 	live.addFlags(liveFlags)
 	cmd := &cobra.Command{
@@ -43,7 +44,8 @@ The exit status is 1 on a failure or if a node is left; the same command then ca
   kubectl cpjoin migrate-config --nodes n4`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return couldNotTell(fmt.Errorf("unexpected argument %q; put -f before each file, or --nodes before the nodes", args[0]))
+				return couldNotTell(fmt.Errorf(
+					"unexpected argument %q; put -f before each file, or --nodes before the nodes", args[0]))
 			}
 			return nil
 		},
@@ -52,9 +54,11 @@ The exit status is 1 on a failure or if a node is left; the same command then ca
 			case forFiles == "":
 				return live.migrate(cmd.Context(), env, liveFlags)
 			case len(files.paths) == 0:
-				return couldNotTell(fmt.Errorf("--%s is for files, so -f is required; to review the cluster's migration, use --dry-run", forFiles))
+				return couldNotTell(fmt.Errorf(
+					"--%s is for files, so -f is required; to review the cluster's migration, use --dry-run", forFiles))
 			case forCluster != "":
-				return couldNotTell(fmt.Errorf("--%s is for a live cluster, and cannot be used with -f; to review files, use --diff", forCluster))
+				return couldNotTell(fmt.Errorf(
+					"--%s is for a live cluster, and cannot be used with -f; to review files, use --diff", forCluster))
 			}
 			return files.run()
 		},

@@ -44,7 +44,8 @@ func (file migratedFile) diff() string {
 }
 
 func (f *fileMigration) addFlags(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "File or directory to migrate, or - for standard input; may be repeated")
+	flags.StringArrayVarP(&f.paths, "filename", "f", nil,
+		"File or directory to migrate, or - for standard input; may be repeated")
 	flags.BoolVar(&f.inPlace, "in-place", false, "Rewrite the files instead of printing them")
 	flags.BoolVar(&f.diff, "diff", false, "Print a unified diff instead of the result")
 	flags.BoolVar(&f.check, "check", false, "Write nothing; exit 1 if a file would change, 2 on an error")

@@ -46,8 +46,10 @@ func TestMigrateConfigInPlaceKeepsModeOwnerAndAttributes(t *testing.T) {
 func TestMigrateConfigInPlaceWithLinks(t *testing.T) {
 	old, migrated := oldAndNewConfig(t)
 	enterConfigTree(t, configTree{"real/a": old, "dir/hard": old})
-	err := errors.Join(os.Symlink("../real/a", "dir/one"), os.Symlink("../real/a", "dir/two"), os.Symlink("gone", "dir/dangling"),
-		os.Symlink(".", "dir/loop"), os.Symlink("dir", "linked"), os.Link("dir/hard", "other-name"), unix.Mkfifo("dir/pipe", 0o600))
+	err := errors.Join(os.Symlink("../real/a", "dir/one"), os.Symlink("../real/a", "dir/two"),
+		os.Symlink("gone", "dir/dangling"),
+		os.Symlink(".", "dir/loop"), os.Symlink("dir", "linked"), os.Link("dir/hard", "other-name"),
+		unix.Mkfifo("dir/pipe", 0o600))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +58,8 @@ func TestMigrateConfigInPlaceWithLinks(t *testing.T) {
 		t.Errorf("got status %d and %q", status, stderr)
 	}
 	// Only regular files are listed, so this also shows that the symbolic links are still links.
-	if diff := cmp.Diff(configTree{"real/a": migrated, "dir/hard": migrated, "other-name": old}, readConfigTree(t)); diff != "" {
+	if diff := cmp.Diff(configTree{"real/a": migrated, "dir/hard": migrated, "other-name": old},
+		readConfigTree(t)); diff != "" {
 		t.Errorf("files (-want +got):\n%s", diff)
 	}
 }

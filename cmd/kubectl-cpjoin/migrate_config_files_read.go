@@ -20,7 +20,9 @@ const standardInput = "-"
 // In a directory, these quote or keep old configuration on purpose.
 var (
 	skippedDirectories = []string{".git", ".hg", ".svn"}
-	skippedSuffixes    = []string{".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".diff", ".patch", ".log", ".bak", ".orig", ".rej", "~"}
+	skippedSuffixes    = []string{
+		".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".diff", ".patch", ".log", ".bak", ".orig", ".rej", "~",
+	}
 )
 
 type configInput struct {
@@ -75,7 +77,8 @@ func yieldPath(path string, streams genericiooptions.IOStreams, yield func(confi
 			if err != nil || configfile.MentionsKubeadm(input.content) {
 				more = yield(input, err)
 			} else if len(input.content) > configfile.MaxSize && !slices.Contains(input.content, 0) {
-				fmt.Fprintf(streams.ErrOut, "warning: %s: passed over, as its first 16 MiB hold no kubeadm document\n", name)
+				fmt.Fprintf(streams.ErrOut,
+					"warning: %s: passed over, as its first 16 MiB hold no kubeadm document\n", name)
 			}
 		}
 		if !more {

@@ -80,36 +80,82 @@ func TestMigrateConfigFiles(t *testing.T) {
 	}{
 		"print":          {files: configTree{"a,b": old}, args: "-f a,b", stdout: migrated},
 		"standard input": {args: "-f -", stdin: old, stdout: migrated},
-		"several files": {files: configTree{"a": strings.TrimSpace(old), "b": "\uFEFF" + oldJoin, "c": "---\n" + oldJoin},
-			args: "-f a -f b -f ./a -f c", stdout: migrated + "---\n" + newJoin + "---\n" + newJoin},
-		"not kubeadm's": {files: configTree{"a": "a: b\n"}, args: "-f a", stdout: "a: b\n", stderr: "warning: a: no kubeadm document"},
-		"diff": {files: configTree{"a": oldJoin, "b": newJoin}, args: "-f . --diff", stdout: "--- a\n+++ a\n@@ -1,2 +1,2 @@\n" +
-			"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n"},
-		"diff for patch": {files: configTree{"a b": "\uFEFF" + oldJoin}, args: "-f . --diff", stdout: "--- a b\t\n+++ a b\t\n@@ -1,2 +1,2 @@\n" +
-			"-\uFEFFapiVersion: kubeadm.k8s.io/v1beta3\n+\uFEFFapiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n"},
-		"diff of UTF-16": {args: "-f - --diff", stdin: strings.Join(strings.Split(oldJoin, ""), "\x00") + "\x00", stderr: "UTF-16",
+		"several files": {
+			files: configTree{"a": strings.TrimSpace(old), "b": "\uFEFF" + oldJoin, "c": "---\n" + oldJoin},
+			args:  "-f a -f b -f ./a -f c", stdout: migrated + "---\n" + newJoin + "---\n" + newJoin,
+		},
+		"not kubeadm's": {
+			files: configTree{"a": "a: b\n"}, args: "-f a", stdout: "a: b\n", stderr: "warning: a: no kubeadm document",
+		},
+		"diff": {
+			files: configTree{"a": oldJoin, "b": newJoin},
+			args:  "-f . --diff",
+			stdout: "--- a\n+++ a\n@@ -1,2 +1,2 @@\n" +
+				"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n",
+		},
+		"diff for patch": {
+			files: configTree{"a b": "\uFEFF" + oldJoin},
+			args:  "-f . --diff",
+			stdout: "--- a b\t\n+++ a b\t\n@@ -1,2 +1,2 @@\n" +
+				"-\uFEFFapiVersion: kubeadm.k8s.io/v1beta3\n+\uFEFFapiVersion: kubeadm.k8s.io/v1beta4\n" +
+				" kind: JoinConfiguration\n",
+		},
+		"diff of UTF-16": {
+			args: "-f - --diff", stdin: strings.Join(strings.Split(oldJoin, ""), "\x00") + "\x00", stderr: "UTF-16",
 			stdout: "--- <stdin>\n+++ <stdin>\n@@ -1,2 +1,2 @@\n" +
-				"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n"},
-		"check, old":      {files: configTree{"a": old, "b": migrated}, args: "-f . --check", status: 1, stdout: "a needs migration\n"},
-		"check, current":  {files: configTree{"a": migrated}, args: "-f a --check"},
-		"check, broken":   {files: configTree{"a": duplicate, "b": old}, args: "-f . --check", status: 2, stdout: "b needs migration\n", stderr: "error: a:3: duplicate key"},
-		"check, template": {files: configTree{"a.j2": template}, args: "-f . --check", status: 2, stderr: "error: a.j2:1: this template"},
+				"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n",
+		},
+		"check, old": {
+			files: configTree{"a": old, "b": migrated}, args: "-f . --check", status: 1, stdout: "a needs migration\n",
+		},
+		"check, current": {files: configTree{"a": migrated}, args: "-f a --check"},
+		"check, broken": {
+			files: configTree{"a": duplicate, "b": old}, args: "-f . --check", status: 2, stdout: "b needs migration\n",
+			stderr: "error: a:3: duplicate key",
+		},
+		"check, template": {
+			files: configTree{"a.j2": template}, args: "-f . --check", status: 2,
+			stderr: "error: a.j2:1: this template",
+		},
 		"in place": {
-			files: configTree{"a.yaml": old, "sub/b": oldJoin, "current.yaml": migrated, "chart.yaml": "{{ not: [yaml", "README.md": old,
-				"a.yaml.bak": old, ".git/x": old, "program": "\x7fELF\x00" + old, "note.yaml": "# " + oldJoin},
-			args: "-f . --in-place", written: configTree{"a.yaml": migrated, "sub/b": newJoin}, stderr: "migrated a.yaml"},
-		"one broken file stops every write": {files: configTree{"a": old, "b": duplicate}, args: "-f . --in-place", status: 2, stderr: "no file was written"},
-		"one broken file stops the output":  {files: configTree{"a": old, "b": duplicate}, args: "-f .", status: 2, stderr: "error: b:3:"},
+			files: configTree{
+				"a.yaml": old, "sub/b": oldJoin, "current.yaml": migrated, "chart.yaml": "{{ not: [yaml",
+				"README.md":  old,
+				"a.yaml.bak": old, ".git/x": old, "program": "\x7fELF\x00" + old, "note.yaml": "# " + oldJoin,
+			},
+			args:    "-f . --in-place",
+			written: configTree{"a.yaml": migrated, "sub/b": newJoin},
+			stderr:  "migrated a.yaml"},
+		"one broken file stops every write": {
+			files: configTree{"a": old, "b": duplicate}, args: "-f . --in-place", status: 2,
+			stderr: "no file was written",
+		},
+		"one broken file stops the output": {
+			files: configTree{"a": old, "b": duplicate}, args: "-f .", status: 2, stderr: "error: b:3:",
+		},
 		"a template stops nothing": {files: configTree{"a": old, "b.j2": template}, args: "-f . --in-place", status: 2,
 			written: configTree{"a": migrated}, stderr: "error: b.j2:1:"},
-		"misplaced field": {files: configTree{"a": oldJoin + misplaced}, args: "-f a", stdout: newJoin + misplaced, stderr: "warning: a:3: unknown field criSocket"},
-		"strict":          {files: configTree{"a": oldJoin + misplaced}, args: "-f a --strict --in-place", status: 2, stderr: "error: a:3: unknown field criSocket"},
-		"strict, other warnings": {files: configTree{"a": newJoin + "nodeRegistration: {criSocket: /run/dockershim.sock}\n"},
-			args: "-f a --strict --check", stderr: "warning: a:3: dockershim"},
-		"too large":         {args: "-f -", stdin: old + strings.Repeat("\n", configfile.MaxSize), status: 2, stderr: "<stdin>: larger than 16 MiB"},
-		"empty directory":   {args: "-f . --check", stderr: "no kubeadm configuration found"},
-		"missing file":      {args: "-f gone --check", status: 2, stderr: "gone"},
-		"check in place":    {files: configTree{"a": old}, args: "-f a --check --in-place", status: 2, stderr: "cannot be used with"},
+		"misplaced field": {
+			files: configTree{"a": oldJoin + misplaced}, args: "-f a", stdout: newJoin + misplaced,
+			stderr: "warning: a:3: unknown field criSocket",
+		},
+		"strict": {
+			files: configTree{"a": oldJoin + misplaced}, args: "-f a --strict --in-place", status: 2,
+			stderr: "error: a:3: unknown field criSocket",
+		},
+		"strict, other warnings": {
+			files: configTree{"a": newJoin + "nodeRegistration: {criSocket: /run/dockershim.sock}\n"},
+			args:  "-f a --strict --check", stderr: "warning: a:3: dockershim",
+		},
+		"too large": {
+			args: "-f -", stdin: old + strings.Repeat("\n", configfile.MaxSize), status: 2,
+			stderr: "<stdin>: larger than 16 MiB",
+		},
+		"empty directory": {args: "-f . --check", stderr: "no kubeadm configuration found"},
+		"missing file":    {args: "-f gone --check", status: 2, stderr: "gone"},
+		"check in place": {
+			files: configTree{"a": old}, args: "-f a --check --in-place", status: 2, stderr: "cannot be used with",
+		},
 		"stdin in place":    {args: "-f - --in-place", stdin: old, status: 2, stderr: "cannot rewrite standard input"},
 		"mistyped flag":     {args: "-f a --chek", status: 2, stderr: "unknown flag"},
 		"a file without -f": {args: "-f a b --check", status: 2, stderr: "put -f before each file"},

@@ -31,7 +31,8 @@ func rewriteFiles(files []migratedFile, say func(format string, args ...any)) er
 		staged = staged[1:]
 		say("migrated %s", file.name)
 		if hasOtherLinks(file.info) {
-			say("warning: %s: it was a hard link, and its other names keep the old text until they are migrated too", file.name)
+			say("warning: %s: it was a hard link, and its other names keep the old text until they are migrated too",
+				file.name)
 		}
 	}
 	return nil
@@ -67,7 +68,8 @@ func fillFile(temporary *os.File, original string, file migratedFile) error {
 	if err := copyOwnership(temporary, original, file.info); err != nil {
 		return err
 	}
-	if err := temporary.Chmod(file.info.Mode() & (fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky)); err != nil {
+	if err := temporary.Chmod(
+		file.info.Mode() & (fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky)); err != nil {
 		return err
 	}
 	return temporary.Sync()

@@ -63,7 +63,9 @@ and waits for it to register.`,
 				permissions = append(permissions, join.NewMachinePermissions()...)
 			}
 			return flags.run(cmd.Context(), env, change{
-				kind: "Promotion", command: "kubectl cpjoin node " + strings.Join(options.Nodes, " "), permissions: permissions,
+				kind:        "Promotion",
+				command:     "kubectl cpjoin node " + strings.Join(options.Nodes, " "),
+				permissions: permissions,
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					if flags.isNew {
 						return join.ProposeNew(ctx, session, options, flags.invitation(env))
@@ -75,15 +77,21 @@ and waits for it to register.`,
 	}
 	flags.addTo(cmd.Flags())
 	flags.snapshot.addTo(cmd.Flags())
-	cmd.Flags().StringVar(&flags.advertiseAddress, "advertise-address", "", "IP address of the node's API server and etcd (default: the one that routes to its peers)")
-	cmd.Flags().IntVar(&flags.bindPort, "bind-port", 0, "Port of the node's API server (default: the same as its peers')")
-	cmd.Flags().StringVar(&flags.patches, "patches", "", "Directory on this workstation with kubeadm patches to apply and remember")
+	cmd.Flags().StringVar(&flags.advertiseAddress, "advertise-address", "",
+		"IP address of the node's API server and etcd (default: the one that routes to its peers)")
+	cmd.Flags().IntVar(&flags.bindPort, "bind-port", 0,
+		"Port of the node's API server (default: the same as its peers')")
+	cmd.Flags().StringVar(&flags.patches, "patches", "",
+		"Directory on this workstation with kubeadm patches to apply and remember")
 	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false, "Do not taint the nodes, even if their peers are tainted")
-	cmd.Flags().BoolVar(&flags.taint, "taint", false, "Taint the nodes like their peers, even if no node is then left to schedule on")
+	cmd.Flags().BoolVar(&flags.taint, "taint", false,
+		"Taint the nodes like their peers, even if no node is then left to schedule on")
 	cmd.Flags().BoolVar(&flags.exclude, "exclude-from-load-balancers", false,
 		"Label the nodes like their peers, even if a Service's load balancer is then left with no node")
-	cmd.Flags().BoolVar(&flags.isNew, "new", false, "Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it")
-	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "", "With --new, the machine's CRI socket (default: kubeadm detects it)")
+	cmd.Flags().BoolVar(&flags.isNew, "new", false,
+		"Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it")
+	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "",
+		"With --new, the machine's CRI socket (default: kubeadm detects it)")
 	return cmd
 }
 
@@ -95,7 +103,8 @@ func (f *nodeFlags) invitation(env *environment) join.JoinSettings {
 	}
 	return join.JoinSettings{CRISocket: f.criSocket, Lifetime: f.timeout, Show: func(node, line string) {
 		f.progress.aside(func() {
-			fmt.Fprintf(env.streams.ErrOut, "\nRun this as root on %s, within %s. It holds a token: treat it as a password.\n\n", node, f.timeout)
+			fmt.Fprintf(env.streams.ErrOut,
+				"\nRun this as root on %s, within %s. It holds a token: treat it as a password.\n\n", node, f.timeout)
 			fmt.Fprintln(out, line)
 			fmt.Fprintln(env.streams.ErrOut)
 		})
@@ -114,10 +123,12 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 	if f.advertiseAddress != "" {
 		address, err := netip.ParseAddr(f.advertiseAddress)
 		if err != nil || address.Zone() != "" {
-			return options, fmt.Errorf("--advertise-address must be an IP address, with no port or brackets, not %q", f.advertiseAddress)
+			return options, fmt.Errorf("--advertise-address must be an IP address, with no port or brackets, not %q",
+				f.advertiseAddress)
 		}
 		if len(options.Nodes) > 1 {
-			return options, errors.New("--advertise-address would give several nodes the same address; promote them one at a time")
+			return options, errors.New(
+				"--advertise-address would give several nodes the same address; promote them one at a time")
 		}
 		options.AdvertiseAddress = address.Unmap()
 	}
@@ -125,7 +136,8 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 		return options, errors.New("--cri-socket is only for --new; a registered node's kubelet tells its own")
 	}
 	if f.criSocket != "" && !criSocket.MatchString(f.criSocket) {
-		return options, fmt.Errorf("--cri-socket must be like unix:///run/containerd/containerd.sock, not %q", f.criSocket)
+		return options, fmt.Errorf("--cri-socket must be like unix:///run/containerd/containerd.sock, not %q",
+			f.criSocket)
 	}
 	if portGiven && len(validation.IsValidPortNum(f.bindPort)) > 0 {
 		return options, fmt.Errorf("--bind-port must be from 1 to 65535, not %d", f.bindPort)

@@ -21,7 +21,9 @@ func (f *nodeChoiceFlags) addTo(flags *pflag.FlagSet, verb string) {
 }
 
 // chosen refuses an empty --nodes or --selector, so that an unset shell variable does not choose every node.
-func (f *nodeChoiceFlags) chosen(flags *pflag.FlagSet, verb string) (names []string, selector labels.Selector, err error) {
+func (f *nodeChoiceFlags) chosen(
+	flags *pflag.FlagSet, verb string,
+) (names []string, selector labels.Selector, err error) {
 	switch byName, byLabel := flags.Changed("nodes"), flags.Changed("selector"); {
 	case byName && byLabel:
 		err = errors.New("--nodes and --selector each choose the nodes; pass only one")

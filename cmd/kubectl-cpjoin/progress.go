@@ -39,7 +39,8 @@ func showsEffects(out io.Writer) bool {
 func newProgress(out io.Writer) *progress {
 	p := &progress{out: out}
 	if file, _ := out.(*os.File); showsEffects(out) {
-		p.spinner = spinner.New(spinner.CharSets[9], 100*time.Millisecond, spinner.WithWriterFile(file), spinner.WithHiddenCursor(false))
+		p.spinner = spinner.New(spinner.CharSets[9], 100*time.Millisecond, spinner.WithWriterFile(file),
+			spinner.WithHiddenCursor(false))
 		p.spinner.PreUpdate = func(s *spinner.Spinner) {
 			width, _, _ := term.GetSize(int(file.Fd()))
 			s.Suffix = p.liveLine(width)

@@ -29,7 +29,8 @@ func leafCommands(cmd *cobra.Command) []*cobra.Command {
 
 func TestReferenceIsCurrent(t *testing.T) {
 	var text strings.Builder
-	text.WriteString("# Command reference\n\n`make reference` generates this page from the commands' help. They all take kubectl's own flags too, such as\n`--kubeconfig` and `--context`.\n")
+	text.WriteString("# Command reference\n\n`make reference` generates this page from the commands' help. " +
+		"They all take kubectl's own flags too, such as\n`--kubeconfig` and `--context`.\n")
 	for _, cmd := range leafCommands(newRootCommand(genericiooptions.NewTestIOStreamsDiscard())) {
 		fmt.Fprintf(&text, "\n## %s\n\n%s.\n\n```\n%s\n", cmd.CommandPath(), cmd.Short, cmd.UseLine())
 		if cmd.Long != "" {
@@ -49,7 +50,8 @@ func TestReferenceIsCurrent(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	for _, cmd := range leafCommands(newRootCommand(genericiooptions.NewTestIOStreamsDiscard())) {
-		if path := cmd.CommandPath(); !strings.HasPrefix(path, "kubectl cpjoin ") || !strings.Contains(cmd.Example, path) {
+		if path := cmd.CommandPath(); !strings.HasPrefix(path, "kubectl cpjoin ") ||
+			!strings.Contains(cmd.Example, path) {
 			t.Errorf("%q has no example that calls it as a kubectl plugin", path)
 		}
 	}

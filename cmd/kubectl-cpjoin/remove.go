@@ -31,7 +31,8 @@ cost etcd its quorum or clients their way to the API.`,
   kubectl cpjoin remove n2 --delete-node`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return errors.New("name exactly one node, so that each removal is checked against the cluster that is left")
+				return errors.New(
+					"name exactly one node, so that each removal is checked against the cluster that is left")
 			}
 			names, err := nodeNames(args)
 			if err != nil {

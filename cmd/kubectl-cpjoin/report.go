@@ -84,7 +84,8 @@ func printFindings(out io.Writer, findings check.Findings) {
 		if finding.Node != "" {
 			subject += ":" + finding.Node
 		}
-		fmt.Fprintf(out, "%s [%s] %s\n    cure: %s\n\n", finding.Severity, subject, strings.ReplaceAll(finding.Problem, "\n", "\n    "), finding.Cure)
+		fmt.Fprintf(out, "%s [%s] %s\n    cure: %s\n\n",
+			finding.Severity, subject, strings.ReplaceAll(finding.Problem, "\n", "\n    "), finding.Cure)
 	}
 }
 
@@ -99,13 +100,17 @@ func (r *report) printResult(out io.Writer, format string, failure error) error 
 	}
 	document := resultDocument{
 		documentHeader: headerOf(r.kind), Outcome: r.outcome,
-		Findings: append(check.Findings{}, r.proposal.Findings...), Steps: []stepDocument{}, Details: r.proposal.Details,
+		Findings: append(check.Findings{}, r.proposal.Findings...),
+		Steps:    []stepDocument{},
+		Details:  r.proposal.Details,
 	}
 	if failure != nil {
 		document.Error = failure.Error()
 	}
 	for _, step := range slices.Concat(r.done, r.proposal.Plan.Steps()) {
-		document.Steps = append(document.Steps, stepDocument{Node: step.Node, Description: step.Description, CommitPoint: step.Commit})
+		document.Steps = append(document.Steps, stepDocument{
+			Node: step.Node, Description: step.Description, CommitPoint: step.Commit,
+		})
 	}
 	return printDocument(out, format, document)
 }

@@ -19,7 +19,8 @@ type snapshotFlags struct {
 }
 
 func (f *snapshotFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.dir, "snapshot-dir", "", "Where to save the etcd snapshot, which holds the cluster's Secrets (default ~/.kube/cpjoin/snapshots)")
+	flags.StringVar(&f.dir, "snapshot-dir", "",
+		"Where to save the etcd snapshot, which holds the cluster's Secrets (default ~/.kube/cpjoin/snapshots)")
 	flags.BoolVar(&f.skip, "no-snapshot", false, "Change etcd without saving a snapshot first")
 }
 
@@ -43,7 +44,8 @@ func (f *snapshotFlags) path() (string, error) {
 			return "", fmt.Errorf("--snapshot-dir: no snapshot can be saved in %s: %w", dir, err)
 		}
 	}
-	return filepath.Abs(filepath.Join(dir, fmt.Sprintf("etcd-%s-%s.db", time.Now().UTC().Format("20060102T150405Z"), rand.String(4))))
+	return filepath.Abs(filepath.Join(dir,
+		fmt.Sprintf("etcd-%s-%s.db", time.Now().UTC().Format("20060102T150405Z"), rand.String(4))))
 }
 
 // writable tries the nearest directory that exists, so that a dry run makes none.

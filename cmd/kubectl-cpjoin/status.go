@@ -69,11 +69,16 @@ Exit status: 0 if no finding blocks, 1 if one does, 2 if that could not be told.
 			return flags.run(cmd.Context(), env)
 		},
 	}
-	cmd.Flags().BoolVar(&flags.deep, "deep", false, "Use helper pods to ask etcd, and to read each node's manifests and certificates")
-	cmd.Flags().StringVar(&flags.image, "image", "", "Image for the helper pods of --deep: a pause image, or any that holds nsenter (default: the cluster's pause image)")
+	cmd.Flags().BoolVar(&flags.deep, "deep", false,
+		"Use helper pods to ask etcd, and to read each node's manifests and certificates")
+	cmd.Flags().StringVar(&flags.image, "image", "",
+		"Image for the helper pods of --deep: a pause image, or any that holds nsenter (default: "+
+			"the cluster's pause image)")
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "", "Print the result as json or yaml")
-	cmd.Flags().StringSliceVar(&flags.ignoreChecks, "ignore-checks", nil, "Blocking findings to leave out of the exit status, each NAME or NAME:NODE")
-	cmd.Flags().DurationVar(&flags.timeout, "timeout", statusTimeout, "How long to wait for the cluster; with --deep the default is 1m")
+	cmd.Flags().StringSliceVar(&flags.ignoreChecks, "ignore-checks", nil,
+		"Blocking findings to leave out of the exit status, each NAME or NAME:NODE")
+	cmd.Flags().DurationVar(&flags.timeout, "timeout", statusTimeout,
+		"How long to wait for the cluster; with --deep the default is 1m")
 	addIdleChangeFlags(cmd.Flags())
 	cmd.SetFlagErrorFunc(usageCouldNotTell)
 	return cmd
@@ -96,7 +101,8 @@ func (f *statusFlags) run(ctx context.Context, env *environment) error {
 	}
 	report, err := f.observe(ctx, env, waivers)
 	if report == nil && unanswered(err) {
-		err = fmt.Errorf("%w\nIf the address is right, half or more of the control-plane nodes may be down: without etcd's quorum no API server answers", err)
+		err = fmt.Errorf("%w\nIf the address is right, half or more of the control-plane nodes may be down: "+
+			"without etcd's quorum no API server answers", err)
 	}
 	if f.output != "" {
 		document := statusDocument{documentHeader: headerOf("Status"), Report: report}
@@ -123,10 +129,13 @@ func unanswered(err error) bool {
 		request *url.Error
 		answer  apierrors.APIStatus
 	)
-	return retry.Transient(err) && !errors.Is(err, context.Canceled) && (errors.As(err, &request) || errors.As(err, &answer))
+	return retry.Transient(err) && !errors.Is(err, context.Canceled) &&
+		(errors.As(err, &request) || errors.As(err, &answer))
 }
 
-func (f *statusFlags) observe(ctx context.Context, env *environment, waivers check.Waivers) (report *status.Report, err error) {
+func (f *statusFlags) observe(
+	ctx context.Context, env *environment, waivers check.Waivers,
+) (report *status.Report, err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))

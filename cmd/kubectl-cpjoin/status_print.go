@@ -30,7 +30,8 @@ func printStatus(out io.Writer, report *status.Report, now time.Time) {
 	printTable(out, nodeRows(report, now))
 	printTable(out, componentRows(report))
 	printTable(out, etcdRows(report))
-	fmt.Fprintf(out, "\nSurvives:   %s\nOperation:  %s\n", describeTolerance(report), describeOperation(report.Operation))
+	fmt.Fprintf(out, "\nSurvives:   %s\nOperation:  %s\n",
+		describeTolerance(report), describeOperation(report.Operation))
 	if len(report.Findings) == 0 {
 		fmt.Fprint(out, "Findings:   none\n\n")
 	} else if report.Findings.Blocking() == 0 {
@@ -69,7 +70,8 @@ func nodeRows(report *status.Report, now time.Time) [][]string {
 			server = "its own"
 		}
 		rows = append(rows, []string{
-			node.Name, string(node.Condition), node.KubeletVersion, node.KubeadmVersion, node.APIEndpoint, server, describeExpiry(node.NearestExpiry, now),
+			node.Name, string(node.Condition), node.KubeletVersion, node.KubeadmVersion, node.APIEndpoint, server,
+			describeExpiry(node.NearestExpiry, now),
 		})
 	}
 	return rows
@@ -125,7 +127,9 @@ func etcdRows(report *status.Report) [][]string {
 		if member.DatabaseBytes > 0 {
 			size = fmt.Sprintf("%.1f MB", float64(member.DatabaseBytes)/1e6)
 		}
-		rows = append(rows, []string{cmp.Or(member.Name, "(not started)"), member.ID, role, health, member.Version, size})
+		rows = append(rows, []string{
+			cmp.Or(member.Name, "(not started)"), member.ID, role, health, member.Version, size,
+		})
 	}
 	return rows
 }
@@ -156,7 +160,8 @@ func describeOperation(operation status.Operation) string {
 	if lock := operation.Lock; lock != nil {
 		text += fmt.Sprintf(": `%s`, by %s", lock.Command, lock.Holder)
 		if lock.SilentSeconds >= quietSeconds {
-			text += fmt.Sprintf(", last heard from %s ago", duration.HumanDuration(time.Duration(lock.SilentSeconds)*time.Second))
+			text += fmt.Sprintf(", last heard from %s ago",
+				duration.HumanDuration(time.Duration(lock.SilentSeconds)*time.Second))
 		}
 	}
 	var unfinished []string

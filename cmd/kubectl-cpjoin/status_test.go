@@ -32,7 +32,9 @@ func TestStatusCouldNotTellOnBadInput(t *testing.T) {
 }
 
 func TestWatchPrintsChangesAndNeverAnEmptyList(t *testing.T) {
-	a, b := status.Endpoint{Node: "a", Address: "192.0.2.1:6443"}, status.Endpoint{Node: "b", Address: "[2001:db8::2]:6443"}
+	a, b := status.Endpoint{Node: "a", Address: "192.0.2.1:6443"}, status.Endpoint{
+		Node: "b", Address: "[2001:db8::2]:6443",
+	}
 	const header = `{"apiVersion":"cpjoin.github.io/v1","kind":"Endpoints","endpoints":[{"node":"a","address":"192.0.2.1:6443"}`
 	for format, want := range map[string]string{
 		"":     "192.0.2.1:6443\n[2001:db8::2]:6443\n\n192.0.2.1:6443\n\n",

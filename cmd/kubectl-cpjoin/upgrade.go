@@ -50,7 +50,9 @@ same command finishes the job. Naming the current version applies a changed conf
 
 func upgradeChange(env *environment, kind string, options upgrade.Options) change {
 	return change{
-		kind: kind, command: "kubectl cpjoin upgrade apply " + options.Version, permissions: upgrade.Permissions(env.helperNamespace(), options),
+		kind:        kind,
+		command:     "kubectl cpjoin upgrade apply " + options.Version,
+		permissions: upgrade.Permissions(env.helperNamespace(), options),
 		propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 			return upgrade.Propose(ctx, session, options)
 		},

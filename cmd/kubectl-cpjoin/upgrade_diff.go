@@ -31,7 +31,9 @@ Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be t
 			change.propose = func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 				proposal, diffs, err := upgrade.Diff(ctx, session, options)
 				if err == nil {
-					differs, proposal.Conclusion = proposal.Differs, func() []string { return diffLines(diffs.Diffs, showsEffects(env.streams.Out)) }
+					differs, proposal.Conclusion = proposal.Differs, func() []string {
+						return diffLines(diffs.Diffs, showsEffects(env.streams.Out))
+					}
 				}
 				return proposal, err
 			}

@@ -37,30 +37,42 @@ func (f *upgradeFlags) addFileFlags(flags *pflag.FlagSet) {
 	f.maxUnavailable, f.strategy = "1", "window"
 	f.choice.addTo(flags, "Upgrade")
 	flags.StringVar(&f.config, "config", "", "File with a new ClusterConfiguration, an UpgradeConfiguration, or both")
-	flags.StringVar(&f.patches, "patches", "", "Directory on this workstation with kubeadm patches to apply and remember")
-	flags.BoolVar(&f.parsed.KeepEdits, "keep-edits", false, "Keep hand edits to manifests and kubelet configs, as each node's patches")
+	flags.StringVar(&f.patches, "patches", "",
+		"Directory on this workstation with kubeadm patches to apply and remember")
+	flags.BoolVar(&f.parsed.KeepEdits, "keep-edits", false,
+		"Keep hand edits to manifests and kubelet configs, as each node's patches")
 	flags.BoolVar(&f.parsed.DiscardEdits, "discard-edits", false, "Let the upgrade erase hand edits")
 	flags.StringSliceVar(&f.parsed.Via, "via", nil, "Versions for the minors on the way (default: the latest of each)")
 	flags.StringVar(&f.parsed.Source.Mirror, "mirror", "", "URL of a site laid out like dl.k8s.io")
-	flags.StringVar(&f.parsed.Source.Dir, "binaries", "", "Directory on this workstation with kubeadm, kubelet and kubectl, directly or under vX.Y.Z/linux/ARCH")
+	flags.StringVar(&f.parsed.Source.Dir, "binaries", "",
+		"Directory on this workstation with kubeadm, kubelet and kubectl, directly or under vX.Y.Z/linux/ARCH")
 	flags.IntVar(&f.parsed.Parallel, "parallel", 5, "How many nodes to check and prepare at once")
 }
 
 func (f *upgradeFlags) addRolloutFlags(flags *pflag.FlagSet) {
 	f.snapshot.addTo(flags)
 	flags.BoolVar(&f.parsed.ControlPlaneOnly, "control-plane-only", false, "Leave the workers as they are")
-	flags.StringVar(&f.maxUnavailable, "max-unavailable", f.maxUnavailable, "How many workers may be drained at once: a number or a percentage")
-	flags.DurationVar(&f.parsed.Drain.Timeout, "drain-timeout", 10*time.Minute, "How long one node's drain may take; 0 sets no limit")
-	flags.BoolVar(&f.parsed.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "Evict pods that have an emptyDir, whose data is lost")
+	flags.StringVar(&f.maxUnavailable, "max-unavailable", f.maxUnavailable,
+		"How many workers may be drained at once: a number or a percentage")
+	flags.DurationVar(&f.parsed.Drain.Timeout, "drain-timeout", 10*time.Minute,
+		"How long one node's drain may take; 0 sets no limit")
+	flags.BoolVar(&f.parsed.Drain.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"Evict pods that have an emptyDir, whose data is lost")
 	flags.BoolVar(&f.parsed.Drain.Force, "force-drain", false, "Evict pods that no controller would replace")
-	flags.BoolVar(&f.parsed.NoDrain, "no-drain", false, "Do not drain, although a new kubelet minor may restart a node's pods")
-	flags.StringVar(&f.parsed.BeforeNode, "before-node", "", "Shell command to run here before each node, with CPJOIN_NODE set; a failure stops the run")
-	flags.StringVar(&f.parsed.AfterNode, "after-node", "", "Shell command to run here after each node, before it is uncordoned; a failure stops the run")
+	flags.BoolVar(&f.parsed.NoDrain, "no-drain", false,
+		"Do not drain, although a new kubelet minor may restart a node's pods")
+	flags.StringVar(&f.parsed.BeforeNode, "before-node", "",
+		"Shell command to run here before each node, with CPJOIN_NODE set; a failure stops the run")
+	flags.StringVar(&f.parsed.AfterNode, "after-node", "",
+		"Shell command to run here after each node, before it is uncordoned; a failure stops the run")
 	flags.StringVar(&f.strategy, "strategy", f.strategy, "Who restarts the components: window, or kubeadm")
-	flags.StringSliceVar(&f.parsed.EtcdPatchTags, "etcd-patch-tag", nil, "Tag of the etcd image to pass through before an etcd minor (default: the oldest that is safe)")
+	flags.StringSliceVar(&f.parsed.EtcdPatchTags, "etcd-patch-tag", nil,
+		"Tag of the etcd image to pass through before an etcd minor (default: the oldest that is safe)")
 }
 
-func (f *upgradeFlags) options(env *environment, flags *pflag.FlagSet, args []string, needsVersion bool) (options upgrade.Options, err error) {
+func (f *upgradeFlags) options(
+	env *environment, flags *pflag.FlagSet, args []string, needsVersion bool,
+) (options upgrade.Options, err error) {
 	options = f.parsed
 	options.ReadOnly, options.HookOutput, options.ByKubeadm = f.dryRun, env.streams.ErrOut, f.strategy == "kubeadm"
 	if len(args) > 1 || len(args) == 0 && needsVersion {
@@ -127,7 +139,8 @@ func (f *upgradeFlags) validate(flags *pflag.FlagSet) error {
 	case f.parsed.Parallel < 1:
 		return fmt.Errorf("--parallel must be at least 1, not %d", f.parsed.Parallel)
 	case !countOrPercentage.MatchString(f.maxUnavailable):
-		return fmt.Errorf("--max-unavailable must be a number from 1, or a percentage from 1%% to 100%%, not %q", f.maxUnavailable)
+		return fmt.Errorf("--max-unavailable must be a number from 1, or a percentage from 1%% to 100%%, not %q",
+			f.maxUnavailable)
 	case f.strategy != "window" && f.strategy != "kubeadm":
 		return fmt.Errorf("--strategy must be window or kubeadm, not %q", f.strategy)
 	}

@@ -34,7 +34,9 @@ func TestUpgradeRefusesBadInputBeforeItConnects(t *testing.T) {
 		{"apply v1.34.3 --config=missing.yaml", 1, "missing.yaml"},
 	} {
 		var out bytes.Buffer
-		status := run(append([]string{"upgrade"}, strings.Fields(test.args)...), genericiooptions.IOStreams{In: &bytes.Buffer{}, Out: &out, ErrOut: &out})
+		status := run(append([]string{"upgrade"}, strings.Fields(test.args)...), genericiooptions.IOStreams{
+			In: &bytes.Buffer{}, Out: &out, ErrOut: &out,
+		})
 		if status != test.status || !strings.Contains(out.String(), test.says) {
 			t.Errorf("%+v: got status %d and %s", test, status, &out)
 		}
@@ -43,7 +45,10 @@ func TestUpgradeRefusesBadInputBeforeItConnects(t *testing.T) {
 
 func TestDiffLinesAreColoured(t *testing.T) {
 	diffs := []upgrade.FileDiff{{Diff: "--- a\n+++ a\n@@ -1 +1 @@\n-old\n+new\n same\n"}}
-	want := []string{"\x1b[1m--- a\x1b[0m", "\x1b[1m+++ a\x1b[0m", "\x1b[36m@@ -1 +1 @@\x1b[0m", "\x1b[31m-old\x1b[0m", "\x1b[32m+new\x1b[0m", " same"}
+	want := []string{
+		"\x1b[1m--- a\x1b[0m", "\x1b[1m+++ a\x1b[0m", "\x1b[36m@@ -1 +1 @@\x1b[0m", "\x1b[31m-old\x1b[0m",
+		"\x1b[32m+new\x1b[0m", " same",
+	}
 	if got := diffLines(diffs, true); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

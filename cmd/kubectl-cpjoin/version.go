@@ -38,7 +38,8 @@ func newVersionCommand(env *environment) *cobra.Command {
 				return printDocument(env.streams.Out, output, build)
 			}
 			_, err := fmt.Fprintf(env.streams.Out, "cpjoin %s, commit %s, %s on %s\nKubernetes %s to %s\n",
-				build.Version, cmp.Or(build.Commit, "unknown"), build.GoVersion, build.Platform, build.OldestKubernetes, build.NewestKubernetes)
+				build.Version, cmp.Or(build.Commit, "unknown"), build.GoVersion, build.Platform, build.OldestKubernetes,
+				build.NewestKubernetes)
 			return err
 		},
 	}
@@ -48,8 +49,10 @@ func newVersionCommand(env *environment) *cobra.Command {
 
 func thisBuild() versionDocument {
 	build := versionDocument{
-		documentHeader: headerOf("Version"), Version: buildVersion, GoVersion: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
-		OldestKubernetes: fmt.Sprint("1.", kubeadm.OldestMinor), NewestKubernetes: fmt.Sprint("1.", kubeadm.NewestMinor),
+		documentHeader: headerOf("Version"), Version: buildVersion, GoVersion: runtime.Version(),
+		Platform:         runtime.GOOS + "/" + runtime.GOARCH,
+		OldestKubernetes: fmt.Sprint("1.", kubeadm.OldestMinor),
+		NewestKubernetes: fmt.Sprint("1.", kubeadm.NewestMinor),
 	}
 	if info, recorded := debug.ReadBuildInfo(); recorded {
 		build.Version = cmp.Or(build.Version, info.Main.Version)

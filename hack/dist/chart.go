@@ -22,7 +22,8 @@ func (o options) writeChart() error {
 	version := strings.TrimPrefix(o.version, "v")
 	for i, file := range files {
 		if file.Name == chartName+"/Chart.yaml" {
-			files[i].Data = chartVersion.ReplaceAllLiteral(file.Data, []byte("version: "+version+"\nappVersion: "+o.version))
+			files[i].Data = chartVersion.ReplaceAllLiteral(file.Data,
+				[]byte("version: "+version+"\nappVersion: "+o.version))
 		}
 	}
 	data, err := pack.TarGzip(files)

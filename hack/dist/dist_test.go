@@ -15,7 +15,10 @@ import (
 )
 
 func TestManifestAndChecksumsMatchTheArchives(t *testing.T) {
-	o := options{version: "v1.2.3", platforms: "linux/arm64,windows/amd64", url: "https://example.com/v1.2.3/", output: t.TempDir(), root: "../.."}
+	o := options{
+		version: "v1.2.3", platforms: "linux/arm64,windows/amd64", url: "https://example.com/v1.2.3/",
+		output: t.TempDir(), root: "../..",
+	}
 	if err := o.run(t.Context(), func(_ context.Context, version string, target platform) ([]byte, error) {
 		return fmt.Append(nil, version, target), nil
 	}); err != nil {
@@ -41,7 +44,8 @@ func TestManifestAndChecksumsMatchTheArchives(t *testing.T) {
 		}
 	}
 	for _, name := range names {
-		if line := fmt.Sprintf("%x  %s\n", sha256.Sum256(read(name)), name); !strings.Contains(string(read(checksumsName)), line) {
+		if line := fmt.Sprintf("%x  %s\n",
+			sha256.Sum256(read(name)), name); !strings.Contains(string(read(checksumsName)), line) {
 			t.Errorf("the checksums lack %q", line)
 		}
 	}
@@ -57,7 +61,8 @@ func TestManifestAndChecksumsMatchTheArchives(t *testing.T) {
 
 func TestVersionMustSuitKrew(t *testing.T) {
 	for _, version := range []string{"", "1.2.3", "v1.2", "latest"} {
-		if err := (options{version: version}).run(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "such as v0.1.0") {
+		if err := (options{version: version}).run(t.Context(), nil); err == nil ||
+			!strings.Contains(err.Error(), "such as v0.1.0") {
 			t.Errorf("%q: %v", version, err)
 		}
 	}

@@ -1,4 +1,5 @@
-// Command dist builds what a release holds, except the image. Run it from the repository's root, or through `make dist`.
+// Command dist builds what a release holds, except the image.
+// Run it from the repository's root, or through `make dist`.
 package main
 
 import (
@@ -90,7 +91,9 @@ func (o options) writeArchive(ctx context.Context, compile compiler, target plat
 	if target.system == "windows" {
 		extension, encode = "zip", pack.Zip
 	}
-	data, err := encode([]pack.File{{Name: "LICENSE", Mode: 0o644, Data: license}, {Name: target.program(), Mode: 0o755, Data: program}})
+	data, err := encode([]pack.File{
+		{Name: "LICENSE", Mode: 0o644, Data: license}, {Name: target.program(), Mode: 0o755, Data: program},
+	})
 	if err != nil {
 		return archive{}, err
 	}
@@ -119,7 +122,8 @@ func compile(ctx context.Context, version string, target platform) ([]byte, erro
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, target.program())
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w -X main.buildVersion="+version, "-o", path, "./cmd/kubectl-cpjoin")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=auto",
+		"-ldflags=-s -w -X main.buildVersion="+version, "-o", path, "./cmd/kubectl-cpjoin")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+target.system, "GOARCH="+target.arch)
 	build.Stdout, build.Stderr = os.Stderr, os.Stderr
 	if err := build.Run(); err != nil {

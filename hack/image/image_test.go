@@ -98,7 +98,9 @@ func TestParseTag(t *testing.T) {
 
 func TestFailedBuildNamesTheArchitecture(t *testing.T) {
 	o := options{image: "localhost/webhook:dev", architectures: "z80", output: filepath.Join(t.TempDir(), "image.tar")}
-	err := o.run(t.Context(), func(context.Context, string, string) ([]byte, error) { return nil, errors.New("unsupported") })
+	err := o.run(t.Context(), func(context.Context, string, string) ([]byte, error) {
+		return nil, errors.New("unsupported")
+	})
 	if _, statErr := os.Stat(o.output); err == nil || !strings.Contains(err.Error(), "linux/z80") || statErr == nil {
 		t.Errorf("got %v, and for the archive %v", err, statErr)
 	}

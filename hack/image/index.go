@@ -42,7 +42,8 @@ func buildIndex(binaries []binary, version string) (v1.ImageIndex, error) {
 func buildImage(binary binary, version string) (v1.Image, error) {
 	var files bytes.Buffer
 	archive := tar.NewWriter(&files)
-	if err := archive.WriteHeader(&tar.Header{Name: entrypoint[1:], Mode: 0o555, Size: int64(len(binary.content))}); err != nil {
+	if err := archive.WriteHeader(
+		&tar.Header{Name: entrypoint[1:], Mode: 0o555, Size: int64(len(binary.content))}); err != nil {
 		return nil, err
 	}
 	if _, err := archive.Write(binary.content); err != nil {
@@ -51,7 +52,8 @@ func buildImage(binary binary, version string) (v1.Image, error) {
 	if err := archive.Close(); err != nil {
 		return nil, err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil },
+	layer, err := tarball.LayerFromOpener(
+		func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil },
 		tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
 	if err != nil {
 		return nil, err

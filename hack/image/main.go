@@ -41,7 +41,9 @@ func main() {
 	}
 }
 
-func (o options) run(ctx context.Context, compile func(ctx context.Context, arch, version string) ([]byte, error)) error {
+func (o options) run(
+	ctx context.Context, compile func(ctx context.Context, arch, version string) ([]byte, error),
+) error {
 	tag, err := parseTag(o.image)
 	if err != nil {
 		return err
@@ -69,7 +71,8 @@ func (o options) run(ctx context.Context, compile func(ctx context.Context, arch
 	if !o.push {
 		return nil
 	}
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 		return fmt.Errorf("pushing %s: %w", o.image, err)
 	}
 	fmt.Printf("Pushed %s@%s\n", o.image, digest)
@@ -81,7 +84,8 @@ func (o options) run(ctx context.Context, compile func(ctx context.Context, arch
 func parseTag(image string) (name.Tag, error) {
 	tag, err := name.NewTag(image, name.StrictValidation)
 	if err != nil {
-		return name.Tag{}, fmt.Errorf("%q is not a whole image name, such as registry.example.com/cpjoin-webhook:v1: %w", image, err)
+		return name.Tag{}, fmt.Errorf(
+			"%q is not a whole image name, such as registry.example.com/cpjoin-webhook:v1: %w", image, err)
 	}
 	return tag, nil
 }

@@ -28,7 +28,8 @@ func (u Update) mergeData(live, merged, wanted, liveWorkload, workload Object) e
 		case key == corefileKey:
 			if lost := u.LostCorefile; lost != "" && isStock(text, asked) && !isStock(lost, asked) {
 				text = lost
-				err = unstructured.SetNestedField(workload, u.RestartedAt, "spec", "template", "metadata", "annotations", restartedAt)
+				err = unstructured.SetNestedField(workload, u.RestartedAt, "spec", "template", "metadata",
+					"annotations", restartedAt)
 			}
 			if err == nil {
 				data[key], err = u.corefile(text, asked, liveWorkload.Image(), workload.Image())

@@ -47,7 +47,8 @@ func (u Update) corefile(live, wanted, fromImage, toImage string) (string, error
 		return live, nil //nolint:nilerr // the corefile check reports versions that the library does not know
 	}
 	notices, err := migration.Deprecated(from, to, live)
-	if err != nil || !slices.ContainsFunc(notices, func(n migration.Notice) bool { return n.Severity == migration.SevRemoved }) {
+	if err != nil ||
+		!slices.ContainsFunc(notices, func(n migration.Notice) bool { return n.Severity == migration.SevRemoved }) {
 		return live, err
 	}
 	return migration.Migrate(from, to, live, false)

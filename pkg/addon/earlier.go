@@ -6,7 +6,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// Earlier works out an earlier minor's defaults from a later kubeadm's, for when no node has the earlier kubeadm any more.
+// Earlier works out an earlier minor's defaults from a later kubeadm's,
+// for when no node has the earlier kubeadm any more.
 // A difference that it does not know of looks like an edit, and so is kept. Images are left to Update.StockTags.
 func Earlier(defaults Objects, minor uint) Objects {
 	var earlier Objects

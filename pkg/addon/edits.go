@@ -15,8 +15,10 @@ var filledIn = map[string]string{
 	"restartPolicy": "Always", "schedulerName": "default-scheduler", "dnsPolicy": "ClusterFirst", "serviceAccount": "",
 	"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
 	"periodSeconds": "10", "timeoutSeconds": "1", "successThreshold": "1", "failureThreshold": "3",
-	"clusterIPs": "", "ipFamilies": "", "ipFamilyPolicy": "SingleStack", "internalTrafficPolicy": "Cluster", "sessionAffinity": "None",
-	"type": "ClusterIP", "apiVersion": "v1", "apiGroup": "", "secrets": "", hashAnnotation: "", restartedAt: "",
+	"clusterIPs": "", "ipFamilies": "", "ipFamilyPolicy": "SingleStack", "internalTrafficPolicy": "Cluster",
+	"sessionAffinity": "None",
+	"type":            "ClusterIP", "apiVersion": "v1", "apiGroup": "", "secrets": "", hashAnnotation: "",
+	restartedAt:                         "",
 	"deployment.kubernetes.io/revision": "", "deprecated.daemonset.template.generation": "",
 	"kubectl.kubernetes.io/last-applied-configuration": "",
 }

@@ -14,7 +14,8 @@ type Update struct {
 	NewRelease bool
 	// StockTags are further image tags that kubeadm may have written, and so are no pins.
 	StockTags []string
-	// LostCorefile is an admin's that kubeadm may have overwritten. RestartedAt marks the restart that follows its return.
+	// LostCorefile is an admin's that kubeadm may have overwritten.
+	// RestartedAt marks the restart that follows its return.
 	LostCorefile, RestartedAt string
 }
 

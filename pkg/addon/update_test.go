@@ -12,7 +12,8 @@ import (
 const (
 	deploymentID = "kube-system/deployment/coredns"
 	configMapID  = "kube-system/configmap/coredns"
-	cacheBlock   = "cache 30 {\n           disable success cluster.local\n           disable denial cluster.local\n        }"
+	cacheBlock   = "cache 30 {\n           disable success cluster.local\n" +
+		"           disable denial cluster.local\n        }"
 )
 
 // printed has the shape of kubeadm's output, down to the missing line break.
@@ -105,13 +106,21 @@ func TestEditsSurviveARelease(t *testing.T) {
 		"spec.template.spec.containers[coredns].resources.limits":        {"{limits: {memory: 170Mi}}", "{}"},
 		"spec.template.spec.containers[coredns].args":                    {"[-conf,", "[-quiet, -conf,"},
 		"spec.template.spec.containers[coredns].image":                   {"registry.k8s.io/coredns", "mirror:5000"},
-		"spec.template.spec.containers":                                  {"containers:\n", "containers:\n      - {name: side, image: car}\n"},
-		"spec.template.spec.tolerations":                                 {"CriticalAddonsOnly", "mine"},
-		"metadata.labels.team":                                           {"{name: coredns,", "{labels: {team: net}, name: coredns,"},
-		"data.Corefile":                                                  {"/etc/resolv.conf", "192.0.2.53", cacheBlock, "cache 30"},
-		"data.hosts":                                                     {"data:\n", "data:\n  hosts: mine\n"},
-		"data.config.conf":                                               {"mode: ''", "mode: ipvs # fast"},
-		"rules":                                                          {"rules: [", "rules: [{resources: [nodes], verbs: [get]}, "},
+		"spec.template.spec.containers": {
+			"containers:\n", "containers:\n      - {name: side, image: car}\n",
+		},
+		"spec.template.spec.tolerations": {"CriticalAddonsOnly", "mine"},
+		"metadata.labels.team": {
+			"{name: coredns,", "{labels: {team: net}, name: coredns,",
+		},
+		"data.Corefile": {
+			"/etc/resolv.conf", "192.0.2.53", cacheBlock, "cache 30",
+		},
+		"data.hosts":       {"data:\n", "data:\n  hosts: mine\n"},
+		"data.config.conf": {"mode: ''", "mode: ipvs # fast"},
+		"rules": {
+			"rules: [", "rules: [{resources: [nodes], verbs: [get]}, ",
+		},
 	} {
 		t.Run(kept, func(t *testing.T) {
 			want := objects(t, slices.Concat(release34, edit)...)
@@ -143,8 +152,11 @@ func TestAPinnedImageStays(t *testing.T) {
 
 func TestWithoutTheOldKubeadm(t *testing.T) {
 	next := objects(t, release34[:6]...)
-	update := Update{Old: Earlier(next, 33), New: next, Wanted: next, NewRelease: true, StockTags: StockTags(DNS, "v1.33.1")}
-	expectMerge(t, update, objects(t, "170Mi", "1Gi"), objects(t, slices.Concat(release34[:6], []string{"170Mi", "1Gi"})...))
+	update := Update{
+		Old: Earlier(next, 33), New: next, Wanted: next, NewRelease: true, StockTags: StockTags(DNS, "v1.33.1"),
+	}
+	expectMerge(t, update, objects(t, "170Mi", "1Gi"),
+		objects(t, slices.Concat(release34[:6], []string{"170Mi", "1Gi"})...))
 }
 
 func TestWhatTheUserAsksForWins(t *testing.T) {
@@ -156,7 +168,8 @@ func TestWhatTheUserAsksForWins(t *testing.T) {
 
 func TestAStockImageFollowsTheStoredConfiguration(t *testing.T) {
 	stored := objects(t, "registry.k8s.io/coredns/coredns:v1.12.0", "mirror/coredns:v1.12.1")
-	expectMerge(t, Update{Old: stored, New: stored, Wanted: stored, StockTags: StockTags(DNS, "v1.33.4")}, objects(t), stored)
+	expectMerge(t, Update{Old: stored, New: stored, Wanted: stored, StockTags: StockTags(DNS, "v1.33.4")},
+		objects(t), stored)
 }
 
 func TestAProbeNeverNamesAMissingPort(t *testing.T) {
@@ -164,13 +177,17 @@ func TestAProbeNeverNamesAMissingPort(t *testing.T) {
 		{"protocol: UDP}", "protocol: UDP}, {containerPort: 8080, name: health, protocol: TCP}"},
 		{"      containers:", "      hostNetwork: true\n      containers:"},
 	} {
-		expectMerge(t, upgrade(t), objects(t, edit...), objects(t, slices.Concat(edit, release34[:2], release34[6:])...))
+		expectMerge(t, upgrade(t), objects(t, edit...),
+			objects(t, slices.Concat(edit, release34[:2], release34[6:])...))
 	}
 }
 
 func TestOthersObjectsAreLeftAlone(t *testing.T) {
-	for _, mark := range []string{"labels: {app.kubernetes.io/managed-by: Helm}", "labels: {addonmanager.kubernetes.io/mode: Reconcile}"} {
-		if outcome, err := upgrade(t).Apply(objects(t, "{name: coredns,", "{"+mark+", name: coredns,")); err != nil || outcome.Changes != nil {
+	for _, mark := range []string{
+		"labels: {app.kubernetes.io/managed-by: Helm}", "labels: {addonmanager.kubernetes.io/mode: Reconcile}",
+	} {
+		if outcome, err := upgrade(t).Apply(objects(t, "{name: coredns,", "{"+mark+", name: coredns,")); err != nil ||
+			outcome.Changes != nil {
 			t.Errorf("with %s: %v, %v", mark, outcome.Changes, err)
 		}
 	}
@@ -181,8 +198,10 @@ func TestOthersObjectsAreLeftAlone(t *testing.T) {
 
 func TestALostCorefileIsPutBack(t *testing.T) {
 	update := upgrade(t)
-	update.LostCorefile, update.RestartedAt = objects(t, "/etc/resolv.conf", "192.0.2.53").Find(configMapID).text("data", corefileKey), "now"
-	got := expectMerge(t, update, objects(t), Objects{objects(t, "/etc/resolv.conf", "192.0.2.53").Find(configMapID)}).Objects()
+	update.LostCorefile, update.RestartedAt = objects(t, "/etc/resolv.conf", "192.0.2.53").Find(configMapID).text(
+		"data", corefileKey), "now"
+	got := expectMerge(t, update, objects(t),
+		Objects{objects(t, "/etc/resolv.conf", "192.0.2.53").Find(configMapID)}).Objects()
 	if got.Find(deploymentID).text("spec", "template", "metadata", "annotations", restartedAt) != "now" {
 		t.Error("CoreDNS is not restarted")
 	}
@@ -200,7 +219,8 @@ func TestOnlyKubeadmsOwnDataIsSigned(t *testing.T) {
 	update := Update{Old: objects(t), New: objects(t), Wanted: objects(t, "/16", "/15")}
 	for mode, signed := range map[string]bool{"mode: ''": true, "mode: ipvs": false} {
 		sign := "{annotations: {" + hashAnnotation + ": '" + checksum(objects(t).Find(configMapID)) + "'}, name"
-		outcome, err := update.Apply(objects(t, "mode: ''", mode, "ConfigMap\nmetadata: {name", "ConfigMap\nmetadata: "+sign))
+		outcome, err := update.Apply(objects(t, "mode: ''", mode, "ConfigMap\nmetadata: {name",
+			"ConfigMap\nmetadata: "+sign))
 		got := outcome.Objects().Find(configMapID)
 		if err != nil || (got.text("metadata", "annotations", hashAnnotation) == checksum(got)) != signed {
 			t.Errorf("with %s: %v\n%s", mode, err, got.YAML())

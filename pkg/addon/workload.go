@@ -52,7 +52,8 @@ func (u Update) image(live, id string) (image string, pinned bool) {
 		version = wantedVersion
 	}
 	// The public registry is nobody's edit, so it gives way to an imageRepository that was stored since.
-	if repository == oldRepository || strings.HasPrefix(repository, "registry.k8s.io/") || wantedRepository != newRepository {
+	if repository == oldRepository || strings.HasPrefix(repository, "registry.k8s.io/") ||
+		wantedRepository != newRepository {
 		repository = wantedRepository
 	}
 	return repository + version, version != wantedVersion

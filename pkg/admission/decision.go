@@ -11,7 +11,8 @@ type Mode string
 const (
 	// Enforce repairs and denies, but never denies a kubelet its own mirror pod.
 	Enforce Mode = "enforce"
-	// Strict also denies a mirror pod whose annotation is unusable and cannot be derived, or whose creator is not its node.
+	// Strict also denies a mirror pod whose annotation is unusable and cannot be derived,
+	// or whose creator is not its node.
 	Strict Mode = "strict"
 	// Audit changes nothing and denies nothing. It reports what Enforce would do.
 	Audit Mode = "audit"
@@ -39,7 +40,8 @@ func (p Policy) Validate() error {
 		return fmt.Errorf("unknown mode %q: use %s, %s or %s", p.Mode, Enforce, Strict, Audit)
 	}
 	if p.Removal != RemoveVerified && p.Removal != RemoveAlways && p.Removal != RemoveNever {
-		return fmt.Errorf("unknown CRI-socket removal %q: use %s, %s or %s", p.Removal, RemoveVerified, RemoveAlways, RemoveNever)
+		return fmt.Errorf("unknown CRI-socket removal %q: use %s, %s or %s", p.Removal, RemoveVerified,
+			RemoveAlways, RemoveNever)
 	}
 	return nil
 }
@@ -95,7 +97,9 @@ func (p Policy) limit(decision Decision) Decision {
 	case Set, Remove:
 		return Decision{Reason: decision.Reason, Action: Warn, Message: "audit mode, so not done: " + decision.Message}
 	case Deny:
-		return Decision{Reason: decision.Reason, Action: Warn, Message: "audit mode, so not denied: " + decision.Message}
+		return Decision{
+			Reason: decision.Reason, Action: Warn, Message: "audit mode, so not denied: " + decision.Message,
+		}
 	}
 	return decision
 }

@@ -9,7 +9,8 @@ import (
 
 const configHashAnnotation = "kubernetes.io/config.hash"
 
-// isMirror wants more than the mirror annotation, which anyone can write. The API server lets no update add or remove it.
+// isMirror wants more than the mirror annotation, which anyone can write.
+// The API server lets no update add or remove it.
 //
 // A kubelet may run with any credentials, so only Strict insists on a node's. A forgery that passes does not last:
 // a kubelet deletes every mirror pod on its node for which it has no static pod.
@@ -24,10 +25,12 @@ func (r PodRequest) byItsNode() bool {
 	return r.User.Username == "system:node:"+r.Pod.Spec.NodeName && slices.Contains(r.User.Groups, "system:nodes")
 }
 
-// madeAsByKubelet checks what every kubelet does: it ends the name with its node's, and writes the static pod's hash twice.
+// madeAsByKubelet checks what every kubelet does:
+// it ends the name with its node's, and writes the static pod's hash twice.
 func madeAsByKubelet(pod *corev1.Pod) bool {
 	hash := pod.Annotations[configHashAnnotation]
-	return hash != "" && hash == pod.Annotations[corev1.MirrorPodAnnotationKey] && strings.HasSuffix(pod.Name, "-"+pod.Spec.NodeName)
+	return hash != "" && hash == pod.Annotations[corev1.MirrorPodAnnotationKey] &&
+		strings.HasSuffix(pod.Name, "-"+pod.Spec.NodeName)
 }
 
 func looksLikeMirror(pod *corev1.Pod) bool {

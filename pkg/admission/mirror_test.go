@@ -13,10 +13,12 @@ func fromKubelet(pod *corev1.Pod) {
 
 func TestAKubeletMayHaveAnyCredentials(t *testing.T) {
 	for _, user := range []authenticationv1.UserInfo{
-		admin, {Username: "kubelet", Groups: []string{"system:nodes"}}, {Username: "system:node:cp1.example.com", Groups: []string{"system:nodes"}},
+		admin, {Username: "kubelet", Groups: []string{"system:nodes"}},
+		{Username: "system:node:cp1.example.com", Groups: []string{"system:nodes"}},
 	} {
 		for mode, want := range map[Mode]string{Enforce: "", Audit: "", Strict: "deny ImpostorPod"} {
-			if got := summary(Policy{Mode: mode}.ValidatePod(PodRequest{User: user, Pod: etcdPod(fromKubelet)})); got != want {
+			if got := summary(
+				Policy{Mode: mode}.ValidatePod(PodRequest{User: user, Pod: etcdPod(fromKubelet)})); got != want {
 				t.Errorf("%s as %s: got %q, want %q", mode, user.Username, got, want)
 			}
 		}

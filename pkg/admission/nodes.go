@@ -80,12 +80,14 @@ func (p Policy) MutateNode(cluster Cluster, old, node Node) Decision {
 			why += " (ignore this if kubeadm upgrade removed it, since that writes the file)"
 		}
 		return Decision{Reason: CRISocketRemovedEarly, Action: Warn, Message: fmt.Sprintf(
-			"kubeadm upgrade may fail on this node without annotation %s=%s: %s", kubeadm.CRISocketAnnotation, oldSocket, why)}
+			"kubeadm upgrade may fail on this node without annotation %s=%s: %s",
+			kubeadm.CRISocketAnnotation, oldSocket, why)}
 	case stale && p.Removal != RemoveNever:
 		remove.Message = fmt.Sprintf("removed the stale annotation %s: %s", remove.Key, why)
 		return p.limit(remove)
 	case cluster.known && p.Removal == RemoveAlways:
-		remove.Message = fmt.Sprintf("removed annotation %s=%s, as removal is set to always, although %s", remove.Key, node.Annotations[remove.Key], why)
+		remove.Message = fmt.Sprintf("removed annotation %s=%s, as removal is set to always, although %s",
+			remove.Key, node.Annotations[remove.Key], why)
 		return p.limit(remove)
 	}
 	return Decision{Reason: CRISocketKept, Action: Count, Message: why}
@@ -97,7 +99,8 @@ func (c Cluster) judge(node Node) (stale bool, why string) {
 		return false, "the cluster's kubeadm configuration cannot be read"
 	}
 	if c.neverReads {
-		if release, err := kubeadm.ReleaseOf(node.KubeletVersion); err == nil && release.NeverReadsCRISocketAnnotation() {
+		if release, err := kubeadm.ReleaseOf(node.KubeletVersion); err == nil &&
+			release.NeverReadsCRISocketAnnotation() {
 			return true, "kubeadm no longer reads it at this version"
 		}
 	}

@@ -41,10 +41,19 @@ func TestMutateNode(t *testing.T) {
 		{"unreadable configuration", Cluster{}, "v1", "v1.37.2", false},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			without := Node{KubeletVersion: tc.kubelet, Annotations: map[string]string{kubeadm.CRISocketMarker: tc.marker}}
-			with := Node{KubeletVersion: tc.kubelet, Annotations: map[string]string{kubeadm.CRISocketMarker: tc.marker, kubeadm.CRISocketAnnotation: "unix:///run/x.sock"}}
+			without := Node{
+				KubeletVersion: tc.kubelet, Annotations: map[string]string{kubeadm.CRISocketMarker: tc.marker},
+			}
+			with := Node{
+				KubeletVersion: tc.kubelet,
+				Annotations: map[string]string{
+					kubeadm.CRISocketMarker: tc.marker, kubeadm.CRISocketAnnotation: "unix:///run/x.sock",
+				},
+			}
 
-			for removal, removes := range map[Removal]bool{RemoveVerified: tc.stale, RemoveAlways: tc.cluster.Known(), RemoveNever: false} {
+			for removal, removes := range map[Removal]bool{
+				RemoveVerified: tc.stale, RemoveAlways: tc.cluster.Known(), RemoveNever: false,
+			} {
 				want, wantAudit := "count CRISocketKept", "count CRISocketKept"
 				if removes {
 					want, wantAudit = "remove CRISocketRemoved", "warn CRISocketRemoved"
@@ -56,7 +65,8 @@ func TestMutateNode(t *testing.T) {
 				if got := summary(Policy{Audit, removal}.MutateNode(tc.cluster, with, with)); got != wantAudit {
 					t.Errorf("%s in audit mode: got %q, want %q", removal, got, wantAudit)
 				}
-				if got := policy.MutateNode(tc.cluster, with, without); (got.Reason == CRISocketRemovedEarly) == tc.stale {
+				if got := policy.MutateNode(tc.cluster, with,
+					without); (got.Reason == CRISocketRemovedEarly) == tc.stale {
 					t.Errorf("%s: removal by hand gave %q", removal, summary(got))
 				}
 				if got := policy.MutateNode(tc.cluster, without, without); got != (Decision{}) {

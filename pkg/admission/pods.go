@@ -54,7 +54,9 @@ func (p Policy) ValidatePod(request PodRequest) Decision {
 			Message: fmt.Sprintf("kubeadm join and upgrade would fail after this update: %s", verdict.Problem)})
 	case oldComponent != "" && component != oldComponent:
 		return Decision{Reason: LabelsRemoved, Action: Warn,
-			Message: fmt.Sprintf("kubeadm cannot find this pod without the labels %s; delete it, and the kubelet makes a new one", labelsOf(oldComponent))}
+			Message: fmt.Sprintf(
+				"kubeadm cannot find this pod without the labels %s; delete it, and the kubelet makes a new one",
+				labelsOf(oldComponent))}
 	case request.Old == nil && p.Mode == Strict && verdict.State == kubeadm.EndpointUnderivable:
 		denial := remark(verdict)
 		denial.Action = Deny
@@ -81,7 +83,8 @@ func (p Policy) SweepPod(pod *corev1.Pod) Decision {
 
 func (p Policy) repair(verdict kubeadm.EndpointVerdict) Decision {
 	return p.limit(Decision{Reason: EndpointRepaired, Action: Set, Key: verdict.Key, Value: verdict.Want,
-		Message: fmt.Sprintf("set the mirror pod's endpoint to %s, because %s; `kubectl cpjoin migrate-config` fixes the manifest itself",
+		Message: fmt.Sprintf("set the mirror pod's endpoint to %s, because %s; "+
+			"`kubectl cpjoin migrate-config` fixes the manifest itself",
 			verdict.Want, verdict.Problem)})
 }
 
@@ -89,16 +92,25 @@ func (p Policy) repair(verdict kubeadm.EndpointVerdict) Decision {
 func remark(verdict kubeadm.EndpointVerdict) Decision {
 	switch verdict.State {
 	case kubeadm.EndpointDiffers:
-		return Decision{Reason: EndpointDiffers, Action: Warn, Message: verdict.Problem + "; left as it is, since extraArgs can make that right"}
+		return Decision{
+			Reason:  EndpointDiffers,
+			Action:  Warn,
+			Message: verdict.Problem + "; left as it is, since extraArgs can make that right",
+		}
 	case kubeadm.EndpointUnderivable:
-		return Decision{Reason: EndpointUnderivable, Action: Warn, Message: verdict.Problem + "; kubeadm needs it, so add it to the manifest"}
+		return Decision{
+			Reason:  EndpointUnderivable,
+			Action:  Warn,
+			Message: verdict.Problem + "; kubeadm needs it, so add it to the manifest",
+		}
 	}
 	return Decision{}
 }
 
 func impostor(component string, action Action) Decision {
 	return Decision{Reason: ImpostorPod, Action: action, Message: fmt.Sprintf(
-		"only a kubelet's own mirror pod may carry the labels %s in kube-system: kubeadm would take this pod for %s, and joins and upgrades would fail; use other labels",
+		"only a kubelet's own mirror pod may carry the labels %s in kube-system: kubeadm would take this pod for %s, "+
+			"and joins and upgrades would fail; use other labels",
 		labelsOf(component), component)}
 }
 

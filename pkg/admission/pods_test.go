@@ -27,7 +27,10 @@ func etcdPod(edits ...edit) *corev1.Pod {
 			Labels:      map[string]string{"component": "etcd", "tier": "control-plane"},
 			Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "hash", kubeadm.EtcdURLAnnotation: etcdURL},
 		},
-		Spec: corev1.PodSpec{NodeName: "cp1", Containers: []corev1.Container{{Command: []string{"etcd", "--advertise-client-urls=" + etcdURL}}}},
+		Spec: corev1.PodSpec{
+			NodeName:   "cp1",
+			Containers: []corev1.Container{{Command: []string{"etcd", "--advertise-client-urls=" + etcdURL}}},
+		},
 	}
 	for _, apply := range edits {
 		apply(pod)
@@ -53,7 +56,8 @@ func apiServer(endpoint string) edit {
 }
 
 func summary(decision Decision) string {
-	return strings.TrimSpace(strings.Join([]string{string(decision.Action), string(decision.Reason), decision.Value}, " "))
+	return strings.TrimSpace(strings.Join([]string{string(decision.Action), string(decision.Reason), decision.Value},
+		" "))
 }
 
 func TestPodRules(t *testing.T) {
@@ -73,14 +77,29 @@ func TestPodRules(t *testing.T) {
 		{name: "missing", request: create(kubelet, missing), mutate: repaired},
 		{name: "malformed", request: create(kubelet, malformed), mutate: repaired},
 		{name: "wrong", request: create(kubelet, wrongPort), mutate: repaired},
-		{name: "underivable", request: create(kubelet, missing, noFlags), validate: "warn EndpointUnderivable", strict: "deny EndpointUnderivable"},
-		{name: "API server malformed", request: create(kubelet, apiServer("cp1")), mutate: "set EndpointRepaired 10.0.0.1:6443"},
-		{name: "API server differs", request: create(kubelet, apiServer("10.0.0.9:6443")), validate: "warn EndpointDiffers"},
+		{
+			name: "underivable", request: create(kubelet, missing, noFlags), validate: "warn EndpointUnderivable",
+			strict: "deny EndpointUnderivable",
+		},
+		{
+			name:    "API server malformed",
+			request: create(kubelet, apiServer("cp1")),
+			mutate:  "set EndpointRepaired 10.0.0.1:6443",
+		},
+		{
+			name:     "API server differs",
+			request:  create(kubelet, apiServer("10.0.0.9:6443")),
+			validate: "warn EndpointDiffers",
+		},
 
 		{name: "impostor", request: create(admin, ordinary, missing), validate: "deny ImpostorPod"},
 		{name: "mirror annotation from a user", request: create(admin, missing), validate: "deny ImpostorPod"},
 		{name: "mirror from another kubelet", request: create(kubelet, otherNode), validate: "deny ImpostorPod"},
-		{name: "node name without the group", request: create(authenticationv1.UserInfo{Username: kubelet.Username}), validate: "deny ImpostorPod"},
+		{
+			name:     "node name without the group",
+			request:  create(authenticationv1.UserInfo{Username: kubelet.Username}),
+			validate: "deny ImpostorPod",
+		},
 		{name: "other namespace", request: create(admin, ordinary, elsewhere)},
 		{name: "other labels", request: create(admin, ordinary, unlabelled)},
 
@@ -88,16 +107,48 @@ func TestPodRules(t *testing.T) {
 		{name: "update removes", request: update(etcdPod(), etcdPod(missing)), validate: "deny EndpointCorrupted"},
 		{name: "update corrupts", request: update(etcdPod(), etcdPod(malformed)), validate: "deny EndpointCorrupted"},
 		{name: "update misdirects", request: update(etcdPod(), etcdPod(wrongPort)), validate: "deny EndpointCorrupted"},
-		{name: "update removes the underivable", request: update(etcdPod(noFlags), etcdPod(noFlags, missing)), validate: "deny EndpointCorrupted"},
-		{name: "update removes labels too", request: update(etcdPod(), etcdPod(missing, unlabelled)), validate: "deny EndpointCorrupted"},
-		{name: "update removes only labels", request: update(etcdPod(), etcdPod(unlabelled)), validate: "warn LabelsRemoved"},
+		{
+			name:     "update removes the underivable",
+			request:  update(etcdPod(noFlags), etcdPod(noFlags, missing)),
+			validate: "deny EndpointCorrupted",
+		},
+		{
+			name:     "update removes labels too",
+			request:  update(etcdPod(), etcdPod(missing, unlabelled)),
+			validate: "deny EndpointCorrupted",
+		},
+		{
+			name:     "update removes only labels",
+			request:  update(etcdPod(), etcdPod(unlabelled)),
+			validate: "warn LabelsRemoved",
+		},
 		{name: "update restores labels", request: update(etcdPod(unlabelled), etcdPod())},
-		{name: "update labels another mirror", request: update(etcdPod(unlabelled, missing, noFlags), etcdPod(missing, noFlags)), validate: "deny EndpointCorrupted"},
+		{
+			name:     "update labels another mirror",
+			request:  update(etcdPod(unlabelled, missing, noFlags), etcdPod(missing, noFlags)),
+			validate: "deny EndpointCorrupted",
+		},
 		{name: "update of a broken pod", request: update(etcdPod(missing), etcdPod(missing)), mutate: repaired},
-		{name: "update of an underivable pod", request: update(etcdPod(missing, noFlags), etcdPod(missing, noFlags)), validate: "warn EndpointUnderivable"},
-		{name: "update moves the API endpoint", request: update(etcdPod(apiServer("10.0.0.1:6443")), etcdPod(apiServer("10.0.0.9:6443"))), validate: "warn EndpointDiffers"},
-		{name: "update makes an impostor", request: update(etcdPod(ordinary, unlabelled), etcdPod(ordinary)), validate: "deny ImpostorPod"},
-		{name: "update of an impostor", request: update(etcdPod(ordinary), etcdPod(ordinary, missing)), validate: "warn ImpostorPod"},
+		{
+			name:     "update of an underivable pod",
+			request:  update(etcdPod(missing, noFlags), etcdPod(missing, noFlags)),
+			validate: "warn EndpointUnderivable",
+		},
+		{
+			name:     "update moves the API endpoint",
+			request:  update(etcdPod(apiServer("10.0.0.1:6443")), etcdPod(apiServer("10.0.0.9:6443"))),
+			validate: "warn EndpointDiffers",
+		},
+		{
+			name:     "update makes an impostor",
+			request:  update(etcdPod(ordinary, unlabelled), etcdPod(ordinary)),
+			validate: "deny ImpostorPod",
+		},
+		{
+			name:     "update of an impostor",
+			request:  update(etcdPod(ordinary), etcdPod(ordinary, missing)),
+			validate: "warn ImpostorPod",
+		},
 		{name: "update cures an impostor", request: update(etcdPod(ordinary), etcdPod(ordinary, unlabelled))},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -141,7 +192,9 @@ func TestSweepPod(t *testing.T) {
 }
 
 func TestPolicyValidate(t *testing.T) {
-	for policy, valid := range map[Policy]bool{{Audit, RemoveNever}: true, {"Audit", RemoveNever}: false, {Enforce, ""}: false} {
+	for policy, valid := range map[Policy]bool{
+		{Audit, RemoveNever}: true, {"Audit", RemoveNever}: false, {Enforce, ""}: false,
+	} {
 		if err := policy.Validate(); (err == nil) != valid {
 			t.Errorf("%+v: %v", policy, err)
 		}

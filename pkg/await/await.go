@@ -1,4 +1,5 @@
-// Package await waits: for an object to reach a state, across restarts of the API server, and for work done side by side.
+// Package await waits: for an object to reach a state, across restarts of the API server,
+// and for work done side by side.
 package await
 
 import (
@@ -21,7 +22,9 @@ const watchLifetime = 15 * time.Second
 var errWatchEnded = errors.New("still waiting")
 
 // Pod waits until reached returns true or an error. It is given nil while the pod does not exist.
-func Pod(ctx context.Context, client kubernetes.Interface, namespace, name string, reached func(*corev1.Pod) (bool, error)) error {
+func Pod(
+	ctx context.Context, client kubernetes.Interface, namespace, name string, reached func(*corev1.Pod) (bool, error),
+) error {
 	pods := client.CoreV1().Pods(namespace)
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
 	return retry.Until(ctx, func(ctx context.Context) error {
@@ -38,7 +41,9 @@ func Pod(ctx context.Context, client kubernetes.Interface, namespace, name strin
 		if done, err := reached(pod); done || err != nil {
 			return retry.Permanent(err)
 		}
-		watcher, err := pods.Watch(ctx, metav1.ListOptions{FieldSelector: options.FieldSelector, ResourceVersion: list.ResourceVersion})
+		watcher, err := pods.Watch(ctx, metav1.ListOptions{
+			FieldSelector: options.FieldSelector, ResourceVersion: list.ResourceVersion,
+		})
 		if err != nil {
 			return unlessTransient(err)
 		}

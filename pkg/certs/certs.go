@@ -53,7 +53,8 @@ func (j *job) chooseNodes(ctx context.Context) error {
 	}
 	j.Report(check.UnknownNodes(j.State, j.options.Nodes))
 	if !j.Blocked() && len(j.chosenNodes()) == 0 {
-		j.Report(check.NodeUnknown.Block("", "no node is chosen", "compare --selector with `kubectl get nodes --show-labels`"))
+		j.Report(check.NodeUnknown.Block("", "no node is chosen",
+			"compare --selector with `kubectl get nodes --show-labels`"))
 	}
 	return nil
 }

@@ -11,7 +11,9 @@ import (
 )
 
 // Check reads the chosen nodes' certificates and the workstation's, and reports those that end within the notice.
-func Check(ctx context.Context, session *operation.Session, options Options, notice time.Duration) (*operation.Proposal, error) {
+func Check(
+	ctx context.Context, session *operation.Session, options Options, notice time.Duration,
+) (*operation.Proposal, error) {
 	j, err := newJob(ctx, session, options)
 	if err != nil {
 		return nil, err
@@ -27,7 +29,8 @@ func Check(ctx context.Context, session *operation.Session, options Options, not
 func (j *job) check(ctx context.Context, notice time.Duration) error {
 	for _, n := range where(j.chosenNodes(), (*node).RunsWindows) {
 		n.chosen = false
-		j.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped", "look at its kubelet's certificates on the node"))
+		j.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
+			"look at its kubelet's certificates on the node"))
 	}
 	if err := j.inspect(ctx, j.chosenNodes(), j.read); err != nil {
 		return err
@@ -35,15 +38,18 @@ func (j *job) check(ctx context.Context, notice time.Duration) error {
 	j.Report(expiringOwn(j.options.Workstation.certificate, j.now, notice))
 	for _, n := range j.chosenNodes() {
 		j.result.Nodes = append(j.result.Nodes, &n.result)
-		j.Report(expiring(n.Name, n.result.Certificates, j.now, notice), expiringAuthorities(n.result.Certificates, j.now, notice),
+		j.Report(expiring(n.Name, n.result.Certificates, j.now, notice),
+			expiringAuthorities(n.result.Certificates, j.now, notice),
 			notInUse(n.result, j.now), servedOnly(n.result, j.now, notice))
 		for _, problem := range n.unread {
-			j.Report(check.CertificateUnread.Block(n.Name, problem, "look at the file, and at `kubeadm certs check-expiration` on the node"))
+			j.Report(check.CertificateUnread.Block(n.Name, problem,
+				"look at the file, and at `kubeadm certs check-expiration` on the node"))
 		}
 	}
 	// A renewal reports a damaged entry.
 	if entries, _ := operation.EntriesOf[journalEntry](j.Session.Journal, verb); len(entries.Left) > 0 {
-		j.Report(check.InterruptedOperation.Warn("", "a renewal is under way, or was interrupted", "let it end, or run `kubectl cpjoin certs renew` again"))
+		j.Report(check.InterruptedOperation.Warn("", "a renewal is under way, or was interrupted",
+			"let it end, or run `kubectl cpjoin certs renew` again"))
 	}
 	return nil
 }

@@ -25,8 +25,10 @@ func sign(t *testing.T, signer *pair, daysLeft int, name string, groups ...strin
 	public, key, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name, Organization: groups}, NotBefore: today.AddDate(-1, 0, 0), NotAfter: today.AddDate(0, 0, daysLeft),
-		IsCA: signer == nil, BasicConstraintsValid: true,
+		Subject:   pkix.Name{CommonName: name, Organization: groups},
+		NotBefore: today.AddDate(-1, 0, 0),
+		NotAfter:  today.AddDate(0, 0, daysLeft),
+		IsCA:      signer == nil, BasicConstraintsValid: true,
 	}
 	if signer == nil {
 		signer = &pair{template, key}

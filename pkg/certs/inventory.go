@@ -50,14 +50,17 @@ func controlPlaneFiles(config kubeadm.ClusterConfiguration, keys []string) []Cer
 		}
 	}
 	if external := config.Etcd.External; external != nil {
-		list = append(list, Certificate{Path: external.CAFile, Kind: kindAuthority}, Certificate{Path: external.CertFile, Kind: kindExternal})
+		list = append(list, Certificate{Path: external.CAFile, Kind: kindAuthority}, Certificate{
+			Path: external.CertFile, Kind: kindExternal,
+		})
 	}
 	return where(list, func(file Certificate) bool { return file.Path != "" })
 }
 
 func kubeletFiles(files host.Files) []Certificate {
 	list := []Certificate{{Path: kubeadm.KubeletKubeconfig, Kind: kindNotRotated}}
-	if embedded, file, _ := cluster.ClientCertificate(files[kubeadm.KubeletKubeconfig].Data); len(embedded) == 0 && path.Base(file) == "kubelet-client-current.pem" {
+	if embedded, file, _ := cluster.ClientCertificate(files[kubeadm.KubeletKubeconfig].Data); len(embedded) == 0 &&
+		path.Base(file) == "kubelet-client-current.pem" {
 		list[0].Kind = kindRotated
 	}
 	if files.Has(kubeletServingRotated) {
@@ -75,7 +78,8 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 		list = where(list[:1], func(ca Certificate) bool { return n.Files.Has(ca.Path) })
 	}
 	for _, port := range ports {
-		if port.Path != "" && !slices.ContainsFunc(list, func(file Certificate) bool { return file.Path == port.Path }) {
+		if port.Path != "" &&
+			!slices.ContainsFunc(list, func(file Certificate) bool { return file.Path == port.Path }) {
 			list = append(list, Certificate{Path: port.Path, Kind: kindExternal})
 		}
 	}
@@ -87,7 +91,8 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 		parsed, err := cluster.CertificateIn(n.Files, file.Path)
 		switch {
 		case parsed != nil:
-			file.parsed, file.Subject, file.NotAfter, file.Stale = parsed, parsed.Subject.String(), parsed.NotAfter, slices.Contains(n.stale, file.Path)
+			file.parsed, file.Subject, file.NotAfter, file.Stale = parsed, parsed.Subject.String(), parsed.NotAfter,
+				slices.Contains(n.stale, file.Path)
 			file.Kind = n.trueKind(file)
 			found = append(found, file)
 		case err != nil:

@@ -37,7 +37,8 @@ func (r *renewRun) readJournal(context.Context) (err error) {
 	if r.now.Sub(r.entry.Began) > resumableFor || r.entry.Replacing == nil {
 		r.entry = journalEntry{Began: r.now.UTC().Truncate(time.Second), Replacing: map[string][]string{}}
 	}
-	r.Report(r.journal.Others(operation.WholeCluster), check.ManagedElsewhere(r.State), check.RootlessGateOn(r.State.Config))
+	r.Report(r.journal.Others(operation.WholeCluster), check.ManagedElsewhere(r.State),
+		check.RootlessGateOn(r.State.Config))
 	return err
 }
 
@@ -84,7 +85,9 @@ func (r *renewRun) inJournal(n *node) bool {
 
 // leavesWork reports that an earlier run's nodes remain after this one.
 func (r *renewRun) leavesWork() bool {
-	return slices.ContainsFunc(r.nodes, func(n *node) bool { return n.result.Status == statusSkipped && r.inJournal(n) })
+	return slices.ContainsFunc(r.nodes, func(n *node) bool {
+		return n.result.Status == statusSkipped && r.inJournal(n)
+	})
 }
 
 func (r *renewRun) forget(ctx context.Context) error {

@@ -22,11 +22,16 @@ const (
 
 var cures = map[kind]string{
 	kindRenewable: "run `kubectl cpjoin certs renew`",
-	kindExternal:  "cpjoin cannot sign these: have their own authority issue new ones, and restart the pods that use them",
-	kindRotated:   "the kubelet should have rotated it by now; look for its pending request with `kubectl get csr`, and at rotateCertificates in its configuration",
-	kindNotRotated: "on a control-plane node, `kubectl cpjoin certs renew` renews it in time; elsewhere, point its client-certificate and client-key at " + kubeletPKI + "kubelet-client-current.pem, which the kubelet rotates, " +
+	kindExternal: "cpjoin cannot sign these: have their own authority issue new ones, " +
+		"and restart the pods that use them",
+	kindRotated: "the kubelet should have rotated it by now; look for its pending request with `kubectl get csr`, " +
+		"and at rotateCertificates in its configuration",
+	kindNotRotated: "on a control-plane node, `kubectl cpjoin certs renew` renews it in time; " +
+		"elsewhere, point its client-certificate and client-key at " + kubeletPKI +
+		"kubelet-client-current.pem, which the kubelet rotates, " +
 		"or issue a new one; then restart the kubelet",
-	kindSelfSigned: "nothing, unless a client verifies it; the kubelet makes a new one if it and its key are deleted before a restart",
+	kindSelfSigned: "nothing, unless a client verifies it; the kubelet makes a new one if it and its key are deleted " +
+		"before a restart",
 }
 
 func date(t time.Time) string { return t.UTC().Format(time.DateOnly) }
@@ -71,14 +76,18 @@ func expiring(node string, certificates []Certificate, now time.Time, notice tim
 // expiringAuthorities names no node, so that the copies on several make one finding.
 func expiringAuthorities(certificates []Certificate, now time.Time, notice time.Duration) check.Findings {
 	var findings check.Findings
-	for _, ca := range where(certificates, func(c Certificate) bool { return c.Kind == kindAuthority && c.due(now, max(notice, authorityNotice)) }) {
+	for _, ca := range where(certificates, func(c Certificate) bool {
+		return c.Kind == kindAuthority && c.due(now, max(notice, authorityNotice))
+	}) {
 		report := check.AuthorityExpires.Warn
 		if ca.due(now, notice) {
 			report = check.AuthorityExpires.Block
 		}
 		findings = append(findings, report("",
-			fmt.Sprintf("the authority %s %s; all that it has signed ends with it, however recently renewed", ca.Path, ends(ca.NotAfter, now)),
-			"rotate it by hand, as in Kubernetes' guide \"Manual Rotation of CA Certificates\": neither kubeadm nor cpjoin renews an authority")...)
+			fmt.Sprintf("the authority %s %s; all that it has signed ends with it, however recently renewed",
+				ca.Path, ends(ca.NotAfter, now)),
+			"rotate it by hand, as in Kubernetes' guide \"Manual Rotation of CA Certificates\": "+
+				"neither kubeadm nor cpjoin renews an authority")...)
 	}
 	return findings
 }
@@ -89,11 +98,13 @@ func notInUse(result NodeResult, now time.Time) check.Findings {
 	const cure = "restart that component, as `kubectl cpjoin certs renew` would"
 	for _, file := range where(result.Certificates, func(c Certificate) bool { return c.Stale }) {
 		findings = append(findings, check.CertificateNotInUse.Block(result.Name,
-			file.Path+" was written after its component started, which reads it only once and may still use an older certificate", cure)...)
+			file.Path+" was written after its component started, which reads it only once and may still use an "+
+				"older certificate", cure)...)
 	}
 	for _, port := range where(result.Served, func(s Served) bool { return s.Differs }) {
 		findings = append(findings, check.CertificateNotInUse.Block(result.Name,
-			fmt.Sprintf("%s at %s serves another certificate than %s, one that %s", port.Name, port.Address, port.Path, ends(port.NotAfter, now)),
+			fmt.Sprintf("%s at %s serves another certificate than %s, one that %s",
+				port.Name, port.Address, port.Path, ends(port.NotAfter, now)),
 			"see that the file and its key belong together, and "+cure)...)
 	}
 	return findings
@@ -105,10 +116,12 @@ func servedOnly(result NodeResult, now time.Time, notice time.Duration) check.Fi
 	for _, port := range result.Served {
 		if port.Error != "" {
 			findings = append(findings, check.CertificateUnread.Block(result.Name,
-				fmt.Sprintf("what %s serves at %s is not known: %s", port.Name, port.Address, port.Error), "see that it runs, and that this node can reach it")...)
+				fmt.Sprintf("what %s serves at %s is not known: %s", port.Name, port.Address, port.Error),
+				"see that it runs, and that this node can reach it")...)
 		} else if port.Path == "" && port.NotAfter.Sub(now) < notice {
 			findings = append(findings, check.CertificatesExpire.Block("",
-				fmt.Sprintf("the certificate of %s at %s %s", port.Name, port.Address, ends(port.NotAfter, now)), "have whoever runs that server renew it")...)
+				fmt.Sprintf("the certificate of %s at %s %s", port.Name, port.Address, ends(port.NotAfter, now)),
+				"have whoever runs that server renew it")...)
 		}
 	}
 	return findings
@@ -119,7 +132,8 @@ func expiringOwn(own *x509.Certificate, now time.Time, notice time.Duration) che
 		return nil
 	}
 	return check.CertificatesExpire.Block("",
-		fmt.Sprintf("your own client certificate, of %s, %s, which locks you out", own.Subject.CommonName, ends(own.NotAfter, now)), "run "+renewOwn)
+		fmt.Sprintf("your own client certificate, of %s, %s, which locks you out",
+			own.Subject.CommonName, ends(own.NotAfter, now)), "run "+renewOwn)
 }
 
 func shortNames(certificates []Certificate) string {

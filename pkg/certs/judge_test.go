@@ -32,14 +32,18 @@ func TestWhatIsDue(t *testing.T) {
 		daysLeft int
 		want     string
 	}{
-		{kindRenewable, 61, ""}, {kindRenewable, 59, "blocking certificate-expiry"}, {kindExternal, -1, "blocking certificate-expiry"},
-		{kindAuthority, 400, ""}, {kindAuthority, 300, "warning authority-expiry"}, {kindAuthority, 59, "blocking authority-expiry"},
-		{kindRotated, 50, ""}, {kindRotated, 20, "blocking certificate-expiry"}, {kindNotRotated, 50, "blocking certificate-expiry"},
+		{kindRenewable, 61, ""}, {kindRenewable, 59, "blocking certificate-expiry"},
+		{kindExternal, -1, "blocking certificate-expiry"},
+		{kindAuthority, 400, ""}, {kindAuthority, 300, "warning authority-expiry"},
+		{kindAuthority, 59, "blocking authority-expiry"},
+		{kindRotated, 50, ""}, {kindRotated, 20, "blocking certificate-expiry"},
+		{kindNotRotated, 50, "blocking certificate-expiry"},
 		{kindSelfSigned, -1, "warning certificate-expiry"},
 	} {
 		// Two of a kind make one finding.
 		certificates := []Certificate{onDisk(t, c.kind, c.daysLeft), onDisk(t, c.kind, c.daysLeft)}
-		findings := slices.Concat(expiring("n1", certificates, today, 60*day), expiringAuthorities(certificates, today, 60*day))
+		findings := slices.Concat(expiring("n1", certificates, today, 60*day),
+			expiringAuthorities(certificates, today, 60*day))
 		if got := brief(findings); got != c.want || Incomplete(findings) {
 			t.Errorf("%s with %d days left: %q, want %q", c.kind, c.daysLeft, got, c.want)
 		}
@@ -50,27 +54,36 @@ func TestASilentPortIsNoAnswer(t *testing.T) {
 	if findings := servedOnly(NodeResult{Served: []Served{{Error: "refused"}}}, today, day); !Incomplete(findings) {
 		t.Errorf("got %v", findings)
 	}
-	if got := brief(servedOnly(NodeResult{Served: []Served{{Name: "external-etcd", NotAfter: today}}}, today, day)); got != "blocking certificate-expiry" {
+	if got := brief(servedOnly(NodeResult{Served: []Served{{Name: "external-etcd", NotAfter: today}}}, today,
+		day)); got != "blocking certificate-expiry" {
 		t.Errorf("an external etcd's last day: %q", got)
 	}
 }
 
 func TestOnlyWhatANodeCanSignIsRenewable(t *testing.T) {
-	config := kubeadm.ClusterConfiguration{CertificatesDir: "/pki", Etcd: kubeadm.EtcdConfig{External: &kubeadm.ExternalEtcd{CertFile: "/etcd.crt"}}}
-	files := host.Files{"/pki/apiserver-kubelet-client.crt": {Data: []byte("damaged")}, kubeadm.ManifestPath(kubeadm.APIServer): {}}
+	config := kubeadm.ClusterConfiguration{
+		CertificatesDir: "/pki", Etcd: kubeadm.EtcdConfig{External: &kubeadm.ExternalEtcd{CertFile: "/etcd.crt"}},
+	}
+	files := host.Files{
+		"/pki/apiserver-kubelet-client.crt": {Data: []byte("damaged")}, kubeadm.ManifestPath(kubeadm.APIServer): {},
+	}
 	n := &node{Node: &cluster.Node{Files: files}, keys: []string{"/pki/ca.key"}}
 	for _, path := range []string{"/pki/front-proxy-client.crt", "/etcd.crt", "/custom.crt"} {
 		n.Files[path] = host.NewFile(path, sign(t, nil, 9, "any").pem(), 0o600)
 	}
 	ca := sign(t, nil, 900, "ca")
-	n.Files["/pki/ca.crt"], n.Files["/pki/apiserver.crt"] = host.File{Data: ca.pem()}, host.File{Data: sign(t, &ca, 9, "api").pem()}
+	n.Files["/pki/ca.crt"], n.Files["/pki/apiserver.crt"] = host.File{Data: ca.pem()},
+		host.File{Data: sign(t, &ca, 9, "api").pem()}
 	n.designRenewal(config, today)
 	n.result.Certificates, n.unread = n.inventory(config, []Served{{Path: "/custom.crt"}})
-	if got := shortNames(n.certificatesOf(kindRenewable)) + "; " + shortNames(n.certificatesOf(kindExternal)); got != "/pki/apiserver.crt; /pki/front-proxy-client.crt, /etcd.crt, /custom.crt" {
+	if got := shortNames(n.certificatesOf(kindRenewable)) + "; " +
+		shortNames(n.certificatesOf(
+			kindExternal)); got != "/pki/apiserver.crt; /pki/front-proxy-client.crt, /etcd.crt, /custom.crt" {
 		t.Errorf("renewable and external: %s", got)
 	}
 	unread := strings.Join(n.unread, "\n")
-	if !strings.Contains(unread, "kubelet-client.crt cannot be read") || !strings.Contains(unread, "/admin.conf is missing") || strings.Contains(unread, "super-admin") {
+	if !strings.Contains(unread, "kubelet-client.crt cannot be read") ||
+		!strings.Contains(unread, "/admin.conf is missing") || strings.Contains(unread, "super-admin") {
 		t.Errorf("unread:\n%s", unread)
 	}
 }

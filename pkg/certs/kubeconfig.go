@@ -50,7 +50,8 @@ func (f KubeconfigFile) save(w Workstation, ca *x509.Certificate, issued *client
 	}
 	replaced := false
 	for name, user := range file.config.AuthInfos {
-		if held := f.certificateOf(user); held != nil && sameIdentity(held, w.certificate) && held.CheckSignatureFrom(ca) == nil {
+		if held := f.certificateOf(user); held != nil && sameIdentity(held, w.certificate) &&
+			held.CheckSignatureFrom(ca) == nil {
 			file.setCredentials(name, issued)
 			replaced = true
 		}
@@ -62,7 +63,8 @@ func (f KubeconfigFile) save(w Workstation, ca *x509.Certificate, issued *client
 	}
 	text, err := file.encode()
 	if err != nil || !means(text, file.config) {
-		return fmt.Errorf("%s is left as it was, since its YAML anchors or layout would carry the change to other entries; name a new file", f.Path)
+		return fmt.Errorf("%s is left as it was, since its YAML anchors or layout would carry the change to other "+
+			"entries; name a new file", f.Path)
 	}
 	return f.Replace(text)
 }

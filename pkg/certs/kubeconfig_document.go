@@ -34,7 +34,8 @@ func parseDocument(text []byte) (*document, error) {
 		d.config, err = clientcmd.Load(text)
 	}
 	// client-go takes any mapping for a kubeconfig.
-	if err != nil || field(d.root(), "kind") == nil && field(d.root(), "clusters") == nil && field(d.root(), "users") == nil {
+	if err != nil ||
+		field(d.root(), "kind") == nil && field(d.root(), "clusters") == nil && field(d.root(), "users") == nil {
 		return nil, errors.New("is not a kubeconfig")
 	}
 	if !errors.Is(decoder.Decode(&yaml.Node{}), io.EOF) {
@@ -50,7 +51,8 @@ func (d *document) setCredentials(name string, issued *clientcmdapi.AuthInfo) {
 	user.ClientCertificate, user.ClientKey = "", ""
 	user.ClientCertificateData, user.ClientKeyData = issued.ClientCertificateData, issued.ClientKeyData
 	for _, entry := range items(field(d.root(), "users")) {
-		if named, fields := field(entry, "name"), field(entry, "user"); named != nil && named.Value == name && fields != nil {
+		if named, fields := field(entry, "name"), field(entry, "user"); named != nil &&
+			named.Value == name && fields != nil {
 			remove(fields, "client-certificate")
 			remove(fields, "client-key")
 			set(fields, "client-certificate-data", base64.StdEncoding.EncodeToString(issued.ClientCertificateData))
@@ -61,7 +63,8 @@ func (d *document) setCredentials(name string, issued *clientcmdapi.AuthInfo) {
 
 // addContext adds a cluster, a user and a context of one name. A current context stays.
 func (d *document) addContext(name string, cluster clientcmdapi.Cluster, issued *clientcmdapi.AuthInfo) error {
-	d.config.Clusters[name], d.config.AuthInfos[name], d.config.Contexts[name] = &cluster, issued, &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	d.config.Clusters[name], d.config.AuthInfos[name], d.config.Contexts[name] = &cluster, issued,
+		&clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	text, err := clientcmd.Write(*d.config)
 	if err != nil {
 		return err
@@ -71,7 +74,9 @@ func (d *document) addContext(name string, cluster clientcmdapi.Cluster, issued 
 		return err
 	}
 	for _, key := range []string{"clusters", "contexts", "users"} {
-		added := where(items(field(whole.root(), key)), func(entry *yaml.Node) bool { return field(entry, "name").Value == name })
+		added := where(items(field(whole.root(), key)), func(entry *yaml.Node) bool {
+			return field(entry, "name").Value == name
+		})
 		if field(d.root(), key) == nil {
 			set(d.root(), key, "")
 		}

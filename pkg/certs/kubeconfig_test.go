@@ -25,7 +25,9 @@ func newDesk(t *testing.T) desk {
 	ca, path := sign(t, nil, 3000, "kubernetes"), filepath.Join(t.TempDir(), "config")
 	return desk{
 		ca: ca, old: sign(t, &ca, 3, "admin", "a", "b"), renewed: sign(t, &ca, 365, "admin", "b", "a"),
-		file: KubeconfigFile{Path: path, Replace: func(content []byte) error { return os.WriteFile(path, content, 0o600) }},
+		file: KubeconfigFile{
+			Path: path, Replace: func(content []byte) error { return os.WriteFile(path, content, 0o600) },
+		},
 	}
 }
 
@@ -37,24 +39,31 @@ func (d desk) save(t *testing.T, existing string) (string, error) {
 		must(t, os.WriteFile(d.file.Path, []byte(existing), 0o600))
 	}
 	w, err := NewWorkstation(&rest.Config{
-		Host: "https://tunnel.invalid:8443", Proxy: http.ProxyURL(&url.URL{Scheme: "socks5", Host: "proxy.invalid:1080"}),
+		Host:            "https://tunnel.invalid:8443",
+		Proxy:           http.ProxyURL(&url.URL{Scheme: "socks5", Host: "proxy.invalid:1080"}),
 		TLSClientConfig: rest.TLSClientConfig{CertData: d.old.pem(), CAData: d.ca.pem(), ServerName: "kubernetes"},
 	}, "home")
 	must(t, err)
-	err = d.file.save(w, d.ca.Certificate, &clientcmdapi.AuthInfo{ClientCertificateData: d.renewed.pem(), ClientKeyData: []byte("new key")})
+	err = d.file.save(w, d.ca.Certificate, &clientcmdapi.AuthInfo{
+		ClientCertificateData: d.renewed.pem(), ClientKeyData: []byte("new key"),
+	})
 	text, _ := os.ReadFile(d.file.Path)
 	return string(text), err
 }
 
 func TestNewKubeconfigReachesTheClusterTheSameWay(t *testing.T) {
-	for _, existing := range []string{"", "# nothing yet", "apiVersion: v1\nkind: Config\nclusters: null\nusers: []\ncurrent-context: \"\"\n"} {
+	for _, existing := range []string{
+		"", "# nothing yet", "apiVersion: v1\nkind: Config\nclusters: null\nusers: []\ncurrent-context: \"\"\n",
+	} {
 		d := newDesk(t)
 		text, err := d.save(t, existing)
 		must(t, err)
 		config, err := clientcmd.RESTConfigFromKubeConfig([]byte(text))
 		must(t, err)
-		if config.Host != "https://tunnel.invalid:8443" || config.ServerName != "kubernetes" || string(config.CAData) != string(d.ca.pem()) ||
-			string(config.CertData) != string(d.renewed.pem()) || !strings.Contains(text, "proxy-url: socks5://proxy.invalid:1080") ||
+		if config.Host != "https://tunnel.invalid:8443" || config.ServerName != "kubernetes" ||
+			string(config.CAData) != string(d.ca.pem()) ||
+			string(config.CertData) != string(d.renewed.pem()) ||
+			!strings.Contains(text, "proxy-url: socks5://proxy.invalid:1080") ||
 			strings.HasPrefix(existing, "#") && !strings.Contains(text, existing) {
 			t.Errorf("from %q:\n%s", existing, text)
 		}
@@ -92,7 +101,8 @@ FILES
 	fill := func(mine pair, key, files string) *strings.Replacer {
 		return strings.NewReplacer("MINE", data(mine), "KEY", key, "FILES", files)
 	}
-	others := strings.NewReplacer("FOREIGN", data(sign(t, &otherCA, 3, "admin", "a", "b")), "FEWER", data(sign(t, &d.ca, 3, "admin", "a")))
+	others := strings.NewReplacer("FOREIGN", data(sign(t, &otherCA, 3, "admin", "a", "b")), "FEWER",
+		data(sign(t, &d.ca, 3, "admin", "a")))
 	expand := func(own *strings.Replacer) string {
 		var text strings.Builder
 		for line := range strings.Lines(layout) {
@@ -107,7 +117,8 @@ FILES
 	got, err := d.save(t, expand(fill(d.old, "b2xk", "    client-certificate: me.crt\n    client-key: me.key")))
 	must(t, err)
 	const newKey = "bmV3IGtleQ=="
-	if want := expand(fill(d.renewed, newKey, "    client-certificate-data: "+data(d.renewed)+"\n    client-key-data: "+newKey)); got != want {
+	if want := expand(fill(d.renewed, newKey,
+		"    client-certificate-data: "+data(d.renewed)+"\n    client-key-data: "+newKey)); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
@@ -120,8 +131,10 @@ func TestAnotherClustersNamesAndContextStay(t *testing.T) {
 	must(t, err)
 	config, err := clientcmd.Load([]byte(text))
 	must(t, err)
-	if !json.Valid([]byte(text)) || config.CurrentContext != "home" || config.Clusters["home"].Server != "https://other.invalid" ||
-		config.AuthInfos["home"].Token != "abc" || config.Contexts["home-2"] == nil || string(config.AuthInfos["home-2"].ClientKeyData) != "new key" {
+	if !json.Valid([]byte(text)) || config.CurrentContext != "home" ||
+		config.Clusters["home"].Server != "https://other.invalid" ||
+		config.AuthInfos["home"].Token != "abc" || config.Contexts["home-2"] == nil ||
+		string(config.AuthInfos["home-2"].ClientKeyData) != "new key" {
 		t.Error(text)
 	}
 }
@@ -134,10 +147,12 @@ func TestFilesThatCannotBeKeptAreLeftAlone(t *testing.T) {
 		"kind: Pod\napiVersion: v1\n":       "is not a kubeconfig",
 		"users: [secret-key\n":              "is not a kubeconfig",
 		"kind: Config\n---\nkind: Config\n": "more than one YAML document",
-		"users:\n- name: a\n  user: {client-certificate-data: &c " + data(d.old) + "}\nclusters:\n- name: a\n  cluster: {certificate-authority-data: *c}\n": "anchors",
+		"users:\n- name: a\n  user: {client-certificate-data: &c " + data(d.old) +
+			"}\nclusters:\n- name: a\n  cluster: {certificate-authority-data: *c}\n": "anchors",
 	} {
 		text, err := d.save(t, existing)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret-key") || text != existing {
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret-key") ||
+			text != existing {
 			t.Errorf("%q: got %v, want %q; the file is now %q", existing, err, want, text)
 		}
 	}
@@ -145,7 +160,8 @@ func TestFilesThatCannotBeKeptAreLeftAlone(t *testing.T) {
 
 func TestOnlyTheClustersOwnUsersAreReissued(t *testing.T) {
 	d, stranger := newDesk(t), sign(t, nil, 30, "admin")
-	if whyNotReissuable(d.old.Certificate, d.ca.Certificate) != "" || whyNotReissuable(nil, d.ca.Certificate) == "" || whyNotReissuable(stranger.Certificate, d.ca.Certificate) == "" {
+	if whyNotReissuable(d.old.Certificate, d.ca.Certificate) != "" || whyNotReissuable(nil, d.ca.Certificate) == "" ||
+		whyNotReissuable(stranger.Certificate, d.ca.Certificate) == "" {
 		t.Error("want the authority's own user accepted, and a token's and another authority's refused")
 	}
 	w := Workstation{certificate: d.old.Certificate}

@@ -61,17 +61,21 @@ func (r *renewRun) plan() operation.Plan {
 func (r *renewRun) clearWorkDirs(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 	defer cancel()
-	_ = await.Each(ctx, 0, where(r.nodes, func(n *node) bool { return n.Host != nil }), func(n *node, ctx context.Context) error {
-		_, _ = n.Host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb}})
-		return nil
-	})
+	_ = await.Each(ctx, 0, where(r.nodes, func(n *node) bool { return n.Host != nil }),
+		func(n *node, ctx context.Context) error {
+			_, _ = n.Host.Run(ctx, host.Script{
+				Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb},
+			})
+			return nil
+		})
 }
 
 func firstExpiry(certificates []Certificate) string {
 	if len(certificates) == 0 {
 		return "-"
 	}
-	return date(slices.MinFunc(certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter)
+	return date(
+		slices.MinFunc(certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter)
 }
 
 func (r *renewRun) summary() []operation.Section {
@@ -81,7 +85,8 @@ func (r *renewRun) summary() []operation.Section {
 	rows := []string{"NAME\tRENEWABLE\tFIRST EXPIRY\tSTATUS"}
 	for _, n := range r.controlPlaneNodes() {
 		renewable := n.certificatesOf(kindRenewable)
-		rows = append(rows, fmt.Sprintf("%s\t%d\t%s\t%s", n.Name, len(renewable), firstExpiry(renewable), n.result.Status))
+		rows = append(rows,
+			fmt.Sprintf("%s\t%d\t%s\t%s", n.Name, len(renewable), firstExpiry(renewable), n.result.Status))
 	}
 	return []operation.Section{operation.Table("Nodes", rows)}
 }
@@ -96,11 +101,13 @@ func (r *renewRun) conclusion() []string {
 		}
 		names[n.result.Status] = append(names[n.result.Status], name)
 		if n.result.OutageSeconds > 0 && r.ControlPlane.OutageReason() != "" {
-			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
+			lines = append(lines,
+				fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
 		}
 	}
 	for _, group := range []struct{ status, title string }{
-		{statusAlreadyRenewed, "Renewed by the interrupted run"}, {statusRenewed, "Renewed"}, {statusSkipped, "Skipped"},
+		{statusAlreadyRenewed, "Renewed by the interrupted run"}, {statusRenewed, "Renewed"},
+		{statusSkipped, "Skipped"},
 		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
 	} {
 		if listed := names[group.status]; len(listed) > 0 {
@@ -109,9 +116,11 @@ func (r *renewRun) conclusion() []string {
 	}
 	lines = append(lines, operation.SnapshotNotice(r.result.Snapshot)...)
 	if written := r.result.Kubeconfig; written != nil {
-		lines = append(lines, fmt.Sprintf("%s has a certificate for %s, until %s.", written.Path, written.Subject, date(written.NotAfter)))
+		lines = append(lines, fmt.Sprintf("%s has a certificate for %s, until %s.",
+			written.Path, written.Subject, date(written.NotAfter)))
 	} else if own := r.result.Workstation; own != nil && len(names[statusRenewed]) > 0 {
-		lines = append(lines, fmt.Sprintf("Your own client certificate still %s; %s renews it.", ends(own.NotAfter, r.now), renewOwn))
+		lines = append(lines,
+			fmt.Sprintf("Your own client certificate still %s; %s renews it.", ends(own.NotAfter, r.now), renewOwn))
 	}
 	return lines
 }

@@ -46,7 +46,9 @@ func Renew(ctx context.Context, session *operation.Session, options RenewOptions
 		return nil, err
 	}
 	r := &renewRun{job: j, asked: options}
-	phases := []survey.Phase{r.chooseNodes, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd, r.rehearse}
+	phases := []survey.Phase{
+		r.chooseNodes, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd, r.rehearse,
+	}
 	if options.KubeconfigOnly {
 		phases = []survey.Phase{r.chooseNodes, r.surveyOneNode, r.chooseIssuer}
 	} else if !options.ReadOnly {
@@ -78,8 +80,11 @@ func (r *renewRun) surveyControlPlane(ctx context.Context) error {
 }
 
 func (r *renewRun) chooseTurns(ctx context.Context) error {
-	for _, n := range where(r.chosenNodes(), func(n *node) bool { return !n.RunsAPIServer() && slices.Contains(r.options.Nodes, n.Name) }) {
-		r.Report(check.NodeUnknown.Block(n.Name, "it is not a control-plane node, and a kubelet rotates its own certificate", "leave it out of --nodes"))
+	for _, n := range where(r.chosenNodes(), func(n *node) bool {
+		return !n.RunsAPIServer() && slices.Contains(r.options.Nodes, n.Name)
+	}) {
+		r.Report(check.NodeUnknown.Block(n.Name,
+			"it is not a control-plane node, and a kubelet rotates its own certificate", "leave it out of --nodes"))
 	}
 	for _, n := range r.controlPlaneNodes() {
 		r.result.Nodes = append(r.result.Nodes, &n.result)
@@ -90,7 +95,8 @@ func (r *renewRun) chooseTurns(ctx context.Context) error {
 		case !n.chosen:
 			n.result.Status = statusSkipped
 			if begun {
-				r.Report(check.InterruptedOperation.Warn(n.Name, "an earlier renewal has not finished with this node", "run the renewal again with this node included"))
+				r.Report(check.InterruptedOperation.Warn(n.Name, "an earlier renewal has not finished with this node",
+					"run the renewal again with this node included"))
 			}
 		case len(n.renewal.Renew) == 0 && len(n.renewal.Outlast) > 0 && len(notInUse(n.result, r.now)) == 0:
 			n.result.Status = statusSkipped
@@ -106,7 +112,8 @@ func (r *renewRun) chooseTurns(ctx context.Context) error {
 		}
 	}
 	if !r.Blocked() && !slices.ContainsFunc(r.controlPlaneNodes(), func(n *node) bool { return n.chosen }) {
-		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen", "compare --selector with `kubectl get nodes --show-labels`"))
+		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen",
+			"compare --selector with `kubectl get nodes --show-labels`"))
 	}
 	return nil
 }
@@ -119,7 +126,9 @@ func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity,
 	}
 	endpoint, found := n.AsRun().APIEndpoint()
 	if !found {
-		r.Report(check.EndpointAnnotation.Block(n.Name, kubeadm.ManifestPath(kubeadm.APIServer)+" does not say at which address it serves", "give it an --advertise-address"))
+		r.Report(check.EndpointAnnotation.Block(n.Name,
+			kubeadm.ManifestPath(kubeadm.APIServer)+" does not say at which address it serves",
+			"give it an --advertise-address"))
 	}
 	r.Report(check.OtherStaticPodPath(n.Name, settings))
 	return kubeadm.NodeIdentity{Name: n.Name, Endpoint: endpoint, CRISocket: settings.ContainerRuntimeEndpoint}, nil

@@ -10,18 +10,25 @@ func (j *job) obstacles(n *node) check.Findings {
 	findings := append(check.VersionMismatch(n.Machine, n.KubeletVersion(), config.KubernetesVersion),
 		expiringAuthorities(n.result.Certificates, j.now, 0)...)
 	for _, problem := range n.unread {
-		findings = append(findings, check.CertificateUnread.Warn(n.Name, problem, "look at the file, and at `kubeadm certs check-expiration` on the node")...)
+		findings = append(findings, check.CertificateUnread.Warn(n.Name, problem,
+			"look at the file, and at `kubeadm certs check-expiration` on the node")...)
 	}
 	external := n.certificatesOf(kindExternal)
 	switch {
 	case len(n.certificatesOf(kindRenewable)) == 0:
-		findings = append(findings, check.ExternalCA.Block(n.Name, "no authority's key is on the node, so nothing can be renewed there: "+shortNames(external),
-			"have the external authority issue these, put them in place, and restart the control-plane pods, one node at a time")...)
+		findings = append(findings, check.ExternalCA.Block(n.Name,
+			"no authority's key is on the node, so nothing can be renewed there: "+shortNames(external),
+			"have the external authority issue these, put them in place, and restart the control-plane pods, "+
+				"one node at a time")...)
 	case len(external) > 0:
-		findings = append(findings, check.ExternalCA.Warn(n.Name, "these are externally issued, and are not renewed: "+shortNames(external),
-			"have their own authority issue new ones in time; `kubectl cpjoin certs check` shows when they expire")...)
+		findings = append(findings,
+			check.ExternalCA.Warn(n.Name, "these are externally issued, and are not renewed: "+shortNames(external),
+				"have their own authority issue new ones in time; "+
+					"`kubectl cpjoin certs check` shows when they expire")...)
 	}
 	// The restarted kubelet and components must be able to come back.
-	expired := where(n.result.Certificates, func(c Certificate) bool { return c.Kind != kindRenewable && j.now.After(c.NotAfter) })
+	expired := where(n.result.Certificates, func(c Certificate) bool {
+		return c.Kind != kindRenewable && j.now.After(c.NotAfter)
+	})
 	return append(findings, expiring(n.Name, expired, j.now, 0)...)
 }

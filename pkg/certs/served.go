@@ -42,7 +42,8 @@ func (n *node) handshakes(ctx context.Context, ports []Served) []Served {
 				return
 			}
 			onDisk, _ := cluster.CertificateIn(n.Files, port.Path) // the inventory reports a damaged one
-			port.parsed, port.NotAfter, port.Differs = presented, presented.NotAfter, onDisk != nil && !onDisk.Equal(presented)
+			port.parsed, port.NotAfter, port.Differs = presented, presented.NotAfter,
+				onDisk != nil && !onDisk.Equal(presented)
 		})
 	}
 	group.Wait()

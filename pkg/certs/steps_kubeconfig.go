@@ -28,7 +28,8 @@ const issueTimeout = 2 * time.Minute
 func (r *renewRun) surveyOneNode(ctx context.Context) error {
 	candidates := where(r.controlPlaneNodes(), func(n *node) bool { return n.chosen })
 	if len(candidates) == 0 {
-		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen to sign the certificate", "leave out --nodes and --selector"))
+		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen to sign the certificate",
+			"leave out --nodes and --selector"))
 		return nil
 	}
 	index := slices.IndexFunc(candidates, func(n *node) bool { return n.Ready() })
@@ -41,10 +42,14 @@ func (r *renewRun) chooseIssuer(context.Context) error {
 		return nil
 	}
 	ca := r.State.Config.Authorities()[0]
-	index := slices.IndexFunc(r.nodes, func(n *node) bool { return n.RunsAPIServer() && slices.Contains(n.keys, ca.Key) })
+	index := slices.IndexFunc(r.nodes, func(n *node) bool {
+		return n.RunsAPIServer() && slices.Contains(n.keys, ca.Key)
+	})
 	if index < 0 {
-		r.Report(check.ExternalCA.Block("", "no certificate can be signed for you, since no node that was asked has "+ca.Key,
-			"get one from the external authority, and leave out --write-kubeconfig; if one node has that key, name it in --nodes"))
+		r.Report(check.ExternalCA.Block("",
+			"no certificate can be signed for you, since no node that was asked has "+ca.Key,
+			"get one from the external authority, and leave out --write-kubeconfig; if one node has that key, "+
+				"name it in --nodes"))
 		return nil
 	}
 	r.issuer = r.nodes[index]
@@ -76,7 +81,8 @@ func whyNotReissuable(own, ca *x509.Certificate) string {
 func (r *renewRun) kubeconfigStep() operation.Step {
 	w, file := r.options.Workstation, r.asked.Kubeconfig
 	return operation.Step{
-		Description: fmt.Sprintf("have %s sign a new certificate for you, %s, and save it in %s", r.issuer.Name, w.certificate.Subject, file.Path),
+		Description: fmt.Sprintf("have %s sign a new certificate for you, %s, and save it in %s",
+			r.issuer.Name, w.certificate.Subject, file.Path),
 		Do: func(ctx context.Context) error {
 			user, issued, err := r.issue(ctx)
 			if err != nil {
@@ -88,7 +94,9 @@ func (r *renewRun) kubeconfigStep() operation.Step {
 			if err := file.save(w, r.authority(), user); err != nil {
 				return err
 			}
-			r.result.Kubeconfig = &ClientResult{Path: file.Path, Subject: issued.Subject.String(), NotAfter: issued.NotAfter}
+			r.result.Kubeconfig = &ClientResult{
+				Path: file.Path, Subject: issued.Subject.String(), NotAfter: issued.NotAfter,
+			}
 			return nil
 		},
 	}
@@ -106,7 +114,9 @@ func (r *renewRun) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cer
 		return nil, nil, err
 	}
 	output, err := r.issuer.Host.Run(ctx, host.Script{
-		Name: "issue-kubeconfig", Text: `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`, Args: issueArgs(own, r.State.Config, time.Now()),
+		Name:  "issue-kubeconfig",
+		Text:  `cat | kubeadm kubeconfig user --config /dev/stdin "$@"`,
+		Args:  issueArgs(own, r.State.Config, time.Now()),
 		Stdin: config, Timeout: issueTimeout,
 	})
 	if err != nil {
@@ -131,5 +141,7 @@ func issueArgs(own *x509.Certificate, config kubeadm.ClusterConfiguration, now t
 	}
 	// Left alone, this command of kubeadm signs for a year, whatever the configuration says.
 	// The new certificate never ends before the one that it replaces.
-	return append(args, "--validity-period="+max(renewal.Validity(config), own.NotAfter.Sub(now).Truncate(time.Hour)+time.Hour).String())
+	return append(args,
+		"--validity-period="+
+			max(renewal.Validity(config), own.NotAfter.Sub(now).Truncate(time.Hour)+time.Hour).String())
 }

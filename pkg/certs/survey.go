@@ -22,7 +22,8 @@ import (
 //go:embed survey.sh
 var surveyScript string
 
-// node is a node with its certificates. Its Files hold the manifests, certificates and kubeconfigs, but no authority's key.
+// node is a node with its certificates.
+// Its Files hold the manifests, certificates and kubeconfigs, but no authority's key.
 type node struct {
 	*cluster.Node
 	chosen bool
@@ -50,7 +51,8 @@ func (j *job) inspect(ctx context.Context, nodes []*node, read func(context.Cont
 			}
 			// The other nodes still have an answer to give.
 			if err != nil && ctx.Err() == nil {
-				j.Report(check.HelperExec.Block(n.Name, "it could not be inspected: "+err.Error(), "see that the node is up, and run the command again"))
+				j.Report(check.HelperExec.Block(n.Name, "it could not be inspected: "+err.Error(),
+					"see that the node is up, and run the command again"))
 			}
 			return ctx.Err()
 		})
@@ -102,7 +104,9 @@ func (j *job) read(ctx context.Context, n *node) (err error) {
 
 func (n *node) designRenewal(config kubeadm.ClusterConfiguration, now time.Time) {
 	hasKey := func(key string) bool { return slices.Contains(n.keys, key) }
-	n.renewal = renewal.Design(renewal.Node{Config: config, Manifests: n.Manifests, Files: n.Files, HasKey: hasKey, Now: now})
+	n.renewal = renewal.Design(renewal.Node{
+		Config: config, Manifests: n.Manifests, Files: n.Files, HasKey: hasKey, Now: now,
+	})
 }
 
 func (n *node) interpretSurvey(output string) {
@@ -131,7 +135,8 @@ func (n *node) readNamedFiles(ctx context.Context, ports []Served) error {
 			named = append(named, certificate)
 		}
 	}
-	more, err := n.Host.Read(ctx, 0, where(named, func(path string) bool { return path != "" && !n.Files.Has(path) })...)
+	more, err := n.Host.Read(ctx, 0,
+		where(named, func(path string) bool { return path != "" && !n.Files.Has(path) })...)
 	maps.Copy(n.Files, more)
 	return err
 }

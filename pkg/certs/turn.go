@@ -27,17 +27,20 @@ type turn struct {
 }
 
 var statusOf = map[change.State]string{
-	change.Untouched: statusPlanned, change.Unfinished: statusUnfinished, change.Kept: statusRenewed, change.RolledBack: statusRolledBack,
+	change.Untouched: statusPlanned, change.Unfinished: statusUnfinished, change.Kept: statusRenewed,
+	change.RolledBack: statusRolledBack,
 }
 
 func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
 	t, components := &turn{node: n, run: r, identity: identity}, r.State.Config.Components()
 	t.change = &change.Change{
-		Target: r.Target(n.Node), Guard: guard.New(n.Host, verb), Staged: n.renewal.Sources(workDir), Expect: map[string][]byte{},
+		Target: r.Target(n.Node), Guard: guard.New(n.Host, verb), Staged: n.renewal.Sources(workDir),
+		Expect:  map[string][]byte{},
 		Kubelet: &change.Kubelet{},
 		Pods: &change.Pods{
-			Before: n.Manifests, After: n.Manifests, Restart: components, Endpoint: identity.Endpoint, ControlPlane: &r.ControlPlane,
-			Readers: staticpod.Readers(n.Files, n.Links, components, n.renewal.Paths()),
+			Before: n.Manifests, After: n.Manifests, Restart: components, Endpoint: identity.Endpoint,
+			ControlPlane: &r.ControlPlane,
+			Readers:      staticpod.Readers(n.Files, n.Links, components, n.renewal.Paths()),
 		},
 		Effect: t.usesNewCertificates,
 		OnState: func(_ context.Context, state change.State) error {
@@ -80,9 +83,13 @@ func (r *renewRun) needsBinding() bool {
 }
 
 func (t *turn) stageStep() operation.Step {
-	return operation.Step{Node: t.Name, Description: "renew a copy of its certificates", Do: func(ctx context.Context) error {
-		return t.renewal.Stage(ctx, renewal.Staging{Host: t.Host, Kubeadm: t.kubeadm, Dir: workDir, Config: t.run.State.Config, Identity: t.identity})
-	}}
+	return operation.Step{
+		Node: t.Name, Description: "renew a copy of its certificates", Do: func(ctx context.Context) error {
+			return t.renewal.Stage(ctx, renewal.Staging{
+				Host: t.Host, Kubeadm: t.kubeadm, Dir: workDir, Config: t.run.State.Config, Identity: t.identity,
+			})
+		},
+	}
 }
 
 func (t *turn) windowSteps() []operation.Step {

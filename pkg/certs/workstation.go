@@ -46,14 +46,16 @@ func (w Workstation) LockedOut(now time.Time) error {
 	if w.certificate == nil || !now.After(w.certificate.NotAfter) {
 		return nil
 	}
-	return fmt.Errorf("your own client certificate %s; use another kubeconfig, such as a control-plane node's admin.conf, "+
-		"after `kubeadm certs renew admin.conf` there if that has expired too", ends(w.certificate.NotAfter, now))
+	return fmt.Errorf(
+		"your own client certificate %s; use another kubeconfig, such as a control-plane node's admin.conf, "+
+			"after `kubeadm certs renew admin.conf` there if that has expired too", ends(w.certificate.NotAfter, now))
 }
 
 // cluster is the kubeconfig entry that reaches the cluster by the same way.
 func (w Workstation) cluster() clientcmdapi.Cluster {
 	entry := clientcmdapi.Cluster{
-		Server: w.config.Host, TLSServerName: w.config.ServerName, CertificateAuthorityData: w.config.CAData, InsecureSkipTLSVerify: w.config.Insecure,
+		Server: w.config.Host, TLSServerName: w.config.ServerName, CertificateAuthorityData: w.config.CAData,
+		InsecureSkipTLSVerify: w.config.Insecure,
 	}
 	// Only a kubeconfig's proxy-url sets this, so it ignores the request.
 	if w.config.Proxy != nil {
@@ -73,7 +75,8 @@ func (w Workstation) tryOut(ctx context.Context, user *clientcmdapi.AuthInfo) er
 		return err
 	}
 	review, err := retry.Value(ctx, func(ctx context.Context) (*authenticationv1.SelfSubjectReview, error) {
-		return client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		return client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{},
+			metav1.CreateOptions{})
 	})
 	if err == nil && review.Status.UserInfo.Username != w.certificate.Subject.CommonName {
 		return fmt.Errorf("the cluster takes it for %s", review.Status.UserInfo.Username)

@@ -112,7 +112,10 @@ func (c *Change) openWindow(ctx context.Context) error {
 func (c *Change) limit() time.Duration { return cmp.Or(c.Limit, defaultLimit) }
 
 func (c *Change) window(sources map[string]string) controlplane.Window {
-	window := controlplane.Window{Node: c.Node.Name, Files: sources, Expected: maps.Clone(c.Expect), Limit: c.limit(), KeepKubelet: c.Kubelet == nil}
+	window := controlplane.Window{
+		Node: c.Node.Name, Files: sources, Expected: maps.Clone(c.Expect), Limit: c.limit(),
+		KeepKubelet: c.Kubelet == nil,
+	}
 	maps.DeleteFunc(window.Expected, func(_ string, content []byte) bool { return len(content) == 0 })
 	if pods := c.Pods; pods != nil {
 		window.Before, window.After, window.Stop, window.Readers = pods.Before, pods.After, pods.Restart, pods.Readers

@@ -85,7 +85,9 @@ func (c *Change) kubeletProgram() string {
 func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 	files := c.written()
 	maps.DeleteFunc(files, func(_ string, content []byte) bool { return content == nil })
-	old := rehearse.Kubelet{Client: c.Session.Client, Host: c.Node.Host, Node: c.Node.Object, Drained: c.Kubelet.Drained}
+	old := rehearse.Kubelet{
+		Client: c.Session.Client, Host: c.Node.Host, Node: c.Node.Object, Drained: c.Kubelet.Drained,
+	}
 	next := old
 	next.Program, next.Files, next.ServerComesLater = c.kubeletProgram(), files, c.Kubelet.ServerComesLater
 	findings, err := next.Check(ctx)
@@ -109,7 +111,8 @@ func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 // startsAnotherKubelet reports that a rehearsal of the new kubelet says too little of the old one.
 func (c *Change) startsAnotherKubelet() bool {
 	return c.After == nil && (c.Kubelet.Program != "" || slices.ContainsFunc(c.paths(), func(path string) bool {
-		return strings.HasPrefix(path, "/var/lib/kubelet/") || path == kubeadm.KubeletKubeconfig && !c.Kubelet.ServerComesLater
+		return strings.HasPrefix(path, "/var/lib/kubelet/") ||
+			path == kubeadm.KubeletKubeconfig && !c.Kubelet.ServerComesLater
 	}))
 }
 
@@ -124,7 +127,9 @@ func (c *Change) oldKubeletIsInstalled() bool {
 // restarted returns the manifests of the components that restart, as they will be.
 func (p *Pods) restarted() staticpod.Manifests {
 	manifests := maps.Clone(p.After)
-	maps.DeleteFunc(manifests, func(component string, _ *corev1.Pod) bool { return !slices.Contains(p.Restart, component) })
+	maps.DeleteFunc(manifests, func(component string, _ *corev1.Pod) bool {
+		return !slices.Contains(p.Restart, component)
+	})
 	return manifests
 }
 
@@ -140,7 +145,9 @@ func (c *Change) manifestsOnDisk() staticpod.Manifests {
 }
 
 func (c *Change) checkPods(ctx context.Context) (check.Findings, error) {
-	pods := rehearse.StaticPods{Host: c.Node.Host, Current: c.manifestsOnDisk(), Next: c.Pods.restarted(), Files: c.written()}
+	pods := rehearse.StaticPods{
+		Host: c.Node.Host, Current: c.manifestsOnDisk(), Next: c.Pods.restarted(), Files: c.written(),
+	}
 	var disruption check.Findings
 	if around := c.Pods.ControlPlane; around != nil {
 		disruption = around.Disruption(c.Pods.Restart)
@@ -168,7 +175,8 @@ func (c *Change) checkImages(ctx context.Context) (check.Findings, error) {
 			images = append(images, container.Image)
 		}
 	}
-	failures, err := c.Session.Hosts.PullImages(ctx, c.Node.Object, slices.Compact(slices.Sorted(slices.Values(images))))
+	failures, err := c.Session.Hosts.PullImages(ctx, c.Node.Object,
+		slices.Compact(slices.Sorted(slices.Values(images))))
 	return check.PullFailures(c.Node.Name, failures), err
 }
 

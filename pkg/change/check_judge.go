@@ -30,13 +30,16 @@ func (c *Change) checkJudge(ctx context.Context) (check.Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if findings := check.CannotVerifyWindow(c.Node.Name, c.kubectl(), admin.Has(kubeadm.AdminKubeconfig)); len(findings) > 0 {
+	if findings := check.CannotVerifyWindow(c.Node.Name, c.kubectl(),
+		admin.Has(kubeadm.AdminKubeconfig)); len(findings) > 0 {
 		return findings, nil
 	}
 	var refusal *host.ExitError
 	err = retry.For(ctx, denialPatience, func(ctx context.Context) error {
-		_, err := c.Node.Host.Command(ctx, c.kubectl(), "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s", "--insecure-skip-tls-verify",
-			"--server", "https://"+c.Pods.Endpoint.String(), "get", "--raw", "/api/v1/nodes/"+c.Node.Name+"/proxy/healthz")
+		_, err := c.Node.Host.Command(ctx, c.kubectl(), "--kubeconfig", kubeadm.AdminKubeconfig,
+			"--request-timeout=10s", "--insecure-skip-tls-verify",
+			"--server", "https://"+c.Pods.Endpoint.String(), "get",
+			"--raw", "/api/v1/nodes/"+c.Node.Name+"/proxy/healthz")
 		if errors.As(err, &refusal) && c.mayCure(refusal.Stderr) {
 			return nil
 		}
@@ -46,7 +49,8 @@ func (c *Change) checkJudge(ctx context.Context) (check.Findings, error) {
 		return nil, err
 	}
 	return check.CertificateUnread.Block(c.Node.Name,
-		"it cannot reach its kubelet through its own API server with "+kubeadm.AdminKubeconfig+", and needs that to judge its restart: "+refusal.Stderr,
+		"it cannot reach its kubelet through its own API server with "+kubeadm.AdminKubeconfig+
+			", and needs that to judge its restart: "+refusal.Stderr,
 		"make that file an administrator's again; `kubeadm certs renew admin.conf` there renews it"), nil
 }
 

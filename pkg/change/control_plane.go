@@ -22,8 +22,11 @@ type ControlPlane struct {
 	EtcdStatus etcd.Status
 }
 
-// Connect asks a stacked etcd for its status, through the peers, and reports one that does not answer. Close must follow.
-func (p *ControlPlane) Connect(ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers) (_ check.Findings, err error) {
+// Connect asks a stacked etcd for its status, through the peers, and reports one that does not answer.
+// Close must follow.
+func (p *ControlPlane) Connect(
+	ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers,
+) (_ check.Findings, err error) {
 	p.Config, p.Peers = config, peers
 	if !config.StackedEtcd() {
 		return nil, nil
@@ -46,7 +49,9 @@ func (p *ControlPlane) Connect(ctx context.Context, config kubeadm.ClusterConfig
 }
 
 // ConnectForRestart is Connect, and also reports what forbids the restart of a member.
-func (p *ControlPlane) ConnectForRestart(ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers) (check.Findings, error) {
+func (p *ControlPlane) ConnectForRestart(
+	ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers,
+) (check.Findings, error) {
 	findings, err := p.Connect(ctx, config, peers)
 	if err != nil || len(findings) > 0 || p.Etcd == nil {
 		return findings, err
@@ -78,7 +83,8 @@ func (p *ControlPlane) Disruption(components []string) check.Findings {
 	return findings
 }
 
-// AwaitPeersReady waits until the other nodes can do without those components of a node, and moves etcd's leadership away.
+// AwaitPeersReady waits until the other nodes can do without those components of a node,
+// and moves etcd's leadership away.
 func (p *ControlPlane) AwaitPeersReady(ctx context.Context, node string, components []string) error {
 	switch {
 	case slices.Contains(components, etcdMember):
@@ -89,8 +95,8 @@ func (p *ControlPlane) AwaitPeersReady(ctx context.Context, node string, compone
 	return nil
 }
 
-// yieldIfLeader moves leadership away from a member that an undo is about to stop. A failure must not hold the undo back:
-// the member may be what is broken.
+// yieldIfLeader moves leadership away from a member that an undo is about to stop. A failure must not hold the undo
+// back: the member may be what is broken.
 func (p *ControlPlane) yieldIfLeader(ctx context.Context, peerURL string) {
 	status, _ := p.Etcd.Status(ctx)
 	if member, _ := status.ByPeerURL(peerURL); member.Leader && status.Healthy() == nil {

@@ -34,8 +34,8 @@ const (
 // A kubelet syncs its first pod only once its container manager has started.
 var hasSyncedPod = regexp.MustCompile(`(?m)^kubelet_pod_worker_start_duration_seconds_count [1-9]`)
 
-// seeKubeletStart restarts the kubelet on its old files before any static pod stops. Static pods outlive a dead kubelet,
-// so one that fails where no rehearsal could see it costs the node, and not the control plane.
+// seeKubeletStart restarts the kubelet on its old files before any static pod stops. Static pods outlive a dead
+// kubelet, so one that fails where no rehearsal could see it costs the node, and not the control plane.
 func (c *Change) seeKubeletStart(ctx context.Context) error {
 	if c.Kubelet == nil || c.oldKubeletFails || !c.oldKubeletIsInstalled() {
 		return nil
@@ -48,11 +48,13 @@ func (c *Change) seeKubeletStart(ctx context.Context) error {
 		err = c.verifyKubelet(ctx, "")
 	}
 	if err != nil {
-		return fmt.Errorf("the kubelet did not come back from a restart on its own, unchanged files, so its static pods were left running; "+
+		return fmt.Errorf("the kubelet did not come back from a restart on its own, unchanged files, "+
+			"so its static pods were left running; "+
 			"see `journalctl -u kubelet` there: %w", c.preferReport(ctx, err))
 	}
 	c.reconnectEtcd()
-	// Until then they are out of their Services, and would stay out for the whole window. One that stays unready is not our doing.
+	// Until then they are out of their Services, and would stay out for the whole window.
+	// One that stays unready is not our doing.
 	_ = retry.For(ctx, probesPatience, func(ctx context.Context) error {
 		now, err := c.readyWorkloads(ctx)
 		if err == nil && slices.ContainsFunc(before, func(uid types.UID) bool { return !slices.Contains(now, uid) }) {
@@ -68,7 +70,9 @@ func (c *Change) readyWorkloads(ctx context.Context) ([]types.UID, error) {
 	pods, err := cluster.KubeletPods(ctx, c.Session.Client, c.Node.Name)
 	var ready []types.UID
 	for _, pod := range pods {
-		probed := slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool { return container.ReadinessProbe != nil })
+		probed := slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
+			return container.ReadinessProbe != nil
+		})
 		if probed && pod.Annotations["kubernetes.io/config.source"] == "api" && cluster.PodReady(&pod) {
 			ready = append(ready, pod.UID)
 		}
@@ -88,7 +92,8 @@ func (c *Change) verifyKubelet(ctx context.Context, version string) error {
 	return c.AwaitReady(ctx, c.limit(), version)
 }
 
-// awaitSettled returns once the kubelet has started its container manager, or has outlived the time in which that fails.
+// awaitSettled returns once the kubelet has started its container manager,
+// or has outlived the time in which that fails.
 // A window has seen to that itself.
 func (c *Change) awaitSettled(ctx context.Context) error {
 	if c.opened {
@@ -134,7 +139,8 @@ func (t Target) AwaitHeartbeat(ctx context.Context, since time.Time) error {
 	return retry.For(ctx, kubeletTimeout, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		lease, err := t.Session.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, t.Node.Name, metav1.GetOptions{})
+		lease, err := t.Session.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, t.Node.Name,
+			metav1.GetOptions{})
 		if err == nil && (lease.Spec.RenewTime == nil || lease.Spec.RenewTime.Time.Before(since)) {
 			return errors.New("the restarted kubelet has not renewed its lease, so it does not reach its API server")
 		}

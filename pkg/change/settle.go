@@ -19,8 +19,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// Leftovers collects the changes that an interrupted run of a verb has left on the nodes. While there is one, the node's
-// files may yet change, so nothing can be planned from them: the verb proposes to settle them first, and then looks again.
+// Leftovers collects the changes that an interrupted run of a verb has left on the nodes. While there is one, the
+// node's files may yet change, so nothing can be planned from them:
+// the verb proposes to settle them first, and then looks again.
 // It is safe for concurrent use.
 type Leftovers struct {
 	mutex sync.Mutex
@@ -33,7 +34,9 @@ type leftover struct {
 }
 
 // Find looks at a node's guards. It notes those that have one of the verb's own names, and reports the others.
-func (l *Leftovers) Find(ctx context.Context, on Target, own ...string) (found bool, findings check.Findings, err error) {
+func (l *Leftovers) Find(
+	ctx context.Context, on Target, own ...string,
+) (found bool, findings check.Findings, err error) {
 	guards, err := guard.Traces(ctx, on.Node.Host)
 	if err != nil {
 		return false, nil, err
@@ -45,11 +48,13 @@ func (l *Leftovers) Find(ctx context.Context, on Target, own ...string) (found b
 			l.add(leftover{on, name})
 			if !on.Session.HoldsLock() {
 				findings = append(findings, check.InterruptedOperation.Warn(on.Node.Name,
-					fmt.Sprintf("the change %q is open there, so its files may yet change", name), "let it end, or if it was interrupted, run it again")...)
+					fmt.Sprintf("the change %q is open there, so its files may yet change", name),
+					"let it end, or if it was interrupted, run it again")...)
 			}
 		case !fired:
 			findings = append(findings, check.InterruptedOperation.Block(on.Node.Name,
-				fmt.Sprintf("another cpjoin command has left its change %q unsettled there", name), "run that command again first")...)
+				fmt.Sprintf("another cpjoin command has left its change %q unsettled there", name),
+				"run that command again first")...)
 		case mine && on.Session.HoldsLock():
 			// The node has put itself back. Only its report is left, which is swept like a dead run's helper pod.
 			err = errors.Join(err, guard.New(on.Node.Host, name).Restore(ctx))
@@ -68,7 +73,9 @@ func (l *Leftovers) add(left leftover) {
 func (l *Leftovers) Any() bool { return len(l.found) > 0 }
 
 // Propose makes the proposal one that only settles the leftovers. Afterwards, again is asked for the rest of the work.
-func (l *Leftovers) Propose(proposal *operation.Proposal, again func(context.Context) (*operation.Proposal, error)) *operation.Proposal {
+func (l *Leftovers) Propose(
+	proposal *operation.Proposal, again func(context.Context) (*operation.Proposal, error),
+) *operation.Proposal {
 	slices.SortFunc(l.found, func(a, b leftover) int {
 		return cmp.Or(strings.Compare(a.Node.Name, b.Node.Name), strings.Compare(a.name, b.name))
 	})
@@ -76,12 +83,14 @@ func (l *Leftovers) Propose(proposal *operation.Proposal, again func(context.Con
 	for _, left := range l.found {
 		steps = append(steps, operation.Step{
 			Node: left.Node.Name, Commit: true, Do: left.settle,
-			Description: "settle what an interrupted run left under the guard " + left.name + ": keep a window that ended well, and put back anything else",
+			Description: "settle what an interrupted run left under the guard " + left.name +
+				": keep a window that ended well, and put back anything else",
 		})
 	}
 	proposal.Plan, proposal.Next = operation.Plan{operation.InOrder(steps...)}, again
 	proposal.Summary = []operation.Section{{
-		Title: "An earlier run was interrupted", Lines: []string{"What it left is settled first. The rest of the work is planned after that."},
+		Title: "An earlier run was interrupted",
+		Lines: []string{"What it left is settled first. The rest of the work is planned after that."},
 	}}
 	return proposal
 }

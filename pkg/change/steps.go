@@ -17,7 +17,8 @@ func (c *Change) Steps(apply, keep string) []operation.Step {
 	var steps []operation.Step
 	switch {
 	case c.Pods != nil:
-		steps = append(steps, step(apply, c.Apply), step("wait for the node to judge itself", c.Await), step("verify it", c.Verify))
+		steps = append(steps, step(apply, c.Apply), step("wait for the node to judge itself", c.Await),
+			step("verify it", c.Verify))
 	case c.inWindow():
 		steps = append(steps, step(apply, c.Apply), step("verify it", c.awaitAndVerify))
 	default:

@@ -24,7 +24,8 @@ func MissingPermissions(missing []cluster.Permission) Findings {
 		}
 		findings = append(findings, Permissions.Block("",
 			fmt.Sprintf("you may not %s %s", strings.Join(permission.Verbs, ", "), what),
-			"use an administrator's kubeconfig, or have these verbs granted to you, as cpjoin's deploy/rbac.yaml does")...)
+			"use an administrator's kubeconfig, or have these verbs granted to you, "+
+				"as cpjoin's deploy/rbac.yaml does")...)
 	}
 	return findings
 }
@@ -35,7 +36,8 @@ func HelperFailure(failure *host.StartError, namespace string) Findings {
 	switch failure.Reason {
 	case host.Refused:
 		return HelperRefused.Block(node, "the cluster refused the privileged helper pod: "+detail, fmt.Sprintf(
-			"allow it in namespace %[1]s (for Pod Security: kubectl label --overwrite namespace %[1]s pod-security.kubernetes.io/enforce=privileged), "+
+			"allow it in namespace %[1]s (for Pod Security: "+
+				"kubectl label --overwrite namespace %[1]s pod-security.kubernetes.io/enforce=privileged), "+
 				"or pass --namespace with one that allows privileged pods", namespace))
 	case host.ImageUnavailable:
 		return HelperImage.Block(node, "the helper pod's image cannot be pulled: "+detail,
@@ -43,15 +45,20 @@ func HelperFailure(failure *host.StartError, namespace string) Findings {
 	case host.Full:
 		return NodeFull.Block(node, "there is no room for a helper pod: "+detail, host.FullCure)
 	case host.UnderPressure:
-		return NodeFull.Block(node, "the node admits only critical pods, and a critical helper pod could push a workload out: "+detail,
-			"relieve the pressure, move some pods off the node, or pass --namespace with one where pods get no default requests")
+		return NodeFull.Block(node,
+			"the node admits only critical pods, and a critical helper pod could push a workload out: "+detail,
+			"relieve the pressure, move some pods off the node, or pass --namespace with one where pods get no "+
+				"default requests")
 	case host.NotRunning:
 		return HelperStart.Block(node, "the helper pod does not run: "+detail,
-			"see with `kubectl cpjoin status` whether the machine is down, or look at the kubelet's log; if the node keeps nsenter outside /usr/bin, pass --image with an image that holds nsenter")
+			"see with `kubectl cpjoin status` whether the machine is down, or look at the kubelet's log; "+
+				"if the node keeps nsenter outside /usr/bin, pass --image with an image that holds nsenter")
 	}
 	if strings.Contains(detail, "tls:") || strings.Contains(detail, "x509:") {
-		return HelperExec.Block(node, "exec fails because the kubelet has no serving certificate that the API server accepts: "+detail,
-			fmt.Sprintf("find the pending request of system:node:%s with `kubectl get csr`, and approve it with `kubectl certificate approve`", node))
+		return HelperExec.Block(node,
+			"exec fails because the kubelet has no serving certificate that the API server accepts: "+detail,
+			fmt.Sprintf("find the pending request of system:node:%s with `kubectl get csr`, "+
+				"and approve it with `kubectl certificate approve`", node))
 	}
 	return HelperExec.Block(node, "exec into the helper pod fails: "+detail,
 		"make `kubectl exec` work for pods on this node: the API servers must reach its kubelet on port 10250")
@@ -63,7 +70,8 @@ func TooFewPodSlots(node string, free, needed int, purpose string) Findings {
 		return nil
 	}
 	return NodeFull.Block(node,
-		fmt.Sprintf("the node is too full: its kubelet's maxPods leaves room for %d more, and it takes %d pods for %s", max(free, 0), needed, purpose),
+		fmt.Sprintf("the node is too full: its kubelet's maxPods leaves room for %d more, and it takes %d pods for %s",
+			max(free, 0), needed, purpose),
 		host.FullCure)
 }
 
@@ -71,12 +79,14 @@ func TooFewPodSlots(node string, free, needed int, purpose string) Findings {
 func MissingTools(machine cluster.Machine) Findings {
 	var findings Findings
 	if len(machine.MissingTools) > 0 {
-		findings = NodeTools.Block(machine.Name, "these programs are missing: "+strings.Join(machine.MissingTools, ", "),
+		findings = NodeTools.Block(machine.Name,
+			"these programs are missing: "+strings.Join(machine.MissingTools, ", "),
 			"install them; they come with bash, coreutils, util-linux, iproute2 and systemd")
 	}
 	if len(machine.ReadOnlyDirs) > 0 {
 		findings = append(findings, NodeTools.Block(machine.Name,
-			"these directories are missing or read-only: "+strings.Join(machine.ReadOnlyDirs, ", "), "make them writable")...)
+			"these directories are missing or read-only: "+strings.Join(machine.ReadOnlyDirs, ", "),
+			"make them writable")...)
 	}
 	return findings
 }

@@ -15,11 +15,14 @@ import (
 func Preemption(node string, allocatable corev1.ResourceList, running []corev1.Pod, static []*corev1.Pod) Findings {
 	static = slices.DeleteFunc(slices.Clone(static), func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(running, func(other corev1.Pod) bool {
-			return other.Name == kubeadm.MirrorPodName(pod.Name, node) && other.Annotations[corev1.MirrorPodAnnotationKey] != ""
+			return other.Name == kubeadm.MirrorPodName(pod.Name, node) &&
+				other.Annotations[corev1.MirrorPodAnnotationKey] != ""
 		})
 	})
 	var findings Findings
-	for _, name := range []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+	for _, name := range []corev1.ResourceName{
+		corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage,
+	} {
 		total, limited := allocatable[name]
 		free, needed := total.DeepCopy(), resource.Quantity{}
 		for i := range running {
@@ -34,11 +37,13 @@ func Preemption(node string, allocatable corev1.ResourceList, running []corev1.P
 		what, cure := "of "+string(name), "move some pods to another node, or enlarge the machine"
 		if name == corev1.ResourcePods {
 			needed.Add(resource.MustParse("1"))
-			what, cure = "pod slots, with the helper pod's", "move some pods to another node, or raise the kubelet's maxPods"
+			what, cure = "pod slots, with the helper pod's",
+				"move some pods to another node, or raise the kubelet's maxPods"
 		}
 		if free.Cmp(needed) < 0 {
 			findings = append(findings, NodeCapacity.Block(node,
-				fmt.Sprintf("the control plane needs %s %s, but its pods leave %s free, so the kubelet would preempt some of them", &needed, what, &free), cure)...)
+				fmt.Sprintf("the control plane needs %s %s, but its pods leave %s free, "+
+					"so the kubelet would preempt some of them", &needed, what, &free), cure)...)
 		}
 	}
 	return findings

@@ -12,7 +12,9 @@ import (
 )
 
 // distributions maps marks in an API server's version to products that kubeadm does not manage.
-var distributions = map[string]string{"-eks": "Amazon EKS", "-gke": "Google GKE", "+k3s": "k3s", "+rke2": "RKE2", "+k0s": "k0s"}
+var distributions = map[string]string{
+	"-eks": "Amazon EKS", "-gke": "Google GKE", "+k3s": "k3s", "+rke2": "RKE2", "+k0s": "k0s",
+}
 
 // Unsupported reports a cluster that cpjoin cannot work on at all. Other checks need it to find nothing.
 func Unsupported(state *cluster.State) Findings {
@@ -20,16 +22,19 @@ func Unsupported(state *cluster.State) Findings {
 	for mark, product := range distributions {
 		// EKS Distro's binaries are run with kubeadm too.
 		if strings.Contains(state.ServerVersion, mark) && state.ConfigProblem != "" {
-			return NotKubeadm.Block("", fmt.Sprintf("this cluster is %s (%s), not kubeadm's", product, state.ServerVersion), cure)
+			return NotKubeadm.Block("",
+				fmt.Sprintf("this cluster is %s (%s), not kubeadm's", product, state.ServerVersion), cure)
 		}
 	}
 	if state.ConfigProblem != "" {
 		return NotKubeadm.Block("", "this is not a kubeadm cluster: "+state.ConfigProblem,
-			cure+". If kubeadm made it, run `kubeadm init phase upload-config kubeadm --config FILE` on a control-plane node")
+			cure+". If kubeadm made it, run `kubeadm init phase upload-config kubeadm --config FILE` on a "+
+				"control-plane node")
 	}
 	for _, running := range []string{state.Config.KubernetesVersion, state.ServerVersion} {
 		if _, err := kubeadm.ReleaseOf(running); err != nil {
-			return UnsupportedVersion.Block("", err.Error(), "for a newer cluster, update cpjoin; upgrade an older one with kubeadm first")
+			return UnsupportedVersion.Block("", err.Error(),
+				"for a newer cluster, update cpjoin; upgrade an older one with kubeadm first")
 		}
 	}
 	if len(state.ControlPlane()) == 0 {
@@ -48,7 +53,9 @@ func clusterAPI(state *cluster.State) Findings {
 	for _, name := range slices.Sorted(maps.Keys(state.Nodes)) {
 		annotations := state.Nodes[name].Object.Annotations
 		if annotations["cluster.x-k8s.io/machine"] != "" || annotations["cluster.x-k8s.io/cluster-name"] != "" {
-			return ClusterAPI.Block("", fmt.Sprintf("Cluster API manages this cluster (node %s has its annotations), and would undo the change", name),
+			return ClusterAPI.Block("",
+				fmt.Sprintf("Cluster API manages this cluster (node %s has its annotations), and would undo the change",
+					name),
 				"change the KubeadmControlPlane in the management cluster instead")
 		}
 	}
@@ -78,7 +85,8 @@ func RootlessGateOn(config kubeadm.ClusterConfiguration) Findings {
 	if !config.FeatureGates[kubeadm.GateRootless] {
 		return nil
 	}
-	return Rootless.Block("", "the cluster has the alpha feature gate "+kubeadm.GateRootless+" on, which cpjoin does not support",
+	return Rootless.Block("",
+		"the cluster has the alpha feature gate "+kubeadm.GateRootless+" on, which cpjoin does not support",
 		"join this node with `kubeadm join --control-plane`")
 }
 
@@ -89,8 +97,10 @@ func NodeSpecificArgs(config kubeadm.ClusterConfiguration) Findings {
 		for _, arg := range config.ExtraArgs(component) {
 			if kubeadm.IsNodeFlag(component, arg.Name) && namesOneNode(arg) {
 				findings = append(findings, SharedNodeAddress.Block("",
-					fmt.Sprintf("kubeadm-config gives every node's %s --%s=%s, which fits only one node", component, arg.Name, arg.Value),
-					"take it out of extraArgs (kubectl -n kube-system edit configmap kubeadm-config); use 0.0.0.0, or a patch per node")...)
+					fmt.Sprintf("kubeadm-config gives every node's %s --%s=%s, which fits only one node",
+						component, arg.Name, arg.Value),
+					"take it out of extraArgs (kubectl -n kube-system edit configmap kubeadm-config); "+
+						"use 0.0.0.0, or a patch per node")...)
 			}
 		}
 	}

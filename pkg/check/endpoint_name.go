@@ -20,10 +20,12 @@ func endpointIsNode(state *cluster.State, machines []cluster.Machine) Findings {
 			if !found {
 				continue
 			}
-			problem = fmt.Sprintf("is a name for this node alone (%s, on %s)", witness.EndpointAddresses[0], witness.Name)
+			problem = fmt.Sprintf("is a name for this node alone (%s, on %s)",
+				witness.EndpointAddresses[0], witness.Name)
 		}
 		findings = append(findings, EndpointIsNode.Warn(node.Name,
-			fmt.Sprintf("controlPlaneEndpoint %s %s, so clients lose the cluster when it is down", state.Config.ControlPlaneEndpoint, problem),
+			fmt.Sprintf("controlPlaneEndpoint %s %s, so clients lose the cluster when it is down",
+				state.Config.ControlPlaneEndpoint, problem),
 			"move it to a load balancer or a virtual address, with `"+setEndpoint+" HOST:PORT`")...)
 	}
 	return findings
@@ -33,7 +35,9 @@ func endpointIsNode(state *cluster.State, machines []cluster.Machine) Findings {
 // control-plane node map the name to itself, so the node's own word counts only where no other machine has one.
 func witnessAgainst(node *cluster.Node, name string, machines []cluster.Machine) (cluster.Machine, bool) {
 	own := node.OwnAddresses()
-	witnesses := slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool { return len(m.EndpointAddresses) == 0 })
+	witnesses := slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool {
+		return len(m.EndpointAddresses) == 0
+	})
 	alone := len(witnesses) == 1
 	for _, m := range witnesses {
 		itself := m.Name == node.Name
@@ -53,7 +57,8 @@ func UnresolvedEndpoint(state *cluster.State, machines []cluster.Machine) Findin
 	for _, m := range machines {
 		if name := state.EndpointName(); name != "" && len(m.EndpointAddresses) == 0 {
 			findings = append(findings, EndpointUnresolved.Warn(m.Name,
-				fmt.Sprintf("it cannot resolve the controlPlaneEndpoint's name, %s, so where that leads from there is not known", name),
+				fmt.Sprintf("it cannot resolve the controlPlaneEndpoint's name, %s, "+
+					"so where that leads from there is not known", name),
 				fmt.Sprintf("make `getent ahosts %s` work there, by DNS or in /etc/hosts", name))...)
 		}
 	}
@@ -74,14 +79,18 @@ func endpointOutage(host string, machines []cluster.Machine) string {
 			switch itself := holder.Name == from.Name; {
 			case itself && err != nil && all(addresses, holder.Holds):
 				toItself = holder.Name
-			case holder.Name == host, all(addresses, func(a netip.Addr) bool { return holder.Addresses[a] != "" && (itself || !a.IsLoopback()) }):
-				return "the endpoint's address is on " + holder.Name + ", and may stay there while its API server is stopped"
+			case holder.Name == host, all(addresses, func(a netip.Addr) bool {
+				return holder.Addresses[a] != "" && (itself || !a.IsLoopback())
+			}):
+				return "the endpoint's address is on " + holder.Name +
+					", and may stay there while its API server is stopped"
 			}
 		}
 	}
 	switch {
 	case toItself != "":
-		return fmt.Sprintf("on %s the endpoint's name leads to that node itself, and for other clients it may too", toItself)
+		return fmt.Sprintf("on %s the endpoint's name leads to that node itself, and for other clients it may too",
+			toItself)
 	case !resolved && len(machines) > 0:
 		return "no control-plane node resolves the endpoint's name, which may be one node's"
 	}
@@ -90,5 +99,6 @@ func endpointOutage(host string, machines []cluster.Machine) string {
 
 // all is false for no address.
 func all(addresses []netip.Addr, holds func(netip.Addr) bool) bool {
-	return len(addresses) > 0 && !slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !holds(address) })
+	return len(addresses) > 0 &&
+		!slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !holds(address) })
 }

@@ -13,15 +13,27 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// namedEndpoint is n1 to n3 at 10.0.0.1 and so on, each with the addresses that the endpoint's name has there. n2 holds 10.0.0.100.
+// namedEndpoint is n1 to n3 at 10.0.0.1 and so on, each with the addresses that the endpoint's name has there.
+// n2 holds 10.0.0.100.
 func namedEndpoint(views [3]string) (*cluster.State, []cluster.Machine) {
-	state := &cluster.State{Config: kubeadm.ClusterConfiguration{ControlPlaneEndpoint: "api:6443"}, Nodes: map[string]*cluster.Node{}}
+	state := &cluster.State{
+		Config: kubeadm.ClusterConfiguration{ControlPlaneEndpoint: "api:6443"}, Nodes: map[string]*cluster.Node{},
+	}
 	var machines []cluster.Machine
 	for i, view := range views {
 		name, own := fmt.Sprint("n", i+1), fmt.Sprint("10.0.0.", i+1)
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kubeadm.APIEndpointAnnotation: own + ":6443"}}}
-		state.Nodes[name] = &cluster.Node{Name: name, Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}}
-		machine := cluster.Machine{Name: name, Addresses: map[netip.Addr]string{netip.MustParseAddr(own): "eth0", netip.MustParseAddr("127.0.0.1"): "lo"}}
+		pod := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kubeadm.APIEndpointAnnotation: own + ":6443"}},
+		}
+		state.Nodes[name] = &cluster.Node{
+			Name:   name,
+			Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}},
+			Pods:   map[string]*corev1.Pod{kubeadm.APIServer: pod},
+		}
+		machine := cluster.Machine{
+			Name:      name,
+			Addresses: map[netip.Addr]string{netip.MustParseAddr(own): "eth0", netip.MustParseAddr("127.0.0.1"): "lo"},
+		}
 		for address := range strings.FieldsSeq(view) {
 			machine.EndpointAddresses = append(machine.EndpointAddresses, netip.MustParseAddr(address))
 		}

@@ -34,11 +34,13 @@ func EtcdProblems(status etcd.Status, nodes []*cluster.Node, ours []string) Find
 		case node == "":
 			findings = append(findings, EtcdOrphanMember.Block("",
 				fmt.Sprintf("etcd member %s counts towards quorum, but no Node runs it", member),
-				"if its machine is gone for good, run "+removal+"; otherwise restart its kubelet, so that it registers again")...)
+				"if its machine is gone for good, run "+removal+
+					"; otherwise restart its kubelet, so that it registers again")...)
 		}
 		if member.Problem != "" && !member.Learner && !resumed {
-			findings = append(findings, EtcdHealth.Block(node, fmt.Sprintf("etcd member %s is not healthy: %s", member, member.Problem),
-				"bring it back, or if it is gone for good, run "+removal)...)
+			findings = append(findings,
+				EtcdHealth.Block(node, fmt.Sprintf("etcd member %s is not healthy: %s", member, member.Problem),
+					"bring it back, or if it is gone for good, run "+removal)...)
 		}
 	}
 	return findings
@@ -52,7 +54,9 @@ func Alarm(alarm string) Findings {
 
 func nodeOf(member etcd.Member, nodes []*cluster.Node) string {
 	for _, node := range nodes {
-		if slices.ContainsFunc(node.EtcdPeerURLs(), func(url string) bool { return slices.Contains(member.PeerURLs, url) }) {
+		if slices.ContainsFunc(node.EtcdPeerURLs(), func(url string) bool {
+			return slices.Contains(member.PeerURLs, url)
+		}) {
 			return node.Name
 		}
 	}
@@ -69,12 +73,16 @@ func nodeOf(member etcd.Member, nodes []*cluster.Node) string {
 func MemberConflict(machine cluster.Machine, member etcd.Member, earlierURL string, others []etcd.Member) Findings {
 	url, problem := member.PeerURLs[0], ""
 	address, notAnAddress := netip.ParseAddr(kubeadm.URLHost(url))
-	twin := slices.IndexFunc(others, func(other etcd.Member) bool { return other.Name == member.Name || slices.Contains(other.PeerURLs, url) })
+	twin := slices.IndexFunc(others, func(other etcd.Member) bool {
+		return other.Name == member.Name || slices.Contains(other.PeerURLs, url)
+	})
 	switch {
 	case twin >= 0:
-		problem = fmt.Sprintf("its etcd would be %s at %s, but member %s has that name or address", member.Name, url, others[twin])
+		problem = fmt.Sprintf("its etcd would be %s at %s, but member %s has that name or address", member.Name,
+			url, others[twin])
 	case len(member.PeerURLs) > 1 || kubeadm.URLHost(url) == "":
-		problem = fmt.Sprintf("its etcd must advertise exactly one peer URL, not %q", strings.Join(member.PeerURLs, ","))
+		problem = fmt.Sprintf("its etcd must advertise exactly one peer URL, not %q",
+			strings.Join(member.PeerURLs, ","))
 	case notAnAddress == nil && machine.Addresses[address] == "":
 		problem = fmt.Sprintf("its etcd would advertise %s, which is on none of its interfaces", url)
 	case earlierURL != "" && earlierURL != url:
@@ -82,7 +90,8 @@ func MemberConflict(machine cluster.Machine, member etcd.Member, earlierURL stri
 	default:
 		return nil
 	}
-	return EtcdIdentity.Block(machine.Name, problem, "correct the patch that sets --name or --initial-advertise-peer-urls; such a patch fits only one node")
+	return EtcdIdentity.Block(machine.Name, problem,
+		"correct the patch that sets --name or --initial-advertise-peer-urls; such a patch fits only one node")
 }
 
 // EvenMemberCount warns of a number of voters that survives no more failures than one fewer would.
@@ -90,7 +99,8 @@ func EvenMemberCount(voters int) Findings {
 	if voters%2 == 1 {
 		return nil
 	}
-	problem := fmt.Sprintf("etcd will have %d members: an even number survives no more failures than %d", voters, voters-1)
+	problem := fmt.Sprintf("etcd will have %d members: an even number survives no more failures than %d",
+		voters, voters-1)
 	if voters == 2 {
 		problem = "etcd will have 2 members, an even number: the loss of either stops the cluster"
 	}
@@ -101,8 +111,9 @@ func EvenMemberCount(voters int) Findings {
 func ExternalEtcdUnreachable(node string, unreachable map[string]string) Findings {
 	var findings Findings
 	for address, reason := range unreachable {
-		findings = append(findings, EtcdExternal.Block(node, fmt.Sprintf("it cannot reach the external etcd at %s: %s", address, reason),
-			"bring that member back, or let this node through its firewall")...)
+		findings = append(findings,
+			EtcdExternal.Block(node, fmt.Sprintf("it cannot reach the external etcd at %s: %s", address, reason),
+				"bring that member back, or let this node through its firewall")...)
 	}
 	return findings
 }
@@ -118,6 +129,7 @@ func DataDirNotEmpty(node, dir string, entries []host.File) Findings {
 	if len(names) == 0 {
 		return nil
 	}
-	return EtcdDataDir.Block(node, fmt.Sprintf("etcd's data directory %s is not empty: it holds %s", dir, strings.Join(names, ", ")),
+	return EtcdDataDir.Block(node,
+		fmt.Sprintf("etcd's data directory %s is not empty: it holds %s", dir, strings.Join(names, ", ")),
 		"if nothing needs that data, move it away")
 }

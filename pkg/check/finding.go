@@ -69,9 +69,11 @@ func ParseWaivers(values []string) (Waivers, error) {
 		name, node, _ := strings.Cut(strings.TrimSpace(value), ":")
 		switch can, known := waivable[Name(name)]; {
 		case !known:
-			return nil, fmt.Errorf("there is no check named %q; these can be ignored: %s", name, strings.Join(WaivableNames(), ", "))
+			return nil, fmt.Errorf("there is no check named %q; these can be ignored: %s",
+				name, strings.Join(WaivableNames(), ", "))
 		case !can:
-			return nil, fmt.Errorf("check %q cannot be ignored: it guards etcd's quorum, or the command cannot work without it", name)
+			return nil, fmt.Errorf(
+				"check %q cannot be ignored: it guards etcd's quorum, or the command cannot work without it", name)
 		}
 		waivers = append(waivers, waiver{Name(name), node})
 	}
@@ -94,12 +96,14 @@ func (w Waivers) Apply(findings Findings) Findings {
 	result := slices.Clone(findings)
 	withInstallerCures(result)
 	for i, finding := range result {
-		if finding.Severity == Blocking && (slices.Contains(w, waiver{finding.Check, ""}) || slices.Contains(w, waiver{finding.Check, finding.Node})) {
+		if finding.Severity == Blocking &&
+			(slices.Contains(w, waiver{finding.Check, ""}) || slices.Contains(w, waiver{finding.Check, finding.Node})) {
 			result[i].Severity = Waived
 		}
 	}
 	slices.SortFunc(result, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Check, b.Check), cmp.Compare(a.Problem, b.Problem))
+		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Check, b.Check),
+			cmp.Compare(a.Problem, b.Problem))
 	})
 	return slices.Compact(result)
 }

@@ -12,7 +12,8 @@ import (
 
 func TestAnInstallerBlocksOnlyAChangeOfLayout(t *testing.T) {
 	managed := &cluster.State{KubesprayBalancer: "nginx-proxy-w1"}
-	if got := ManagedElsewhere(managed); len(got) != 1 || got[0].Severity != Warning || !strings.Contains(got[0].Problem, "Kubespray") {
+	if got := ManagedElsewhere(managed); len(got) != 1 || got[0].Severity != Warning ||
+		!strings.Contains(got[0].Problem, "Kubespray") {
 		t.Errorf("an upgrade gets %v", got)
 	}
 	got := LayoutManagedElsewhere(managed)
@@ -28,12 +29,15 @@ func TestAnInstallerBlocksOnlyAChangeOfLayout(t *testing.T) {
 }
 
 func TestNoCureBreaksAnInstallersCluster(t *testing.T) {
-	usual := slices.Concat(EndpointProblems(&cluster.State{}), HandEdits.Block("cp", "it has edits", "pass --discard-edits"),
-		Ports.Block("w1", "port 6443, which "+kubeadm.APIServer+" needs, is in use", "stop what listens there, or pass --bind-port"))
+	usual := slices.Concat(EndpointProblems(&cluster.State{}),
+		HandEdits.Block("cp", "it has edits", "pass --discard-edits"),
+		Ports.Block("w1", "port 6443, which "+kubeadm.APIServer+" needs, is in use",
+			"stop what listens there, or pass --bind-port"))
 	harmful := func(f Finding) bool {
 		return regexp.MustCompile("--bind-port|endpoint set|--discard-edits").MatchString(f.Cure)
 	}
-	if got := (Waivers{}).Apply(append(ManagedElsewhere(&cluster.State{KubesprayBalancer: "nginx-proxy-w1"}), usual...)); slices.ContainsFunc(got, harmful) {
+	if got := (Waivers{}).Apply(append(ManagedElsewhere(&cluster.State{KubesprayBalancer: "nginx-proxy-w1"}),
+		usual...)); slices.ContainsFunc(got, harmful) {
 		t.Errorf("with an installer: %v", got)
 	}
 	if got := (Waivers{}).Apply(usual); !harmful(got[0]) || !harmful(got[1]) || !harmful(got[2]) {

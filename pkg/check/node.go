@@ -26,11 +26,13 @@ func CannotEnter(name string, node *cluster.Node) Findings {
 	switch {
 	case node == nil:
 		return NodeUnknown.Block(name, "there is no such node",
-			"check the name with `kubectl get nodes`; for a machine that has not joined yet, use `kubectl cpjoin node --new`")
+			"check the name with `kubectl get nodes`; for a machine that has not joined yet, "+
+				"use `kubectl cpjoin node --new`")
 	case node.RunsWindows():
 		return NodeOS.Block(name, "it runs Windows, and a control plane needs Linux", "choose a Linux node")
 	case !node.Ready():
-		return NodeNotReady.Block(name, "it is not Ready", fmt.Sprintf("see why with `kubectl describe node %s`, and bring it back", name))
+		return NodeNotReady.Block(name, "it is not Ready",
+			fmt.Sprintf("see why with `kubectl describe node %s`, and bring it back", name))
 	}
 	return nil
 }
@@ -43,17 +45,22 @@ func VersionMismatch(machine cluster.Machine, runningKubelet, clusterVersion str
 	case have == "":
 		findings = KubeadmVersion.Block(node, "kubeadm is not installed", cure)
 	case !sameMinor(have, clusterVersion):
-		findings = KubeadmVersion.Block(node, fmt.Sprintf("its kubeadm is %s, but the cluster is %s", have, clusterVersion), cure)
+		findings = KubeadmVersion.Block(node,
+			fmt.Sprintf("its kubeadm is %s, but the cluster is %s", have, clusterVersion), cure)
 	case !samePatch(have, clusterVersion):
-		findings = KubeadmVersion.Warn(node, fmt.Sprintf("its kubeadm is %s, but the cluster is %s, so their defaults may differ", have, clusterVersion), cure)
+		findings = KubeadmVersion.Warn(node,
+			fmt.Sprintf("its kubeadm is %s, but the cluster is %s, so their defaults may differ", have, clusterVersion),
+			cure)
 	}
 	cure = "install kubelet " + clusterVersion + " on it: drain, upgrade and restart the kubelet as for any worker"
 	switch onDisk := machine.KubeletVersion; {
 	case !sameMinor(runningKubelet, clusterVersion):
-		findings = append(findings, KubeletVersion.Block(node, fmt.Sprintf("its kubelet is %s, but the cluster is %s", runningKubelet, clusterVersion), cure)...)
+		findings = append(findings, KubeletVersion.Block(node,
+			fmt.Sprintf("its kubelet is %s, but the cluster is %s", runningKubelet, clusterVersion), cure)...)
 	case onDisk != "" && !sameMinor(onDisk, runningKubelet):
 		findings = append(findings, KubeletVersion.Block(node,
-			fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s", runningKubelet, onDisk), cure)...)
+			fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s", runningKubelet, onDisk),
+			cure)...)
 	}
 	return findings
 }
@@ -64,7 +71,8 @@ func RestartChangesMinor(machine cluster.Machine, running string) Findings {
 		return nil
 	}
 	return KubeletVersion.Block(machine.Name,
-		fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s, which can restart its pods", running, machine.KubeletVersion),
+		fmt.Sprintf("its kubelet runs %s, but a restart would start the installed %s, which can restart its pods",
+			running, machine.KubeletVersion),
 		"finish its upgrade first: drain it, and restart the kubelet")
 }
 
@@ -72,10 +80,12 @@ func RestartChangesMinor(machine cluster.Machine, running string) Findings {
 func CannotVerifyWindow(node, kubectl string, hasAdminKubeconfig bool) Findings {
 	var findings Findings
 	if kubectl == "" {
-		findings = Binaries.Block(node, "kubectl is not installed, and the node needs it to judge its own restart", "install kubectl there")
+		findings = Binaries.Block(node, "kubectl is not installed, and the node needs it to judge its own restart",
+			"install kubectl there")
 	}
 	if !hasAdminKubeconfig {
-		findings = append(findings, CertificateUnread.Block(node, kubeadm.AdminKubeconfig+" is missing, and the node needs it to judge its own restart",
+		findings = append(findings, CertificateUnread.Block(node,
+			kubeadm.AdminKubeconfig+" is missing, and the node needs it to judge its own restart",
 			"run `kubeadm init phase kubeconfig admin --config FILE` there")...)
 	}
 	return findings
@@ -85,11 +95,13 @@ func CannotVerifyWindow(node, kubectl string, hasAdminKubeconfig bool) Findings 
 func MachineTooSmall(machine cluster.Machine) Findings {
 	var findings Findings
 	if machine.CPUs < minimumCPUs {
-		findings = CPUs.Block(machine.Name, fmt.Sprintf("it has %d CPU, and a control plane needs %d", machine.CPUs, minimumCPUs), "give it more CPUs")
+		findings = CPUs.Block(machine.Name,
+			fmt.Sprintf("it has %d CPU, and a control plane needs %d", machine.CPUs, minimumCPUs), "give it more CPUs")
 	}
 	if machine.MemoryMiB < minimumMemoryMiB {
 		findings = append(findings, Memory.Block(machine.Name,
-			fmt.Sprintf("it has %d MiB of memory, and a control plane needs %d", machine.MemoryMiB, minimumMemoryMiB), "give it more memory")...)
+			fmt.Sprintf("it has %d MiB of memory, and a control plane needs %d", machine.MemoryMiB, minimumMemoryMiB),
+			"give it more memory")...)
 	}
 	return findings
 }
@@ -105,7 +117,8 @@ func PortsInUse(machine cluster.Machine, needed map[uint16]string) Findings {
 		if needed[port] == kubeadm.APIServer {
 			cure += ", or pass --bind-port"
 		}
-		findings = append(findings, Ports.Block(machine.Name, fmt.Sprintf("port %d, which %s needs, is in use", port, needed[port]), cure)...)
+		findings = append(findings,
+			Ports.Block(machine.Name, fmt.Sprintf("port %d, which %s needs, is in use", port, needed[port]), cure)...)
 	}
 	return findings
 }
@@ -120,11 +133,13 @@ func ForwardingOff(machine cluster.Machine, address netip.Addr, networking kubea
 	}
 	var findings Findings
 	if slices.ContainsFunc(used, netip.Addr.Is4) && !machine.ForwardsIPv4 {
-		findings = Forwarding.Block(machine.Name, "IPv4 forwarding is off", "set net.ipv4.ip_forward=1 with sysctl, and in /etc/sysctl.d")
+		findings = Forwarding.Block(machine.Name, "IPv4 forwarding is off",
+			"set net.ipv4.ip_forward=1 with sysctl, and in /etc/sysctl.d")
 	}
 	if slices.ContainsFunc(used, netip.Addr.Is6) && !machine.ForwardsIPv6 {
 		findings = append(findings, Forwarding.Block(machine.Name, "IPv6 forwarding is off",
-			"set net.ipv6.conf.all.forwarding=1 and net.ipv6.conf.default.forwarding=1 with sysctl, and in /etc/sysctl.d")...)
+			"set net.ipv6.conf.all.forwarding=1 and net.ipv6.conf.default.forwarding=1 with sysctl, "+
+				"and in /etc/sysctl.d")...)
 	}
 	return findings
 }
@@ -139,7 +154,8 @@ func ClocksDiffer(machine, peer cluster.Machine) Findings {
 		return nil
 	}
 	return ClockSkew.Block(machine.Name,
-		fmt.Sprintf("its clock is %s %s that of %s, which upsets certificates, tokens and leases", skew.Round(time.Second), direction, peer.Name),
+		fmt.Sprintf("its clock is %s %s that of %s, which upsets certificates, tokens and leases",
+			skew.Round(time.Second), direction, peer.Name),
 		"synchronise both with NTP (`timedatectl set-ntp true`)")
 }
 
@@ -148,7 +164,9 @@ func OtherStaticPodPath(node string, settings cluster.KubeletSettings) Findings 
 	if path.Clean(settings.StaticPodPath) == kubeadm.ManifestsDir {
 		return nil
 	}
-	return StaticPodPath.Block(node, fmt.Sprintf("its kubelet's staticPodPath is %q, so it would not start the control plane", settings.StaticPodPath),
+	return StaticPodPath.Block(node,
+		fmt.Sprintf("its kubelet's staticPodPath is %q, so it would not start the control plane",
+			settings.StaticPodPath),
 		"set staticPodPath to "+kubeadm.ManifestsDir+" in the kubelet's configuration, and restart it")
 }
 
@@ -156,8 +174,9 @@ func OtherStaticPodPath(node string, settings cluster.KubeletSettings) Findings 
 func PullFailures(node string, failures map[string]string) Findings {
 	var findings Findings
 	for image, reason := range failures {
-		findings = append(findings, Images.Block(node, fmt.Sprintf("image %s is not on the node and cannot be pulled: %s", image, reason),
-			"give the node access to the registry, or load the image into its container runtime")...)
+		findings = append(findings,
+			Images.Block(node, fmt.Sprintf("image %s is not on the node and cannot be pulled: %s", image, reason),
+				"give the node access to the registry, or load the image into its container runtime")...)
 	}
 	return findings
 }
@@ -167,7 +186,8 @@ func UnknownNodes(state *cluster.State, names []string) Findings {
 	var findings Findings
 	for _, name := range names {
 		if state.Nodes[name] == nil {
-			findings = append(findings, NodeUnknown.Block(name, "there is no such node", "check the name with `kubectl get nodes`")...)
+			findings = append(findings,
+				NodeUnknown.Block(name, "there is no such node", "check the name with `kubectl get nodes`")...)
 		}
 	}
 	return findings

@@ -9,7 +9,8 @@ import (
 func Silence(node string, apiServer, kubelet bool) Findings {
 	switch {
 	case apiServer && kubelet:
-		return NodeSilent.Block(node, "neither its API server nor its kubelet answers, although Kubernetes has not yet marked it NotReady",
+		return NodeSilent.Block(node,
+			"neither its API server nor its kubelet answers, although Kubernetes has not yet marked it NotReady",
 			fmt.Sprintf("bring the machine back; if it is gone for good, run `kubectl cpjoin remove %s`", node))
 	case apiServer:
 		return NodeSilent.Warn(node, "its API server does not answer this workstation, although another node's does",
@@ -23,7 +24,8 @@ func Silence(node string, apiServer, kubelet bool) Findings {
 
 // FirstExpiry reports the first of a node's certificates, or of its authorities, to end, if that is soon or past.
 func FirstExpiry(node, certificate string, authority bool, end, now time.Time) Findings {
-	notice, cure := leafNotice, "`kubectl cpjoin certs check` lists them all, and `kubectl cpjoin certs renew` renews those that kubeadm can"
+	notice, cure := leafNotice,
+		"`kubectl cpjoin certs check` lists them all, and `kubectl cpjoin certs renew` renews those that kubeadm can"
 	if authority {
 		notice, cure = authorityNotice, "rotate this certificate authority by hand: kubeadm renews none"
 	}
@@ -41,6 +43,7 @@ func UnaccountedMembers(count int) Findings {
 	if count == 0 {
 		return nil
 	}
-	return EtcdOrphanMember.Warn("", fmt.Sprintf("etcd's log says that it cannot reach %d more of its members than the nodes explain", count),
+	return EtcdOrphanMember.Warn("",
+		fmt.Sprintf("etcd's log says that it cannot reach %d more of its members than the nodes explain", count),
 		"`kubectl cpjoin status --deep` names them; `kubectl cpjoin remove` takes out one that is gone for good")
 }

@@ -27,14 +27,17 @@ func MissingMirrorPods(node *cluster.Node, components []string, files host.Files
 	}
 	var findings Findings
 	if len(unwritten) > 0 {
-		findings = ManifestMissing.Block(node.Name, fmt.Sprintf("%s lacks %s", kubeadm.ManifestsDir, strings.Join(unwritten, ", ")),
-			fmt.Sprintf("put back what was moved away; or run `kubectl cpjoin remove %[1]s`, and then `kubectl cpjoin node %[1]s`", node.Name))
+		findings = ManifestMissing.Block(node.Name,
+			fmt.Sprintf("%s lacks %s", kubeadm.ManifestsDir, strings.Join(unwritten, ", ")),
+			fmt.Sprintf("put back what was moved away; or run `kubectl cpjoin remove %[1]s`, "+
+				"and then `kubectl cpjoin node %[1]s`", node.Name))
 	}
 	if len(unmirrored) == 0 {
 		return findings
 	}
 	problem := "there is no mirror pod of " + strings.Join(unmirrored, ", ")
-	cure := "see in the kubelet's log whether it runs, rejects the manifest, or is refused the mirror pod by an admission policy"
+	cure := "see in the kubelet's log whether it runs, rejects the manifest, " +
+		"or is refused the mirror pod by an admission policy"
 	if files != nil {
 		problem += ", although the manifest is in place"
 	} else {
@@ -52,8 +55,10 @@ func BadAnnotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Fin
 	for component, pod := range node.Pods {
 		verdict := kubeadm.JudgeEndpoint(component, pod)
 		problem := fmt.Sprintf("pod %s: %s", pod.Name, verdict.Problem)
-		cure := fmt.Sprintf("run `kubectl cpjoin migrate-config`, which repairs the manifest; if that is right already, "+
-			"`kubectl -n kube-system delete pod %s` has the kubelet mirror it again, and restarts nothing", pod.Name)
+		cure := fmt.Sprintf(
+			"run `kubectl cpjoin migrate-config`, which repairs the manifest; if that is right already, "+
+				"`kubectl -n kube-system delete pod %s` has the kubelet mirror it again, and restarts nothing",
+			pod.Name)
 		if verdict.State == kubeadm.EndpointUnderivable {
 			cure = "set it to this node's own endpoint in " + kubeadm.ManifestPath(component)
 		}
@@ -63,7 +68,8 @@ func BadAnnotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Fin
 			findings = append(findings, AnnotationMissing.Block(node.Name, problem, cure)...)
 		case verdict.State == kubeadm.EndpointDiffers && overridden:
 			findings = append(findings, AnnotationWrong.Warn(node.Name, problem,
-				"extraArgs in kubeadm-config change the flags but not the annotation; `kubectl cpjoin endpoints` prints the annotation, so see that it leads here")...)
+				"extraArgs in kubeadm-config change the flags but not the annotation; "+
+					"`kubectl cpjoin endpoints` prints the annotation, so see that it leads here")...)
 		default:
 			findings = append(findings, AnnotationWrong.Block(node.Name, problem, cure)...)
 		}
@@ -71,8 +77,8 @@ func BadAnnotations(node *cluster.Node, config kubeadm.ClusterConfiguration) Fin
 	return findings
 }
 
-// BadManifestAnnotations reports manifests whose endpoint annotation is missing or malformed, although their mirror pod's is
-// right, as the webhook can make it.
+// BadManifestAnnotations reports manifests whose endpoint annotation is missing or malformed, although their mirror
+// pod's is right, as the webhook can make it.
 func BadManifestAnnotations(node *cluster.Node, files host.Files) Findings {
 	var findings Findings
 	for component, mirror := range node.Pods {
@@ -81,15 +87,17 @@ func BadManifestAnnotations(node *cluster.Node, files host.Files) Findings {
 			continue
 		}
 		verdict := kubeadm.JudgeEndpoint(component, manifest)
-		if verdict.State == kubeadm.EndpointFine || kubeadm.JudgeEndpoint(component, mirror).State != kubeadm.EndpointFine {
+		if verdict.State == kubeadm.EndpointFine ||
+			kubeadm.JudgeEndpoint(component, mirror).State != kubeadm.EndpointFine {
 			continue
 		}
 		name := AnnotationWrong
 		if _, present := manifest.Annotations[verdict.Key]; !present {
 			name = AnnotationMissing
 		}
-		findings = append(findings, name.Warn(node.Name, fmt.Sprintf("%s: %s; only its mirror pod is right", path, verdict.Problem),
-			"run `kubectl cpjoin migrate-config`, which repairs the manifest")...)
+		findings = append(findings,
+			name.Warn(node.Name, fmt.Sprintf("%s: %s; only its mirror pod is right", path, verdict.Problem),
+				"run `kubectl cpjoin migrate-config`, which repairs the manifest")...)
 	}
 	return findings
 }
@@ -104,19 +112,22 @@ func UnreadyComponents(node *cluster.Node, now time.Time) Findings {
 		switch {
 		case cluster.PodReady(pod):
 		case justStarted(pod, now):
-			findings = append(findings, ComponentNotReady.Warn(node.Name, component+" has just started, and is not shown as ready yet", "look again in half a minute")...)
+			findings = append(findings, ComponentNotReady.Warn(node.Name,
+				component+" has just started, and is not shown as ready yet", "look again in half a minute")...)
 		default:
 			findings = append(findings, ComponentNotReady.Block(node.Name, component+" is not ready"+whyNotReady(pod),
-				fmt.Sprintf("unless it has only just started, read `kubectl -n kube-system logs %s`, also with --previous, or its log under /var/log/pods on the node", pod.Name))...)
+				fmt.Sprintf("unless it has only just started, read `kubectl -n kube-system logs %s`, "+
+					"also with --previous, or its log under /var/log/pods on the node", pod.Name))...)
 		}
 	}
 	return findings
 }
 
 func justStarted(pod *corev1.Pod, now time.Time) bool {
-	return len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-		return status.State.Running == nil || now.Sub(status.State.Running.StartedAt.Time) > startGrace
-	})
+	return len(pod.Status.ContainerStatuses) > 0 &&
+		!slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.State.Running == nil || now.Sub(status.State.Running.StartedAt.Time) > startGrace
+		})
 }
 
 func whyNotReady(pod *corev1.Pod) string {

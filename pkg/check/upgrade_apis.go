@@ -14,9 +14,11 @@ func RemovedAPIs(node string, called []cluster.DeprecatedAPI, target string) Fin
 			continue
 		}
 		findings = append(findings, RemovedAPIsCalled.Block(node,
-			fmt.Sprintf("%s is removed in %s, and a client has called it since this API server started", api, api.RemovedIn),
+			fmt.Sprintf("%s is removed in %s, and a client has called it since this API server started",
+				api, api.RemovedIn),
 			fmt.Sprintf("find the client in the audit log, by the annotation k8s.io/deprecated, and update it; "+
-				"the API server remembers the call until it restarts, so then pass --ignore-checks=%s", RemovedAPIsCalled))...)
+				"the API server remembers the call until it restarts, so then pass --ignore-checks=%s",
+				RemovedAPIsCalled))...)
 	}
 	return findings
 }

@@ -27,15 +27,18 @@ type expiring struct {
 
 // CertificateExpiry blocks on certificates that have expired, and warns of those near their end that the
 // upgrade will not renew. An authority whose key is not in files is external.
-func CertificateExpiry(node string, files host.Files, config kubeadm.ClusterConfiguration, renews bool, now time.Time) Findings {
+func CertificateExpiry(
+	node string, files host.Files, config kubeadm.ClusterConfiguration, renews bool, now time.Time,
+) Findings {
 	var findings Findings
 	for _, file := range certificateFiles(files, config, renews) {
 		end, err := notAfter(files, file.path)
 		date := end.UTC().Format(time.DateOnly)
 		switch {
 		case err != nil:
-			findings = append(findings, CertificatesExpire.Warn(node, fmt.Sprintf("the expiry of %s cannot be read: %v", file.path, err),
-				"look at it with `kubeadm certs check-expiration` on the node")...)
+			findings = append(findings,
+				CertificatesExpire.Warn(node, fmt.Sprintf("the expiry of %s cannot be read: %v", file.path, err),
+					"look at it with `kubeadm certs check-expiration` on the node")...)
 		case end.IsZero():
 		case now.After(end):
 			report := CertificatesExpire.Block
@@ -53,10 +56,14 @@ func CertificateExpiry(node string, files host.Files, config kubeadm.ClusterConf
 
 func certificateFiles(files host.Files, config kubeadm.ClusterConfiguration, renews bool) []expiring {
 	list := []expiring{{kubeadm.KubeletKubeconfig, leafNotice,
-		"point its client-certificate and client-key at /var/lib/kubelet/pki/kubelet-client-current.pem, which the kubelet rotates, or issue a new one"}}
+		"point its client-certificate and client-key at /var/lib/kubelet/pki/kubelet-client-current.pem, " +
+			"which the kubelet rotates, or issue a new one"}}
 	for _, authority := range config.Authorities() {
-		list = append(list, expiring{authority.Cert, authorityNotice, "rotate this certificate authority by hand: kubeadm renews none"})
-		notice, cure := leafNotice, "run `kubectl cpjoin certs renew` or, once that no longer works, `kubeadm certs renew all` on the node"
+		list = append(list, expiring{
+			authority.Cert, authorityNotice, "rotate this certificate authority by hand: kubeadm renews none",
+		})
+		notice, cure := leafNotice,
+			"run `kubectl cpjoin certs renew` or, once that no longer works, `kubeadm certs renew all` on the node"
 		if !files.Has(authority.Key) {
 			cure = "have the external certificate authority issue a new one, and restart the pods that use it"
 		} else if renews {
@@ -74,7 +81,9 @@ func certificateFiles(files host.Files, config kubeadm.ClusterConfiguration, ren
 	}
 	if external := config.Etcd.External; external != nil {
 		const cure = "get a new one from whoever runs the external etcd, and restart the API server"
-		list = append(list, expiring{external.CAFile, authorityNotice, cure}, expiring{external.CertFile, leafNotice, cure})
+		list = append(list, expiring{external.CAFile, authorityNotice, cure}, expiring{
+			external.CertFile, leafNotice, cure,
+		})
 	}
 	return list
 }

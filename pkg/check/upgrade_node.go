@@ -33,7 +33,8 @@ func DiskTooFull(node string, room cluster.Capacity, needs map[string]int64) Fin
 			findings = append(findings, DiskSpace.Block(node,
 				fmt.Sprintf("the upgrade needs %d MiB for %s, and the file system at %s has %d MiB free",
 					(needed+mebibyte-1)/mebibyte, strings.Join(dirs, " and "), space.MountPoint, space.Free/mebibyte),
-				"enlarge it or free some space; unused images and old backups in "+kubeadm.KubernetesDir+"/tmp often take much")...)
+				"enlarge it or free some space; unused images and old backups in "+kubeadm.KubernetesDir+
+					"/tmp often take much")...)
 		}
 	}
 	return findings
@@ -48,7 +49,8 @@ func UnsupportedCgroups(node string, room cluster.Capacity, target string, kubel
 		return nil
 	}
 	if err := yaml.Unmarshal(kubeletConfig, &config); err != nil {
-		return CgroupV1.Block(node, fmt.Sprintf("it uses cgroup v1, and failCgroupV1 cannot be read from its kubelet's configuration: %v", err),
+		return CgroupV1.Block(node,
+			fmt.Sprintf("it uses cgroup v1, and failCgroupV1 cannot be read from its kubelet's configuration: %v", err),
 			"correct the kubelet's configuration")
 	}
 	if !kubeadm.KubeletRefusesCgroupV1(kubeadm.Numbers(target).Minor(), config.FailCgroupV1) {
@@ -59,7 +61,8 @@ func UnsupportedCgroups(node string, room cluster.Capacity, target string, kubel
 		reason = "because its configuration has failCgroupV1: true"
 	}
 	return CgroupV1.Block(node, fmt.Sprintf("it uses cgroup v1, which kubelet %s refuses %s", target, reason),
-		"boot it with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in ConfigMap kube-system/kubelet-config or in a kubeletconfiguration patch")
+		"boot it with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: "+
+			"false in ConfigMap kube-system/kubelet-config or in a kubeletconfiguration patch")
 }
 
 // OutdatedRuntime reports a container runtime that the target's kubelet refuses, or that is on its way out.
@@ -78,15 +81,18 @@ func OutdatedRuntime(node *corev1.Node, target string) Findings {
 		cure := fmt.Sprintf("drain the node and upgrade %s to %s or later", name, need.Since)
 		switch {
 		case minor >= need.RefusedFrom:
-			return ContainerRuntimeAge.Block(node.Name, fmt.Sprintf("%s, without which kubelet %s does not start", problem, target), cure)
+			return ContainerRuntimeAge.Block(node.Name,
+				fmt.Sprintf("%s, without which kubelet %s does not start", problem, target), cure)
 		case minor >= need.DeprecatedFrom:
 			findings = ContainerRuntimeAge.Warn(node.Name,
-				fmt.Sprintf("%s: kubelet %s still runs on it, but 1.%d is planned not to", problem, target, need.RefusedFrom), cure)
+				fmt.Sprintf("%s: kubelet %s still runs on it, but 1.%d is planned not to",
+					problem, target, need.RefusedFrom), cure)
 		}
 	}
 	if name == kubeadm.CRIO && minorOf(version) < int(minor) {
 		findings = append(findings, ContainerRuntimeAge.Warn(node.Name,
-			fmt.Sprintf("its %s %s is made for Kubernetes 1.%d, and the upgrade leaves it as it is", name, version, minorOf(version)),
+			fmt.Sprintf("its %s %s is made for Kubernetes 1.%d, and the upgrade leaves it as it is",
+				name, version, minorOf(version)),
 			fmt.Sprintf("upgrade it to 1.%d, for example from --after-node", minor))...)
 	}
 	return findings

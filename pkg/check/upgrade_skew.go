@@ -58,11 +58,13 @@ func notNewer(program string, versions map[string]string, target string) Finding
 	for node, version := range versions {
 		switch {
 		case !isVersion(version):
-			findings = append(findings, VersionSkew.Warn(node, fmt.Sprintf("its %s's version is %q, so its skew cannot be judged", program, version),
+			findings = append(findings, VersionSkew.Warn(node,
+				fmt.Sprintf("its %s's version is %q, so its skew cannot be judged", program, version),
 				"compare it with Kubernetes' version skew policy yourself")...)
 		case newer(version, target):
 			findings = append(findings, VersionSkew.Block(node,
-				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade", program, version, target),
+				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade", program,
+					version, target),
 				"upgrade to "+version+" or later")...)
 		}
 	}
@@ -82,13 +84,15 @@ func (s skew) finalAPIServers() map[string]string {
 func (s skew) betweenAPIServers() Findings {
 	if oldest, newest := extremes(s.apiServers); minorOf(s.apiServers[newest])-minorOf(s.apiServers[oldest]) > 1 {
 		return VersionSkew.Block(oldest,
-			fmt.Sprintf("its API server is %s and that of %s is %s, more than one minor apart", s.apiServers[oldest], newest, s.apiServers[newest]),
+			fmt.Sprintf("its API server is %s and that of %s is %s, more than one minor apart",
+				s.apiServers[oldest], newest, s.apiServers[newest]),
 			"bring it within one minor with `kubeadm upgrade node`, or replace the node")
 	}
 	final := s.finalAPIServers()
 	if oldest, newest := extremes(final); minorOf(final[newest])-minorOf(final[oldest]) > 1 {
 		return VersionSkew.Block(oldest,
-			fmt.Sprintf("its API server would stay at %s while that of %s goes to %s, more than one minor apart", final[oldest], newest, final[newest]),
+			fmt.Sprintf("its API server would stay at %s while that of %s goes to %s, more than one minor apart",
+				final[oldest], newest, final[newest]),
 			"upgrade all control-plane nodes together, or one minor at a time")
 	}
 	return nil
@@ -101,13 +105,15 @@ func (s skew) kubeletBehind(node, kubelet string) Findings {
 	if s.moving[node] {
 		// It catches up in every round, so only the first one counts.
 		oldest, newestNow := extremes(s.apiServers)
-		meets, fate = max(min(meets, minorOf(s.apiServers[oldest])+1), minorOf(s.apiServers[newestNow])), "waits for its turn at"
+		meets, fate = max(min(meets, minorOf(s.apiServers[oldest])+1), minorOf(s.apiServers[newestNow])),
+			"waits for its turn at"
 	}
 	if meets-minorOf(kubelet) <= maximumKubeletLag {
 		return nil
 	}
 	return VersionSkew.Block(node,
-		fmt.Sprintf("its kubelet %s %s, more than %d minors behind an API server of 1.%d", fate, kubelet, maximumKubeletLag, meets),
+		fmt.Sprintf("its kubelet %s %s, more than %d minors behind an API server of 1.%d",
+			fate, kubelet, maximumKubeletLag, meets),
 		fmt.Sprintf("first upgrade this node to 1.%d or later, or remove it from the cluster", meets-maximumKubeletLag))
 }
 
@@ -125,11 +131,13 @@ func (s skew) kubeletAhead(node, kubelet string) Findings {
 	switch {
 	case minorOf(finalKubelet) > minorOf(final[finalOldest]):
 		return VersionSkew.Block(node,
-			fmt.Sprintf("its kubelet would be %s, newer than the API server of %s, which stays at %s", finalKubelet, finalOldest, final[finalOldest]),
+			fmt.Sprintf("its kubelet would be %s, newer than the API server of %s, which stays at %s",
+				finalKubelet, finalOldest, final[finalOldest]),
 			"upgrade "+finalOldest+" first, or in the same run")
 	case minorOf(kubelet) > minorOf(s.apiServers[oldest]):
 		return VersionSkew.Warn(node,
-			fmt.Sprintf("its kubelet is %s, newer than the API server of %s, which is %s", kubelet, oldest, s.apiServers[oldest]),
+			fmt.Sprintf("its kubelet is %s, newer than the API server of %s, which is %s",
+				kubelet, oldest, s.apiServers[oldest]),
 			"go ahead: this upgrade ends that")
 	}
 	return nil
@@ -139,9 +147,11 @@ func strayKubeadm(node, installed, kubelet, target string) Findings {
 	cure := "upgrading the node installs kubeadm " + target + "; until then, do not run kubeadm on it"
 	switch {
 	case newer(installed, target):
-		return VersionSkew.Warn(node, fmt.Sprintf("its installed kubeadm is %s, which is newer than %s", installed, target), cure)
+		return VersionSkew.Warn(node,
+			fmt.Sprintf("its installed kubeadm is %s, which is newer than %s", installed, target), cure)
 	case isVersion(kubelet) && !sameMinor(installed, kubelet):
-		return VersionSkew.Warn(node, fmt.Sprintf("its installed kubeadm is %s, but its kubelet is %s", installed, kubelet), cure)
+		return VersionSkew.Warn(node,
+			fmt.Sprintf("its installed kubeadm is %s, but its kubelet is %s", installed, kubelet), cure)
 	}
 	return nil
 }

@@ -57,14 +57,21 @@ func TestSkew(t *testing.T) {
 		"kubelet left behind":      {"36.0", "a=32.3", "w=32.3", "", "w", "blocking w: its kubelet stays at"},
 		"kubelet left just enough": {"35.0", "a=32.3", "w=32.3", "", "w", ""},
 		"kubelet waits too long":   {"34.3", "a=33.4", "w=30.3", "", "", "blocking w: its kubelet waits"},
-		"worker goes first":        {"34.3", "a=34.3 b=33.4", "w=33.4", "", "b", "blocking w: its kubelet would be v1.34.3"},
-		"worker went first":        {"34.3", "a=33.4", "w=34.3", "", "", "warning w: its kubelet is v1.34.3"},
-		"unreadable":               {"34.3", "a=x", "w=33.4", "", "", "warning a: its API server's version"},
-		"kubeadm of another minor": {"34.3", "a=33.4", "w=33.4", "w=32.0", "", "warning w: its installed kubeadm is v1.32.0, but"},
-		"newer kubeadm":            {"33.4", "a=33.4", "w=33.4", "w=33.5", "", "warning w: its installed kubeadm is v1.33.5, which"},
+		"worker goes first": {
+			"34.3", "a=34.3 b=33.4", "w=33.4", "", "b", "blocking w: its kubelet would be v1.34.3",
+		},
+		"worker went first": {"34.3", "a=33.4", "w=34.3", "", "", "warning w: its kubelet is v1.34.3"},
+		"unreadable":        {"34.3", "a=x", "w=33.4", "", "", "warning a: its API server's version"},
+		"kubeadm of another minor": {
+			"34.3", "a=33.4", "w=33.4", "w=32.0", "", "warning w: its installed kubeadm is v1.32.0, but",
+		},
+		"newer kubeadm": {
+			"33.4", "a=33.4", "w=33.4", "w=33.5", "", "warning w: its installed kubeadm is v1.33.5, which",
+		},
 	} {
 		moving := map[string]bool{"a": true, "b": true, "w": true, test.staying: false}
-		findings := SkewViolations("v1."+test.target, versions(test.apiServers), versions(test.kubelets), versions(test.kubeadms), moving)
+		findings := SkewViolations("v1."+test.target, versions(test.apiServers), versions(test.kubelets),
+			versions(test.kubeadms), moving)
 		expect(t, name, findings, optionally(test.want)...)
 	}
 }
@@ -80,7 +87,8 @@ func TestRemovedAPIs(t *testing.T) {
 	}
 	expect(t, "before", RemovedAPIs("a", called, "v1.31.4"))
 	for _, target := range []string{"v1.32.0", "v1.34.3"} {
-		expect(t, target, RemovedAPIs("a", called, target), "blocking a: flowcontrol.apiserver.k8s.io/v1beta3 flowschemas is removed in 1.32")
+		expect(t, target, RemovedAPIs("a", called, target),
+			"blocking a: flowcontrol.apiserver.k8s.io/v1beta3 flowschemas is removed in 1.32")
 	}
 }
 
@@ -96,38 +104,59 @@ func TestCertificateExpiry(t *testing.T) {
 		return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	}
 	kubeconfig := func(user string) string {
-		return "{current-context: c, contexts: [{name: c, context: {user: u}}], users: [{name: u, user: {" + user + "}}]}"
+		return "{current-context: c, contexts: [{name: c, context: {user: u}}], users: [{name: u, user: {" +
+			user + "}}]}"
 	}
 	embedding := func(days int) string {
 		return kubeconfig("client-certificate-data: " + base64.StdEncoding.EncodeToString([]byte(lasting(days))))
 	}
-	config := kubeadm.ClusterConfiguration{CertificatesDir: "/pki", Etcd: kubeadm.EtcdConfig{External: &kubeadm.ExternalEtcd{CertFile: "/etcd.pem"}}}
+	config := kubeadm.ClusterConfiguration{
+		CertificatesDir: "/pki", Etcd: kubeadm.EtcdConfig{External: &kubeadm.ExternalEtcd{CertFile: "/etcd.pem"}},
+	}
 	for name, test := range map[string]struct {
 		path, content string
 		renews        bool
 		want          string
 	}{
-		"young":            {"/pki/apiserver.crt", lasting(91), false, ""},
-		"renewed":          {"/pki/apiserver.crt", lasting(5), true, ""},
-		"not renewed":      {"/pki/apiserver.crt", lasting(5), false, "warning a: /pki/apiserver.crt expires on 2026-01-06"},
-		"expired":          {"/pki/apiserver.crt", lasting(-1), true, "blocking a: /pki/apiserver.crt expired on 2025-12-31"},
-		"old authority":    {"/pki/ca.crt", lasting(300), true, "warning a: /pki/ca.crt expires"},
-		"external CA":      {"/pki/front-proxy-client.crt", lasting(5), true, "external certificate authority"},
-		"external etcd":    {"/etcd.pem", lasting(5), true, "external etcd"},
-		"kubeconfig":       {kubeadm.AdminKubeconfig, embedding(-1), true, "blocking a: /etc/kubernetes/admin.conf expired"},
-		"super-admin":      {kubeadm.SuperAdminKubeconfig, embedding(-1), true, "warning a: /etc/kubernetes/super-admin.conf expired"},
+		"young":   {"/pki/apiserver.crt", lasting(91), false, ""},
+		"renewed": {"/pki/apiserver.crt", lasting(5), true, ""},
+		"not renewed": {
+			"/pki/apiserver.crt", lasting(5), false, "warning a: /pki/apiserver.crt expires on 2026-01-06",
+		},
+		"expired": {
+			"/pki/apiserver.crt", lasting(-1), true, "blocking a: /pki/apiserver.crt expired on 2025-12-31",
+		},
+		"old authority": {"/pki/ca.crt", lasting(300), true, "warning a: /pki/ca.crt expires"},
+		"external CA":   {"/pki/front-proxy-client.crt", lasting(5), true, "external certificate authority"},
+		"external etcd": {"/etcd.pem", lasting(5), true, "external etcd"},
+		"kubeconfig": {
+			kubeadm.AdminKubeconfig, embedding(-1), true, "blocking a: /etc/kubernetes/admin.conf expired",
+		},
+		"super-admin": {
+			kubeadm.SuperAdminKubeconfig, embedding(-1), true, "warning a: /etc/kubernetes/super-admin.conf expired",
+		},
 		"embedded kubelet": {kubeadm.KubeletKubeconfig, embedding(5), true, "kubelet-client-current.pem"},
-		"rotating kubelet": {kubeadm.KubeletKubeconfig, kubeconfig("client-certificate: /var/lib/kubelet/pki/current.pem"), true, ""},
-		"garbage":          {"/pki/apiserver.crt", "garbage", true, "warning a: the expiry of /pki/apiserver.crt cannot be read"},
+		"rotating kubelet": {
+			kubeadm.KubeletKubeconfig, kubeconfig("client-certificate: /var/lib/kubelet/pki/current.pem"), true, "",
+		},
+		"garbage": {
+			"/pki/apiserver.crt", "garbage", true, "warning a: the expiry of /pki/apiserver.crt cannot be read",
+		},
 	} {
-		files := host.Files{"/pki/ca.key": {}, "/pki/apiserver.key": {Data: []byte("key")}, test.path: {Data: []byte(test.content)}}
+		files := host.Files{
+			"/pki/ca.key": {}, "/pki/apiserver.key": {Data: []byte("key")}, test.path: {Data: []byte(test.content)},
+		}
 		expect(t, name, CertificateExpiry("a", files, config, test.renews, now), optionally(test.want)...)
 	}
 }
 
 func TestFreeDisk(t *testing.T) {
 	root := cluster.DiskSpace{FileSystem: "/dev/a", MountPoint: "/", Free: 100 << 20}
-	room := cluster.Capacity{Dirs: map[string]cluster.DiskSpace{"/usr": root, "/var": root, "/etcd": {FileSystem: "/dev/b", Free: 100 << 20}}}
+	room := cluster.Capacity{
+		Dirs: map[string]cluster.DiskSpace{
+			"/usr": root, "/var": root, "/etcd": {FileSystem: "/dev/b", Free: 100 << 20},
+		},
+	}
 	expect(t, "apart", DiskTooFull("a", room, map[string]int64{"/usr": 60 << 20, "/etcd": 100 << 20}))
 	expect(t, "together", DiskTooFull("a", room, map[string]int64{"/usr": 60 << 20, "/var": 60 << 20}),
 		"blocking a: the upgrade needs 120 MiB for /usr and /var, and the file system at / has 100 MiB free")
@@ -137,13 +166,18 @@ func TestCgroups(t *testing.T) {
 	expect(t, "v2", UnsupportedCgroups("a", cluster.Capacity{}, "v1.35.0", []byte("failCgroupV1: true")))
 	for _, test := range []struct{ target, config, want string }{
 		{"v1.34.3", "", ""},
-		{"v1.35.0", "kind: KubeletConfiguration", "blocking a: it uses cgroup v1, which kubelet v1.35.0 refuses by default"},
+		{
+			"v1.35.0", "kind: KubeletConfiguration",
+			"blocking a: it uses cgroup v1, which kubelet v1.35.0 refuses by default",
+		},
 		{"v1.37.2", "failCgroupV1: false", ""},
 		{"v1.31.4", "failCgroupV1: true", "refuses because"},
 		{"v1.30.3", "failCgroupV1: true", ""},
 		{"v1.35.0", "failCgroupV1: [", "cannot be read"},
 	} {
-		expect(t, test.target+" "+test.config, UnsupportedCgroups("a", cluster.Capacity{CgroupV1: true}, test.target, []byte(test.config)), optionally(test.want)...)
+		expect(t, test.target+" "+test.config,
+			UnsupportedCgroups("a", cluster.Capacity{CgroupV1: true}, test.target, []byte(test.config)),
+			optionally(test.want)...)
 	}
 }
 

@@ -16,7 +16,8 @@ func WindowLosesQuorum(voters int) Findings {
 	if voters != 2 {
 		return nil
 	}
-	return EtcdTwoMembers.Block("", "etcd has two members, so it loses its quorum, and the API is away, during each window",
+	return EtcdTwoMembers.Block("",
+		"etcd has two members, so it loses its quorum, and the API is away, during each window",
 		"add a third with `kubectl cpjoin node`, or consent with --ignore-checks="+string(EtcdTwoMembers))
 }
 
@@ -25,7 +26,8 @@ func WindowOutage(reason string) Findings {
 	if reason == "" {
 		return nil
 	}
-	return RestartOutage.Warn("", "the API is away for some seconds during a window, because "+reason+"; running workloads are not affected",
+	return RestartOutage.Warn("",
+		"the API is away for some seconds during a window, because "+reason+"; running workloads are not affected",
 		"choose a quiet time; three control-plane nodes behind a load balancer that checks /readyz have no outage")
 }
 

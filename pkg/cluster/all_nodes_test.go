@@ -14,20 +14,27 @@ import (
 )
 
 func TestAllNodesKeepsOnlyPauseImages(t *testing.T) {
-	large := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubelet"}}}}
+	large := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubelet"}}},
+	}
 	large.Status.Images = []corev1.ContainerImage{{Names: []string{"r/shop:1"}}, {Names: []string{"r/pause:3.10"}}}
-	nodes, err := AllNodes(t.Context(), fake.NewSimpleClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "b"}}, large))
+	nodes, err := AllNodes(t.Context(),
+		fake.NewSimpleClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "b"}}, large))
 	if err != nil || len(nodes) != 2 {
 		t.Fatalf("got %v, %v", nodes, err)
 	}
-	if first := nodes[0].Object; first.Name != "a" || first.ManagedFields != nil || len(first.Status.Images) != 1 || first.Status.Images[0].Names[0] != "r/pause:3.10" {
+	if first := nodes[0].Object; first.Name != "a" || first.ManagedFields != nil || len(first.Status.Images) != 1 ||
+		first.Status.Images[0].Names[0] != "r/pause:3.10" {
 		t.Errorf("got %+v", first)
 	}
 }
 
 func TestEachAsksAgainForAPageThatFailed(t *testing.T) {
 	page := func(name, next string) *corev1.NodeList {
-		return &corev1.NodeList{ListMeta: metav1.ListMeta{Continue: next}, Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: name}}}}
+		return &corev1.NodeList{
+			ListMeta: metav1.ListMeta{Continue: next},
+			Items:    []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: name}}},
+		}
 	}
 	var asked, seen []string
 	err := kube.Each(t.Context(), func(_ context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {

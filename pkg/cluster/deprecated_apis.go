@@ -29,9 +29,13 @@ func (a DeprecatedAPI) String() string { return path.Join(a.Group, a.Version) + 
 
 // ReadDeprecatedAPIs returns what one API server has been asked for since it started. A load balancer would
 // pick any server, so this runs kubectl, a path on that control-plane node, with the node's admin.conf.
-func ReadDeprecatedAPIs(ctx context.Context, on *host.Host, kubectl string, server netip.AddrPort) ([]DeprecatedAPI, error) {
+func ReadDeprecatedAPIs(
+	ctx context.Context, on *host.Host, kubectl string, server netip.AddrPort,
+) ([]DeprecatedAPI, error) {
 	output, err := on.Run(ctx, host.Script{
-		Name: "read-deprecated-apis", Text: deprecatedAPIsScript, Args: []string{kubectl, kubeadm.AdminKubeconfig, "https://" + server.String()},
+		Name: "read-deprecated-apis",
+		Text: deprecatedAPIsScript,
+		Args: []string{kubectl, kubeadm.AdminKubeconfig, "https://" + server.String()},
 	})
 	if err != nil {
 		return nil, err
@@ -46,7 +50,10 @@ func parseDeprecatedAPIs(samples string) []DeprecatedAPI {
 		for _, match := range metricLabel.FindAllStringSubmatch(sample, -1) {
 			labels[match[1]] = match[2]
 		}
-		api := DeprecatedAPI{Group: labels["group"], Version: labels["version"], Resource: labels["resource"], RemovedIn: labels["removed_release"]}
+		api := DeprecatedAPI{
+			Group: labels["group"], Version: labels["version"], Resource: labels["resource"],
+			RemovedIn: labels["removed_release"],
+		}
 		// Each subresource has a sample of its own.
 		if api.Resource != "" && !slices.Contains(apis, api) {
 			apis = append(apis, api)

@@ -58,7 +58,8 @@ func (s *State) Installer() (name, mark string) {
 	case s.Config.CertificatesDir == kubesprayPKI && slices.Contains(names, "localhost"):
 		return Kubespray, "its certificates are in " + kubesprayPKI + ", and name localhost"
 	// Kubespray names these files alike, but has another certificatesDir.
-	case external != nil && strings.HasPrefix(external.CertFile, kubeKeyEtcdCerts) && s.Config.CertificatesDir != kubesprayPKI:
+	case external != nil && strings.HasPrefix(external.CertFile, kubeKeyEtcdCerts) &&
+		s.Config.CertificatesDir != kubesprayPKI:
 		return KubeKey, "its API servers use " + external.CertFile
 	}
 	return "", ""
@@ -67,7 +68,9 @@ func (s *State) Installer() (name, mark string) {
 // readBalancer asks for one pod, however many workers there are. Who may not list pods has the other marks.
 func (s *State) readBalancer(ctx context.Context, client kubernetes.Interface) error {
 	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
-		return client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: kubesprayNginx, Limit: 1})
+		return client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+			LabelSelector: kubesprayNginx, Limit: 1,
+		})
 	})
 	if apierrors.IsForbidden(err) {
 		return nil

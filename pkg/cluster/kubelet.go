@@ -35,7 +35,8 @@ func KubeletPods(ctx context.Context, client kubernetes.Interface, node string) 
 	return listFromKubelet(ctx, client, node, "pods")
 }
 
-// RuntimePods lists the pods that the node's container runtime has. They hold only their names and their running containers.
+// RuntimePods lists the pods that the node's container runtime has.
+// They hold only their names and their running containers.
 func RuntimePods(ctx context.Context, client kubernetes.Interface, node string) ([]corev1.Pod, error) {
 	return listFromKubelet(ctx, client, node, "runningpods/")
 }
@@ -51,7 +52,8 @@ func listFromKubelet(ctx context.Context, client kubernetes.Interface, node, pat
 func askKubelet(ctx context.Context, client kubernetes.Interface, node, path string, answer any) error {
 	body, err := retry.Value(ctx, func(ctx context.Context) ([]byte, error) {
 		// AbsPath keeps a trailing slash, without which the kubelet redirects.
-		return client.CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes/"+node+"/proxy/"+path).SetHeader("Accept", "application/json").DoRaw(ctx)
+		return client.CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes/"+node+"/proxy/"+path).SetHeader("Accept",
+			"application/json").DoRaw(ctx)
 	})
 	if err != nil {
 		return err

@@ -21,7 +21,9 @@ var requestCounter = regexp.MustCompile(`^rest_client_requests_total\{.*\bhost="
 func KubeletServer(ctx context.Context, client kubernetes.Interface, node string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeletPatience)
 	defer cancel()
-	metrics, err := retry.Value(ctx, func(ctx context.Context) ([]byte, error) { return KubeletMetrics(ctx, client, node) })
+	metrics, err := retry.Value(ctx, func(ctx context.Context) ([]byte, error) {
+		return KubeletMetrics(ctx, client, node)
+	})
 	server := BusiestServer(metrics)
 	if err == nil && server == "" {
 		err = errors.New("its metrics count no requests")

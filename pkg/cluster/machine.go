@@ -22,7 +22,8 @@ type Machine struct {
 	KubeadmVersion, KubeletVersion string
 	// Kubectl is a path, and empty if there is none.
 	Kubectl string
-	// KubeadmUsesKubeletBinding means that its API server certificate for kubelets gets its rights from a binding, not a group.
+	// KubeadmUsesKubeletBinding means that its API server certificate for kubelets gets its rights from a binding,
+	// not a group.
 	KubeadmUsesKubeletBinding  bool
 	CPUs, MemoryMiB            int
 	ForwardsIPv4, ForwardsIPv6 bool
@@ -45,7 +46,9 @@ func InspectMachine(ctx context.Context, on *host.Host, routesTo ...netip.Addr) 
 }
 
 // InspectMachineResolving is InspectMachine, and fills in EndpointAddresses too.
-func InspectMachineResolving(ctx context.Context, on *host.Host, endpointName string, routesTo ...netip.Addr) (Machine, error) {
+func InspectMachineResolving(
+	ctx context.Context, on *host.Host, endpointName string, routesTo ...netip.Addr,
+) (Machine, error) {
 	script := host.Script{Name: "inspect-machine", Text: machineScript, Args: []string{endpointName}}
 	for _, address := range routesTo {
 		script.Args = append(script.Args, address.String())

@@ -17,9 +17,12 @@ func TestMachineResolvesTheEndpointsName(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	for name, want := range map[string][]netip.Addr{"api": {netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")}, "other": nil, "": nil} {
+	for name, want := range map[string][]netip.Addr{
+		"api": {netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")}, "other": nil, "": nil,
+	} {
 		output, err := exec.CommandContext(t.Context(), "sh", "-c", machineScript, "machine", name).Output()
-		if got := parseMachine(string(output), time.Now(), time.Now()).EndpointAddresses; err != nil || !slices.Equal(got, want) {
+		if got := parseMachine(string(output), time.Now(), time.Now()).EndpointAddresses; err != nil ||
+			!slices.Equal(got, want) {
 			t.Errorf("%q resolves to %v (%v)", name, got, err)
 		}
 	}

@@ -37,7 +37,8 @@ func NodeOf(object *corev1.Node) *Node {
 	return &Node{Name: object.Name, Object: object, Pods: staticpod.Manifests{}}
 }
 
-// InControlPlane reports that the API shows the node as a control-plane node: by its label, or by a component's mirror pod.
+// InControlPlane reports that the API shows the node as a control-plane node:
+// by its label, or by a component's mirror pod.
 func (n *Node) InControlPlane() bool { return len(n.Pods) > 0 || n.HasLabel(kubeadm.ControlPlaneRole) }
 
 // RunsAPIServer goes by the manifest once the node's files have been read, since a label can be wrong and a mirror pod
@@ -87,7 +88,8 @@ func (n *Node) APIEndpoint() (netip.AddrPort, bool) {
 		flags := n.Flags(kubeadm.APIServer)
 		address, _ := flags.Get("advertise-address")
 		port, _ := flags.Get("secure-port")
-		endpoint, err = kubeadm.ParseAPIEndpoint(net.JoinHostPort(address, cmp.Or(port, strconv.Itoa(kubeadm.DefaultAPIPort))))
+		endpoint, err = kubeadm.ParseAPIEndpoint(net.JoinHostPort(address,
+			cmp.Or(port, strconv.Itoa(kubeadm.DefaultAPIPort))))
 	}
 	return endpoint, err == nil
 }

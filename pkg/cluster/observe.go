@@ -31,7 +31,8 @@ func Observe(ctx context.Context, client kubernetes.Interface, names ...string) 
 	return state, err
 }
 
-// ObservePermitted is Observe for a user who may read only part of it, and never waits. A Node that is denied has only its name.
+// ObservePermitted is Observe for a user who may read only part of it, and never waits.
+// A Node that is denied has only its name.
 func ObservePermitted(ctx context.Context, client kubernetes.Interface) (*State, Denied, error) {
 	return observe(ctx, client, nil, func(err error, denied *bool) error {
 		if !apierrors.IsForbidden(err) {
@@ -43,7 +44,9 @@ func ObservePermitted(ctx context.Context, client kubernetes.Interface) (*State,
 }
 
 // observe passes the error of each part through excuse, which may note it as a denial instead.
-func observe(ctx context.Context, client kubernetes.Interface, names []string, excuse func(error, *bool) error) (*State, Denied, error) {
+func observe(
+	ctx context.Context, client kubernetes.Interface, names []string, excuse func(error, *bool) error,
+) (*State, Denied, error) {
 	var (
 		state  = &State{Nodes: map[string]*Node{}}
 		denied Denied
@@ -123,7 +126,9 @@ func (s *State) readClusterInfo(ctx context.Context, client kubernetes.Interface
 
 func (s *State) readLabelledNodes(ctx context.Context, client kubernetes.Interface) error {
 	labelled := metav1.ListOptions{LabelSelector: kubeadm.ControlPlaneRole}
-	return kube.Each(ctx, client.CoreV1().Nodes().List, labelled, func(node *corev1.Node) { s.Nodes[node.Name] = NodeOf(node) })
+	return kube.Each(ctx, client.CoreV1().Nodes().List, labelled, func(node *corev1.Node) {
+		s.Nodes[node.Name] = NodeOf(node)
+	})
 }
 
 // readNode adds a node, if it exists. One that may not be read gets only its name.
@@ -141,7 +146,8 @@ func (s *State) readNode(ctx context.Context, client kubernetes.Interface, name 
 	return err
 }
 
-// mirrorPods lists those of kubeadm's four components. Other pods carry its labels too, such as sealos's lvscare on every worker.
+// mirrorPods lists those of kubeadm's four components.
+// Other pods carry its labels too, such as sealos's lvscare on every worker.
 func mirrorPods(ctx context.Context, client kubernetes.Interface) ([]corev1.Pod, error) {
 	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
 		return client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx,
@@ -156,7 +162,8 @@ func mirrorPods(ctx context.Context, client kubernetes.Interface) ([]corev1.Pod,
 func isComponent(pod *corev1.Pod) bool {
 	switch component := pod.Labels[kubeadm.ComponentLabel]; component {
 	case kubeadm.APIServer, kubeadm.Etcd, kubeadm.ControllerManager, kubeadm.Scheduler:
-		return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" && pod.Name == kubeadm.MirrorPodName(component, pod.Spec.NodeName)
+		return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" &&
+			pod.Name == kubeadm.MirrorPodName(component, pod.Spec.NodeName)
 	}
 	return false
 }

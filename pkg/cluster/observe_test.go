@@ -30,7 +30,9 @@ func TestAWorkerWithAnotherTieredStaticPodIsAWorker(t *testing.T) {
 	for _, name := range []string{"cp", "asked", "other"} {
 		server.Put(namedNode(name))
 	}
-	for _, pod := range [][2]string{{kubeadm.APIServer, "cp"}, {"kube-vip", "cp"}, {"lvscare", "asked"}, {"lvscare", "other"}} {
+	for _, pod := range [][2]string{
+		{kubeadm.APIServer, "cp"}, {"kube-vip", "cp"}, {"lvscare", "asked"}, {"lvscare", "other"},
+	} {
 		server.Put(tieredMirrorPod(pod[0], pod[1]))
 	}
 	state, err := Observe(t.Context(), server.Client(nil), "asked")

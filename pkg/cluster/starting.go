@@ -17,7 +17,8 @@ import (
 // A kubelet reports every 10 s.
 const startPatience = 25 * time.Second
 
-// awaitStartingKubelets gives kubelets that have only just started the time to report again, and updates their Nodes' conditions.
+// awaitStartingKubelets gives kubelets that have only just started the time to report again,
+// and updates their Nodes' conditions.
 // Such a node would otherwise be refused, skipped, or taken for dead.
 func awaitStartingKubelets(ctx context.Context, client kubernetes.Interface, nodes []*Node) {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
@@ -44,6 +45,7 @@ func awaitStartingKubelets(ctx context.Context, client kubernetes.Interface, nod
 func justStarted(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionFalse &&
-			(strings.Contains(condition.Message, "may not have completed yet") || strings.Contains(condition.Message, "has yet to be successful"))
+			(strings.Contains(condition.Message, "may not have completed yet") ||
+				strings.Contains(condition.Message, "has yet to be successful"))
 	})
 }

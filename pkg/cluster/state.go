@@ -35,7 +35,9 @@ func (s *State) Sorted() []*Node {
 
 // ControlPlane returns the nodes that have a mirror pod of the API server or of etcd, by name.
 func (s *State) ControlPlane() []*Node {
-	return slices.DeleteFunc(s.Sorted(), func(n *Node) bool { return n.Pods[kubeadm.APIServer] == nil && n.Pods[kubeadm.Etcd] == nil })
+	return slices.DeleteFunc(s.Sorted(), func(n *Node) bool {
+		return n.Pods[kubeadm.APIServer] == nil && n.Pods[kubeadm.Etcd] == nil
+	})
 }
 
 // Selection is --nodes and --selector. A node must meet each one that is set.
@@ -46,7 +48,8 @@ type Selection struct {
 
 // Has reports whether the node is selected.
 func (s Selection) Has(n *Node) bool {
-	return (len(s.Nodes) == 0 || slices.Contains(s.Nodes, n.Name)) && (s.Selector == nil || s.Selector.Matches(labels.Set(n.Object.Labels)))
+	return (len(s.Nodes) == 0 || slices.Contains(s.Nodes, n.Name)) &&
+		(s.Selector == nil || s.Selector.Matches(labels.Set(n.Object.Labels)))
 }
 
 // PauseImage returns a sandbox image that the node has, or else the one that kubeadm would pull.

@@ -24,7 +24,8 @@ func TestRoomOfDirectoriesToCome(t *testing.T) {
 	}
 	room, err := parseCapacity(output, dirs)
 	here, below, proc := room.Dirs[dirs[0]], room.Dirs[dirs[1]], room.Dirs[dirs[2]]
-	if err != nil || below.Free <= 0 || here.FileSystem != below.FileSystem || here.FileSystem == proc.FileSystem || proc.MountPoint != "/proc" {
+	if err != nil || below.Free <= 0 || here.FileSystem != below.FileSystem || here.FileSystem == proc.FileSystem ||
+		proc.MountPoint != "/proc" {
 		t.Errorf("got %+v, %v", room, err)
 	}
 }
@@ -54,7 +55,8 @@ apiserver_request_total{group="",resource="pods",version="v1"} 7`)
 
 func TestParseRoom(t *testing.T) {
 	room, err := parseCapacity("v1\n2 /dev/a /my disk\n", []string{"/x"})
-	if err != nil || !room.CgroupV1 || room.Dirs["/x"] != (DiskSpace{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
+	if err != nil || !room.CgroupV1 ||
+		room.Dirs["/x"] != (DiskSpace{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
 		t.Errorf("got %+v, %v", room, err)
 	}
 	for _, output := range []string{"v2\n", "v2\n- /dev/a /\n"} {

@@ -79,7 +79,8 @@ func suggest(name string, parent *schema, at place) string {
 	if home := otherHomes[fold(name)]; home != "" {
 		return "; it probably belongs at " + home
 	}
-	if i := slices.IndexFunc(siblings, func(sibling string) bool { return oneSlipApart(fold(sibling), fold(name)) }); i >= 0 {
+	if i := slices.IndexFunc(siblings,
+		func(sibling string) bool { return oneSlipApart(fold(sibling), fold(name)) }); i >= 0 {
 		return "; did you mean " + siblings[i] + "?"
 	}
 	return ""

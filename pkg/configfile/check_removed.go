@@ -25,7 +25,9 @@ func (m *migration) checkKubeadmGate(gate *entry) {
 	minor, removed := kubeadm.GateRemovedIn(gate.key)
 	switch algorithm := ecdsaGateAlgorithm(gate.value); {
 	case gate.key == "PublicKeysECDSA" && algorithm != "":
-		m.warn(gate.line(), "kubeadm 1.%d and later reject the feature gate %s; replace it with encryptionAlgorithm: %s", minor, gate.key, algorithm)
+		m.warn(gate.line(),
+			"kubeadm 1.%d and later reject the feature gate %s; replace it with encryptionAlgorithm: %s",
+			minor, gate.key, algorithm)
 	case removed:
 		m.warn(gate.line(), "kubeadm 1.%d and later reject the feature gate %s; remove it by then", minor, gate.key)
 	case !kubeadm.Release{Minor: kubeadm.NewestMinor}.HasGate(gate.key) && !hasPlaceholder(gate.key):
@@ -36,7 +38,8 @@ func (m *migration) checkKubeadmGate(gate *entry) {
 
 func (m *migration) checkSocket(socket *entry) {
 	if socket != nil && strings.Contains(socket.value.text, "dockershim") {
-		m.warn(socket.line(), "dockershim was removed in Kubernetes 1.24; name the socket of containerd, CRI-O or cri-dockerd")
+		m.warn(socket.line(),
+			"dockershim was removed in Kubernetes 1.24; name the socket of containerd, CRI-O or cri-dockerd")
 	}
 }
 
@@ -48,11 +51,14 @@ func (m *migration) checkArgument(component string, argument *value) {
 		if kubeadm.FlagRemoved(component, name) {
 			cure = "remove the argument"
 		}
-		m.warn(line, "recent %s rejects the in-tree cloud-provider %q; %s and run a cloud controller manager", component, text, cure)
+		m.warn(line, "recent %s rejects the in-tree cloud-provider %q; %s and run a cloud controller manager",
+			component, text, cure)
 	case kubeadm.FlagRemoved(component, name):
 		m.warn(line, "recent %s no longer has --%s and will not start with it; remove it", component, name)
 	case component == kubeadm.Etcd && strings.HasPrefix(name, "experimental-"):
-		m.warn(line, "etcd 3.7 (Kubernetes 1.37) will not start with --%s; by then, change to the flag or feature gate that replaces it in 3.6", name)
+		m.warn(line,
+			"etcd 3.7 (Kubernetes 1.37) will not start with --%s; "+
+				"by then, change to the flag or feature gate that replaces it in 3.6", name)
 	case name == "container-runtime-endpoint":
 		m.checkSocket(argument.find("value"))
 	case name == "feature-gates" && component != kubeadm.Etcd:
@@ -64,7 +70,8 @@ func (m *migration) checkArgument(component string, argument *value) {
 		for plugin := range strings.SplitSeq(text, ",") {
 			plugin = strings.TrimSpace(plugin)
 			if kubeadm.AdmissionPluginRemoved(plugin) {
-				m.warn(line, "recent %s no longer has the admission plugin %s and will not start with it; remove it", component, plugin)
+				m.warn(line, "recent %s no longer has the admission plugin %s and will not start with it; remove it",
+					component, plugin)
 			}
 		}
 	}
@@ -80,6 +87,7 @@ func (m *migration) checkComponentConfig(component string, config *value) {
 
 func (m *migration) checkComponentGate(component, gate string, line int) {
 	if kubeadm.ComponentGateRemoved(gate) {
-		m.warn(line, "recent %s no longer has the feature gate %s and will not start with it; remove it", component, gate)
+		m.warn(line, "recent %s no longer has the feature gate %s and will not start with it; remove it",
+			component, gate)
 	}
 }

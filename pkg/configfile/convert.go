@@ -14,7 +14,8 @@ const (
 	clusterKind = "ClusterConfiguration"
 	statusKind  = "ClusterStatus"
 
-	tooOld = "is laid out differently and cannot be migrated; rewrite it as v1beta4, starting from `kubeadm config print init-defaults`"
+	tooOld = "is laid out differently and cannot be migrated; rewrite it as v1beta4, " +
+		"starting from `kubeadm config print init-defaults`"
 )
 
 var oldVersions = []string{groupPrefix + "v1beta1", groupPrefix + "v1beta2", groupPrefix + "v1beta3"}
@@ -36,7 +37,8 @@ func (m *migration) convertStream(roots []*value) error {
 		}
 	}
 	if status != nil && len(configs) == 0 {
-		return errorAt(status.line(), "ClusterStatus no longer exists and there is no other kubeadm document here; delete it")
+		return errorAt(status.line(),
+			"ClusterStatus no longer exists and there is no other kubeadm document here; delete it")
 	}
 	m.found = len(configs) > 0
 	for _, object := range others {
@@ -106,9 +108,11 @@ func checkVersionAndKind(config *value) error {
 	version, kind := config.find("apiVersion"), config.textAt("kind")
 	switch text := version.value.text; {
 	case strings.HasPrefix(text, groupPrefix+"v1alpha"):
-		return errorAt(version.line(), "%s (MasterConfiguration and its successors, up to Kubernetes 1.13) %s", text, tooOld)
+		return errorAt(version.line(), "%s (MasterConfiguration and its successors, up to Kubernetes 1.13) %s",
+			text, tooOld)
 	case hasPlaceholder(text):
-		return templateAt(version.line(), "the kubeadm apiVersion is a template placeholder; migrate this document by hand")
+		return templateAt(version.line(),
+			"the kubeadm apiVersion is a template placeholder; migrate this document by hand")
 	case text != currentVersion && !slices.Contains(oldVersions, text):
 		return errorAt(version.line(), "unknown apiVersion %q; v1beta1 to v1beta4 are known", text)
 	case kind == "":
@@ -116,7 +120,8 @@ func checkVersionAndKind(config *value) error {
 	case hasPlaceholder(kind) && text != currentVersion:
 		return templateAt(version.line(), "the kind is a template placeholder; migrate this document by hand")
 	case schemas[kind] == nil && text != currentVersion:
-		return errorAt(config.find("kind").line(), "cannot migrate kind %q; %s, %s and %s are known", kind, initKind, clusterKind, joinKind)
+		return errorAt(config.find("kind").line(), "cannot migrate kind %q; %s, %s and %s are known",
+			kind, initKind, clusterKind, joinKind)
 	}
 	return nil
 }
@@ -125,11 +130,13 @@ func checkVersionAndKind(config *value) error {
 func (m *migration) dropObsoleteFields(cluster *value) {
 	if e := cluster.remove("useHyperKubeImage"); e != nil && slices.Contains(trueWords, e.value.text) {
 		e.epitaph = "removed from kubeadm"
-		m.warn(e.line(), "useHyperKubeImage is dropped: there is no hyperkube image any more, so each component uses its own")
+		m.warn(e.line(),
+			"useHyperKubeImage is dropped: there is no hyperkube image any more, so each component uses its own")
 	}
 	if e := cluster.get("dns").remove("type"); e != nil && e.value.text != "" && e.value.text != "CoreDNS" {
 		e.epitaph = "removed from kubeadm"
-		m.warn(e.line(), "dns.type %q is dropped: kubeadm installs only CoreDNS; set dns.disabled to run your own", e.value.text)
+		m.warn(e.line(),
+			"dns.type %q is dropped: kubeadm installs only CoreDNS; set dns.disabled to run your own", e.value.text)
 	}
 }
 
@@ -145,7 +152,8 @@ func (m *migration) replaceECDSAGate(cluster *value) {
 	cluster.get("featureGates").remove(gate.key)
 	existing := cluster.find("encryptionAlgorithm")
 	if existing != nil && existing.value.text != algorithm {
-		m.warn(existing.line(), "encryptionAlgorithm becomes %s, the key type that PublicKeysECDSA was enforcing", algorithm)
+		m.warn(existing.line(),
+			"encryptionAlgorithm becomes %s, the key type that PublicKeysECDSA was enforcing", algorithm)
 	}
 	cluster.set(&entry{key: "encryptionAlgorithm", value: newString(algorithm), origin: gate, after: "featureGates"})
 }

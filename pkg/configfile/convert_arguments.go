@@ -40,7 +40,9 @@ func convertArguments(field *entry) error {
 	arguments := field.value
 	switch {
 	case arguments.is(stringShape) && hasPlaceholder(arguments.text):
-		return &Error{Line: field.line(), Message: field.key + " is a placeholder, not a map or a list", unparsable: true}
+		return &Error{
+			Line: field.line(), Message: field.key + " is a placeholder, not a map or a list", unparsable: true,
+		}
 	case arguments.is(listShape):
 		for _, item := range arguments.items {
 			if e := item.find("value"); e != nil && e.value.is(bareShape) {
@@ -49,11 +51,14 @@ func convertArguments(field *entry) error {
 		}
 	case arguments.is(mapShape):
 		if arguments.find("name") != nil && arguments.find("value") != nil {
-			return errorAt(field.line(), `%s has the keys name and value, but is not a list; put "- " before name`, field.key)
+			return errorAt(field.line(),
+				`%s has the keys name and value, but is not a list; put "- " before name`, field.key)
 		}
 		list := &value{shape: listShape, node: arguments.node}
 		for _, e := range arguments.entries {
-			item := newMap(&entry{key: "name", value: newString(e.key)}, &entry{key: "value", value: asString(e.value), origin: e})
+			item := newMap(&entry{key: "name", value: newString(e.key)}, &entry{
+				key: "value", value: asString(e.value), origin: e,
+			})
 			item.argument = e
 			list.items = append(list.items, item)
 		}

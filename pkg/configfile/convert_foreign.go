@@ -29,10 +29,12 @@ func (m *migration) convertForeign(object *value) error {
 	case old == nil:
 		return nil
 	case group == "kind.x-k8s.io":
-		return templateAt(old.line(), "this kind patch is for an old kubeadm API, and kind applies it only to node images "+
-			"that use that API; migrate it by hand when you change the image")
+		return templateAt(old.line(),
+			"this kind patch is for an old kubeadm API, and kind applies it only to node images "+
+				"that use that API; migrate it by hand when you change the image")
 	}
-	return templateAt(old.line(), "an old kubeadm document is embedded here, in another program's file; migrate it by hand")
+	return templateAt(old.line(),
+		"an old kubeadm document is embedded here, in another program's file; migrate it by hand")
 }
 
 // checkUndeclared reports a document that has one of kubeadm's kinds, but not its apiVersion.
@@ -45,9 +47,11 @@ func (m *migration) checkUndeclared(object *value) error {
 	case version == "":
 		m.badField(object.find("kind").line(), "this %s has no apiVersion, so it is left as it is", kind)
 	case hasPlaceholder(version) && hasOldFields(object):
-		return templateAt(object.find("apiVersion").line(), "the kubeadm apiVersion is a template placeholder; migrate this document by hand")
+		return templateAt(object.find("apiVersion").line(),
+			"the kubeadm apiVersion is a template placeholder; migrate this document by hand")
 	case !hasPlaceholder(version) && strings.HasPrefix(strings.ToLower(version), "kubeadm"):
-		return errorAt(object.find("apiVersion").line(), "unknown apiVersion %q; kubeadm's start with %s", version, groupPrefix)
+		return errorAt(object.find("apiVersion").line(), "unknown apiVersion %q; kubeadm's start with %s",
+			version, groupPrefix)
 	}
 	return nil
 }
@@ -55,12 +59,15 @@ func (m *migration) checkUndeclared(object *value) error {
 // hasOldFields reports whether a document has a field that v1beta4 lays out differently.
 func hasOldFields(config *value) bool {
 	return config.find("apiServer", "timeoutForControlPlane") != nil || config.find("discovery", "timeout") != nil ||
-		slices.ContainsFunc(argumentFields(config), func(field argumentField) bool { return field.entry.value.is(mapShape) })
+		slices.ContainsFunc(argumentFields(config), func(field argumentField) bool {
+			return field.entry.value.is(mapShape)
+		})
 }
 
 // findOldDocument looks for an old kubeadm document in the strings of a value and, if asked, in its maps.
 func findOldDocument(v *value, inMaps bool) *value {
-	if inMaps && isKubeadm(v) && v.find("kind") != nil && (v.textAt("apiVersion") != currentVersion || hasOldFields(v)) {
+	if inMaps && isKubeadm(v) && v.find("kind") != nil &&
+		(v.textAt("apiVersion") != currentVersion || hasOldFields(v)) {
 		return v
 	}
 	if v.is(stringShape) && scanText(v.text).oldLine > 0 {

@@ -12,7 +12,9 @@ const (
 )
 
 func checkOldTimeouts(config *value) error {
-	for _, old := range []*entry{config.find("apiServer", "timeoutForControlPlane"), config.find("discovery", "timeout")} {
+	for _, old := range []*entry{
+		config.find("apiServer", "timeoutForControlPlane"), config.find("discovery", "timeout"),
+	} {
 		if old != nil && !old.value.isScalar() {
 			return errorAt(old.line(), "%s should be a duration, such as 4m", old.key)
 		}
@@ -65,8 +67,11 @@ func (m *migration) moveControlPlaneTimeout(configs []*value) {
 	for _, old := range olds {
 		if obstacle != "" && !lasts(old.value, defaultHealthCheckTimeout) {
 			old.epitaph = "now timeouts." + healthCheckTimeout + " in InitConfiguration and JoinConfiguration"
-			m.warn(old.line(), "apiServer.timeoutForControlPlane %[1]s is dropped, because %[2]s; to keep it, set timeouts.%[3]s: %[1]s "+
-				"in the InitConfiguration and JoinConfiguration that you use", old.value.text, obstacle, healthCheckTimeout)
+			m.warn(old.line(),
+				"apiServer.timeoutForControlPlane %[1]s is dropped, because %[2]s; "+
+					"to keep it, set timeouts.%[3]s: %[1]s "+
+					"in the InitConfiguration and JoinConfiguration that you use", old.value.text, obstacle,
+				healthCheckTimeout)
 		}
 	}
 }

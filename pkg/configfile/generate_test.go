@@ -45,8 +45,10 @@ func (g *generator) arguments(key string, into jsonMap) field {
 	written, want := field{key: key}, []any{}
 	for i := range g.IntN(4) {
 		name := "flag-" + strconv.Itoa(i)
-		v := pick(g, [2]string{"plain", "plain"}, [2]string{`"a, #b"`, "a, #b"}, [2]string{"'it''s'", "it's"}, [2]string{"0x1F", "0x1F"},
-			[2]string{"1.10", "1.10"}, [2]string{"yes", "yes"}, [2]string{"null", ""}, [2]string{`""`, ""}, [2]string{"é ü", "é ü"})
+		v := pick(g, [2]string{"plain", "plain"}, [2]string{`"a, #b"`, "a, #b"}, [2]string{"'it''s'", "it's"},
+			[2]string{"0x1F", "0x1F"},
+			[2]string{"1.10", "1.10"}, [2]string{"yes", "yes"}, [2]string{"null", ""}, [2]string{`""`, ""},
+			[2]string{"é ü", "é ü"})
 		written.fields = append(written.fields, field{key: name, scalar: v[0]})
 		want = append(want, jsonMap{"name": name, "value": v[1]})
 	}
@@ -125,7 +127,10 @@ func (g *generator) node(want jsonMap) []field {
 		return []field{written}
 	}
 	want["discovery"], timeoutsOf(want)["discovery"] = jsonMap{"tlsBootstrapToken": "t"}, "90s"
-	return []field{written, {key: "discovery", fields: []field{{key: "timeout", scalar: "90s"}, {key: "tlsBootstrapToken", scalar: "t"}}}}
+	return []field{
+		written,
+		{key: "discovery", fields: []field{{key: "timeout", scalar: "90s"}, {key: "tlsBootstrapToken", scalar: "t"}}},
+	}
 }
 
 func (g *generator) shuffle(fields []field) {

@@ -63,7 +63,8 @@ func tooDeep(line int) *Error {
 
 func (l *loader) loadAlias(node *yaml.Node, depth int) (*value, error) {
 	if node.Alias.Line < l.documentLine {
-		return nil, errorAt(node.Line, "the anchor of *%s is in another document, where kubeadm cannot see it; repeat its value here", node.Value)
+		return nil, errorAt(node.Line,
+			"the anchor of *%s is in another document, where kubeadm cannot see it; repeat its value here", node.Value)
 	}
 	if l.alias == nil {
 		l.alias = node
@@ -117,10 +118,13 @@ func (l *loader) loadMap(node *yaml.Node, depth int) (*value, error) {
 			return nil, err
 		}
 		if !key.isScalar() {
-			return nil, &Error{Line: keyNode.Line, Message: "broken YAML: a key is itself a map or a list", unparsable: true}
+			return nil, &Error{
+				Line: keyNode.Line, Message: "broken YAML: a key is itself a map or a list", unparsable: true,
+			}
 		}
 		if first, repeated := lines[key.node.Value]; repeated {
-			return nil, errorAt(keyNode.Line, "duplicate key %q, first set on line %d; remove one of them", key.node.Value, first)
+			return nil, errorAt(keyNode.Line, "duplicate key %q, first set on line %d; remove one of them",
+				key.node.Value, first)
 		}
 		lines[key.node.Value] = keyNode.Line
 		child, err := l.load(valueNode, depth+1)

@@ -126,8 +126,11 @@ func TestJoinedFilesKeepEachByteOrderMark(t *testing.T) {
 }
 
 func TestRemovedEtcdFlags(t *testing.T) {
-	got := mustMigrate(t, oldCluster+"etcd:\n  local:\n    extraArgs:\n      enable-v2: a\n      experimental-memory-mlock: b\n      snapshot-count: c\n").Warnings
-	if len(got) != 2 || !strings.Contains(got[0].Message, "--enable-v2") || !strings.Contains(got[1].Message, "--experimental-memory-mlock") {
+	got := mustMigrate(t,
+		oldCluster+"etcd:\n  local:\n    extraArgs:\n      enable-v2: a\n      experimental-memory-mlock: b\n"+
+			"      snapshot-count: c\n").Warnings
+	if len(got) != 2 || !strings.Contains(got[0].Message, "--enable-v2") ||
+		!strings.Contains(got[1].Message, "--experimental-memory-mlock") {
 		t.Errorf("warnings = %q", got)
 	}
 }

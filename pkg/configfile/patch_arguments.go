@@ -43,7 +43,9 @@ func (p *patcher) arrangeArguments(seats []seat, items []*value) {
 		}
 		inherited++
 		if inherited == 1 {
-			pieces[i] = p.cut(merge, func() { p.replaceEntry(merge.slot, &value{shape: listShape, items: []*value{item}}) })
+			pieces[i] = p.cut(merge, func() {
+				p.replaceEntry(merge.slot, &value{shape: listShape, items: []*value{item}})
+			})
 		} else {
 			pieces[i] = p.newPiece(merge, item)
 		}

@@ -144,7 +144,8 @@ func (p *patcher) addToBlockMap(own []slot, added []*entry) {
 		}
 		last := p.lineIndex(p.entryEnd(own[i].key, own[i].node))
 		// Comments indented below the entry belong to it.
-		for last+1 < len(p.lines) && p.lines[last+1].indent > indent && strings.HasPrefix(p.content(p.lines[last+1]), "#") {
+		for last+1 < len(p.lines) && p.lines[last+1].indent > indent &&
+			strings.HasPrefix(p.content(p.lines[last+1]), "#") {
 			last++
 		}
 		p.insertBlock(p.lines[last].next, indent, newMap(e))

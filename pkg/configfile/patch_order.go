@@ -91,7 +91,9 @@ func (p *patcher) newPiece(at seat, item *value) piece {
 		return piece{text: p.style.flow(item)}
 	}
 	var text strings.Builder
-	for _, line := range p.style.block(&value{shape: listShape, items: []*value{item}}, func(*entry) comments { return comments{} }) {
+	for _, line := range p.style.block(&value{shape: listShape, items: []*value{item}}, func(*entry) comments {
+		return comments{}
+	}) {
 		text.WriteString(strings.Repeat(" ", at.key.Column-1) + line + p.lineBreak(at.start))
 	}
 	return piece{text: text.String()}

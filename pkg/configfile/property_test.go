@@ -13,7 +13,8 @@ import (
 )
 
 // untouchable matches the lines that no rule has a reason to edit.
-var untouchable = regexp.MustCompile(`(?m)^ *"?(kind|nodeRegistration|taints|etcd|local|tlsBootstrapToken)"? ?:[^{},\n]*\n`)
+var untouchable = regexp.MustCompile(
+	`(?m)^ *"?(kind|nodeRegistration|taints|etcd|local|tlsBootstrapToken)"? ?:[^{},\n]*\n`)
 
 // The result is read by kubeadm's own YAML reader, and compared with what the generator meant.
 func TestGeneratedFiles(t *testing.T) {

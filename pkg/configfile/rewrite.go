@@ -45,8 +45,9 @@ func rewrite(text string, documents []document, wanted []*value) (string, error)
 	case applied && means(result, kept): // A block scalar that has become last may need its break.
 		return result, nil
 	}
-	return "", errorAt(documents[changed[0]].root.line(), "the YAML from here on is laid out in a way that cannot be edited safely; "+
-		"write the fields to migrate as plain \"key: value\" lines, and please report this file")
+	return "", errorAt(documents[changed[0]].root.line(),
+		"the YAML from here on is laid out in a way that cannot be edited safely; "+
+			"write the fields to migrate as plain \"key: value\" lines, and please report this file")
 }
 
 func missingBreak(text string) string {
@@ -65,7 +66,9 @@ func trimBreak(text string) string {
 
 // applyEdits fails if edits overlap. Insertions at one offset keep their order.
 func applyEdits(text string, edits []edit) (string, bool) {
-	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
+	slices.SortStableFunc(edits, func(a, b edit) int {
+		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end))
+	})
 	var result strings.Builder
 	done := 0
 	for _, e := range edits {
@@ -83,5 +86,6 @@ func applyEdits(text string, edits []edit) (string, bool) {
 // means is the safety net: it reports whether an edited text holds exactly the wanted documents.
 func means(text string, wanted []*value) bool {
 	documents, err := parse(text)
-	return err == nil && slices.EqualFunc(documents, wanted, func(d document, v *value) bool { return equal(d.root, v) })
+	return err == nil &&
+		slices.EqualFunc(documents, wanted, func(d document, v *value) bool { return equal(d.root, v) })
 }

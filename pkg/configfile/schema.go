@@ -25,7 +25,8 @@ var (
 	openMap = &schema{open: true}
 )
 
-var bareFields = strings.Fields(`allowExperimentalUpgrades allowRCUpgrades bindPort certificateRenewal cleanupTmpDir contextLines
+var bareFields = strings.Fields(
+	`allowExperimentalUpgrades allowRCUpgrades bindPort certificateRenewal cleanupTmpDir contextLines
 	disabled dryRun etcdUpgrade force forceUpgrade imagePullSerial printConfig readOnly unsafeSkipCAVerification`)
 
 // object has the scalar fields named in a space-separated list, and the fields of each set.
@@ -50,7 +51,9 @@ var schemas = newSchemas()
 
 func newSchemas() map[string]*schema {
 	arguments := listOf(object("name value"))
-	process := fieldSet{"extraArgs": arguments, "extraEnvs": listOf(object("name value", fieldSet{"valueFrom": openMap}))}
+	process := fieldSet{
+		"extraArgs": arguments, "extraEnvs": listOf(object("name value", fieldSet{"valueFrom": openMap})),
+	}
 	volumes := fieldSet{"extraVolumes": listOf(object("name hostPath mountPath readOnly pathType"))}
 	endpoint := fieldSet{"localAPIEndpoint": object("advertiseAddress bindPort")}
 	phases := fieldSet{"skipPhases": scalars, "patches": object("directory")}
@@ -68,30 +71,39 @@ func newSchemas() map[string]*schema {
 
 	return map[string]*schema{
 		initKind: object("apiVersion kind certificateKey dryRun", node, endpoint, phases, timeouts, fieldSet{
-			"bootstrapTokens": listOf(object("token description ttl expires", fieldSet{"usages": scalars, "groups": scalars})),
+			"bootstrapTokens": listOf(object("token description ttl expires", fieldSet{
+				"usages": scalars, "groups": scalars,
+			})),
 		}),
 		joinKind: object("apiVersion kind caCertPath dryRun", node, phases, timeouts, fieldSet{
 			"controlPlane": object("certificateKey", endpoint),
 			"discovery": object("tlsBootstrapToken", fieldSet{
-				"bootstrapToken": object("token apiServerEndpoint unsafeSkipCAVerification", fieldSet{"caCertHashes": scalars}),
-				"file":           object("kubeConfigPath"),
+				"bootstrapToken": object("token apiServerEndpoint unsafeSkipCAVerification",
+					fieldSet{"caCertHashes": scalars}),
+				"file": object("kubeConfigPath"),
 			}),
 		}),
-		clusterKind: object("apiVersion kind kubernetesVersion controlPlaneEndpoint certificatesDir imageRepository clusterName "+
-			"encryptionAlgorithm certificateValidityPeriod caCertificateValidityPeriod", fieldSet{
-			"etcd": object("", fieldSet{
-				"local":    object("imageRepository imageTag dataDir", process, fieldSet{"serverCertSANs": scalars, "peerCertSANs": scalars}),
-				"external": object("caFile certFile keyFile", fieldSet{"endpoints": scalars, "httpEndpoints": scalars}),
+		clusterKind: object(
+			"apiVersion kind kubernetesVersion controlPlaneEndpoint certificatesDir imageRepository clusterName "+
+				"encryptionAlgorithm certificateValidityPeriod caCertificateValidityPeriod", fieldSet{
+				"etcd": object("", fieldSet{
+					"local": object("imageRepository imageTag dataDir", process, fieldSet{
+						"serverCertSANs": scalars, "peerCertSANs": scalars,
+					}),
+					"external": object("caFile certFile keyFile", fieldSet{
+						"endpoints": scalars, "httpEndpoints": scalars,
+					}),
+				}),
+				"networking":        object("serviceSubnet podSubnet dnsDomain"),
+				"apiServer":         object("", process, volumes, fieldSet{"certSANs": scalars}),
+				"controllerManager": object("", process, volumes),
+				"scheduler":         object("", process, volumes),
+				"dns":               object("imageRepository imageTag disabled"),
+				"proxy":             object("disabled"),
+				"featureGates":      openMap,
 			}),
-			"networking":        object("serviceSubnet podSubnet dnsDomain"),
-			"apiServer":         object("", process, volumes, fieldSet{"certSANs": scalars}),
-			"controllerManager": object("", process, volumes),
-			"scheduler":         object("", process, volumes),
-			"dns":               object("imageRepository imageTag disabled"),
-			"proxy":             object("disabled"),
-			"featureGates":      openMap,
-		}),
-		"ResetConfiguration": object("apiVersion kind cleanupTmpDir certificatesDir criSocket dryRun force", preflight, timeouts,
+		"ResetConfiguration": object("apiVersion kind cleanupTmpDir certificatesDir criSocket dryRun force", preflight,
+			timeouts,
 			fieldSet{"skipPhases": scalars, "unmountFlags": scalars}),
 		"UpgradeConfiguration": object("apiVersion kind", timeouts, fieldSet{
 			"apply": object(upgradeNode+upgradePlan+"forceUpgrade", preflight, phases),

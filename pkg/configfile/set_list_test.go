@@ -12,7 +12,8 @@ func TestAppendStrings(t *testing.T) {
 		"api:\n  names: []\n":                    "api:\n  names: [x]\n",
 		"api:\n  names: w\n":                     "",
 	} {
-		if got, err := AppendStrings(input, []string{"x"}, "api", "names"); got != want || (err != nil) != (want == "") {
+		if got, err := AppendStrings(input, []string{"x"}, "api", "names"); got != want ||
+			(err != nil) != (want == "") {
 			t.Errorf("AppendStrings(%q) = %q, %v; want %q", input, got, err, want)
 		}
 	}

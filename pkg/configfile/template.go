@@ -45,13 +45,15 @@ func (m *migration) reconsiderAsTemplate(name, text string, err error) error {
 	case !located.unparsable || !scan.declared || !generated:
 		return err
 	case scan.oldLine > 0 || strings.Contains(text, groupPrefix+"{") || strings.Contains(text, groupPrefix+"$"):
-		return templateAt(scan.oldLine, "this template or script holds an old kubeadm document, and cannot be migrated "+
-			"(line %d: %s); migrate it by hand, or migrate what it renders", located.Line, located.Message)
+		return templateAt(scan.oldLine,
+			"this template or script holds an old kubeadm document, and cannot be migrated "+
+				"(line %d: %s); migrate it by hand, or migrate what it renders", located.Line, located.Message)
 	case !scan.directives && !strings.HasPrefix(text, "#!") && !strings.Contains(text, "<<"):
 		return err // Only the name suggested a template.
 	}
 	m.found = true
-	m.warn(located.Line, "this template or script is not plain YAML and was not checked in full; nothing in it looks older than v1beta4")
+	m.warn(located.Line,
+		"this template or script is not plain YAML and was not checked in full; nothing in it looks older than v1beta4")
 	return nil
 }
 
@@ -62,8 +64,9 @@ func checkTemplateBlocks(text string) error {
 	for line := range strings.Lines(text) {
 		number++
 		if hasDirective(line) && len(blockOpening.FindAllString(line, -1)) > len(blockEnding.FindAllString(line, -1)) {
-			return templateAt(number, "this template holds an old kubeadm document, and cannot be migrated, as entries could "+
-				"move into or out of the block that opens here; migrate it by hand, or migrate what it renders")
+			return templateAt(number,
+				"this template holds an old kubeadm document, and cannot be migrated, as entries could "+
+					"move into or out of the block that opens here; migrate it by hand, or migrate what it renders")
 		}
 	}
 	return nil

@@ -30,7 +30,8 @@ type textScan struct {
 func scanText(text string) textScan {
 	var scan textScan
 	text = strings.ReplaceAll(text, `.io\/`, ".io/") // Some JSON writers escape every slash.
-	if !strings.Contains(text, groupPrefix) && !slices.ContainsFunc(migratedKinds, func(kind string) bool { return strings.Contains(text, kind) }) {
+	if !strings.Contains(text, groupPrefix) &&
+		!slices.ContainsFunc(migratedKinds, func(kind string) bool { return strings.Contains(text, kind) }) {
 		return scan
 	}
 	number, previous := 0, ""

@@ -39,7 +39,9 @@ func (p StaticPod) AwaitHealthyAfter(ctx context.Context, answering func() error
 		if err := answering(); err != nil {
 			return err
 		}
-		return p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) { return pod != nil && cluster.PodReady(pod), nil })
+		return p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) {
+			return pod != nil && cluster.PodReady(pod), nil
+		})
 	})
 }
 
@@ -73,7 +75,8 @@ func AwaitAllServing(ctx context.Context, on *host.Host, manifests staticpod.Man
 // awaitAsAdmin is for an API server whose probe has been changed, as is done where it answers no anonymous request.
 func awaitAsAdmin(ctx context.Context, on *host.Host, url string) error {
 	return retry.Until(ctx, func(ctx context.Context) error {
-		_, err := on.Command(ctx, "kubectl", "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s", "--insecure-skip-tls-verify",
+		_, err := on.Command(ctx, "kubectl", "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s",
+			"--insecure-skip-tls-verify",
 			"--server", strings.TrimSuffix(url, readyPath), "get", "--raw", readyPath)
 		return err
 	})

@@ -6,7 +6,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// WithServer returns the kubeconfig with its current cluster at another URL. If it is there already, the bytes are the same.
+// WithServer returns the kubeconfig with its current cluster at another URL.
+// If it is there already, the bytes are the same.
 func WithServer(kubeconfig []byte, server string) ([]byte, error) {
 	config, err := clientcmd.Load(kubeconfig)
 	if err != nil {

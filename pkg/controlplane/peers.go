@@ -53,14 +53,16 @@ func (p Peers) ConnectEtcd(config kubeadm.ClusterConfiguration, files host.Files
 		seeds = append(seeds, node.EtcdClientURLs()...)
 	}
 	ca, cert, key := config.StackedEtcdClientFiles()
-	return etcd.NewClient(etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}, seeds, p.dialEtcd)
+	return etcd.NewClient(etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data},
+		seeds, p.dialEtcd)
 }
 
 // dialEtcd goes through the member's own node, so that no window cuts the way to another member. Others, such as a new
 // member, are reached from any peer: that proves the path, and does not depend on a kubelet that is being restarted.
 func (p Peers) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
 	target, _ := netip.ParseAddrPort(address)
-	if own := slices.IndexFunc(p, func(peer *cluster.Node) bool { return peer.Machine.Addresses[target.Addr()] != "" }); own >= 0 {
+	if own := slices.IndexFunc(p,
+		func(peer *cluster.Node) bool { return peer.Machine.Addresses[target.Addr()] != "" }); own >= 0 {
 		return p[own].Host.Dial(ctx, address)
 	}
 	var failures []error

@@ -16,7 +16,9 @@ import (
 const readyPath = "/readyz"
 
 // The ports on which the components serve unless --secure-port says otherwise.
-var securePorts = map[string]string{kubeadm.APIServer: "6443", kubeadm.ControllerManager: "10257", kubeadm.Scheduler: "10259"}
+var securePorts = map[string]string{
+	kubeadm.APIServer: "6443", kubeadm.ControllerManager: "10257", kubeadm.Scheduler: "10259",
+}
 
 // probeURL gives the strictest of the pod's probes, if that is a plain HTTP request.
 func probeURL(pod *corev1.Pod) (string, bool) {
@@ -38,7 +40,8 @@ func probeURL(pod *corev1.Pod) (string, bool) {
 		address = own.Hostname()
 	}
 	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
-	return scheme + "://" + net.JoinHostPort(address, strconv.Itoa(port)) + "/" + strings.TrimPrefix(get.Path, "/"), address != "" && port != 0
+	return scheme + "://" + net.JoinHostPort(address, strconv.Itoa(port)) + "/" + strings.TrimPrefix(get.Path, "/"),
+		address != "" && port != 0
 }
 
 // healthURL is probeURL or, for a probe of another kind, the health endpoint that the component's flags give it.
@@ -59,11 +62,17 @@ func ownHealth(pod *corev1.Pod) (url.URL, bool) {
 		if err != nil || metrics.Scheme != "http" {
 			return url.URL{}, false
 		}
-		return url.URL{Scheme: "http", Host: net.JoinHostPort(Dialable(metrics.Hostname()), metrics.Port()), Path: "/health"}, true
+		return url.URL{
+			Scheme: "http", Host: net.JoinHostPort(Dialable(metrics.Hostname()), metrics.Port()), Path: "/health",
+		}, true
 	}
 	address, _ := flags.Get("bind-address")
 	port, _ := flags.Get("secure-port")
-	own := url.URL{Scheme: "https", Host: net.JoinHostPort(Dialable(address), cmp.Or(port, securePorts[pod.Name])), Path: "/healthz"}
+	own := url.URL{
+		Scheme: "https",
+		Host:   net.JoinHostPort(Dialable(address), cmp.Or(port, securePorts[pod.Name])),
+		Path:   "/healthz",
+	}
 	if pod.Name == kubeadm.APIServer {
 		own.Path = readyPath
 	}

@@ -25,7 +25,10 @@ const renderPatchesDir = kubeadm.KubernetesDir + "/render/patches"
 
 // Render has the host's kubeadm make the manifests for a node, which need not be the host itself.
 // Nothing on the host changes.
-func Render(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity, patches staticpod.Patches) (staticpod.Manifests, error) {
+func Render(
+	ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, node kubeadm.NodeIdentity,
+	patches staticpod.Patches,
+) (staticpod.Manifests, error) {
 	rendering := Rendering{Kubeadm: "kubeadm", Config: config, Node: node, Patches: patches, Manifests: true}
 	files, err := rendering.Run(ctx, on)
 	if err != nil {
@@ -103,7 +106,8 @@ func (r Rendering) input() ([]byte, error) {
 	}
 	var input bytes.Buffer
 	add := func(name string, content []byte) {
-		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(name)), base64.StdEncoding.EncodeToString(content))
+		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(name)),
+			base64.StdEncoding.EncodeToString(content))
 	}
 	add("kubeadm.yaml", config)
 	var environment []byte
@@ -114,12 +118,14 @@ func (r Rendering) input() ([]byte, error) {
 	for name, content := range r.Patches {
 		add("patches/"+name, content)
 	}
-	// v1beta3 has no timeout that reaches the probes, so a patch that sorts before all others does what `kubeadm upgrade` will.
+	// v1beta3 has no timeout that reaches the probes,
+	// so a patch that sorts before all others does what `kubeadm upgrade` will.
 	if timeout := r.Node.HealthTimeout; timeout > 0 && r.Config.APIVersion != kubeadm.V1beta4 {
 		const period = 10 * time.Second
 		for _, component := range r.Config.Components() {
 			add("patches/"+component+"!timeout.yaml",
-				fmt.Appendf(nil, "spec: {containers: [{name: %s, startupProbe: {failureThreshold: %d}}]}\n", component, (timeout+period-1)/period))
+				fmt.Appendf(nil, "spec: {containers: [{name: %s, startupProbe: {failureThreshold: %d}}]}\n",
+					component, (timeout+period-1)/period))
 		}
 	}
 	input.WriteString("end\n")

@@ -11,9 +11,11 @@ import (
 
 func TestRenderingCarriesTheHealthTimeout(t *testing.T) {
 	for api, want := range map[string]string{
-		"v1beta4": "controlPlaneComponentHealthCheck: 15m0s", "v1beta3": "{name: etcd, startupProbe: {failureThreshold: 90}}",
+		"v1beta4": "controlPlaneComponentHealthCheck: 15m0s",
+		"v1beta3": "{name: etcd, startupProbe: {failureThreshold: 90}}",
 	} {
-		config, err := kubeadm.ParseClusterConfiguration("{apiVersion: kubeadm.k8s.io/" + api + ", kubernetesVersion: v1.31.4}")
+		config, err := kubeadm.ParseClusterConfiguration(
+			"{apiVersion: kubeadm.k8s.io/" + api + ", kubernetesVersion: v1.31.4}")
 		if err != nil {
 			t.Fatal(err)
 		}

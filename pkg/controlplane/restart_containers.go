@@ -25,7 +25,8 @@ func (p StaticPod) RestartContainers(ctx context.Context) error {
 	// Detached, since the pod may hold the address through which we talk.
 	_, err = p.Host.RunDetached(ctx, "restart-containers", host.Script{
 		Text: processesScript + restartContainersScript, Timeout: restartTimeout,
-		Args: []string{name, strconv.Itoa(running[name].Containers)}, Stdin: []byte(strings.Join(running.input(name), "\n")),
+		Args:  []string{name, strconv.Itoa(running[name].Containers)},
+		Stdin: []byte(strings.Join(running.input(name), "\n")),
 	})
 	return err
 }

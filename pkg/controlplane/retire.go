@@ -22,7 +22,9 @@ var (
 
 // StopServing deletes the manifests of a node's API server, controller manager and scheduler, and waits for
 // the API server to end. The node's kubelet must already talk to another.
-func StopServing(ctx context.Context, client kubernetes.Interface, on *host.Host, under *guard.Guard, manifests staticpod.Manifests) error {
+func StopServing(
+	ctx context.Context, client kubernetes.Interface, on *host.Host, under *guard.Guard, manifests staticpod.Manifests,
+) error {
 	running, err := ReadRunning(ctx, client, on.Node)
 	if err != nil {
 		return err
@@ -44,7 +46,8 @@ func StopServing(ctx context.Context, client kubernetes.Interface, on *host.Host
 // AwaitEnded is StaticPod.AwaitGone for a component that has no mirror pod to watch. It is slower.
 func AwaitEnded(ctx context.Context, on *host.Host, component string) error {
 	_, err := on.Run(ctx, host.Script{
-		Name: "await-end", Text: processesScript + endedScript, Args: []string{on.Node, component}, Timeout: stopTimeout, Waits: true,
+		Name: "await-end", Text: processesScript + endedScript, Args: []string{on.Node, component},
+		Timeout: stopTimeout, Waits: true,
 	})
 	return err
 }

@@ -48,7 +48,8 @@ func (p StaticPod) awaitMirror(ctx context.Context, reached func(*corev1.Pod) (b
 func (p StaticPod) Supervise(ctx context.Context, wait func(context.Context) error) error {
 	waiting, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	waiting, cancel := context.WithTimeoutCause(waiting, startTimeout, fmt.Errorf("it was not healthy after %s", startTimeout))
+	waiting, cancel := context.WithTimeoutCause(waiting, startTimeout,
+		fmt.Errorf("it was not healthy after %s", startTimeout))
 	defer cancel()
 	go func() { stop(p.failure(waiting)) }()
 	err := wait(waiting)
@@ -75,7 +76,9 @@ func (p StaticPod) failure(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
-		return fmt.Errorf("no mirror pod appeared in %s: the kubelet rejects the manifest, or admission rejects the pod", mirrorTimeout)
+		return fmt.Errorf(
+			"no mirror pod appeared in %s: the kubelet rejects the manifest, or admission rejects the pod",
+			mirrorTimeout)
 	}
 	count := 0
 	err = p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) {
@@ -84,7 +87,8 @@ func (p StaticPod) failure(ctx context.Context) error {
 				exits[id] = true
 				count++
 				if count >= fatalExits {
-					return false, errors.New(strings.TrimSpace(fmt.Sprintf("its container keeps exiting, last with status %d %s", exit.ExitCode, exit.Message)))
+					return false, errors.New(strings.TrimSpace(fmt.Sprintf(
+						"its container keeps exiting, last with status %d %s", exit.ExitCode, exit.Message)))
 				}
 			}
 		}
@@ -99,7 +103,9 @@ func exitedContainers(pod *corev1.Pod) map[string]*corev1.ContainerStateTerminat
 		return exits
 	}
 	for _, status := range pod.Status.ContainerStatuses {
-		for _, exit := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+		for _, exit := range []*corev1.ContainerStateTerminated{
+			status.State.Terminated, status.LastTerminationState.Terminated,
+		} {
 			if exit != nil && exit.ContainerID != "" {
 				exits[exit.ContainerID] = exit
 			}
@@ -111,14 +117,17 @@ func exitedContainers(pod *corev1.Pod) map[string]*corev1.ContainerStateTerminat
 func (p StaticPod) lastLogLines(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	output, err := p.Host.Run(ctx, host.Script{Name: "read-log", Text: logsScript, Args: []string{fullName(p.Manifest, p.Host.Node)}})
+	output, err := p.Host.Run(ctx, host.Script{
+		Name: "read-log", Text: logsScript, Args: []string{fullName(p.Manifest, p.Host.Node)},
+	})
 	if text := strings.TrimSpace(string(output)); err == nil && text != "" {
 		return "\nlast log lines of " + p.mirrorName() + ":\n    " + strings.ReplaceAll(text, "\n", "\n    ")
 	}
 	return ""
 }
 
-// AwaitAnnotated waits until the mirror pod carries the manifest's endpoint annotation, which is how kubeadm finds the node.
+// AwaitAnnotated waits until the mirror pod carries the manifest's endpoint annotation,
+// which is how kubeadm finds the node.
 func (p StaticPod) AwaitAnnotated(ctx context.Context) error {
 	key := kubeadm.EndpointAnnotation(p.Manifest.Name)
 	return p.Supervise(ctx, func(ctx context.Context) error {

@@ -56,7 +56,8 @@ type Window struct {
 	// Running is what runs as the window opens.
 	Running Running
 	// RaisesEtcd means that this is the last member to reach a new etcd minor. Once it has come up, the old one refuses
-	// the data. So the guard must not protect etcd's manifest: the window puts it back itself, if that can still be done.
+	// the data. So the guard must not protect etcd's manifest:
+	// the window puts it back itself, if that can still be done.
 	RaisesEtcd bool
 	// KeepKubelet leaves the kubelet running, to restart them. That suits only components that it does not depend on.
 	KeepKubelet bool
@@ -95,7 +96,8 @@ func apiServerInput(running staticpod.Manifests) []string {
 	// A load balancer on the node may use the same port at another address.
 	bound, _ := flags.Get("bind-address")
 	if address, err := netip.ParseAddr(bound); err == nil && !address.IsUnspecified() {
-		input = append(input, "api-match "+map[bool]string{true: "ip", false: "ip6"}[address.Is4()]+" daddr "+address.String())
+		input = append(input,
+			"api-match "+map[bool]string{true: "ip", false: "ip6"}[address.Is4()]+" daddr "+address.String())
 	}
 	return input
 }
@@ -127,7 +129,8 @@ func componentName(component, node string) string {
 	return kubeadm.MirrorPodName(component, node) + "_" + metav1.NamespaceSystem
 }
 
-// commandSum is the SHA-256 of what /proc will show as the component's command line, unless a wrapper or a variable decides that.
+// commandSum is the SHA-256 of what /proc will show as the component's command line,
+// unless a wrapper or a variable decides that.
 func commandSum(component string, manifest *corev1.Pod) (sum [sha256.Size]byte, known bool) {
 	container := kubeadm.ComponentContainer(manifest, component)
 	line := strings.Join(slices.Concat(container.Command, container.Args), "\x00") + "\x00"
@@ -145,7 +148,8 @@ func (w Window) probeInput() (input []string) {
 	probes["kubelet"] = "https://" + w.Endpoint.String() + "/api/v1/nodes/" + w.Node + "/proxy/healthz"
 	for _, name := range slices.Sorted(maps.Keys(probes)) {
 		if parsed, err := url.Parse(probes[name]); err == nil {
-			input = append(input, fmt.Sprintf("probe-%s %s %s %s://%s %s", name, parsed.Hostname(), parsed.Port(), parsed.Scheme, parsed.Host, parsed.RequestURI()))
+			input = append(input, fmt.Sprintf("probe-%s %s %s %s://%s %s",
+				name, parsed.Hostname(), parsed.Port(), parsed.Scheme, parsed.Host, parsed.RequestURI()))
 		}
 	}
 	return input

@@ -26,7 +26,8 @@ import (
 var machineScript string
 
 // underRoot moves a script's paths into the working directory. /proc keeps its depth, by which the script cuts it.
-var underRoot = strings.NewReplacer("/proc/", "./proc/", "/var/log/", "./var/log/", "/etc/", "./etc/", "/sys/", "./sys/")
+var underRoot = strings.NewReplacer("/proc/", "./proc/", "/var/log/", "./var/log/", "/etc/", "./etc/",
+	"/sys/", "./sys/")
 
 // machine runs a window's real script and input on the node of testdata/machine.sh. It signals no real process.
 type machine struct {
@@ -52,8 +53,9 @@ func newMachine(t *testing.T) *machine {
 		Files: map[string]string{}, Before: staticpod.Manifests{}, After: staticpod.Manifests{},
 	}}
 	for name, text := range map[string]string{
-		"proc/uptime": "100.00 0", "proc/1/cgroup": "0::/init.scope", "last-pid": "1000", "etcd-minor": "5", "bin/kubelet": "old",
-		"pids/.keep": "", "logs/.keep": "", "var/log/containers/.keep": "",
+		"proc/uptime": "100.00 0", "proc/1/cgroup": "0::/init.scope", "last-pid": "1000", "etcd-minor": "5",
+		"bin/kubelet": "old",
+		"pids/.keep":  "", "logs/.keep": "", "var/log/containers/.keep": "",
 	} {
 		m.write(name, text)
 	}
@@ -76,7 +78,8 @@ func podThatRuns(command string) *corev1.Pod {
 func (m *machine) write(name, line string) {
 	m.Helper()
 	name = filepath.Join(m.root, name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(line+"\n"), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700),
+		os.WriteFile(name, []byte(line+"\n"), 0o600)); err != nil {
 		m.Fatal(err)
 	}
 }
@@ -141,7 +144,8 @@ func (m *machine) fails(with ...string) {
 	output, succeeded := m.job("apply")
 	for _, words := range with {
 		if succeeded || !strings.Contains(output, words) {
-			m.Fatalf("it should fail with %q, but succeeded: %t, with %q\nafter:\n%s", words, succeeded, output, m.read("events"))
+			m.Fatalf("it should fail with %q, but succeeded: %t, with %q\nafter:\n%s",
+				words, succeeded, output, m.read("events"))
 		}
 	}
 }

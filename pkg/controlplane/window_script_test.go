@@ -41,7 +41,8 @@ func TestAWindowStopsClientsBeforeServersAndOnlyThenSwaps(t *testing.T) {
 func TestAWindowStopsOnlyTheStaticPodsThatItNames(t *testing.T) {
 	m := newMachine(t)
 	// A workload runs a program of the same name, and the real one's link has been cleaned away.
-	m.prepare(`real=$(cat pids/kube-scheduler); spawn workload kube-scheduler --tenant; mv pids/kube-scheduler pids/tenant
+	m.prepare(
+		`real=$(cat pids/kube-scheduler); spawn workload kube-scheduler --tenant; mv pids/kube-scheduler pids/tenant
 		echo "$real" >pids/kube-scheduler; rm var/log/containers/kube-scheduler-*`)
 	m.window.Running = Running{"kube-scheduler-n1_kube-system": {UIDs: []types.UID{"pod-kube-scheduler"}}}
 	m.restart(kubeadm.Scheduler, "--new")
@@ -55,7 +56,8 @@ func TestAWindowKeepsAFilesModeAndItsLink(t *testing.T) {
 	m.prepare("echo old >bin/real; chmod 751 bin/real; ln -s real bin/kubeadm")
 	m.stage("bin/kubeadm", "new")
 	m.succeeds("apply")
-	if info, err := os.Lstat(filepath.Join(m.root, "bin/real")); err != nil || info.Mode() != 0o751 || m.read("bin/real") != "new" {
+	if info, err := os.Lstat(filepath.Join(m.root, "bin/real")); err != nil || info.Mode() != 0o751 ||
+		m.read("bin/real") != "new" {
 		t.Errorf("the file holds %q, and is %v, %v", m.read("bin/real"), info, err)
 	}
 }
@@ -73,7 +75,9 @@ func TestAWindowRestartsReadersOnceTheAPIServerIsBack(t *testing.T) {
 	m := newMachine(t)
 	m.write(kubeadm.ManifestPath("kube-vip"), "kube-vip")
 	m.prepare("")
-	m.window.Readers, m.window.Running = []*corev1.Pod{podThatRuns("kube-vip")}, Running{"kube-vip-n1_kube-system": {Containers: 1}}
+	m.window.Readers, m.window.Running = []*corev1.Pod{podThatRuns("kube-vip")}, Running{
+		"kube-vip-n1_kube-system": {Containers: 1},
+	}
 	m.restart(kubeadm.APIServer, "--new")
 	m.succeeds("apply")
 	m.did("stop kubelet", "refuse connections", "TERM kube-apiserver", "accept connections", "swap",
@@ -91,9 +95,13 @@ func TestAWindowCanLeaveTheRestartToTheKubelet(t *testing.T) {
 
 func TestAWindowStopsNothingIf(t *testing.T) {
 	for complaint, spoil := range map[string]func(*machine){
-		"has changed since the plan was made": func(m *machine) { m.window.Expected = map[string][]byte{etcdManifest: []byte("other")} },
-		"no process in it has that name":      func(m *machine) { m.write("proc/"+m.read("pids/etcd")+"/comm", "wrapper") },
-		"guard/lost":                          func(m *machine) { m.window.Files["bin/kubeadm"] = "guard/lost" },
+		"has changed since the plan was made": func(m *machine) {
+			m.window.Expected = map[string][]byte{etcdManifest: []byte("other")}
+		},
+		"no process in it has that name": func(m *machine) {
+			m.write("proc/"+m.read("pids/etcd")+"/comm", "wrapper")
+		},
+		"guard/lost": func(m *machine) { m.window.Files["bin/kubeadm"] = "guard/lost" },
 	} {
 		t.Run(complaint, func(t *testing.T) {
 			m := newMachine(t)
@@ -118,7 +126,8 @@ func TestAWindowFailsAndIsUndoneIf(t *testing.T) {
 			[]string{"kube-scheduler keeps exiting", "the last words of kube-scheduler"},
 		},
 		"a component is never healthy": {
-			func(m *machine) { m.restart(kubeadm.APIServer, "--sick") }, []string{"kube-apiserver was not healthy after 15 s"},
+			func(m *machine) { m.restart(kubeadm.APIServer, "--sick") },
+			[]string{"kube-apiserver was not healthy after 15 s"},
 		},
 		"the kubelet exits": {
 			func(m *machine) { m.restart(kubeadm.Scheduler, "--new"); m.stage("bin/kubelet", "exits") },
@@ -152,7 +161,8 @@ func TestAnUndoStopsTheNewProcessesInTheSameOrder(t *testing.T) {
 	m.restart(kubeadm.APIServer, "--new")
 	m.succeeds("apply")
 	m.restore()
-	m.did("stop kubelet", "refuse connections", "TERM kube-apiserver", "accept connections", "TERM etcd", "accept connections", "restart kubelet")
+	m.did("stop kubelet", "refuse connections", "TERM kube-apiserver", "accept connections", "TERM etcd",
+		"accept connections", "restart kubelet")
 	m.isAsBefore()
 }
 
@@ -188,7 +198,8 @@ func TestTheLastEtcdMember(t *testing.T) {
 		m.raiseEtcd("--sick")
 		m.fails("etcd was not healthy")
 		m.restore()
-		m.did("stop kubelet", "TERM etcd", "swap", "accept connections", "restart kubelet", "stop kubelet", "swap", "start kubelet")
+		m.did("stop kubelet", "TERM etcd", "swap", "accept connections", "restart kubelet", "stop kubelet", "swap",
+			"start kubelet")
 		m.runs(kubeadm.Etcd, "--minor=6")
 		// As after a power cut in the middle of the restore.
 		m.restore()

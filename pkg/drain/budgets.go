@@ -29,12 +29,13 @@ type budgets map[string][]budget
 
 func readBudgets(ctx context.Context, client kubernetes.Interface, namespace string) (budgets, error) {
 	all := budgets{}
-	err := kube.Each(ctx, client.PolicyV1().PodDisruptionBudgets(namespace).List, metav1.ListOptions{}, func(object *policyv1.PodDisruptionBudget) {
-		// To the API server too, an invalid selector matches nothing.
-		if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil {
-			all[object.Namespace] = append(all[object.Namespace], budget{object, selector})
-		}
-	})
+	err := kube.Each(ctx, client.PolicyV1().PodDisruptionBudgets(namespace).List, metav1.ListOptions{},
+		func(object *policyv1.PodDisruptionBudget) {
+			// To the API server too, an invalid selector matches nothing.
+			if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil {
+				all[object.Namespace] = append(all[object.Namespace], budget{object, selector})
+			}
+		})
 	return all, err
 }
 
@@ -72,8 +73,9 @@ func (b budgets) objections(pod *corev1.Pod) []reason {
 		return reasons
 	}
 	return []reason{{passing: true,
-		why:  "PodDisruptionBudget " + budgetNames(covering) + " allows no eviction until an operator lifts it",
-		cure: "nothing, if the operator does that once the node is cordoned; the drain waits for it until --drain-timeout"}}
+		why: "PodDisruptionBudget " + budgetNames(covering) + " allows no eviction until an operator lifts it",
+		cure: "nothing, if the operator does that once the node is cordoned; " +
+			"the drain waits for it until --drain-timeout"}}
 }
 
 // objectionsOf takes the budgets as they are now.
@@ -84,37 +86,46 @@ func objectionsOf(covering []budget, pod *corev1.Pod) []reason {
 	budget, name := covering[0], budgetNames(covering)
 	switch status := budget.Status; {
 	case len(covering) > 1:
-		return []reason{{why: "PodDisruptionBudgets " + name + " overlap, and Kubernetes evicts no pod that has more than one",
-			cure: "delete one of them, or narrow its selector"}}
+		return []reason{
+			{why: "PodDisruptionBudgets " + name + " overlap, and Kubernetes evicts no pod that has more than one",
+				cure: "delete one of them, or narrow its selector"},
+		}
 	case status.DisruptionsAllowed > 0, !cluster.PodReady(pod) && budget.releasesUnreadyPods():
 		return nil
 	case budget.neverAllows(pod):
 		return []reason{{why: "PodDisruptionBudget " + name + " allows no eviction even when all its pods are healthy",
-			cure: "add a replica, or relax the budget; if something lifts it once the node is cordoned, pass --ignore-checks=" +
+			cure: "add a replica, or relax the budget; if something lifts it once the node is cordoned, " +
+				"pass --ignore-checks=" +
 				string(check.DrainBlocked) + "; --no-drain leaves the pods running instead"}}
 	default:
 		detail := fmt.Sprintf("it needs %d healthy pods and has %d", status.DesiredHealthy, status.CurrentHealthy)
-		if condition := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); condition != nil && condition.Reason == policyv1.SyncFailedReason {
+		if condition := meta.FindStatusCondition(status.Conditions,
+			policyv1.DisruptionAllowedCondition); condition != nil && condition.Reason == policyv1.SyncFailedReason {
 			detail = condition.Message
 		}
-		return []reason{{passing: true, why: fmt.Sprintf("PodDisruptionBudget %s allows no eviction right now (%s)", name, detail),
-			cure: "make its pods healthy; the drain waits for that until --drain-timeout"}}
+		return []reason{
+			{passing: true, why: fmt.Sprintf("PodDisruptionBudget %s allows no eviction right now (%s)", name, detail),
+				cure: "make its pods healthy; the drain waits for that until --drain-timeout"},
+		}
 	}
 }
 
 func (b budget) releasesUnreadyPods() bool {
 	policy := b.Spec.UnhealthyPodEvictionPolicy
-	return policy != nil && *policy == policyv1.AlwaysAllow || b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+	return policy != nil && *policy == policyv1.AlwaysAllow ||
+		b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
 }
 
 func (b budget) neverAllows(pod *corev1.Pod) bool {
 	spec, expected := b.Spec, int(b.Status.ExpectedPods)
 	switch {
-	case spec.MaxUnavailable == nil && spec.MinAvailable == nil, spec.MaxUnavailable != nil && scaled(spec.MaxUnavailable, 100) == 0:
+	case spec.MaxUnavailable == nil && spec.MinAvailable == nil,
+		spec.MaxUnavailable != nil && scaled(spec.MaxUnavailable, 100) == 0:
 		return true
 	case expected == 0:
 		// Only a plain minAvailable works without a controller that says how many pods there should be.
-		return metav1.GetControllerOf(pod) == nil && (spec.MinAvailable == nil || spec.MinAvailable.Type == intstr.String)
+		return metav1.GetControllerOf(pod) == nil &&
+			(spec.MinAvailable == nil || spec.MinAvailable.Type == intstr.String)
 	}
 	return spec.MinAvailable != nil && scaled(spec.MinAvailable, expected) >= expected
 }

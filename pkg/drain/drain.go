@@ -42,7 +42,8 @@ func Permissions() []cluster.Permission {
 func Drain(ctx context.Context, client kubernetes.Interface, node string, options Options) error {
 	if options.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, options.Timeout, fmt.Errorf("--drain-timeout of %s has passed", options.Timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, options.Timeout,
+			fmt.Errorf("--drain-timeout of %s has passed", options.Timeout))
 		defer cancel()
 	}
 	pods, err := leavingPods(ctx, client, node)

@@ -75,7 +75,9 @@ func TestDrain(t *testing.T) {
 		return func(s *apiServer) *apierrors.StatusError { change(s); return refusal }
 	}
 	busy, away := apierrors.NewTooManyRequests("Cannot evict pod", 10), apierrors.NewServiceUnavailable("restarting")
-	busy.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "It needs 2 healthy pods"}}
+	busy.ErrStatus.Details.Causes = []metav1.StatusCause{
+		{Type: policyv1.DisruptionBudgetCause, Message: "It needs 2 healthy pods"},
+	}
 	var (
 		overlap = apierrors.NewInternalError(errors.New("This pod has more than one PodDisruptionBudget"))
 		owned   = "metadata: {name: operated, ownerReferences: [{kind: Cluster}]}"
@@ -92,28 +94,46 @@ func TestDrain(t *testing.T) {
 		answers []answer
 		want    string
 	}{
-		"evicted":           {answers: []answer{then(vanish, nil)}},
-		"same name again":   {answers: []answer{then(replace, nil)}},
-		"budget frees up":   {answers: []answer{then(stay, busy), then(stay, away), then(vanish, nil)}},
-		"answer lost":       {answers: []answer{then(replace, away)}},
-		"mirror pod stays":  {pod: "metadata: {annotations: {kubernetes.io/config.mirror: x}}"},
-		"finished":          {pod: "{metadata: {ownerReferences: []}, status: {phase: Failed}}", answers: []answer{then(vanish, nil)}},
-		"unmanaged":         {pod: "metadata: {ownerReferences: []}", want: "pod shop/web cannot be evicted: no controller would make a replacement; move"},
-		"emptyDir":          {pod: "spec: {volumes: [{emptyDir: {}}]}", want: "--delete-emptydir-data"},
-		"unmanaged, forced": {pod: "metadata: {ownerReferences: []}", options: Options{Force: true}, answers: []answer{then(vanish, nil)}},
+		"evicted":          {answers: []answer{then(vanish, nil)}},
+		"same name again":  {answers: []answer{then(replace, nil)}},
+		"budget frees up":  {answers: []answer{then(stay, busy), then(stay, away), then(vanish, nil)}},
+		"answer lost":      {answers: []answer{then(replace, away)}},
+		"mirror pod stays": {pod: "metadata: {annotations: {kubernetes.io/config.mirror: x}}"},
+		"finished": {
+			pod: "{metadata: {ownerReferences: []}, status: {phase: Failed}}", answers: []answer{then(vanish, nil)},
+		},
+		"unmanaged": {
+			pod:  "metadata: {ownerReferences: []}",
+			want: "pod shop/web cannot be evicted: no controller would make a replacement; move",
+		},
+		"emptyDir": {pod: "spec: {volumes: [{emptyDir: {}}]}", want: "--delete-emptydir-data"},
+		"unmanaged, forced": {
+			pod: "metadata: {ownerReferences: []}", options: Options{Force: true}, answers: []answer{then(vanish, nil)},
+		},
 		"budget holds": {answers: []answer{then(stay, busy), then(expire, busy)},
-			want: "pod shop/web cannot be evicted under PodDisruptionBudget shop/keep: Cannot evict pod It needs 2 healthy pods (time is up)"},
-		"two budgets":                  {second: "metadata: {name: other}", answers: []answer{then(stay, overlap)}, want: "more than one PodDisruptionBudget"},
+			want: "pod shop/web cannot be evicted under PodDisruptionBudget shop/keep: " +
+				"Cannot evict pod It needs 2 healthy pods (time is up)"},
+		"two budgets": {
+			second:  "metadata: {name: other}",
+			answers: []answer{then(stay, overlap)},
+			want:    "more than one PodDisruptionBudget",
+		},
 		"an operator lifts its budget": {second: owned, answers: []answer{then(stay, overlap), then(vanish, nil)}},
 		"an operator never does": {second: owned, answers: []answer{then(stay, overlap), then(expire, overlap)},
 			want: "(time is up); its operator did not lift the budget"},
-		"finalizer":     {pod: "metadata: {finalizers: [example.com/hold]}", answers: []answer{then(stay, nil)}, want: "with the finalizers example.com/hold"},
+		"finalizer": {
+			pod:     "metadata: {finalizers: [example.com/hold]}",
+			answers: []answer{then(stay, nil)},
+			want:    "with the finalizers example.com/hold",
+		},
 		"does not stop": {answers: []answer{then(stay, nil)}, want: "was evicted but has not stopped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer cancel(nil)
-			api := &apiServer{pod: layered[corev1.Pod](t, managedPod, test.pod), giveUp: func() { cancel(errors.New("time is up")) }}
+			api := &apiServer{
+				pod: layered[corev1.Pod](t, managedPod, test.pod), giveUp: func() { cancel(errors.New("time is up")) },
+			}
 			const keep = "{metadata: {namespace: shop, name: keep}, spec: {selector: {}}}"
 			api.budgets = append(api.budgets, *layered[policyv1.PodDisruptionBudget](t, keep))
 			if test.second != "" {
@@ -126,12 +146,16 @@ func TestDrain(t *testing.T) {
 				return test.answers[s.evictions-1](s)
 			}
 			server := httptest.NewServer(api)
-			client := kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}})
+			client := kubernetes.NewForConfigOrDie(&rest.Config{
+				Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"},
+			})
 			test.options.Timeout = time.Minute
 			err := Drain(ctx, client, "a", test.options)
 			server.Close()
-			if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) || api.evictions != len(test.answers) {
-				t.Errorf("got %v after %d evictions, want %q after %d", err, api.evictions, test.want, len(test.answers))
+			if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) ||
+				api.evictions != len(test.answers) {
+				t.Errorf("got %v after %d evictions, want %q after %d",
+					err, api.evictions, test.want, len(test.answers))
 			}
 		})
 	}
@@ -142,7 +166,8 @@ func TestManyPodsMakeOneShortFinding(t *testing.T) {
 	for _, name := range strings.Fields("g f e d c b a") {
 		found.add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: name}}, reason{why: "why"})
 	}
-	if findings := found.findings(); len(findings) != 1 || findings[0].Problem != "pods n/a, n/b, n/c, n/d, n/e and 2 more cannot be evicted: why" {
+	if findings := found.findings(); len(findings) != 1 ||
+		findings[0].Problem != "pods n/a, n/b, n/c, n/d, n/e and 2 more cannot be evicted: why" {
 		t.Errorf("got %v", findings)
 	}
 }

@@ -40,7 +40,8 @@ func remove(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) e
 	case err == nil:
 		return nil
 	case len(finalizers) > 0:
-		return fmt.Errorf("pod %s was evicted but is still there, with the finalizers %s: %w", nameOf(pod), strings.Join(finalizers, ", "), err)
+		return fmt.Errorf("pod %s was evicted but is still there, with the finalizers %s: %w",
+			nameOf(pod), strings.Join(finalizers, ", "), err)
 	}
 	return fmt.Errorf("pod %s was evicted but has not stopped: %w", nameOf(pod), err)
 }
@@ -72,7 +73,8 @@ func evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) er
 func requestEviction(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return client.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+	return client.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).
+		Resource("pods").Name(pod.Name).
 		SubResource("eviction").MaxRetries(0).Body(&policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
@@ -117,5 +119,6 @@ func evictionFailure(ctx context.Context, client kubernetes.Interface, pod *core
 		cure = "; its operator did not lift the budget while the node was cordoned: see in the operator's log why, " +
 			"such as a last replica on this node, or give it longer with --drain-timeout"
 	}
-	return fmt.Errorf("pod %s cannot be evicted under PodDisruptionBudget %s: %w%s", nameOf(pod), budgetNames(covering), err, cure)
+	return fmt.Errorf("pod %s cannot be evicted under PodDisruptionBudget %s: %w%s",
+		nameOf(pod), budgetNames(covering), err, cure)
 }

@@ -22,7 +22,9 @@ const podsNamed = 5
 
 // Obstacles reports what would block the drain of each node. It reads the pods and the budgets once, in
 // pages, however many nodes there are.
-func Obstacles(ctx context.Context, client kubernetes.Interface, nodes []string, options Options) (check.Findings, error) {
+func Obstacles(
+	ctx context.Context, client kubernetes.Interface, nodes []string, options Options,
+) (check.Findings, error) {
 	if len(nodes) == 0 {
 		return nil, nil
 	}
@@ -58,11 +60,18 @@ func refusals(pod *corev1.Pod, options Options) []reason {
 		return nil
 	}
 	var reasons []reason
-	if !options.DeleteEmptyDirData && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil }) {
-		reasons = append(reasons, reason{why: "the data in an emptyDir volume would be lost", cure: "pass --delete-emptydir-data if that data may go"})
+	if !options.DeleteEmptyDirData &&
+		slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil }) {
+		reasons = append(reasons, reason{
+			why:  "the data in an emptyDir volume would be lost",
+			cure: "pass --delete-emptydir-data if that data may go",
+		})
 	}
 	if !options.Force && metav1.GetControllerOf(pod) == nil {
-		reasons = append(reasons, reason{why: "no controller would make a replacement", cure: "move such pods yourself, or pass --force-drain to lose them"})
+		reasons = append(reasons, reason{
+			why:  "no controller would make a replacement",
+			cure: "move such pods yourself, or pass --force-drain to lose them",
+		})
 	}
 	return reasons
 }
@@ -75,7 +84,8 @@ func stays(pod *corev1.Pod) bool {
 }
 
 func ending(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded ||
+		pod.Status.Phase == corev1.PodFailed
 }
 
 func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
@@ -102,7 +112,8 @@ func (o obstacles) findings() check.Findings {
 		if obstacle.passing {
 			report = check.DrainBlocked.Warn
 		}
-		findings = append(findings, report(obstacle.node, listPods(pods)+" cannot be evicted: "+obstacle.why, obstacle.cure)...)
+		findings = append(findings,
+			report(obstacle.node, listPods(pods)+" cannot be evicted: "+obstacle.why, obstacle.cure)...)
 	}
 	slices.SortFunc(findings, func(a, b check.Finding) int {
 		return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.Problem, b.Problem))

@@ -30,7 +30,8 @@ func ParseAddress(text string) (Address, error) {
 	}
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
-		return Address{}, fmt.Errorf("%q is not HOST:PORT, such as api.example.com:6443, 10.0.0.100:6443 or [fd00::100]:6443", text)
+		return Address{}, fmt.Errorf(
+			"%q is not HOST:PORT, such as api.example.com:6443, 10.0.0.100:6443 or [fd00::100]:6443", text)
 	}
 	address := newAddress(host, port)
 	switch ip := address.ip(); {
@@ -91,7 +92,8 @@ func (a Address) IsServer(server string) bool {
 // MarshalText implements encoding.TextMarshaler.
 func (a Address) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler. It takes whatever a cluster has used, not only what ParseAddress would.
+// UnmarshalText implements encoding.TextUnmarshaler.
+// It takes whatever a cluster has used, not only what ParseAddress would.
 func (a *Address) UnmarshalText(text []byte) error {
 	host, port, err := net.SplitHostPort(string(text))
 	*a = newAddress(host, port)

@@ -50,14 +50,16 @@ func (n *node) designCertificate(ctx context.Context) {
 	path, wanted := n.job.State.Config.PKI(servingCert), n.job.route.to.host
 	if used, _ := n.Flags(kubeadm.APIServer).Get("tls-cert-file"); used != path {
 		if err := n.awaitValid(ctx, n.own, probeTimeout); err != nil {
-			n.note(check.EndpointCertificate.Block(n.Name, fmt.Sprintf("its API server's certificate is %q, which is not kubeadm's to reissue: %v", used, err),
+			n.note(check.EndpointCertificate.Block(n.Name,
+				fmt.Sprintf("its API server's certificate is %q, which is not kubeadm's to reissue: %v", used, err),
 				"have it issued with the name "+wanted+" as well, and run this command again"))
 		}
 		return
 	}
 	certificates, err := certutil.ParseCertsPEM(n.Files[path].Data)
 	if err != nil {
-		n.note(check.EndpointCertificate.Block(n.Name, fmt.Sprintf("%s is missing or unreadable: %v", path, err), "restore it, or run `kubeadm init phase certs apiserver` there"))
+		n.note(check.EndpointCertificate.Block(n.Name, fmt.Sprintf("%s is missing or unreadable: %v", path, err),
+			"restore it, or run `kubeadm init phase certs apiserver` there"))
 		return
 	}
 	n.certificate = certificates[0]
@@ -70,15 +72,23 @@ func (n *node) designCertificate(ctx context.Context) {
 	case err != nil:
 		n.note(check.EndpointCertificate.Block(n.Name, err.Error(), "see that its kubelet answers the API server"))
 	case !keys.Has(key):
-		n.note(check.ExternalCA.Block(n.Name, fmt.Sprintf("its serving certificate lacks the name %s, and without %s kubeadm cannot reissue it", wanted, key),
-			fmt.Sprintf("have your CA issue %s for %s, put it in place, and run this command again", path, strings.Join(append(namesIn(n.certificate), wanted), ", "))))
+		n.note(check.ExternalCA.Block(n.Name,
+			fmt.Sprintf("its serving certificate lacks the name %s, and without %s kubeadm cannot reissue it",
+				wanted, key),
+			fmt.Sprintf("have your CA issue %s for %s, put it in place, and run this command again",
+				path, strings.Join(append(namesIn(n.certificate), wanted), ", "))))
 	case n.Machine.KubeadmVersion == "":
-		n.note(check.EndpointCertificate.Block(n.Name, "kubeadm is not installed, so its certificate cannot be reissued", "install kubeadm "+n.job.State.Config.KubernetesVersion+" on it"))
+		n.note(check.EndpointCertificate.Block(n.Name,
+			"kubeadm is not installed, so its certificate cannot be reissued",
+			"install kubeadm "+n.job.State.Config.KubernetesVersion+" on it"))
 	default:
-		if _, err := withLifeLeft(n.job.State.Config, time.Until(n.certificate.NotAfter), n.Machine.KubeadmVersion); err != nil {
+		if _, err := withLifeLeft(n.job.State.Config, time.Until(n.certificate.NotAfter),
+			n.Machine.KubeadmVersion); err != nil {
 			n.note(check.EndpointCertificate.Block(n.Name,
-				fmt.Sprintf("its serving certificate lasts until %s, and a new one would not: %v", n.certificate.NotAfter.Format(time.DateOnly), err),
-				fmt.Sprintf("issue %s as you did before, with the name %s as well, and run this command again", path, wanted)))
+				fmt.Sprintf("its serving certificate lasts until %s, and a new one would not: %v",
+					n.certificate.NotAfter.Format(time.DateOnly), err),
+				fmt.Sprintf("issue %s as you did before, with the name %s as well, and run this command again",
+					path, wanted)))
 		}
 	}
 }
@@ -88,7 +98,8 @@ func (n *node) designCertificate(ctx context.Context) {
 func (n *node) reissueSteps() []operation.Step {
 	reissue := n.job.NewChange(n.Node, certificateGuard)
 	reissue.Effect = func(ctx context.Context) error { return n.awaitValid(ctx, n.own, reloadTimeout) }
-	steps := reissue.Steps("reissue the serving certificate under a guard, and see that it is served", "keep the certificate, and delete the backups")
+	steps := reissue.Steps("reissue the serving certificate under a guard, and see that it is served",
+		"keep the certificate, and delete the backups")
 	steps[0].Do = func(ctx context.Context) error {
 		certificate, key, err := n.issue(ctx)
 		if err != nil {
@@ -105,7 +116,10 @@ func (n *node) issue(ctx context.Context) (certificate, key host.File, err error
 	if err != nil {
 		return certificate, key, err
 	}
-	output, err := n.Host.Run(ctx, host.Script{Name: "issue-certificate", Text: issueScript, Args: []string{n.job.config.CertificatesDir}, Stdin: input, Timeout: issueTimeout})
+	output, err := n.Host.Run(ctx, host.Script{
+		Name: "issue-certificate", Text: issueScript, Args: []string{n.job.config.CertificatesDir}, Stdin: input,
+		Timeout: issueTimeout,
+	})
 	if err != nil {
 		return certificate, key, err
 	}
@@ -121,7 +135,8 @@ func (n *node) issue(ctx context.Context) (certificate, key host.File, err error
 			return certificate, key, fmt.Errorf("kubeadm left the name %s out of the certificate", name)
 		}
 	}
-	return host.NewFile(n.job.config.PKI(servingCert), certificatePEM, 0o644), host.NewFile(n.job.config.PKI(servingKey), keyPEM, 0o600), nil
+	return host.NewFile(n.job.config.PKI(servingCert), certificatePEM, 0o644), host.NewFile(
+		n.job.config.PKI(servingKey), keyPEM, 0o600), nil
 }
 
 // issueConfig adds this node's own names, which do not belong in the cluster's configuration.
@@ -139,5 +154,6 @@ func (n *node) issueConfig(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	own, _ := n.APIEndpoint()
-	return kubeadm.InitConfig(config, kubeadm.NodeIdentity{Name: n.Name, Endpoint: own, CRISocket: kubelet.ContainerRuntimeEndpoint}, "")
+	return kubeadm.InitConfig(config,
+		kubeadm.NodeIdentity{Name: n.Name, Endpoint: own, CRISocket: kubelet.ContainerRuntimeEndpoint}, "")
 }

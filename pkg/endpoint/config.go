@@ -58,7 +58,9 @@ func (j *job) repointConfigMap(configMap *corev1.ConfigMap, key string) {
 }
 
 func (j *job) cannotEdit(edit configMapEdit, err error) {
-	j.Report(check.EndpointConfig.Block("", fmt.Sprintf("key %s of ConfigMap %s cannot be changed: %v", edit.key, edit.name(), err), "repair it with `kubectl edit`"))
+	j.Report(check.EndpointConfig.Block("",
+		fmt.Sprintf("key %s of ConfigMap %s cannot be changed: %v", edit.key, edit.name(), err),
+		"repair it with `kubectl edit`"))
 }
 
 // designConfig comes after the survey, which finds the names in the certificates.
@@ -94,7 +96,8 @@ func (j *job) namesToRecord() []string {
 		names = append(names, check.UnrecordedNames(n.Machine, n.certificate, j.config)...)
 		// A virtual address counts as the machine's own while the machine holds it.
 		for _, old := range j.route.previous {
-			if old.host != j.route.to.host && !j.route.isServerHost(old.host) && slices.Contains(namesIn(n.certificate), old.host) {
+			if old.host != j.route.to.host && !j.route.isServerHost(old.host) &&
+				slices.Contains(namesIn(n.certificate), old.host) {
 				names = append(names, old.host)
 			}
 		}
@@ -135,23 +138,32 @@ func (j *job) configSteps() []operation.Step {
 	for _, edit := range j.edits {
 		if edit.observed.Name == kubeadm.ConfigMapName {
 			backup := cluster.ConfigBackup(edit.observed.Data)
-			steps = append(steps, operation.Step{Description: "copy ConfigMap " + edit.name() + " to " + backup.Name, Do: func(ctx context.Context) error {
-				if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
-					return err
-				}
-				j.result.Backup = backup.Name
-				return nil
-			}})
+			steps = append(steps, operation.Step{
+				Description: "copy ConfigMap " + edit.name() + " to " + backup.Name,
+				Do: func(ctx context.Context) error {
+					if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
+						return err
+					}
+					j.result.Backup = backup.Name
+					return nil
+				},
+			})
 		}
-		steps = append(steps, operation.Step{Description: "write the endpoint to ConfigMap " + edit.name(), Commit: true, Do: func(ctx context.Context) error {
-			return kube.EditConfigMap(ctx, j.Session.Client, edit.observed.Namespace, edit.observed.Name, edit.apply)
-		}})
+		steps = append(steps, operation.Step{
+			Description: "write the endpoint to ConfigMap " + edit.name(),
+			Commit:      true,
+			Do: func(ctx context.Context) error {
+				return kube.EditConfigMap(ctx, j.Session.Client, edit.observed.Namespace,
+					edit.observed.Name, edit.apply)
+			},
+		})
 	}
 	return steps
 }
 
 func (e configMapEdit) apply(data map[string]string) error {
-	// The controller manager signs cluster-info again. Until then, a joining kubeadm waits for a missing signature, but fails on a stale one.
+	// The controller manager signs cluster-info again.
+	// Until then, a joining kubeadm waits for a missing signature, but fails on a stale one.
 	if data[e.key] != e.after {
 		maps.DeleteFunc(data, func(key, _ string) bool { return strings.HasPrefix(key, signaturePrefix) })
 	}

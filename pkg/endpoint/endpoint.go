@@ -84,7 +84,8 @@ func Permissions() []cluster.Permission {
 	}
 }
 
-// Propose observes the cluster and every node, and plans the change. It changes nothing, except that it starts helper pods.
+// Propose observes the cluster and every node, and plans the change.
+// It changes nothing, except that it starts helper pods.
 func Propose(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
 	observed, err := survey.Begin(ctx, session)
 	if err != nil {
@@ -92,8 +93,11 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	}
 	j := &job{Survey: observed, options: options}
 	return j.Propose(ctx, survey.Verb{
-		Phases: []survey.Phase{j.begin, j.readConfigMaps, j.surveyControlPlane, j.surveyWorkers, j.rehearse, j.designConfig, j.findMentions},
-		Plan:   j.plan, Describe: j.describe,
+		Phases: []survey.Phase{
+			j.begin, j.readConfigMaps, j.surveyControlPlane, j.surveyWorkers, j.rehearse,
+			j.designConfig, j.findMentions,
+		},
+		Plan: j.plan, Describe: j.describe,
 		Again: func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) },
 	})
 }
@@ -110,7 +114,10 @@ func (j *job) begin(ctx context.Context) (err error) {
 		further = slices.Concat(further, j.interrupted.Previous, []Address{j.interrupted.Endpoint})
 	}
 	j.route = newRoute(j.State, j.options.Endpoint, further...)
-	j.result = Result{Endpoint: j.route.to, Previous: j.route.previous, Status: Unchanged, KubeconfigCommand: j.options.KubeconfigCommand}
+	j.result = Result{
+		Endpoint: j.route.to, Previous: j.route.previous, Status: Unchanged,
+		KubeconfigCommand: j.options.KubeconfigCommand,
+	}
 
 	if err := j.State.AddWorkers(ctx, j.Session.Client); err != nil {
 		return err
@@ -124,15 +131,19 @@ func (j *job) begin(ctx context.Context) (err error) {
 		}
 		j.result.Nodes = append(j.result.Nodes, n.outcome)
 	}
-	j.Report(j.journal.Others(operation.WholeCluster), check.LayoutManagedElsewhere(j.State), outsideServices(j.route.to, j.State.Config))
+	j.Report(j.journal.Others(operation.WholeCluster), check.LayoutManagedElsewhere(j.State),
+		outsideServices(j.route.to, j.State.Config))
 	return nil
 }
 
 // outsideServices refuses what would pass every probe today, and keep each node from coming back after a reboot.
 func outsideServices(address Address, config kubeadm.ClusterConfiguration) check.Findings {
 	for subnet := range strings.SplitSeq(config.Networking.ServiceSubnet, ",") {
-		if services, err := netip.ParsePrefix(strings.TrimSpace(subnet)); err == nil && services.Contains(address.ip()) {
-			return check.EndpointIsService.Block("", fmt.Sprintf("%s is in the Service subnet %s, which works only once kube-proxy has reached the endpoint", address, services),
+		if services, err := netip.ParsePrefix(strings.TrimSpace(subnet)); err == nil &&
+			services.Contains(address.ip()) {
+			return check.EndpointIsService.Block("",
+				fmt.Sprintf("%s is in the Service subnet %s, which works only once kube-proxy has reached the endpoint",
+					address, services),
 				"choose an address that does not depend on the cluster")
 		}
 	}

@@ -54,14 +54,16 @@ func repoint(kubeconfig string, to Address) (string, error) {
 
 func (n *node) designKubeconfigs(ctx context.Context) {
 	if !n.Files.Has(kubeadm.KubeletKubeconfig) {
-		n.note(check.KubeletFiles.Block(n.Name, "kubeadm did not join it: "+kubeadm.KubeletKubeconfig+" is missing", "change its kubelet's kubeconfig yourself, afterwards"))
+		n.note(check.KubeletFiles.Block(n.Name, "kubeadm did not join it: "+kubeadm.KubeletKubeconfig+" is missing",
+			"change its kubelet's kubeconfig yourself, afterwards"))
 	}
 	for _, path := range slices.Sorted(maps.Keys(readers)) {
 		if !n.Files.Has(path) {
 			continue
 		}
 		if err := n.designKubeconfig(ctx, path); err != nil {
-			n.note(check.EndpointConfig.Block(n.Name, fmt.Sprintf("%s cannot be changed: %v", path, err), "repair the file, or delete it if nothing uses it"))
+			n.note(check.EndpointConfig.Block(n.Name, fmt.Sprintf("%s cannot be changed: %v", path, err),
+				"repair the file, or delete it if nothing uses it"))
 		}
 	}
 }
@@ -92,12 +94,15 @@ func (n *node) designKubeconfig(ctx context.Context, path string) error {
 }
 
 func otherAddress(node, what string, server Address) check.Findings {
-	return check.EndpointOtherAddress.Warn(node, fmt.Sprintf("%s stays at %s, which is neither the old endpoint nor the new one", what, server),
+	return check.EndpointOtherAddress.Warn(node,
+		fmt.Sprintf("%s stays at %s, which is neither the old endpoint nor the new one", what, server),
 		"if it should move too, pass --from "+server.String())
 }
 
 func (n *node) restartsKubelet() bool {
-	return slices.ContainsFunc(n.kubeconfigs, func(e kubeconfigEdit) bool { return e.path == kubeadm.KubeletKubeconfig })
+	return slices.ContainsFunc(n.kubeconfigs, func(e kubeconfigEdit) bool {
+		return e.path == kubeadm.KubeletKubeconfig
+	})
 }
 
 // restartedPods names the static pods that have read a kubeconfig which changes.

@@ -19,11 +19,14 @@ const (
 )
 
 // withLifeLeft has kubeadm issue for no less than the old certificate has left. Some installers issue for 100 years.
-func withLifeLeft(config kubeadm.ClusterConfiguration, left time.Duration, kubeadmVersion string) (kubeadm.ClusterConfiguration, error) {
+func withLifeLeft(
+	config kubeadm.ClusterConfiguration, left time.Duration, kubeadmVersion string,
+) (kubeadm.ClusterConfiguration, error) {
 	configured := struct {
 		Period metav1.Duration `json:"certificateValidityPeriod"`
 	}{metav1.Duration{Duration: defaultValidity}}
-	if err := yaml.Unmarshal([]byte(config.Text), &configured); err != nil || left-lifeTolerance <= configured.Period.Duration {
+	if err := yaml.Unmarshal([]byte(config.Text), &configured); err != nil ||
+		left-lifeTolerance <= configured.Period.Duration {
 		return config, err
 	}
 	text := config.Text

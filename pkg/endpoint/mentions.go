@@ -40,7 +40,9 @@ func mentions(text string, addresses []Address) bool {
 	for _, pattern := range hostPatterns {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
 			host, port := canonicalHost(match[1]), match[2]
-			if slices.ContainsFunc(addresses, func(a Address) bool { return a.host == host && (port == "" || port == strconv.Itoa(int(a.port))) }) {
+			if slices.ContainsFunc(addresses, func(a Address) bool {
+				return a.host == host && (port == "" || port == strconv.Itoa(int(a.port)))
+			}) {
 				return true
 			}
 		}
@@ -78,10 +80,18 @@ func (j *job) findMentions(ctx context.Context) error {
 	}
 	err := errors.Join(
 		kube.Each(ctx, client.CoreV1().ConfigMaps(system).List, all, j.searchConfigMap),
-		kube.Each(ctx, client.AppsV1().DaemonSets(system).List, all, func(o *appsv1.DaemonSet) { workload("daemonset/"+o.Name, o.Spec.Template) }),
-		kube.Each(ctx, client.AppsV1().Deployments(system).List, all, func(o *appsv1.Deployment) { workload("deployment/"+o.Name, o.Spec.Template) }),
-		kube.Each(ctx, client.AppsV1().StatefulSets(system).List, all, func(o *appsv1.StatefulSet) { workload("statefulset/"+o.Name, o.Spec.Template) }),
-		kube.Each(ctx, client.BatchV1().CronJobs(system).List, all, func(o *batchv1.CronJob) { workload("cronjob/"+o.Name, o.Spec.JobTemplate.Spec.Template) }),
+		kube.Each(ctx, client.AppsV1().DaemonSets(system).List, all, func(o *appsv1.DaemonSet) {
+			workload("daemonset/"+o.Name, o.Spec.Template)
+		}),
+		kube.Each(ctx, client.AppsV1().Deployments(system).List, all, func(o *appsv1.Deployment) {
+			workload("deployment/"+o.Name, o.Spec.Template)
+		}),
+		kube.Each(ctx, client.AppsV1().StatefulSets(system).List, all, func(o *appsv1.StatefulSet) {
+			workload("statefulset/"+o.Name, o.Spec.Template)
+		}),
+		kube.Each(ctx, client.BatchV1().CronJobs(system).List, all, func(o *batchv1.CronJob) {
+			workload("cronjob/"+o.Name, o.Spec.JobTemplate.Spec.Template)
+		}),
 		kube.Each(ctx, client.CoreV1().Pods(system).List, all, j.searchPod),
 	)
 	if err != nil {
@@ -113,7 +123,9 @@ func (j *job) searchPod(pod *corev1.Pod) {
 	addresses := j.route.previous
 	if static && slices.Contains(j.config.Components(), pod.Labels[kubeadm.ComponentLabel]) {
 		// These name the control-plane nodes as machines, not as the endpoint.
-		addresses = slices.DeleteFunc(slices.Clone(addresses), func(old Address) bool { return old.isLoopback() || j.route.isServerHost(old.host) })
+		addresses = slices.DeleteFunc(slices.Clone(addresses), func(old Address) bool {
+			return old.isLoopback() || j.route.isServerHost(old.host)
+		})
 	}
 	j.mention("pod/"+pod.Name, placesInPod(pod.Spec, addresses))
 }
@@ -125,6 +137,7 @@ func (j *job) mention(object string, places []string) {
 	slices.Sort(places)
 	places = slices.Compact(places)
 	j.result.Mentions = append(j.result.Mentions, Mention{Object: object, Places: places})
-	j.Report(check.EndpointStillNamed.Warn("", fmt.Sprintf("%s in kube-system names the old address, in %s", object, strings.Join(places, ", ")),
+	j.Report(check.EndpointStillNamed.Warn("",
+		fmt.Sprintf("%s in kube-system names the old address, in %s", object, strings.Join(places, ", ")),
 		fmt.Sprintf("if it means the API server, change it to %s before the old address goes away", j.route.to)))
 }

@@ -33,17 +33,21 @@ func (n *node) checkTarget(ctx context.Context) error {
 	}
 	if name := soleNode(n.job.State.ControlPlane(), n.Name, n.job.route.to, resolved); name != "" {
 		n.note(check.EndpointIsNode.Warn(name,
-			fmt.Sprintf("%s is this node's own address, or a name for it alone, so clients lose the cluster when it is down", n.job.route.to.host),
+			fmt.Sprintf(
+				"%s is this node's own address, or a name for it alone, so clients lose the cluster when it is down",
+				n.job.route.to.host),
 			"use a load balancer, a virtual address, or a DNS name for all the control-plane nodes"))
 	}
 	return err
 }
 
-// soleNode names the control-plane node to which alone an address leads. A name that a node maps to itself says nothing of
-// where other nodes are led, so that counts only if there is no other control-plane node.
+// soleNode names the control-plane node to which alone an address leads. A name that a node maps to itself says nothing
+// of where other nodes are led, so that counts only if there is no other control-plane node.
 func soleNode(controlPlane []*cluster.Node, from string, to Address, resolved []Address) string {
 	for _, node := range controlPlane {
-		elsewhere := slices.ContainsFunc(resolved, func(address Address) bool { return !slices.Contains(node.OwnAddresses(), address.ip()) })
+		elsewhere := slices.ContainsFunc(resolved, func(address Address) bool {
+			return !slices.Contains(node.OwnAddresses(), address.ip())
+		})
 		if len(resolved) > 0 && !elsewhere && (node.Name != from || len(controlPlane) == 1 || to.ip().IsValid()) {
 			return node.Name
 		}

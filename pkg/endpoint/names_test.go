@@ -28,7 +28,8 @@ func TestANameForOneNode(t *testing.T) {
 	}
 	for _, c := range []struct{ from, to, resolved, want string }{
 		{"worker", "api", "10.0.0.1", "a"}, {"b", "api", "10.0.0.1", "a"}, {"a", "10.0.0.1", "10.0.0.1", "a"},
-		{"a", "api", "10.0.0.1", ""}, {"worker", "api", "10.0.0.1 10.0.0.2", ""}, {"a", "api", "10.0.0.9", ""}, {"a", "api", "", ""},
+		{"a", "api", "10.0.0.1", ""}, {"worker", "api", "10.0.0.1 10.0.0.2", ""}, {"a", "api", "10.0.0.9", ""},
+		{"a", "api", "", ""},
 	} {
 		if got := soleNode(nodes, c.from, newAddress(c.to, "6443"), atAPIPort(c.resolved)); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
@@ -38,7 +39,9 @@ func TestANameForOneNode(t *testing.T) {
 
 func TestAKubeconfigsNameCountsAsItsAddresses(t *testing.T) {
 	r := route{to: newAddress("api", "6443"), servers: atAPIPort("10.0.0.1 10.0.0.2")}
-	for resolved, want := range map[string]verdict{"10.0.0.2": moves, "10.0.0.1": stays, "10.0.0.2 10.0.0.9": elsewhere, "": elsewhere} {
+	for resolved, want := range map[string]verdict{
+		"10.0.0.2": moves, "10.0.0.1": stays, "10.0.0.2 10.0.0.9": elsewhere, "": elsewhere,
+	} {
 		if got := r.judgeResolved(kubeadm.KubeletKubeconfig, atAPIPort(resolved), r.servers[0]); got != want {
 			t.Errorf("%q: got %v, want %v", resolved, got, want)
 		}
@@ -52,10 +55,12 @@ func TestAReissueKeepsALongLife(t *testing.T) {
 		left         time.Duration
 		want         string
 	}{
-		{"v1beta4", "v1.33.4", century, "876001h0m0s"}, {"v1beta3", "v1.31.4", century, "876001h0m0s"}, {"v1beta3", "v1.30.2", century, refused},
+		{"v1beta4", "v1.33.4", century, "876001h0m0s"}, {"v1beta3", "v1.31.4", century, "876001h0m0s"},
+		{"v1beta3", "v1.30.2", century, refused},
 		{"v1beta3", "v1.30.2", defaultValidity + time.Minute, ""}, {"v1beta4", "v1.33.4", time.Hour, ""},
 	} {
-		config, err := kubeadm.ParseClusterConfiguration("apiVersion: kubeadm.k8s.io/" + c.api + "\nkind: ClusterConfiguration\nkubernetesVersion: v1.31.4\n")
+		config, err := kubeadm.ParseClusterConfiguration(
+			"apiVersion: kubeadm.k8s.io/" + c.api + "\nkind: ClusterConfiguration\nkubernetesVersion: v1.31.4\n")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -26,12 +26,15 @@ func (j *job) plan() operation.Plan {
 		return nil
 	}
 	j.result.Status = Planned
-	return operation.Plan{operation.InOrder(slices.Insert(steps, 0, j.recordStep())...), workers, operation.InOrder(j.finishStep())}
+	return operation.Plan{
+		operation.InOrder(slices.Insert(steps, 0, j.recordStep())...), workers, operation.InOrder(j.finishStep()),
+	}
 
 }
 
 func (j *job) recordStep() operation.Step {
-	restartsProxy := j.proxy.stale || slices.ContainsFunc(slices.Concat(j.controlPlane, j.workers), (*node).restartsProxy)
+	restartsProxy := j.proxy.stale ||
+		slices.ContainsFunc(slices.Concat(j.controlPlane, j.workers), (*node).restartsProxy)
 	step := operation.Step{Description: "note the old address in the journal", Do: func(ctx context.Context) error {
 		return j.journal.Record(ctx, operation.WholeCluster, "kubectl cpjoin endpoint set "+j.route.to.String(),
 			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
@@ -61,7 +64,8 @@ func (j *job) finishStep() operation.Step {
 			}
 		}
 		if len(failed) > 0 {
-			return fmt.Errorf("it stays open for %s; cure what failed there, and run the command again", strings.Join(failed, ", "))
+			return fmt.Errorf("it stays open for %s; cure what failed there, and run the command again",
+				strings.Join(failed, ", "))
 		}
 		if err := j.forget(ctx); err != nil {
 			return err
@@ -82,9 +86,12 @@ func (j *job) certificateSteps() []operation.Step {
 	if len(reissue) == 0 && len(j.edits) == 0 {
 		return nil
 	}
-	verify := operation.Step{Description: "see that a client accepts the certificate at " + j.route.to.String(), Do: func(ctx context.Context) error {
-		return j.controlPlane[0].awaitValid(ctx, j.route.to, reloadTimeout)
-	}}
+	verify := operation.Step{
+		Description: "see that a client accepts the certificate at " + j.route.to.String(),
+		Do: func(ctx context.Context) error {
+			return j.controlPlane[0].awaitValid(ctx, j.route.to, reloadTimeout)
+		},
+	}
 	return slices.Concat(reissue, []operation.Step{verify}, keep)
 }
 

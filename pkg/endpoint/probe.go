@@ -38,7 +38,8 @@ type prober struct {
 	clusterInfoUID types.UID
 }
 
-// probe asks for serverName, which a balancer may route by, and returns the certificate whether or not it has that name.
+// probe asks for serverName, which a balancer may route by,
+// and returns the certificate whether or not it has that name.
 func (p prober) probe(ctx context.Context, address Address, serverName string) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -95,7 +96,8 @@ func (p prober) compareClusterInfo(conn net.Conn, address Address) error {
 }
 
 func (n *node) probe(ctx context.Context, address Address) (*x509.Certificate, error) {
-	return prober{dial: n.Host.Dial, authority: n.job.authority, clusterInfoUID: n.job.clusterInfoUID}.probe(ctx, address, n.job.route.to.host)
+	return prober{dial: n.Host.Dial, authority: n.job.authority, clusterInfoUID: n.job.clusterInfoUID}.probe(ctx,
+		address, n.job.route.to.host)
 }
 
 // tryEndpoint tries more than once, since an exec can be cut for reasons of its own.
@@ -113,12 +115,14 @@ func (n *node) tryEndpoint(ctx context.Context) {
 		return err
 	})
 	if err != nil {
-		n.note(check.EndpointUnreachable.Block(n.Name, fmt.Sprintf("%s does not lead to this cluster: %v", n.job.route.to, err),
+		n.note(check.EndpointUnreachable.Block(n.Name,
+			fmt.Sprintf("%s does not lead to this cluster: %v", n.job.route.to, err),
 			"make it resolve on this node, and pass TCP through to the API servers without ending TLS"))
 	}
 }
 
-// awaitValid waits until a client on this node, which expects the new endpoint's name, would accept what answers at an address.
+// awaitValid waits until a client on this node, which expects the new endpoint's name,
+// would accept what answers at an address.
 func (n *node) awaitValid(ctx context.Context, address Address, limit time.Duration) error {
 	return retry.For(ctx, limit, func(ctx context.Context) error {
 		served, err := n.probe(ctx, address)

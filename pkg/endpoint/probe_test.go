@@ -39,16 +39,22 @@ func TestProbeKnowsItsOwnCluster(t *testing.T) {
 				}
 				fmt.Fprintf(w, `{"metadata": {"uid": %q}}`, test.uid)
 			}))
-			server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}}, log.New(io.Discard, "", 0)
+			server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}},
+				log.New(io.Discard, "", 0)
 			server.StartTLS()
 			defer server.Close()
-			p := prober{authority: x509.NewCertPool(), clusterInfoUID: "ours", dial: func(context.Context, string) (net.Conn, error) {
-				return net.Dial("tcp", server.Listener.Addr().String())
-			}}
+			p := prober{
+				authority:      x509.NewCertPool(),
+				clusterInfoUID: "ours",
+				dial: func(context.Context, string) (net.Conn, error) {
+					return net.Dial("tcp", server.Listener.Addr().String())
+				},
+			}
 			if test.trusted {
 				p.authority.AppendCertsFromPEM(chain)
 			}
-			if _, err := p.probe(t.Context(), at(newEndpoint), "new"); errors.Is(err, errForeign) != test.foreign || !test.foreign && err != nil {
+			if _, err := p.probe(t.Context(), at(newEndpoint), "new"); errors.Is(err, errForeign) != test.foreign ||
+				!test.foreign && err != nil {
 				t.Errorf("got %v", err)
 			}
 		})

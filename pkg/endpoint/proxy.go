@@ -48,16 +48,22 @@ func (j *job) designProxy(ctx context.Context) error {
 	j.repointConfigMap(configMap, proxyKey)
 	j.proxy.stale = server != j.route.to || j.interrupted.RestartProxy
 	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", proxyName).String()}
-	return kube.Each(ctx, j.Session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named, func(daemonSet *appsv1.DaemonSet) {
-		j.proxy.daemonSet = daemonSet
-		if environment := daemonSet.Spec.Template.Spec.Containers[0].Env; server != j.route.to && proxied(environment, j.route.to) && !proxied(environment, server) {
-			j.Report(check.EndpointProxied.Block("", fmt.Sprintf("kube-proxy reaches %s directly, but would reach %s through its HTTPS_PROXY", server, j.route.to),
-				"add "+j.route.to.host+" to NO_PROXY in DaemonSet kube-system/kube-proxy, and wherever the nodes set that"))
-		}
-	})
+	return kube.Each(ctx, j.Session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named,
+		func(daemonSet *appsv1.DaemonSet) {
+			j.proxy.daemonSet = daemonSet
+			if environment := daemonSet.Spec.Template.Spec.Containers[0].Env; server != j.route.to &&
+				proxied(environment, j.route.to) && !proxied(environment, server) {
+				j.Report(check.EndpointProxied.Block("",
+					fmt.Sprintf("kube-proxy reaches %s directly, but would reach %s through its HTTPS_PROXY",
+						server, j.route.to),
+					"add "+j.route.to.host+
+						" to NO_PROXY in DaemonSet kube-system/kube-proxy, and wherever the nodes set that"))
+			}
+		})
 }
 
-// proxied matters because kube-proxy is Ready whether or not it reaches an API server. kubeadm gives it the proxy variables of its own shell.
+// proxied matters because kube-proxy is Ready whether or not it reaches an API server.
+// kubeadm gives it the proxy variables of its own shell.
 func proxied(environment []corev1.EnvVar, address Address) bool {
 	var config httpproxy.Config
 	for _, variable := range environment {
@@ -79,27 +85,31 @@ func (n *node) restartsProxy() bool {
 
 // proxyStep deletes the pod, since a rollout of the DaemonSet would stall at a node that is down.
 func (n *node) proxyStep() operation.Step {
-	return operation.Step{Node: n.Name, Description: "restart kube-proxy", Commit: true, Do: func(ctx context.Context) error {
-		old, err := n.proxyPods(ctx)
-		if err != nil || len(old) == 0 {
-			return err
-		}
-		if err := n.awaitValid(ctx, n.job.route.to, endpointTimeout); err != nil {
-			return err
-		}
-		for _, pod := range old {
-			if err := kube.Delete(ctx, n.job.Session.Client.CoreV1().Pods(pod.Namespace), pod.Name, metav1.DeleteOptions{}); err != nil {
+	return operation.Step{
+		Node: n.Name, Description: "restart kube-proxy", Commit: true, Do: func(ctx context.Context) error {
+			old, err := n.proxyPods(ctx)
+			if err != nil || len(old) == 0 {
 				return err
 			}
-		}
-		return retry.For(ctx, proxyTimeout, func(ctx context.Context) error {
-			pods, err := n.proxyPods(ctx)
-			if err == nil && !slices.ContainsFunc(pods, cluster.PodReady) {
-				return errors.New("its new pod is not Ready; see why with `kubectl -n kube-system describe pods -l k8s-app=kube-proxy`")
+			if err := n.awaitValid(ctx, n.job.route.to, endpointTimeout); err != nil {
+				return err
 			}
-			return err
-		})
-	}}
+			for _, pod := range old {
+				if err := kube.Delete(ctx, n.job.Session.Client.CoreV1().Pods(pod.Namespace), pod.Name,
+					metav1.DeleteOptions{}); err != nil {
+					return err
+				}
+			}
+			return retry.For(ctx, proxyTimeout, func(ctx context.Context) error {
+				pods, err := n.proxyPods(ctx)
+				if err == nil && !slices.ContainsFunc(pods, cluster.PodReady) {
+					return errors.New("its new pod is not Ready; " +
+						"see why with `kubectl -n kube-system describe pods -l k8s-app=kube-proxy`")
+				}
+				return err
+			})
+		},
+	}
 }
 
 func (n *node) proxyPods(ctx context.Context) (pods []*corev1.Pod, err error) {
@@ -107,10 +117,11 @@ func (n *node) proxyPods(ctx context.Context) (pods []*corev1.Pod, err error) {
 		LabelSelector: metav1.FormatLabelSelector(n.job.proxy.daemonSet.Spec.Selector),
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String(),
 	}
-	err = kube.Each(ctx, n.job.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *corev1.Pod) {
-		if metav1.IsControlledBy(pod, n.job.proxy.daemonSet) {
-			pods = append(pods, pod)
-		}
-	})
+	err = kube.Each(ctx, n.job.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options,
+		func(pod *corev1.Pod) {
+			if metav1.IsControlledBy(pod, n.job.proxy.daemonSet) {
+				pods = append(pods, pod)
+			}
+		})
 	return pods, err
 }

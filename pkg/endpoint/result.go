@@ -78,16 +78,20 @@ func (j *job) summary() []operation.Section {
 		diff := redact.Diff(edit.key, edit.before(), edit.after)
 		j.result.ConfigMaps = append(j.result.ConfigMaps, ConfigMapChange{Name: edit.name(), Diff: diff})
 		// The context would be a CA's certificate.
-		changed := slices.DeleteFunc(strings.Split(diff, "\n")[min(2, strings.Count(diff, "\n")):], func(line string) bool {
-			return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-")
-		})
+		changed := slices.DeleteFunc(strings.Split(diff, "\n")[min(2, strings.Count(diff, "\n")):],
+			func(line string) bool {
+				return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-")
+			})
 		sections = append(sections, operation.Section{Title: "ConfigMap " + edit.name(), Lines: changed})
 	}
 	for _, n := range slices.Concat(j.controlPlane, j.workers) {
 		section := operation.Section{Title: "Node " + n.Name}
 		if n.reissue {
 			n.outcome.Files = []string{j.config.PKI(servingCert), j.config.PKI(servingKey)}
-			section.Lines = []string{fmt.Sprintf("%s: gains %s, and keeps %s", n.outcome.Files[0], j.route.to.host, strings.Join(namesIn(n.certificate), ", "))}
+			section.Lines = []string{
+				fmt.Sprintf("%s: gains %s, and keeps %s",
+					n.outcome.Files[0], j.route.to.host, strings.Join(namesIn(n.certificate), ", ")),
+			}
 		}
 		for _, edit := range n.kubeconfigs {
 			n.outcome.Files = append(n.outcome.Files, edit.path)
@@ -123,10 +127,12 @@ func (j *job) conclusion() []string {
 		}
 	}
 	for _, mention := range j.result.Mentions {
-		lines = append(lines, fmt.Sprintf("%s in kube-system still names the old address, in %s.", mention.Object, strings.Join(mention.Places, ", ")))
+		lines = append(lines, fmt.Sprintf("%s in kube-system still names the old address, in %s.",
+			mention.Object, strings.Join(mention.Places, ", ")))
 	}
 	if command := j.result.KubeconfigCommand; command != "" {
-		lines = append(lines, "Change your own kubeconfig, and every other copy, if it can reach the new address:", "  "+command)
+		lines = append(lines,
+			"Change your own kubeconfig, and every other copy, if it can reach the new address:", "  "+command)
 	}
 	return lines
 }

@@ -69,7 +69,8 @@ const (
 // judge decides about a node's kubeconfig. own is the node's API server, and zero on a worker.
 func (r route) judge(file string, server, own Address) verdict {
 	local := server == own || server.isLoopback() && server.port == own.port
-	// These two are for people, and get copied off the node, so they follow an endpoint that was the node's own address.
+	// These two are for people, and get copied off the node,
+	// so they follow an endpoint that was the node's own address.
 	forAdmins := file == kubeadm.AdminKubeconfig || file == kubeadm.SuperAdminKubeconfig
 	switch {
 	case server == r.to, local && (!forAdmins || !slices.Contains(r.previous, server)):

@@ -17,7 +17,9 @@ func routeFrom(endpoint, published string, further ...Address) route {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kubeadm.APIEndpointAnnotation: n1}}}
 	return newRoute(&cluster.State{
 		Config: kubeadm.ClusterConfiguration{ControlPlaneEndpoint: endpoint}, ClusterInfoServer: published,
-		Nodes: map[string]*cluster.Node{"n1": {Object: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}}},
+		Nodes: map[string]*cluster.Node{
+			"n1": {Object: &corev1.Node{}, Pods: map[string]*corev1.Pod{kubeadm.APIServer: pod}},
+		},
 	}, at(newEndpoint), further...)
 }
 
@@ -36,7 +38,8 @@ func TestPreviousEndpoints(t *testing.T) {
 }
 
 func TestWhichKubeconfigsMove(t *testing.T) {
-	const kubelet, admin, scheduler = kubeadm.KubeletKubeconfig, kubeadm.AdminKubeconfig, "/etc/kubernetes/scheduler.conf"
+	const kubelet, admin, scheduler = kubeadm.KubeletKubeconfig, kubeadm.AdminKubeconfig,
+		"/etc/kubernetes/scheduler.conf"
 	for _, test := range []struct {
 		endpoint, file, server, own string
 		want                        verdict

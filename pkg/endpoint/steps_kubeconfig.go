@@ -18,9 +18,12 @@ import (
 // Outlasts an exec that hangs because the kubelet has just restarted.
 const endpointTimeout = 45 * time.Second
 
-// rehearse shows that what each node restarts would start again. A worker where it would not is skipped, if the user agrees.
+// rehearse shows that what each node restarts would start again.
+// A worker where it would not is skipped, if the user agrees.
 func (j *job) rehearse(ctx context.Context) error {
-	moving := slices.DeleteFunc(slices.Concat(j.controlPlane, j.workers), func(n *node) bool { return !n.changeable() || len(n.kubeconfigs) == 0 })
+	moving := slices.DeleteFunc(slices.Concat(j.controlPlane, j.workers), func(n *node) bool {
+		return !n.changeable() || len(n.kubeconfigs) == 0
+	})
 	if len(moving) == 0 {
 		return nil
 	}
@@ -45,12 +48,15 @@ func (n *node) designMove(ctx context.Context) (check.Findings, error) {
 	restarted := n.restartedPods()
 	if n.restartsKubelet() || len(restarted) > 0 {
 		// Until the certificates are reissued, no client accepts the new address.
-		n.move.Kubelet = &change.Kubelet{ServerComesLater: slices.ContainsFunc(n.job.controlPlane, func(peer *node) bool { return peer.reissue })}
+		n.move.Kubelet = &change.Kubelet{
+			ServerComesLater: slices.ContainsFunc(n.job.controlPlane, func(peer *node) bool { return peer.reissue }),
+		}
 	}
 	if len(restarted) > 0 {
 		manifests, incomplete := staticpod.ParseManifests(n.Files, append(slices.Clone(restarted), kubeadm.APIServer))
 		if incomplete != nil {
-			return check.EndpointConfig.Block(n.Name, "its static pods must restart, but "+incomplete.Error(), "put that manifest right first"), ctx.Err()
+			return check.EndpointConfig.Block(n.Name, "its static pods must restart, but "+incomplete.Error(),
+				"put that manifest right first"), ctx.Err()
 		}
 		own, _ := n.APIEndpoint() // the survey has reported one that is not known
 		n.move.Pods = &change.Pods{Before: manifests, After: manifests, Restart: restarted, Endpoint: own}

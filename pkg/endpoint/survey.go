@@ -75,7 +75,8 @@ func (j *job) surveyWorkers(ctx context.Context) error {
 	return j.Session.Show("inspect the workers, and try "+j.route.to.String()+" from them", func() error {
 		return j.onEach(ctx, j.workers, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
-				n.note(check.HelperExec.Block(n.Name, "it cannot be inspected: "+err.Error(), "see that its kubelet answers the API server"))
+				n.note(check.HelperExec.Block(n.Name, "it cannot be inspected: "+err.Error(),
+					"see that its kubelet answers the API server"))
 			}
 			if !n.changeable() || n.job.Blocks(n.notes) {
 				n.skip()
@@ -97,7 +98,8 @@ func (j *job) onEach(ctx context.Context, nodes []*node, work func(*node, contex
 
 func (n *node) note(findings check.Findings) { n.notes = append(n.notes, findings...) }
 
-// skip turns what is wrong with a worker into one finding that can be waived, since a large cluster always has a node down.
+// skip turns what is wrong with a worker into one finding that can be waived,
+// since a large cluster always has a node down.
 func (n *node) skip() {
 	var problems, cures []string
 	for _, finding := range n.job.Session.Waivers.Apply(n.notes) {
@@ -105,13 +107,16 @@ func (n *node) skip() {
 			continue
 		}
 		if finding.Check == check.NodeOS {
-			finding.Problem, finding.Cure = "it runs Windows, which cpjoin cannot enter", "change its kubelet.conf and restart its kubelet and kube-proxy yourself, afterwards"
+			finding.Problem, finding.Cure = "it runs Windows, which cpjoin cannot enter",
+				"change its kubelet.conf and restart its kubelet and kube-proxy yourself, afterwards"
 		}
 		problems, cures = append(problems, finding.Problem), append(cures, finding.Cure)
 	}
 	n.kubeconfigs, n.outcome.Status = nil, Skipped
-	n.notes = check.EndpointNodeSkipped.Block(n.Name, "it would keep the address that it has, because "+strings.Join(problems, "; "),
-		fmt.Sprintf("%s; to go on without it, pass --ignore-checks=%s:%s", strings.Join(cures, "; "), check.EndpointNodeSkipped, n.Name))
+	n.notes = check.EndpointNodeSkipped.Block(n.Name,
+		"it would keep the address that it has, because "+strings.Join(problems, "; "),
+		fmt.Sprintf("%s; to go on without it, pass --ignore-checks=%s:%s",
+			strings.Join(cures, "; "), check.EndpointNodeSkipped, n.Name))
 }
 
 func (n *node) inspect(ctx context.Context) (err error) {
@@ -130,7 +135,8 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	if own, known := n.APIEndpoint(); known {
 		n.own = addressOfEndpoint(own)
 	} else if n.Files.Has(kubeadm.ManifestPath(kubeadm.APIServer)) {
-		n.note(check.EndpointCertificate.Block(n.Name, "it has an API server's manifest, but no mirror pod tells that server's address",
+		n.note(check.EndpointCertificate.Block(n.Name,
+			"it has an API server's manifest, but no mirror pod tells that server's address",
 			"see in its kubelet's log why the mirror pod is missing"))
 	}
 	n.designKubeconfigs(ctx)
@@ -138,8 +144,10 @@ func (n *node) inspect(ctx context.Context) (err error) {
 }
 
 func (n *node) readFiles(ctx context.Context) (err error) {
-	paths := append(slices.Collect(maps.Keys(readers)), n.job.State.Config.PKI(servingCert), n.job.State.Config.PKI("ca.crt"),
-		kubeadm.ManifestPath(kubeadm.APIServer), kubeadm.ManifestPath(kubeadm.ControllerManager), kubeadm.ManifestPath(kubeadm.Scheduler))
+	paths := append(slices.Collect(maps.Keys(readers)), n.job.State.Config.PKI(servingCert),
+		n.job.State.Config.PKI("ca.crt"),
+		kubeadm.ManifestPath(kubeadm.APIServer), kubeadm.ManifestPath(kubeadm.ControllerManager),
+		kubeadm.ManifestPath(kubeadm.Scheduler))
 	n.Files, err = n.Host.Read(ctx, 0, paths...)
 	return err
 }

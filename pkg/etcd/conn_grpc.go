@@ -33,10 +33,14 @@ func Connect(url string, config *tls.Config, dial Dialer) (Conn, error) {
 	conn.client, err = clientv3.New(clientv3.Config{
 		Endpoints: []string{url}, TLS: config, Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(conn.dialAndNote), grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
-			MinConnectTimeout: 10 * time.Second,
-		})},
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(conn.dialAndNote), grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff: backoff.Config{
+					BaseDelay: 200 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second,
+				},
+				MinConnectTimeout: 10 * time.Second,
+			}),
+		},
 	})
 	if err != nil {
 		return nil, err

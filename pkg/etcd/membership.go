@@ -90,7 +90,8 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 		target := cmp.Or(lastSeen, now)
 		lastSeen = now
 		if member.appliedIndex < target {
-			return fmt.Errorf("the learner is stuck at entry %d of %d; see that its peer port is open", member.appliedIndex, now)
+			return fmt.Errorf("the learner is stuck at entry %d of %d; see that its peer port is open",
+				member.appliedIndex, now)
 		}
 		return c.change(ctx, status, member.ID, func(ctx context.Context, through Conn) error {
 			return cmp.Or(through.Promote(ctx, member.ID), errNotSeenYet)
@@ -151,7 +152,9 @@ func (c *Client) handOver(ctx context.Context, leader, successor Member) error {
 
 // change makes one call through a healthy voter other than the subject. An interrupt waits for the
 // answer, so that an undo reads a membership that no call in flight can still change.
-func (c *Client) change(ctx context.Context, status Status, subject uint64, call func(context.Context, Conn) error) error {
+func (c *Client) change(
+	ctx context.Context, status Status, subject uint64, call func(context.Context, Conn) error,
+) error {
 	others := status.healthyVotersBut(subject)
 	if len(others) == 0 {
 		return errors.New("no other etcd member is healthy")

@@ -46,12 +46,13 @@ func simulate(t *testing.T, name string, members int, test func(*fixture)) {
 			f.client, err = etcd.NewClient(credentials, seeds, nil)
 			f.succeeds(err)
 			defer f.client.Close()
-			f.ctx = etcd.WithConnector(t.Context(), f.Connector(func(ctx context.Context, call simetcd.Call, serve func() error) error {
-				if f.hook != nil {
-					return f.hook(ctx, call, serve)
-				}
-				return serve()
-			}))
+			f.ctx = etcd.WithConnector(t.Context(),
+				f.Connector(func(ctx context.Context, call simetcd.Call, serve func() error) error {
+					if f.hook != nil {
+						return f.hook(ctx, call, serve)
+					}
+					return serve()
+				}))
 			test(f)
 			for _, violation := range f.Violations() {
 				if violation.Rule != simetcd.NoSnapshot {
@@ -64,7 +65,8 @@ func simulate(t *testing.T, name string, members int, test func(*fixture)) {
 
 func (f *fixture) process(n int) simetcd.Process {
 	return simetcd.Process{
-		Name: fmt.Sprint("n", n), PeerURL: peer(n), ClientURL: clientURL(n), Version: "3.5.21", Disk: &f.disks[n], Existing: true,
+		Name: fmt.Sprint("n", n), PeerURL: peer(n), ClientURL: clientURL(n), Version: "3.5.21",
+		Disk: &f.disks[n], Existing: true,
 	}
 }
 
@@ -106,7 +108,8 @@ func (f *fixture) did(want ...string) {
 	var got []string
 	for _, act := range f.Acts() {
 		if act.Cause == simetcd.ByRun {
-			got = append(got, act.Kind+" "+strings.TrimSuffix(strings.TrimPrefix(act.PeerURL, "https://10.0.0."), ":2380"))
+			got = append(got,
+				act.Kind+" "+strings.TrimSuffix(strings.TrimPrefix(act.PeerURL, "https://10.0.0."), ":2380"))
 		}
 	}
 	if !slices.Equal(got, want) {
@@ -123,8 +126,10 @@ func TestGrowingToFiveAndShrinkingToOne(t *testing.T) {
 		for n := 1; n <= 4; n++ {
 			f.succeeds(f.client.Remove(f.ctx, peer(n)))
 		}
-		f.did("AddLearner 2", "Promote 2", "AddLearner 3", "Promote 3", "AddLearner 4", "Promote 4", "AddLearner 5", "Promote 5",
-			"MoveLeader 2", "Remove 1", "MoveLeader 3", "Remove 2", "MoveLeader 4", "Remove 3", "MoveLeader 5", "Remove 4")
+		f.did("AddLearner 2", "Promote 2", "AddLearner 3", "Promote 3", "AddLearner 4", "Promote 4", "AddLearner 5",
+			"Promote 5",
+			"MoveLeader 2", "Remove 1", "MoveLeader 3", "Remove 2", "MoveLeader 4", "Remove 3",
+			"MoveLeader 5", "Remove 4")
 		f.fails(f.client.Remove(f.ctx, peer(5)), "only 0 of the 0 other etcd voters")
 	})
 }
@@ -178,7 +183,8 @@ func TestAddLearner(t *testing.T) {
 	simulate(t, "a second time returns the membership", 1, func(f *fixture) {
 		for range 2 {
 			status, err := f.client.AddLearner(f.ctx, peer(2))
-			if member, found := status.ByPeerURL(peer(2)); err != nil || !found || !member.Learner || len(status.Members) != 2 {
+			if member, found := status.ByPeerURL(peer(2)); err != nil || !found || !member.Learner ||
+				len(status.Members) != 2 {
 				f.Errorf("got %+v, %v", status, err)
 			}
 		}

@@ -75,7 +75,8 @@ func (c *Client) membershipFrom(ctx context.Context, url string) (Status, error)
 	status := Status{Members: membersOf(list)}
 	for _, alarm := range alarms {
 		on := fmt.Sprintf("%x", alarm.MemberID)
-		if index := slices.IndexFunc(status.Members, func(m Member) bool { return m.ID == alarm.MemberID }); index >= 0 {
+		if index := slices.IndexFunc(status.Members,
+			func(m Member) bool { return m.ID == alarm.MemberID }); index >= 0 {
 			on = status.Members[index].String()
 		}
 		status.Alarms = append(status.Alarms, fmt.Sprintf("%s on %s", alarm.Alarm, on))
@@ -86,9 +87,13 @@ func (c *Client) membershipFrom(ctx context.Context, url string) (Status, error)
 func membersOf(list []*etcdserverpb.Member) []Member {
 	var members []Member
 	for _, m := range list {
-		members = append(members, Member{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner})
+		members = append(members, Member{
+			ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner,
+		})
 	}
-	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(members, func(a, b Member) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
 	return members
 }
 
@@ -108,7 +113,8 @@ func (c *Client) examine(ctx context.Context, member *Member) error {
 	case reply.Leader == 0:
 		return errors.New("it has no leader")
 	}
-	member.Leader, member.Version, member.DBSize, member.appliedIndex = reply.Leader == member.ID, reply.Version, reply.DbSize, reply.RaftAppliedIndex
+	member.Leader, member.Version, member.DBSize, member.appliedIndex = reply.Leader == member.ID, reply.Version,
+		reply.DbSize, reply.RaftAppliedIndex
 	if member.Learner {
 		return nil
 	}

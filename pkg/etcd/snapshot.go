@@ -48,7 +48,8 @@ func (c *Client) Snapshot(ctx context.Context, path string) error {
 func removeAbandoned(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), partialPrefix) && time.Since(info.ModTime()) > 10*time.Minute {
+		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), partialPrefix) &&
+			time.Since(info.ModTime()) > 10*time.Minute {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}

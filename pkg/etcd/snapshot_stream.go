@@ -73,7 +73,8 @@ func (c *grpcConn) downloadByGRPC(ctx context.Context, member Member, to io.Writ
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: member.ClientURLs[:1], TLS: c.tls, Logger: zap.NewNop(),
 		DialOptions: []grpc.DialOption{
-			grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(largestWindow), grpc.WithStaticConnWindowSize(largestWindow),
+			grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(largestWindow),
+			grpc.WithStaticConnWindowSize(largestWindow),
 		},
 	})
 	if err != nil {
@@ -97,7 +98,8 @@ func (c *grpcConn) downloadByGateway(ctx context.Context, member Member, to io.W
 		return err
 	}
 	defer conn.Close()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, member.ClientURLs[0]+"/v3/maintenance/snapshot", strings.NewReader("{}"))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, member.ClientURLs[0]+"/v3/maintenance/snapshot",
+		strings.NewReader("{}"))
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,9 @@ type snapshotServer struct {
 	sent chan struct{}
 }
 
-func (s *snapshotServer) Snapshot(_ *etcdserverpb.SnapshotRequest, stream etcdserverpb.Maintenance_SnapshotServer) error {
+func (s *snapshotServer) Snapshot(
+	_ *etcdserverpb.SnapshotRequest, stream etcdserverpb.Maintenance_SnapshotServer,
+) error {
 	defer close(s.sent)
 	for range chunks {
 		if err := stream.Send(&etcdserverpb.SnapshotResponse{Blob: chunk}); err != nil {
@@ -115,12 +117,15 @@ func TestEtcdSendsASnapshotWithoutWaitingForTheReader(t *testing.T) {
 func TestADatabaseBeyondTheWindowComesByTheGateway(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for _, blob := range []string{r.Proto, r.URL.Path} {
-			_ = json.NewEncoder(w).Encode(map[string]any{"result": map[string]any{"remaining_bytes": "1", "blob": []byte(blob)}})
+			_ = json.NewEncoder(w).Encode(map[string]any{
+				"result": map[string]any{"remaining_bytes": "1", "blob": []byte(blob)},
+			})
 		}
 	}))
 	defer server.Close()
 	var got strings.Builder
-	err := spoolingConn(new(atomic.Int64)).Snapshot(t.Context(), Member{ClientURLs: []string{server.URL}, DBSize: 3 << 30}, &got)
+	err := spoolingConn(new(atomic.Int64)).Snapshot(t.Context(),
+		Member{ClientURLs: []string{server.URL}, DBSize: 3 << 30}, &got)
 	if err != nil || got.String() != "HTTP/1.1/v3/maintenance/snapshot" {
 		t.Errorf("got %q, %v", got.String(), err)
 	}

@@ -24,7 +24,8 @@ func statusOf(members string) Status {
 
 func TestSafeToRemoveTheLastListed(t *testing.T) {
 	for members, safe := range map[string]bool{
-		"V": false, "VV": true, "VL": true, "LV": false, "VVx": true, "VxV": false, "VVVxx": true, "VVxxV": false, "VVxL": true,
+		"V": false, "VV": true, "VL": true, "LV": false, "VVx": true, "VxV": false, "VVVxx": true,
+		"VVxxV": false, "VVxL": true,
 	} {
 		if err := statusOf(members).SafeToRemove(uint64(len(members))); (err == nil) != safe {
 			t.Errorf("%s: %v", members, err)
@@ -67,7 +68,8 @@ func TestVerifySnapshot(t *testing.T) {
 	whole, flipped := snapshotWith(t, "key"), snapshotWith(t, "key")
 	flipped[len(flipped)/2] ^= 1
 	for name, data := range map[string][]byte{
-		"whole": whole, "flipped": flipped, "cut": whole[:len(whole)-100], "empty": nil, "no keys": snapshotWith(t, "other"),
+		"whole": whole, "flipped": flipped, "cut": whole[:len(whole)-100], "empty": nil,
+		"no keys": snapshotWith(t, "other"),
 	} {
 		path := filepath.Join(t.TempDir(), "snapshot.db")
 		if err := os.WriteFile(path, data, 0o600); err != nil {

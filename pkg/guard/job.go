@@ -53,7 +53,8 @@ func (g *Guard) Start(ctx context.Context, job Job) error {
 	if job.Judges {
 		afterwards = "hold"
 	}
-	stdin := fmt.Appendf(nil, "%s\n%s\nend\n", base64.StdEncoding.EncodeToString([]byte(job.Script)), strings.Join(job.Input, "\n"))
+	stdin := fmt.Appendf(nil, "%s\n%s\nend\n",
+		base64.StdEncoding.EncodeToString([]byte(job.Script)), strings.Join(job.Input, "\n"))
 	_, err := g.callWith(ctx, stdin, "start-job", strconv.Itoa(int(job.Limit.Seconds())), afterwards)
 	return err
 }

@@ -19,7 +19,8 @@ type machine struct {
 
 func newMachine(t *testing.T) machine {
 	m := machine{t: t, root: t.TempDir()}
-	m.text = strings.NewReplacer("home=/var/lib/cpjoin", "home="+m.root+"/home", "units=/etc/systemd/system", "units="+m.root+"/units").Replace(script)
+	m.text = strings.NewReplacer("home=/var/lib/cpjoin", "home="+m.root+"/home", "units=/etc/systemd/system",
+		"units="+m.root+"/units").Replace(script)
 	m.write("units/.keep", "")
 	m.write("bin/systemctl", "#!/bin/sh\n")
 	m.write("bin/sleep", "#!/bin/sh\n")
@@ -30,7 +31,8 @@ func (m machine) path(name string) string { return filepath.Join(m.root, name) }
 
 func (m machine) write(name, text string) {
 	m.t.Helper()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(m.path(name)), 0o700), os.WriteFile(m.path(name), []byte(text), 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(m.path(name)), 0o700),
+		os.WriteFile(m.path(name), []byte(text), 0o700)); err != nil {
 		m.t.Fatal(err)
 	}
 }

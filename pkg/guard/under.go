@@ -24,7 +24,8 @@ func (g *Guard) Run(ctx context.Context, change host.Script) error {
 	return g.firedIf(err, statusGoneBefore)
 }
 
-// UnlessFired cuts a wait for the change's effect short, with the node's own report, once the node has undone the change.
+// UnlessFired cuts a wait for the change's effect short, with the node's own report,
+// once the node has undone the change.
 func (g *Guard) UnlessFired(ctx context.Context, wait func(context.Context) error) error {
 	waiting, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

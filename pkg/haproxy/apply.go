@@ -65,19 +65,22 @@ func (p *Pod) validate(ctx context.Context, files []host.File) error {
 }
 
 func (p *Pod) runInside(ctx context.Context, verb string, file host.File) ([]byte, error) {
-	pods, name := p.Client.CoreV1().Pods(cmp.Or(p.Manifest.Namespace, metav1.NamespaceDefault)), kubeadm.MirrorPodName(p.Manifest.Name, p.Host.Node)
+	pods, name := p.Client.CoreV1().Pods(cmp.Or(p.Manifest.Namespace, metav1.NamespaceDefault)),
+		kubeadm.MirrorPodName(p.Manifest.Name, p.Host.Node)
 	mirror, err := kube.Get(ctx, pods, name)
 	if err != nil {
 		return nil, fmt.Errorf("finding the mirror pod: %w", err)
 	}
 	inside, _ := p.inside(file.Path)
 	return p.Host.Run(ctx, host.Script{
-		Name: "haproxy-" + verb, Text: insideScript, Args: []string{verb, mirror.Annotations[corev1.MirrorPodAnnotationKey], inside}, Stdin: file.Data,
+		Name: "haproxy-" + verb, Text: insideScript,
+		Args: []string{verb, mirror.Annotations[corev1.MirrorPodAnnotationKey], inside}, Stdin: file.Data,
 	})
 }
 
-// Apply edits the files as they are now, restarts the pod, and keeps the change once the pod runs on it. Until then the node
-// puts the files back by itself if it loses the workstation. It is safe to repeat, and finishes what an interrupted one began.
+// Apply edits the files as they are now, restarts the pod, and keeps the change once the pod runs on it. Until then the
+// node puts the files back by itself if it loses the workstation.
+// It is safe to repeat, and finishes what an interrupted one began.
 func (p *Pod) Apply(ctx context.Context, edit Edit) error {
 	under := guard.New(p.Host, guardName)
 	if err := p.settle(ctx, under); err != nil {
@@ -102,13 +105,19 @@ func (p *Pod) Apply(ctx context.Context, edit Edit) error {
 	for _, file := range changed {
 		now[file.Path] = file
 	}
-	rewrite := &change.Change{Target: change.Target{Node: &cluster.Node{Name: p.Host.Node, Host: p.Host}}, Guard: under, Write: changed, Effect: func(ctx context.Context) error {
-		// A file that is mounted by itself keeps its old content until the container starts anew, so a reload would not do.
-		if err := p.RestartContainers(ctx); err != nil {
-			return err
-		}
-		return under.UnlessFired(ctx, func(ctx context.Context) error { return p.awaitRunningOn(ctx, now.Below("/")) })
-	}}
+	rewrite := &change.Change{
+		Target: change.Target{Node: &cluster.Node{Name: p.Host.Node, Host: p.Host}}, Guard: under, Write: changed,
+		Effect: func(ctx context.Context) error {
+			// A file that is mounted by itself keeps its old content until the container starts anew,
+			// so a reload would not do.
+			if err := p.RestartContainers(ctx); err != nil {
+				return err
+			}
+			return under.UnlessFired(ctx, func(ctx context.Context) error {
+				return p.awaitRunningOn(ctx, now.Below("/"))
+			})
+		},
+	}
 	if err := rewrite.Make(ctx); err != nil {
 		return err
 	}

@@ -15,7 +15,8 @@ const mark = "# added by cpjoin"
 var (
 	proxySections = []string{"backend", "listen"}
 	otherSections = []string{
-		"global", "defaults", "frontend", "peers", "resolvers", "userlist", "mailers", "program", "cache", "ring", "http-errors", "log-forward",
+		"global", "defaults", "frontend", "peers", "resolvers", "userlist", "mailers", "program", "cache", "ring",
+		"http-errors", "log-forward",
 	}
 	// ownOptions have a value that fits one server only.
 	ownOptions = []string{"id", "cookie", "addr", "track", "guid", "agent-addr", "hash-key"}
@@ -101,7 +102,9 @@ func With(present, added []Server) Edit {
 
 // extend returns the lines that a section lacks, and the number of the line that they follow.
 func extend(section []serverLine, lines []string, present, added []Server) (more []string, after int, err error) {
-	missing := slices.DeleteFunc(slices.Clone(added), func(s Server) bool { return slices.ContainsFunc(section, s.listedBy) })
+	missing := slices.DeleteFunc(slices.Clone(added), func(s Server) bool {
+		return slices.ContainsFunc(section, s.listedBy)
+	})
 	model, owner, found := modelLine(section, present)
 	if len(missing) == 0 {
 		return nil, 0, nil
@@ -121,7 +124,8 @@ func extend(section []serverLine, lines []string, present, added []Server) (more
 			name += "-new"
 		}
 		// haproxy takes the last colon for the port's, and only its newer releases take brackets.
-		words := slices.Concat([]string{"server", name, server.Endpoint.Addr().String() + ":" + server.port()}, options, []string{mark})
+		words := slices.Concat([]string{"server", name, server.Endpoint.Addr().String() + ":" + server.port()},
+			options, []string{mark})
 		more = append(more, indent+strings.Join(words, " ")+ending)
 	}
 	return more, model.index, nil
@@ -145,7 +149,8 @@ func unknownAPIServer(section []serverLine, present []Server) error {
 		}
 		if strings.Contains(line.host+line.port, "$") && !isOtherPort(line.port, present) ||
 			slices.ContainsFunc(present, func(s Server) bool { return line.port == s.port() }) {
-			return fmt.Errorf("line %d leads to %s, which is no control-plane node as far as can be told", line.index+1, line.host)
+			return fmt.Errorf("line %d leads to %s, which is no control-plane node as far as can be told",
+				line.index+1, line.host)
 		}
 	}
 	return nil
@@ -160,9 +165,12 @@ func sharedOptions(model serverLine, owner Server) ([]string, error) {
 	if model.words[0] != "server" {
 		return nil, fmt.Errorf("line %d is a %s", model.index+1, model.words[0])
 	}
-	options := slices.DeleteFunc(slices.Clone(model.words[3:]), func(option string) bool { return option == "disabled" })
+	options := slices.DeleteFunc(slices.Clone(model.words[3:]), func(option string) bool {
+		return option == "disabled"
+	})
 	for _, option := range options {
-		if slices.Contains(ownOptions, option) || owner.isHost(strings.TrimSuffix(strings.TrimPrefix(option, "str("), ")")) {
+		if slices.Contains(ownOptions, option) ||
+			owner.isHost(strings.TrimSuffix(strings.TrimPrefix(option, "str("), ")")) {
 			return nil, fmt.Errorf("line %d has %q, which fits only that server", model.index+1, option)
 		}
 	}
@@ -179,7 +187,9 @@ func Without(server Server) Edit {
 // WithoutAdded drops only the lines that With made for a server.
 func WithoutAdded(server Server) Edit {
 	return func(config string) (string, error) {
-		return drop(config, func(line serverLine, text string) bool { return server.listedBy(line) && strings.Contains(text, mark) })
+		return drop(config, func(line serverLine, text string) bool {
+			return server.listedBy(line) && strings.Contains(text, mark)
+		})
 	}
 }
 

@@ -23,11 +23,13 @@ func TestWith(t *testing.T) {
 		added = "  server n2 10.0.0.2:7443 check " + mark + "\n"
 	)
 	for servers, want := range map[string]struct{ more, problem string }{
-		"  server a 10.0.0.1:6443 check # first\n":                 {more: added},
-		"  server a ipv4@10.0.0.1:6443 check disabled\n":           {more: added},
-		"  server a n1.example.com:6443 check\n":                   {more: added},
-		"  server a first.example:6443 check\n":                    {more: added},
-		"\tserver n2 10.0.0.1:6443\r\n":                            {more: "\tserver n2-new 10.0.0.2:7443 " + mark + "\r\n"},
+		"  server a 10.0.0.1:6443 check # first\n":       {more: added},
+		"  server a ipv4@10.0.0.1:6443 check disabled\n": {more: added},
+		"  server a n1.example.com:6443 check\n":         {more: added},
+		"  server a first.example:6443 check\n":          {more: added},
+		"\tserver n2 10.0.0.1:6443\r\n": {
+			more: "\tserver n2-new 10.0.0.2:7443 " + mark + "\r\n",
+		},
 		"  server a 10.0.0.1:6443\n  server b 10.0.0.2:7443\n":     {},
 		"  server own 127.0.0.1:6443\n":                            {},
 		"  server a 10.0.0.12:8080\n":                              {},
@@ -68,7 +70,8 @@ func TestWithout(t *testing.T) {
 }
 
 func TestChangesAreOfTheFilesThatHAProxyReads(t *testing.T) {
-	manifest, err := staticpod.ParsePod([]byte(`{kind: Pod, metadata: {name: lb}, spec: {volumes: [{name: c, hostPath: {path: /etc/lb}}],
+	manifest, err := staticpod.ParsePod(
+		[]byte(`{kind: Pod, metadata: {name: lb}, spec: {volumes: [{name: c, hostPath: {path: /etc/lb}}],
   containers: [{image: "haproxy:3", volumeMounts: [{name: c, mountPath: /usr/local/etc/haproxy}]}]}}`))
 	if err != nil || !runsHAProxy(manifest) {
 		t.Fatalf("not taken for haproxy: %v", err)
@@ -78,7 +81,8 @@ func TestChangesAreOfTheFilesThatHAProxyReads(t *testing.T) {
 		files = append(files, host.NewFile(path, []byte("backend api\n  server n1 10.0.0.1:6443 check\n"), 0o644))
 	}
 	got, err := New(nil, nil, manifest, files).Changes(With([]Server{n1}, []Server{n2}))
-	if difference := cmp.Diff([]Change{{"/etc/lb/haproxy.cfg", "server n2 10.0.0.2:7443 check", true}}, got); err != nil || difference != "" {
+	if difference := cmp.Diff([]Change{{"/etc/lb/haproxy.cfg", "server n2 10.0.0.2:7443 check", true}},
+		got); err != nil || difference != "" {
 		t.Error(err, difference)
 	}
 }

@@ -33,7 +33,9 @@ type Pod struct {
 // runsHAProxy reports whether a static pod runs haproxy.
 func runsHAProxy(pod *corev1.Pod) bool {
 	return strings.Contains(pod.Name, "haproxy") ||
-		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(path.Base(c.Image), "haproxy") })
+		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			return strings.Contains(path.Base(c.Image), "haproxy")
+		})
 }
 
 // Find returns the haproxy pods among a node's manifests. For a node with none it runs nothing.
@@ -59,8 +61,12 @@ func Find(ctx context.Context, client kubernetes.Interface, on *host.Host, manif
 }
 
 func mayHoldConfig(volume string) bool {
-	elsewhere := []string{"/proc", "/sys", "/dev", "/run", "/var/run", "/var/log", "/usr/share", "/etc/ssl", "/etc/pki", "/etc/kubernetes/pki"}
-	return strings.Count(volume, "/") > 1 && !slices.ContainsFunc(elsewhere, func(dir string) bool { return strings.HasPrefix(volume+"/", dir+"/") }) ||
+	elsewhere := []string{
+		"/proc", "/sys", "/dev", "/run", "/var/run", "/var/log", "/usr/share", "/etc/ssl", "/etc/pki",
+		"/etc/kubernetes/pki",
+	}
+	return strings.Count(volume, "/") > 1 &&
+		!slices.ContainsFunc(elsewhere, func(dir string) bool { return strings.HasPrefix(volume+"/", dir+"/") }) ||
 		strings.Contains(volume, "haproxy")
 }
 
@@ -70,7 +76,8 @@ func New(client kubernetes.Interface, on *host.Host, manifest *corev1.Pod, files
 	for _, file := range files {
 		// In a directory, haproxy reads only *.cfg; the rest are backups and the like.
 		inside, whole := pod.inside(file.Path)
-		if inside != "" && (whole || path.Ext(inside) == ".cfg" || path.Ext(inside) == ".conf") && len(serverLines(file)) > 0 {
+		if inside != "" && (whole || path.Ext(inside) == ".cfg" || path.Ext(inside) == ".conf") &&
+			len(serverLines(file)) > 0 {
 			pod.Configs = append(pod.Configs, file)
 		}
 	}
@@ -100,7 +107,8 @@ func (p *Pod) Names() []string {
 	var names []string
 	for _, file := range p.Configs {
 		for _, line := range serverLines(file) {
-			if _, err := netip.ParseAddr(line.host); err != nil && line.host != "" && !strings.ContainsAny(line.host, "$/") {
+			if _, err := netip.ParseAddr(line.host); err != nil && line.host != "" &&
+				!strings.ContainsAny(line.host, "$/") {
 				names = append(names, line.host)
 			}
 		}
@@ -115,7 +123,8 @@ func (p *Pod) Lacks(server Server, all []Server) bool {
 	}
 	return slices.ContainsFunc(p.Configs, func(file host.File) bool {
 		return slices.ContainsFunc(proxies(strings.Split(string(file.Data), "\n")), func(section []serverLine) bool {
-			return len(section) > 0 && !slices.ContainsFunc(section, unknown) && !slices.ContainsFunc(section, server.listedBy)
+			return len(section) > 0 && !slices.ContainsFunc(section, unknown) &&
+				!slices.ContainsFunc(section, server.listedBy)
 		})
 	})
 }
@@ -144,7 +153,9 @@ func (p *Pod) Changes(edit Edit) ([]Change, error) {
 			if len(short) > 0 && short[0] == line {
 				short = short[1:]
 			} else {
-				changes = append(changes, Change{Path: file.Path, Line: strings.TrimSpace(strings.Replace(line, mark, "", 1)), Added: added})
+				changes = append(changes, Change{
+					Path: file.Path, Line: strings.TrimSpace(strings.Replace(line, mark, "", 1)), Added: added,
+				})
 			}
 		}
 	}

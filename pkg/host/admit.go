@@ -17,7 +17,8 @@ import (
 
 const (
 	criticalClass = "system-node-critical"
-	// spareSlots is for the pods that may arrive between a count and the kubelet's own: cpjoin's others, and static pods.
+	// spareSlots is for the pods that may arrive between a count and the kubelet's own:
+	// cpjoin's others, and static pods.
 	spareSlots = 3
 	// The kubelet's reason both for evicting a pod and for turning one away under pressure.
 	evicted = "Evicted"
@@ -28,7 +29,11 @@ func rejection(pod *corev1.Pod) error {
 	if pod.Status.Reason == "" || pod.Status.Phase != corev1.PodFailed {
 		return nil
 	}
-	failure := &StartError{Node: pod.Spec.NodeName, Reason: NotRunning, Detail: strings.TrimSpace(pod.Status.Reason + " " + pod.Status.Message)}
+	failure := &StartError{
+		Node:   pod.Spec.NodeName,
+		Reason: NotRunning,
+		Detail: strings.TrimSpace(pod.Status.Reason + " " + pod.Status.Message),
+	}
 	switch {
 	case pod.Status.Reason == evicted:
 		failure.Reason = UnderPressure
@@ -49,7 +54,9 @@ func failedFor(err error, reason Reason) bool {
 //
 // A kubelet makes room for a critical pod by killing others, also when it restarts, but turns an ordinary one away.
 // So the pod is ordinary, except under pressure, where only a critical one is admitted and kept.
-func (p *Pool) admit(ctx context.Context, template *corev1.Pod, pressed bool, started func(name string) error) (string, error) {
+func (p *Pool) admit(
+	ctx context.Context, template *corev1.Pod, pressed bool, started func(name string) error,
+) (string, error) {
 	pod := template.DeepCopy()
 	if pressed && p.fitsEasily(ctx, pod) {
 		pod.Spec.PriorityClassName = criticalClass
@@ -77,12 +84,15 @@ func (p *Pool) fitsEasily(ctx context.Context, pod *corev1.Pod) bool {
 	pod = pod.DeepCopy()
 	pod.Spec.PriorityClassName = criticalClass
 	admitted, err := retry.Value(ctx, func(ctx context.Context) (*corev1.Pod, error) {
-		return p.client.CoreV1().Pods(p.options.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return p.client.CoreV1().Pods(p.options.Namespace).Create(ctx, pod, metav1.CreateOptions{
+			DryRun: []string{metav1.DryRunAll},
+		})
 	})
 	return err == nil && len(admitted.Spec.Overhead) == 0 &&
-		!slices.ContainsFunc(slices.Concat(admitted.Spec.InitContainers, admitted.Spec.Containers), func(c corev1.Container) bool {
-			return len(c.Resources.Requests) > 0
-		})
+		!slices.ContainsFunc(slices.Concat(admitted.Spec.InitContainers, admitted.Spec.Containers),
+			func(c corev1.Container) bool {
+				return len(c.Resources.Requests) > 0
+			})
 }
 
 // FreePodSlots is how many more pods a node could hold if this run had none there.
@@ -94,14 +104,17 @@ func (p *Pool) FreePodSlots(ctx context.Context, name string) (int, error) {
 	pods, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
 		// From the API server's cache, which has an index by node.
 		return p.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx,
-			metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String(), ResourceVersion: "0"})
+			metav1.ListOptions{
+				FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String(), ResourceVersion: "0",
+			})
 	})
 	if err != nil {
 		return 0, fmt.Errorf("counting the pods on %s: %w", name, err)
 	}
 	free := int(node.Status.Allocatable.Pods().Value())
 	for _, pod := range pods.Items {
-		if pod.Labels[RunLabel] != p.run && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if pod.Labels[RunLabel] != p.run && pod.Status.Phase != corev1.PodSucceeded &&
+			pod.Status.Phase != corev1.PodFailed {
 			free--
 		}
 	}
@@ -111,6 +124,7 @@ func (p *Pool) FreePodSlots(ctx context.Context, name string) (int, error) {
 func underPressure(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Status == corev1.ConditionTrue &&
-			(condition.Type == corev1.NodeMemoryPressure || condition.Type == corev1.NodeDiskPressure || condition.Type == corev1.NodePIDPressure)
+			(condition.Type == corev1.NodeMemoryPressure || condition.Type == corev1.NodeDiskPressure ||
+				condition.Type == corev1.NodePIDPressure)
 	})
 }

@@ -30,12 +30,17 @@ type crowdedNode struct {
 
 func (n *crowdedNode) pool(t *testing.T) (*Pool, *corev1.Node) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Status: corev1.NodeStatus{
-		Allocatable: corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(n.maxPods), resource.DecimalSI)},
-		Conditions:  []corev1.NodeCondition{{Type: n.reported, Status: corev1.ConditionTrue}},
+		Allocatable: corev1.ResourceList{
+			corev1.ResourcePods: *resource.NewQuantity(int64(n.maxPods), resource.DecimalSI),
+		},
+		Conditions: []corev1.NodeCondition{{Type: n.reported, Status: corev1.ConditionTrue}},
 	}}
-	client := fake.NewClientset(node, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "done"}, Status: corev1.PodStatus{Phase: corev1.PodSucceeded}})
+	client := fake.NewClientset(node, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "done"}, Status: corev1.PodStatus{Phase: corev1.PodSucceeded},
+	})
 	for i := range n.workloads {
-		if err := client.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("workload-", i)}}); err != nil {
+		if err := client.Tracker().Add(
+			&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("workload-", i)}}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -63,7 +68,8 @@ func (n *crowdedNode) pool(t *testing.T) (*Pool, *corev1.Node) {
 		return true, nil, nil
 	})
 	client.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		name, byName := action.(clienttesting.ListAction).GetListRestrictions().Fields.RequiresExactMatch("metadata.name")
+		name, byName := action.(clienttesting.ListAction).GetListRestrictions().
+			Fields.RequiresExactMatch("metadata.name")
 		if !byName {
 			return false, nil, nil
 		}
@@ -81,9 +87,13 @@ func (n *crowdedNode) admit(pod *corev1.Pod, running int) {
 	default:
 		n.killed += max(0, running+1-n.maxPods)
 		n.admitted = append(n.admitted, pod.Spec.PriorityClassName)
-		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, StartTime: new(metav1.Now()), ContainerStatuses: []corev1.ContainerStatus{{
-			Name: pod.Spec.Containers[0].Name, ContainerID: "containerd://1", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
-		}}}
+		pod.Status = corev1.PodStatus{
+			Phase: corev1.PodRunning, StartTime: new(metav1.Now()), ContainerStatuses: []corev1.ContainerStatus{{
+				Name:        pod.Spec.Containers[0].Name,
+				ContainerID: "containerd://1",
+				State:       corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+			}},
+		}
 	}
 }
 
@@ -94,20 +104,33 @@ func TestAHelperCostsNoWorkloadItsPlace(t *testing.T) {
 		classes []string
 		refusal Reason
 	}{
-		"room":                      {node: crowdedNode{maxPods: 110}, classes: []string{""}},
-		"one slot":                  {node: crowdedNode{maxPods: 4, workloads: 3}, classes: []string{""}},
-		"full":                      {node: crowdedNode{maxPods: 4, workloads: 4}, refusal: Full},
-		"filled just now":           {node: crowdedNode{maxPods: 110, unseen: 110}, refusal: Full},
-		"disk pressure":             {node: crowdedNode{maxPods: 110, pressure: disk, reported: disk}, classes: []string{criticalClass}},
-		"pressure not yet reported": {node: crowdedNode{maxPods: 110, pressure: disk}, classes: []string{criticalClass}},
-		"memory pressure":           {node: crowdedNode{maxPods: 110, pressure: memory, reported: memory}, classes: []string{criticalClass}},
-		"memory pressure, one slot": {node: crowdedNode{maxPods: 4, workloads: 3, pressure: memory, reported: memory}, classes: []string{""}},
-		"disk pressure, full":       {node: crowdedNode{maxPods: 4, workloads: 4, pressure: disk, reported: disk}, refusal: UnderPressure},
-		"disk pressure, requests":   {node: crowdedNode{maxPods: 110, pressure: disk, limitRange: true}, refusal: UnderPressure},
+		"room":            {node: crowdedNode{maxPods: 110}, classes: []string{""}},
+		"one slot":        {node: crowdedNode{maxPods: 4, workloads: 3}, classes: []string{""}},
+		"full":            {node: crowdedNode{maxPods: 4, workloads: 4}, refusal: Full},
+		"filled just now": {node: crowdedNode{maxPods: 110, unseen: 110}, refusal: Full},
+		"disk pressure": {
+			node: crowdedNode{maxPods: 110, pressure: disk, reported: disk}, classes: []string{criticalClass},
+		},
+		"pressure not yet reported": {
+			node: crowdedNode{maxPods: 110, pressure: disk}, classes: []string{criticalClass},
+		},
+		"memory pressure": {
+			node: crowdedNode{maxPods: 110, pressure: memory, reported: memory}, classes: []string{criticalClass},
+		},
+		"memory pressure, one slot": {
+			node: crowdedNode{maxPods: 4, workloads: 3, pressure: memory, reported: memory}, classes: []string{""},
+		},
+		"disk pressure, full": {
+			node: crowdedNode{maxPods: 4, workloads: 4, pressure: disk, reported: disk}, refusal: UnderPressure,
+		},
+		"disk pressure, requests": {
+			node: crowdedNode{maxPods: 110, pressure: disk, limitRange: true}, refusal: UnderPressure,
+		},
 	} {
 		pool, node := test.node.pool(t)
 		_, err := pool.Open(t.Context(), node, "pause")
-		if test.node.killed > 0 || !slices.Equal(test.node.admitted, test.classes) || test.classes == nil && !failedFor(err, test.refusal) {
+		if test.node.killed > 0 || !slices.Equal(test.node.admitted, test.classes) ||
+			test.classes == nil && !failedFor(err, test.refusal) {
 			t.Errorf("%s: killed %d, admitted %q: %v", name, test.node.killed, test.node.admitted, err)
 		}
 		if len(pool.pods) != len(test.classes) {
@@ -122,10 +145,11 @@ func TestPullAndTrialPodsTakeTurnsAtTheLastSlot(t *testing.T) {
 	var group sync.WaitGroup
 	for range 3 {
 		group.Go(func() {
-			err := pool.WithContainers(t.Context(), node.Name, []corev1.Container{{Name: "c"}}, nil, func(map[string]Outcome) error {
-				time.Sleep(50 * time.Millisecond)
-				return nil
-			})
+			err := pool.WithContainers(t.Context(), node.Name, []corev1.Container{{Name: "c"}}, nil,
+				func(map[string]Outcome) error {
+					time.Sleep(50 * time.Millisecond)
+					return nil
+				})
 			if err != nil {
 				t.Error(err)
 			}

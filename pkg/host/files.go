@@ -117,7 +117,9 @@ func (h *Host) read(ctx context.Context, limit, depth int, paths []string) (File
 		return Files{}, nil
 	}
 	output, err := h.Run(ctx, Script{
-		Name: "read-files", Text: readScript, Args: append([]string{strconv.Itoa(limit), strconv.Itoa(depth)}, paths...),
+		Name: "read-files",
+		Text: readScript,
+		Args: append([]string{strconv.Itoa(limit), strconv.Itoa(depth)}, paths...),
 	})
 	if err != nil {
 		return nil, err
@@ -134,7 +136,8 @@ func parseFiles(output []byte) (Files, error) {
 		)
 		cut := strings.LastIndexByte(line, ' ') + 1
 		// The line may hold a key, so errors never quote it.
-		if _, err := fmt.Sscanf(line[:cut], "%s %o %d %d %d %s", &file.Kind, &file.Mode, &file.UID, &file.GID, &file.Size, &name); err != nil {
+		if _, err := fmt.Sscanf(line[:cut], "%s %o %d %d %d %s",
+			&file.Kind, &file.Mode, &file.UID, &file.GID, &file.Size, &name); err != nil {
 			return nil, fmt.Errorf("reading a file listing: %w", err)
 		}
 		decoded, err := base64.StdEncoding.DecodeString(name)
@@ -174,7 +177,8 @@ func encodeFiles(files []File) ([]byte, error) {
 		if !path.IsAbs(file.Path) || strings.Contains(file.Path, "\n") {
 			return nil, fmt.Errorf("cannot write %q: a path must be absolute and on one line", file.Path)
 		}
-		fmt.Fprintf(&stream, "%s %o %d %d %d\n%s\n", file.Kind, uint32(file.Mode), file.UID, file.GID, len(file.Data), file.Path)
+		fmt.Fprintf(&stream, "%s %o %d %d %d\n%s\n", file.Kind, uint32(file.Mode), file.UID, file.GID,
+			len(file.Data), file.Path)
 		stream.Write(file.Data)
 	}
 	stream.WriteString("end\n")

@@ -36,7 +36,8 @@ func (p *Pool) PullImages(ctx context.Context, node *corev1.Node, images []strin
 		for _, status := range pod.Status.ContainerStatuses {
 			waiting := status.State.Waiting
 			image, pending := wanted[status.Name]
-			if !pending || waiting != nil && (waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing") {
+			if !pending ||
+				waiting != nil && (waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing") {
 				continue
 			}
 			if waiting != nil && pullFailed(waiting.Reason) {

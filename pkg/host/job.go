@@ -95,7 +95,8 @@ func (j *job) await(ctx context.Context) ([]byte, error) {
 		case string(state) != "running":
 			return answer, nil
 		case time.Now().After(deadline):
-			return nil, fmt.Errorf("%s on %s outlasted its %s and could not be ended: see `systemctl status 'cpjoin-job-*'` there",
+			return nil, fmt.Errorf(
+				"%s on %s outlasted its %s and could not be ended: see `systemctl status 'cpjoin-job-*'` there",
 				j.script.Name, j.host.Node, j.script.Timeout)
 		default:
 			started = true
@@ -117,7 +118,8 @@ func (j *job) ask(ctx context.Context, call Script, deadline time.Time) ([]byte,
 		case err == nil, errors.Is(err, retry.ErrLockLost):
 			return answer, err
 		case time.Now().After(deadline):
-			return nil, fmt.Errorf("lost touch with %s, so the outcome of %s is unknown: %w", j.host.Node, j.script.Name, err)
+			return nil, fmt.Errorf("lost touch with %s, so the outcome of %s is unknown: %w",
+				j.host.Node, j.script.Name, err)
 		case !errors.Is(err, errNoGreeting):
 			_ = j.host.replaceIfGone(ctx) // if this fails, so does the next attempt
 			time.Sleep(jobRetryPause)
@@ -133,7 +135,9 @@ func (j *job) result(ending []byte) ([]byte, error) {
 	)
 	header, body, _ := bytes.Cut(ending, []byte("\n"))
 	if _, err := fmt.Sscanf(string(header), "%s %d %d", &state, &status, &size); err != nil || size > len(body) {
-		return nil, fmt.Errorf("%s on %s did not run to its end: the node rebooted, its disk is full, or the job was killed", j.script.Name, j.host.Node)
+		return nil, fmt.Errorf(
+			"%s on %s did not run to its end: the node rebooted, its disk is full, or the job was killed",
+			j.script.Name, j.host.Node)
 	}
 	output, complaint := body[:size], strings.TrimSpace(string(body[size:]))
 	switch {

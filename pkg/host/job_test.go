@@ -17,7 +17,8 @@ func TestJobResult(t *testing.T) {
 		{"absent\n", "", "did not run to its end"},
 		{"exit 0 9\nshort", "", "did not run to its end"},
 	} {
-		if output, err := j.result([]byte(test.ending)); string(output) != test.output || !strings.Contains(fmt.Sprint(err), test.err) {
+		if output, err := j.result([]byte(test.ending)); string(output) != test.output ||
+			!strings.Contains(fmt.Sprint(err), test.err) {
 			t.Errorf("%q: got %q, %v", test.ending, output, err)
 		}
 	}

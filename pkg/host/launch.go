@@ -36,7 +36,8 @@ func (h *Host) launch(ctx context.Context, script Script, input io.Reader, greet
 	mark, abandoned := h.tries.begin()
 	marker := "cpjoin-end-" + rand.String(12)
 	argv := append([]string{
-		markVariable + mark, "sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)), strings.Join(abandoned, " "), script.Name,
+		markVariable + mark, "sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)),
+		strings.Join(abandoned, " "), script.Name,
 	}, script.Args...)
 
 	ctx, abandon := context.WithCancelCause(ctx)
@@ -53,7 +54,8 @@ func (h *Host) launch(ctx context.Context, script Script, input io.Reader, greet
 		onEnd: func() { time.AfterFunc(closeTimeout, func() { abandon(nil) }) },
 	}
 	var stderr lockedBuffer
-	err := h.stream(ctx, argv, &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)}, stdout, &stderr)
+	err := h.stream(ctx, argv, &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)},
+		stdout, &stderr)
 	err = cmp.Or(context.Cause(ctx), err)
 	abandon(nil) // shuts the gate, so that no greeting from here on gets an answer
 

@@ -25,7 +25,9 @@ func IsPauseImage(image string) bool {
 }
 
 func (p *Pool) basePod(prefix, node string) *corev1.Pod {
-	labels := map[string]string{RunLabel: p.run, "app.kubernetes.io/name": "cpjoin", "app.kubernetes.io/managed-by": "cpjoin"}
+	labels := map[string]string{
+		RunLabel: p.run, "app.kubernetes.io/name": "cpjoin", "app.kubernetes.io/managed-by": "cpjoin",
+	}
 	if p.options.ReadOnly {
 		labels[readOnlyLabel] = "true"
 	}
@@ -53,7 +55,9 @@ func (p *Pool) helperPod(node *corev1.Node, pauseImage string) *corev1.Pod {
 		Image:           pauseImage,
 		ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:         enter("sleep", strconv.FormatInt(*pod.Spec.ActiveDeadlineSeconds, 10)),
-		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0)), RunAsGroup: new(int64(0))},
+		SecurityContext: &corev1.SecurityContext{
+			Privileged: new(true), RunAsUser: new(int64(0)), RunAsGroup: new(int64(0)),
+		},
 
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
@@ -64,7 +68,9 @@ func (p *Pool) helperPod(node *corev1.Node, pauseImage string) *corev1.Pod {
 		container.Env = []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin:/usr/sbin"}}
 		for _, dir := range toolDirectories(node.Status.NodeInfo.Architecture) {
 			name := path.Base(dir)
-			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: true})
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
+				Name: name, MountPath: dir, ReadOnly: true,
+			})
 			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
 				HostPath: &corev1.HostPathVolumeSource{Path: dir, Type: new(corev1.HostPathDirectory)},
 			}})
@@ -89,6 +95,7 @@ func toolDirectories(architecture string) []string {
 func enter(argv ...string) []string {
 	return append([]string{
 		"nsenter", "-t", "1", "-m", "-u", "-i", "--",
-		"/usr/bin/env", "-i", "LC_ALL=C", "HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin",
+		"/usr/bin/env", "-i", "LC_ALL=C", "HOME=/root",
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin",
 	}, argv...)
 }

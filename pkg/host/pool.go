@@ -138,7 +138,8 @@ func (p *Pool) create(ctx context.Context, template *corev1.Pod) (string, error)
 		}
 		return err
 	})
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsNotFound(err) {
 		return "", &StartError{Node: pod.Spec.NodeName, Reason: Refused, Detail: err.Error()}
 	}
 	return pod.Name, err

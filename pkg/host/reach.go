@@ -69,7 +69,8 @@ func (h *Host) listen(ctx context.Context, addresses []string) (stop func(), err
 	}
 	if !strings.HasPrefix(first, "Listening") {
 		stop()
-		return nil, fmt.Errorf("listening on %s on %s: %w", addresses, h.Node, streamError(err, strings.TrimSpace(first)))
+		return nil, fmt.Errorf("listening on %s on %s: %w",
+			addresses, h.Node, streamError(err, strings.TrimSpace(first)))
 	}
 	return stop, nil
 }

@@ -25,7 +25,8 @@ const (
 var errTooSlow = fmt.Errorf("the script did not end in time: %w", context.DeadlineExceeded)
 
 // Script is a POSIX shell script to run as root on a node. A cut stream is retried, after the first try has been
-// ended, so it must be safe to stop at any line and run again. Its EXIT trap runs then, and the units that it started go on.
+// ended, so it must be safe to stop at any line and run again.
+// Its EXIT trap runs then, and the units that it started go on.
 type Script struct {
 	// Name appears in errors and in the API server's audit log.
 	Name string
@@ -38,7 +39,8 @@ type Script struct {
 	Timeout time.Duration
 	// DuringRestart means that the kubelet is restarting, so an exec that does not start at once is tried again.
 	DuringRestart bool
-	// Waits exempts from the node's queue a script that mostly sleeps, or that nothing may hold up, such as a heartbeat.
+	// Waits exempts from the node's queue a script that mostly sleeps, or that nothing may hold up,
+	// such as a heartbeat.
 	Waits bool
 }
 

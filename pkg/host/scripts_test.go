@@ -17,7 +17,8 @@ import (
 func launch(t *testing.T, script string, stdin []byte, cut int, args ...string) (output, status string) {
 	t.Helper()
 	input := append([]byte(script), stdin...)
-	cmd := exec.Command("sh", append([]string{"-c", launchScript, "sh", "END", strconv.Itoa(len(script)), "", "test"}, args...)...)
+	cmd := exec.Command("sh",
+		append([]string{"-c", launchScript, "sh", "END", strconv.Itoa(len(script)), "", "test"}, args...)...)
 	cmd.Env, cmd.Stdin = append(os.Environ(), "LC_ALL=C"), bytes.NewReader(input[:len(input)-cut])
 	stdout, _ := cmd.Output() // only the marker counts
 	output, status, _ = strings.Cut(strings.TrimPrefix(string(stdout), "+"), "\nEND ")
@@ -36,7 +37,10 @@ func TestHalfAScriptDoesNotRun(t *testing.T) {
 
 func TestFilesRoundTrip(t *testing.T) {
 	dir := t.TempDir()
-	files := []File{own(dir+"/new/a $(b) 'c' *", "\x00binary\nend\n"), own(dir+"/-empty", ""), own(dir+"/.hidden", strings.Repeat("x", 300_000))}
+	files := []File{
+		own(dir+"/new/a $(b) 'c' *", "\x00binary\nend\n"), own(dir+"/-empty", ""),
+		own(dir+"/.hidden", strings.Repeat("x", 300_000)),
+	}
 	stream, err := encodeFiles(files)
 	if _, status := launch(t, writeScript, stream, 0); err != nil || status != "0 end" {
 		t.Fatal(status, err)
@@ -69,7 +73,8 @@ func TestWriteKeepsWhatIsThere(t *testing.T) {
 		info, _ := os.Stat(target)
 		entries, _ := os.ReadDir(dir)
 		if status != test.status || string(content) != test.want || info.Mode() != 0o600 || len(entries) != 2 {
-			t.Errorf("cut by %d: status %q, content %q, mode %s, %d entries", test.cut, status, content, info.Mode(), len(entries))
+			t.Errorf("cut by %d: status %q, content %q, mode %s, %d entries", test.cut, status, content,
+				info.Mode(), len(entries))
 		}
 	}
 }

@@ -84,7 +84,8 @@ func TestASpoolFreesTheServerFromItsReader(t *testing.T) {
 				t.Errorf("got %d bytes, want the first %d", len(got), test.want)
 			}
 			conn.Close()
-			for deadline := time.Now().Add(10 * time.Second); len(openBelow(dir)) > 0; time.Sleep(20 * time.Millisecond) {
+			for deadline := time.Now().Add(10 * time.Second); len(
+				openBelow(dir)) > 0; time.Sleep(20 * time.Millisecond) {
 				if time.Now().After(deadline) {
 					t.Fatalf("the spool is still held by %v", openBelow(dir))
 				}
@@ -96,7 +97,8 @@ func TestASpoolFreesTheServerFromItsReader(t *testing.T) {
 func TestASpoolLeavesRoom(t *testing.T) {
 	address, _ := serveOnce(t, nil)
 	spoolIn(t)
-	if _, err := hostHere(t, rand.Text(), false).Dial(WithSpool(t.Context(), 1<<55), address); !errors.Is(err, ErrNoRoom) {
+	if _, err := hostHere(t, rand.Text(), false).Dial(WithSpool(t.Context(), 1<<55),
+		address); !errors.Is(err, ErrNoRoom) {
 		t.Errorf("got %v", err)
 	}
 	// What stat says of the file system, in MiB, for a spool of 1 GiB.
@@ -110,7 +112,8 @@ func TestASpoolLeavesRoom(t *testing.T) {
 	} {
 		address, _ := serveOnce(t, nil)
 		hostname, port, _ := net.SplitHostPort(address)
-		output, _ := exec.Command("bash", "-c", "stat() { echo "+disk+"; }\n"+spoolScript, "spool", hostname, port, "1073741824", t.TempDir()).Output()
+		output, _ := exec.Command("bash", "-c", "stat() { echo "+disk+"; }\n"+spoolScript, "spool", hostname, port,
+			"1073741824", t.TempDir()).Output()
 		if (string(output) == "+") != fits {
 			t.Errorf("%s: printed %q", disk, output)
 		}

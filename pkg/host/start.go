@@ -47,7 +47,8 @@ type StartError struct {
 }
 
 // FullCure is what to do about a node that is Full.
-const FullCure = "move some pods off the node, or raise maxPods in its kubelet's configuration; cpjoin evicts none to make room for itself"
+const FullCure = "move some pods off the node, or raise maxPods in its kubelet's configuration; " +
+	"cpjoin evicts none to make room for itself"
 
 func (e *StartError) Error() string {
 	text := fmt.Sprintf("no helper pod on %s: %s", e.Node, e.Detail)
@@ -107,7 +108,9 @@ func (h *Host) awaitStart(ctx context.Context, name string) error {
 	return err
 }
 
-func (h *Host) await(ctx context.Context, limit time.Duration, failure string, reached func(*corev1.Pod) (bool, error)) error {
+func (h *Host) await(
+	ctx context.Context, limit time.Duration, failure string, reached func(*corev1.Pod) (bool, error),
+) error {
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := await.Pod(waiting, h.pool.client, h.pool.options.Namespace, h.pod, reached)

@@ -13,9 +13,12 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// Exec runs one command through a helper pod, in its node's namespaces. argv may begin with variables, as env's arguments do.
+// Exec runs one command through a helper pod, in its node's namespaces.
+// argv may begin with variables, as env's arguments do.
 // Every script, file and connection passes through it, so it is all that a simulated node has to provide.
-type Exec func(ctx context.Context, namespace, pod string, argv []string, stdin io.Reader, stdout, stderr io.Writer) error
+type Exec func(
+	ctx context.Context, namespace, pod string, argv []string, stdin io.Reader, stdout, stderr io.Writer,
+) error
 
 // exec is one exec in the node's namespaces, over WebSocket or else SPDY.
 func (h *Host) exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {

@@ -21,7 +21,8 @@ type Outcome struct {
 // WithContainers starts a pod on the node, hands use each container's outcome by name, and deletes the pod.
 // A *StartError says that the cluster or the node refused it. use must not start another pod on that node.
 func (p *Pool) WithContainers(
-	ctx context.Context, node string, containers []corev1.Container, volumes []corev1.Volume, use func(map[string]Outcome) error,
+	ctx context.Context, node string, containers []corev1.Container, volumes []corev1.Volume,
+	use func(map[string]Outcome) error,
 ) error {
 	pod := p.basePod("cpjoin-trial-", node)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
@@ -57,7 +58,9 @@ func outcomeOf(status corev1.ContainerStatus) (Outcome, bool) {
 		_, id, _ := strings.Cut(status.ContainerID, "://")
 		return Outcome{ID: id}, id != ""
 	case ended != nil:
-		return Outcome{Failure: strings.TrimSpace(fmt.Sprintf("it ended with status %d: %s", ended.ExitCode, ended.Message))}, true
+		return Outcome{
+			Failure: strings.TrimSpace(fmt.Sprintf("it ended with status %d: %s", ended.ExitCode, ended.Message)),
+		}, true
 	case waiting != nil && pullFailed(waiting.Reason):
 		return Outcome{Unpulled: cmp.Or(waiting.Message, waiting.Reason)}, true
 	case waiting != nil && strings.HasSuffix(waiting.Reason, "Error"):

@@ -157,7 +157,9 @@ func TestAnAbandonedWriteLeavesNothing(t *testing.T) {
 	stalled, stall := io.Pipe()
 	defer stall.Close()
 	cutOnce(t, h, dir+"/.cpjoin-new.*[^9]*")
-	if _, err := h.launch(t.Context(), writing, io.MultiReader(strings.NewReader(string(writing.Stdin[:len(writing.Stdin)-9])), stalled), time.Minute); err == nil {
+	if _, err := h.launch(t.Context(), writing,
+		io.MultiReader(strings.NewReader(string(writing.Stdin[:len(writing.Stdin)-9])), stalled),
+		time.Minute); err == nil {
 		t.Fatal("half a write succeeded")
 	}
 	_, err := h.Command(t.Context(), "true")
@@ -169,13 +171,23 @@ func TestAnAbandonedWriteLeavesNothing(t *testing.T) {
 func TestOnlyTheLocksHolderEndsAnEarlierRunsTries(t *testing.T) {
 	uid, dir := rand.String(12), t.TempDir()
 	for name, h := range map[string]*Host{
-		"killed": hostHere(t, uid, true), "looking": hostHere(t, uid, false), "nested": hostHere(t, rand.String(12), true),
+		"killed":  hostHere(t, uid, true),
+		"looking": hostHere(t, uid, false),
+		"nested":  hostHere(t, rand.String(12), true),
 	} {
 		cutOnce(t, h, dir+"/"+name+".began")
-		script := Script{Name: name, Args: []string{dir}, Text: `cd "$1"; exec 9>"$0"; flock 9; touch "$0.began"; while [ -d "$1" ]; do sleep 0.2; done`}
+		script := Script{
+			Name: name,
+			Args: []string{dir},
+			Text: `cd "$1"; exec 9>"$0"; flock 9; touch "$0.began"; while [ -d "$1" ]; do sleep 0.2; done`,
+		}
 		_, _ = h.attempt(t.Context(), script, time.Minute)
 	}
-	running := Script{Name: "test", Args: []string{dir}, Text: `cd "$1"; for run in killed looking nested; do flock -n $run true || echo $run; done`}
+	running := Script{
+		Name: "test",
+		Args: []string{dir},
+		Text: `cd "$1"; for run in killed looking nested; do flock -n $run true || echo $run; done`,
+	}
 	if output, err := hostHere(t, uid, false).Run(t.Context(), running); string(output) != "killed\nlooking\nnested\n" {
 		t.Errorf("after a run without the lock: %q, %v", output, err)
 	}
@@ -221,7 +233,8 @@ func TestTheQueueBoundsScriptsButNotHeartbeats(t *testing.T) {
 	for started.Load() < scriptsAtOnce {
 		time.Sleep(10 * time.Millisecond)
 	}
-	if _, err := h.Run(t.Context(), Script{Name: "beat", Text: "sleep 0.3", Waits: true}); err != nil || started.Load() != scriptsAtOnce {
+	if _, err := h.Run(t.Context(), Script{Name: "beat", Text: "sleep 0.3", Waits: true}); err != nil ||
+		started.Load() != scriptsAtOnce {
 		t.Errorf("%d scripts run at once: %v", started.Load(), err)
 	}
 	close(release)
@@ -229,7 +242,9 @@ func TestTheQueueBoundsScriptsButNotHeartbeats(t *testing.T) {
 }
 
 func TestASlowScriptGetsLongerEachTime(t *testing.T) {
-	output, err := hostHere(t, rand.String(12), false).Run(t.Context(), Script{Name: "test", Text: "sleep 0.5; echo done", Timeout: 300 * time.Millisecond})
+	output, err := hostHere(t, rand.String(12), false).Run(t.Context(), Script{
+		Name: "test", Text: "sleep 0.5; echo done", Timeout: 300 * time.Millisecond,
+	})
 	if string(output) != "done\n" || err != nil {
 		t.Errorf("got %q, %v", output, err)
 	}
@@ -243,7 +258,8 @@ func TestAStreamThatStaysOpenIsNotWaitedFor(t *testing.T) {
 		return ctx.Err()
 	}
 	began := time.Now()
-	if output, err := h.Command(t.Context(), "echo", "done"); string(output) != "done\n" || err != nil || time.Since(began) >= defaultScriptTimeout {
+	if output, err := h.Command(t.Context(), "echo", "done"); string(output) != "done\n" || err != nil ||
+		time.Since(began) >= defaultScriptTimeout {
 		t.Errorf("got %q, %v, after %s", output, err, time.Since(began))
 	}
 }

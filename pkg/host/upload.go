@@ -49,7 +49,9 @@ func (h *Host) upload(ctx context.Context, path string, content *io.SectionReade
 	}
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
-	input := &watchedReader{content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon}
+	input := &watchedReader{
+		content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon,
+	}
 	defer input.stall.Stop()
 
 	script := Script{Name: "upload", Text: uploadScript, Args: []string{strconv.FormatInt(content.Size(), 10), path}}
@@ -63,7 +65,8 @@ func (h *Host) upload(ctx context.Context, path string, content *io.SectionReade
 	return err
 }
 
-// watchedReader puts off the stall timer while it is read, and ends the upload on an error, which client-go would only log.
+// watchedReader puts off the stall timer while it is read, and ends the upload on an error,
+// which client-go would only log.
 type watchedReader struct {
 	content *io.SectionReader
 	read    int64

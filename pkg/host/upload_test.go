@@ -25,7 +25,8 @@ func TestAnUploadAppearsWholeOrNotAtAll(t *testing.T) {
 		kept, _ := os.ReadFile(path)
 		entries, _ := os.ReadDir(dir)
 		if output != fmt.Sprintf("%d end", test.status) || string(kept) != test.kept || len(entries) != test.files {
-			t.Errorf("sending %d bytes printed %q, and left %d bytes and %v", len(test.sent), output, len(kept), entries)
+			t.Errorf("sending %d bytes printed %q, and left %d bytes and %v", len(test.sent), output,
+				len(kept), entries)
 		}
 	}
 	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {

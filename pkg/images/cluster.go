@@ -52,7 +52,9 @@ func Permissions(namespace string) []cluster.Permission {
 
 // ListOnCluster asks the version's kubeadm on a control-plane node. If no node has it, one holds it for the while.
 // The listing is valid unless a finding blocks.
-func ListOnCluster(ctx context.Context, session *operation.Session, state *cluster.State, request Request) (Listing, check.Findings, error) {
+func ListOnCluster(
+	ctx context.Context, session *operation.Session, state *cluster.State, request Request,
+) (Listing, check.Findings, error) {
 	if findings := check.Unsupported(state); len(findings) > 0 {
 		return Listing{}, findings, nil
 	}
@@ -68,10 +70,14 @@ func ListOnCluster(ctx context.Context, session *operation.Session, state *clust
 	index := slices.IndexFunc(nodes, func(node *cluster.Node) bool { return node.Machine.KubeadmVersion == version })
 	if index < 0 && request.Version == "" && request.Settings == nil {
 		// For the cluster as it is, the kubeadm that it is run with will do, and nothing has to be downloaded.
-		index = slices.IndexFunc(nodes, func(node *cluster.Node) bool { return sameMinor(node.Machine.KubeadmVersion, version) })
+		index = slices.IndexFunc(nodes, func(node *cluster.Node) bool {
+			return sameMinor(node.Machine.KubeadmVersion, version)
+		})
 	}
 	node := nodes[max(index, 0)]
-	listing := Listing{KubernetesVersion: version, TagsFrom: Origin{Source: fromKubeadm, Version: version, Node: node.Name}}
+	listing := Listing{
+		KubernetesVersion: version, TagsFrom: Origin{Source: fromKubeadm, Version: version, Node: node.Name},
+	}
 	if index < 0 {
 		listing.Images, err = askStaged(ctx, session, node, request.Source, settings)
 		return listing, nil, err
@@ -90,7 +96,8 @@ func (r Request) settings(config kubeadm.ClusterConfiguration) (settings Setting
 	if err != nil {
 		return settings, fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadm.ConfigMapName, err)
 	}
-	settings.KubernetesVersion, err = FullVersion(cmp.Or(r.Version, settings.KubernetesVersion, config.KubernetesVersion))
+	settings.KubernetesVersion, err = FullVersion(cmp.Or(r.Version, settings.KubernetesVersion,
+		config.KubernetesVersion))
 	return settings, err
 }
 
@@ -101,10 +108,14 @@ func sameMinor(a, b string) bool {
 }
 
 // reachControlPlane returns the nodes that can be entered, and why each of the others cannot.
-func reachControlPlane(ctx context.Context, session *operation.Session, state *cluster.State) ([]*cluster.Node, check.Findings, error) {
+func reachControlPlane(
+	ctx context.Context, session *operation.Session, state *cluster.State,
+) ([]*cluster.Node, check.Findings, error) {
 	looking, nodes := &survey.Survey{Session: session, State: state}, state.ControlPlane()
 	err := session.Show("look for kubeadm on the control-plane nodes", func() error {
-		return survey.EachNode(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) error { return looking.Note(looking.Enter(ctx, node)) })
+		return survey.EachNode(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) error {
+			return looking.Note(looking.Enter(ctx, node))
+		})
 	})
 	return slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return node.Host == nil }), looking.Findings(), err
 }
@@ -118,13 +129,16 @@ func askOn(ctx context.Context, on *host.Host, program string, settings Settings
 	return settings.withoutUnused(images), err
 }
 
-func askStaged(ctx context.Context, session *operation.Session, node *cluster.Node, source release.Source, settings Settings) (images Images, err error) {
+func askStaged(
+	ctx context.Context, session *operation.Session, node *cluster.Node, source release.Source, settings Settings,
+) (images Images, err error) {
 	dir, downloader := scratchPrefix+rand.String(8), release.NewDownloader(source)
 	defer downloader.Close()
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
-		if _, failure := node.Host.Run(ctx, host.Script{Name: "remove-scratch", Text: removeScratchScript, Args: []string{dir}}); failure != nil {
+		if _, failure := node.Host.Run(ctx,
+			host.Script{Name: "remove-scratch", Text: removeScratchScript, Args: []string{dir}}); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s may be left on %s: %w", dir, node.Name, failure))
 		}
 	}()
@@ -133,10 +147,13 @@ func askStaged(ctx context.Context, session *operation.Session, node *cluster.No
 		if err != nil {
 			return err
 		}
-		return downloader.Stage(ctx, node.Host, node.Object.Status.NodeInfo.Architecture, installed, settings.KubernetesVersion, dir)
+		return downloader.Stage(ctx, node.Host, node.Object.Status.NodeInfo.Architecture, installed,
+			settings.KubernetesVersion, dir)
 	})
 	if err != nil {
-		return Images{}, fmt.Errorf("no control-plane node has kubeadm %s, which names the images, and fetching it failed: %w", settings.KubernetesVersion, err)
+		return Images{}, fmt.Errorf(
+			"no control-plane node has kubeadm %s, which names the images, and fetching it failed: %w",
+			settings.KubernetesVersion, err)
 	}
 	return askOn(ctx, node.Host, path.Join(dir, "bin/kubeadm"), settings)
 }

@@ -35,7 +35,9 @@ func used(images ...string) []string { return strings.Fields(strings.Join(images
 // List asks the kubeadm at that path on the node. The configuration's text must name a fixed version,
 // since kubeadm would look a label such as "stable" up on the internet.
 func List(ctx context.Context, on *host.Host, kubeadmPath string, config kubeadm.ClusterConfiguration) (Images, error) {
-	output, err := on.Run(ctx, host.Script{Name: "list-images", Text: `"$@"`, Args: listCommand(kubeadmPath), Stdin: []byte(config.Text)})
+	output, err := on.Run(ctx, host.Script{
+		Name: "list-images", Text: `"$@"`, Args: listCommand(kubeadmPath), Stdin: []byte(config.Text),
+	})
 	if err != nil {
 		return Images{}, err
 	}
@@ -49,8 +51,11 @@ func listCommand(kubeadmPath string) []string {
 func parse(output string) (Images, error) {
 	var images Images
 	byName := map[string]*string{
-		kubeadm.APIServer: &images.APIServer, kubeadm.ControllerManager: &images.ControllerManager, kubeadm.Scheduler: &images.Scheduler,
-		kubeadm.Etcd: &images.Etcd, "kube-proxy": &images.Proxy, "coredns": &images.DNS, "pause": &images.Pause,
+		kubeadm.APIServer:         &images.APIServer,
+		kubeadm.ControllerManager: &images.ControllerManager,
+		kubeadm.Scheduler:         &images.Scheduler,
+		kubeadm.Etcd:              &images.Etcd, "kube-proxy": &images.Proxy, "coredns": &images.DNS,
+		"pause": &images.Pause,
 	}
 	for line := range strings.Lines(output) {
 		image := strings.TrimSpace(line)

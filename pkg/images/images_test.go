@@ -26,14 +26,17 @@ func settingsOf(t *testing.T, text string) Settings {
 }
 
 func TestParse(t *testing.T) {
-	const core = "r:5000/kube-apiserver:v1\nr:5000/kube-controller-manager:v1\nr:5000/kube-scheduler:v1\nr:5000/pause:3\n"
+	const core = "r:5000/kube-apiserver:v1\nr:5000/kube-controller-manager:v1\nr:5000/kube-scheduler:v1\n" +
+		"r:5000/pause:3\n"
 	images, err := parse(core + "[config] a notice about r/etcd:9\nr/coredns/coredns:v2@sha256:00\n")
 	if err != nil {
 		t.Fatal(err)
 	}
 	same(t, "images", images, Images{
-		APIServer: "r:5000/kube-apiserver:v1", ControllerManager: "r:5000/kube-controller-manager:v1", Scheduler: "r:5000/kube-scheduler:v1",
-		DNS: "r/coredns/coredns:v2@sha256:00", Pause: "r:5000/pause:3",
+		APIServer:         "r:5000/kube-apiserver:v1",
+		ControllerManager: "r:5000/kube-controller-manager:v1",
+		Scheduler:         "r:5000/kube-scheduler:v1",
+		DNS:               "r/coredns/coredns:v2@sha256:00", Pause: "r:5000/pause:3",
 	})
 	same(t, "a worker's", images.Worker(), []string{images.DNS, images.Pause})
 	if _, err := parse(strings.Replace(core, "pause", "other", 1)); err == nil {
@@ -44,12 +47,22 @@ func TestParse(t *testing.T) {
 func TestTableFollowsTheConfiguration(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	for name, test := range map[string]struct{ config, want string }{
-		"defaults": {"", "registry.k8s.io/kube-proxy:v1.34.3 registry.k8s.io/coredns/coredns:v1.12.1 registry.k8s.io/pause:3.10.1 registry.k8s.io/etcd:3.6.5-0"},
+		"defaults": {
+			"",
+			"registry.k8s.io/kube-proxy:v1.34.3 registry.k8s.io/coredns/coredns:v1.12.1 registry.k8s.io/pause:3.10.1 " +
+				"registry.k8s.io/etcd:3.6.5-0",
+		},
 		"repository": {"imageRepository: r:5000/k",
 			"r:5000/k/kube-proxy:v1.34.3 r:5000/k/coredns:v1.12.1 r:5000/k/pause:3.10.1 r:5000/k/etcd:3.6.5-0"},
-		"overrides": {"imageRepository: r\ndns: {imageRepository: d, imageTag: v2}\netcd: {local: {imageRepository: e, imageTag: 3.6.9-0}}",
-			"r/kube-proxy:v1.34.3 d/coredns:v2 r/pause:3.10.1 e/etcd:3.6.9-0"},
-		"unused": {"imageRepository: r\ndns: {disabled: true}\nproxy: {disabled: true}\netcd: {external: {endpoints: [x]}}", "r/pause:3.10.1"},
+		"overrides": {
+			"imageRepository: r\ndns: {imageRepository: d, imageTag: v2}\netcd: {local: {imageRepository: " +
+				"e, imageTag: 3.6.9-0}}",
+			"r/kube-proxy:v1.34.3 d/coredns:v2 r/pause:3.10.1 e/etcd:3.6.9-0",
+		},
+		"unused": {
+			"imageRepository: r\ndns: {disabled: true}\nproxy: {disabled: true}\netcd: {external: {endpoints: [x]}}",
+			"r/pause:3.10.1",
+		},
 	} {
 		listing, findings, err := ListOffline(t.Context(), settingsOf(t, header+test.config), "")
 		if err != nil || len(findings) > 0 {
@@ -62,8 +75,10 @@ func TestTableFollowsTheConfiguration(t *testing.T) {
 
 func TestTableWarnsOfAnotherPatchRelease(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	listing, findings, err := ListOffline(t.Context(), Settings{KubernetesVersion: "1.33.9+vendor.1", ImageRepository: "r"}, "")
-	if err != nil || len(findings) != 1 || findings.Blocking() > 0 || !strings.Contains(findings[0].Problem, "those of kubeadm v1.33.4") {
+	listing, findings, err := ListOffline(t.Context(),
+		Settings{KubernetesVersion: "1.33.9+vendor.1", ImageRepository: "r"}, "")
+	if err != nil || len(findings) != 1 || findings.Blocking() > 0 ||
+		!strings.Contains(findings[0].Problem, "those of kubeadm v1.33.4") {
 		t.Errorf("got %v, %v", findings, err)
 	}
 	same(t, "API server", listing.Images.APIServer, "r/kube-apiserver:v1.33.9_vendor.1")
@@ -73,13 +88,15 @@ func TestReadSettings(t *testing.T) {
 	for name, text := range map[string]string{
 		"v1beta3 among others": "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\n---\n" +
 			"apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\nimageRepository: r\n",
-		"ConfigMap": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: kubeadm-config, namespace: kube-system}\ndata:\n  ClusterConfiguration: |\n" +
+		"ConfigMap": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: kubeadm-config, namespace: kube-system}\n" +
+			"data:\n  ClusterConfiguration: |\n" +
 			"    apiVersion: kubeadm.k8s.io/v1beta4\n    kind: ClusterConfiguration\n    imageRepository: r\n",
 		"JSON": `{"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration", "imageRepository": "r"}`,
 	} {
 		same(t, name, settingsOf(t, text).ImageRepository, "r")
 	}
-	if _, warnings, err := ReadSettings("file", []byte(header+"imageRepo: r\n")); err != nil || !strings.Contains(strings.Join(warnings, ""), "imageRepo") {
+	if _, warnings, err := ReadSettings("file", []byte(header+"imageRepo: r\n")); err != nil ||
+		!strings.Contains(strings.Join(warnings, ""), "imageRepo") {
 		t.Errorf("a misspelt field gave %q, %v", warnings, err)
 	}
 	for text, want := range map[string]string{

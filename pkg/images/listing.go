@@ -44,6 +44,8 @@ func (l Listing) doubts(cure string) check.Findings {
 	if l.TagsFrom.Version == l.KubernetesVersion {
 		return nil
 	}
-	return check.ImageTags.Warn("", fmt.Sprintf("unless overridden, the tags of etcd, CoreDNS and pause are those of kubeadm %s, and kubeadm %s may name others",
-		l.TagsFrom.Version, l.KubernetesVersion), cure)
+	return check.ImageTags.Warn("",
+		fmt.Sprintf("unless overridden, the tags of etcd, CoreDNS and pause are those of kubeadm %s, "+
+			"and kubeadm %s may name others",
+			l.TagsFrom.Version, l.KubernetesVersion), cure)
 }

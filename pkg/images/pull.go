@@ -44,7 +44,9 @@ func WithoutSkippedAddOns(ctx context.Context, client kubernetes.Interface, imag
 
 // Pull has each target's kubelet pull the images that its role needs, on so many nodes at once. A node that
 // fails gives a blocking finding, and does not stop the others.
-func Pull(ctx context.Context, session *operation.Session, images Images, targets []Target, parallel int) ([]NodeResult, check.Findings, error) {
+func Pull(
+	ctx context.Context, session *operation.Session, images Images, targets []Target, parallel int,
+) ([]NodeResult, check.Findings, error) {
 	results, findings := make([]NodeResult, len(targets)), make([]check.Findings, len(targets))
 	var group errgroup.Group
 	group.SetLimit(parallel)
@@ -74,7 +76,8 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, check.Images.Warn(name, "skipped: "+why, cure)
 	}
 	switch {
-	case t.node.Object.Status.NodeInfo.OperatingSystem == "windows" || t.node.Object.Labels[corev1.LabelOSStable] == "windows":
+	case t.node.Object.Status.NodeInfo.OperatingSystem == "windows" ||
+		t.node.Object.Labels[corev1.LabelOSStable] == "windows":
 		result.Missing = []string{}
 		return skip("it runs Windows", "pull its images with its own tools")
 	case !t.node.Ready():
@@ -99,7 +102,8 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, check.HelperFailure(refusal, session.Hosts.Namespace())
 	default:
 		return result, check.Images.Block(name, "the pod that pulls the images failed: "+err.Error(),
-			"see that the cluster admits the pod in namespace "+session.Hosts.Namespace()+", and that the node can start pods")
+			"see that the cluster admits the pod in namespace "+session.Hosts.Namespace()+
+				", and that the node can start pods")
 	}
 	result.Missing = []string{}
 	for _, image := range needed {

@@ -25,7 +25,9 @@ func named(names ...string) cluster.Selection { return cluster.Selection{Nodes: 
 
 func TestTargets(t *testing.T) {
 	zone := labels.Set{"zone": "a"}
-	state := stateWith(map[string]labels.Set{"labelled": {kubeadm.ControlPlaneRole: ""}, "unlabelled": zone, "worker": zone})
+	state := stateWith(map[string]labels.Set{
+		"labelled": {kubeadm.ControlPlaneRole: ""}, "unlabelled": zone, "worker": zone,
+	})
 	state.Nodes["unlabelled"].Pods[kubeadm.APIServer] = &corev1.Pod{}
 	for _, test := range []struct {
 		selection Selection
@@ -36,7 +38,10 @@ func TestTargets(t *testing.T) {
 		{Selection{Selection: cluster.Selection{Selector: zone.AsSelector()}, ControlPlaneOnly: true}, "unlabelled"},
 		{Selection{Selection: named("worker")}, "worker"},
 		{Selection{Selection: named("worker", "x")}, "there is no node named x"},
-		{Selection{Selection: named("worker"), ControlPlaneOnly: true}, "no node meets all of --nodes, --selector and --control-plane-only"},
+		{
+			Selection{Selection: named("worker"), ControlPlaneOnly: true},
+			"no node meets all of --nodes, --selector and --control-plane-only",
+		},
 	} {
 		targets, err := test.selection.Targets(state)
 		var names []string
@@ -70,7 +75,9 @@ func TestSkippingANodeBlocksOnlyIfItWasNamed(t *testing.T) {
 }
 
 func TestWithoutSkippedAddOns(t *testing.T) {
-	client := fake.NewSimpleClientset(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"}})
+	client := fake.NewSimpleClientset(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"},
+	})
 	images, err := WithoutSkippedAddOns(t.Context(), client, Images{Proxy: "proxy", DNS: "dns", Pause: "pause"})
 	if err != nil {
 		t.Fatal(err)

@@ -33,9 +33,11 @@ func (s Selection) Targets(state *cluster.State) ([]Target, error) {
 	unknown := slices.DeleteFunc(slices.Clone(s.Nodes), func(name string) bool { return state.Nodes[name] != nil })
 	switch {
 	case len(unknown) > 0:
-		return nil, fmt.Errorf("there is no node named %s; `kubectl get nodes` lists them", strings.Join(unknown, " or "))
+		return nil, fmt.Errorf("there is no node named %s; `kubectl get nodes` lists them",
+			strings.Join(unknown, " or "))
 	case len(targets) == 0:
-		return nil, errors.New("no node meets all of --nodes, --selector and --control-plane-only; see `kubectl get nodes --show-labels`")
+		return nil, errors.New(
+			"no node meets all of --nodes, --selector and --control-plane-only; see `kubectl get nodes --show-labels`")
 	}
 	return targets, nil
 }

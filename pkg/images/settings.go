@@ -15,8 +15,9 @@ import (
 const defaultRepository = "registry.k8s.io"
 
 var (
-	repositoryPattern = regexp.MustCompile(`^([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
-	tagPattern        = regexp.MustCompile(`^\w[\w.-]{0,127}(@[a-z0-9]+:[0-9a-f]+)?$`)
+	repositoryPattern = regexp.MustCompile(
+		`^([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
+	tagPattern = regexp.MustCompile(`^\w[\w.-]{0,127}(@[a-z0-9]+:[0-9a-f]+)?$`)
 )
 
 // Settings is the part of a ClusterConfiguration that decides the images.
@@ -56,7 +57,8 @@ func (s Settings) validate() error {
 		override
 	}{{"", override{ImageRepository: s.ImageRepository}}, {"etcd.local.", s.Etcd.Local}, {"dns.", s.DNS.override}} {
 		if part.ImageRepository != "" && !repositoryPattern.MatchString(part.ImageRepository) {
-			return fmt.Errorf("%simageRepository is %q; it must be like registry.example.com/kubernetes, with no scheme, tag or final slash", part.path, part.ImageRepository)
+			return fmt.Errorf("%simageRepository is %q; it must be like registry.example.com/kubernetes, "+
+				"with no scheme, tag or final slash", part.path, part.ImageRepository)
 		}
 		if part.ImageTag != "" && !tagPattern.MatchString(part.ImageTag) {
 			return fmt.Errorf("%simageTag is %q; it must be only a tag, such as 3.6.5-0", part.path, part.ImageTag)
@@ -87,7 +89,8 @@ func (s Settings) forKubeadm() ([]byte, error) {
 		"apiVersion": release.ConfigAPI, "kind": "ClusterConfiguration", "kubernetesVersion": fixed,
 		"imageRepository": s.ImageRepository, "etcd": map[string]override{"local": s.Etcd.Local}, "dns": s.DNS.override,
 	})
-	// Without these, kubeadm looks for a default route, a valid host name and a lone container runtime. It does not use them.
+	// Without these, kubeadm looks for a default route, a valid host name and a lone container runtime.
+	// It does not use them.
 	const node = "kind: InitConfiguration\nlocalAPIEndpoint: {advertiseAddress: 192.0.2.1}\n" +
 		"nodeRegistration: {name: none, criSocket: \"unix:///dev/null\"}\n"
 	return fmt.Appendf(cluster, "---\napiVersion: %s\n%s", release.ConfigAPI, node), err
@@ -118,7 +121,8 @@ func (s Settings) name(release kubeadm.ImageTags) Images {
 	return s.withoutUnused(Images{
 		APIServer: component(kubeadm.APIServer), ControllerManager: component(kubeadm.ControllerManager),
 		Scheduler: component(kubeadm.Scheduler), Proxy: component("kube-proxy"),
-		Etcd:  cmp.Or(s.Etcd.Local.ImageRepository, s.ImageRepository) + "/etcd:" + cmp.Or(s.Etcd.Local.ImageTag, release.Etcd),
+		Etcd: cmp.Or(s.Etcd.Local.ImageRepository, s.ImageRepository) + "/etcd:" +
+			cmp.Or(s.Etcd.Local.ImageTag, release.Etcd),
 		DNS:   dnsRepository + "/coredns:" + cmp.Or(s.DNS.ImageTag, release.DNS),
 		Pause: s.ImageRepository + "/pause:" + release.Pause,
 	})

@@ -27,12 +27,15 @@ func ListOffline(ctx context.Context, settings Settings, binaries string) (Listi
 		images, err := askLocally(ctx, program, settings)
 		return Listing{version, images, Origin{Source: fromKubeadm, Version: version, Path: program}}, nil, err
 	case binaries != "":
-		return Listing{}, nil, fmt.Errorf("--binaries has no kubeadm %s that runs on this workstation (%w); leave the flag out to use cpjoin's table of tags", version, err)
+		return Listing{}, nil, fmt.Errorf(
+			"--binaries has no kubeadm %s that runs on this workstation (%w); "+
+				"leave the flag out to use cpjoin's table of tags", version, err)
 	}
 	release, _ := kubeadm.ReleaseOf(version)
 	tags := release.Tags
 	listing := Listing{version, settings.name(tags), Origin{Source: fromTable, Version: tags.Version}}
-	return listing, listing.doubts("for the exact tags, run this on Linux with kubeadm " + version + " on PATH or in --binaries"), nil
+	return listing, listing.doubts(
+		"for the exact tags, run this on Linux with kubeadm " + version + " on PATH or in --binaries"), nil
 }
 
 func localKubeadm(ctx context.Context, dir, version string) (string, error) {

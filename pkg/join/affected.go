@@ -18,9 +18,12 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// considerWorkloads sees that the static pods fit beside the node's own, chooses its marks, and lists who will feel them.
+// considerWorkloads sees that the static pods fit beside the node's own, chooses its marks,
+// and lists who will feel them.
 func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod) error {
-	running, err := c.livePods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.Name).String()})
+	running, err := c.livePods(ctx, metav1.NamespaceAll, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.Name).String(),
+	})
 	if err != nil {
 		return err
 	}
@@ -36,11 +39,12 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 		return nil
 	}
 	var services []corev1.Service
-	err = kube.Each(ctx, c.job.Session.Client.CoreV1().Services(metav1.NamespaceAll).List, metav1.ListOptions{}, func(service *corev1.Service) {
-		if affected(service, running) {
-			services = append(services, *service)
-		}
-	})
+	err = kube.Each(ctx, c.job.Session.Client.CoreV1().Services(metav1.NamespaceAll).List, metav1.ListOptions{},
+		func(service *corev1.Service) {
+			if affected(service, running) {
+				services = append(services, *service)
+			}
+		})
 	if err != nil {
 		return fmt.Errorf("listing services: %w", err)
 	}
@@ -48,7 +52,9 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 		return err
 	}
 	for _, service := range services {
-		c.result.LoadBalancers = append(c.result.LoadBalancers, LoadBalancer{Service: service.Namespace + "/" + service.Name, LosesPods: isLocal(&service)})
+		c.result.LoadBalancers = append(c.result.LoadBalancers, LoadBalancer{
+			Service: service.Namespace + "/" + service.Name, LosesPods: isLocal(&service),
+		})
 	}
 	return nil
 }
@@ -57,7 +63,8 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 func (c *candidate) livePods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
 	var pods []corev1.Pod
 	err := kube.Each(ctx, c.job.Session.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && pod.Labels[host.RunLabel] == "" {
+		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
+			pod.Labels[host.RunLabel] == "" {
 			pods = append(pods, *pod)
 		}
 	})
@@ -100,7 +107,8 @@ func intolerant(pods []corev1.Pod, taint corev1.Taint) []string {
 // affected reports whether the service has a load balancer that sends traffic to a node with these pods.
 func affected(service *corev1.Service, pods []corev1.Pod) bool {
 	servedHere := len(service.Spec.Selector) > 0 && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Namespace == service.Namespace && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+		return pod.Namespace == service.Namespace &&
+			labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
 	})
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && (!isLocal(service) || servedHere)
 }

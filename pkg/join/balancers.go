@@ -52,7 +52,9 @@ func (j *job) considerBalancersOn(ctx context.Context, on *host.Host, files host
 		}
 		// What an interrupted run started may go with its guard, so it counts as not there yet.
 		pods = slices.DeleteFunc(pods, func(own *haproxy.Pod) bool {
-			return slices.ContainsFunc(copied, func(pod *haproxy.Pod) bool { return pod.Manifest.Name == own.Manifest.Name })
+			return slices.ContainsFunc(copied, func(pod *haproxy.Pod) bool {
+				return pod.Manifest.Name == own.Manifest.Name
+			})
 		})
 		running, pods = len(pods), append(pods, copied...)
 	}
@@ -94,12 +96,15 @@ func (j *job) considerBalancer(ctx context.Context, pod *haproxy.Pod, runs bool)
 		err = pod.Validate(ctx, edit)
 	}
 	if err != nil {
-		j.Report(check.HAProxyBackends.Block(node, fmt.Sprintf("its static pod %s cannot be given the new API servers: %v", pod.Manifest.Name, err),
-			fmt.Sprintf("list them in that file yourself; --ignore-checks=%s leaves it as it is", check.HAProxyBackends)))
+		j.Report(check.HAProxyBackends.Block(node,
+			fmt.Sprintf("its static pod %s cannot be given the new API servers: %v", pod.Manifest.Name, err),
+			fmt.Sprintf("list them in that file yourself; --ignore-checks=%s leaves it as it is",
+				check.HAProxyBackends)))
 		return ctx.Err()
 	}
 	// An interrupted run may have written the file, and not got to the restart.
-	if len(changes) > 0 || len(pod.Configs) > 0 && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.resumed }) {
+	if len(changes) > 0 ||
+		len(pod.Configs) > 0 && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return c.resumed }) {
 		// Some nodes never reach the endpoint, which must not then be held against the restart.
 		unreachable, err := pod.Host.Unreachable(ctx, j.State.EndpointAddress())
 		if err != nil {
@@ -153,7 +158,9 @@ func (c *candidate) balancerSteps() []operation.Step {
 	var steps []operation.Step
 	for _, b := range c.job.balancers {
 		steps = append(steps, operation.Step{
-			Node: c.Name, Description: fmt.Sprintf("list the new API servers in %s on %s, and restart it", b.pod.Manifest.Name, b.pod.Host.Node),
+			Node: c.Name,
+			Description: fmt.Sprintf("list the new API servers in %s on %s, and restart it",
+				b.pod.Manifest.Name, b.pod.Host.Node),
 			Do: func(ctx context.Context) error { return b.pod.Apply(ctx, b.edit) },
 			Undo: func(ctx context.Context) error {
 				return b.pod.Apply(ctx, haproxy.WithoutAdded(server(c.Node, c.identity)))
@@ -167,7 +174,9 @@ func (j *job) balancerSummary() []operation.Section {
 	if len(j.result.Backends) == 0 {
 		return nil
 	}
-	section := operation.Section{Title: "Extend haproxy; connections through each pod are cut for some seconds as it restarts"}
+	section := operation.Section{
+		Title: "Extend haproxy; connections through each pod are cut for some seconds as it restarts",
+	}
 	for _, backend := range j.result.Backends {
 		section.Lines = append(section.Lines, fmt.Sprintf("%s: %s: + %s", backend.Node, backend.Path, backend.Line))
 	}

@@ -48,11 +48,15 @@ func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) 
 	pending := slices.Concat(wanted.Named, c.pathsInVolumes(wanted, listed))
 	seen := c.managedPaths()
 	for {
-		pending = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(pending))), func(path string) bool { return slices.Contains(seen, path) })
+		pending = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(pending))), func(path string) bool {
+			return slices.Contains(seen, path)
+		})
 		if len(pending) == 0 {
 			return nil
 		}
-		read, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) { return on.Read(ctx, 0, pending...) })
+		read, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
+			return on.Read(ctx, 0, pending...)
+		})
 		if err != nil {
 			return err
 		}
@@ -80,7 +84,9 @@ func (c *candidate) managedPaths() []string {
 	return paths
 }
 
-func (c *candidate) inventory(ctx context.Context, read func(context.Context, *host.Host) (host.Files, error)) (inventory, error) {
+func (c *candidate) inventory(
+	ctx context.Context, read func(context.Context, *host.Host) (host.Files, error),
+) (inventory, error) {
 	var hosts []*host.Host
 	for _, p := range c.job.reachedPeers() {
 		hosts = append(hosts, p.Host)
@@ -101,7 +107,8 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 	for _, volume := range slices.Concat(wanted.Volumes, wanted.Scratch) {
 		index := slices.IndexFunc(listed, func(files host.Files) bool { return files.Has(volume) })
 		if index < 0 && slices.Contains(wanted.Required, volume) {
-			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume), "create it on "+c.Name)
+			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume),
+				"create it on "+c.Name)
 		}
 		if index < 0 || index == len(listed)-1 {
 			continue
@@ -116,7 +123,8 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 				paths = append(paths, entry.Path)
 			}
 		} else if len(listed.own().Below(volume)) == 0 {
-			c.cannotCarry(fmt.Sprintf("the volume %s holds %d files and %d MiB, too much to be configuration", volume, len(entries), size>>20),
+			c.cannotCarry(fmt.Sprintf("the volume %s holds %d files and %d MiB, too much to be configuration",
+				volume, len(entries), size>>20),
 				"put what is needed there on "+c.Name)
 		}
 	}
@@ -124,7 +132,8 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 }
 
 func (c *candidate) cannotCarry(problem, cure string) {
-	c.job.Report(check.CarryOver.Block(c.Name, problem, fmt.Sprintf("%s; --ignore-checks=%s goes on without it", cure, check.CarryOver)))
+	c.job.Report(check.CarryOver.Block(c.Name, problem,
+		fmt.Sprintf("%s; --ignore-checks=%s goes on without it", cure, check.CarryOver)))
 }
 
 // allPods lists every static pod that the node will run.

@@ -69,17 +69,21 @@ func (c *candidate) decideContent(file peerFile, own host.File, present bool) (p
 		return file, false
 	case present:
 		c.disputed = append(c.disputed, file.Path)
-		c.cannotCarry(fmt.Sprintf("it has a %s that differs from the one on %s", file.Path, file.from.Name), "move it away to get the peers'")
+		c.cannotCarry(fmt.Sprintf("it has a %s that differs from the one on %s", file.Path, file.from.Name),
+			"move it away to get the peers'")
 		return file, false
 	case forEndpoint:
 		if problem := c.endpointConfigProblem(file.Data, file.from); problem != "" {
-			c.cannotCarry(fmt.Sprintf("%s on %s %s", file.Path, file.from.Name, problem), place+", and adjust the peers' if they list each other")
+			c.cannotCarry(fmt.Sprintf("%s on %s %s", file.Path, file.from.Name, problem),
+				place+", and adjust the peers' if they list each other")
 			c.dropEndpointPodsOf(file.Path)
 			return file, false
 		}
 	case file.conflicting != nil:
-		c.job.Report(check.PeersDiffer.Block(c.Name, fmt.Sprintf("%s differs between %s and %s", file.Path, file.from.Name, file.conflicting.Name),
-			fmt.Sprintf("make them alike, or %s; --ignore-checks=%s follows %s", place, check.PeersDiffer, file.from.Name)))
+		c.job.Report(check.PeersDiffer.Block(c.Name,
+			fmt.Sprintf("%s differs between %s and %s", file.Path, file.from.Name, file.conflicting.Name),
+			fmt.Sprintf("make them alike, or %s; --ignore-checks=%s follows %s",
+				place, check.PeersDiffer, file.from.Name)))
 	}
 	return file, true
 }

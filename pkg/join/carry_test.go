@@ -33,8 +33,12 @@ func joining(t *testing.T, peers ...string) *candidate {
 		return kubeadm.NodeIdentity{Endpoint: netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, last}), 6443)}
 	}
 	j := &job{Survey: &survey.Survey{Session: &operation.Session{}, State: &cluster.State{}}}
-	c := &candidate{Node: &cluster.Node{Name: "c"}, job: j, identity: at(3), result: &NodeResult{}, planned: staticpod.Manifests{}}
-	c.Machine = cluster.Machine{Interfaces: map[string]bool{"eth0": true}, Addresses: map[netip.Addr]string{c.address(): "eth0"}}
+	c := &candidate{
+		Node: &cluster.Node{Name: "c"}, job: j, identity: at(3), result: &NodeResult{}, planned: staticpod.Manifests{},
+	}
+	c.Machine = cluster.Machine{
+		Interfaces: map[string]bool{"eth0": true}, Addresses: map[netip.Addr]string{c.address(): "eth0"},
+	}
 	for _, component := range c.job.State.Config.Components() {
 		c.planned[component] = parse(t, component, "containers: [{}]")
 	}
@@ -47,7 +51,8 @@ func joining(t *testing.T, peers ...string) *candidate {
 
 func (c *candidate) expectProblem(t *testing.T, want string) {
 	t.Helper()
-	if want == "" && len(c.job.Findings()) > 0 || want != "" && (len(c.job.Findings()) != 1 || !strings.Contains(c.job.Findings()[0].Problem, want)) {
+	if want == "" && len(c.job.Findings()) > 0 ||
+		want != "" && (len(c.job.Findings()) != 1 || !strings.Contains(c.job.Findings()[0].Problem, want)) {
 		t.Errorf("got %+v, want %q", c.job.Findings(), want)
 	}
 }
@@ -60,13 +65,16 @@ func TestNeeds(t *testing.T) {
  volumes: [{name: pki, hostPath: {path: /srv/pki}}, {name: ca, hostPath: {path: /etc/ssl/certs/}}, {name: audit, hostPath: {path: /srv/audit}},
     {name: kms, hostPath: {path: /var/run/kms, type: Directory}}, {name: webhooks, hostPath: {path: /srv/webhooks}}, {name: all, hostPath: {path: /etc/kubernetes}}]`)
 	want := staticpod.Needs{
-		Named:   []string{"/srv/pki/a.crt", "/srv/pki/a.key", "/etc/ssl/certs/oidc.pem", "/srv/audit/policy.yaml"},
-		Volumes: []string{"/srv/webhooks"}, Scratch: []string{"/srv/audit", "/var/run/kms"}, Required: []string{"/var/run/kms"},
+		Named:    []string{"/srv/pki/a.crt", "/srv/pki/a.key", "/etc/ssl/certs/oidc.pem", "/srv/audit/policy.yaml"},
+		Volumes:  []string{"/srv/webhooks"},
+		Scratch:  []string{"/srv/audit", "/var/run/kms"},
+		Required: []string{"/var/run/kms"},
 	}
 	if difference := cmp.Diff(want, staticpod.NeedsOf([]*corev1.Pod{pod}, []string{"/srv/pki"})); difference != "" {
 		t.Error(difference)
 	}
-	if got := staticpod.HostPathsIn("users:\n- user: {client-key: \"/pki/hook.key\"}\nendpoint: unix:///audit/kms.sock", pod); !cmp.Equal(got, []string{"/srv/pki/hook.key", "/srv/audit/kms.sock"}) {
+	if got := staticpod.HostPathsIn("users:\n- user: {client-key: \"/pki/hook.key\"}\nendpoint: unix:///audit/kms.sock",
+		pod); !cmp.Equal(got, []string{"/srv/pki/hook.key", "/srv/audit/kms.sock"}) {
 		t.Errorf("a config file names %q", got)
 	}
 }
@@ -86,7 +94,8 @@ func TestDecide(t *testing.T) {
 				read[i]["/file"] = host.NewFile("/file", []byte(text), 0o600)
 			}
 		}
-		if file, carried := c.decide("/file", read, false); carried != (test.written != "") || carried && string(file.Data) != test.written {
+		if file, carried := c.decide("/file", read, false); carried != (test.written != "") ||
+			carried && string(file.Data) != test.written {
 			t.Errorf("%+v: carried %t, %q", test, carried, file.Data)
 		}
 		c.expectProblem(t, test.problem)
@@ -96,13 +105,17 @@ func TestDecide(t *testing.T) {
 func TestKeepalivedConfig(t *testing.T) {
 	const start = "vrrp_instance api {\n  state MASTER\n  priority 101\n"
 	for rest, problem := range map[string]string{
-		"  interface eth0\n": "", "  interface ens3\n": "interface ens3", "  unicast_peer {\n": "lists its VRRP peers", "  mcast_src_ip 10.0.0.1\n": "own address",
+		"  interface eth0\n": "", "  interface ens3\n": "interface ens3", "  unicast_peer {\n": "lists its VRRP peers",
+		"  mcast_src_ip 10.0.0.1\n": "own address",
 	} {
 		c := joining(t, "a")
-		c.endpointPods = []endpointPod{{pod: parse(t, "keepalived", "containers: [{}], volumes: [{name: c, hostPath: {path: /etc/keepalived}}]")}}
+		c.endpointPods = []endpointPod{
+			{pod: parse(t, "keepalived", "containers: [{}], volumes: [{name: c, hostPath: {path: /etc/keepalived}}]")},
+		}
 		const path = "/etc/keepalived/keepalived.conf"
 		file, carried := c.decide(path, inventory{{path: host.NewFile(path, []byte(start+rest), 0o644)}, {}}, false)
-		if carried != (problem == "") || c.endpointPods[0].dropped == carried || carried && !strings.Contains(string(file.Data), "state BACKUP\n  priority 100\n") {
+		if carried != (problem == "") || c.endpointPods[0].dropped == carried ||
+			carried && !strings.Contains(string(file.Data), "state BACKUP\n  priority 100\n") {
 			t.Errorf("%q: carried %t:\n%s", rest, carried, file.Data)
 		}
 		c.expectProblem(t, problem)
@@ -113,17 +126,21 @@ func TestKubeVIP(t *testing.T) {
 	const spec = `containers: [{image: ghcr.io/kube-vip/kube-vip, env: [{name: address, value: 10.0.0.100}, {name: bgp_routerid, value: 10.0.0.1}, %s]}],
  volumes: [{name: kubeconfig, hostPath: {path: /etc/kubernetes/super-admin.conf}}]`
 	for variable, problem := range map[string]string{
-		"{name: vip_interface, value: eth0}": "", "{name: vip_interface, value: ens3}": "interface ens3", "{name: other, value: 10.0.0.1}": "a's own address",
+		"{name: vip_interface, value: eth0}": "",
+		"{name: vip_interface, value: ens3}": "interface ens3",
+		"{name: other, value: 10.0.0.1}":     "a's own address",
 	} {
 		c := joining(t, "a")
-		file, _ := staticpod.ManifestFile(kubeadm.ManifestPath("vip"), parse(t, "vip", strings.Replace(spec, "%s", variable, 1)))
+		file, _ := staticpod.ManifestFile(kubeadm.ManifestPath("vip"),
+			parse(t, "vip", strings.Replace(spec, "%s", variable, 1)))
 		c.job.peers[0].Files = host.Files{file.Path: file}
 		c.chooseEndpointPods()
 		c.expectProblem(t, problem)
 		if problem != "" {
 			continue
 		}
-		if text := string(c.endpointPods[0].file.Data); !strings.Contains(text, "value: 10.0.0.3") || !strings.Contains(text, "/etc/kubernetes/admin.conf") {
+		if text := string(c.endpointPods[0].file.Data); !strings.Contains(text, "value: 10.0.0.3") ||
+			!strings.Contains(text, "/etc/kubernetes/admin.conf") {
 			t.Errorf("not adapted to the new node:\n%s", text)
 		}
 	}
@@ -147,7 +164,9 @@ func TestCarriedFlags(t *testing.T) {
 }
 
 func TestNoProxyNamesTheNewNode(t *testing.T) {
-	for listed, want := range map[string]string{"10.0.0.2, localhost": " localhost,10.0.0.1,10.0.0.2,10.0.0.3", "10.0.0.0/8": "10.0.0.0/8"} {
+	for listed, want := range map[string]string{
+		"10.0.0.2, localhost": " localhost,10.0.0.1,10.0.0.2,10.0.0.3", "10.0.0.0/8": "10.0.0.0/8",
+	} {
 		pod := parse(t, "x", "containers: [{env: [{name: NO_PROXY, value: '"+listed+"'}]}]")
 		joining(t, "a", "b").exemptFromProxy(pod)
 		if got := pod.Spec.Containers[0].Env[0].Value; got != want {

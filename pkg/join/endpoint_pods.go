@@ -44,10 +44,12 @@ func (c *candidate) chooseEndpointPods() {
 			}
 			seen[pod.Name] = true
 			if !staticpod.ServesEndpoint(pod) {
-				c.job.Report(check.CarryOver.Warn(c.Name, fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
+				c.job.Report(check.CarryOver.Warn(c.Name,
+					fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
 					fmt.Sprintf("if the control plane needs it, copy %s to %s first", file.Path, c.Name)))
 			} else if err := c.adoptEndpointPod(pod, file, p); err != nil {
-				c.cannotCarry(fmt.Sprintf("%s on %s serves the endpoint, but %v", file.Path, p.Name, err), "put the right manifest on "+c.Name)
+				c.cannotCarry(fmt.Sprintf("%s on %s serves the endpoint, but %v", file.Path, p.Name, err),
+					"put the right manifest on "+c.Name)
 			}
 		}
 	}
@@ -68,7 +70,8 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 				container.Env[i].Value = staticpod.ReplaceAddress(variable.Value, peerAddress, c.address())
 			case variable.Name == "vip_nodename" && variable.Value != "":
 				container.Env[i].Value = c.Name
-			case strings.HasSuffix(strings.ToLower(variable.Name), "_interface") && variable.Value != "" && !c.Machine.Interfaces[variable.Value]:
+			case strings.HasSuffix(strings.ToLower(variable.Name), "_interface") && variable.Value != "" &&
+				!c.Machine.Interfaces[variable.Value]:
 				return fmt.Errorf("uses the interface %s, which this node lacks", variable.Value)
 			}
 		}
@@ -93,7 +96,9 @@ func (c *candidate) adoptEndpointPod(original *corev1.Pod, file host.File, from 
 // servesEndpoint reports whether a path on the node belongs to an endpoint pod, and to no component.
 func (c *candidate) servesEndpoint(file string) bool {
 	return slices.ContainsFunc(c.endpointPods, func(e endpointPod) bool { return mounts(e.pod, file) }) &&
-		!slices.ContainsFunc(c.config().Components(), func(component string) bool { return mounts(c.planned[component], file) })
+		!slices.ContainsFunc(c.config().Components(), func(component string) bool {
+			return mounts(c.planned[component], file)
+		})
 }
 
 func mounts(pod *corev1.Pod, file string) bool {

@@ -52,7 +52,8 @@ func (c *candidate) pullImages(ctx context.Context, pods []*corev1.Pod) error {
 	failures, err := c.job.Session.Hosts.PullImages(ctx, c.Object, missing)
 	var refusal *host.StartError
 	if errors.As(err, &refusal) {
-		c.job.Report(check.Images.Block(c.Name, "the cluster refused the pod that pulls the control plane's images: "+refusal.Detail,
+		c.job.Report(check.Images.Block(c.Name,
+			"the cluster refused the pod that pulls the control plane's images: "+refusal.Detail,
 			fmt.Sprintf("allow that pod, or pull the images yourself and pass --ignore-checks=%s", check.Images)))
 		return nil
 	}

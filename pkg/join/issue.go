@@ -35,20 +35,27 @@ func (c *candidate) issueSteps() (first operation.Step, rest []operation.Step) {
 	}
 	step := func(which string, what []string) operation.Step {
 		return operation.Step{
-			Node: c.Name, Description: "issue its " + which + " with kubeadm", Do: func(ctx context.Context) error { return c.issue(ctx, what) },
+			Node:        c.Name,
+			Description: "issue its " + which + " with kubeadm",
+			Do:          func(ctx context.Context) error { return c.issue(ctx, what) },
 		}
 	}
-	others := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(memberCertificates, name) })
+	others := slices.DeleteFunc(slices.Clone(all), func(name string) bool {
+		return slices.Contains(memberCertificates, name)
+	})
 	if len(others) == len(all) {
 		return step(kinds, all), nil
 	}
 	return step("etcd certificates", memberCertificates), []operation.Step{step("other "+kinds, others)}
 }
 
-// kubeconfigsCanWait reports that they are made while the API server starts, which needs none. Their keys take over a second.
+// kubeconfigsCanWait reports that they are made while the API server starts, which needs none.
+// Their keys take over a second.
 // If the node has one already, kubeadm might refuse it, and must get the chance before the member votes.
 func (c *candidate) kubeconfigsCanWait() bool {
-	return !slices.ContainsFunc(c.config().IssuedFiles(), func(name string) bool { return path.Ext(name) == ".conf" && c.Files.Has(name) })
+	return !slices.ContainsFunc(c.config().IssuedFiles(), func(name string) bool {
+		return path.Ext(name) == ".conf" && c.Files.Has(name)
+	})
 }
 
 func (c *candidate) issue(ctx context.Context, what []string) error {
@@ -67,7 +74,8 @@ func (c *candidate) issue(ctx context.Context, what []string) error {
 	})
 }
 
-// certificateNames are as `kubeadm init phase certs` takes them. If any CA is external, join's phase stands for them all.
+// certificateNames are as `kubeadm init phase certs` takes them.
+// If any CA is external, join's phase stands for them all.
 func (c *candidate) certificateNames() []string {
 	var names []string
 	for _, authority := range c.config().Authorities() {

@@ -72,7 +72,8 @@ type candidate struct {
 	observers []*host.Host
 	observing sync.Mutex
 	kubelets  []string
-	// kubeletPatch is nil if the kubelet has no patches. localKubelet shares its guard with the start of the components.
+	// kubeletPatch is nil if the kubelet has no patches.
+	// localKubelet shares its guard with the start of the components.
 	kubeletPatch, localKubelet *change.Change
 }
 

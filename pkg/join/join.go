@@ -28,7 +28,8 @@ type Options struct {
 	BindPort uint16
 	Patches  staticpod.Patches
 	NoTaint  bool
-	// Taint and ExcludeFromBalancers follow the peers even if no node is then left for workloads, or for a Service's load balancer.
+	// Taint and ExcludeFromBalancers follow the peers even if no node is then left for workloads,
+	// or for a Service's load balancer.
 	Taint, ExcludeFromBalancers bool
 	// SnapshotPath is where etcd's snapshot goes on the workstation. Empty means none is taken.
 	SnapshotPath string
@@ -62,7 +63,9 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	}
 	j := &job{Survey: observed, options: options}
 	j.release, _ = kubeadm.ReleaseOf(j.State.Config.KubernetesVersion) // an unknown one has blocked the survey
-	return j.Propose(ctx, survey.Verb{Reviews: []survey.Phase{j.checkCluster, j.inspect}, Plan: j.plan, Describe: j.describe})
+	return j.Propose(ctx, survey.Verb{
+		Reviews: []survey.Phase{j.checkCluster, j.inspect}, Plan: j.plan, Describe: j.describe,
+	})
 }
 
 // checkCluster needs only what the API server has told.
@@ -73,7 +76,9 @@ func (j *job) checkCluster(context.Context) (err error) {
 	}
 	// A node that another command has left half changed would only yield misleading findings.
 	others := j.journal.Others(j.options.Nodes...)
-	if j.Blocks(slices.DeleteFunc(slices.Clone(others), func(f check.Finding) bool { return !slices.Contains(j.options.Nodes, f.Node) })) {
+	if j.Blocks(slices.DeleteFunc(slices.Clone(others), func(f check.Finding) bool {
+		return !slices.Contains(j.options.Nodes, f.Node)
+	})) {
 		j.Report(others)
 		return survey.ErrEnough
 	}
@@ -86,7 +91,8 @@ func (j *job) checkCluster(context.Context) (err error) {
 	if !slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.resumed }) {
 		managed = check.ManagedElsewhere(j.State)
 	}
-	j.Report(others, managed, check.UnfinishedUpgrade(j.State), check.RootlessGateOn(j.State.Config), check.NodeSpecificArgs(j.State.Config))
+	j.Report(others, managed, check.UnfinishedUpgrade(j.State), check.RootlessGateOn(j.State.Config),
+		check.NodeSpecificArgs(j.State.Config))
 	return nil
 }
 
@@ -99,7 +105,9 @@ func (j *job) chooseNodes() {
 		case node == nil:
 			j.Report(check.CannotEnter(name, nil))
 		case resumed || !j.isControlPlane(node):
-			j.candidates = append(j.candidates, &candidate{Node: node, job: j, record: earlier, resumed: resumed, result: result})
+			j.candidates = append(j.candidates, &candidate{
+				Node: node, job: j, record: earlier, resumed: resumed, result: result,
+			})
 		default:
 			result.Status = Unchanged
 			if endpoint, known := node.APIEndpoint(); known {
@@ -129,10 +137,13 @@ func rank(first bool) int {
 
 // isControlPlane is false for a node that only looks like one, such as one whose etcd was removed and keeps exiting.
 func (j *job) isControlPlane(node *cluster.Node) bool {
-	return node.Ready() && node.HasLabel(kubeadm.ControlPlaneRole) && !slices.ContainsFunc(j.State.Config.Components(), func(component string) bool {
-		pod := node.Pods[component]
-		return pod == nil || slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-			return status.State.Terminated != nil || status.State.Waiting != nil && status.LastTerminationState.Terminated != nil
+	return node.Ready() && node.HasLabel(kubeadm.ControlPlaneRole) &&
+		!slices.ContainsFunc(j.State.Config.Components(), func(component string) bool {
+			pod := node.Pods[component]
+			return pod == nil ||
+				slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+					return status.State.Terminated != nil ||
+						status.State.Waiting != nil && status.LastTerminationState.Terminated != nil
+				})
 		})
-	})
 }

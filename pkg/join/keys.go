@@ -31,9 +31,12 @@ func (c *candidate) chooseSharedFiles() {
 	}
 	if len(toPlace) > 0 {
 		c.job.Report(check.ExternalCA.Block(c.Name,
-			"the cluster's CA is external, so these files must be issued for this node and placed on it first: "+strings.Join(toPlace, ", "),
-			fmt.Sprintf("have your CA issue them for the name %s and the address %s (`kubeadm certs generate-csr` makes the requests), "+
-				"place them, and run this command again; the CAs' own certificates and the service account keys are copied for you", c.Name, c.address())))
+			"the cluster's CA is external, so these files must be issued for this node and placed on it first: "+
+				strings.Join(toPlace, ", "),
+			fmt.Sprintf("have your CA issue them for the name %s and the address %s (`kubeadm certs generate-csr` "+
+				"makes the requests), "+
+				"place them, and run this command again; the CAs' own certificates and the service account keys are "+
+				"copied for you", c.Name, c.address())))
 	}
 	if serving := c.config().PKI("apiserver.crt"); !c.Files.Has(serving) && len(toPlace) == 0 {
 		for _, p := range c.job.reachedPeers() {
@@ -50,13 +53,15 @@ func (c *candidate) chooseSharedFiles() {
 func (c *candidate) sharedFile(path string) (host.File, bool) {
 	holders := slices.DeleteFunc(c.job.reachedPeers(), func(p *peer) bool { return !p.Files.Has(path) })
 	if len(holders) == 0 {
-		c.job.Report(check.SharedFiles.Block(c.Name, "no control-plane node has "+path, "restore it on them from a backup"))
+		c.job.Report(check.SharedFiles.Block(c.Name, "no control-plane node has "+path,
+			"restore it on them from a backup"))
 		return host.File{}, false
 	}
 	file := holders[0].Files[path]
 	for _, p := range holders[1:] {
 		if !samePEM(p.Files[path].Data, file.Data) {
-			c.job.Report(check.SharedFiles.Block(c.Name, fmt.Sprintf("%s differs between %s and %s", path, holders[0].Name, p.Name),
+			c.job.Report(check.SharedFiles.Block(c.Name,
+				fmt.Sprintf("%s differs between %s and %s", path, holders[0].Name, p.Name),
 				"finish the rotation of that key or certificate first"))
 		}
 	}

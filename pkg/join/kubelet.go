@@ -13,7 +13,8 @@ import (
 // Even if its file is right, an interrupted run may not have got to the restart.
 func (c *candidate) designLocalKubelet(ctx context.Context) error {
 	c.localKubelet = &change.Change{Target: c.job.Target(c.Node), Guard: c.guards.start}
-	local, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, "https://"+c.identity.Endpoint.String())
+	local, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data,
+		"https://"+c.identity.Endpoint.String())
 	// An unusable file is a finding already.
 	if err == nil && c.job.release.KubeletUsesLocalAPIServer(c.config().FeatureGates) {
 		c.localKubelet.Write = []host.File{host.NewFile(kubeadm.KubeletKubeconfig, local, 0o600)}
@@ -38,7 +39,8 @@ func (c *candidate) designKubeletPatch(ctx context.Context) error {
 		return ctx.Err() // a failure was a finding
 	}
 	c.kubeletPatch = &change.Change{
-		Target: c.job.Target(c.Node), Guard: c.guards.kubelet, Write: []host.File{host.NewFile(kubeadm.KubeletConfig, patched, 0o644)}, Kubelet: &change.Kubelet{},
+		Target: c.job.Target(c.Node), Guard: c.guards.kubelet,
+		Write: []host.File{host.NewFile(kubeadm.KubeletConfig, patched, 0o644)}, Kubelet: &change.Kubelet{},
 	}
 	return c.job.Note(c.kubeletPatch.Check(ctx))
 }

@@ -110,8 +110,10 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 		}
 		if !difference.Empty() {
 			c.job.Report(check.PeersDiffer.Block(c.Name,
-				fmt.Sprintf("the peers run %s differently; compared with %s, %s has: %s", component, peers[0].Name, p.Name, strings.Join(difference.Describe(), "; ")),
-				fmt.Sprintf("make them alike, or settle it with --patches; --ignore-checks=%s follows %s", check.PeersDiffer, peers[0].Name)))
+				fmt.Sprintf("the peers run %s differently; compared with %s, %s has: %s",
+					component, peers[0].Name, p.Name, strings.Join(difference.Describe(), "; ")),
+				fmt.Sprintf("make them alike, or settle it with --patches; --ignore-checks=%s follows %s",
+					check.PeersDiffer, peers[0].Name)))
 		}
 	}
 	carried, err := staticpod.Diff(component, rendered.patched[component], chosen)
@@ -151,8 +153,11 @@ func (c *candidate) checkCarriedFlags(component string, flags kubeadm.Flags) {
 			problem = fmt.Sprintf("names %s's own address, which may mean that node or each node itself", peers[0].Name)
 		}
 		if problem != "" {
-			c.job.Report(check.CarryOver.Block(c.Name, fmt.Sprintf("the hand edit %s on %s's %s %s", staticpod.DescribeFlag(flag), peers[0].Name, component, problem),
-				fmt.Sprintf("set the right value with --patches; --ignore-checks=%s copies it as it is", check.CarryOver)))
+			c.job.Report(check.CarryOver.Block(c.Name,
+				fmt.Sprintf("the hand edit %s on %s's %s %s", staticpod.DescribeFlag(flag), peers[0].Name,
+					component, problem),
+				fmt.Sprintf("set the right value with --patches; --ignore-checks=%s copies it as it is",
+					check.CarryOver)))
 		}
 	}
 }
@@ -161,7 +166,8 @@ func (c *candidate) ownsEveryHostIn(list string) bool {
 	for item := range strings.SplitSeq(list, ",") {
 		name := cmp.Or(kubeadm.URLHost(item), item)
 		address, err := netip.ParseAddr(name)
-		if name != "localhost" && (err != nil || !address.IsUnspecified() && !address.IsLoopback() && c.Machine.Addresses[address] == "") {
+		if name != "localhost" &&
+			(err != nil || !address.IsUnspecified() && !address.IsLoopback() && c.Machine.Addresses[address] == "") {
 			return false
 		}
 	}

@@ -57,7 +57,8 @@ func (c *candidate) mark(ctx context.Context) error {
 			node.Spec.Taints = append(node.Spec.Taints, *taint)
 		}
 		// Without this gate, kubeadm cannot upgrade or reset a control-plane node that lacks the annotation.
-		if !c.job.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, c.config().FeatureGates) && node.Annotations[kubeadm.CRISocketAnnotation] == "" {
+		if !c.job.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, c.config().FeatureGates) &&
+			node.Annotations[kubeadm.CRISocketAnnotation] == "" {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, kubeadm.CRISocketAnnotation, c.identity.CRISocket)
 		}
 	})

@@ -28,7 +28,9 @@ type JoinSettings struct {
 
 // NewMachinePermissions lists what ProposeNew needs beyond Permissions.
 func NewMachinePermissions() []cluster.Permission {
-	return []cluster.Permission{{Verbs: []string{"create", "list", "delete"}, Resource: "secrets", Namespace: metav1.NamespaceSystem}}
+	return []cluster.Permission{
+		{Verbs: []string{"create", "list", "delete"}, Resource: "secrets", Namespace: metav1.NamespaceSystem},
+	}
 }
 
 // newMachines is the part of a run in which machines join as workers.
@@ -42,7 +44,9 @@ type newMachines struct {
 }
 
 // ProposeNew plans that the machines join as workers. Their promotion is proposed next, once they can be inspected.
-func ProposeNew(ctx context.Context, session *operation.Session, options Options, invitation JoinSettings) (*operation.Proposal, error) {
+func ProposeNew(
+	ctx context.Context, session *operation.Session, options Options, invitation JoinSettings,
+) (*operation.Proposal, error) {
 	state, err := cluster.Observe(ctx, session.Client, options.Nodes...)
 	if err != nil {
 		return nil, err
@@ -51,7 +55,9 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 		return &operation.Proposal{Findings: findings}, nil
 	}
 	a := &newMachines{JoinSettings: invitation, session: session, options: options, state: state}
-	absent := slices.DeleteFunc(slices.Clone(options.Nodes), func(name string) bool { return state.Nodes[name] != nil && state.Nodes[name].Ready() })
+	absent := slices.DeleteFunc(slices.Clone(options.Nodes), func(name string) bool {
+		return state.Nodes[name] != nil && state.Nodes[name].Ready()
+	})
 	left, err := a.tokens(ctx)
 	if err != nil {
 		return nil, err
@@ -67,14 +73,19 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 	for _, name := range options.Nodes {
 		result.Nodes = append(result.Nodes, &NodeResult{Name: name, Status: Planned})
 	}
-	proposal := &operation.Proposal{Findings: session.Waivers.Apply(a.check(journal, absent)), Details: result, Conclusion: a.conclusion, Next: a.promote}
+	proposal := &operation.Proposal{
+		Findings: session.Waivers.Apply(a.check(journal, absent)), Details: result, Conclusion: a.conclusion,
+		Next: a.promote,
+	}
 	if proposal.Findings.Blocking() == 0 {
 		proposal.Plan = a.plan(absent)
 		for _, name := range absent {
-			proposal.Summary = append(proposal.Summary, operation.Section{Title: "Let " + name + " join", Lines: []string{
-				"it needs a container runtime, and kubeadm and the kubelet at " + state.Config.KubernetesVersion,
-				"once it is Ready, it is checked, and its promotion is planned",
-			}})
+			proposal.Summary = append(proposal.Summary, operation.Section{
+				Title: "Let " + name + " join", Lines: []string{
+					"it needs a container runtime, and kubeadm and the kubelet at " + state.Config.KubernetesVersion,
+					"once it is Ready, it is checked, and its promotion is planned",
+				},
+			})
 		}
 	}
 	return proposal, nil
@@ -83,15 +94,20 @@ func ProposeNew(ctx context.Context, session *operation.Session, options Options
 // check finds now what would stop the promotion whatever the machine is like.
 func (a *newMachines) check(journal operation.Entries[record], absent []string) check.Findings {
 	state := a.state
-	findings := slices.Concat(journal.Others(a.options.Nodes...), check.LayoutManagedElsewhere(state), check.UnfinishedUpgrade(state),
+	findings := slices.Concat(journal.Others(a.options.Nodes...), check.LayoutManagedElsewhere(state),
+		check.UnfinishedUpgrade(state),
 		check.RootlessGateOn(state.Config), check.EndpointProblems(state), check.NodeSpecificArgs(state.Config))
 	for _, node := range state.ControlPlane() {
 		if !node.Ready() {
 			findings = append(findings, check.NodeNotReady.Block(node.Name, "it is in the control plane, but not Ready",
-				fmt.Sprintf("bring it back or, if it is gone for good, run `kubectl cpjoin remove %s --delete-node` first", node.Name))...)
+				fmt.Sprintf(
+					"bring it back or, if it is gone for good, run `kubectl cpjoin remove %s --delete-node` first",
+					node.Name))...)
 		}
-		if key, set := node.Flags(kubeadm.ControllerManager).Get("cluster-signing-key-file"); set && key == "" && len(absent) > 0 {
-			findings = append(findings, check.ExternalCA.Block("", "the cluster's CA is external, so a token cannot get a kubelet its certificate",
+		if key, set := node.Flags(kubeadm.ControllerManager).Get("cluster-signing-key-file"); set && key == "" &&
+			len(absent) > 0 {
+			findings = append(findings, check.ExternalCA.Block("",
+				"the cluster's CA is external, so a token cannot get a kubelet its certificate",
 				"join the machine as a worker with a kubelet.conf from your CA, and then leave out --new")...)
 		}
 	}
@@ -108,10 +124,16 @@ func (a *newMachines) plan(absent []string) operation.Plan {
 	}
 	for _, name := range absent {
 		steps = append(steps, operation.Step{
-			Node: name, Description: "wait until it has joined and is Ready", Do: func(ctx context.Context) error { return a.awaitArrival(ctx, name) },
+			Node:        name,
+			Description: "wait until it has joined and is Ready",
+			Do:          func(ctx context.Context) error { return a.awaitArrival(ctx, name) },
 		})
 	}
-	return operation.Plan{operation.InOrder(append(steps, operation.Step{Description: "delete the bootstrap tokens", Do: a.deleteTokens})...)}
+	return operation.Plan{
+		operation.InOrder(append(steps, operation.Step{
+			Description: "delete the bootstrap tokens", Do: a.deleteTokens,
+		})...),
+	}
 }
 
 func (a *newMachines) awaitArrival(ctx context.Context, name string) error {
@@ -121,7 +143,8 @@ func (a *newMachines) awaitArrival(ctx context.Context, name string) error {
 		node, err := a.session.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
-			return fmt.Errorf("no Node %s has registered; run this again for a new line, with a longer --timeout if need be", name)
+			return fmt.Errorf(
+				"no Node %s has registered; run this again for a new line, with a longer --timeout if need be", name)
 		case err == nil && !cluster.NodeOf(node).Ready():
 			return fmt.Errorf("its Node is not Ready; see why with `kubectl describe node %s`", name)
 		}

@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	// tokenLabel marks our tokens, so that a later run finds those of one that was killed. Its value is the format's version.
+	// tokenLabel marks our tokens, so that a later run finds those of one that was killed.
+	// Its value is the format's version.
 	tokenLabel = "cpjoin.github.io/join-token"
 	// kubeadm's RBAC lets this group ask for a kubelet's certificate.
 	joiningGroup = "system:bootstrappers:kubeadm:default-node-token"
@@ -50,8 +51,10 @@ func (a *newMachines) invite(ctx context.Context, name string) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
 		_, err := a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: bootstraputil.BootstrapTokenSecretName(id), Labels: map[string]string{tokenLabel: "1"}},
-			Type:       corev1.SecretTypeBootstrapToken,
+			ObjectMeta: metav1.ObjectMeta{
+				Name: bootstraputil.BootstrapTokenSecretName(id), Labels: map[string]string{tokenLabel: "1"},
+			},
+			Type: corev1.SecretTypeBootstrapToken,
 			StringData: map[string]string{
 				bootstrapapi.BootstrapTokenIDKey:               id,
 				bootstrapapi.BootstrapTokenSecretKey:           secret,
@@ -75,9 +78,11 @@ func (a *newMachines) invite(ctx context.Context, name string) error {
 
 // authorityPins are of the CAs that cluster-info gives a joining node, as kubeadm hashes them.
 func (a *newMachines) authorityPins(ctx context.Context) ([]string, error) {
-	info, err := kube.Get(ctx, a.session.Client.CoreV1().ConfigMaps(metav1.NamespacePublic), bootstrapapi.ConfigMapClusterInfo)
+	info, err := kube.Get(ctx, a.session.Client.CoreV1().ConfigMaps(metav1.NamespacePublic),
+		bootstrapapi.ConfigMapClusterInfo)
 	if err != nil {
-		return nil, fmt.Errorf("reading kube-public/cluster-info, which `kubeadm init phase bootstrap-token` makes: %w", err)
+		return nil, fmt.Errorf("reading kube-public/cluster-info, which `kubeadm init phase bootstrap-token` makes: %w",
+			err)
 	}
 	var pins []string
 	if config, err := clientcmd.Load([]byte(info.Data[bootstrapapi.KubeConfigKey])); err == nil {
@@ -89,7 +94,8 @@ func (a *newMachines) authorityPins(ctx context.Context) ([]string, error) {
 		}
 	}
 	if len(pins) == 0 {
-		return nil, fmt.Errorf("kube-public/cluster-info holds no CA certificate; make it again with `kubeadm init phase bootstrap-token`")
+		return nil, fmt.Errorf(
+			"kube-public/cluster-info holds no CA certificate; make it again with `kubeadm init phase bootstrap-token`")
 	}
 	return slices.Compact(pins), nil
 }
@@ -97,7 +103,9 @@ func (a *newMachines) authorityPins(ctx context.Context) ([]string, error) {
 // tokens lists ours by name. Under the lock, no other run is waiting with one.
 func (a *newMachines) tokens(ctx context.Context) ([]string, error) {
 	list, err := retry.Value(ctx, func(ctx context.Context) (*corev1.SecretList, error) {
-		return a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: tokenLabel})
+		return a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+			LabelSelector: tokenLabel,
+		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("looking for bootstrap tokens: %w", err)
@@ -112,7 +120,8 @@ func (a *newMachines) tokens(ctx context.Context) ([]string, error) {
 func (a *newMachines) deleteTokens(ctx context.Context) error {
 	names, err := a.tokens(ctx)
 	for _, name := range names {
-		if err := kube.Delete(ctx, a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem), name, metav1.DeleteOptions{}); err != nil {
+		if err := kube.Delete(ctx, a.session.Client.CoreV1().Secrets(metav1.NamespaceSystem), name,
+			metav1.DeleteOptions{}); err != nil {
 			return fmt.Errorf("deleting Secret kube-system/%s: %w", name, err)
 		}
 	}

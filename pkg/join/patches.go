@@ -31,11 +31,13 @@ func (c *candidate) choosePatches() (inherited staticpod.Patches, err error) {
 			switch _, replaced := own[name]; {
 			case replaced, name == staticpod.KeptKubeletEdits:
 			case staticpod.MentionsAddress(string(text), p.identity.Endpoint.Addr()):
-				c.job.Report(check.CarryOver.Block(c.Name, fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
+				c.job.Report(check.CarryOver.Block(c.Name,
+					fmt.Sprintf("%s's remembered patch %s names that node's own address", p.Name, name), cure))
 			case source[name] == "":
 				inherited[name], source[name] = text, p.Name
 			case !bytes.Equal(inherited[name], text):
-				c.job.Report(check.PeersDiffer.Block(c.Name, fmt.Sprintf("%s and %s remember different patches named %s", source[name], p.Name, name), cure))
+				c.job.Report(check.PeersDiffer.Block(c.Name,
+					fmt.Sprintf("%s and %s remember different patches named %s", source[name], p.Name, name), cure))
 			}
 		}
 	}

@@ -12,9 +12,13 @@ import (
 
 func TestKeptKubeletEditsStayWithTheirNode(t *testing.T) {
 	c := joining(t, "a")
-	c.job.peers[0].patches = staticpod.Patches{staticpod.KeptKubeletEdits: []byte("maxPods: 150"), "etcd.yaml": []byte("{}")}
+	c.job.peers[0].patches = staticpod.Patches{
+		staticpod.KeptKubeletEdits: []byte("maxPods: 150"), "etcd.yaml": []byte("{}"),
+	}
 	c.Files = host.Files{kubeadm.KubeletConfig: host.NewFile(kubeadm.KubeletConfig, []byte("maxPods: 50"), 0)}
-	for _, file := range (staticpod.Patches{staticpod.KeptKubeletEdits: []byte("maxPods: 50"), "kube-scheduler.yaml": []byte("{}")}).Files() {
+	for _, file := range (staticpod.Patches{
+		staticpod.KeptKubeletEdits: []byte("maxPods: 50"), "kube-scheduler.yaml": []byte("{}"),
+	}).Files() {
 		c.Files[file.Path] = file
 	}
 	if _, err := c.choosePatches(); err != nil {

@@ -28,7 +28,10 @@ type guards struct {
 }
 
 func newGuards(on *host.Host) guards {
-	return guards{files: guard.New(on, filesGuard), kubelet: guard.New(on, kubeletGuard), etcd: guard.New(on, etcdGuard), start: guard.New(on, startGuard)}
+	return guards{
+		files: guard.New(on, filesGuard), kubelet: guard.New(on, kubeletGuard), etcd: guard.New(on, etcdGuard),
+		start: guard.New(on, startGuard),
+	}
 }
 
 // plan prepares all nodes side by side, and then takes them through the control plane one at a time.
@@ -37,8 +40,11 @@ func (j *job) plan() operation.Plan {
 		return nil
 	}
 	plan := operation.Plan{{}}
-	if j.options.SnapshotPath != "" && j.ControlPlane.Etcd != nil && slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
-		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)})
+	if j.options.SnapshotPath != "" && j.ControlPlane.Etcd != nil &&
+		slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
+		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{
+			operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot),
+		})
 	}
 	for _, c := range j.candidates {
 		if c.record.Committed {
@@ -59,12 +65,14 @@ func (j *job) plan() operation.Plan {
 			// The other nodes try the API server while the node finishes, so that this takes no time of its own.
 			// They come before the verification, which stops the timer.
 			operation.Stage{Lanes: [][]operation.Step{{c.outsideStep()}, c.begun(middle)}},
-			operation.InOrder(c.begun(slices.Concat([]operation.Step{verify}, c.balancerSteps(), []operation.Step{c.commitStep()}))...))
+			operation.InOrder(c.begun(slices.Concat([]operation.Step{verify}, c.balancerSteps(),
+				[]operation.Step{c.commitStep()}))...))
 	}
 	return plan
 }
 
-// begun makes a failure undo the interrupted run's work too, in the right order: the keys must never go before the member.
+// begun makes a failure undo the interrupted run's work too, in the right order:
+// the keys must never go before the member.
 func (c *candidate) begun(steps []operation.Step) []operation.Step {
 	for i := range steps {
 		steps[i].Begun = c.resumed
@@ -107,7 +115,8 @@ func (c *candidate) guardsInUse() []*guard.Guard {
 	return guards
 }
 
-// clearUnusedGuard removes the report that is left if an earlier run's kubelet patch was put back, and this run has none.
+// clearUnusedGuard removes the report that is left if an earlier run's kubelet patch was put back,
+// and this run has none.
 func (c *candidate) clearUnusedGuard(ctx context.Context) error {
 	if !c.resumed || c.patchesKubelet() {
 		return nil

@@ -20,7 +20,9 @@ func (c *candidate) exemptFromProxy(pod *corev1.Pod) {
 				continue
 			}
 			listed := strings.Split(variable.Value, ",")
-			others := slices.DeleteFunc(slices.Clone(listed), func(entry string) bool { return slices.Contains(addresses, strings.TrimSpace(entry)) })
+			others := slices.DeleteFunc(slices.Clone(listed), func(entry string) bool {
+				return slices.Contains(addresses, strings.TrimSpace(entry))
+			})
 			if len(others) < len(listed) {
 				container.Env[i].Value = strings.Join(append(others, slices.Sorted(slices.Values(addresses))...), ",")
 			}

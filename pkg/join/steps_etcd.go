@@ -26,7 +26,9 @@ func (c *candidate) etcdSteps() (learn, promote operation.Step) {
 	promote = operation.Step{
 		Node: c.Name, Description: "promote the learner to a voting etcd member",
 		Do: func(ctx context.Context) error {
-			return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.job.ControlPlane.Etcd.Promote(ctx, c.etcdPeerURL()) })
+			return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error {
+				return c.job.ControlPlane.Etcd.Promote(ctx, c.etcdPeerURL())
+			})
 		},
 	}
 	return learn, promote
@@ -82,7 +84,9 @@ func (c *candidate) startLearner(ctx context.Context) error {
 	if err := c.Host.Write(ctx, append(dirs, file)...); err != nil {
 		return err
 	}
-	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error { return c.job.ControlPlane.Etcd.AwaitCaughtUp(ctx, peerURL) })
+	return c.staticPod(kubeadm.Etcd).Supervise(ctx, func(ctx context.Context) error {
+		return c.job.ControlPlane.Etcd.AwaitCaughtUp(ctx, peerURL)
+	})
 }
 
 func initialCluster(members []etcd.Member, ownName, ownPeerURL string) string {

@@ -27,9 +27,14 @@ const (
 	requestTimeout  = 10 * time.Second
 )
 
-// outsideStep repeats with the real API server each connection that passed the checks. Those that were waived are left out.
+// outsideStep repeats with the real API server each connection that passed the checks.
+// Those that were waived are left out.
 func (c *candidate) outsideStep() operation.Step {
-	return operation.Step{Node: c.Name, Description: "see that other nodes reach its API server, and it their kubelets", Do: c.awaitSeenFromOutside}
+	return operation.Step{
+		Node:        c.Name,
+		Description: "see that other nodes reach its API server, and it their kubelets",
+		Do:          c.awaitSeenFromOutside,
+	}
 }
 
 func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
@@ -42,13 +47,16 @@ func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, observer := range c.observers {
 		group.Go(func() error {
-			return retry.For(ctx, outsidePatience, func(ctx context.Context) error { return c.askFrom(ctx, observer, trust) })
+			return retry.For(ctx, outsidePatience, func(ctx context.Context) error {
+				return c.askFrom(ctx, observer, trust)
+			})
 		})
 	}
 	return group.Wait()
 }
 
-// embeddedCertificates takes nothing else from a node's kubeconfig, whose paths and commands would be the workstation's.
+// embeddedCertificates takes nothing else from a node's kubeconfig,
+// whose paths and commands would be the workstation's.
 func embeddedCertificates(kubeconfig []byte) []tls.Certificate {
 	config, err := clientcmd.Load(kubeconfig)
 	if err != nil {
@@ -69,7 +77,9 @@ func (c *candidate) askFrom(ctx context.Context, observer *host.Host, trust *tls
 	defer cancel()
 	transport := &http.Transport{
 		TLSClientConfig: trust, DisableKeepAlives: true,
-		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return observer.Dial(ctx, address) },
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			return observer.Dial(ctx, address)
+		},
 	}
 	path := "/livez"
 	if slices.Contains(c.kubelets, observer.Node) || c.kubeletAddresses() == nil {
@@ -91,7 +101,8 @@ func (c *candidate) askFrom(ctx context.Context, observer *host.Host, trust *tls
 	case deniedByAPIServer(response.StatusCode, string(body)):
 		return c.connectsToKubelet(ctx, observer.Node)
 	}
-	return fmt.Errorf("asked for %s from %s, it answers %s: %s", path, observer.Node, response.Status, strings.TrimSpace(string(body)))
+	return fmt.Errorf("asked for %s from %s, it answers %s: %s",
+		path, observer.Node, response.Status, strings.TrimSpace(string(body)))
 }
 
 // deniedByAPIServer tells its own refusal, which is a Status, from a kubelet's, which it passes on as plain text.

@@ -17,12 +17,17 @@ import (
 func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 	steps := []operation.Step{
 		{Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Undo: c.forgetRecord},
-		{Node: c.Name, Description: "copy the shared keys and carried files", Do: c.placeFiles, Undo: c.guards.files.Restore},
+		{
+			Node: c.Name, Description: "copy the shared keys and carried files", Do: c.placeFiles,
+			Undo: c.guards.files.Restore,
+		},
 		issue,
 	}
 	if c.needsKubeletBinding() {
 		steps = append(steps, operation.Step{
-			Node: c.Name, Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", so that its API server may call kubelets",
+			Node: c.Name,
+			Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding +
+				", so that its API server may call kubelets",
 			Do: c.bindKubeletAccess,
 		})
 	}
@@ -61,11 +66,16 @@ func (c *candidate) placeFiles(ctx context.Context) error {
 // instanceConfig supplies the CRI socket where kubeadm would look for it in vain.
 func (c *candidate) instanceConfig() []host.File {
 	const gate = kubeadm.GateNodeLocalCRISocket
-	annotationServes := c.Object.Annotations[kubeadm.CRISocketAnnotation] != "" && !c.job.release.GateEnabled(gate, map[string]bool{gate: false})
-	if c.Files.Has(kubeadm.KubeletInstanceConfig) || annotationServes || !c.job.release.GateEnabled(gate, c.config().FeatureGates) {
+	annotationServes := c.Object.Annotations[kubeadm.CRISocketAnnotation] != "" &&
+		!c.job.release.GateEnabled(gate, map[string]bool{gate: false})
+	if c.Files.Has(kubeadm.KubeletInstanceConfig) || annotationServes ||
+		!c.job.release.GateEnabled(gate, c.config().FeatureGates) {
 		return nil
 	}
-	return []host.File{host.NewFile(kubeadm.KubeletInstanceConfig, fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", c.identity.CRISocket), 0o644)}
+	return []host.File{
+		host.NewFile(kubeadm.KubeletInstanceConfig,
+			fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", c.identity.CRISocket), 0o644),
+	}
 }
 
 func (c *candidate) patchesKubelet() bool {

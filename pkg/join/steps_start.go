@@ -31,10 +31,16 @@ func (c *candidate) startSteps() []operation.Step {
 		for _, extra := range c.endpointPods {
 			names = append(names, path.Base(extra.file.Path))
 		}
-		steps = append(steps, operation.Step{Node: c.Name, Description: "start what serves the endpoint: " + strings.Join(names, ", "), Do: c.startEndpointPods})
+		steps = append(steps, operation.Step{
+			Node:        c.Name,
+			Description: "start what serves the endpoint: " + strings.Join(names, ", "),
+			Do:          c.startEndpointPods,
+		})
 	}
 	if c.job.release.KubeletUsesLocalAPIServer(c.config().FeatureGates) {
-		steps = append(steps, operation.Step{Node: c.Name, Description: "point the kubelet at its own API server", Do: c.localKubelet.Apply})
+		steps = append(steps, operation.Step{
+			Node: c.Name, Description: "point the kubelet at its own API server", Do: c.localKubelet.Apply,
+		})
 	}
 	return append(steps,
 		operation.Step{Node: c.Name, Description: "mark it as a control-plane node", Do: c.mark, Undo: c.unmark},
@@ -109,7 +115,9 @@ func (c *candidate) awaitEndpointPods(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, extra := range c.endpointPods {
 		group.Go(func() error {
-			return controlplane.StaticPod{Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod}.AwaitHealthy(ctx)
+			return controlplane.StaticPod{
+				Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod,
+			}.AwaitHealthy(ctx)
 		})
 	}
 	return group.Wait()

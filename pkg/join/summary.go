@@ -83,12 +83,15 @@ func (j *job) conclusion() []string {
 			lines = append(lines, fmt.Sprintf("node/%s promoted; its API server is at %s", node.Name, node.APIEndpoint))
 			backends = append(backends, node.APIEndpoint)
 			for _, mark := range node.Withheld {
-				lines = append(lines, fmt.Sprintf("node/%s did not get %s, since %s", node.Name, mark.Mark, mark.Reason))
+				lines = append(lines,
+					fmt.Sprintf("node/%s did not get %s, since %s", node.Name, mark.Mark, mark.Reason))
 			}
 		case Undone:
-			lines = append(lines, fmt.Sprintf("node/%s was not promoted; the changes are undone, and it is a worker as before", node.Name))
+			lines = append(lines, fmt.Sprintf(
+				"node/%s was not promoted; the changes are undone, and it is a worker as before", node.Name))
 		case Unfinished:
-			lines = append(lines, fmt.Sprintf("node/%s is part way through its promotion; run the same command to finish it", node.Name))
+			lines = append(lines,
+				fmt.Sprintf("node/%s is part way through its promotion; run the same command to finish it", node.Name))
 		case Planned:
 		}
 	}
@@ -99,7 +102,8 @@ func (j *job) conclusion() []string {
 		}
 		lines = append(lines, fmt.Sprintf(advice, j.State.Config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
 	}
-	if voters := len(j.peers) + len(backends); j.ControlPlane.Etcd != nil && len(backends) > 0 && len(backends) < len(j.candidates) {
+	if voters := len(j.peers) + len(backends); j.ControlPlane.Etcd != nil && len(backends) > 0 &&
+		len(backends) < len(j.candidates) {
 		for _, finding := range check.EvenMemberCount(voters) {
 			lines = append(lines, fmt.Sprintf("Warning: without the rest, %s; %s", finding.Problem, finding.Cure))
 		}

@@ -15,7 +15,8 @@ import (
 func (j *job) inspect(ctx context.Context) error {
 	peerEndpoint, known := j.peerEndpoint()
 	if !known {
-		return errors.New("no other control-plane node has an API server whose address is known, from its annotation or its flags")
+		return errors.New(
+			"no other control-plane node has an API server whose address is known, from its annotation or its flags")
 	}
 	for _, c := range j.candidates {
 		defer c.prefetchImages(ctx)()
@@ -39,7 +40,9 @@ func (j *job) inspect(ctx context.Context) error {
 	if len(j.reachedPeers()) == 0 {
 		return nil
 	}
-	return j.Session.Show("compare with the peers, check etcd and pull images", func() error { return j.compare(ctx, ready) })
+	return j.Session.Show("compare with the peers, check etcd and pull images", func() error {
+		return j.compare(ctx, ready)
+	})
 }
 
 func (j *job) compare(ctx context.Context, ready []*candidate) error {

@@ -53,7 +53,9 @@ func (j *job) checkEtcdIdentities() {
 		urls, _ := flags.Get("initial-advertise-peer-urls")
 		member := etcd.Member{Name: name, PeerURLs: strings.Split(urls, ",")}
 		if c.resumed {
-			members = slices.DeleteFunc(members, func(m etcd.Member) bool { return slices.Contains(m.PeerURLs, c.record.EtcdPeerURL) })
+			members = slices.DeleteFunc(members, func(m etcd.Member) bool {
+				return slices.Contains(m.PeerURLs, c.record.EtcdPeerURL)
+			})
 		}
 		j.Report(check.MemberConflict(c.Machine, member, c.record.EtcdPeerURL, members))
 		members = append(members, member)

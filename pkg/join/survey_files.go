@@ -22,8 +22,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
-// chooseAndValidateFiles picks the carried files, and validates all that the components will read. Most clusters carry none,
-// so both begin at once, and the validation is repeated only if there were some.
+// chooseAndValidateFiles picks the carried files, and validates all that the components will read. Most clusters carry
+// none, so both begin at once, and the validation is repeated only if there were some.
 func (c *candidate) chooseAndValidateFiles(ctx context.Context, pods []*corev1.Pod) error {
 	if c.record.Committed {
 		return c.chooseCarriedFiles(ctx, pods)
@@ -47,10 +47,12 @@ func (c *candidate) chooseAndValidateFiles(ctx context.Context, pods []*corev1.P
 	return err
 }
 
-// checkEncryption tries the configuration that the new nodes will get, which need not be the one that its peer started on.
+// checkEncryption tries the configuration that the new nodes will get,
+// which need not be the one that its peer started on.
 func (j *job) checkEncryption(ctx context.Context) error {
 	source := j.reachedPeers()[0]
-	return j.Note(rehearse.StaticPods{Host: source.Host, Current: source.Manifests, Next: source.Manifests}.CheckEncryption(ctx))
+	return j.Note(
+		rehearse.StaticPods{Host: source.Host, Current: source.Manifests, Next: source.Manifests}.CheckEncryption(ctx))
 }
 
 // comingFiles maps what will be written to its content, or to nil if there is none to judge.
@@ -90,7 +92,8 @@ func (c *candidate) checkOwnCredentials() check.Findings {
 		}
 		for _, name := range authority.Issued {
 			if err := c.credentialProblem(name, roots); err != nil {
-				findings = append(findings, check.StaticPodFiles.Block(c.Name, fmt.Sprintf("it has a %s that cannot be used: %v", name, err), cure)...)
+				findings = append(findings, check.StaticPodFiles.Block(c.Name,
+					fmt.Sprintf("it has a %s that cannot be used: %v", name, err), cure)...)
 			}
 		}
 	}
@@ -109,7 +112,8 @@ func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
 		return nil
 	case path.Ext(name) == ".conf":
 		config, err := clientcmd.Load(certificate)
-		if err != nil || config.Contexts[config.CurrentContext] == nil || config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] == nil {
+		if err != nil || config.Contexts[config.CurrentContext] == nil ||
+			config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] == nil {
 			return errors.New("it is no kubeconfig with a current user")
 		}
 		user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]
@@ -125,7 +129,9 @@ func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
 	if err != nil {
 		return err
 	}
-	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	options := x509.VerifyOptions{
+		Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	}
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}

@@ -34,8 +34,12 @@ func TestCredentialsLeftOnTheNode(t *testing.T) {
 		{admin: []byte("kind: Config"), problem: "no kubeconfig"},
 	} {
 		c := joining(t, "a")
-		c.job.State.Config.CertificatesDir, c.Files, c.job.peers[0].Files = "/pki", host.Files{}, host.Files{"/pki/ca.crt": {Data: test.authority}}
-		for path, data := range map[string][]byte{"/pki/apiserver.crt": test.certificate, "/pki/apiserver.key": test.key, kubeadm.AdminKubeconfig: test.admin} {
+		c.job.State.Config.CertificatesDir, c.Files, c.job.peers[0].Files = "/pki", host.Files{}, host.Files{
+			"/pki/ca.crt": {Data: test.authority},
+		}
+		for path, data := range map[string][]byte{
+			"/pki/apiserver.crt": test.certificate, "/pki/apiserver.key": test.key, kubeadm.AdminKubeconfig: test.admin,
+		} {
 			if data != nil {
 				c.Files[path] = host.NewFile(path, data, 0o600)
 			}

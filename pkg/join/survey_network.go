@@ -20,7 +20,9 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 	if c.record.Committed {
 		return nil
 	}
-	wall := check.Firewall{Joining: c.Name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.job.peers[0].Object)}
+	wall := check.Firewall{
+		Joining: c.Name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.job.peers[0].Object),
+	}
 	if model := c.job.reachedPeers()[0]; c.config().StackedEtcd() {
 		for _, address := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
 			_, port, _ := net.SplitHostPort(address)
@@ -82,7 +84,8 @@ func (c *candidate) checkInbound(ctx context.Context, wall check.Firewall) error
 	api := c.identity.Endpoint.String()
 	var etcdAddresses []string
 	for _, port := range wall.EtcdPorts {
-		if number, err := strconv.ParseUint(port, 10, 16); err == nil && !c.Machine.Listening[uint16(number)] && c.found[etcdGuard] == "" {
+		if number, err := strconv.ParseUint(port, 10, 16); err == nil && !c.Machine.Listening[uint16(number)] &&
+			c.found[etcdGuard] == "" {
 			etcdAddresses = append(etcdAddresses, net.JoinHostPort(c.address().String(), port))
 		}
 	}

@@ -28,7 +28,8 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 	}
 	_, etcdCert, etcdKey := j.State.Config.StackedEtcdClientFiles()
 	p.Files, err = p.Host.Read(ctx, 2, slices.Concat(j.State.Config.SharedFiles(), []string{
-		kubeadm.ManifestsDir, staticpod.StateDir, j.State.Config.PKI("apiserver.crt"), j.State.Config.PKI(kubeletClientCert),
+		kubeadm.ManifestsDir, staticpod.StateDir, j.State.Config.PKI("apiserver.crt"),
+		j.State.Config.PKI(kubeletClientCert),
 		etcdCert, etcdKey, kubeadm.AdminKubeconfig,
 	})...)
 	if err != nil {
@@ -42,7 +43,8 @@ func (j *job) inspectPeer(ctx context.Context, p *peer) error {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
 	if problem := p.learnManifests(j.State.Config.Components()); problem != "" {
-		j.Report(check.Render.Block(p.Name, "this control-plane node is incomplete, so a new one cannot be matched to it: "+problem,
+		j.Report(check.Render.Block(p.Name,
+			"this control-plane node is incomplete, so a new one cannot be matched to it: "+problem,
 			"repair it, or take it out of the control plane with `kubeadm reset`"))
 		return nil
 	}
@@ -78,9 +80,11 @@ func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) er
 		return err
 	})
 	group.Go(func() (err error) {
-		c.Files, err = c.Host.Read(reading, 2, slices.Concat(c.config().SharedFiles(), c.config().IssuedFiles(), []string{
-			kubeadm.ManifestsDir, staticpod.StateDir, kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig,
-		})...)
+		c.Files, err = c.Host.Read(reading, 2,
+			slices.Concat(c.config().SharedFiles(), c.config().IssuedFiles(), []string{
+				kubeadm.ManifestsDir, staticpod.StateDir, kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig,
+				kubeadm.KubeletInstanceConfig,
+			})...)
 		return err
 	})
 	if c.resumed {
@@ -97,21 +101,26 @@ func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) er
 		cmp.Or(c.job.options.AdvertiseAddress, c.record.Endpoint.Addr(), c.Machine.Routes[peerEndpoint.Addr()]),
 		cmp.Or(c.job.options.BindPort, c.record.Endpoint.Port(), peerEndpoint.Port()))
 	if c.resumed && wanted != c.record.Endpoint {
-		c.job.Report(check.AdvertiseAddress.Block(c.Name, fmt.Sprintf("its interrupted promotion uses %s, not %s", c.record.Endpoint, wanted),
+		c.job.Report(check.AdvertiseAddress.Block(c.Name,
+			fmt.Sprintf("its interrupted promotion uses %s, not %s", c.record.Endpoint, wanted),
 			"leave out --advertise-address and --bind-port to finish it"))
 	}
 	c.identity = kubeadm.NodeIdentity{Name: c.Name, Endpoint: wanted, CRISocket: settings.ContainerRuntimeEndpoint}
-	c.job.Report(check.VersionMismatch(c.Machine, c.KubeletVersion(), c.config().KubernetesVersion), check.MachineTooSmall(c.Machine),
-		check.ForwardingOff(c.Machine, peerEndpoint.Addr(), c.config().Networking), check.OtherStaticPodPath(c.Name, settings), c.leftovers())
+	c.job.Report(check.VersionMismatch(c.Machine, c.KubeletVersion(), c.config().KubernetesVersion),
+		check.MachineTooSmall(c.Machine),
+		check.ForwardingOff(c.Machine, peerEndpoint.Addr(), c.config().Networking),
+		check.OtherStaticPodPath(c.Name, settings), c.leftovers())
 	return nil
 }
 
 // leftovers reports files that show that the node is no plain kubeadm worker.
 func (c *candidate) leftovers() check.Findings {
 	var findings check.Findings
-	if _, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, ""); err != nil || !c.Files.Has(kubeadm.KubeletConfig) {
+	if _, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, ""); err != nil ||
+		!c.Files.Has(kubeadm.KubeletConfig) {
 		findings = check.NotKubeadm.Block(c.Name,
-			fmt.Sprintf("kubeadm did not join it: %s or %s is missing or unusable", kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig),
+			fmt.Sprintf("kubeadm did not join it: %s or %s is missing or unusable",
+				kubeadm.KubeletKubeconfig, kubeadm.KubeletConfig),
 			"join it as a worker with `kubeadm join` first")
 	}
 	var manifests []string
@@ -123,7 +132,8 @@ func (c *candidate) leftovers() check.Findings {
 	if len(manifests) > 0 {
 		findings = append(findings, check.LeftoverFiles.Block(c.Name,
 			"it is neither a plain worker nor a whole control-plane node: it has "+strings.Join(manifests, ", "),
-			"if it is meant to be in the control plane, get its pods running and restore its label "+kubeadm.ControlPlaneRole+
+			"if it is meant to be in the control plane, get its pods running and restore its label "+
+				kubeadm.ControlPlaneRole+
 				"; if a join failed there, run `kubeadm reset` on it and join it as a worker")...)
 	}
 	return findings

@@ -45,11 +45,13 @@ func (j *job) inspectOthers(ctx context.Context) (err error) {
 }
 
 func (j *job) workers() []*cluster.Node {
-	return slices.DeleteFunc(j.remaining(), func(node *cluster.Node) bool { return j.State.Nodes[node.Name] != nil || node.RunsWindows() })
+	return slices.DeleteFunc(j.remaining(), func(node *cluster.Node) bool {
+		return j.State.Nodes[node.Name] != nil || node.RunsWindows()
+	})
 }
 
-// kubeletAddresses maps the host:port at which an API server would call a kubelet to its node. It has every node that is
-// entered, and an even sample of the rest. It is empty if such calls go through a tunnel.
+// kubeletAddresses maps the host:port at which an API server would call a kubelet to its node. It has every node that
+// is entered, and an even sample of the rest. It is empty if such calls go through a tunnel.
 func (c *candidate) kubeletAddresses() map[string]string {
 	flags := c.job.reachedPeers()[0].Manifests.Flags(kubeadm.APIServer)
 	if _, tunnelled := flags.Get("egress-selector-config-file"); tunnelled {
@@ -60,7 +62,8 @@ func (c *candidate) kubeletAddresses() map[string]string {
 	addresses, stride := map[string]string{}, len(c.job.nodes)/sampledKubelets+1
 	for i, node := range c.job.nodes {
 		entered := c.job.State.Nodes[node.Name] != nil || node == c.job.worker
-		if address := kubeletAddress(node.Object, types); address != "" && node.Name != c.Name && node.Ready() && (entered || i%stride == 0) {
+		if address := kubeletAddress(node.Object, types); address != "" && node.Name != c.Name && node.Ready() &&
+			(entered || i%stride == 0) {
 			addresses[address] = node.Name
 		}
 	}

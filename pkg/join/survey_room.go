@@ -72,7 +72,9 @@ func neededPorts(manifests staticpod.Manifests) map[uint16]string {
 			ports[uint16(number)] = component
 		}
 	}
-	for component, fallback := range map[string]string{kubeadm.APIServer: "6443", kubeadm.ControllerManager: "10257", kubeadm.Scheduler: "10259"} {
+	for component, fallback := range map[string]string{
+		kubeadm.APIServer: "6443", kubeadm.ControllerManager: "10257", kubeadm.Scheduler: "10259",
+	} {
 		port, _ := manifests.Flags(component).Get("secure-port")
 		add(cmp.Or(port, fallback), component)
 	}

@@ -19,7 +19,9 @@ import (
 func readyNode(name string, taints ...corev1.Taint) corev1.Node {
 	return corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{Taints: taints},
-		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
 	}
 }
 
@@ -40,10 +42,14 @@ func TestTheLastSchedulableNodeIsNotTainted(t *testing.T) {
 		other          corev1.Node
 		asked, tainted bool
 	}{
-		"another worker":         {other: readyNode("d"), tainted: true},
-		"one that is not Ready":  {other: corev1.Node{}},
-		"one that is set aside":  {other: readyNode("d", corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule})},
-		"one that is avoided":    {other: readyNode("d", corev1.Taint{Key: "old", Effect: corev1.TaintEffectPreferNoSchedule}), tainted: true},
+		"another worker":        {other: readyNode("d"), tainted: true},
+		"one that is not Ready": {other: corev1.Node{}},
+		"one that is set aside": {
+			other: readyNode("d", corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}),
+		},
+		"one that is avoided": {
+			other: readyNode("d", corev1.Taint{Key: "old", Effect: corev1.TaintEffectPreferNoSchedule}), tainted: true,
+		},
 		"none, but it was asked": {asked: true, tainted: true},
 	} {
 		c := besideStockPeer(t, test.other)
@@ -72,40 +78,60 @@ func TestTheLastBalancedNodeIsNotExcluded(t *testing.T) {
 		c.job.options.ExcludeFromBalancers = test.asked
 		c.chooseMarks()
 		_, err := c.withholdExclusion(t.Context(), test.services)
-		if excluded := slices.Contains(c.record.Marks.Labels, corev1.LabelNodeExcludeBalancers); err != nil || excluded != test.excluded {
+		if excluded := slices.Contains(c.record.Marks.Labels, corev1.LabelNodeExcludeBalancers); err != nil ||
+			excluded != test.excluded {
 			t.Errorf("%s: excluded %t (%v)", name, excluded, err)
 		}
 	}
 }
 
 func TestStaticPodsPreemptNothing(t *testing.T) {
-	static := []*corev1.Pod{parse(t, "etcd", "containers: [{resources: {requests: {cpu: 250m}, limits: {memory: 100Mi}}}]")}
+	static := []*corev1.Pod{
+		parse(t, "etcd", "containers: [{resources: {requests: {cpu: 250m}, limits: {memory: 100Mi}}}]"),
+	}
 	for spec, problem := range map[string]string{
-		"containers: [{resources: {requests: {cpu: 750m, memory: 924Mi}}}]":                                                                 "",
-		"containers: [{resources: {requests: {cpu: 751m}}}]":                                                                                "needs 250m of cpu, but its pods leave 249m",
-		"containers: [{}], initContainers: [{resources: {requests: {memory: 1000Mi}}}]":                                                     "needs 100Mi of memory",
-		"containers: [{resources: {requests: {cpu: 400m}}}], overhead: {cpu: 400m}":                                                         "leave 200m",
-		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{resources: {requests: {cpu: 400m}}}]":                        "",
-		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 400m}}}]": "leave 200m",
+		"containers: [{resources: {requests: {cpu: " +
+			"750m, memory: 924Mi}}}]": "",
+		"containers: [{resources: {requests: " +
+			"{cpu: 751m}}}]": "needs 250m of cpu, but its pods leave 249m",
+		"containers: [{}], initContainers: [{resources: {requests: " +
+			"{memory: 1000Mi}}}]": "needs 100Mi of memory",
+		"containers: [{resources: {requests: {cpu: " +
+			"400m}}}], overhead: {cpu: 400m}": "leave 200m",
+		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{resources: {requests: " +
+			"{cpu: 400m}}}]": "",
+		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{restartPolicy: Always, resources: " +
+			"{requests: {cpu: 400m}}}]": "leave 200m",
 	} {
-		c, room := joining(t), corev1.ResourceList{"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi"), "pods": resource.MustParse("3")}
+		c, room := joining(t), corev1.ResourceList{
+			"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi"), "pods": resource.MustParse("3"),
+		}
 		c.job.Report(check.Preemption("c", room, []corev1.Pod{*parse(t, "web", spec)}, static))
 		c.expectProblem(t, problem)
 	}
 	c := joining(t)
-	c.job.Report(check.Preemption("c", corev1.ResourceList{"pods": resource.MustParse("3")}, make([]corev1.Pod, 2), static))
+	c.job.Report(check.Preemption("c", corev1.ResourceList{"pods": resource.MustParse("3")},
+		make([]corev1.Pod, 2), static))
 	c.expectProblem(t, "needs 2 pod slots")
 }
 
 func TestNoCureStopsTheKubeletsProxy(t *testing.T) {
 	for server, cure := range map[string]string{
-		"127.0.0.1:6443": "leave that proxy running", "localhost:6443": "leave that proxy running", "lb.local:6443": "leave that proxy running",
-		"10.0.0.1:6443": "stop what listens there",
+		"127.0.0.1:6443": "leave that proxy running",
+		"localhost:6443": "leave that proxy running",
+		"lb.local:6443":  "leave that proxy running",
+		"10.0.0.1:6443":  "stop what listens there",
 	} {
 		c := joining(t, "a")
-		c.job.State.Config.ControlPlaneEndpoint, c.Machine.EndpointAddresses = "lb.local:6443", []netip.Addr{netip.MustParseAddr("127.0.0.1")}
+		c.job.State.Config.ControlPlaneEndpoint, c.Machine.EndpointAddresses = "lb.local:6443", []netip.Addr{
+			netip.MustParseAddr("127.0.0.1"),
+		}
 		c.Machine.Listening = map[uint16]bool{6443: true}
-		c.Files = host.Files{kubeadm.KubeletKubeconfig: {Data: []byte("clusters: [{name: c, cluster: {server: 'https://" + server + "'}}]")}}
+		c.Files = host.Files{
+			kubeadm.KubeletKubeconfig: {
+				Data: []byte("clusters: [{name: c, cluster: {server: 'https://" + server + "'}}]"),
+			},
+		}
 		c.checkPorts()
 		if len(c.job.Findings()) != 1 || !strings.HasPrefix(c.job.Findings()[0].Cure, cure) {
 			t.Errorf("%s: %+v", server, c.job.Findings())

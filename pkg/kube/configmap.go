@@ -14,7 +14,9 @@ import (
 )
 
 // ConfigMapOrEmpty reads a ConfigMap that a cluster may do without.
-func ConfigMapOrEmpty(ctx context.Context, client kubernetes.Interface, namespace, name string) (*corev1.ConfigMap, error) {
+func ConfigMapOrEmpty(
+	ctx context.Context, client kubernetes.Interface, namespace, name string,
+) (*corev1.ConfigMap, error) {
 	configMap, err := Get(ctx, client.CoreV1().ConfigMaps(namespace), name)
 	if apierrors.IsNotFound(err) {
 		return &corev1.ConfigMap{}, nil
@@ -24,7 +26,9 @@ func ConfigMapOrEmpty(ctx context.Context, client kubernetes.Interface, namespac
 
 // EditConfigMap lets edit change a ConfigMap's data, and writes it if it has changed.
 // After a conflict or a lost reply, edit is called again on a newer copy.
-func EditConfigMap(ctx context.Context, client kubernetes.Interface, namespace, name string, edit func(map[string]string) error) error {
+func EditConfigMap(
+	ctx context.Context, client kubernetes.Interface, namespace, name string, edit func(map[string]string) error,
+) error {
 	configMaps := client.CoreV1().ConfigMaps(namespace)
 	return retry.Call(ctx, func(ctx context.Context) error {
 		configMap, err := configMaps.Get(ctx, name, metav1.GetOptions{})

@@ -12,7 +12,9 @@ import (
 func TestSwapKeepsAnotherAdminsEdit(t *testing.T) {
 	for stored, want := range map[string]string{"before": "after", "after": "after", "theirs": "theirs"} {
 		server := api.New("v1.33.4")
-		server.Put(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "c"}, Data: map[string]string{"key": stored}})
+		server.Put(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "c"}, Data: map[string]string{"key": stored},
+		})
 		err := EditConfigMap(t.Context(), server.Client(nil), "n", "c", func(data map[string]string) error {
 			return Swap(data, "key", "before", "after")
 		})

@@ -23,7 +23,8 @@ func EditNode(ctx context.Context, client kubernetes.Interface, name string, edi
 		}
 		edited := node.DeepCopy()
 		edit(edited)
-		// This puts the resource version in the patch. Taints are replaced as a whole, so another's change must conflict.
+		// This puts the resource version in the patch.
+		// Taints are replaced as a whole, so another's change must conflict.
 		node.ResourceVersion = ""
 		patch, err := nodePatch(node, edited)
 		if err == nil {

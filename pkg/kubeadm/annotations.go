@@ -24,7 +24,8 @@ const (
 func ParseAPIEndpoint(value string) (netip.AddrPort, error) {
 	endpoint, err := netip.ParseAddrPort(value)
 	if err != nil || endpoint.Port() == 0 || endpoint.Addr().Zone() != "" {
-		return netip.AddrPort{}, fmt.Errorf("%q is not an IP address and port, such as 10.0.0.1:6443 or [2001:db8::1]:6443", value)
+		return netip.AddrPort{}, fmt.Errorf(
+			"%q is not an IP address and port, such as 10.0.0.1:6443 or [2001:db8::1]:6443", value)
 	}
 	return endpoint, nil
 }

@@ -99,7 +99,8 @@ func ParseClusterConfiguration(text string) (ClusterConfiguration, error) {
 		return ClusterConfiguration{}, fmt.Errorf("reading the ClusterConfiguration: %w", err)
 	}
 	if !strings.HasPrefix(config.APIVersion, "kubeadm.k8s.io/") {
-		return ClusterConfiguration{}, fmt.Errorf("the ClusterConfiguration has apiVersion %q, which is not kubeadm's", config.APIVersion)
+		return ClusterConfiguration{}, fmt.Errorf("the ClusterConfiguration has apiVersion %q, which is not kubeadm's",
+			config.APIVersion)
 	}
 	setDefault(&config.CertificatesDir, KubernetesDir+"/pki")
 	setDefault(&config.Networking.ServiceSubnet, "10.96.0.0/12")

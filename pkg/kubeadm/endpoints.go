@@ -82,12 +82,14 @@ func JudgeEndpoint(component string, pod *corev1.Pod) EndpointVerdict {
 	case !present:
 		verdict.State, verdict.Problem = EndpointMissing, fmt.Sprintf("annotation %s is missing", verdict.Key)
 	case malformed != nil:
-		verdict.State, verdict.Problem = EndpointMalformed, fmt.Sprintf("annotation %s is malformed: %v", verdict.Key, malformed)
+		verdict.State, verdict.Problem = EndpointMalformed,
+			fmt.Sprintf("annotation %s is malformed: %v", verdict.Key, malformed)
 	case whyNot != nil || slices.Contains(advertised, have):
 		return verdict
 	case component == Etcd:
 		verdict.State = EndpointWrong
-		verdict.Problem = fmt.Sprintf("annotation %s is %s, which is none of etcd's advertised client URLs", verdict.Key, value)
+		verdict.Problem = fmt.Sprintf("annotation %s is %s, which is none of etcd's advertised client URLs",
+			verdict.Key, value)
 	default:
 		verdict.State = EndpointDiffers
 		verdict.Problem = fmt.Sprintf("annotation %s is %s, but the flags give %s", verdict.Key, value, verdict.Want)

@@ -27,34 +27,89 @@ func TestJudgeEndpoint(t *testing.T) {
 		state                              EndpointState
 		want                               string
 	}{
-		{"api as kubeadm writes it", APIServer, "10.0.0.1:6443", "--advertise-address=10.0.0.1 --secure-port=6443", EndpointFine, "10.0.0.1:6443"},
+		{
+			"api as kubeadm writes it", APIServer, "10.0.0.1:6443", "--advertise-address=10.0.0.1 --secure-port=6443",
+			EndpointFine, "10.0.0.1:6443",
+		},
 		{"api default port", APIServer, noAnnotation, "--advertise-address=10.0.0.1", EndpointMissing, "10.0.0.1:6443"},
-		{"api separate values", APIServer, noAnnotation, "--advertise-address 10.0.0.1 --secure-port 7443", EndpointMissing, "10.0.0.1:7443"},
-		{"api last duplicate", APIServer, "", "--advertise-address=10.0.0.1 --advertise-address=10.0.0.2", EndpointMalformed, "10.0.0.2:6443"},
-		{"api IPv6", APIServer, "2001:db8::10:6443", "--advertise-address=2001:db8::10", EndpointMalformed, "[2001:db8::10]:6443"},
-		{"api IPv6 spelled out", APIServer, "[2001:DB8:0::10]:6443", "--advertise-address=2001:db8::10", EndpointFine, "[2001:db8::10]:6443"},
+		{
+			"api separate values", APIServer, noAnnotation, "--advertise-address 10.0.0.1 --secure-port 7443",
+			EndpointMissing, "10.0.0.1:7443",
+		},
+		{
+			"api last duplicate", APIServer, "", "--advertise-address=10.0.0.1 --advertise-address=10.0.0.2",
+			EndpointMalformed, "10.0.0.2:6443",
+		},
+		{
+			"api IPv6", APIServer, "2001:db8::10:6443", "--advertise-address=2001:db8::10", EndpointMalformed,
+			"[2001:db8::10]:6443",
+		},
+		{
+			"api IPv6 spelled out", APIServer, "[2001:DB8:0::10]:6443", "--advertise-address=2001:db8::10",
+			EndpointFine, "[2001:db8::10]:6443",
+		},
 		{"api host name", APIServer, "cp1:6443", "--advertise-address=10.0.0.1", EndpointMalformed, "10.0.0.1:6443"},
-		{"api scheme", APIServer, "https://10.0.0.1:6443", "--advertise-address=10.0.0.1", EndpointMalformed, "10.0.0.1:6443"},
-		{"api extraArgs", APIServer, "10.0.0.1:6443", "--advertise-address=192.0.2.1", EndpointDiffers, "192.0.2.1:6443"},
-		{"api bind address", APIServer, noAnnotation, "--advertise-address=0.0.0.0 --bind-address=10.0.0.3", EndpointMissing, "10.0.0.3:6443"},
+		{
+			"api scheme", APIServer, "https://10.0.0.1:6443", "--advertise-address=10.0.0.1", EndpointMalformed,
+			"10.0.0.1:6443",
+		},
+		{
+			"api extraArgs", APIServer, "10.0.0.1:6443", "--advertise-address=192.0.2.1", EndpointDiffers,
+			"192.0.2.1:6443",
+		},
+		{
+			"api bind address", APIServer, noAnnotation, "--advertise-address=0.0.0.0 --bind-address=10.0.0.3",
+			EndpointMissing, "10.0.0.3:6443",
+		},
 		{"api bound to everything", APIServer, noAnnotation, "--bind-address=0.0.0.0", EndpointUnderivable, ""},
 		{"api bound to loopback", APIServer, noAnnotation, "--bind-address=127.0.0.1", EndpointUnderivable, ""},
 		{"api variable", APIServer, "x", "--advertise-address=$(IP) --bind-address=10.0.0.3", EndpointUnderivable, ""},
-		{"api bad port", APIServer, noAnnotation, "--advertise-address=10.0.0.1 --secure-port=70000", EndpointUnderivable, ""},
+		{
+			"api bad port", APIServer, noAnnotation, "--advertise-address=10.0.0.1 --secure-port=70000",
+			EndpointUnderivable, "",
+		},
 		{"api nothing to compare", APIServer, "10.0.0.1:6443", "", EndpointFine, ""},
 
-		{"etcd as kubeadm writes it", Etcd, "https://10.0.0.1:2379", urls + "https://10.0.0.1:2379", EndpointFine, "https://10.0.0.1:2379"},
-		{"etcd custom port", Etcd, "https://10.0.0.1:2379", urls + "https://10.0.0.1:12379", EndpointWrong, "https://10.0.0.1:12379"},
+		{
+			"etcd as kubeadm writes it", Etcd, "https://10.0.0.1:2379", urls + "https://10.0.0.1:2379", EndpointFine,
+			"https://10.0.0.1:2379",
+		},
+		{
+			"etcd custom port", Etcd, "https://10.0.0.1:2379", urls + "https://10.0.0.1:12379", EndpointWrong,
+			"https://10.0.0.1:12379",
+		},
 		{"etcd default port", Etcd, noAnnotation, urls + "https://10.0.0.1", EndpointMissing, "https://10.0.0.1:2379"},
-		{"etcd prefers what peers can dial", Etcd, noAnnotation, urls + "https://127.0.0.1:2379,http://10.0.0.1:2378,https://10.0.0.1:2379", EndpointMissing, "https://10.0.0.1:2379"},
-		{"etcd second URL", Etcd, "https://CP1.example:2379/", urls + "https://10.0.0.1:2379,https://cp1.example:2379", EndpointFine, "https://10.0.0.1:2379"},
-		{"etcd list in the annotation", Etcd, "https://10.0.0.1:2379,https://10.0.0.2:2379", urls + "https://10.0.0.1:2379,https://10.0.0.2:2379", EndpointMalformed, "https://10.0.0.1:2379"},
-		{"etcd annotation without port", Etcd, "https://10.0.0.1", urls + "https://10.0.0.1:2379", EndpointMalformed, "https://10.0.0.1:2379"},
-		{"etcd IPv6", Etcd, "https://2001:db8::10:2379", "-advertise-client-urls https://[2001:db8:0::10]:2379", EndpointMalformed, "https://[2001:db8::10]:2379"},
+		{
+			"etcd prefers what peers can dial", Etcd, noAnnotation,
+			urls + "https://127.0.0.1:2379,http://10.0.0.1:2378,https://10.0.0.1:2379", EndpointMissing,
+			"https://10.0.0.1:2379",
+		},
+		{
+			"etcd second URL", Etcd, "https://CP1.example:2379/",
+			urls + "https://10.0.0.1:2379,https://cp1.example:2379", EndpointFine, "https://10.0.0.1:2379",
+		},
+		{
+			"etcd list in the annotation", Etcd, "https://10.0.0.1:2379,https://10.0.0.2:2379",
+			urls + "https://10.0.0.1:2379,https://10.0.0.2:2379", EndpointMalformed, "https://10.0.0.1:2379",
+		},
+		{
+			"etcd annotation without port", Etcd, "https://10.0.0.1", urls + "https://10.0.0.1:2379", EndpointMalformed,
+			"https://10.0.0.1:2379",
+		},
+		{
+			"etcd IPv6", Etcd, "https://2001:db8::10:2379", "-advertise-client-urls https://[2001:db8:0::10]:2379",
+			EndpointMalformed, "https://[2001:db8::10]:2379",
+		},
 		{"etcd no flag", Etcd, noAnnotation, "--name=cp1", EndpointUnderivable, ""},
 		{"etcd unspecified", Etcd, noAnnotation, urls + "https://0.0.0.0:2379", EndpointUnderivable, ""},
-		{"etcd variable", Etcd, "https://10.0.0.1:2379", urls + "https://127.0.0.1:2379,https://$(IP):2379", EndpointFine, ""},
-		{"etcd config file", Etcd, "https://10.0.0.1:2379", "--config-file=/etc/etcd.yaml " + urls + "https://10.0.0.9:2379", EndpointFine, ""},
+		{
+			"etcd variable", Etcd, "https://10.0.0.1:2379", urls + "https://127.0.0.1:2379,https://$(IP):2379",
+			EndpointFine, "",
+		},
+		{
+			"etcd config file", Etcd, "https://10.0.0.1:2379",
+			"--config-file=/etc/etcd.yaml " + urls + "https://10.0.0.9:2379", EndpointFine, "",
+		},
 
 		{"no such annotation", Scheduler, noAnnotation, "", EndpointFine, ""},
 	} {
@@ -82,7 +137,8 @@ func TestEndpointComponent(t *testing.T) {
 		{Scheduler, ControlPlaneTier, ""},
 		{Etcd, "storage", ""},
 	} {
-		if got := EndpointComponent(map[string]string{ComponentLabel: tc.component, TierLabel: tc.tier}); got != tc.want {
+		if got := EndpointComponent(
+			map[string]string{ComponentLabel: tc.component, TierLabel: tc.tier}); got != tc.want {
 			t.Errorf("%+v: got %q", tc, got)
 		}
 	}
@@ -101,7 +157,8 @@ func FuzzEndpointRepairConverges(f *testing.F) {
 		if !first.Repairable() {
 			return
 		}
-		if second := JudgeEndpoint(component, endpointPod(component, first.Want, strings.Fields(flags)...)); second.State != EndpointFine {
+		if second := JudgeEndpoint(component,
+			endpointPod(component, first.Want, strings.Fields(flags)...)); second.State != EndpointFine {
 			t.Errorf("repaired %+v to %+v", first, second)
 		}
 	})

@@ -42,7 +42,8 @@ func (c ClusterConfiguration) ExternalEtcdFiles() []string {
 	if external == nil {
 		return nil
 	}
-	return slices.DeleteFunc([]string{external.CAFile, external.CertFile, external.KeyFile}, func(file string) bool { return file == "" })
+	return slices.DeleteFunc([]string{external.CAFile, external.CertFile, external.KeyFile},
+		func(file string) bool { return file == "" })
 }
 
 // StackedEtcdClientFiles are the credentials with which a stacked etcd is asked for its health.

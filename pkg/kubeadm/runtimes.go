@@ -23,7 +23,9 @@ func RuntimeNeeds(runtime string) []RuntimeNeed {
 	}
 	switch runtime {
 	case Containerd:
-		return []RuntimeNeed{{Feature: "CRI v1", Since: "1.6", DeprecatedFrom: 26, RefusedFrom: 26}, runtimeConfig("2.0")}
+		return []RuntimeNeed{
+			{Feature: "CRI v1", Since: "1.6", DeprecatedFrom: 26, RefusedFrom: 26}, runtimeConfig("2.0"),
+		}
 	case CRIO:
 		return []RuntimeNeed{runtimeConfig("1.28")}
 	}

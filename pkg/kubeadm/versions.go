@@ -62,15 +62,16 @@ const (
 	FailCgroupV1ByDefault Feature = 35
 	// UpgradePhases are those of `upgrade apply`, and that of `upgrade node` for add-ons.
 	UpgradePhases Feature = 32
-	// StrictEncryptionConfig means that the API server refuses an unknown field in that file, and StrictServerConfigs in
-	// those for admission, egress and tracing.
+	// StrictEncryptionConfig means that the API server refuses an unknown field in that file, and StrictServerConfigs
+	// in those for admission, egress and tracing.
 	StrictEncryptionConfig Feature = 31
 	StrictServerConfigs    Feature = 32
 	// WorkersNeedCRISocket means that `upgrade node` fails on a worker whose CRI socket it cannot find.
 	WorkersNeedCRISocket Feature = 34
 	// NamedProbePorts means that CoreDNS's probes name their ports.
 	NamedProbePorts Feature = 34
-	// NoPauseFlag means that the kubelet will not start with --pod-infra-container-image, which kubeadm wrote until then.
+	// NoPauseFlag means that the kubelet will not start with --pod-infra-container-image,
+	// which kubeadm wrote until then.
 	NoPauseFlag Feature = 35
 	// EmptyKubeletFlags means that kubeadm can upgrade a node whose KubeletFlags holds no flag.
 	EmptyKubeletFlags Feature = 36
@@ -161,7 +162,8 @@ func (r Release) NeverReadsCRISocketAnnotation() bool {
 // RemovesCRISocketAnnotation reports whether this kubeadm's upgrade takes the annotation off its Node.
 // The minor that added the gate does not.
 func (r Release) RemovesCRISocketAnnotation(configured map[string]bool) bool {
-	return r.Minor > gates[GateNodeLocalCRISocket].added && r.GateEnabled(GateNodeLocalCRISocket, configured) && !r.NeverReadsCRISocketAnnotation()
+	return r.Minor > gates[GateNodeLocalCRISocket].added && r.GateEnabled(GateNodeLocalCRISocket, configured) &&
+		!r.NeverReadsCRISocketAnnotation()
 }
 
 func (r Release) reached(minor uint) bool { return minor != 0 && r.Minor >= minor }

@@ -60,7 +60,9 @@ func (w WorkerJoin) Line() (string, error) {
 // lineWithConfig is needed because no flag of kubeadm's sets a worker's address.
 func (w WorkerJoin) lineWithConfig() (string, error) {
 	document := workerDocument{APIVersion: w.APIVersion, Kind: "JoinConfiguration"}
-	document.Discovery.BootstrapToken = tokenDiscovery{APIServerEndpoint: w.Endpoint, Token: w.Token, CACertHashes: w.Pins}
+	document.Discovery.BootstrapToken = tokenDiscovery{
+		APIServerEndpoint: w.Endpoint, Token: w.Token, CACertHashes: w.Pins,
+	}
 	document.NodeRegistration.nodeRegistration = nodeRegistration{Name: w.Name, CRISocket: w.CRISocket}
 	document.NodeRegistration.KubeletExtraArgs = []Arg{{Name: "node-ip", Value: w.Address.String()}}
 	if w.APIVersion == V1beta3 {

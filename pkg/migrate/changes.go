@@ -64,7 +64,8 @@ func (n *node) forget(ctx context.Context) error {
 	return n.job.journal.Forget(ctx, n.Name)
 }
 
-// designKubeletChange restarts the kubelet unless only the instance file changes, which kubeadm reads and the kubelet does not.
+// designKubeletChange restarts the kubelet unless only the instance file changes,
+// which kubeadm reads and the kubelet does not.
 func (n *node) designKubeletChange() *change.Change {
 	if !slices.ContainsFunc(n.socket.files, edit.changes) {
 		return nil
@@ -79,7 +80,9 @@ func (n *node) designKubeletChange() *change.Change {
 func (n *node) keepsItsSocket(ctx context.Context) error {
 	settings, err := cluster.ReadKubeletSettings(ctx, n.job.Session.Client, n.Name)
 	if now := settings.ContainerRuntimeEndpoint; err == nil && !sameSocket(now, n.kubelet.socket) {
-		return fmt.Errorf("the restarted kubelet uses %s instead of %s; remove what sets that from its unit or drop-ins", now, n.kubelet.socket)
+		return fmt.Errorf(
+			"the restarted kubelet uses %s instead of %s; remove what sets that from its unit or drop-ins",
+			now, n.kubelet.socket)
 	}
 	return err
 }
@@ -95,7 +98,9 @@ func (n *node) designRepairChange() *change.Change {
 	c.After, c.Kubelet, c.Effect = n.kubeletChange, &change.Kubelet{}, n.showsAnnotations
 	c.Pods = &change.Pods{
 		Before: n.repaired, After: n.repaired, Endpoint: n.apiEndpoint(), ControlPlane: &n.job.ControlPlane,
-		Restart: slices.DeleteFunc(n.job.State.Config.Components(), func(component string) bool { return component == kubeadm.Etcd && !n.repairsEtcd() }),
+		Restart: slices.DeleteFunc(n.job.State.Config.Components(), func(component string) bool {
+			return component == kubeadm.Etcd && !n.repairsEtcd()
+		}),
 	}
 	return c
 }
@@ -110,13 +115,15 @@ func (n *node) repairSteps() []operation.Step {
 		components = append(components, r.component)
 	}
 	repaired := strings.Join(components, " and ")
-	apply := fmt.Sprintf("repair the endpoint annotation of %s in a window, which restarts %s", repaired, n.repairChange.Restarted())
+	apply := fmt.Sprintf("repair the endpoint annotation of %s in a window, which restarts %s",
+		repaired, n.repairChange.Restarted())
 	return n.changeSteps(n.repairChange, apply, "the manifest of "+repaired)
 }
 
 // apiEndpoint goes by the flags first, since an annotation that is left as it is may be wrong.
 func (n *node) apiEndpoint() netip.AddrPort {
-	endpoint, err := kubeadm.ParseAPIEndpoint(kubeadm.JudgeEndpoint(kubeadm.APIServer, n.repaired[kubeadm.APIServer]).Want)
+	endpoint, err := kubeadm.ParseAPIEndpoint(
+		kubeadm.JudgeEndpoint(kubeadm.APIServer, n.repaired[kubeadm.APIServer]).Want)
 	if err != nil {
 		endpoint, _ = n.APIEndpoint()
 	}

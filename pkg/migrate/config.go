@@ -81,15 +81,18 @@ func (j *job) gateEdit() gateEdit {
 func (j *job) wantsGate() bool {
 	on := map[string]bool{kubeadm.GateNodeLocalCRISocket: true}
 	return slices.ContainsFunc(j.nodes, func(n *node) bool {
-		return n.changeable() && !n.socketSource(j.State.Config.FeatureGates).readsFile() && n.socketSource(on).readsFile()
+		return n.changeable() && !n.socketSource(j.State.Config.FeatureGates).readsFile() &&
+			n.socketSource(on).readsFile()
 	})
 }
 
-// objectionsToV1beta4 takes nothing on trust: a kubeadm that this run did not see counts only if an earlier one marked its node.
+// objectionsToV1beta4 takes nothing on trust:
+// a kubeadm that this run did not see counts only if an earlier one marked its node.
 func (j *job) objectionsToV1beta4() check.Findings {
 	stays := configMapTitle + " stays " + j.State.Config.APIVersion + ": "
 	if version := j.State.Config.KubernetesVersion; !readsV1beta4(version) {
-		return check.ConfigKeptOld.Warn("", stays+"the kubeadm of Kubernetes "+version+" cannot read v1beta4", "nothing: the upgrade to 1.31 converts it")
+		return check.ConfigKeptOld.Warn("", stays+"the kubeadm of Kubernetes "+version+" cannot read v1beta4",
+			"nothing: the upgrade to 1.31 converts it")
 	}
 	seen := map[string]string{}
 	for _, n := range j.nodes {
@@ -114,10 +117,13 @@ func (j *job) objectionsToV1beta4() check.Findings {
 	}
 	var findings check.Findings
 	if len(old) > 0 {
-		findings = check.ConfigKeptOld.Warn("", stays+"kubeadm cannot read v1beta4 on "+someOf(old), "upgrade those nodes, and run this again")
+		findings = check.ConfigKeptOld.Warn("", stays+"kubeadm cannot read v1beta4 on "+someOf(old),
+			"upgrade those nodes, and run this again")
 	}
 	if len(unseen) > 0 {
-		findings = append(findings, check.ConfigKeptOld.Warn("", stays+"this run has not seen the kubeadm on "+someOf(unseen), "run this again with those nodes included and reachable")...)
+		findings = append(findings, check.ConfigKeptOld.Warn("",
+			stays+"this run has not seen the kubeadm on "+someOf(unseen),
+			"run this again with those nodes included and reachable")...)
 	}
 	return findings
 }
@@ -125,7 +131,8 @@ func (j *job) objectionsToV1beta4() check.Findings {
 func planConfig(data map[string]string, convert bool, gate gateEdit) (configChange, check.Findings) {
 	change := configChange{before: data, after: maps.Clone(data)}
 	refuse := func(err error) (configChange, check.Findings) {
-		return configChange{}, check.ConfigMigration.Block("", configMapTitle+" cannot be migrated: "+err.Error(), "correct it with "+editConfigMap)
+		return configChange{}, check.ConfigMigration.Block("", configMapTitle+" cannot be migrated: "+err.Error(),
+			"correct it with "+editConfigMap)
 	}
 	var findings check.Findings
 	text := data[kubeadm.ClusterConfigKey]
@@ -137,7 +144,8 @@ func planConfig(data map[string]string, convert bool, gate gateEdit) (configChan
 		for _, warning := range result.Warnings {
 			// Our own gate is dropped by a run that finds it spent. Taking it out sooner would break the next upgrade.
 			if !strings.Contains(warning.Message, kubeadm.GateNodeLocalCRISocket) {
-				findings = append(findings, check.ConfigMigration.Warn("", warning.String(), "if that needs a change here, make it with "+editConfigMap)...)
+				findings = append(findings, check.ConfigMigration.Warn("", warning.String(),
+					"if that needs a change here, make it with "+editConfigMap)...)
 			}
 		}
 		text = string(result.Output)
@@ -156,7 +164,8 @@ func planConfig(data map[string]string, convert bool, gate gateEdit) (configChan
 		change.actions = append(change.actions, "turn on the feature gate "+kubeadm.GateNodeLocalCRISocket)
 	case dropGate:
 		text, err = configfile.Unset(text, "featureGates", kubeadm.GateNodeLocalCRISocket)
-		change.actions = append(change.actions, "drop the feature gate "+kubeadm.GateNodeLocalCRISocket+", which is now on by default")
+		change.actions = append(change.actions,
+			"drop the feature gate "+kubeadm.GateNodeLocalCRISocket+", which is now on by default")
 	case leaveGate:
 	}
 	if err != nil {

@@ -17,9 +17,14 @@ import (
 const oldCluster = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\n"
 
 func TestPlanConfig(t *testing.T) {
-	data := map[string]string{kubeadm.ClusterConfigKey: oldCluster + "apiServer:\n  timeoutForControlPlane: 9m\n", clusterStatusKey: "old", "Other": "kept"}
+	data := map[string]string{
+		kubeadm.ClusterConfigKey: oldCluster + "apiServer:\n  timeoutForControlPlane: 9m\n",
+		clusterStatusKey:         "old",
+		"Other":                  "kept",
+	}
 	change, findings := planConfig(data, true, turnOnGate)
-	if text := change.after[kubeadm.ClusterConfigKey]; !strings.Contains(text, kubeadm.V1beta4) || !change.gates[kubeadm.GateNodeLocalCRISocket] ||
+	if text := change.after[kubeadm.ClusterConfigKey]; !strings.Contains(text, kubeadm.V1beta4) ||
+		!change.gates[kubeadm.GateNodeLocalCRISocket] ||
 		len(change.after) != 2 || change.after["Other"] != "kept" {
 		t.Errorf("got %v", change.after)
 	}
@@ -33,10 +38,12 @@ func TestPlanConfig(t *testing.T) {
 		t.Error("a later backup would take the name of the first")
 	}
 	held, _ := planConfig(data, false, leaveGate)
-	if diff := cmp.Diff(map[string]string{kubeadm.ClusterConfigKey: data[kubeadm.ClusterConfigKey], "Other": "kept"}, held.after); diff != "" {
+	if diff := cmp.Diff(map[string]string{kubeadm.ClusterConfigKey: data[kubeadm.ClusterConfigKey], "Other": "kept"},
+		held.after); diff != "" {
 		t.Errorf("without conversion (-want +got):\n%s", diff)
 	}
-	if _, findings := planConfig(map[string]string{kubeadm.ClusterConfigKey: oldCluster + "kind: Twice\n"}, true, leaveGate); findings.Blocking() != 1 {
+	if _, findings := planConfig(map[string]string{kubeadm.ClusterConfigKey: oldCluster + "kind: Twice\n"}, true,
+		leaveGate); findings.Blocking() != 1 {
 		t.Errorf("a duplicate key gives %v", findings)
 	}
 }
@@ -49,9 +56,16 @@ func TestTheGateIsDroppedOnceNoNodeNeedsIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for kubelet, want := range map[string]string{"v1.34.0": stored, "v1.33.4": data[kubeadm.ClusterConfigKey]} {
-		worker := &cluster.Node{Object: &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}}}
-		j := &job{Survey: &survey.Survey{State: &cluster.State{Config: config, Nodes: map[string]*cluster.Node{"n2": worker}}}}
-		if change, findings := planConfig(data, true, j.gateEdit()); change.after[kubeadm.ClusterConfigKey] != want || len(findings) > 0 {
+		worker := &cluster.Node{
+			Object: &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}},
+		}
+		j := &job{
+			Survey: &survey.Survey{
+				State: &cluster.State{Config: config, Nodes: map[string]*cluster.Node{"n2": worker}},
+			},
+		}
+		if change, findings := planConfig(data, true, j.gateEdit()); change.after[kubeadm.ClusterConfigKey] != want ||
+			len(findings) > 0 {
 			t.Errorf("with a worker on %s: %v, %v", kubelet, change.after, findings)
 		}
 	}
@@ -74,7 +88,14 @@ func TestObjectionsToV1beta4(t *testing.T) {
 		if c.marked {
 			observed.Object.Annotations = map[string]string{kubeadm.CRISocketMarker: kubeadm.CRISocketMarkerV1}
 		}
-		j := &job{Survey: &survey.Survey{State: &cluster.State{Config: kubeadm.ClusterConfiguration{KubernetesVersion: c.cluster}, Nodes: map[string]*cluster.Node{"n2": observed}}}}
+		j := &job{
+			Survey: &survey.Survey{
+				State: &cluster.State{
+					Config: kubeadm.ClusterConfiguration{KubernetesVersion: c.cluster},
+					Nodes:  map[string]*cluster.Node{"n2": observed},
+				},
+			},
+		}
 		if c.seen != "" {
 			observed.Machine, j.nodes = cluster.Machine{Name: "n2", KubeadmVersion: c.seen}, []*node{{Node: observed}}
 		}
@@ -101,7 +122,8 @@ scheduler: {extraArgs: {password: hush5, v: "2"}}
 		{"kubelet", "", "staticPodURLHeader:\n  Authorization: [hush8]\nmaxPods: shown\n"},
 		{"flags", "", envFile("--registry-password hush9 --v=shown")},
 	} {
-		if diff := redact.Diff(e.name, e.before, e.after); strings.Contains(diff, "hush") || !strings.Contains(diff, "shown") {
+		if diff := redact.Diff(e.name, e.before, e.after); strings.Contains(diff, "hush") ||
+			!strings.Contains(diff, "shown") {
 			t.Errorf("got\n%s", diff)
 		}
 	}

@@ -48,7 +48,10 @@ type job struct {
 func Permissions() []cluster.Permission {
 	return []cluster.Permission{
 		{Verbs: []string{"patch"}, Resource: "nodes"},
-		{Verbs: []string{"update"}, Resource: "configmaps", Namespace: metav1.NamespaceSystem, Name: kubeadm.ConfigMapName},
+		{
+			Verbs: []string{"update"}, Resource: "configmaps", Namespace: metav1.NamespaceSystem,
+			Name: kubeadm.ConfigMapName,
+		},
 	}
 }
 
@@ -88,7 +91,8 @@ func (j *job) choose(ctx context.Context) (err error) {
 		names, j.nodes, j.result.Nodes = append(names, name), append(j.nodes, n), append(j.result.Nodes, n.outcome)
 	}
 	if len(names) == 0 && j.options.Selector != nil {
-		return fmt.Errorf("no node matches the selector %q; `kubectl get nodes --show-labels` lists the labels", j.options.Selector)
+		return fmt.Errorf("no node matches the selector %q; `kubectl get nodes --show-labels` lists the labels",
+			j.options.Selector)
 	}
 	j.Report(j.journal.Others(names...), check.ManagedElsewhere(j.State))
 	return nil

@@ -49,7 +49,8 @@ func (j *job) plan() operation.Plan {
 	}
 	if len(plan) > 0 && len(left) > 0 {
 		inOrder(operation.Step{Description: "report the nodes that are left", Do: func(context.Context) error {
-			return fmt.Errorf("%s could not be migrated; see the findings above, and run the command again", someOf(left))
+			return fmt.Errorf("%s could not be migrated; see the findings above, and run the command again",
+				someOf(left))
 		}})
 	}
 	return plan

@@ -28,7 +28,8 @@ type repair struct {
 // findRepairs judges the manifests rather than the mirror pods, which a webhook may have patched.
 func (n *node) findRepairs(ctx context.Context) error {
 	for _, component := range repairable {
-		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) || !slices.Contains(n.job.State.Config.Components(), component) {
+		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) ||
+			!slices.Contains(n.job.State.Config.Components(), component) {
 			continue
 		}
 		r, path := repair{component: component}, kubeadm.ManifestPath(component)
@@ -64,14 +65,17 @@ func (n *node) readManifests(ctx context.Context) error {
 	}
 	n.repaired, err = staticpod.ParseManifests(files, n.job.State.Config.Components())
 	if err != nil {
-		incomplete := check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(), "put that manifest right first")
+		incomplete := check.EndpointAnnotation.Block(n.Name, "its endpoint annotations need repair, but "+err.Error(),
+			"put that manifest right first")
 		n.obstacles, n.repairs = append(n.obstacles, incomplete...), nil
 	}
 	return nil
 }
 
 // repairManifest fails where the annotation looks wrong, but the right value is not certain.
-func repairManifest(component, text string, config kubeadm.ClusterConfiguration, machine cluster.Machine) (edit, error) {
+func repairManifest(
+	component, text string, config kubeadm.ClusterConfiguration, machine cluster.Machine,
+) (edit, error) {
 	change := edit{kubeadm.ManifestPath(component), text, text}
 	pod, err := staticpod.ParsePod([]byte(text))
 	if err != nil {
@@ -93,7 +97,9 @@ func repairManifest(component, text string, config kubeadm.ClusterConfiguration,
 }
 
 // doubtAboutFlags says why the API server's flags may not give the node's own endpoint, which is what kubeadm wants.
-func doubtAboutFlags(verdict kubeadm.EndpointVerdict, pod *corev1.Pod, config kubeadm.ClusterConfiguration, machine cluster.Machine) string {
+func doubtAboutFlags(
+	verdict kubeadm.EndpointVerdict, pod *corev1.Pod, config kubeadm.ClusterConfiguration, machine cluster.Machine,
+) string {
 	sets := func(flag string) bool {
 		return slices.ContainsFunc(config.APIServer.ExtraArgs, func(arg kubeadm.Arg) bool { return arg.Name == flag })
 	}

@@ -22,7 +22,8 @@ func (j *job) checkRestarts(ctx context.Context) error {
 	for _, n := range repairing {
 		var findings check.Findings
 		for _, obstacle := range obstacles {
-			obstacle.Problem = "its endpoint annotations need repair, but its static pods cannot restart: " + obstacle.Problem
+			obstacle.Problem = "its endpoint annotations need repair, but its static pods cannot restart: " +
+				obstacle.Problem
 			findings = append(findings, obstacle)
 		}
 		if !j.Blocks(findings) {
@@ -71,7 +72,8 @@ func (j *job) inspectControlPlane(ctx context.Context) (check.Findings, error) {
 		}
 		peer.Manifests, err = staticpod.ParseManifests(peer.Files, j.State.Config.Components())
 		if err != nil {
-			return check.EndpointAnnotation.Block(peer.Name, "on "+peer.Name+", "+err.Error(), "put that manifest right first"), ctx.Err()
+			return check.EndpointAnnotation.Block(peer.Name, "on "+peer.Name+", "+err.Error(),
+				"put that manifest right first"), ctx.Err()
 		}
 	}
 	return j.ControlPlane.ConnectForRestart(ctx, j.State.Config, peers)

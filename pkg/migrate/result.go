@@ -117,12 +117,17 @@ func (j *job) summary() []operation.Section {
 		return changes
 	}
 	config := func(key string) edit { return edit{key, j.config.before[key], j.config.after[key]} }
-	j.result.Config = ConfigResult{Status: Unchanged, Changes: describe(configMapTitle, config(kubeadm.ClusterConfigKey), config(clusterStatusKey))}
+	j.result.Config = ConfigResult{
+		Status:  Unchanged,
+		Changes: describe(configMapTitle, config(kubeadm.ClusterConfigKey), config(clusterStatusKey)),
+	}
 	if len(j.config.actions) > 0 {
 		j.result.Config.Status = Planned
 	}
 	for _, n := range j.nodes {
-		edits := append(slices.Clone(n.socket.files), edit{"node/" + n.Name, listAnnotations(n.socket.before), listAnnotations(n.socket.after)})
+		edits := append(slices.Clone(n.socket.files), edit{
+			"node/" + n.Name, listAnnotations(n.socket.before), listAnnotations(n.socket.after),
+		})
 		for _, r := range n.repairs {
 			edits = append(edits, r.manifest)
 		}
@@ -144,7 +149,8 @@ func listAnnotations(annotations map[string]string) string {
 func (j *job) conclusion() []string {
 	var lines []string
 	if config := j.result.Config; config.Status == Migrated {
-		lines = append(lines, fmt.Sprintf("configmap/%s migrated; its old content is in configmap/%s", kubeadm.ConfigMapName, config.Backup))
+		lines = append(lines, fmt.Sprintf("configmap/%s migrated; its old content is in configmap/%s",
+			kubeadm.ConfigMapName, config.Backup))
 	}
 	idle := j.result.Config.Status == Unchanged && !j.Blocked()
 	for _, node := range j.result.Nodes {
@@ -153,9 +159,12 @@ func (j *job) conclusion() []string {
 		case Migrated:
 			lines = append(lines, fmt.Sprintf("node/%s migrated", node.Name))
 		case Blocked:
-			lines = append(lines, fmt.Sprintf("node/%s is not migrated, because of a finding; once that is cured, run the same command again", node.Name))
+			lines = append(lines, fmt.Sprintf(
+				"node/%s is not migrated, because of a finding; once that is cured, run the same command again",
+				node.Name))
 		case Failed:
-			lines = append(lines, fmt.Sprintf("node/%s is not migrated, because a step failed; run the same command again", node.Name))
+			lines = append(lines,
+				fmt.Sprintf("node/%s is not migrated, because a step failed; run the same command again", node.Name))
 		case Unchanged, Planned, Skipped:
 		}
 	}

@@ -28,11 +28,14 @@ func planFlags(node string, kubelet kubeletState, source socketSource) (edit, ch
 		return change, notes
 	}
 	kept := func(why, cure string) check.Findings {
-		return append(notes, check.CRISocketKept.Warn(node, fmt.Sprintf("--%s stays in %s: %s", socketFlag, kubeadm.KubeletFlags, why), cure)...)
+		return append(notes, check.CRISocketKept.Warn(node,
+			fmt.Sprintf("--%s stays in %s: %s", socketFlag, kubeadm.KubeletFlags, why), cure)...)
 	}
 	matches := kubeadmArgs.FindAllStringSubmatchIndex(text, -1)
-	if len(matches) != 1 || len(setsSocketFlag.FindAllString(text, -1)) != 1 || !strings.Contains(text[matches[0][2]:matches[0][3]], socketFlag) {
-		return change, kept("the file is not as kubeadm writes it", `make it one line, KUBELET_KUBEADM_ARGS="FLAGS", and run this again`)
+	if len(matches) != 1 || len(setsSocketFlag.FindAllString(text, -1)) != 1 ||
+		!strings.Contains(text[matches[0][2]:matches[0][3]], socketFlag) {
+		return change, kept("the file is not as kubeadm writes it",
+			`make it one line, KUBELET_KUBEADM_ARGS="FLAGS", and run this again`)
 	}
 	start, end := matches[0][2], matches[0][3]
 	words, flags := kubeadm.ParseFlags(strings.Fields(text[start:end]))
@@ -61,11 +64,14 @@ func (k kubeletState) needsFlag(source socketSource, onlyFlag bool) (why, cure s
 	case !source.readsFile():
 		return "an upgrade would rewrite " + kubeadm.KubeletConfig + " without the socket", source.cure
 	case path.Clean(config) != kubeadm.KubeletConfig:
-		return "the kubelet's --config is not " + kubeadm.KubeletConfig, "set " + socketField + " in the file that it reads, and remove the flag"
+		return "the kubelet's --config is not " + kubeadm.KubeletConfig,
+			"set " + socketField + " in the file that it reads, and remove the flag"
 	case dropIn != "" && !sameSocket(dropInSocket, k.socket) && k.otherFlagSource() == "":
-		return fmt.Sprintf("without it, %s would move the kubelet to %s", dropIn, dropInSocket), "take " + socketField + " out of that file, and run this again"
+		return fmt.Sprintf("without it, %s would move the kubelet to %s", dropIn, dropInSocket),
+			"take " + socketField + " out of that file, and run this again"
 	case onlyFlag && !source.takesEmptyFlags:
-		return "it is the only flag there, and this kubeadm cannot upgrade a node that has none", "nothing for now; run this again on 1.36 or later"
+		return "it is the only flag there, and this kubeadm cannot upgrade a node that has none",
+			"nothing for now; run this again on 1.36 or later"
 	}
 	return "", ""
 }
@@ -75,7 +81,8 @@ func (k kubeletState) overrides(node string) check.Findings {
 	var findings check.Findings
 	report := func(where, setting string) {
 		findings = append(findings, check.CRISocketOverridden.Warn(node,
-			fmt.Sprintf("%s sets %s, which overrides %s; the kubelet uses %s", where, setting, kubeadm.KubeletInstanceConfig, k.socket),
+			fmt.Sprintf("%s sets %s, which overrides %s; the kubelet uses %s",
+				where, setting, kubeadm.KubeletInstanceConfig, k.socket),
 			"remove it there, so that the socket is set in one place")...)
 	}
 	if where := k.otherFlagSource(); where != "" {

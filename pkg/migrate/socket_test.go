@@ -28,7 +28,10 @@ var gateOn = map[string]bool{kubeadm.GateNodeLocalCRISocket: true}
 func envFile(flags string) string { return `KUBELET_KUBEADM_ARGS="` + flags + "\"\n" }
 
 func kubeletOnCRIO(commandLine string, texts map[string]string) kubeletState {
-	state := kubeletState{socket: crio, files: host.Files{kubeadm.KubeletConfig: host.NewFile(kubeadm.KubeletConfig, []byte(oldConfig), 0)}}
+	state := kubeletState{
+		socket: crio,
+		files:  host.Files{kubeadm.KubeletConfig: host.NewFile(kubeadm.KubeletConfig, []byte(oldConfig), 0)},
+	}
 	_, state.flags = kubeadm.ParseFlags(strings.Fields(commandLine))
 	for path, text := range texts {
 		state.files[path] = host.NewFile(path, []byte(text), 0)
@@ -42,26 +45,49 @@ func TestFlags(t *testing.T) {
 		kubeadm, command, before, after, note string
 		files                                 map[string]string
 	}{
-		"first":                      {before: crioFlag + " --v=2", after: "--v=2"},
-		"two words, twice":           {before: "--v=2 --container-runtime-endpoint " + crio + " " + crioFlag + " --node-ip=::", after: "--v=2 --node-ip=::"},
-		"absent":                     {before: "--v=2", after: "--v=2"},
-		"only flag":                  {before: crioFlag, after: crioFlag, note: "only flag"},
-		"only flag, and not in use":  {before: otherFlag, after: crioFlag, note: "only flag"},
-		"only flag on 1.36":          {kubeadm: "v1.36.0", before: crioFlag},
-		"kubeadm ignores the file":   {kubeadm: "v1.31.4", before: crioFlag + " --v=2", after: crioFlag + " --v=2", note: "an upgrade would rewrite"},
-		"kubelet reads another file": {command: "--config=/etc/kubelet.yaml", before: crioFlag + " --v=2", after: crioFlag + " --v=2", note: "--config is not"},
-		"quotes":                     {before: crioFlag + ` --node-labels='a=b'`, after: crioFlag + ` --node-labels='a=b'`, note: "not as kubeadm writes"},
-		"unit overrides":             {command: configFlag + " " + otherFlag + " " + crioFlag, before: otherFlag + " --v=2", after: "--v=2", note: "systemd unit sets"},
+		"first": {before: crioFlag + " --v=2", after: "--v=2"},
+		"two words, twice": {
+			before: "--v=2 --container-runtime-endpoint " + crio + " " + crioFlag + " --node-ip=::",
+			after:  "--v=2 --node-ip=::",
+		},
+		"absent":                    {before: "--v=2", after: "--v=2"},
+		"only flag":                 {before: crioFlag, after: crioFlag, note: "only flag"},
+		"only flag, and not in use": {before: otherFlag, after: crioFlag, note: "only flag"},
+		"only flag on 1.36":         {kubeadm: "v1.36.0", before: crioFlag},
+		"kubeadm ignores the file": {
+			kubeadm: "v1.31.4", before: crioFlag + " --v=2", after: crioFlag + " --v=2",
+			note: "an upgrade would rewrite",
+		},
+		"kubelet reads another file": {
+			command: "--config=/etc/kubelet.yaml", before: crioFlag + " --v=2", after: crioFlag + " --v=2",
+			note: "--config is not",
+		},
+		"quotes": {
+			before: crioFlag + ` --node-labels='a=b'`,
+			after:  crioFlag + ` --node-labels='a=b'`,
+			note:   "not as kubeadm writes",
+		},
+		"unit overrides": {
+			command: configFlag + " " + otherFlag + " " + crioFlag, before: otherFlag + " --v=2", after: "--v=2",
+			note: "systemd unit sets",
+		},
 		"extra args override": {
 			before: otherFlag + " --v=2", after: "--v=2", note: "/etc/sysconfig/kubelet sets",
-			files: map[string]string{"/etc/default/kubelet": "# " + otherFlag, "/etc/sysconfig/kubelet": "KUBELET_EXTRA_ARGS=" + crioFlag},
+			files: map[string]string{
+				"/etc/default/kubelet": "# " + otherFlag, "/etc/sysconfig/kubelet": "KUBELET_EXTRA_ARGS=" + crioFlag,
+			},
 		},
 		"drop-in agrees": {
 			command: dropIns, before: crioFlag + " --v=2", after: "--v=2", note: "drop-in /etc/kubelet.d/b.conf",
-			files: map[string]string{"/etc/kubelet.d/a.conf": socketField + ": " + other, "/etc/kubelet.d/b.conf": socketField + ": " + crio, "/etc/kubelet.d/c.bak": socketField + ": " + other},
+			files: map[string]string{
+				"/etc/kubelet.d/a.conf": socketField + ": " + other,
+				"/etc/kubelet.d/b.conf": socketField + ": " + crio,
+				"/etc/kubelet.d/c.bak":  socketField + ": " + other,
+			},
 		},
 		"flag masks a drop-in": {
-			command: dropIns, before: crioFlag + " --v=2", after: crioFlag + " --v=2", note: "would move the kubelet to " + other,
+			command: dropIns, before: crioFlag + " --v=2", after: crioFlag + " --v=2",
+			note:  "would move the kubelet to " + other,
 			files: map[string]string{"/etc/kubelet.d/a.conf": socketField + ": " + other},
 		},
 	} {
@@ -74,7 +100,8 @@ func TestFlags(t *testing.T) {
 			if c.kubeadm == "" {
 				c.kubeadm = "v1.33.4"
 			}
-			change, notes := planFlags("n1", kubeletOnCRIO(c.command, files), judgeSocketSource("v1.33.4", c.kubeadm, gateOn))
+			change, notes := planFlags("n1", kubeletOnCRIO(c.command, files),
+				judgeSocketSource("v1.33.4", c.kubeadm, gateOn))
 			if change.after != envFile(c.after) {
 				t.Errorf("got %q, want %q", change.after, envFile(c.after))
 			}
@@ -98,13 +125,17 @@ func TestAnnotations(t *testing.T) {
 		"gate removed":       {"v1.37.2", "v1.37.2", nil, annotations{}, annotations{marker: "v1"}},
 		"old cluster":        {"v1.31.4", "v1.32.3", gateOn, annotations{socket: other}, annotations{socket: crio}},
 		"old node":           {"v1.34.3", "v1.31.4", gateOn, annotations{marker: "v1"}, annotations{socket: crio}},
-		"same socket":        {"v1.30.3", "v1.30.3", nil, annotations{socket: "unix:///var/run/crio/crio.sock"}, annotations{socket: "unix:///var/run/crio/crio.sock"}},
+		"same socket": {
+			"v1.30.3", "v1.30.3", nil, annotations{socket: "unix:///var/run/crio/crio.sock"},
+			annotations{socket: "unix:///var/run/crio/crio.sock"},
+		},
 		"no kubeadm":         {"v1.34.3", "", nil, annotations{socket: crio}, annotations{socket: crio}},
 		"no kubeadm, marked": {"v1.34.3", "", nil, annotations{marker: "v1"}, annotations{marker: "v1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: c.before}}
-			change, err := planSocket(node, kubeletOnCRIO(configFlag, nil), judgeSocketSource(c.cluster, c.kubeadm, c.gates))
+			change, err := planSocket(node, kubeletOnCRIO(configFlag, nil),
+				judgeSocketSource(c.cluster, c.kubeadm, c.gates))
 			if diff := cmp.Diff(c.after, change.after); err != nil || diff != "" {
 				t.Errorf("error %v, annotations (-want +got):\n%s", err, diff)
 			}
@@ -113,7 +144,8 @@ func TestAnnotations(t *testing.T) {
 }
 
 func TestSocketFilesAreEditedOnce(t *testing.T) {
-	texts, source := map[string]string{kubeadm.KubeletFlags: envFile(crioFlag + " --v=2")}, judgeSocketSource("v1.34.3", "v1.34.3", nil)
+	texts, source := map[string]string{kubeadm.KubeletFlags: envFile(crioFlag + " --v=2")},
+		judgeSocketSource("v1.34.3", "v1.34.3", nil)
 	want := map[string]string{
 		kubeadm.KubeletInstanceConfig: socketField + `: "` + crio + "\"\n",
 		kubeadm.KubeletConfig:         strings.Replace(oldConfig, `""`, `"`+crio+`"`, 1),

@@ -26,14 +26,15 @@ func (j *job) configSteps() []operation.Step {
 		return nil
 	}
 	rewrite := func(ctx context.Context) error {
-		err := kube.EditConfigMap(ctx, j.Session.Client, metav1.NamespaceSystem, kubeadm.ConfigMapName, func(data map[string]string) error {
-			if !maps.Equal(data, j.config.before) && !maps.Equal(data, j.config.after) {
-				return kube.ChangedMeanwhile(configMapTitle)
-			}
-			clear(data)
-			maps.Copy(data, j.config.after)
-			return nil
-		})
+		err := kube.EditConfigMap(ctx, j.Session.Client, metav1.NamespaceSystem, kubeadm.ConfigMapName,
+			func(data map[string]string) error {
+				if !maps.Equal(data, j.config.before) && !maps.Equal(data, j.config.after) {
+					return kube.ChangedMeanwhile(configMapTitle)
+				}
+				clear(data)
+				maps.Copy(data, j.config.after)
+				return nil
+			})
 		if err == nil {
 			j.result.Config.Status = Migrated
 		}
@@ -42,6 +43,10 @@ func (j *job) configSteps() []operation.Step {
 	return []operation.Step{
 		{Description: "copy " + configMapTitle + " to " + backup.Name, Do: save},
 		// Nodes will depend on the gate, so a later failure does not take it back.
-		{Description: "rewrite " + kubeadm.ConfigMapName + ": " + strings.Join(j.config.actions, ", "), Do: rewrite, Commit: true},
+		{
+			Description: "rewrite " + kubeadm.ConfigMapName + ": " + strings.Join(j.config.actions, ", "),
+			Do:          rewrite,
+			Commit:      true,
+		},
 	}
 }

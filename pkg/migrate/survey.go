@@ -46,7 +46,9 @@ func (n *node) changeable() bool { return n.Host != nil && !n.left }
 
 func (j *job) inspect(ctx context.Context) error {
 	j.inspected = true
-	return j.Session.Show("start helper pods and inspect the nodes", func() error { return j.onEach(ctx, (*node).inspect) })
+	return j.Session.Show("start helper pods and inspect the nodes", func() error {
+		return j.onEach(ctx, (*node).inspect)
+	})
 }
 
 func (j *job) rehearse(ctx context.Context) error {
@@ -62,7 +64,8 @@ func (j *job) rehearse(ctx context.Context) error {
 func (j *job) onEach(ctx context.Context, work func(*node, context.Context) error) error {
 	return survey.EachNode(ctx, j.options.Parallel, j.nodes, func(n *node, ctx context.Context) error {
 		if err := work(n, ctx); err != nil {
-			n.leave(check.KubeletFiles.Block(n.Name, "it cannot be inspected: "+err.Error(), "see that its kubelet runs under systemd and answers the API server"))
+			n.leave(check.KubeletFiles.Block(n.Name, "it cannot be inspected: "+err.Error(),
+				"see that its kubelet runs under systemd and answers the API server"))
 		}
 		return ctx.Err()
 	})
@@ -70,13 +73,15 @@ func (j *job) onEach(ctx context.Context, work func(*node, context.Context) erro
 
 // leave gives up on the node for this run.
 func (n *node) leave(why check.Findings) {
-	n.left, n.socket, n.kubeletChange, n.repairs, n.obstacles = true, socketChange{}, nil, nil, append(n.obstacles, why...)
+	n.left, n.socket, n.kubeletChange, n.repairs, n.obstacles = true, socketChange{}, nil, nil,
+		append(n.obstacles, why...)
 }
 
 func (n *node) inspect(ctx context.Context) (err error) {
 	if n.RunsWindows() {
 		n.outcome.Status = Skipped
-		n.notes = check.NodeOS.Warn(n.Name, "it runs Windows, which cpjoin cannot enter", "nothing: `kubeadm upgrade node` moves its CRI socket from Kubernetes 1.34 on")
+		n.notes = check.NodeOS.Warn(n.Name, "it runs Windows, which cpjoin cannot enter",
+			"nothing: `kubeadm upgrade node` moves its CRI socket from Kubernetes 1.34 on")
 		return nil
 	}
 	n.obstacles, err = n.job.Enter(ctx, n.Node)
@@ -84,7 +89,8 @@ func (n *node) inspect(ctx context.Context) (err error) {
 		return err
 	}
 	if kubeadm.MinorOf(n.Machine.KubeadmVersion) > kubeadm.NewestMinor {
-		n.leave(check.UnsupportedVersion.Block(n.Name, fmt.Sprintf("its kubeadm %s is newer than this cpjoin knows", n.Machine.KubeadmVersion), "update cpjoin"))
+		n.leave(check.UnsupportedVersion.Block(n.Name,
+			fmt.Sprintf("its kubeadm %s is newer than this cpjoin knows", n.Machine.KubeadmVersion), "update cpjoin"))
 		return nil
 	}
 	unsettled, findings, err := n.job.Leftovers.Find(ctx, n.job.Target(n.Node), guardNames...)
@@ -133,7 +139,8 @@ func (n *node) designSocket(ctx context.Context) (err error) {
 	var unusable error
 	n.socket, unusable = planSocket(n.Object, n.kubelet, n.socketSource(n.job.config.gates))
 	if unusable != nil {
-		n.leave(check.KubeletFiles.Block(n.Name, unusable.Error(), "repair the file; leave out a node that kubeadm did not join, with --selector"))
+		n.leave(check.KubeletFiles.Block(n.Name, unusable.Error(),
+			"repair the file; leave out a node that kubeadm did not join, with --selector"))
 		return ctx.Err()
 	}
 	n.outcome.CRISocket, n.notes = n.kubelet.socket, append(n.notes, n.socket.notes...)

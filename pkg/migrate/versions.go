@@ -17,7 +17,8 @@ type socketSource struct {
 
 func (s socketSource) readsFile() bool { return s.whyNotFile == "" }
 
-// judgeSocketSource asks both the node's kubeadm and the cluster's, which the node must install before its next upgrade.
+// judgeSocketSource asks both the node's kubeadm and the cluster's,
+// which the node must install before its next upgrade.
 func judgeSocketSource(clusterVersion, kubeadmVersion string, gates map[string]bool) socketSource {
 	const ignores = "%s takes the CRI socket from the annotation and ignores " + kubeadm.KubeletInstanceConfig
 	switch {
@@ -27,9 +28,16 @@ func judgeSocketSource(clusterVersion, kubeadmVersion string, gates map[string]b
 			cure:       "nothing for now; run this again once the cluster is on 1.32 or later",
 		}
 	case kubeadmVersion == "":
-		return socketSource{whyNotFile: "kubeadm is not installed, so what it needs is not known", cure: "install kubeadm " + clusterVersion + ", and run this again", unknown: true}
+		return socketSource{
+			whyNotFile: "kubeadm is not installed, so what it needs is not known",
+			cure:       "install kubeadm " + clusterVersion + ", and run this again",
+			unknown:    true,
+		}
 	case !readsInstanceFile(kubeadmVersion, gates):
-		return socketSource{whyNotFile: fmt.Sprintf(ignores, "its kubeadm "+kubeadmVersion), cure: "upgrade the node, and run this again"}
+		return socketSource{
+			whyNotFile: fmt.Sprintf(ignores, "its kubeadm "+kubeadmVersion),
+			cure:       "upgrade the node, and run this again",
+		}
 	}
 	release, _ := kubeadm.ReleaseOf(kubeadmVersion)
 	return socketSource{takesEmptyFlags: kubeadm.EmptyKubeletFlags.In(release.Minor)}

@@ -37,7 +37,9 @@ func ReadLock(ctx context.Context, client kubernetes.Interface, config *rest.Con
 	} else if err != nil {
 		return nil, err
 	}
-	now, err := retry.Value(ctx, func(ctx context.Context) (time.Time, error) { return serverTime(ctx, client, config) })
+	now, err := retry.Value(ctx, func(ctx context.Context) (time.Time, error) {
+		return serverTime(ctx, client, config)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +57,8 @@ func serverTime(ctx context.Context, client kubernetes.Interface, config *rest.C
 	if err != nil {
 		return time.Time{}, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, client.Discovery().RESTClient().Get().AbsPath("/version").URL().String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		client.Discovery().RESTClient().Get().AbsPath("/version").URL().String(), nil)
 	if err != nil {
 		return time.Time{}, err
 	}

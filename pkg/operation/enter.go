@@ -18,7 +18,9 @@ const comebackPatience = guard.Timeout + time.Minute
 
 // Enter starts a helper pod on a node, and sets the node's Host and Machine.
 // If that cannot be done, Host stays nil and the findings say why.
-func (s *Session) Enter(ctx context.Context, state *cluster.State, node *cluster.Node, routesTo ...netip.Addr) (check.Findings, error) {
+func (s *Session) Enter(
+	ctx context.Context, state *cluster.State, node *cluster.Node, routesTo ...netip.Addr,
+) (check.Findings, error) {
 	if findings := check.CannotEnter(node.Name, node); len(findings) > 0 {
 		return findings, nil
 	}

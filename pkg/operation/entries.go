@@ -35,7 +35,8 @@ func EntriesOf[T any](journal *Journal, verb string) (Entries[T], error) {
 		}
 		var entry journalEntry[T]
 		if err := json.Unmarshal([]byte(text), &entry); err != nil {
-			return entries, fmt.Errorf("entry %s of ConfigMap kube-system/%s is damaged; correct or delete it: %w", key, journalName, err)
+			return entries, fmt.Errorf("entry %s of ConfigMap kube-system/%s is damaged; correct or delete it: %w",
+				key, journalName, err)
 		}
 		entries.Left[node] = entry.Details
 	}
@@ -82,7 +83,8 @@ func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings 
 		case itsVerb == "node":
 			cure += "; to give the promotion up, run `kubectl cpjoin remove " + node + "`"
 		case itsVerb != "remove" && node != "":
-			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s", key, journalName)
+			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s",
+				key, journalName)
 		}
 		findings = append(findings, check.InterruptedOperation.Block(node, problem, cure)...)
 	}

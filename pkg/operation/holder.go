@@ -69,7 +69,9 @@ func thisWorkstation() string {
 }
 
 func holderOf(lease *coordinationv1.Lease) holder {
-	found := holder{command: lease.Annotations[commandAnnotation], workstation: lease.Annotations[workstationAnnotation]}
+	found := holder{
+		command: lease.Annotations[commandAnnotation], workstation: lease.Annotations[workstationAnnotation],
+	}
 	found.process, _ = strconv.Atoi(lease.Annotations[processAnnotation])
 	if identity := lease.Spec.HolderIdentity; identity != nil {
 		found.identity = *identity
@@ -79,7 +81,8 @@ func holderOf(lease *coordinationv1.Lease) holder {
 
 func (h holder) sign(lease *coordinationv1.Lease) {
 	lease.Annotations = map[string]string{
-		formatAnnotation: "1", commandAnnotation: h.command, workstationAnnotation: h.workstation, processAnnotation: strconv.Itoa(h.process),
+		formatAnnotation: "1", commandAnnotation: h.command, workstationAnnotation: h.workstation,
+		processAnnotation: strconv.Itoa(h.process),
 	}
 	lease.Spec.HolderIdentity = &h.identity
 	lease.Spec.LeaseDurationSeconds = new(int32(lockDuration.Seconds()))

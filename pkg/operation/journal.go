@@ -45,7 +45,8 @@ func openJournal(ctx context.Context, configMaps coreclient.ConfigMapInterface) 
 	case err != nil:
 		return nil, fmt.Errorf("reading the journal: %w", err)
 	case configMap.Data[formatKey] != journalFormat:
-		return nil, fmt.Errorf("ConfigMap kube-system/%s has format %q, which this cpjoin cannot read; finish that work with the newer cpjoin that began it",
+		return nil, fmt.Errorf("ConfigMap kube-system/%s has format %q, which this cpjoin cannot read; "+
+			"finish that work with the newer cpjoin that began it",
 			journalName, configMap.Data[formatKey])
 	}
 	journal.opened = configMap.Data
@@ -77,7 +78,9 @@ func (j *Journal) edit(ctx context.Context, change func(map[string]string)) erro
 		configMap, err := j.configMaps.Get(ctx, journalName, metav1.GetOptions{})
 		missing := apierrors.IsNotFound(err)
 		if missing {
-			configMap = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: journalName}, Data: map[string]string{formatKey: journalFormat}}
+			configMap = &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Name: journalName}, Data: map[string]string{formatKey: journalFormat},
+			}
 		} else if err != nil {
 			return err
 		}

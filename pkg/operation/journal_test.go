@@ -54,7 +54,8 @@ func TestTheJournal(t *testing.T) {
 		w.succeeds(first.record("nodes", "n3"))
 		w.succeeds(first.Close(first.ctx))
 		stored, _ := api.Get[*corev1.ConfigMap](w.api, system, journalName)
-		if stored.Data["format"] != "1" || stored.Data["nodes.n3"] != `{"command":"kubectl cpjoin nodes n3","details":"details of n3"}` {
+		if stored.Data["format"] != "1" ||
+			stored.Data["nodes.n3"] != `{"command":"kubectl cpjoin nodes n3","details":"details of n3"}` {
 			w.Errorf("the stored format has changed: %q", stored.Data)
 		}
 		next := w.open(w.newRun("bob"))
@@ -70,7 +71,9 @@ func TestTheJournal(t *testing.T) {
 		}
 	})
 	simulate(t, "forgets one node for every verb", func(w *world) {
-		w.storeJournal(map[string]string{"format": "1", "node.n2": "{}", "upgrade.n2": "{}", "upgrade.a.n2": "{}", "upgrade.": "{}"})
+		w.storeJournal(map[string]string{
+			"format": "1", "node.n2": "{}", "upgrade.n2": "{}", "upgrade.a.n2": "{}", "upgrade.": "{}",
+		})
 		r := w.open(w.newRun("alice"))
 		w.succeeds(r.Journal.ForgetNode(r.ctx, "n2"))
 		w.journalHas("format", "upgrade.", "upgrade.a.n2")
@@ -123,13 +126,15 @@ func TestTheJournal(t *testing.T) {
 func TestUnfinishedWork(t *testing.T) {
 	simulate(t, "blocks all but the run that finishes it, even if it is damaged", func(w *world) {
 		w.storeJournal(map[string]string{
-			"format": "1", "node.n2": `{"command":"kubectl cpjoin node n2 n3"}`, "node.n3": "{}", "certs.n1": "{", "upgrade.": "{}",
+			"format": "1", "node.n2": `{"command":"kubectl cpjoin node n2 n3"}`, "node.n3": "{}", "certs.n1": "{",
+			"upgrade.": "{}",
 		})
 		journal, err := operation.ReadJournal(w.Context(), w.api.Client(nil))
 		w.succeeds(err)
 		_, err = operation.EntriesOf[string](journal, "certs")
 		w.fails(err, "entry certs.n1 of ConfigMap kube-system/cpjoin-journal is damaged")
-		if got := journal.Work(); len(got) != 4 || got[0] != (operation.Work{Verb: "certs", Node: "n1", Command: "kubectl cpjoin certs"}) {
+		if got := journal.Work(); len(got) != 4 ||
+			got[0] != (operation.Work{Verb: "certs", Node: "n1", Command: "kubectl cpjoin certs"}) {
 			w.Errorf("the work is %+v", got)
 		}
 		promotions, err := operation.EntriesOf[struct{}](journal, "node")
@@ -138,7 +143,9 @@ func TestUnfinishedWork(t *testing.T) {
 		if findings.Blocking() != 3 {
 			w.Fatalf("got %+v", findings)
 		}
-		for i, cure := range []string{"delete key certs.n1", "`kubectl cpjoin node n2 n3` first", "`kubectl cpjoin upgrade` first"} {
+		for i, cure := range []string{
+			"delete key certs.n1", "`kubectl cpjoin node n2 n3` first", "`kubectl cpjoin upgrade` first",
+		} {
 			if !strings.Contains(findings[i].Cure, cure) {
 				w.Errorf("%q lacks %q", findings[i].Cure, cure)
 			}

@@ -54,7 +54,8 @@ func (l *lock) acquire(ctx context.Context, takeOver bool) error {
 				return err
 			}
 			if left > 0 {
-				return fmt.Errorf("%s holds the lock, for `%s`. Wait for it to finish. If that run is dead, its lock expires in %s, or pass --take-over",
+				return fmt.Errorf("%s holds the lock, for `%s`. Wait for it to finish. If that run is dead, "+
+					"its lock expires in %s, or pass --take-over",
 					other.identity, other.command, left.Round(time.Second))
 			}
 		}
@@ -65,7 +66,8 @@ func (l *lock) acquire(ctx context.Context, takeOver bool) error {
 // timeLeft uses only the API server's clock, since workstations' clocks may disagree: managedFields has
 // the time of the last write, and a dry run's creationTimestamp is now.
 func (l *lock) timeLeft(ctx context.Context, lease *coordinationv1.Lease) (time.Duration, error) {
-	probe, err := l.leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{GenerateName: lockName + "-"}},
+	probe, err := l.leases.Create(ctx,
+		&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{GenerateName: lockName + "-"}},
 		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return 0, err

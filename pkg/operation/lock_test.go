@@ -33,17 +33,18 @@ func TestASecondAdmin(t *testing.T) {
 		w.open(w.newRun("bob"))
 	})
 	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
-		simulate(t, fmt.Sprint("outwaits a dead run's guards by a server's clock that is off by ", skew), func(w *world) {
-			w.api.Skew = skew
-			first := w.open(w.newRun("alice"))
-			time.Sleep(10*time.Minute + time.Second)
-			first.dead.Store(true)
-			time.Sleep(guard.Timeout + 9*time.Second)
-			w.fails(w.tryOpen(w.Context(), w.newRun("bob")), "its lock expires in 20s")
-			time.Sleep(20 * time.Second)
-			w.open(w.newRun("bob"))
-			w.heldBy("bob")
-		})
+		simulate(t, fmt.Sprint("outwaits a dead run's guards by a server's clock that is off by ", skew),
+			func(w *world) {
+				w.api.Skew = skew
+				first := w.open(w.newRun("alice"))
+				time.Sleep(10*time.Minute + time.Second)
+				first.dead.Store(true)
+				time.Sleep(guard.Timeout + 9*time.Second)
+				w.fails(w.tryOpen(w.Context(), w.newRun("bob")), "its lock expires in 20s")
+				time.Sleep(20 * time.Second)
+				w.open(w.newRun("bob"))
+				w.heldBy("bob")
+			})
 	}
 	simulate(t, "is refused while an interrupted run undoes its work", func(w *world) {
 		ctx, interrupt := context.WithCancel(w.Context())
@@ -116,7 +117,9 @@ func TestTheLock(t *testing.T) {
 			r := w.newRun("")
 			r.options.Process = nil
 			w.open(r)
-			api.Edit(w.api, system, "cpjoin", func(lease *coordinationv1.Lease) { lease.Annotations["cpjoin.github.io/process"] = fmt.Sprint(id) })
+			api.Edit(w.api, system, "cpjoin", func(lease *coordinationv1.Lease) {
+				lease.Annotations["cpjoin.github.io/process"] = fmt.Sprint(id)
+			})
 			if got := w.readLock(); got.Abandoned != abandoned {
 				w.Errorf("with process %d, got %+v", id, got)
 			}
@@ -136,7 +139,8 @@ func TestARunThatLosesTheLock(t *testing.T) {
 	lost := func(w *world, err error) {
 		w.Helper()
 		failure, failed := errors.AsType[*operation.Failure](err)
-		if !failed || !errors.Is(failure.Cause, operation.ErrLockLost) || !errors.Is(failure.UndoError, operation.ErrLockLost) {
+		if !failed || !errors.Is(failure.Cause, operation.ErrLockLost) ||
+			!errors.Is(failure.UndoError, operation.ErrLockLost) {
 			w.Errorf("got %v", err)
 		}
 	}
@@ -156,19 +160,20 @@ func TestARunThatLosesTheLock(t *testing.T) {
 		w.heldBy("bob")
 	})
 	for _, finished := range []bool{false, true} {
-		simulate(t, fmt.Sprint("while cut off takes no further step, the other having finished: ", finished), func(w *world) {
-			r := w.open(w.newRun("alice"))
-			lost(w, r.carryOut(plan(func(context.Context) error {
-				r.cutOff.Store(true)
-				time.Sleep(3 * time.Minute)
-				if rival := w.open(w.newRun("bob")); finished {
-					w.succeeds(rival.Close(rival.ctx))
-				}
-				r.cutOff.Store(false)
-				return nil
-			})))
-			w.showed(r, "first done, second done")
-		})
+		simulate(t, fmt.Sprint("while cut off takes no further step, the other having finished: ", finished),
+			func(w *world) {
+				r := w.open(w.newRun("alice"))
+				lost(w, r.carryOut(plan(func(context.Context) error {
+					r.cutOff.Store(true)
+					time.Sleep(3 * time.Minute)
+					if rival := w.open(w.newRun("bob")); finished {
+						w.succeeds(rival.Close(rival.ctx))
+					}
+					r.cutOff.Store(false)
+					return nil
+				})))
+				w.showed(r, "first done, second done")
+			})
 	}
 	simulate(t, "while an undo retries a call does not make that call", func(w *world) {
 		r := w.open(w.newRun("alice"))
@@ -185,7 +190,8 @@ func TestARunThatLosesTheLock(t *testing.T) {
 				return retry.Until(ctx, func(ctx context.Context) error { return entries.Record(ctx, "n2", "", 1) })
 			},
 		})})
-		if failure, failed := errors.AsType[*operation.Failure](err); !failed || !errors.Is(failure.UndoError, operation.ErrLockLost) {
+		if failure, failed := errors.AsType[*operation.Failure](err); !failed ||
+			!errors.Is(failure.UndoError, operation.ErrLockLost) {
 			w.Errorf("got %v", err)
 		}
 		if _, written := api.Get[*corev1.ConfigMap](w.api, system, "cpjoin-journal"); written {
@@ -219,7 +225,8 @@ func TestReadLock(t *testing.T) {
 		w.open(w.newRun("alice")).dead.Store(true)
 		time.Sleep(40 * time.Second)
 		got := w.readLock()
-		if !strings.HasPrefix(got.Holder, "alice ") || got.Command != "kubectl cpjoin node n2" || got.SilentSeconds != 40 || got.Abandoned {
+		if !strings.HasPrefix(got.Holder, "alice ") || got.Command != "kubectl cpjoin node n2" ||
+			got.SilentSeconds != 40 || got.Abandoned {
 			w.Errorf("got %+v", got)
 		}
 		time.Sleep(guard.Timeout)

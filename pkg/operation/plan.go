@@ -14,7 +14,8 @@ type Step struct {
 	Undo func(context.Context) error
 	// Begun means that an earlier run may have done some of this, so it is undone even if this run never gets here.
 	Begun bool
-	// Pending, if set, alone decides whether the step is undone. It suits what must not outlast the run, such as a cordon.
+	// Pending, if set, alone decides whether the step is undone.
+	// It suits what must not outlast the run, such as a cordon.
 	Pending func() bool
 	// Commit marks a point of no return: once the step starts, its node's earlier steps are never undone.
 	Commit bool

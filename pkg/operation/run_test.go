@@ -53,7 +53,8 @@ func TestRun(t *testing.T) {
 	}{
 		"success": {func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"))} }, "", "a1 a2"},
 		"newest first, with the failed step": {
-			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"), t.step("a3"))} }, " a2", "a1 a2 -a2 -a1",
+			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"), t.step("a3"))} }, " a2",
+			"a1 a2 -a2 -a1",
 		},
 		"a commit keeps only its own node": {
 			func(t *trace) Plan {
@@ -64,7 +65,8 @@ func TestRun(t *testing.T) {
 			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"))} }, " a2 -a2", "a1 a2 -a2 -a1",
 		},
 		"but not past a barrier": {
-			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("b1"), t.with("a2", barrier))} }, " a2 -a2", "a1 b1 a2 -a2 -b1",
+			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("b1"), t.with("a2", barrier))} }, " a2 -a2",
+			"a1 b1 a2 -a2 -b1",
 		},
 		"an earlier run's steps are undone first": {
 			func(t *trace) Plan { return Plan{InOrder(t.with("a1", begun), t.with("a2", begun))} }, " a1", "a1 -a2 -a1",
@@ -74,13 +76,17 @@ func TestRun(t *testing.T) {
 		},
 		"independent lanes": {
 			func(t *trace) Plan {
-				return Plan{{Independent: true, Limit: 1, Lanes: [][]Step{{t.step("a1")}, {t.step("b1")}}}, InOrder(t.step("a2"), t.step("b2"))}
+				return Plan{
+					{Independent: true, Limit: 1, Lanes: [][]Step{{t.step("a1")}, {t.step("b1")}}},
+					InOrder(t.step("a2"), t.step("b2")),
+				}
 			}, " a1", "a1 -a1 b1 b2",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			trace := &trace{failing: test.failing}
-			err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), test.plan(trace))
+			err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(),
+				test.plan(trace))
 			if got := strings.Join(trace.events, " "); got != test.want || (err == nil) != (test.failing == "") {
 				t.Errorf("got %q and %v, want %q", got, err, test.want)
 			}
@@ -91,10 +97,13 @@ func TestRun(t *testing.T) {
 func TestAnInterruptUndoesOnAFreshContext(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	trace := &trace{}
-	plan := Plan{InOrder(trace.step("a1"), Step{Do: func(context.Context) error { interrupt(); return nil }}, trace.step("a2"))}
+	plan := Plan{
+		InOrder(trace.step("a1"), Step{Do: func(context.Context) error { interrupt(); return nil }}, trace.step("a2")),
+	}
 	var failure *Failure
 	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(ctx, plan)
-	if got := strings.Join(trace.events, " "); got != "a1 -a1" || !errors.As(err, &failure) || failure.UndoError != nil {
+	if got := strings.Join(trace.events, " "); got != "a1 -a1" || !errors.As(err, &failure) ||
+		failure.UndoError != nil {
 		t.Errorf("got %q and %v", got, err)
 	}
 }
@@ -107,7 +116,9 @@ func TestALostLockNeitherActsNorUndoes(t *testing.T) {
 		}
 		return nil
 	}
-	err := Runner{Progress: silent{}, MayAct: mayAct}.Run(t.Context(), Plan{InOrder(trace.step("a1"), trace.step("a2"))})
+	err := Runner{Progress: silent{}, MayAct: mayAct}.Run(t.Context(), Plan{
+		InOrder(trace.step("a1"), trace.step("a2")),
+	})
 	if got := strings.Join(trace.events, " "); got != "a1" || !errors.Is(err, ErrLockLost) {
 		t.Errorf("got %q and %v", got, err)
 	}

@@ -79,16 +79,22 @@ func Permissions(namespace string) []cluster.Permission {
 		{Verbs: []string{"update", "delete"}, Resource: "configmaps", Namespace: system, Name: journalName},
 		{Verbs: []string{"get"}, Resource: "configmaps", Namespace: metav1.NamespacePublic, Name: "cluster-info"},
 		{Verbs: []string{"create"}, Group: coordination, Resource: "leases", Namespace: system},
-		{Verbs: []string{"get", "update", "delete"}, Group: coordination, Resource: "leases", Namespace: system, Name: lockName},
+		{
+			Verbs: []string{"get", "update", "delete"}, Group: coordination, Resource: "leases",
+			Namespace: system, Name: lockName,
+		},
 		{Verbs: []string{"get"}, Group: coordination, Resource: "leases", Namespace: "kube-node-lease"},
 	}
 }
 
 // Open takes the lock, sweeps the helper pods of dead runs and reads the journal.
 // The context that it returns ends if the lock is lost, and holds back any call while the lock is in doubt.
-func Open(ctx context.Context, client kubernetes.Interface, config *rest.Config, options SessionOptions) (*Session, context.Context, error) {
+func Open(
+	ctx context.Context, client kubernetes.Interface, config *rest.Config, options SessionOptions,
+) (*Session, context.Context, error) {
 	session := &Session{
-		Client: client, Server: config.Host, Hosts: host.NewPool(client, config, options.Helpers), Waivers: options.Waivers, progress: options.Progress,
+		Client: client, Server: config.Host, Hosts: host.NewPool(client, config, options.Helpers),
+		Waivers: options.Waivers, progress: options.Progress,
 	}
 	var err error
 	if !options.Helpers.ReadOnly {

@@ -65,7 +65,10 @@ func (w *world) newRun(user string) *run {
 	w.runs = append(w.runs, r)
 	r.options = operation.SessionOptions{
 		Command: "kubectl cpjoin node n2", Progress: r, Helpers: host.Options{Namespace: system},
-		Process: &operation.Process{User: user, Workstation: user, ID: len(w.runs), Runs: func(id int) bool { return !w.runs[id-1].dead.Load() }},
+		Process: &operation.Process{
+			User: user, Workstation: user, ID: len(w.runs),
+			Runs: func(id int) bool { return !w.runs[id-1].dead.Load() },
+		},
 	}
 	return r
 }
@@ -164,7 +167,11 @@ func TestSession(t *testing.T) {
 	simulate(t, "sweeps a dead run's pods only once it has the lock", func(w *world) {
 		first := w.open(w.newRun("alice"))
 		w.api.Put(
-			&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: "helper", Labels: map[string]string{host.RunLabel: "first"}}},
+			&corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: system, Name: "helper", Labels: map[string]string{host.RunLabel: "first"},
+				},
+			},
 			&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: "coredns"}})
 		w.fails(w.tryOpen(w.Context(), w.newRun("bob")), "holds the lock")
 		if len(api.List[*corev1.Pod](w.api, "")) != 2 {

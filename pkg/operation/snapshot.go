@@ -17,8 +17,9 @@ func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 			if err := client.Snapshot(ctx, path); err != nil && ctx.Err() != nil {
 				return err
 			} else if errors.Is(err, host.ErrNoRoom) {
-				return fmt.Errorf("%w; free that much in /var/lib or /var/tmp on one of those nodes, beyond 256 MiB and the 15%% "+
-					"that a kubelet keeps free, or take a snapshot yourself and pass --no-snapshot", err)
+				return fmt.Errorf(
+					"%w; free that much in /var/lib or /var/tmp on one of those nodes, beyond 256 MiB and the 15%% "+
+						"that a kubelet keeps free, or take a snapshot yourself and pass --no-snapshot", err)
 			} else if err != nil {
 				return fmt.Errorf("%w; choose another place with --snapshot-dir", err)
 			}

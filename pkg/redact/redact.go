@@ -63,7 +63,8 @@ func FlagValue(name, value string) string {
 	return withoutUserInfo(value)
 }
 
-// unlessHarmless spares a switch, as in --use-service-account-credentials, and a file's name, as in --kubelet-client-key.
+// unlessHarmless spares a switch, as in --use-service-account-credentials, and a file's name,
+// as in --kubelet-client-key.
 func unlessHarmless(value string) string {
 	if value == "true" || value == "false" || pemFile.MatchString(value) {
 		return value
@@ -92,7 +93,8 @@ func scalarsOf(node *yaml.Node, secret bool, found []scalar) []scalar {
 		}
 		for pair := range slices.Chunk(node.Content, 2) {
 			key := pair[0].Value
-			hide := key != "name" && secret || key == "value" && secretPair || key == "env" || key == "extraEnvs" || secretName.MatchString(key)
+			hide := key != "name" && secret || key == "value" && secretPair || key == "env" || key == "extraEnvs" ||
+				secretName.MatchString(key)
 			found = scalarsOf(pair[1], hide, append(found, scalar{Node: pair[0]}))
 		}
 	default:

@@ -22,7 +22,8 @@ type secretStore struct {
 	prefix      string
 }
 
-// CheckEncryption reports an API server that would start on an encryption configuration that cannot read the stored Secrets.
+// CheckEncryption reports an API server that would start on an encryption configuration that cannot read the stored
+// Secrets.
 // If the file has been replaced, the running server's memory may hold the only copy of the key. Check includes this.
 func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error) {
 	var (
@@ -43,7 +44,8 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 	}
 	secrets, err := store.sample(ctx, s.Host.Dial)
 	if err != nil {
-		return check.EncryptionKey.Warn(s.Host.Node, fmt.Sprintf("%s could not be tried on the stored Secrets: %v", config.path, err),
+		return check.EncryptionKey.Warn(s.Host.Node,
+			fmt.Sprintf("%s could not be tried on the stored Secrets: %v", config.path, err),
 			"make sure that it still has every key that they were written with"), ctx.Err()
 	}
 	return judgeEncryption(s.Host.Node, config, secrets), nil

@@ -17,7 +17,8 @@ import (
 
 const encryptedMark = "k8s:enc:"
 
-// encryptionProvider is an entry of an EncryptionConfiguration's providers, by its one field: identity, kms or a cipher's name.
+// encryptionProvider is an entry of an EncryptionConfiguration's providers, by its one field:
+// identity, kms or a cipher's name.
 type encryptionProvider map[string]struct {
 	Name string
 	Keys []struct {
@@ -30,18 +31,25 @@ type encryptionProvider map[string]struct {
 func judgeEncryption(node string, config podFile, secrets map[string][]byte) check.Findings {
 	providers := secretProviders(config.data)
 	unreadable := slices.DeleteFunc(slices.Sorted(maps.Keys(secrets)), func(key string) bool {
-		return slices.ContainsFunc(providers, func(provider encryptionProvider) bool { return provider.reads(key, secrets[key]) })
+		return slices.ContainsFunc(providers, func(provider encryptionProvider) bool {
+			return provider.reads(key, secrets[key])
+		})
 	})
 	if len(unreadable) == 0 {
 		return nil
 	}
-	problem := fmt.Sprintf("an API server that starts on %s could not read %d of %d sampled Secrets, such as %s", config.path, len(unreadable), len(secrets), unreadable[0])
-	if parts := bytes.SplitN(secrets[unreadable[0]], []byte(":"), 6); len(parts) == 6 && bytes.HasPrefix(secrets[unreadable[0]], []byte(encryptedMark)) {
-		return check.EncryptionKey.Block(node, fmt.Sprintf("%s: it lacks the %s key %q that wrote it", problem, parts[2], parts[4]),
-			"put that key back in the file, from another control-plane node or a backup. If it is lost, only the running API server "+
+	problem := fmt.Sprintf("an API server that starts on %s could not read %d of %d sampled Secrets, such as %s",
+		config.path, len(unreadable), len(secrets), unreadable[0])
+	if parts := bytes.SplitN(secrets[unreadable[0]], []byte(":"), 6); len(parts) == 6 &&
+		bytes.HasPrefix(secrets[unreadable[0]], []byte(encryptedMark)) {
+		return check.EncryptionKey.Block(node,
+			fmt.Sprintf("%s: it lacks the %s key %q that wrote it", problem, parts[2], parts[4]),
+			"put that key back in the file, from another control-plane node or a backup. "+
+				"If it is lost, only the running API server "+
 				"still has it: save `kubectl get secrets -A -o yaml` before anything restarts")
 	}
-	return check.EncryptionKey.Block(node, problem+", which is not encrypted", "add `identity: {}` as the last provider for secrets")
+	return check.EncryptionKey.Block(node, problem+", which is not encrypted",
+		"add `identity: {}` as the last provider for secrets")
 }
 
 // secretProviders returns the providers of every entry that covers Secrets. Without one, they are stored as they are.
@@ -55,7 +63,9 @@ func secretProviders(config []byte) []encryptionProvider {
 	_ = yaml.Unmarshal(config, &parsed) // a damaged file is a finding of its own
 	var providers []encryptionProvider
 	for _, entry := range parsed.Resources {
-		if slices.ContainsFunc(entry.Resources, func(name string) bool { return slices.Contains([]string{"secrets", "*.", "*.*"}, name) }) {
+		if slices.ContainsFunc(entry.Resources, func(name string) bool {
+			return slices.Contains([]string{"secrets", "*.", "*.*"}, name)
+		}) {
 			providers = append(providers, entry.Providers...)
 		}
 	}
@@ -78,7 +88,8 @@ func (p encryptionProvider) reads(etcdKey string, value []byte) bool {
 		return strings.HasPrefix(rest, kms.Name+":")
 	}
 	for _, key := range p[kind].Keys {
-		if sealed, named := strings.CutPrefix(rest, key.Name+":"); named && decrypts(kind, key.Secret, etcdKey, []byte(sealed)) {
+		if sealed, named := strings.CutPrefix(rest, key.Name+":"); named &&
+			decrypts(kind, key.Secret, etcdKey, []byte(sealed)) {
 			return true
 		}
 	}

@@ -27,7 +27,9 @@ func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
 	}
 	stored := map[string][]byte{"identity": []byte(plain), "kms": []byte("k8s:enc:kms:v2:vault:sealed")}
 	for kind, transformer := range map[string]value.Transformer{
-		"aescbc": aestransformer.NewCBCTransformer(block), "aesgcm": gcm, "secretbox": secretbox.NewSecretboxTransformer([32]byte(key)),
+		"aescbc":    aestransformer.NewCBCTransformer(block),
+		"aesgcm":    gcm,
+		"secretbox": secretbox.NewSecretboxTransformer([32]byte(key)),
 	} {
 		sealed, err := transformer.TransformToStorage(t.Context(), []byte(plain), value.DefaultContext(etcdKey))
 		if err != nil {
@@ -36,7 +38,8 @@ func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
 		stored[kind] = append([]byte("k8s:enc:"+kind+":v1:one:"), sealed...)
 	}
 	provider := func(kind, name string, secret []byte) string {
-		return fmt.Sprintf("{%s: {keys: [{name: %s, secret: %s}]}}", kind, name, base64.StdEncoding.EncodeToString(secret))
+		return fmt.Sprintf("{%s: {keys: [{name: %s, secret: %s}]}}",
+			kind, name, base64.StdEncoding.EncodeToString(secret))
 	}
 
 	type row struct{ storedBy, resource, providers, want string }
@@ -58,8 +61,11 @@ func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
 	}
 	for _, row := range rows {
 		config := fmt.Sprintf("resources: [{resources: [%s], providers: [%s]}]", row.resource, row.providers)
-		findings := judgeEncryption("n1", podFile{path: "/e.yaml", data: []byte(config)}, map[string][]byte{etcdKey: stored[row.storedBy]})
-		if (findings.Blocking() > 0) != (row.want != "") || row.want != "" && !strings.Contains(findings[0].Problem, row.want) {
+		findings := judgeEncryption("n1", podFile{path: "/e.yaml", data: []byte(config)}, map[string][]byte{
+			etcdKey: stored[row.storedBy],
+		})
+		if (findings.Blocking() > 0) != (row.want != "") ||
+			row.want != "" && !strings.Contains(findings[0].Problem, row.want) {
 			t.Errorf("a Secret by %s, under %s: got %v, want %q", row.storedBy, config, findings, row.want)
 		}
 	}

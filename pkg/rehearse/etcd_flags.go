@@ -30,6 +30,7 @@ func oneTimeFlags(node string, settings kubeadm.Flags) check.Findings {
 	}
 	return check.OneTimeFlag.Block(node,
 		fmt.Sprintf("etcd still has %s, so its next start would drop every other member and go on alone", name),
-		"take it out of "+kubeadm.ManifestPath(kubeadm.Etcd)+", and of any patch or etcd.local in kubeadm-config that sets it; "+
+		"take it out of "+kubeadm.ManifestPath(kubeadm.Etcd)+
+			", and of any patch or etcd.local in kubeadm-config that sets it; "+
 			"then wait for etcd to restart")
 }

@@ -27,8 +27,12 @@ func TestOneTimeFlags(t *testing.T) {
 		{[]string{"etcd"}, "true", 1},
 		{[]string{"etcd"}, "false", 0},
 	} {
-		container := corev1.Container{Command: test.command, Env: []corev1.EnvVar{{Name: "ETCD_FORCE_NEW_CLUSTER", Value: test.variable}}}
-		manifests := staticpod.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}}
+		container := corev1.Container{
+			Command: test.command, Env: []corev1.EnvVar{{Name: "ETCD_FORCE_NEW_CLUSTER", Value: test.variable}},
+		}
+		manifests := staticpod.Manifests{
+			kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{container}}},
+		}
 		if got := OneTimeFlags("n1", manifests); got.Blocking() != test.want {
 			t.Errorf("%+v: got %v", test, got)
 		}
@@ -45,12 +49,20 @@ func TestEtcdStartsAsTheSameMember(t *testing.T) {
 	const own, other = "https://10.0.0.1:2380", "https://10.0.0.2:2380"
 	runPodsCases(t, []podsCase{
 		{"registered", "", func(r *podsRig) { members(r, own, other) }},
-		{"registered elsewhere", "registered at the peer URL https://10.0.0.7:2380", func(r *podsRig) { members(r, "https://10.0.0.7:2380", other) }},
+		{
+			"registered elsewhere", "registered at the peer URL https://10.0.0.7:2380",
+			func(r *podsRig) { members(r, "https://10.0.0.7:2380", other) },
+		},
 		{"a one-time flag that a rollback would start", "blocking one-time-flag", func(r *podsRig) {
 			members(r, own, other)
-			r.Current[kubeadm.Etcd].Spec.Containers[0].Env = []corev1.EnvVar{{Name: "ETCD_FORCE_NEW_CLUSTER", Value: "1"}}
+			r.Current[kubeadm.Etcd].Spec.Containers[0].Env = []corev1.EnvVar{
+				{Name: "ETCD_FORCE_NEW_CLUSTER", Value: "1"},
+			}
 		}},
-		{"the same for a sole member", "warning one-time-flag", func(r *podsRig) { members(r, own); r.add(kubeadm.Etcd, "--force-new-cluster") }},
+		{
+			"the same for a sole member", "warning one-time-flag",
+			func(r *podsRig) { members(r, own); r.add(kubeadm.Etcd, "--force-new-cluster") },
+		},
 		{"the same for a new member", "blocking one-time-flag", func(r *podsRig) {
 			members(r, other)
 			r.Current = nil
@@ -61,7 +73,10 @@ func TestEtcdStartsAsTheSameMember(t *testing.T) {
 			r.add(kubeadm.Etcd, "--config-file=/k/etcd.yaml")
 		}},
 		{"moved data", "holds no database", func(r *podsRig) { r.must(os.Rename(r.dir+"/data", r.dir+"/moved")) }},
-		{"data outside the volumes", "on no hostPath volume", func(r *podsRig) { r.add(kubeadm.Etcd, "--data-dir=/elsewhere") }},
+		{
+			"data outside the volumes", "on no hostPath volume",
+			func(r *podsRig) { r.add(kubeadm.Etcd, "--data-dir=/elsewhere") },
+		},
 		{"other data", "not the one that the running etcd has open", func(r *podsRig) {
 			r.canned["etcd-data "+r.dir+"/data"] = []string{"db", "wal", "writable", "other-db eA==", "other-wal eA=="}
 		}},
@@ -69,7 +84,8 @@ func TestEtcdStartsAsTheSameMember(t *testing.T) {
 }
 
 func TestEtcdV2Data(t *testing.T) {
-	// Pieces of a log that etcd 3.5.21 wrote: entry 4 sets the cluster's version, and entry 8 the v2 key /network/config.
+	// Pieces of a log that etcd 3.5.21 wrote:
+	// entry 4 sets the cluster's version, and entry 8 the v2 key /network/config.
 	const (
 		version = "SwAAAAAAAIUIAhC968vGCBpBCAAQAhgEIjkIhPak34rY6KZpEgNQVVQaCi8wL3ZlcnNpb24iBTMuNS4wKAAyADgASABQAFgA"
 		put     = "UAAAAAAAAAAIAhD44ZfxDRpGCAAQAxgIIj4IhrK534rY6KZpEgNQVVQaES8xL25ldHdvcmsvY29uZmlnIgNvbGQoADIAOABIAFAA"

@@ -16,19 +16,25 @@ func (c *podComponent) judgeV2() {
 		return
 	}
 	answer := c.facts.ask("etcd-v2", data, wal)
-	const snapshot = "run each member with --snapshot-count=1 until it has written a new file in member/snap, and then take the flag out; " +
+	const snapshot = "run each member with --snapshot-count=1 until it has written a new file in member/snap, " +
+		"and then take the flag out; " +
 		"`etcdutl check v2store` confirms the result"
 	if answer.has("key") {
-		c.block(check.EtcdV2Data, "delete the v2 keys, with --enable-v2 and `ETCDCTL_API=2 etcdctl rm --recursive`; then "+snapshot,
-			"etcd's snapshot in %s holds data of the v2 API, such as %s, and etcd 3.6 refuses to start on that", data, v2Key(answerText(answer.word("key", 0))))
+		c.block(check.EtcdV2Data,
+			"delete the v2 keys, with --enable-v2 and `ETCDCTL_API=2 etcdctl rm --recursive`; then "+snapshot,
+			"etcd's snapshot in %s holds data of the v2 API, such as %s, and etcd 3.6 refuses to start on that",
+			data, v2Key(answerText(answer.word("key", 0))))
 		return
 	}
 	applied, _ := strconv.ParseUint(answer.word("applied", 0), 10, 64) // with 0, every request counts
 	for _, words := range answer["request"] {
 		offset, _ := strconv.Atoi(words[0])
-		if index, key, valid := v2Request([]byte(answerText(words[1])), offset); valid && index > applied && !strings.HasPrefix(key, "/0/") {
-			c.block(check.EtcdV2Data, "delete any v2 keys, with --enable-v2 and `ETCDCTL_API=2 etcdctl rm --recursive`; then "+snapshot,
-				"etcd's log in %s holds a request of the v2 API, for %q, and etcd 3.6 refuses to start on that", wal, v2Key(key))
+		if index, key, valid := v2Request([]byte(answerText(words[1])), offset); valid && index > applied &&
+			!strings.HasPrefix(key, "/0/") {
+			c.block(check.EtcdV2Data,
+				"delete any v2 keys, with --enable-v2 and `ETCDCTL_API=2 etcdctl rm --recursive`; then "+snapshot,
+				"etcd's log in %s holds a request of the v2 API, for %q, and etcd 3.6 refuses to start on that",
+				wal, v2Key(key))
 			return
 		}
 	}

@@ -105,7 +105,8 @@ func (c kubeletCheck) checkStart(ctx context.Context, start trial.Start) (check.
 	}
 	if exit, ok := errors.AsType[*host.ExitError](err); ok {
 		return c.block("the kubelet's start could not be rehearsed: "+exit.Error(),
-			"the rehearsal needs unshare, setpriv and overlayfs; or restart the kubelet by hand, and ignore this check once it is back"), nil
+			"the rehearsal needs unshare, setpriv and overlayfs; or restart the kubelet by hand, "+
+				"and ignore this check once it is back"), nil
 	}
 	return findings, err
 }
@@ -119,7 +120,9 @@ func (c kubeletCheck) checkLaunch(ctx context.Context, start trial.Start, wrappe
 	if err != nil {
 		return nil, err
 	}
-	checks := []func(context.Context, kubeletLaunch, kubeletSettings) (check.Findings, error){c.rehearse, c.checkProcess}
+	checks := []func(context.Context, kubeletLaunch, kubeletSettings) (check.Findings, error){
+		c.rehearse, c.checkProcess,
+	}
 	if !settings.unreadable { // else the kubelet says why
 		checks = append(checks, c.checkMachine, c.checkDrift, c.checkAdmission, c.checkServer)
 	}

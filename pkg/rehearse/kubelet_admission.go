@@ -24,8 +24,10 @@ const defaultMaxPods = 110
 
 // safeSysctls are those that a pod may set without the kubelet's leave.
 var safeSysctls = []string{
-	"kernel.shm_rmid_forced", "net.ipv4.ip_local_port_range", "net.ipv4.ip_local_reserved_ports", "net.ipv4.ip_unprivileged_port_start",
-	"net.ipv4.ping_group_range", "net.ipv4.tcp_fin_timeout", "net.ipv4.tcp_keepalive_intvl", "net.ipv4.tcp_keepalive_probes",
+	"kernel.shm_rmid_forced", "net.ipv4.ip_local_port_range", "net.ipv4.ip_local_reserved_ports",
+	"net.ipv4.ip_unprivileged_port_start",
+	"net.ipv4.ping_group_range", "net.ipv4.tcp_fin_timeout", "net.ipv4.tcp_keepalive_intvl",
+	"net.ipv4.tcp_keepalive_probes",
 	"net.ipv4.tcp_keepalive_time", "net.ipv4.tcp_rmem", "net.ipv4.tcp_syncookies", "net.ipv4.tcp_wmem",
 }
 
@@ -53,11 +55,13 @@ func (c kubeletCheck) judgeAdmission(pods []corev1.Pod, running, next kubeletSet
 	for i := range pods {
 		pod := &pods[i]
 		if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(c.Node); !matches {
-			kills(pod, "the node's labels no longer match its nodeSelector or node affinity", "put the node's labels back")
+			kills(pod, "the node's labels no longer match its nodeSelector or node affinity",
+				"put the node's labels back")
 		}
 		for _, sysctl := range cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{}).Sysctls {
 			if running.allowsSysctl(sysctl.Name) && !next.allowsSysctl(sysctl.Name) {
-				kills(pod, "it sets the sysctl "+sysctl.Name+", which would not be allowed", "add it to the kubelet's allowedUnsafeSysctls")
+				kills(pod, "it sets the sysctl "+sysctl.Name+", which would not be allowed",
+					"add it to the kubelet's allowedUnsafeSysctls")
 			}
 		}
 	}
@@ -69,14 +73,17 @@ func (c kubeletCheck) isGoneByThen(pod corev1.Pod) bool {
 		return true
 	}
 	owner := metav1.GetControllerOf(&pod)
-	return c.Drained && pod.Annotations["kubernetes.io/config.source"] == "api" && (owner == nil || owner.Kind != "DaemonSet")
+	return c.Drained && pod.Annotations["kubernetes.io/config.source"] == "api" &&
+		(owner == nil || owner.Kind != "DaemonSet")
 }
 
 // judgeRoom compares what the pods request with what the node would offer on the next settings.
 func (c kubeletCheck) judgeRoom(pods []corev1.Pod, running, next kubeletSettings) (findings check.Findings) {
 	requested := corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(len(pods)), resource.DecimalSI)}
 	for i := range pods {
-		for name, amount := range podresource.PodRequests(&pods[i], podresource.PodResourcesOptions{UseStatusResources: true}) {
+		for name, amount := range podresource.PodRequests(&pods[i], podresource.PodResourcesOptions{
+			UseStatusResources: true,
+		}) {
 			total := requested[name]
 			total.Add(amount)
 			requested[name] = total
@@ -90,11 +97,14 @@ func (c kubeletCheck) judgeRoom(pods []corev1.Pod, running, next kubeletSettings
 		room.Sub(next.withheld(name, c.Node))
 		cure := "lower kubeReserved, systemReserved or evictionHard in the kubelet's configuration"
 		if name == corev1.ResourcePods {
-			room, cure = *resource.NewQuantity(next.podLimit(c.Node), resource.DecimalSI), "raise maxPods or podsPerCore in the kubelet's configuration"
+			room, cure = *resource.NewQuantity(next.podLimit(c.Node), resource.DecimalSI),
+				"raise maxPods or podsPerCore in the kubelet's configuration"
 		}
 		if total := requested[name]; listed && total.Cmp(room) > 0 {
 			findings = append(findings, check.KubeletAdmission.Block(c.Node.Name,
-				fmt.Sprintf("a restart of the kubelet would kill pods with OutOf%s: they take %s, and the node would have %s", name, &total, &room),
+				fmt.Sprintf(
+					"a restart of the kubelet would kill pods with OutOf%s: they take %s, and the node would have %s",
+					name, &total, &room),
 				cure+", or move some pods first")...)
 		}
 	}
@@ -133,7 +143,9 @@ func (s kubeletSettings) withheld(name corev1.ResourceName, node *corev1.Node) (
 }
 
 var (
-	evictionSignals     = map[corev1.ResourceName]string{corev1.ResourceMemory: "memory.available", corev1.ResourceEphemeralStorage: "nodefs.available"}
+	evictionSignals = map[corev1.ResourceName]string{
+		corev1.ResourceMemory: "memory.available", corev1.ResourceEphemeralStorage: "nodefs.available",
+	}
 	defaultEvictionHard = map[string]string{"memory.available": "100Mi", "nodefs.available": "10%"}
 )
 

@@ -18,7 +18,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-const credentialsCure = "put the file back, or issue the node a new kubelet.conf (`kubeadm kubeconfig user --org system:nodes " +
+const credentialsCure = "put the file back, or issue the node a new kubelet.conf " +
+	"(`kubeadm kubeconfig user --org system:nodes " +
 	"--client-name system:node:NAME` on a control-plane node) and restart the kubelet"
 
 // kubeletAccess is a kubeconfig's current context.
@@ -42,7 +43,10 @@ func parseKubeletAccess(file string, files host.Files) (kubeletAccess, error) {
 		return kubeletAccess{}, errors.New(file + " has no current context with a cluster and a user")
 	}
 	access := kubeletAccess{file, config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo]}
-	for _, name := range []*string{&access.cluster.CertificateAuthority, &access.user.ClientCertificate, &access.user.ClientKey, &access.user.TokenFile} {
+	for _, name := range []*string{
+		&access.cluster.CertificateAuthority, &access.user.ClientCertificate, &access.user.ClientKey,
+		&access.user.TokenFile,
+	} {
 		*name = resolveAgainst(path.Dir(file), *name)
 	}
 	return access, nil
@@ -63,7 +67,8 @@ func (c kubeletCheck) loadAccess(ctx context.Context, s kubeletSettings) (config
 		rotated = s.certDir + rotatedClient
 	}
 	files, err = c.disk.read(ctx, c.Files, rotated,
-		access.cluster.CertificateAuthority, access.user.ClientCertificate, access.user.ClientKey, access.user.TokenFile)
+		access.cluster.CertificateAuthority, access.user.ClientCertificate, access.user.ClientKey,
+		access.user.TokenFile)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,7 +93,8 @@ func (a kubeletAccess) config(files host.Files, rotated, node string, now time.T
 		TLSClientConfig: rest.TLSClientConfig{
 			Insecure: a.cluster.InsecureSkipTLSVerify, ServerName: a.cluster.TLSServerName,
 			CAData:   content(a.cluster.CertificateAuthorityData, a.cluster.CertificateAuthority),
-			CertData: content(a.user.ClientCertificateData, a.user.ClientCertificate), KeyData: content(a.user.ClientKeyData, a.user.ClientKey),
+			CertData: content(a.user.ClientCertificateData, a.user.ClientCertificate),
+			KeyData:  content(a.user.ClientKeyData, a.user.ClientKey),
 		},
 	}
 	if missing != nil {
@@ -117,9 +123,12 @@ func (a kubeletAccess) config(files host.Files, rotated, node string, now time.T
 	case err != nil:
 		return nil, fmt.Errorf("the client certificate of %s cannot be used: %w", source, err)
 	case now.After(pair.Leaf.NotAfter):
-		return nil, fmt.Errorf("the client certificate of %s expired on %s", source, pair.Leaf.NotAfter.Format(time.DateOnly))
-	case strings.HasPrefix(pair.Leaf.Subject.CommonName, "system:node:") && pair.Leaf.Subject.CommonName != "system:node:"+node:
-		return nil, fmt.Errorf("the client certificate of %s is another node's: %s", source, pair.Leaf.Subject.CommonName)
+		return nil, fmt.Errorf("the client certificate of %s expired on %s",
+			source, pair.Leaf.NotAfter.Format(time.DateOnly))
+	case strings.HasPrefix(pair.Leaf.Subject.CommonName, "system:node:") &&
+		pair.Leaf.Subject.CommonName != "system:node:"+node:
+		return nil, fmt.Errorf("the client certificate of %s is another node's: %s",
+			source, pair.Leaf.Subject.CommonName)
 	}
 	return config, nil
 }

@@ -44,11 +44,14 @@ func newKubeletDisk(on *host.Host, facts map[string]string) *kubeletDisk {
 	return disk
 }
 
-// read returns the regular files at and below the paths, as they will be once written has been. It may return others too.
+// read returns the regular files at and below the paths, as they will be once written has been.
+// It may return others too.
 func (d *kubeletDisk) read(ctx context.Context, written map[string][]byte, paths ...string) (host.Files, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	paths = slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return name == "" || slices.Contains(d.asked, name) })
+	paths = slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
+		return name == "" || slices.Contains(d.asked, name)
+	})
 	const dropInDepth = 8
 	read, err := d.on.Read(ctx, dropInDepth, paths...)
 	if err != nil {

@@ -18,7 +18,8 @@ import (
 
 const (
 	kubeletPort = 10250
-	driftCure   = "put the setting back in the files that `systemctl cat kubelet` shows or names; if it is meant, restart the kubelet by hand first"
+	driftCure   = "put the setting back in the files that `systemctl cat kubelet` shows or names; if it is meant, " +
+		"restart the kubelet by hand first"
 )
 
 // checkDrift finds a kubelet that would start, but as another Node, without its pods, or out of the API server's reach.
@@ -43,7 +44,8 @@ func (c kubeletCheck) checkDrift(ctx context.Context, launch kubeletLaunch, s ku
 			return nil, err
 		}
 		if len(closed) == 0 {
-			findings = append(findings, c.wouldNotStart(fmt.Sprintf("its port is now %d, on which something else listens", port), driftCure)...)
+			findings = append(findings,
+				c.wouldNotStart(fmt.Sprintf("its port is now %d, on which something else listens", port), driftCure)...)
 		}
 	}
 	if !s.ServerTLSBootstrap || s.TLSCertFile != "" {
@@ -52,9 +54,10 @@ func (c kubeletCheck) checkDrift(ctx context.Context, launch kubeletLaunch, s ku
 	serving := s.certDir + rotatedServer
 	files, err := c.disk.read(ctx, c.Files, serving)
 	if certificate := leafIn(files[serving].Data); certificate == nil || time.Now().After(certificate.NotAfter) {
-		findings = append(findings, c.block("after a restart the kubelet would serve nothing until a request for a certificate is approved: "+
-			"serverTLSBootstrap is on, and "+serving+" is missing or has expired",
-			"restart the kubelet by hand, and approve its request (`kubectl get csr`)")...)
+		findings = append(findings,
+			c.block("after a restart the kubelet would serve nothing until a request for a certificate is approved: "+
+				"serverTLSBootstrap is on, and "+serving+" is missing or has expired",
+				"restart the kubelet by hand, and approve its request (`kubectl get csr`)")...)
 	}
 	return findings, err
 }
@@ -96,9 +99,14 @@ func (c kubeletCheck) judgeAddresses(launch kubeletLaunch, s kubeletSettings) (f
 	for _, setting := range []struct{ name, list string }{{"--node-ip", nodeIPs}, {"address", s.Address}} {
 		for text := range strings.SplitSeq(setting.list, ",") {
 			address, err := netip.ParseAddr(strings.TrimSpace(text))
-			if err == nil && !address.IsUnspecified() && !address.IsLoopback() && !slices.Contains(present, address.Unmap()) {
-				findings = append(findings, c.block(fmt.Sprintf("after a restart the kubelet could not use its %s, %s: the machine does not have that address",
-					setting.name, address), "give the machine the address, or correct the setting in the files that `systemctl cat kubelet` shows or names")...)
+			if err == nil && !address.IsUnspecified() && !address.IsLoopback() &&
+				!slices.Contains(present, address.Unmap()) {
+				findings = append(findings, c.block(
+					fmt.Sprintf(
+						"after a restart the kubelet could not use its %s, %s: the machine does not have that address",
+						setting.name, address),
+					"give the machine the address, or correct the setting in the files that `systemctl cat kubelet` "+
+						"shows or names")...)
 			}
 		}
 	}
@@ -115,28 +123,40 @@ func (c kubeletCheck) judgeChanges(running, onDisk, planned kubeletSettings) (fi
 		name, effect string
 		value        func(kubeletSettings) string
 	}{
-		{"staticPodPath", "run other static pods", func(s kubeletSettings) string { return resolveAgainst("/", s.StaticPodPath) }},
+		{
+			"staticPodPath", "run other static pods",
+			func(s kubeletSettings) string { return resolveAgainst("/", s.StaticPodPath) },
+		},
 		{"--root-dir", "lose its pods' volumes", func(s kubeletSettings) string { return s.rootDir }},
 		{"enableServer", "not answer the API server", func(s kubeletSettings) string { return on(s.EnableServer) }},
-		{"enableDebuggingHandlers", "run no exec", func(s kubeletSettings) string { return on(s.EnableDebuggingHandlers) }},
+		{
+			"enableDebuggingHandlers", "run no exec",
+			func(s kubeletSettings) string { return on(s.EnableDebuggingHandlers) },
+		},
 		{"clientCAFile", "not know the API server", func(s kubeletSettings) string {
 			return map[bool]string{true: "set", false: "unset"}[s.Authentication.X509.ClientCAFile != ""]
 		}},
 	} {
 		was, next := setting.value(running), setting.value(planned)
 		if was != next && next == setting.value(onDisk) && next != "set" {
-			findings = append(findings, c.block(fmt.Sprintf("after a restart the kubelet would %s: %s was %q when it started, and is now %q",
-				setting.effect, setting.name, was, next), driftCure)...)
+			findings = append(findings,
+				c.block(fmt.Sprintf("after a restart the kubelet would %s: %s was %q when it started, and is now %q",
+					setting.effect, setting.name, was, next), driftCure)...)
 		}
 	}
-	if address, err := netip.ParseAddr(planned.Address); err == nil && address.IsLoopback() && planned.Address != running.Address {
-		findings = append(findings, c.block("after a restart the kubelet would not answer the API server: its address is now "+planned.Address, driftCure)...)
+	if address, err := netip.ParseAddr(planned.Address); err == nil && address.IsLoopback() &&
+		planned.Address != running.Address {
+		findings = append(findings, c.block(
+			"after a restart the kubelet would not answer the API server: its address is now "+planned.Address,
+			driftCure)...)
 	}
 	return findings
 }
 
 // checkDriver finds a cgroup driver that has changed on disk. A runtime that names its own overrules the setting.
-func (c kubeletCheck) checkDriver(ctx context.Context, output string, launch kubeletLaunch, s kubeletSettings) (check.Findings, error) {
+func (c kubeletCheck) checkDriver(
+	ctx context.Context, output string, launch kubeletLaunch, s kubeletSettings,
+) (check.Findings, error) {
 	if s.unreadable || strings.Contains(output, "cgroup driver setting received from the CRI runtime") {
 		return nil, nil
 	}
@@ -149,6 +169,7 @@ func (c kubeletCheck) checkDriver(ctx context.Context, output string, launch kub
 	if err != nil || next == running.CgroupDriver || s.CgroupDriver != onDisk.CgroupDriver {
 		return nil, err
 	}
-	return c.block(fmt.Sprintf("after a restart the kubelet would stop every pod: cgroupDriver was %q when it started, and is now %q",
+	return c.block(fmt.Sprintf(
+		"after a restart the kubelet would stop every pod: cgroupDriver was %q when it started, and is now %q",
 		running.CgroupDriver, next), driftCure), nil
 }

@@ -16,8 +16,9 @@ import (
 const hookSeconds = 5
 
 // sandboxSymptom is how programs complain of what the sandbox keeps from them.
-var sandboxSymptom = regexp.MustCompile(`(?i)not permitted|permission denied|read-only|superuser|unreachable|connect|dial |` +
-	`\bbus\b|cannot find device|device .* does not exist|no such device|resol(ve|ution)`)
+var sandboxSymptom = regexp.MustCompile(
+	`(?i)not permitted|permission denied|read-only|superuser|unreachable|connect|dial |` +
+		`\bbus\b|cannot find device|device .* does not exist|no such device|resol(ve|ution)`)
 
 // kubeletLaunch is the kubelet's process, as it would be started.
 type kubeletLaunch struct {
@@ -32,7 +33,9 @@ type kubeletLaunch struct {
 }
 
 // prepareLaunch runs the unit's other programs, if it has any, up to the moment at which the kubelet would be executed.
-func (c kubeletCheck) prepareLaunch(ctx context.Context, start trial.Start, wrapped bool) (kubeletLaunch, check.Findings, error) {
+func (c kubeletCheck) prepareLaunch(
+	ctx context.Context, start trial.Start, wrapped bool,
+) (kubeletLaunch, check.Findings, error) {
 	launch := kubeletLaunch{start: start, environment: start.Environment}
 	launch.setCommand(mainCommand(start).Words)
 	var orders sandboxOrders
@@ -48,7 +51,9 @@ func (c kubeletCheck) prepareLaunch(ctx context.Context, start trial.Start, wrap
 		case len(command.Words) == 0 || isMainCommand(command) && !wrapped:
 			continue
 		case command.Key == "ExecStartPost": // it expects a running kubelet, so it is only looked for
-			orders.run(hookSeconds, []string{"sh", "-c", `test -x "$(command -v "$0")" || { echo "$0: not found"; exit 127; }`, command.Words[0]})
+			orders.run(hookSeconds, []string{
+				"sh", "-c", `test -x "$(command -v "$0")" || { echo "$0: not found"; exit 127; }`, command.Words[0],
+			})
 		default:
 			orders.run(hookSeconds, command.Words)
 		}
@@ -67,7 +72,9 @@ func (c kubeletCheck) prepareLaunch(ctx context.Context, start trial.Start, wrap
 	return launch, findings, nil
 }
 
-func (c kubeletCheck) judgeCommands(launch *kubeletLaunch, commands []trial.Command, report sandboxReport) (findings check.Findings) {
+func (c kubeletCheck) judgeCommands(
+	launch *kubeletLaunch, commands []trial.Command, report sandboxReport,
+) (findings check.Findings) {
 	var kubelet *sandboxCall
 	for _, call := range report.calls {
 		if path.Base(call.words[0]) == "swapoff" {
@@ -81,7 +88,8 @@ func (c kubeletCheck) judgeCommands(launch *kubeletLaunch, commands []trial.Comm
 		name := fmt.Sprintf("%s=%s, in %s,", command.Key, command.Words[0], command.File)
 		wrapper, running := isMainCommand(command), splitAtNUL(c.unit.Facts["running-command"])
 		unrunnable := run.status == statusNotFound || run.status == statusNotExecutable
-		hindered := !unrunnable && (run.triedNetwork || run.status == statusTimedOut || sandboxSymptom.MatchString(run.output))
+		hindered := !unrunnable &&
+			(run.triedNetwork || run.status == statusTimedOut || sandboxSymptom.MatchString(run.output))
 		switch {
 		case wrapper && kubelet != nil && !hindered:
 			launch.setCommand(kubelet.words)
@@ -93,11 +101,14 @@ func (c kubeletCheck) judgeCommands(launch *kubeletLaunch, commands []trial.Comm
 				launch.setCommand(append([]string{c.unit.Facts["running-program"]}, running[1:]...))
 				problem += "; the kubelet was tried with the options that it has now"
 			}
-			findings = append(findings, check.KubeletStart.Warn(c.Node.Name, problem, "make sure that it still does")...)
+			findings = append(findings,
+				check.KubeletStart.Warn(c.Node.Name, problem, "make sure that it still does")...)
 		case run.status == 0:
-			findings = append(findings, c.wouldNotStart(name+" ends without having started a kubelet", "put that program right")...)
+			findings = append(findings,
+				c.wouldNotStart(name+" ends without having started a kubelet", "put that program right")...)
 		default:
-			findings = append(findings, c.wouldNotStart(fmt.Sprintf("%s ends with status %d: %s", name, run.status, trial.Complaint(run.output, nil)),
+			findings = append(findings, c.wouldNotStart(
+				fmt.Sprintf("%s ends with status %d: %s", name, run.status, trial.Complaint(run.output, nil)),
 				"put that program right, or "+unitCure)...)
 		}
 	}

@@ -23,7 +23,9 @@ var kernelDefaults = map[string]string{
 }
 
 // checkMachine makes the checks of the kubelet's container manager, which starts only once the kubelet is at work.
-func (c kubeletCheck) checkMachine(ctx context.Context, launch kubeletLaunch, s kubeletSettings) (check.Findings, error) {
+func (c kubeletCheck) checkMachine(
+	ctx context.Context, launch kubeletLaunch, s kubeletSettings,
+) (check.Findings, error) {
 	files, err := c.disk.read(ctx, c.Files, s.rootDir+cpuCheckpoint, s.rootDir+memoryCheckpoint)
 	for _, name := range launch.removed {
 		delete(files, name)
@@ -38,7 +40,9 @@ func (c kubeletCheck) judgeSysctls(s kubeletSettings) (findings check.Findings) 
 			continue
 		}
 		name, wanted := strings.ReplaceAll(fields[0], "/", "."), kernelDefaults[fields[0]]
-		findings = append(findings, c.wouldNotStart(fmt.Sprintf("with protectKernelDefaults it needs the sysctl %s to be %s, and that is %s", name, wanted, fields[1]),
+		findings = append(findings, c.wouldNotStart(
+			fmt.Sprintf("with protectKernelDefaults it needs the sysctl %s to be %s, and that is %s", name,
+				wanted, fields[1]),
 			fmt.Sprintf("run `sysctl -w %s=%s`, and set it in /etc/sysctl.d", name, wanted))...)
 	}
 	return findings
@@ -64,7 +68,8 @@ func (c kubeletCheck) judgeCheckpoints(s kubeletSettings, files host.Files) (fin
 		case json.Unmarshal(files[manager.file].Data, &state) != nil:
 			problem = "is corrupt"
 		case state.PolicyName != "" && state.PolicyName != manager.policy:
-			problem = fmt.Sprintf("is of the policy %q, and %s is now %q", state.PolicyName, manager.field, manager.policy)
+			problem = fmt.Sprintf("is of the policy %q, and %s is now %q", state.PolicyName,
+				manager.field, manager.policy)
 		case state.PolicyName == "static":
 			problem = staticCPUProblem(state, s, string(files[onlineCPUs].Data))
 		}
@@ -110,12 +115,14 @@ func (c kubeletCheck) judgeReservations(s kubeletSettings, files host.Files) (fi
 	if _, err := fmt.Sscanf(string(files[memoryInfo].Data), "MemTotal: %d", &kibibytes); err == nil {
 		capacity[corev1.ResourceMemory] = *resource.NewQuantity(kibibytes<<10, resource.BinarySI)
 	}
-	if cpus, err := cpuset.Parse(strings.TrimSpace(string(files[onlineCPUs].Data))); err == nil && !cpus.IsEmpty() && s.ReservedSystemCPUs == "" {
+	if cpus, err := cpuset.Parse(strings.TrimSpace(string(files[onlineCPUs].Data))); err == nil && !cpus.IsEmpty() &&
+		s.ReservedSystemCPUs == "" {
 		capacity[corev1.ResourceCPU] = *resource.NewQuantity(int64(cpus.Size()), resource.DecimalSI)
 	}
 	for name, has := range capacity {
 		if reserved := s.withheld(name, c.Node); reserved.Cmp(has) > 0 {
-			findings = append(findings, c.wouldNotStart(fmt.Sprintf("it reserves %s of %s, and the machine's capacity is %s", &reserved, name, &has),
+			findings = append(findings, c.wouldNotStart(
+				fmt.Sprintf("it reserves %s of %s, and the machine's capacity is %s", &reserved, name, &has),
 				"lower kubeReserved, systemReserved or evictionHard in the kubelet's configuration")...)
 		}
 	}

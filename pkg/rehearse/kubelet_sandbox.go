@@ -87,7 +87,8 @@ type sandboxReport struct {
 
 func (o *sandboxOrders) carryOut(ctx context.Context, on *host.Host, mode string) (sandboxReport, error) {
 	output, err := on.Run(ctx, host.Script{
-		Name: "rehearse-" + mode, Text: sandboxScript, Args: []string{mode}, Stdin: []byte(o.String() + "end\n"), Timeout: time.Minute,
+		Name: "rehearse-" + mode, Text: sandboxScript, Args: []string{mode}, Stdin: []byte(o.String() + "end\n"),
+		Timeout: time.Minute,
 	})
 	return parseSandboxReport(string(output)), err
 }
@@ -103,7 +104,9 @@ func parseSandboxReport(output string) (report sandboxReport) {
 		switch fields[0] {
 		case "ran":
 			status, _ := strconv.Atoi(fields[1])
-			report.runs = append(report.runs, sandboxRun{status: status, output: decoded(2), triedNetwork: fields[3] != refused})
+			report.runs = append(report.runs, sandboxRun{
+				status: status, output: decoded(2), triedNetwork: fields[3] != refused,
+			})
 			refused = fields[3]
 		case "called":
 			call := sandboxCall{words: splitAtNUL(decoded(1)), environment: map[string]string{}}

@@ -31,7 +31,9 @@ var errKubeletRefused = errors.New("it refuses the kubelet's credentials")
 type kubeletDialer func(ctx context.Context, address string) (net.Conn, error)
 
 // checkServer reads the Node as the kubelet would: from the node, with its credentials, through its proxy.
-func (c kubeletCheck) checkServer(ctx context.Context, launch kubeletLaunch, s kubeletSettings) (check.Findings, error) {
+func (c kubeletCheck) checkServer(
+	ctx context.Context, launch kubeletLaunch, s kubeletSettings,
+) (check.Findings, error) {
 	const lead = "after a restart the kubelet would not reach the cluster: "
 	if s.kubeconfig == "" {
 		return c.block(lead+"it has no --kubeconfig", unitCure), nil
@@ -55,8 +57,10 @@ func (c kubeletCheck) checkServer(ctx context.Context, launch kubeletLaunch, s k
 			return nil, err
 		}
 		if proxy := proxyFor(config, later); proxy != "" && proxyFor(config, config.Host) == "" {
-			findings = c.block(lead+"it would ask the proxy "+proxy+" for "+later+", while it reaches "+config.Host+" directly",
-				"add that address to NO_PROXY in the kubelet's unit (`systemctl cat kubelet`), and run `systemctl daemon-reload`")
+			findings = c.block(
+				lead+"it would ask the proxy "+proxy+" for "+later+", while it reaches "+config.Host+" directly",
+				"add that address to NO_PROXY in the kubelet's unit (`systemctl cat kubelet`), "+
+					"and run `systemctl daemon-reload`")
 		}
 	}
 	fault = askAsKubelet(ctx, config, c.Node.Name, c.Host.Dial)
@@ -70,7 +74,8 @@ func (c kubeletCheck) checkServer(ctx context.Context, launch kubeletLaunch, s k
 	if errors.Is(fault, errKubeletRefused) {
 		cure = strings.ReplaceAll(credentialsCure, "NAME", c.Node.Name)
 	}
-	return append(findings, c.block(fmt.Sprintf("%sasking %s, as %s says: %v", lead, route, s.kubeconfig, fault), cure)...), nil
+	return append(findings,
+		c.block(fmt.Sprintf("%sasking %s, as %s says: %v", lead, route, s.kubeconfig, fault), cure)...), nil
 }
 
 // presentServer returns the server that the running kubelet uses. The kubeconfig on disk may have changed since.
@@ -91,7 +96,9 @@ func (c kubeletCheck) presentServer(ctx context.Context, s kubeletSettings) (str
 
 func kubeletProxy(environment map[string]string) func(*http.Request) (*url.URL, error) {
 	get := func(name string) string { return cmp.Or(environment[name], environment[strings.ToLower(name)]) }
-	choose := (&httpproxy.Config{HTTPProxy: get("HTTP_PROXY"), HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY")}).ProxyFunc()
+	choose := (&httpproxy.Config{
+		HTTPProxy: get("HTTP_PROXY"), HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY"),
+	}).ProxyFunc()
 	return func(request *http.Request) (*url.URL, error) { return choose(request.URL) }
 }
 
@@ -128,7 +135,8 @@ func askAsKubelet(ctx context.Context, config *rest.Config, node string, dial ku
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		timeout *= 3 // the node may only be busy
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.JoinPath("api/v1/nodes", node).String(), nil)
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+			server.JoinPath("api/v1/nodes", node).String(), nil)
 		if err != nil {
 			return retry.Permanent(err)
 		}

@@ -75,7 +75,9 @@ func readRunningKubelet(ctx context.Context, client kubernetes.Interface, node s
 	return nil
 }
 
-func (c kubeletCheck) settingsOf(ctx context.Context, launch kubeletLaunch, written map[string][]byte) (kubeletSettings, error) {
+func (c kubeletCheck) settingsOf(
+	ctx context.Context, launch kubeletLaunch, written map[string][]byte,
+) (kubeletSettings, error) {
 	files, err := c.disk.read(ctx, written, launch.path("config", ""), launch.path("config-dir", ""))
 	return mergeKubeletSettings(launch, files), err
 }
@@ -99,7 +101,9 @@ func resolveAgainst(dir, name string) string {
 // mergeKubeletSettings lets drop-ins win over the configuration file, and flags over both, as the kubelet does.
 func mergeKubeletSettings(launch kubeletLaunch, files host.Files) kubeletSettings {
 	s := kubeletSettings{
-		rootDir: launch.path("root-dir", kubeletRoot), certDir: launch.path("cert-dir", kubeletCertDir), kubeconfig: launch.path("kubeconfig", ""),
+		rootDir:    launch.path("root-dir", kubeletRoot),
+		certDir:    launch.path("cert-dir", kubeletCertDir),
+		kubeconfig: launch.path("kubeconfig", ""),
 	}
 	config, dir := launch.path("config", ""), launch.path("config-dir", "")
 	var layers []host.File
@@ -134,14 +138,17 @@ func mergeKubeletSettings(launch kubeletLaunch, files host.Files) kubeletSetting
 func (s *kubeletSettings) apply(flag kubeadm.Flag) {
 	enabled, _ := strconv.ParseBool(cmp.Or(flag.Value, "true"))
 	switch field := map[string]any{
-		"address": &s.Address, "port": &s.Port, "enable-server": &s.EnableServer, "enable-debugging-handlers": &s.EnableDebuggingHandlers,
-		"pod-manifest-path": &s.StaticPodPath, "cgroup-driver": &s.CgroupDriver, "resolv-conf": &s.ResolvConf,
+		"address": &s.Address, "port": &s.Port, "enable-server": &s.EnableServer,
+		"enable-debugging-handlers": &s.EnableDebuggingHandlers,
+		"pod-manifest-path":         &s.StaticPodPath, "cgroup-driver": &s.CgroupDriver, "resolv-conf": &s.ResolvConf,
 		"allowed-unsafe-sysctls": &s.AllowedUnsafeSysctls, "rotate-certificates": &s.RotateCertificates,
 		"rotate-server-certificates": &s.ServerTLSBootstrap, "tls-cert-file": &s.TLSCertFile,
 		"protect-kernel-defaults": &s.ProtectKernelDefaults, "cpu-manager-policy": &s.CPUManagerPolicy,
 		"cpu-manager-policy-options": &s.CPUManagerPolicyOptions, "reserved-cpus": &s.ReservedSystemCPUs,
-		"memory-manager-policy": &s.MemoryManagerPolicy, "kube-reserved": &s.KubeReserved, "system-reserved": &s.SystemReserved,
-		"eviction-hard": &s.EvictionHard, "enforce-node-allocatable": &s.EnforceNodeAllocatable,
+		"memory-manager-policy": &s.MemoryManagerPolicy,
+		"kube-reserved":         &s.KubeReserved,
+		"system-reserved":       &s.SystemReserved,
+		"eviction-hard":         &s.EvictionHard, "enforce-node-allocatable": &s.EnforceNodeAllocatable,
 		"kube-reserved-cgroup": &s.KubeReservedCgroup, "system-reserved-cgroup": &s.SystemReservedCgroup,
 		"client-ca-file": &s.Authentication.X509.ClientCAFile, "max-pods": &s.MaxPods, "pods-per-core": &s.PodsPerCore,
 	}[flag.Name].(type) {
@@ -172,8 +179,12 @@ func (s kubeletSettings) resolvConf() string {
 
 // reservedCgroups must exist before the kubelet starts.
 func (s kubeletSettings) reservedCgroups() (names []string) {
-	for key, name := range map[string]string{"kube-reserved": s.KubeReservedCgroup, "system-reserved": s.SystemReservedCgroup} {
-		if name != "" && (slices.Contains(s.EnforceNodeAllocatable, key) || slices.Contains(s.EnforceNodeAllocatable, key+"-compressible")) {
+	for key, name := range map[string]string{
+		"kube-reserved": s.KubeReservedCgroup, "system-reserved": s.SystemReservedCgroup,
+	} {
+		if name != "" &&
+			(slices.Contains(s.EnforceNodeAllocatable, key) ||
+				slices.Contains(s.EnforceNodeAllocatable, key+"-compressible")) {
 			names = append(names, name)
 		}
 	}

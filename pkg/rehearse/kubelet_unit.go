@@ -57,32 +57,42 @@ func (c kubeletCheck) judgeLoading() (findings check.Findings) {
 		default:
 			continue
 		}
-		findings = append(findings, c.wouldNotStart(fmt.Sprintf("its unit has %s=%s, which %s", fields[0], fields[1], problem),
-			"run `systemctl daemon-reload` and start that unit, or take it out of the kubelet's (`systemctl cat kubelet`)")...)
+		findings = append(findings,
+			c.wouldNotStart(fmt.Sprintf("its unit has %s=%s, which %s", fields[0], fields[1], problem),
+				"run `systemctl daemon-reload` and start that unit, "+
+					"or take it out of the kubelet's (`systemctl cat kubelet`)")...)
 	}
 	return findings
 }
 
 func (c kubeletCheck) judgeStart(start trial.Start) (findings check.Findings) {
-	starts := slices.DeleteFunc(slices.Clone(start.Commands), func(command trial.Command) bool { return !isMainCommand(command) })
+	starts := slices.DeleteFunc(slices.Clone(start.Commands), func(command trial.Command) bool {
+		return !isMainCommand(command)
+	})
 	switch {
 	case len(starts) == 0 || len(starts[0].Words) == 0:
 		return c.wouldNotStart("its unit on disk is missing or masked, or has no ExecStart", unitCure)
 	case len(starts) > 1:
-		return c.wouldNotStart(starts[1].File+" gives its unit a second ExecStart", "put an empty ExecStart= before it, and run `systemctl daemon-reload`")
+		return c.wouldNotStart(starts[1].File+" gives its unit a second ExecStart",
+			"put an empty ExecStart= before it, and run `systemctl daemon-reload`")
 	}
 	for _, file := range start.MissingFiles {
-		findings = append(findings, c.wouldNotStart("its unit's EnvironmentFile "+file+" is missing", "put the file back, or "+unitCure)...)
+		findings = append(findings,
+			c.wouldNotStart("its unit's EnvironmentFile "+file+" is missing", "put the file back, or "+unitCure)...)
 	}
 	return findings
 }
 
 // checkProcess has systemd try the settings that it applies to the kubelet's process. A stock unit has none.
-func (c kubeletCheck) checkProcess(ctx context.Context, launch kubeletLaunch, _ kubeletSettings) (findings check.Findings, err error) {
+func (c kubeletCheck) checkProcess(
+	ctx context.Context, launch kubeletLaunch, _ kubeletSettings,
+) (findings check.Findings, err error) {
 	if len(launch.start.Process) == 0 {
 		return nil, nil
 	}
-	failed, err := c.Host.Run(ctx, host.Script{Name: "try-unit-settings", Text: kubeletProcessScript, Args: launch.start.Process})
+	failed, err := c.Host.Run(ctx, host.Script{
+		Name: "try-unit-settings", Text: kubeletProcessScript, Args: launch.start.Process,
+	})
 	for setting := range strings.Lines(string(failed)) {
 		findings = append(findings, c.wouldNotStart("systemd could not apply its unit's "+strings.TrimSpace(setting),
 			"put back the directory, file or user that it names, or "+unitCure)...)
@@ -99,9 +109,11 @@ func (c kubeletCheck) judgeConditions(complaint string) check.Findings {
 	case complaint == "":
 		return nil
 	case len(failed) == 0:
-		return check.KubeletStart.Warn(c.Node.Name, "the conditions of the kubelet's unit were not tried: "+trial.Complaint(complaint, nil),
+		return check.KubeletStart.Warn(c.Node.Name,
+			"the conditions of the kubelet's unit were not tried: "+trial.Complaint(complaint, nil),
 			"make sure that they are met (`systemctl cat kubelet`)")
 	}
-	return c.wouldNotStart("its unit's conditions are not met: "+strings.ReplaceAll(strings.Join(failed, " "), "test.service: ", ""),
+	return c.wouldNotStart(
+		"its unit's conditions are not met: "+strings.ReplaceAll(strings.Join(failed, " "), "test.service: ", ""),
 		"meet them, or "+unitCure)
 }

@@ -70,8 +70,11 @@ func (s StaticPods) examine(ctx context.Context, node string, run scriptRunner) 
 	return check.Waivers{}.Apply(start.findings), start.lagging > 0 && start.lagging == start.findings.Blocking(), nil
 }
 
-// learn repeats a judgement until every question that it asks of the node has been answered, and returns that last pass.
-func (s StaticPods) learn(ctx context.Context, node string, run scriptRunner, judge func(*podStart)) (*podStart, error) {
+// learn repeats a judgement until every question that it asks of the node has been answered,
+// and returns that last pass.
+func (s StaticPods) learn(
+	ctx context.Context, node string, run scriptRunner, judge func(*podStart),
+) (*podStart, error) {
 	facts := &podFacts{answers: map[podQuestion]podAnswer{}}
 	for range maxPodRounds {
 		start := &podStart{StaticPods: s, node: node, facts: facts}

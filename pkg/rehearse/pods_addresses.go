@@ -20,22 +20,29 @@ type podListener struct {
 }
 
 func (l podListener) overlaps(other podListener) bool {
-	return l.Port() == other.Port() && (l.Addr() == other.Addr() || l.Addr().IsUnspecified() || other.Addr().IsUnspecified())
+	return l.Port() == other.Port() &&
+		(l.Addr() == other.Addr() || l.Addr().IsUnspecified() || other.Addr().IsUnspecified())
 }
 
 func (c *podComponent) listeners() (listeners []podListener) {
 	add := func(option, hostname, port string) {
 		address, err := netip.ParseAddr(strings.Replace(hostname, "localhost", "127.0.0.1", 1))
 		if number, _ := strconv.ParseUint(port, 10, 16); err == nil && number != 0 {
-			listeners = append(listeners, podListener{netip.AddrPortFrom(address.Unmap().WithZone(""), uint16(number)), option})
+			listeners = append(listeners, podListener{
+				netip.AddrPortFrom(address.Unmap().WithZone(""), uint16(number)), option,
+			})
 		}
 	}
 	if c.name != kubeadm.Etcd {
-		port := map[string]string{kubeadm.APIServer: "6443", kubeadm.ControllerManager: "10257", kubeadm.Scheduler: "10259"}[c.name]
+		port := map[string]string{
+			kubeadm.APIServer: "6443", kubeadm.ControllerManager: "10257", kubeadm.Scheduler: "10259",
+		}[c.name]
 		add("bind-address", cmp.Or(c.value("bind-address"), "0.0.0.0"), cmp.Or(c.value("secure-port"), port))
 		return listeners
 	}
-	for _, option := range []string{"listen-client-urls", "listen-client-http-urls", "listen-peer-urls", "listen-metrics-urls"} {
+	for _, option := range []string{
+		"listen-client-urls", "listen-client-http-urls", "listen-peer-urls", "listen-metrics-urls",
+	} {
 		for text := range strings.SplitSeq(c.value(option), ",") {
 			if parsed, err := url.Parse(text); err == nil {
 				add(option, parsed.Hostname(), parsed.Port())
@@ -45,7 +52,8 @@ func (c *podComponent) listeners() (listeners []podListener) {
 	return listeners
 }
 
-// judgeAddresses finds an address that has left the machine, which a socket that is already bound outlives, and a port that is taken.
+// judgeAddresses finds an address that has left the machine, which a socket that is already bound outlives,
+// and a port that is taken.
 func (c *podComponent) judgeAddresses() {
 	machine := c.facts.ask("machine", "", "")
 	if machine == nil || !c.pod.Spec.HostNetwork {
@@ -55,13 +63,15 @@ func (c *podComponent) judgeAddresses() {
 	for _, listener := range c.listeners() {
 		if !bindable(machine, listener.Addr()) {
 			c.block(check.StaticPodAddress, cure,
-				"%s would not start: --%s names %s, which is not an address of the machine", c.name, listener.option, listener.Addr())
+				"%s would not start: --%s names %s, which is not an address of the machine",
+				c.name, listener.option, listener.Addr())
 		}
 	}
 	// An address that is only advertised may be translated on its way.
 	if address, err := netip.ParseAddr(c.value("advertise-address")); err == nil && !bindable(machine, address) {
 		c.findings = append(c.findings, check.StaticPodAddress.Warn(c.node,
-			c.name+" advertises "+address.String()+", which is not an address of the machine", "nothing, if it leads there; or "+cure)...)
+			c.name+" advertises "+address.String()+", which is not an address of the machine",
+			"nothing, if it leads there; or "+cure)...)
 	}
 	current := c.current()
 	if current == nil {
@@ -69,7 +79,8 @@ func (c *podComponent) judgeAddresses() {
 	}
 	for _, words := range machine["listening"] {
 		taken := procListener(words[0])
-		if slices.ContainsFunc(c.listeners(), taken.overlaps) && !slices.ContainsFunc(current.listeners(), taken.overlaps) {
+		if slices.ContainsFunc(c.listeners(), taken.overlaps) &&
+			!slices.ContainsFunc(current.listeners(), taken.overlaps) {
 			c.block(check.StaticPodAddress, "choose another address or port in "+c.settingsHome("extraArgs"),
 				"%s would not start: another program listens on %s", c.name, taken.AddrPort)
 		}

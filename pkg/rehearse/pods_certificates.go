@@ -18,7 +18,8 @@ import (
 const reissueCure = "put back the certificate and key that belong together, or issue them again: " +
 	"`kubectl cpjoin certs renew`, or `kubeadm certs renew` on the node"
 
-// podPairs names, by component, the options of a certificate and its key, and the component and option that must trust it.
+// podPairs names, by component, the options of a certificate and its key,
+// and the component and option that must trust it.
 var podPairs = map[string][]struct{ certificate, key, truster, authority string }{
 	kubeadm.APIServer: {
 		{"tls-cert-file", "tls-private-key-file", "", ""},
@@ -72,29 +73,35 @@ func (c *podComponent) judgePair(certificate, key podFile) {
 	}
 	switch leaf, now := chain[0], c.facts.now(); {
 	case now.After(leaf.NotAfter):
-		c.block(check.StaticPodFiles, "renew it first: `kubectl cpjoin certs renew`, or have its authority issue it again",
-			"%s would start with the certificate in %s, which expired on %s", c.name, certificate.path, leaf.NotAfter.Format(time.DateOnly))
+		c.block(check.StaticPodFiles,
+			"renew it first: `kubectl cpjoin certs renew`, or have its authority issue it again",
+			"%s would start with the certificate in %s, which expired on %s",
+			c.name, certificate.path, leaf.NotAfter.Format(time.DateOnly))
 	case now.Add(time.Minute).Before(leaf.NotBefore):
 		c.block(check.StaticPodFiles, "set the node's clock, or issue the certificate again",
-			"%s would start with the certificate in %s, which is not valid until %s", c.name, certificate.path, leaf.NotBefore.Format(time.RFC3339))
+			"%s would start with the certificate in %s, which is not valid until %s",
+			c.name, certificate.path, leaf.NotBefore.Format(time.RFC3339))
 	}
 	if _, err := keyutil.ParsePrivateKeyPEM(key.data); err != nil {
 		return
 	}
 	if _, err := tls.X509KeyPair(certificate.data, key.data); err != nil {
 		c.block(check.StaticPodFiles, reissueCure,
-			"%s would not start: the key in %s does not match the certificate in %s", c.name, key.path, certificate.path)
+			"%s would not start: the key in %s does not match the certificate in %s",
+			c.name, key.path, certificate.path)
 	}
 }
 
 func (c *podComponent) judgeTrust(certificate, authority podFile) {
 	chain, err := cert.ParseCertsPEM(certificate.data)
 	roots, rootsErr := cert.NewPoolFromBytes(authority.data)
-	if now := c.facts.now(); err != nil || rootsErr != nil || now.After(chain[0].NotAfter) || now.Before(chain[0].NotBefore) {
+	if now := c.facts.now(); err != nil || rootsErr != nil || now.After(chain[0].NotAfter) ||
+		now.Before(chain[0].NotBefore) {
 		return
 	}
 	options := x509.VerifyOptions{
-		Roots: roots, Intermediates: x509.NewCertPool(), CurrentTime: c.facts.now(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+		Roots: roots, Intermediates: x509.NewCertPool(), CurrentTime: c.facts.now(),
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	}
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)
@@ -102,7 +109,8 @@ func (c *podComponent) judgeTrust(certificate, authority podFile) {
 	if _, err := chain[0].Verify(options); err != nil {
 		reason, _, _ := strings.Cut(err.Error(), " (")
 		c.block(check.StaticPodFiles, reissueCure,
-			"%s would start with the certificate in %s, which the authority in %s does not vouch for: %s", c.name, certificate.path, authority.path, reason)
+			"%s would start with the certificate in %s, which the authority in %s does not vouch for: %s",
+			c.name, certificate.path, authority.path, reason)
 	}
 }
 
@@ -126,6 +134,7 @@ func (c *podComponent) judgeSigningKey() {
 			return
 		}
 	}
-	c.block(check.StaticPodFiles, "put back the pair that the other control-plane nodes have, or list the new public key as well",
+	c.block(check.StaticPodFiles,
+		"put back the pair that the other control-plane nodes have, or list the new public key as well",
 		"%s would refuse its own tokens: the key in %s matches no --service-account-key-file", c.name, file.path)
 }

@@ -13,7 +13,8 @@ import (
 )
 
 // inputOption goes by the components' habits of naming, so it also knows the options of later releases.
-var inputOption = regexp.MustCompile(`(file|config|kubelet-client-certificate|-client-key|-certificate-authority|^tls-sni-cert-key)$`)
+var inputOption = regexp.MustCompile(
+	`(file|config|kubelet-client-certificate|-client-key|-certificate-authority|^tls-sni-cert-key)$`)
 
 var (
 	// notInputs look like inputOption, but name no file that must be there.
@@ -35,8 +36,11 @@ type podInput struct {
 func (c *podComponent) inputs() []podInput {
 	var inputs []podInput
 	for i, setting := range c.settings {
-		overridden := slices.ContainsFunc(c.settings[i+1:], func(later kubeadm.Flag) bool { return later.Name == setting.Name })
-		if !inputOption.MatchString(setting.Name) || overridden && !slices.Contains(repeatable, setting.Name) || !c.reads(setting.Name) {
+		overridden := slices.ContainsFunc(c.settings[i+1:], func(later kubeadm.Flag) bool {
+			return later.Name == setting.Name
+		})
+		if !inputOption.MatchString(setting.Name) || overridden && !slices.Contains(repeatable, setting.Name) ||
+			!c.reads(setting.Name) {
 			continue
 		}
 		names := []string{setting.Value}
@@ -46,7 +50,9 @@ func (c *podComponent) inputs() []podInput {
 		}
 		for _, name := range names {
 			if name != "" && !strings.Contains(name, "$") {
-				inputs = append(inputs, podInput{namedBy: settingName(setting), path: name, format: formatOf(setting.Name)})
+				inputs = append(inputs, podInput{
+					namedBy: settingName(setting), path: name, format: formatOf(setting.Name),
+				})
 			}
 		}
 	}
@@ -64,7 +70,8 @@ func (c *podComponent) reads(option string) bool {
 	case strings.HasPrefix(option, "cluster-signing-"):
 		controllers := strings.Split(cmp.Or(c.value("controllers"), "*"), ",")
 		lists := func(sign string) bool {
-			return slices.Contains(controllers, sign+"csrsigning") || slices.Contains(controllers, sign+"certificatesigningrequest-signing-controller")
+			return slices.Contains(controllers, sign+"csrsigning") ||
+				slices.Contains(controllers, sign+"certificatesigningrequest-signing-controller")
 		}
 		return lists("") || slices.Contains(controllers, "*") && !lists("-")
 	case option == "kubeconfig" && c.name == kubeadm.Scheduler:
@@ -91,7 +98,8 @@ func (c *podComponent) judgeInput(input podInput) {
 		if file.path != c.absolute(input.path) {
 			what = "is " + file.path + " on the node, and " + what
 		}
-		c.block(check.StaticPodFiles, cure, "%s would not start: %s names %s, which %s", c.name, input.namedBy, input.path, what)
+		c.block(check.StaticPodFiles, cure, "%s would not start: %s names %s, which %s",
+			c.name, input.namedBy, input.path, what)
 	}
 	wanted := "file"
 	if input.format == "socket" {
@@ -101,7 +109,8 @@ func (c *podComponent) judgeInput(input podInput) {
 	case file.kind == "" || file.kind == "device":
 	case file.kind == "unmounted":
 		if !inEveryImage.MatchString(file.path) && !c.comesWithImage(input) {
-			refuse("mount it through "+c.settingsHome("extraVolumes")+", or take the setting out", "is not mounted into the pod")
+			refuse("mount it through "+c.settingsHome("extraVolumes")+", or take the setting out",
+				"is not mounted into the pod")
 		}
 	case file.kind != wanted:
 		refuse("put the "+wanted+" there, or correct "+c.settingsHome("extraArgs"), "is "+describeKind(file.kind))
@@ -110,11 +119,13 @@ func (c *podComponent) judgeInput(input podInput) {
 		if len(strings.TrimSpace(string(file.data))) == 0 && err != nil {
 			err = errors.New("is empty")
 		}
-		if err == nil && (input.format == "yaml" || input.format == "Policy" || strings.HasSuffix(input.format, "Configuration")) {
+		if err == nil &&
+			(input.format == "yaml" || input.format == "Policy" || strings.HasSuffix(input.format, "Configuration")) {
 			err = schemaProblem(file.data, kubeadm.MinorOf(kubeadm.TagOf(c.container().Image)))
 		}
 		if err != nil {
-			refuse("repair the file, from a backup or from another control-plane node if it is one that they share", err.Error())
+			refuse("repair the file, from a backup or from another control-plane node if it is one that they share",
+				err.Error())
 		}
 		if input.format == "kubeconfig" {
 			c.judgeKubeconfig(input.path)
@@ -132,7 +143,8 @@ func (c *podComponent) judgeInput(input podInput) {
 // comesWithImage reports a file that no mount provides, and with which the component has started all the same.
 func (c *podComponent) comesWithImage(input podInput) bool {
 	current := c.current()
-	return current != nil && c.facts.ask("processes", c.name, "").has("process") && current.mountOf(input.path).point == "" &&
+	return current != nil && c.facts.ask("processes", c.name, "").has("process") &&
+		current.mountOf(input.path).point == "" &&
 		slices.ContainsFunc(current.inputs(), func(old podInput) bool { return old.path == input.path })
 }
 

@@ -51,9 +51,14 @@ var podFormats = map[string]func(data []byte) ([]podInput, error){
 // formatOf returns the format of the file that an option names, or "" if any content may do.
 func formatOf(option string) string {
 	known := map[string]string{
-		"audit-policy-file": "Policy", "encryption-provider-config": "EncryptionConfiguration", "config": "KubeSchedulerConfiguration",
-		"authentication-config": "AuthenticationConfiguration", "authorization-config": "AuthorizationConfiguration",
-		"egress-selector-config-file": "EgressSelectorConfiguration", "service-account-key-file": "public key", "token-auth-file": "tokens",
+		"audit-policy-file":             "Policy",
+		"encryption-provider-config":    "EncryptionConfiguration",
+		"config":                        "KubeSchedulerConfiguration",
+		"authentication-config":         "AuthenticationConfiguration",
+		"authorization-config":          "AuthorizationConfiguration",
+		"egress-selector-config-file":   "EgressSelectorConfiguration",
+		"service-account-key-file":      "public key",
+		"token-auth-file":               "tokens",
 		"admission-control-config-file": "yaml", "tracing-config-file": "yaml", "config-file": "yaml",
 	}
 	ends := func(suffixes ...string) bool {
@@ -112,12 +117,16 @@ func configInputs(kind string) func([]byte) ([]podInput, error) {
 		if found, _ := fields["kind"].(string); kind != "" && found != kind && found+"uration" != kind {
 			return nil, fmt.Errorf("is not of kind %s", kind)
 		}
-		needed := map[string]string{"Policy": "rules", "EncryptionConfiguration": "resources", "AuthorizationConfiguration": "authorizers"}[kind]
+		needed := map[string]string{
+			"Policy": "rules", "EncryptionConfiguration": "resources", "AuthorizationConfiguration": "authorizers",
+		}[kind]
 		if list, _ := fields[needed].([]any); needed != "" && len(list) == 0 {
 			return nil, errors.New("has no " + needed)
 		}
 		version, _ := fields["apiVersion"].(string)
-		if kind != "" && (version == "" || (kind == "Policy" || kind == "KubeSchedulerConfiguration") && !strings.HasSuffix(version, "/v1")) {
+		if kind != "" &&
+			(version == "" ||
+				(kind == "Policy" || kind == "KubeSchedulerConfiguration") && !strings.HasSuffix(version, "/v1")) {
 			return nil, fmt.Errorf("has the apiVersion %q, which is not read", version)
 		}
 		return namedInputs("", "", fields)
@@ -147,11 +156,18 @@ func namedInputs(parent, field string, value any) (named []podInput, err error) 
 	case string:
 		// An admission webhook's kubeconfig holds only users, so these are not read as a client's.
 		format, isPath := map[string]string{
-			"clientConnection.kubeconfig": "kubeconfig", "plugins.path": "yaml", "connectionInfo.kubeConfigFile": "kubeconfig",
-			"imagePolicy.kubeConfigFile": "kubeconfig", "configuration.kubeConfigFile": "yaml", ".kubeConfigFile": "yaml",
-			"tlsConfig.caBundle": "certificate", "tlsConfig.clientCert": "certificate", "tlsConfig.clientKey": "private key",
+			"clientConnection.kubeconfig":   "kubeconfig",
+			"plugins.path":                  "yaml",
+			"connectionInfo.kubeConfigFile": "kubeconfig",
+			"imagePolicy.kubeConfigFile":    "kubeconfig",
+			"configuration.kubeConfigFile":  "yaml",
+			".kubeConfigFile":               "yaml",
+			"tlsConfig.caBundle":            "certificate",
+			"tlsConfig.clientCert":          "certificate",
+			"tlsConfig.clientKey":           "private key",
 		}[parent+"."+field]
-		if socket, isSocket := strings.CutPrefix(value, "unix://"); isSocket && parent == "kms" && !strings.Contains(socket, "@") {
+		if socket, isSocket := strings.CutPrefix(value, "unix://"); isSocket && parent == "kms" &&
+			!strings.Contains(socket, "@") {
 			named = []podInput{{path: socket, format: "socket"}}
 		} else if isPath && value != "" {
 			named = []podInput{{path: value, format: format}}
@@ -169,7 +185,8 @@ func encryptionKeys(provider string, keys any) error {
 	for _, item := range list {
 		key, _ := item.(map[string]any)
 		secret, _ := key["secret"].(string)
-		if decoded, err := base64.StdEncoding.DecodeString(secret); sizes != nil && (err != nil || !slices.Contains(sizes, len(decoded))) {
+		if decoded, err := base64.StdEncoding.DecodeString(secret); sizes != nil &&
+			(err != nil || !slices.Contains(sizes, len(decoded))) {
 			return fmt.Errorf("gives %s a key that is not base64 of a length in %v", provider, sizes)
 		}
 	}

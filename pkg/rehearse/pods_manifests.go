@@ -18,12 +18,14 @@ import (
 
 func (c *podComponent) judgeManifest() {
 	for _, fault := range manifestFaults(c.pod) {
-		c.block(check.StaticPodManifest, "correct the patch, the hand edit or the entry of the ClusterConfiguration that causes this",
+		c.block(check.StaticPodManifest,
+			"correct the patch, the hand edit or the entry of the ClusterConfiguration that causes this",
 			"the kubelet would reject %s: %s", kubeadm.ManifestPath(c.name), fault)
 	}
 }
 
-// manifestFaults covers what patches and hand edits get wrong. The kubelet only logs such a file, and runs no pod for it.
+// manifestFaults covers what patches and hand edits get wrong.
+// The kubelet only logs such a file, and runs no pod for it.
 func manifestFaults(pod *corev1.Pod) (faults []string) {
 	fault := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
 	seen := map[string]bool{}
@@ -46,7 +48,8 @@ func manifestFaults(pod *corev1.Pod) (faults []string) {
 			fault("the volume name %q is not lower-case letters, digits and dashes", volume.Name)
 		case volume.ConfigMap != nil || volume.Secret != nil || volume.PersistentVolumeClaim != nil:
 			fault("the volume %s names an API object, which a static pod cannot use", volume.Name)
-		case volume.HostPath != nil && (volume.HostPath.Path == "" || slices.Contains(strings.Split(volume.HostPath.Path, "/"), "..")):
+		case volume.HostPath != nil &&
+			(volume.HostPath.Path == "" || slices.Contains(strings.Split(volume.HostPath.Path, "/"), "..")):
 			fault("the volume %s has the path %q", volume.Name, volume.HostPath.Path)
 		}
 	}
@@ -70,7 +73,8 @@ func manifestFaults(pod *corev1.Pod) (faults []string) {
 	return faults
 }
 
-// judgeRivals finds another file for the same pod. The kubelet reads every file whose name starts with no dot, and runs only one.
+// judgeRivals finds another file for the same pod.
+// The kubelet reads every file whose name starts with no dot, and runs only one.
 func (c *podComponent) judgeRivals() {
 	own := kubeadm.ManifestPath(c.name)
 	for _, words := range c.facts.ask("manifests", kubeadm.ManifestsDir, "")["manifest"] {
@@ -79,17 +83,20 @@ func (c *podComponent) judgeRivals() {
 		if _, replaced := c.Files[file]; err != nil || file == own || replaced {
 			continue
 		}
-		cure := "move " + file + " out of " + kubeadm.ManifestsDir + ", and wait until the kubelet runs " + path.Base(own)
+		cure := "move " + file + " out of " + kubeadm.ManifestsDir +
+			", and wait until the kubelet runs " + path.Base(own)
 		switch {
 		case other.Name == c.pod.Name && cmp.Or(other.Namespace, "default") == cmp.Or(c.pod.Namespace, "default"):
 			// While nothing changes, it does not matter which of two equal files is run.
 			if !equality.Semantic.DeepEqual(other, c.pod) || !equality.Semantic.DeepEqual(other, c.Current[c.name]) {
-				c.block(check.StaticPodManifest, cure, "%s also defines the pod %s, so the kubelet may run it in place of %s", file, c.pod.Name, own)
+				c.block(check.StaticPodManifest, cure,
+					"%s also defines the pod %s, so the kubelet may run it in place of %s", file, c.pod.Name, own)
 			}
 		case other.Spec.HostNetwork && runsProgram(other, c.name):
 			for _, theirs := range c.component(c.name, other).listeners() {
 				if slices.ContainsFunc(c.listeners(), theirs.overlaps) {
-					c.block(check.StaticPodManifest, cure, "%s runs a second %s on the same port, which it could take during the restart", file, c.name)
+					c.block(check.StaticPodManifest, cure,
+						"%s runs a second %s on the same port, which it could take during the restart", file, c.name)
 				}
 			}
 		}
@@ -118,7 +125,8 @@ func (c *podComponent) judgeProcess() {
 	}
 	var differing []string
 	for _, word := range slices.Concat(written, running) {
-		if name, _, _ := strings.Cut(word, "="); strings.HasPrefix(name, "-") && slices.Contains(written, word) != slices.Contains(running, word) {
+		if name, _, _ := strings.Cut(word, "="); strings.HasPrefix(name, "-") &&
+			slices.Contains(written, word) != slices.Contains(running, word) {
 			differing = append(differing, name)
 		}
 	}

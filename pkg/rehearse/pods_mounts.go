@@ -16,7 +16,8 @@ const maxPodLinks = 8
 
 // podFile is what a container finds at a path.
 type podFile struct {
-	// kind is as pods.sh names it, or "unmounted". It is empty for a file that will be there, but cannot be read beforehand.
+	// kind is as pods.sh names it, or "unmounted".
+	// It is empty for a file that will be there, but cannot be read beforehand.
 	kind string
 	// path is on the node, unless it is unmounted.
 	path string
@@ -129,14 +130,18 @@ func (c *podComponent) judgeVolumes() {
 			continue
 		}
 		c.block(check.StaticPodFiles, "put it there, or take the volume out of "+c.settingsHome("extraVolumes"),
-			"%s would not start: its volume %s needs the %s %s, which is %s", c.name, volume.Name, wants[hostType], source, describeKind(kind))
+			"%s would not start: its volume %s needs the %s %s, which is %s",
+			c.name, volume.Name, wants[hostType], source, describeKind(kind))
 	}
 }
 
 func (c *podComponent) mounts(volume string) bool {
-	return slices.ContainsFunc(slices.Concat(c.pod.Spec.InitContainers, c.pod.Spec.Containers), func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
-	})
+	return slices.ContainsFunc(slices.Concat(c.pod.Spec.InitContainers, c.pod.Spec.Containers),
+		func(container corev1.Container) bool {
+			return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool {
+				return mount.Name == volume
+			})
+		})
 }
 
 func describeKind(kind string) string {
@@ -149,10 +154,12 @@ func describeKind(kind string) string {
 // settingsHome names the places from which the component gets its settings.
 func (c *podComponent) settingsHome(field string) string {
 	section := map[string]string{
-		kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler", kubeadm.Etcd: "etcd.local",
+		kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler",
+		kubeadm.Etcd: "etcd.local",
 	}[c.name]
 	if c.name == kubeadm.Etcd && field == "extraVolumes" {
 		return "a patch of " + kubeadm.ManifestPath(c.name)
 	}
-	return section + "." + field + " in the ClusterConfiguration (or a patch or hand edit of " + kubeadm.ManifestPath(c.name) + ")"
+	return section + "." + field + " in the ClusterConfiguration (or a patch or hand edit of " +
+		kubeadm.ManifestPath(c.name) + ")"
 }

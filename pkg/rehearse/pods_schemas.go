@@ -23,7 +23,9 @@ var configDecoder = sync.OnceValue(func() runtime.Decoder {
 	apiserverinstall.Install(scheme)
 	auditinstall.Install(scheme)
 	utilruntime.Must(schedulerv1.AddToScheme(scheme))
-	return json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme, json.SerializerOptions{Yaml: true, Strict: true})
+	return json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme, json.SerializerOptions{
+		Yaml: true, Strict: true,
+	})
 })
 
 // strictSince gives the minor from which an unknown field in a kind of file keeps its component from starting.
@@ -41,7 +43,8 @@ func schemaProblem(data []byte, minor uint) error {
 		err = nested.DecodeNestedObjects(configDecoder())
 	}
 	switch {
-	case kind == nil || runtime.IsNotRegisteredError(err) || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err):
+	case kind == nil || runtime.IsNotRegisteredError(err) || runtime.IsMissingKind(err) ||
+		runtime.IsMissingVersion(err):
 		return nil
 	case runtime.IsStrictDecodingError(err):
 		if since, strict := strictSince[kind.Kind]; strict && since.In(minor) {

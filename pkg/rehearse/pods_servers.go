@@ -39,7 +39,8 @@ func (c *podComponent) client(kubeconfig string) (client podClient) {
 	}
 	current := config.Contexts[config.CurrentContext]
 	if user := config.AuthInfos[current.AuthInfo]; user != nil {
-		client.certificate, client.key = part(user.ClientCertificateData, user.ClientCertificate), part(user.ClientKeyData, user.ClientKey)
+		client.certificate, client.key = part(user.ClientCertificateData, user.ClientCertificate),
+			part(user.ClientKeyData, user.ClientKey)
 	}
 	cluster, api := config.Clusters[current.Cluster], c.components[kubeadm.APIServer]
 	if cluster == nil {
@@ -52,14 +53,17 @@ func (c *podComponent) client(kubeconfig string) (client podClient) {
 	}
 	client.local = server.Port() == api.value("secure-port") &&
 		slices.Contains([]string{api.value("advertise-address"), "127.0.0.1", "::1", "localhost"}, server.Hostname())
-	proxied := slices.ContainsFunc(c.container().Env, func(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, "https_proxy") })
+	proxied := slices.ContainsFunc(c.container().Env, func(v corev1.EnvVar) bool {
+		return strings.EqualFold(v.Name, "https_proxy")
+	})
 	if cluster.ProxyURL == "" && !proxied && c.value("master") == "" {
 		client.server = server
 	}
 	return client
 }
 
-// judgeKubeconfig dials only the server of the controller manager or the scheduler. The API server starts without its webhooks.
+// judgeKubeconfig dials only the server of the controller manager or the scheduler.
+// The API server starts without its webhooks.
 func (c *podComponent) judgeKubeconfig(kubeconfig string) {
 	client := c.client(kubeconfig)
 	c.judgePair(client.certificate, client.key)
@@ -67,7 +71,8 @@ func (c *podComponent) judgeKubeconfig(kubeconfig string) {
 	case client.local:
 		c.judgeTrust(client.certificate, c.components[kubeadm.APIServer].file("client-ca-file"))
 	case client.server != nil && c.name != kubeadm.APIServer && c.unreachable(client.server):
-		c.block(check.StaticPodAddress, "correct the server in that file", "%s would not start: it cannot reach %s, the server in %s",
+		c.block(check.StaticPodAddress, "correct the server in that file",
+			"%s would not start: it cannot reach %s, the server in %s",
 			c.name, client.server.Host, kubeconfig)
 	}
 }
@@ -83,9 +88,11 @@ func (c *podComponent) judgeEtcdServers() {
 	}
 	for text := range strings.SplitSeq(c.value("etcd-servers"), ",") {
 		server, err := url.Parse(text)
-		if err != nil || server.Port() == "" || strings.Contains(text, "$") || slices.ContainsFunc(own, func(l podListener) bool {
-			return strconv.Itoa(int(l.Port())) == server.Port() && (l.Addr().IsUnspecified() || l.Addr().String() == server.Hostname())
-		}) || !c.unreachable(server) {
+		if err != nil || server.Port() == "" || strings.Contains(text, "$") ||
+			slices.ContainsFunc(own, func(l podListener) bool {
+				return strconv.Itoa(int(l.Port())) == server.Port() &&
+					(l.Addr().IsUnspecified() || l.Addr().String() == server.Hostname())
+			}) || !c.unreachable(server) {
 			return
 		}
 	}

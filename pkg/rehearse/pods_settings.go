@@ -11,7 +11,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// podCommand is a container's command line as its process gets it, with $(NAME) replaced where the manifest gives the value.
+// podCommand is a container's command line as its process gets it,
+// with $(NAME) replaced where the manifest gives the value.
 func podCommand(container *corev1.Container) []string {
 	words := slices.Concat(container.Command, container.Args)
 	for _, variable := range slices.Backward(container.Env) {
@@ -25,19 +26,23 @@ func podCommand(container *corev1.Container) []string {
 	return words
 }
 
-// podSettings returns a component's options, however they are given: as flags, inside a shell's command, or as etcd's variables.
+// podSettings returns a component's options, however they are given:
+// as flags, inside a shell's command, or as etcd's variables.
 func podSettings(pod *corev1.Pod, component string) kubeadm.Flags {
 	container := kubeadm.ComponentContainer(pod, component)
 	words := podCommand(container)
 	if len(words) > 0 && slices.Contains([]string{"sh", "bash", "ash", "dash"}, path.Base(words[0])) {
-		words = strings.Fields(strings.NewReplacer(`"`, "", `'`, "", `\`, " ", ";", " ").Replace(strings.Join(words, " ")))
+		words = strings.Fields(
+			strings.NewReplacer(`"`, "", `'`, "", `\`, " ", ";", " ").Replace(strings.Join(words, " ")))
 	}
 	var settings kubeadm.Flags
 	for _, variable := range container.Env {
 		name, isOption := strings.CutPrefix(variable.Name, "ETCD_")
 		if isOption && component == kubeadm.Etcd && variable.Value != "" {
 			value := podCommand(&corev1.Container{Command: []string{variable.Value}, Env: container.Env})[0]
-			settings = append(settings, kubeadm.Flag{Name: strings.ToLower(name), Value: value, Words: []string{variable.Name + "=" + value}})
+			settings = append(settings, kubeadm.Flag{
+				Name: strings.ToLower(name), Value: value, Words: []string{variable.Name + "=" + value},
+			})
 		}
 	}
 	_, flags := kubeadm.ParseFlags(words)

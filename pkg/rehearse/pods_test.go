@@ -42,7 +42,10 @@ type podsRig struct {
 
 func newPodsRig(t *testing.T) *podsRig {
 	r := &podsRig{t: t, dir: t.TempDir(), canned: map[string][]string{
-		"machine ": {fmt.Sprint("time ", time.Now().Unix()), "address 10.0.0.1", "address fd00::1", "listening 00000000:192B", "listening 0100007F:2008"},
+		"machine ": {
+			fmt.Sprint("time ", time.Now().Unix()), "address 10.0.0.1", "address fd00::1", "listening 00000000:192B",
+			"listening 0100007F:2008",
+		},
 	}}
 	r.issue("ca", time.Hour)
 	r.issue("tls", time.Hour)
@@ -52,15 +55,18 @@ func newPodsRig(t *testing.T) *podsRig {
 		"clusters: [{name: a, cluster: {server: 'https://10.0.0.1:6443'}}], users: [{name: a, user: {}}]}")
 	r.Current, r.Next = staticpod.Manifests{}, staticpod.Manifests{}
 	for component, flags := range map[string]string{
-		kubeadm.APIServer: "--advertise-address=10.0.0.1 --secure-port=6443 --tls-cert-file=/k/tls.crt --tls-private-key-file=/k/tls.key " +
-			"--etcd-cafile=/k/ca.crt --service-account-signing-key-file=/k/tls.key --service-account-key-file=/k/tls.crt --runtime-config=api/all=true",
+		kubeadm.APIServer: "--advertise-address=10.0.0.1 --secure-port=6443 --tls-cert-file=/k/tls.crt " +
+			"--tls-private-key-file=/k/tls.key " +
+			"--etcd-cafile=/k/ca.crt --service-account-signing-key-file=/k/tls.key " +
+			"--service-account-key-file=/k/tls.crt --runtime-config=api/all=true",
 		kubeadm.ControllerManager: "--cluster-signing-cert-file= --cluster-signing-key-file= --bind-address=fd00::1",
 		kubeadm.Scheduler:         "--kubeconfig=/k/scheduler.conf --bind-address=127.0.0.1",
 		kubeadm.Etcd: "--name=n1 --data-dir=/k/data --cert-file=/k/tls.crt --key-file=/k/tls.key " +
 			"--listen-peer-urls=https://10.0.0.1:2380 --initial-advertise-peer-urls=https://10.0.0.1:2380",
 	} {
 		r.Current[component] = &corev1.Pod{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: "kube-system"},
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+			ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: "kube-system"},
 			Spec: corev1.PodSpec{
 				HostNetwork: true,
 				Containers: []corev1.Container{{
@@ -77,7 +83,9 @@ func newPodsRig(t *testing.T) *podsRig {
 }
 
 func podsVolume(name, path string, kind corev1.HostPathType) corev1.Volume {
-	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}}}
+	return corev1.Volume{
+		Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}},
+	}
 }
 
 func podsEncoded(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
@@ -99,7 +107,8 @@ func (r *podsRig) issue(name string, life time.Duration) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	r.must(err)
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(life), IsCA: name == "ca", BasicConstraintsValid: true,
+		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(life),
+		IsCA: name == "ca", BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = name
 	if template.IsCA {
@@ -125,7 +134,9 @@ func (r *podsRig) add(component string, flags ...string) {
 func (r *podsRig) beside(name string, pod *corev1.Pod) {
 	text, err := yaml.Marshal(pod)
 	r.must(err)
-	r.canned["manifests "+kubeadm.ManifestsDir] = []string{"manifest " + podsEncoded(kubeadm.ManifestsDir+"/"+name) + " " + podsEncoded(string(text))}
+	r.canned["manifests "+kubeadm.ManifestsDir] = []string{
+		"manifest " + podsEncoded(kubeadm.ManifestsDir+"/"+name) + " " + podsEncoded(string(text)),
+	}
 }
 
 // run runs the real script for every question about the rig's directory.
@@ -163,7 +174,8 @@ func runPodsCases(t *testing.T, cases []podsCase) {
 			for _, finding := range findings {
 				got += fmt.Sprintf("%s %s: %s\n", finding.Severity, finding.Check, finding.Problem)
 			}
-			if !strings.Contains(got, test.want) || test.want == "" && got != "" || got != "" && !strings.Contains(test.want, "warning") && findings.Blocking() == 0 {
+			if !strings.Contains(got, test.want) || test.want == "" && got != "" ||
+				got != "" && !strings.Contains(test.want, "warning") && findings.Blocking() == 0 {
 				t.Errorf("want %q, got:\n%s", test.want, got)
 			}
 		})
@@ -178,7 +190,8 @@ func TestHealthyPodsCostOneExec(t *testing.T) {
 }
 
 func TestPodFiles(t *testing.T) {
-	const api, encryption = kubeadm.APIServer, "{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{providers: [%s]}]}"
+	const api, encryption = kubeadm.APIServer,
+		"{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{providers: [%s]}]}"
 	file := func(flag, text string) func(*podsRig) {
 		return func(r *podsRig) { r.write("f", text); r.add(api, flag+"=/k/f") }
 	}
@@ -190,32 +203,50 @@ func TestPodFiles(t *testing.T) {
 		}
 	}
 	runPodsCases(t, []podsCase{
-		{"not mounted", "/nonexistent, which is not mounted", func(r *podsRig) { r.add(kubeadm.Scheduler, "--config", "/nonexistent") }},
+		{
+			"not mounted", "/nonexistent, which is not mounted",
+			func(r *podsRig) { r.add(kubeadm.Scheduler, "--config", "/nonexistent") },
+		},
 		{"missing", "on the node, and is missing", func(r *podsRig) { r.add(api, "--audit-policy-file=/k/none") }},
 		{"about to be written", "", func(r *podsRig) {
 			r.add(api, "--audit-policy-file=/k/none")
 			r.Files = map[string][]byte{r.dir + "/none": nil}
 		}},
-		{"of a component that stays", "", func(r *podsRig) { r.write("scheduler.conf", ""); delete(r.Next, kubeadm.Scheduler) }},
+		{
+			"of a component that stays", "",
+			func(r *podsRig) { r.write("scheduler.conf", ""); delete(r.Next, kubeadm.Scheduler) },
+		},
 		{"a directory", "is a directory", func(r *podsRig) { r.add(api, "--audit-policy-file=/k/data") }},
 		{"empty", "is empty", file("--encryption-provider-config", "")},
 		{"not YAML", "not valid YAML", file("--audit-policy-file", "a: [")},
 		{"no rules", "has no rules", file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy}")},
-		{"a good policy", "", file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}")},
+		{
+			"a good policy", "",
+			file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}"),
+		},
 		{"a misspelt level", `rules[0].level: Unsupported value: "Metdata"`,
 			file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metdata}]}")},
-		{"a policy with a field too many", "", file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, note: x}]}")},
+		{
+			"a policy with a field too many", "",
+			file("--audit-policy-file", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, note: x}]}"),
+		},
 		{"a scheduler's unknown field", `unknown field "percentageOfNodes"`, func(r *podsRig) {
-			r.write("f", "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, percentageOfNodes: 5}")
+			r.write("f",
+				"{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, percentageOfNodes: 5}")
 			r.add(kubeadm.Scheduler, "--config=/k/f")
 		}},
 		{"a scheduler's profiles", "", func(r *podsRig) {
-			r.write("f", "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: /k/scheduler.conf},\n"+
-				"profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}, {name: Own, args: {a: 1}}]}]}")
+			r.write("f",
+				"{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: "+
+					"{kubeconfig: /k/scheduler.conf},\n"+
+					"profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: "+
+					"MostAllocated}}}, {name: Own, args: {a: 1}}]}]}")
 			r.add(kubeadm.Scheduler, "--config=/k/f")
 		}},
 		{"a plugin's unknown argument", `unknown field "strategy"`, func(r *podsRig) {
-			r.write("f", "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {strategy: x}}]}]}")
+			r.write("f",
+				"{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: "+
+					"[{pluginConfig: [{name: NodeResourcesFit, args: {strategy: x}}]}]}")
 			r.add(kubeadm.Scheduler, "--config=/k/f")
 		}},
 		{"a field of the wrong type", "cannot be decoded", file("--tracing-config-file",
@@ -228,17 +259,32 @@ func TestPodFiles(t *testing.T) {
 			file("--encryption-provider-config", fmt.Sprintf(encryption, "{identity: {}, note: x}"))(r)
 			r.Next[api].Spec.Containers[0].Image = "kube-apiserver:v1.31.0"
 		}},
-		{"a short key", "aescbc a key", file("--encryption-provider-config", fmt.Sprintf(encryption, "{aescbc: {keys: [{secret: YQ==}]}}"))},
-		{"a good key", "", file("--encryption-provider-config", fmt.Sprintf(encryption, "{aescbc: {keys: [{secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}"))},
-		{"no KMS socket", "/k/kms.sock", file("--encryption-provider-config", fmt.Sprintf(encryption, "{kms: {endpoint: 'unix:///k/kms.sock'}}"))},
-		{"named by a named file", "/k/f names /k/psa.yaml", file("--admission-control-config-file", "plugins: [{name: PodSecurity, path: psa.yaml}]")},
+		{
+			"a short key", "aescbc a key",
+			file("--encryption-provider-config", fmt.Sprintf(encryption, "{aescbc: {keys: [{secret: YQ==}]}}")),
+		},
+		{
+			"a good key", "",
+			file("--encryption-provider-config",
+				fmt.Sprintf(encryption, "{aescbc: {keys: [{secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}")),
+		},
+		{
+			"no KMS socket", "/k/kms.sock",
+			file("--encryption-provider-config", fmt.Sprintf(encryption, "{kms: {endpoint: 'unix:///k/kms.sock'}}")),
+		},
+		{
+			"named by a named file", "/k/f names /k/psa.yaml",
+			file("--admission-control-config-file", "plugins: [{name: PodSecurity, path: psa.yaml}]"),
+		},
 		{"a relative link", "", link("real/tls.key")},
 		{"a link within the pod", "", link("/k/real/tls.key")},
 		{"a link that only the node can follow", "is not mounted", link("HOST/real/tls.key")},
 		{"a volume that is gone", "needs the file", func(r *podsRig) {
 			pod := &r.Next[api].Spec
 			pod.Volumes = append(pod.Volumes, podsVolume("v", r.dir+"/gone", corev1.HostPathFile))
-			pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "v", MountPath: "/v"})
+			pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, corev1.VolumeMount{
+				Name: "v", MountPath: "/v",
+			})
 		}},
 		{"another key", "does not match", func(r *podsRig) { r.add(api, "--tls-private-key-file=/k/ca.key") }},
 		{"expired", "which expired on", func(r *podsRig) { r.issue("tls", -time.Hour) }},
@@ -247,8 +293,14 @@ func TestPodFiles(t *testing.T) {
 			r.Files = map[string][]byte{r.dir + "/tls.crt": nil, r.dir + "/tls.key": nil}
 		}},
 		{"another authority", "does not vouch", func(r *podsRig) { r.issue("ca", time.Hour) }},
-		{"another token key", "refuse its own tokens", func(r *podsRig) { r.add(api, "--service-account-signing-key-file=/k/ca.key") }},
-		{"a signer's key that was taken away", "/k/gone.key", func(r *podsRig) { r.add(kubeadm.ControllerManager, "--cluster-signing-key-file=/k/gone.key") }},
+		{
+			"another token key", "refuse its own tokens",
+			func(r *podsRig) { r.add(api, "--service-account-signing-key-file=/k/ca.key") },
+		},
+		{
+			"a signer's key that was taken away", "/k/gone.key",
+			func(r *podsRig) { r.add(kubeadm.ControllerManager, "--cluster-signing-key-file=/k/gone.key") },
+		},
 		{"the same, with signing off", "", func(r *podsRig) {
 			r.add(kubeadm.ControllerManager, "--cluster-signing-key-file=/k/gone.key", "--controllers=*,-csrsigning")
 		}},
@@ -258,19 +310,39 @@ func TestPodFiles(t *testing.T) {
 func TestPodManifestsAndAddresses(t *testing.T) {
 	const scheduler = kubeadm.Scheduler
 	runPodsCases(t, []podsCase{
-		{"a copy", "kube-scheduler.yaml~ also defines", func(r *podsRig) { r.beside("kube-scheduler.yaml~", r.Current[scheduler]); r.add(scheduler, "--v=2") }},
-		{"a copy, while nothing changes", "", func(r *podsRig) { r.beside("kube-scheduler.yaml~", r.Current[scheduler]) }},
+		{
+			"a copy", "kube-scheduler.yaml~ also defines",
+			func(r *podsRig) { r.beside("kube-scheduler.yaml~", r.Current[scheduler]); r.add(scheduler, "--v=2") },
+		},
+		{
+			"a copy, while nothing changes", "",
+			func(r *podsRig) { r.beside("kube-scheduler.yaml~", r.Current[scheduler]) },
+		},
 		{"a renamed copy", "runs a second kube-scheduler", func(r *podsRig) {
 			other := r.Current[scheduler].DeepCopy()
 			other.Name = "old"
 			r.beside("old.yaml", other)
 		}},
-		{"not what runs", "they differ in --bind-address, --v", func(r *podsRig) { r.runs(scheduler, scheduler, "--kubeconfig=/k/scheduler.conf", "--v=2") }},
-		{"rejected", "the kubelet would reject", func(r *podsRig) { r.Next[scheduler].Spec.Volumes[0].Name = "Audit_Log" }},
-		{"an address that has gone", "10.0.0.9, which is not an address", func(r *podsRig) { r.add(scheduler, "--bind-address=10.0.0.9") }},
-		{"a port that is taken", "listens on 127.0.0.1:8200", func(r *podsRig) { r.add(scheduler, "--secure-port=8200") }},
+		{
+			"not what runs", "they differ in --bind-address, --v",
+			func(r *podsRig) { r.runs(scheduler, scheduler, "--kubeconfig=/k/scheduler.conf", "--v=2") },
+		},
+		{
+			"rejected", "the kubelet would reject",
+			func(r *podsRig) { r.Next[scheduler].Spec.Volumes[0].Name = "Audit_Log" },
+		},
+		{
+			"an address that has gone", "10.0.0.9, which is not an address",
+			func(r *podsRig) { r.add(scheduler, "--bind-address=10.0.0.9") },
+		},
+		{
+			"a port that is taken", "listens on 127.0.0.1:8200",
+			func(r *podsRig) { r.add(scheduler, "--secure-port=8200") },
+		},
 		{"a server that has gone", "cannot reach 10.0.0.8:6443", func(r *podsRig) {
-			r.write("scheduler.conf", "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: 'https://10.0.0.8:6443'}}]}")
+			r.write("scheduler.conf",
+				"{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: "+
+					"{server: 'https://10.0.0.8:6443'}}]}")
 			r.canned["reach 10.0.0.8"] = []string{"unreached"}
 		}},
 		{"no etcd server", "--etcd-servers", func(r *podsRig) {
@@ -281,6 +353,9 @@ func TestPodManifestsAndAddresses(t *testing.T) {
 			r.add(kubeadm.APIServer, "--etcd-servers=https://10.0.0.8:2379,https://10.0.0.9:2379")
 			r.canned["reach 10.0.0.8"], r.canned["reach 10.0.0.9"] = []string{"unreached"}, []string{"reached"}
 		}},
-		{"the same port at another address", "", func(r *podsRig) { r.add(scheduler, "--secure-port=8200", "--bind-address=10.0.0.1") }},
+		{
+			"the same port at another address", "",
+			func(r *podsRig) { r.add(scheduler, "--secure-port=8200", "--bind-address=10.0.0.1") },
+		},
 	})
 }

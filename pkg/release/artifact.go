@@ -36,7 +36,8 @@ func locateOnSite(ctx context.Context, mirror string, b build) (artifact, error)
 	}
 	text, root, err := given.find(ctx, b.sitePath()+".sha256")
 	if errors.Is(err, errNotFound) {
-		return artifact{}, fmt.Errorf("%w; check that %s is a release, and that the site has it for %s", err, b.version, b.architecture)
+		return artifact{}, fmt.Errorf("%w; check that %s is a release, and that the site has it for %s", err,
+			b.version, b.architecture)
 	}
 	if err != nil {
 		return artifact{}, err
@@ -52,7 +53,8 @@ func locateInDir(dir string, b build) (found artifact, err error) {
 		name = filepath.Join(dir, b.program)
 	}
 	if info, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
-		return found, fmt.Errorf("--binaries has no %s %s for %s: put kubeadm, kubelet and kubectl in %s", b.program, b.version, b.architecture, nested)
+		return found, fmt.Errorf("--binaries has no %s %s for %s: put kubeadm, kubelet and kubectl in %s",
+			b.program, b.version, b.architecture, nested)
 	}
 	file, err := os.Open(name)
 	if err != nil {
@@ -84,7 +86,8 @@ func checkBeside(name, checksum string) error {
 	}
 	published, err := parseChecksum(string(text), name+".sha256")
 	if err == nil && published != checksum {
-		return fmt.Errorf("%s has SHA-256 %s, but %s.sha256 says %s: download both again", name, checksum, filepath.Base(name), published)
+		return fmt.Errorf("%s has SHA-256 %s, but %s.sha256 says %s: download both again",
+			name, checksum, filepath.Base(name), published)
 	}
 	return err
 }
@@ -136,7 +139,8 @@ func (a artifact) download(ctx context.Context, b build, file *os.File) error {
 		return fmt.Errorf("%w; make room on this machine, or set TMPDIR to another directory", err)
 	}
 	if err == nil && checksum != a.checksum {
-		return fmt.Errorf("%s has SHA-256 %s, but its published checksum is %s: repair the site's copy, or use another --mirror",
+		return fmt.Errorf(
+			"%s has SHA-256 %s, but its published checksum is %s: repair the site's copy, or use another --mirror",
 			a.site.below(b.sitePath()), checksum, a.checksum)
 	}
 	return err

@@ -18,26 +18,48 @@ func programFor(t *testing.T, machine elf.Machine, body string) string {
 
 func TestLocateInADirectory(t *testing.T) {
 	const nested = "v1.34.3/linux/arm64/"
-	arm, otherArm, intel := programFor(t, elf.EM_AARCH64, "a"), programFor(t, elf.EM_AARCH64, "b"), programFor(t, elf.EM_X86_64, "")
+	arm, otherArm, intel := programFor(t, elf.EM_AARCH64, "a"), programFor(t, elf.EM_AARCH64, "b"),
+		programFor(t, elf.EM_X86_64, "")
 	for name, test := range map[string]struct {
 		files     map[string]string
 		complaint string
 	}{
-		"directly":                      {files: map[string]string{"kubelet": arm}},
-		"by version and architecture":   {files: map[string]string{nested + "kubelet": arm, "v1.34.3/linux/amd64/kubelet": intel, "kubelet": otherArm}},
-		"with its checksum beside it":   {files: map[string]string{"kubelet": arm, "kubelet.sha256": checksumOf(arm)}},
-		"with sha256sum's line":         {files: map[string]string{"kubelet": arm, "kubelet.sha256": strings.ToUpper(checksumOf(arm)) + "  kubelet\r\n"}},
-		"a wrong checksum":              {map[string]string{"kubelet": otherArm, "kubelet.sha256": checksumOf(arm)}, "download both again"},
-		"a cut checksum":                {map[string]string{"kubelet": arm, "kubelet.sha256": checksumOf(arm)[:40]}, "does not hold a SHA-256"},
-		"an empty checksum":             {map[string]string{"kubelet": arm, "kubelet.sha256": ""}, "does not hold a SHA-256"},
-		"another architecture":          {map[string]string{"kubelet": intel}, "is built for amd64, and the node's architecture is arm64"},
-		"an error page":                 {map[string]string{"kubelet": "<html>404</html>"}, "is not a whole Linux program"},
-		"only another version":          {map[string]string{"v1.34.2/linux/arm64/kubelet": arm}, "has no kubelet v1.34.3 for arm64"},
+		"directly": {files: map[string]string{"kubelet": arm}},
+		"by version and architecture": {
+			files: map[string]string{
+				nested + "kubelet": arm, "v1.34.3/linux/amd64/kubelet": intel, "kubelet": otherArm,
+			},
+		},
+		"with its checksum beside it": {files: map[string]string{"kubelet": arm, "kubelet.sha256": checksumOf(arm)}},
+		"with sha256sum's line": {
+			files: map[string]string{
+				"kubelet": arm, "kubelet.sha256": strings.ToUpper(checksumOf(arm)) + "  kubelet\r\n",
+			},
+		},
+		"a wrong checksum": {
+			map[string]string{"kubelet": otherArm, "kubelet.sha256": checksumOf(arm)}, "download both again",
+		},
+		"a cut checksum": {
+			map[string]string{"kubelet": arm, "kubelet.sha256": checksumOf(arm)[:40]}, "does not hold a SHA-256",
+		},
+		"an empty checksum": {
+			map[string]string{"kubelet": arm, "kubelet.sha256": ""}, "does not hold a SHA-256",
+		},
+		"another architecture": {
+			map[string]string{"kubelet": intel}, "is built for amd64, and the node's architecture is arm64",
+		},
+		"an error page": {
+			map[string]string{"kubelet": "<html>404</html>"}, "is not a whole Linux program",
+		},
+		"only another version": {
+			map[string]string{"v1.34.2/linux/arm64/kubelet": arm}, "has no kubelet v1.34.3 for arm64",
+		},
 		"a directory in its place":      {map[string]string{"kubelet/kubelet": arm}, "has no kubelet"},
 		"the two layouts are not mixed": {map[string]string{nested + "kubeadm": arm, "kubelet": arm}, "has no kubelet"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			found, err := downloaderFrom(t, Source{Dir: tree(t, test.files)}).locate(t.Context(), build{"kubelet", "v1.34.3", "arm64"})
+			found, err := downloaderFrom(t, Source{Dir: tree(t, test.files)}).locate(t.Context(),
+				build{"kubelet", "v1.34.3", "arm64"})
 			if test.complaint != "" {
 				expectError(t, err, test.complaint)
 			} else if err != nil || found.checksum != checksumOf(arm) {
@@ -54,11 +76,14 @@ func TestLocateOnASite(t *testing.T) {
 		"/v1.34.3/bin/linux/s390x/kubelet.sha256": "<html>Sign in</html>",
 	})})
 	for architecture, content := range map[string]string{"amd64": "intel", "arm64": "arm"} {
-		if found, err := downloader.locate(t.Context(), build{"kubelet", "v1.34.3", architecture}); err != nil || found.checksum != checksumOf(content) {
+		if found, err := downloader.locate(t.Context(), build{"kubelet", "v1.34.3", architecture}); err != nil ||
+			found.checksum != checksumOf(content) {
 			t.Errorf("%s: got %s, %v", architecture, found.checksum, err)
 		}
 	}
-	for architecture, complaint := range map[string]string{"s390x": "does not hold a SHA-256", "riscv64": "that the site has it for riscv64"} {
+	for architecture, complaint := range map[string]string{
+		"s390x": "does not hold a SHA-256", "riscv64": "that the site has it for riscv64",
+	} {
 		_, err := downloader.locate(t.Context(), build{"kubelet", "v1.34.3", architecture})
 		expectError(t, err, complaint)
 	}

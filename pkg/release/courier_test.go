@@ -16,7 +16,8 @@ func TestMemoComputesOnceEvenAFailure(t *testing.T) {
 	failure := errors.New("failure")
 	for range 20 {
 		group.Go(func() {
-			if _, err := results.get(t.Context(), build{}, func() (int, error) { calls++; return 0, failure }); !errors.Is(err, failure) {
+			if _, err := results.get(t.Context(), build{},
+				func() (int, error) { calls++; return 0, failure }); !errors.Is(err, failure) {
 				t.Errorf("the error is %v", err)
 			}
 		})

@@ -21,8 +21,11 @@ const queryTimeout = 2 * time.Minute
 // Downgrade is a way in which a node's package manager would put an older kubelet back after an upgrade.
 type Downgrade struct{ Problem, Cure string }
 
-// LaterDowngrade returns nil if routine updates will leave the kubelet alone once it is at the version that Stage left in dir.
-func (c *Downloader) LaterDowngrade(ctx context.Context, on *host.Host, installed Installation, version, dir string) (*Downgrade, error) {
+// LaterDowngrade returns nil if routine updates will leave the kubelet alone once it is at the version that Stage left
+// in dir.
+func (c *Downloader) LaterDowngrade(
+	ctx context.Context, on *host.Host, installed Installation, version, dir string,
+) (*Downgrade, error) {
 	to, err := newDelivery(on, version, dir)
 	switch {
 	case err != nil:
@@ -73,7 +76,8 @@ func parseUnheld(output, target string, canUsePackages bool) *Downgrade {
 		cure += "; or leave out --binaries, so that the package is upgraded too"
 	}
 	return &Downgrade{Cure: cure, Problem: fmt.Sprintf(
-		"its kubelet belongs to the package %s %s, which is not held and would stay at that version, so a routine update by %s would downgrade the kubelet",
+		"its kubelet belongs to the package %s %s, which is not held and would stay at that version, "+
+			"so a routine update by %s would downgrade the kubelet",
 		name, words[2], manager)}
 }
 
@@ -85,9 +89,11 @@ func (d delivery) oldPin(ctx context.Context, installed Installation) (*Downgrad
 	output, err := d.host.Run(ctx, script)
 	if pinned := strings.TrimSpace(string(output)); err == nil && pinned != "" {
 		return &Downgrade{
-			Problem: fmt.Sprintf("an apt pin prefers %s %s so strongly that `apt upgrade` would downgrade the kubelet to it whenever it is not held",
+			Problem: fmt.Sprintf("an apt pin prefers %s %s so strongly that `apt upgrade` would downgrade the "+
+				"kubelet to it whenever it is not held",
 				installed.Packages["kubelet"], pinned),
-			Cure: "in /etc/apt/preferences or preferences.d on the node, move the pin to " + strings.TrimPrefix(d.version, "v") +
+			Cure: "in /etc/apt/preferences or preferences.d on the node, move the pin to " +
+				strings.TrimPrefix(d.version, "v") +
 				", or lower its Pin-Priority below 1000",
 		}, nil
 	}

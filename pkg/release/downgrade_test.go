@@ -26,8 +26,11 @@ func runAmong(t *testing.T, files map[string]string, script string, args ...stri
 			t.Fatal(err)
 		}
 	}
-	cmd := exec.Command("sh", append([]string{"-c", strings.ReplaceAll(script, "/etc/", root+"/etc/"), "test"}, args...)...)
-	cmd.Dir, cmd.Env = root, []string{"LC_ALL=C", "PATH=" + root + "/bin:" + os.Getenv("PATH"), "APT_CONFIG=" + root + "/apt.conf"}
+	cmd := exec.Command("sh",
+		append([]string{"-c", strings.ReplaceAll(script, "/etc/", root+"/etc/"), "test"}, args...)...)
+	cmd.Dir, cmd.Env = root, []string{
+		"LC_ALL=C", "PATH=" + root + "/bin:" + os.Getenv("PATH"), "APT_CONFIG=" + root + "/apt.conf",
+	}
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Errorf("%v: %s", err, output)
@@ -58,7 +61,11 @@ func TestAnRPMThatIsNotHeldIsFound(t *testing.T) {
 		{"yum/pluginconf.d/versionlock.list", "0:kubelet-1.33.4-0.*", true},
 		{"dnf/versionlock.toml", "[[packages]]\nname = \"kubelet\"", true},
 	} {
-		got := runAmong(t, map[string]string{"bin/dpkg-query": "exit 1", "bin/rpm": "echo kubelet 1.33.4", "bin/zypper": "", "etc/" + test.file: test.text},
+		got := runAmong(t,
+			map[string]string{
+				"bin/dpkg-query": "exit 1", "bin/rpm": "echo kubelet 1.33.4", "bin/zypper": "",
+				"etc/" + test.file: test.text,
+			},
 			unheldScript, "/usr/bin/kubelet", "1.34.3")
 		if want := map[bool]string{false: "zypper kubelet 1.33.4"}[test.held]; got != want {
 			t.Errorf("with %q in %s: got %q, want %q", test.text, test.file, got, want)
@@ -75,8 +82,9 @@ func TestADebThatIsNotHeldIsFound(t *testing.T) {
 		{"install", "", ""},
 	} {
 		got := runAmong(t, map[string]string{
-			"bin/dpkg-query": `case $* in -S*) echo "kubelet: $2" ;; *Want*) echo ` + test.selection + ` ;; *) echo 1.33.4-1.1 ;; esac`,
-			"bin/apt-cache":  "echo '" + test.offered + "'",
+			"bin/dpkg-query": `case $* in -S*) echo "kubelet: $2" ;; *Want*) echo ` + test.selection +
+				` ;; *) echo 1.33.4-1.1 ;; esac`,
+			"bin/apt-cache": "echo '" + test.offered + "'",
 		}, unheldScript, "/usr/bin/kubelet", "1.34.3")
 		if got != test.want {
 			t.Errorf("%+v: got %q", test, got)
@@ -85,7 +93,8 @@ func TestADebThatIsNotHeldIsFound(t *testing.T) {
 }
 
 func TestOnlyAnOlderMinorsPackageDowngrades(t *testing.T) {
-	if got := parseUnheld("zypper kubelet 1.33.4\n", "v1.34.3", false); got == nil || !strings.Contains(got.Cure, "zypper addlock kubelet") {
+	if got := parseUnheld("zypper kubelet 1.33.4\n", "v1.34.3", false); got == nil ||
+		!strings.Contains(got.Cure, "zypper addlock kubelet") {
 		t.Errorf("got %+v", got)
 	}
 	for _, output := range []string{"", "apt kubelet 1:1.34.1-1.1\n"} {
@@ -121,8 +130,13 @@ func TestAPinThatWouldDowngradeIsFound(t *testing.T) {
 }
 
 func TestEachDnfIsToldWhereToDownloadInItsOwnWay(t *testing.T) {
-	for version, want := range map[string]string{"4.14.0": "--destdir=./archives", "dnf5 version 5.2.13": "--setopt=destdir=./archives"} {
-		got := runAmong(t, map[string]string{"bin/dnf": `[ "$1" != --version ] || exec echo ` + version + `; for last; do :; done; echo "$last"`},
+	for version, want := range map[string]string{
+		"4.14.0": "--destdir=./archives", "dnf5 version 5.2.13": "--setopt=destdir=./archives",
+	} {
+		got := runAmong(t,
+			map[string]string{
+				"bin/dnf": `[ "$1" != --version ] || exec echo ` + version + `; for last; do :; done; echo "$last"`,
+			},
 			dnfScript+`work=.; logged() { "$@"; }; prepare; download_to archives install kubelet`)
 		if got != want {
 			t.Errorf("%s: got %q, want %q", version, got, want)

@@ -54,14 +54,18 @@ func parseInstallation(output string) Installation {
 		case key == "readonly":
 			installed.ReadOnly = append(installed.ReadOnly, program)
 		case key == "package" && len(words) >= 3:
-			owners[program] = ownership{words[0], words[1], strings.Replace(upstreamVersion.FindString(words[2]), "~", "-", 1)}
+			owners[program] = ownership{
+				words[0], words[1], strings.Replace(upstreamVersion.FindString(words[2]), "~", "-", 1),
+			}
 		}
 	}
 	// A kubectl from some other product's package, such as a cloud's tools, has versions of its own.
 	if owner, owned := owners["kubectl"]; owned && !strings.HasPrefix(owner.version, "1.") {
 		delete(owners, "kubectl")
 		delete(installed.Programs, "kubectl")
-		installed.ReadOnly = slices.DeleteFunc(installed.ReadOnly, func(program string) bool { return program == "kubectl" })
+		installed.ReadOnly = slices.DeleteFunc(installed.ReadOnly, func(program string) bool {
+			return program == "kubectl"
+		})
 	}
 	slices.Sort(installed.ReadOnly)
 	manager := owners["kubeadm"].manager
@@ -75,7 +79,8 @@ func parseInstallation(output string) Installation {
 			continue
 		}
 		installed.Packages[program] = owner.name
-		if parsed, err := version.ParseSemantic(owner.version); err == nil && (lowest == nil || parsed.LessThan(lowest)) {
+		if parsed, err := version.ParseSemantic(owner.version); err == nil &&
+			(lowest == nil || parsed.LessThan(lowest)) {
 			lowest, installed.PackageVersion = parsed, "v"+owner.version
 		}
 	}

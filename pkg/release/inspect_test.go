@@ -10,7 +10,9 @@ import (
 func TestParseInstallation(t *testing.T) {
 	const paths = "path kubeadm /usr/bin/kubeadm\npath kubelet /usr/bin/kubelet\n"
 	two := map[string]string{"kubeadm": "/usr/bin/kubeadm", "kubelet": "/usr/bin/kubelet"}
-	three := map[string]string{"kubeadm": "/usr/bin/kubeadm", "kubelet": "/usr/bin/kubelet", "kubectl": "/usr/bin/kubectl"}
+	three := map[string]string{
+		"kubeadm": "/usr/bin/kubeadm", "kubelet": "/usr/bin/kubelet", "kubectl": "/usr/bin/kubectl",
+	}
 	twoPackages := map[string]string{"kubeadm": "kubeadm", "kubelet": "kubelet"}
 	for name, test := range map[string]struct {
 		output string
@@ -41,22 +43,30 @@ func TestParseInstallation(t *testing.T) {
 			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.35.0-rc.1"},
 		},
 		"packages with other names, and a plain kubectl": {
-			paths + "path kubectl /usr/bin/kubectl\npackage kubeadm dnf kubernetes-kubeadm 1.33.4\npackage kubelet dnf kubernetes 1.33.4\n",
+			paths + "path kubectl /usr/bin/kubectl\npackage kubeadm dnf kubernetes-kubeadm 1.33.4\n" +
+				"package kubelet dnf kubernetes 1.33.4\n",
 			Installation{
 				Programs: three, Manager: "dnf", PackageVersion: "v1.33.4",
 				Packages: map[string]string{"kubeadm": "kubernetes-kubeadm", "kubelet": "kubernetes"},
 			},
 		},
 		"another product's kubectl": {
-			paths + "path kubectl /usr/lib/cloud/kubectl\nreadonly kubectl\npackage kubectl apt kubectl  1:540.0.0-0\n" +
+			paths +
+				"path kubectl /usr/lib/cloud/kubectl\nreadonly kubectl\npackage kubectl apt kubectl  1:540.0.0-0\n" +
 				"package kubeadm apt kubeadm  1.33.4-1.1\npackage kubelet apt kubelet  1.33.4-1.1\n",
 			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.33.4"},
 		},
-		"only the kubelet is packaged": {paths + "package kubelet apt kubelet  1.33.4-1.1\n", Installation{Programs: two}},
-		"two managers":                 {paths + "package kubeadm dnf kubeadm 1.33.4\npackage kubelet apt kubelet  1.33.4-1.1\n", Installation{Programs: two}},
+		"only the kubelet is packaged": {
+			paths + "package kubelet apt kubelet  1.33.4-1.1\n", Installation{Programs: two},
+		},
+		"two managers": {
+			paths + "package kubeadm dnf kubeadm 1.33.4\npackage kubelet apt kubelet  1.33.4-1.1\n",
+			Installation{Programs: two},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if difference := cmp.Diff(test.want, parseInstallation(test.output), cmpopts.EquateEmpty()); difference != "" {
+			if difference := cmp.Diff(test.want, parseInstallation(test.output),
+				cmpopts.EquateEmpty()); difference != "" {
 				t.Errorf("-want +got:\n%s", difference)
 			}
 		})

@@ -25,7 +25,9 @@ const installTimeout = 20 * time.Minute
 // InstallPackages makes a node's package database agree with the binaries that Stage left in dir: it switches the
 // repository to the release's minor and installs the packages that Stage downloaded. It restarts nothing, and keeps
 // holds and edited configuration files. It does nothing if they are installed, or if the node does not use packages.
-func (c *Downloader) InstallPackages(ctx context.Context, on *host.Host, installed Installation, version, dir string) error {
+func (c *Downloader) InstallPackages(
+	ctx context.Context, on *host.Host, installed Installation, version, dir string,
+) error {
 	if !c.UsesPackages(installed) {
 		return nil
 	}
@@ -63,12 +65,15 @@ func (d delivery) stagePackages(ctx context.Context, installed Installation) err
 func (d delivery) packageScript(verb string, installed Installation, timeout time.Duration) (host.Script, error) {
 	manager, known := map[string]string{"apt": aptScript, "dnf": dnfScript}[installed.Manager]
 	if !known {
-		return host.Script{}, fmt.Errorf("%s has the unknown package manager %q: use --binaries", d.node, installed.Manager)
+		return host.Script{}, fmt.Errorf("%s has the unknown package manager %q: use --binaries",
+			d.node, installed.Manager)
 	}
 	// Package versions spell a pre-release with a tilde.
 	args := []string{verb, d.dir, strings.Replace(strings.TrimPrefix(d.version, "v"), "-", "~", 1)}
 	for _, program := range programs {
 		args = append(args, installed.Packages[program])
 	}
-	return host.Script{Name: installed.Manager + "-" + verb, Text: manager + packagesScript, Args: args, Timeout: timeout}, nil
+	return host.Script{
+		Name: installed.Manager + "-" + verb, Text: manager + packagesScript, Args: args, Timeout: timeout,
+	}, nil
 }

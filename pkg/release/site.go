@@ -42,11 +42,14 @@ func newSite(mirror string) (site, error) {
 	// Errors never quote the URL, which may hold a password.
 	root, err := url.Parse(strings.TrimRight(cmp.Or(mirror, officialSite), "/"))
 	switch {
-	case err != nil, root.Scheme != "http" && root.Scheme != "https", root.Hostname() == "", strings.ContainsAny(root.Host, `"\`),
+	case err != nil, root.Scheme != "http" && root.Scheme != "https", root.Hostname() == "",
+		strings.ContainsAny(root.Host, `"\`),
 		strings.Contains(root.Path, "@"):
-		return site{}, errors.New("--mirror must be a URL such as https://mirror.example.com/kubernetes, with any special characters of a password percent-encoded")
+		return site{}, errors.New("--mirror must be a URL such as https://mirror.example.com/kubernetes, " +
+			"with any special characters of a password percent-encoded")
 	case root.RawQuery != "" || root.ForceQuery || root.Fragment != "":
-		return site{}, errors.New("--mirror cannot have a ? or # part: give credentials as https://USER:PASSWORD@HOST/PATH")
+		return site{}, errors.New(
+			"--mirror cannot have a ? or # part: give credentials as https://USER:PASSWORD@HOST/PATH")
 	}
 	return site{root}, nil
 }
@@ -98,7 +101,8 @@ func (s site) get(ctx context.Context, path string, consume func(io.Reader) erro
 		return err
 	})
 	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
-		return fmt.Errorf("%w; name a site that this machine can reach and trusts with --mirror, or a directory with --binaries", err)
+		return fmt.Errorf(
+			"%w; name a site that this machine can reach and trusts with --mirror, or a directory with --binaries", err)
 	}
 	if err != nil {
 		return fmt.Errorf("downloading %s: %w", file, err)

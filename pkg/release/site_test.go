@@ -26,7 +26,9 @@ func TestOfficialPath(t *testing.T) {
 
 func TestAMirrorMayBeNamedWithOrWithoutRelease(t *testing.T) {
 	url := serve(t, pages{"/release/file": "text", "/a/release/file": "text", "/b/file": "text"})
-	for given, want := range map[string]string{"": "/release", "/a/": "/a/release", "/a/release": "/a/release", "/b": "/b", "/b/release/": "/b"} {
+	for given, want := range map[string]string{
+		"": "/release", "/a/": "/a/release", "/a/release": "/a/release", "/b": "/b", "/b/release/": "/b",
+	} {
 		text, root, err := siteAt(t, url+given).find(t.Context(), "file")
 		if err != nil || text != "text" || root.String() != url+want {
 			t.Errorf("%q: got %q at %s, %v", given, text, root, err)
@@ -53,7 +55,8 @@ func TestOnlyPassingFailuresAreRetried(t *testing.T) {
 			}
 		}))
 		_, err := siteAt(t, url).text(t.Context(), "file")
-		if (err == nil) != test.succeeds || requests.Load() != test.requests || errors.Is(err, errNotFound) != (test.status == http.StatusNotFound) {
+		if (err == nil) != test.succeeds || requests.Load() != test.requests ||
+			errors.Is(err, errNotFound) != (test.status == http.StatusNotFound) {
 			t.Errorf("%+v: %d requests, %v", test, requests.Load(), err)
 		}
 	}

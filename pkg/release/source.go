@@ -63,7 +63,8 @@ func (s Source) Latest(ctx context.Context, minor uint) (string, error) {
 	}
 	latest := strings.TrimSpace(text)
 	if stableOf(latest, minor) == nil {
-		return "", fmt.Errorf("%s at %s holds %.40q, which is no release of 1.%d: name the version in full", name, site, latest, minor)
+		return "", fmt.Errorf("%s at %s holds %.40q, which is no release of 1.%d: name the version in full",
+			name, site, latest, minor)
 	}
 	return latest, nil
 }
@@ -75,12 +76,15 @@ func latestIn(dir string, minor uint) (string, error) {
 	}
 	var latest *version.Version
 	for _, entry := range entries {
-		if found := stableOf(entry.Name(), minor); found != nil && !entry.Type().IsRegular() && (latest == nil || latest.LessThan(found)) {
+		if found := stableOf(entry.Name(), minor); found != nil && !entry.Type().IsRegular() &&
+			(latest == nil || latest.LessThan(found)) {
 			latest = found
 		}
 	}
 	if latest == nil {
-		return "", fmt.Errorf("%w of 1.%d: %s has no folder v1.%d.PATCH; if it holds the programs directly, name their version in full", ErrNoRelease, minor, dir, minor)
+		return "", fmt.Errorf(
+			"%w of 1.%d: %s has no folder v1.%d.PATCH; if it holds the programs directly, name their version in full",
+			ErrNoRelease, minor, dir, minor)
 	}
 	return "v" + latest.String(), nil
 }

@@ -9,7 +9,9 @@ import (
 
 func TestValidate(t *testing.T) {
 	dir := tree(t, map[string]string{"kubeadm": ""})
-	for _, source := range []Source{{}, {Dir: dir}, {Mirror: "http://[fd00::1]:8080/"}, {Mirror: "https://me:s%2Fcret@mirror.invalid/镜像"}} {
+	for _, source := range []Source{
+		{}, {Dir: dir}, {Mirror: "http://[fd00::1]:8080/"}, {Mirror: "https://me:s%2Fcret@mirror.invalid/镜像"},
+	} {
 		if err := source.Validate(); err != nil {
 			t.Errorf("%+v: %v", source, err)
 		}
@@ -51,7 +53,8 @@ func TestLatestOnASite(t *testing.T) {
 
 func TestLatestInADirectory(t *testing.T) {
 	source := Source{Dir: tree(t, map[string]string{
-		"v1.34.9/a": "", "v1.34.10/a": "", "v1.34.11-rc.0/a": "", "v1.34.12": "a file", "1.34.13/a": "", "v1.35.0/a": "",
+		"v1.34.9/a": "", "v1.34.10/a": "", "v1.34.11-rc.0/a": "", "v1.34.12": "a file", "1.34.13/a": "",
+		"v1.35.0/a": "",
 	})}
 	if got, err := source.Latest(t.Context(), 34); got != "v1.34.10" || err != nil {
 		t.Errorf("got %q, %v", got, err)

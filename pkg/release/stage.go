@@ -25,7 +25,9 @@ var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
 
 // Stage leaves a release's kubeadm, kubelet and kubectl in dir/bin on a node, with their checksums and versions
 // verified there, and changes nothing outside dir. It reuses what an earlier call left whole.
-func (c *Downloader) Stage(ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string) error {
+func (c *Downloader) Stage(
+	ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string,
+) error {
 	to, err := newDelivery(on, version, dir)
 	if err != nil {
 		return err
@@ -125,13 +127,17 @@ func (d delivery) supply(ctx context.Context, checksums map[string]string, bring
 			return err
 		}
 	}
-	return fmt.Errorf("%s twice failed its SHA-256 check on %s: make sure that nothing is changing the original, and check the node's disk",
+	return fmt.Errorf("%s twice failed its SHA-256 check on %s: make sure that nothing is changing the original, "+
+		"and check the node's disk",
 		strings.Join(lacking, " and "), d.node)
 }
 
 // verify runs stage.sh, and returns the programs of which the node has no whole copy.
 func (d delivery) verify(ctx context.Context, checksums map[string]string, url string) (lacking []string, err error) {
-	script := host.Script{Name: "stage-binaries", Text: stageScript, Args: []string{d.dir, d.version}, Stdin: []byte(url + "\n"), Timeout: downloadTimeout}
+	script := host.Script{
+		Name: "stage-binaries", Text: stageScript, Args: []string{d.dir, d.version}, Stdin: []byte(url + "\n"),
+		Timeout: downloadTimeout,
+	}
 	for program, checksum := range checksums {
 		script.Args = append(script.Args, program+"="+checksum)
 	}
@@ -148,10 +154,12 @@ func (d delivery) verify(ctx context.Context, checksums map[string]string, url s
 		switch verdict, detail, _ := strings.Cut(verdicts[program], " "); {
 		case checksums[program] == "", verdict == "ready":
 		case verdict == "version":
-			return nil, fmt.Errorf("the %s staged on %s prints version %s, not %s: give a source that has %[4]s, or upgrade to the version that this one has",
+			return nil, fmt.Errorf("the %s staged on %s prints version %s, not %s: give a source that has %[4]s, "+
+				"or upgrade to the version that this one has",
 				program, d.node, detail, d.version)
 		case verdict == "unrunnable":
-			return nil, fmt.Errorf("the %s staged on %s does not run (%s): %s", program, d.node, detail, d.cureFor(detail))
+			return nil, fmt.Errorf("the %s staged on %s does not run (%s): %s",
+				program, d.node, detail, d.cureFor(detail))
 		default:
 			lacking = append(lacking, program)
 		}
@@ -162,7 +170,8 @@ func (d delivery) verify(ctx context.Context, checksums map[string]string, url s
 func (d delivery) cureFor(complaint string) string {
 	switch {
 	case strings.Contains(complaint, "Permission denied"), strings.Contains(complaint, "not permitted"):
-		return "if " + d.dir + " is on a file system mounted noexec, remount that with exec; otherwise allow it in the node's security policy"
+		return "if " + d.dir + " is on a file system mounted noexec, remount that with exec; " +
+			"otherwise allow it in the node's security policy"
 	case strings.Contains(complaint, "format error"), strings.Contains(complaint, "cannot execute binary"):
 		return "the source must have a Linux build for the node's architecture"
 	}

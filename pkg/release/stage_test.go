@@ -33,7 +33,8 @@ func (*localMachine) Run(ctx context.Context, script host.Script) ([]byte, error
 	}
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", script.Text, script.Name}, script.Args...)...)
-	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"LC_ALL=C", "PATH=" + os.Getenv("PATH")}, bytes.NewReader(script.Stdin), &stderr
+	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"LC_ALL=C", "PATH=" + os.Getenv("PATH")},
+		bytes.NewReader(script.Stdin), &stderr
 	output, err := cmd.Output()
 	if err != nil {
 		return output, fmt.Errorf("%w: %s", err, &stderr)
@@ -100,7 +101,8 @@ func TestStageSendsOnlyWhatIsNotWhole(t *testing.T) {
 			t.Errorf("%d uploads so far, want %d", got, wantUploads)
 		}
 		for _, program := range programs {
-			if got, err := os.ReadFile(filepath.Join(to.dir, "bin", program)); string(got) != release[testPath+program] {
+			if got, err := os.ReadFile(filepath.Join(to.dir, "bin",
+				program)); string(got) != release[testPath+program] {
 				t.Errorf("%s holds %q (%v)", program, got, err)
 			}
 		}
@@ -114,16 +116,22 @@ func TestStageSendsOnlyWhatIsNotWhole(t *testing.T) {
 
 func TestStageRefuses(t *testing.T) {
 	for name, test := range map[string]struct{ kubelet, complaint string }{
-		"another patch":              {printing("Kubernetes v1.34.30"), "the kubelet staged on n1 prints version v1.34.30, not v1.34.3"},
-		"a release candidate":        {printing("Kubernetes v1.34.3-rc.1"), "prints version v1.34.3-rc.1"},
-		"no version":                 {printing("hello"), "prints version none"},
-		"a program that cannot work": {printing("v1.34.3 needs GLIBC_9") + "exit 1", "does not run (v1.34.3 needs GLIBC_9)"},
+		"another patch": {
+			printing("Kubernetes v1.34.30"), "the kubelet staged on n1 prints version v1.34.30, not v1.34.3",
+		},
+		"a release candidate": {printing("Kubernetes v1.34.3-rc.1"), "prints version v1.34.3-rc.1"},
+		"no version":          {printing("hello"), "prints version none"},
+		"a program that cannot work": {
+			printing("v1.34.3 needs GLIBC_9") + "exit 1", "does not run (v1.34.3 needs GLIBC_9)",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			release := goodRelease()
 			release.publish("kubelet", test.kubelet)
 			to, _ := localDelivery(t)
-			expectError(t, downloaderFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{}), test.complaint)
+			expectError(t,
+				downloaderFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{}),
+				test.complaint)
 			expectAbsent(t, filepath.Join(to.dir, "bin/kubelet"))
 		})
 	}
@@ -142,7 +150,8 @@ func TestAProgramWithAWrongChecksumIsNeverRun(t *testing.T) {
 func TestStageGivesUpOnWhatKeepsArrivingDamaged(t *testing.T) {
 	to, machine := localDelivery(t)
 	machine.spoil.Store(100)
-	expectError(t, closedToNodes(t, goodRelease()).stage(t.Context(), to, "amd64", Installation{}), "twice failed its SHA-256 check on n1")
+	expectError(t, closedToNodes(t, goodRelease()).stage(t.Context(), to, "amd64", Installation{}),
+		"twice failed its SHA-256 check on n1")
 	if staged, _ := os.ReadDir(filepath.Join(to.dir, "bin")); len(staged) > 0 {
 		t.Errorf("staged: %v", staged)
 	}
@@ -158,7 +167,8 @@ func TestStageRefusesBadArguments(t *testing.T) {
 		{"../amd64", testVersion, "/staged", "as its architecture"},
 		{"", testVersion, "/staged", "as its architecture"},
 	} {
-		expectError(t, downloader.Stage(t.Context(), on, test.architecture, Installation{}, test.version, test.dir), test.complaint)
+		expectError(t, downloader.Stage(t.Context(), on, test.architecture, Installation{}, test.version, test.dir),
+			test.complaint)
 	}
 }
 

@@ -79,7 +79,8 @@ func (j *job) designBackendEdit(ctx context.Context, pod *haproxy.Pod) error {
 	}
 	// A backend that is gone only fails its health check, which is no reason to keep the node.
 	if err := pod.Validate(ctx, edit); err != nil {
-		j.Report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("haproxy on %s keeps it as a backend: %v", pod.Host.Node, err),
+		j.Report(check.AddressStillNeeded.Warn(j.options.Name,
+			fmt.Sprintf("haproxy on %s keeps it as a backend: %v", pod.Host.Node, err),
 			"drop it there yourself"))
 		return ctx.Err()
 	}
@@ -107,7 +108,8 @@ func (e backendEdit) step() operation.Step {
 		lines = append(lines, fmt.Sprintf("%q from %s", change.Line, change.Path))
 	}
 	return operation.Step{
-		Description: fmt.Sprintf("on %s, drop %s, and restart that haproxy", e.pod.Host.Node, strings.Join(lines, ", ")),
-		Do:          func(ctx context.Context) error { return e.pod.Apply(ctx, e.edit) },
+		Description: fmt.Sprintf("on %s, drop %s, and restart that haproxy",
+			e.pod.Host.Node, strings.Join(lines, ", ")),
+		Do: func(ctx context.Context) error { return e.pod.Apply(ctx, e.edit) },
 	}
 }

@@ -99,8 +99,8 @@ func (c carriedFiles) noteUsers(output string) {
 	}
 }
 
-// notePod keeps what a pod that stays on the node mounts. A mount of all /etc or the like, as monitors have, counts only
-// for a file that the pod names, and for a cloud's configuration right in it, which drivers read by default.
+// notePod keeps what a pod that stays on the node mounts. A mount of all /etc or the like, as monitors have, counts
+// only for a file that the pod names, and for a cloud's configuration right in it, which drivers read by default.
 func (c carriedFiles) notePod(pod *corev1.Pod, cloudConfigs []string) {
 	settings := strings.Join(slices.AppendSeq(commandLines(pod.Spec), maps.Values(variables(pod.Spec))), " ")
 	for _, volume := range pod.Spec.Volumes {
@@ -109,8 +109,9 @@ func (c carriedFiles) notePod(pod *corev1.Pod, cloudConfigs []string) {
 		}
 		mounted := path.Clean(volume.HostPath.Path)
 		for name, file := range c {
-			if staticpod.Within(name, mounted) && (!staticpod.IsSystemPath(mounted) || strings.Contains(settings, "/"+path.Base(name)) ||
-				path.Dir(name) == mounted && slices.Contains(cloudConfigs, name)) {
+			if staticpod.Within(name, mounted) &&
+				(!staticpod.IsSystemPath(mounted) || strings.Contains(settings, "/"+path.Base(name)) ||
+					path.Dir(name) == mounted && slices.Contains(cloudConfigs, name)) {
 				file.user = "pod " + pod.Namespace + "/" + pod.Name + " mounts it"
 			}
 		}

@@ -19,7 +19,8 @@ const privateKey = "-----BEGIN PRIVATE KEY-----"
 func podFrom(t *testing.T, spec string) *corev1.Pod {
 	t.Helper()
 	pod := &corev1.Pod{}
-	if err := yaml.Unmarshal([]byte("{metadata: {name: p, namespace: kube-system}, spec: {"+spec+"}}"), pod); err != nil {
+	if err := yaml.Unmarshal([]byte("{metadata: {name: p, namespace: kube-system}, spec: {"+spec+"}}"),
+		pod); err != nil {
 		t.Fatal(err)
 	}
 	return pod
@@ -41,12 +42,16 @@ func TestWhichCarriedFilesGo(t *testing.T) {
 		{"/srv/tool", "#!/bin/sh\necho " + privateKey, carriedFile{copied: true}, false, ""},
 		{"/srv/only.key", privateKey, carriedFile{named: true}, false, "has a copy"},
 		{"/nfs/a.key", privateKey, carriedFile{named: true, copied: true, shared: true}, false, "shared disk"},
-		{"/srv/cloud.conf", "password=x", carriedFile{named: true, copied: true, user: "the kubelet"}, false, "the kubelet"},
+		{
+			"/srv/cloud.conf", "password=x", carriedFile{named: true, copied: true, user: "the kubelet"},
+			false, "the kubelet",
+		},
 	} {
 		c.file.File = host.NewFile(c.path, []byte(c.content), 0o600)
 		c.file.secret = c.file.holdsSecret()
 		going, staying := carriedFiles{c.path: &c.file}.decide()
-		if why := staying[c.path]; (len(going) == 1) != c.goes || (why == "") != (c.stays == "") || !strings.Contains(why, c.stays) {
+		if why := staying[c.path]; (len(going) == 1) != c.goes || (why == "") != (c.stays == "") ||
+			!strings.Contains(why, c.stays) {
 			t.Errorf("%s: going %q, staying %q", c.path, going, staying)
 		}
 	}
@@ -75,8 +80,10 @@ func TestUsersAreFound(t *testing.T) {
 	dir, files := t.TempDir(), carriedFiles{}
 	at := func(name string) string { return filepath.Join(dir, name) }
 	for name, content := range map[string]string{
-		"free.key": "", "open.key": "", "inner.key": "", "used.conf": "key: " + at("inner.key"), "idle.conf": at("free.key"),
-		"backup.service": "--kubeconfig=" + at("used.conf"), "old.yaml": "component: kube-apiserver\n" + at("idle.conf"),
+		"free.key": "", "open.key": "", "inner.key": "", "used.conf": "key: " + at("inner.key"),
+		"idle.conf":      at("free.key"),
+		"backup.service": "--kubeconfig=" + at("used.conf"),
+		"old.yaml":       "component: kube-apiserver\n" + at("idle.conf"),
 	} {
 		if err := os.WriteFile(at(name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -98,7 +105,8 @@ func TestUsersAreFound(t *testing.T) {
 	output, err := script.Output()
 	files.noteUsers(string(output))
 	going, staying := files.decide()
-	if err != nil || !slices.Equal(going, []string{at("free.key"), at("idle.conf")}) || staying[at("open.key")] != "the process sleep names it" {
+	if err != nil || !slices.Equal(going, []string{at("free.key"), at("idle.conf")}) ||
+		staying[at("open.key")] != "the process sleep names it" {
 		t.Errorf("going %q, staying %q: %v", going, staying, err)
 	}
 }
@@ -111,7 +119,8 @@ func TestLoopbackIsTheNodesOwn(t *testing.T) {
 			"{name: KUBERNETES_SERVICE_PORT, value: '" + port + "'}]}]"
 	}
 	for spec, want := range map[string]bool{
-		"hostNetwork: true, " + proxy: true, proxy: false, "hostNetwork: true": false, apart("6443"): true, apart("7445"): false,
+		"hostNetwork: true, " + proxy: true, proxy: false, "hostNetwork: true": false, apart("6443"): true,
+		apart("7445"): false,
 		"hostNetwork: true, containers: [{args: ['--master=https://[::1]:6443']}]": true,
 	} {
 		if got := usesLoopback(podFrom(t, spec), configMaps, "6443"); got != want {

@@ -33,19 +33,24 @@ type apiAddress struct {
 // in finds host:port in a text, but not as part of a longer name, address or port.
 func (a apiAddress) in(text string) bool {
 	return slices.ContainsFunc(a.hosts, func(host string) bool {
-		return regexp.MustCompile(`(?i)(^|[^\w.-])` + regexp.QuoteMeta(net.JoinHostPort(host, a.port)) + `($|\D)`).MatchString(text)
+		return regexp.MustCompile(
+			`(?i)(^|[^\w.-])` + regexp.QuoteMeta(net.JoinHostPort(host, a.port)) + `($|\D)`).MatchString(text)
 	})
 }
 
 func (a apiAddress) inSetting(name, value string) bool {
-	return a.in(value) || hostSetting.MatchString(name) && slices.Contains(a.hosts, strings.ToLower(strings.Trim(value, "[] \n")))
+	return a.in(value) ||
+		hostSetting.MatchString(name) && slices.Contains(a.hosts, strings.ToLower(strings.Trim(value, "[] \n")))
 }
 
 func (a apiAddress) inPod(spec corev1.PodSpec) bool {
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(container corev1.Container) bool {
-		return a.in(strings.Join(slices.Concat(container.Command, container.Args), " ")) ||
-			slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return a.inSetting(variable.Name, variable.Value) })
-	})
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers),
+		func(container corev1.Container) bool {
+			return a.in(strings.Join(slices.Concat(container.Command, container.Args), " ")) ||
+				slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool {
+					return a.inSetting(variable.Name, variable.Value)
+				})
+		})
 }
 
 func (j *job) apiAddress() apiAddress {
@@ -92,7 +97,8 @@ func (j *job) dependent(what, cure string) {
 	j.Report(check.AddressStillNeeded.Block(j.options.Name, what+" uses its address, and not the endpoint", cure))
 }
 
-// unlessInstaller withholds a cure that would trade an installer's balancer on each node for an endpoint that may be one node.
+// unlessInstaller withholds a cure that would trade an installer's balancer on each node for an endpoint that may be
+// one node.
 func (j *job) unlessInstaller(cure string) string {
 	if name, _ := j.State.Installer(); name != "" {
 		return "remove the node through " + name + ", which sets up each node's way to the API servers"
@@ -102,8 +108,10 @@ func (j *job) unlessInstaller(cure string) string {
 
 func (j *job) checkEtcdClients() {
 	for _, peer := range j.peers {
-		if servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers"); j.member != nil && slices.Contains(j.member.ClientURLs, servers) {
-			j.Report(check.AddressStillNeeded.Block(j.options.Name, fmt.Sprintf("the API server on %s uses only this node's etcd member", peer.Name),
+		if servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers"); j.member != nil &&
+			slices.Contains(j.member.ClientURLs, servers) {
+			j.Report(check.AddressStillNeeded.Block(j.options.Name,
+				fmt.Sprintf("the API server on %s uses only this node's etcd member", peer.Name),
 				"point its --etcd-servers at its own member"))
 		}
 	}
@@ -129,11 +137,14 @@ func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
 			configMaps[o.Name] = o.Data
 			for _, key := range slices.Sorted(maps.Keys(o.Data)) {
 				if address.inSetting(key, o.Data[key]) {
-					j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name), j.unlessInstaller(cure+", and restart the pods that read it"))
+					j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name),
+						j.unlessInstaller(cure+", and restart the pods that read it"))
 				}
 			}
 		}),
-		kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) { workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec) }),
+		kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) {
+			workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec)
+		}),
 	)
 	j.checkLoopback(configMaps, address.port)
 	return err

@@ -43,8 +43,10 @@ func (j *job) checkLoopback(configMaps map[string]map[string]string, port string
 	for _, pod := range j.stayingPods {
 		if usesLoopback(pod, configMaps, port) {
 			j.Report(check.AddressStillNeeded.Block(j.options.Name,
-				fmt.Sprintf("its pod %s/%s reaches the API on loopback, port %s, where nothing will listen", pod.Namespace, pod.Name, port),
-				j.unlessInstaller("point that at an address that every node reaches; or, if the workers have a balancer on loopback, "+
+				fmt.Sprintf("its pod %s/%s reaches the API on loopback, port %s, where nothing will listen",
+					pod.Namespace, pod.Name, port),
+				j.unlessInstaller("point that at an address that every node reaches; "+
+					"or, if the workers have a balancer on loopback, "+
 					"drain this node, ignore this check, and give it one afterwards")))
 		}
 	}
@@ -73,7 +75,8 @@ func usesLoopback(pod *corev1.Pod, configMaps map[string]map[string]string, port
 	return slices.ContainsFunc(commandLines(pod.Spec), address.in)
 }
 
-// checkTunnel finds a kubeconfig that leads to the node under another address: by a name, by an SSH tunnel, or on the node itself.
+// checkTunnel finds a kubeconfig that leads to the node under another address:
+// by a name, by an SSH tunnel, or on the node itself.
 func (j *job) checkTunnel(ctx context.Context) {
 	server, err := url.Parse(j.Session.Server)
 	own := j.ownCertificate()
@@ -84,7 +87,9 @@ func (j *job) checkTunnel(ctx context.Context) {
 		return
 	}
 	// This only asks who answers, and sends nothing.
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: &tls.Config{InsecureSkipVerify: true}}
+	dialer := tls.Dialer{
+		NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: &tls.Config{InsecureSkipVerify: true},
+	}
 	for range standInTries {
 		conn, err := dialer.DialContext(ctx, "tcp", server.Host)
 		if err != nil {
@@ -97,11 +102,13 @@ func (j *job) checkTunnel(ctx context.Context) {
 			return
 		}
 	}
-	j.Report(check.AddressStillNeeded.Block(j.options.Name, "your own kubeconfig leads only to its API server, through "+server.Host,
+	j.Report(check.AddressStillNeeded.Block(j.options.Name,
+		"your own kubeconfig leads only to its API server, through "+server.Host,
 		"point it at another control-plane node, or at the endpoint"))
 }
 
-// ownCertificate is what tells the node's API server from the others. It is nil if they share one, as an external CA may issue.
+// ownCertificate is what tells the node's API server from the others.
+// It is nil if they share one, as an external CA may issue.
 func (j *job) ownCertificate() []byte {
 	name := j.State.Config.PKI("apiserver.crt")
 	own, _ := pem.Decode(j.target.Files[name].Data)

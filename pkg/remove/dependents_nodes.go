@@ -16,7 +16,8 @@ import (
 // In a larger cluster, a worker gets a helper pod only if it is connected straight to the node's API server.
 const allEnteredUpTo = 50
 
-// checkNodes asks each kubelet where it sends its requests, which needs no helper pod, and each node what names mean there.
+// checkNodes asks each kubelet where it sends its requests, which needs no helper pod,
+// and each node what names mean there.
 func (j *job) checkNodes(ctx context.Context, address apiAddress, clients map[netip.Addr]bool) error {
 	nodes, err := cluster.AllNodes(ctx, j.Session.Client)
 	if err != nil {
@@ -40,11 +41,13 @@ func (j *job) checkKubelet(ctx context.Context, node string, address apiAddress)
 	server, err := cluster.KubeletServer(ctx, j.Session.Client, node)
 	switch {
 	case err != nil:
-		j.Report(check.AddressStillNeeded.Warn(j.options.Name, fmt.Sprintf("the kubelet on %s does not say which address it uses: %v", node, err),
+		j.Report(check.AddressStillNeeded.Warn(j.options.Name,
+			fmt.Sprintf("the kubelet on %s does not say which address it uses: %v", node, err),
 			"see that the server in "+kubeadm.KubeletKubeconfig+" there is not this node"))
 	case address.in(server):
 		j.dependent("the kubelet on "+node, j.unlessInstaller(
-			fmt.Sprintf("set the server in %s there to https://%s, and restart it", kubeadm.KubeletKubeconfig, j.State.EndpointAddress())))
+			fmt.Sprintf("set the server in %s there to https://%s, and restart it",
+				kubeadm.KubeletKubeconfig, j.State.EndpointAddress())))
 	default:
 		return server
 	}
@@ -56,7 +59,8 @@ func namesAt(port string, servers ...string) []string {
 	var names []string
 	for _, server := range servers {
 		name, itsPort, _ := net.SplitHostPort(server)
-		if _, err := netip.ParseAddr(name); err != nil && itsPort == port && name != "localhost" && !slices.Contains(names, name) {
+		if _, err := netip.ParseAddr(name); err != nil && itsPort == port && name != "localhost" &&
+			!slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -73,13 +77,17 @@ func (j *job) checkNames(ctx context.Context, node *cluster.Node, names []string
 			if connected {
 				report = check.AddressStillNeeded.Block
 			}
-			j.Report(report(j.options.Name, fmt.Sprintf("on %s, the name %s may lead only to it, and cannot be looked up: %v", node.Name, name, err),
+			j.Report(report(j.options.Name,
+				fmt.Sprintf("on %s, the name %s may lead only to it, and cannot be looked up: %v", node.Name,
+					name, err),
 				fmt.Sprintf("see with `getent ahosts %s` there that it leads elsewhere, and ignore this check", name)))
 			return
 		case allAmong(addresses, j.ownAddresses()):
 			j.Report(check.AddressStillNeeded.Block(j.options.Name,
-				fmt.Sprintf("on %s, the name %s leads only to it (%s), so that node would lose the API", node.Name, name, addresses[0]),
-				j.unlessInstaller("point the name at a load balancer or another control-plane node, in that node's /etc/hosts or in DNS")))
+				fmt.Sprintf("on %s, the name %s leads only to it (%s), so that node would lose the API",
+					node.Name, name, addresses[0]),
+				j.unlessInstaller("point the name at a load balancer or another control-plane node, "+
+					"in that node's /etc/hosts or in DNS")))
 		}
 	}
 }
@@ -99,5 +107,6 @@ func (j *job) resolveOn(ctx context.Context, node *cluster.Node, name string) ([
 
 // allAmong is false for no address.
 func allAmong(addresses, own []netip.Addr) bool {
-	return len(addresses) > 0 && !slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !slices.Contains(own, address) })
+	return len(addresses) > 0 &&
+		!slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !slices.Contains(own, address) })
 }

@@ -40,18 +40,21 @@ func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bo
 		}
 	}
 	var suspects []string
-	err = kube.Each(ctx, core.Pods(metav1.NamespaceSystem).List, metav1.ListOptions{LabelSelector: "k8s-app=" + proxyName}, func(pod *corev1.Pod) {
-		address, _ := netip.ParseAddr(pod.Status.HostIP)
-		// The node's own kubelet is always connected.
-		if clients[address] && pod.Spec.NodeName != j.options.Name && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-			return status.State.Running != nil && status.State.Running.StartedAt.Time.Before(changed)
-		}) {
-			suspects = append(suspects, pod.Spec.NodeName)
-		}
-	})
+	err = kube.Each(ctx, core.Pods(metav1.NamespaceSystem).List,
+		metav1.ListOptions{LabelSelector: "k8s-app=" + proxyName}, func(pod *corev1.Pod) {
+			address, _ := netip.ParseAddr(pod.Status.HostIP)
+			// The node's own kubelet is always connected.
+			if clients[address] && pod.Spec.NodeName != j.options.Name &&
+				slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+					return status.State.Running != nil && status.State.Running.StartedAt.Time.Before(changed)
+				}) {
+				suspects = append(suspects, pod.Spec.NodeName)
+			}
+		})
 	if len(suspects) > 0 {
 		j.Report(check.AddressStillNeeded.Block(j.options.Name,
-			fmt.Sprintf("kube-proxy on %s may still use its address: it has not restarted since its ConfigMap changed", strings.Join(suspects, ", ")),
+			fmt.Sprintf("kube-proxy on %s may still use its address: it has not restarted since its ConfigMap changed",
+				strings.Join(suspects, ", ")),
 			"run `kubectl -n kube-system rollout restart daemonset/kube-proxy`"))
 	}
 	return err

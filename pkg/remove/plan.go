@@ -28,14 +28,25 @@ func (j *job) plan() operation.Plan {
 	}
 	add(before, operation.Step{Description: "note the removal in the journal", Do: j.writeRecord, Undo: j.forgetRecord})
 	if j.alive && before {
-		add(true, operation.Step{Description: "back up its manifests and kubelet.conf, and start the undo timer", Do: j.arm, Undo: j.restore, Barrier: true})
-		add(len(j.record.EndpointPods) > 0, operation.Step{
-			Description: "stop what serves the endpoint, and see that another node takes over: " + strings.Join(j.endpointPodFiles(), ", "), Do: j.stopEndpointPods,
+		add(true, operation.Step{
+			Description: "back up its manifests and kubelet.conf, and start the undo timer", Do: j.arm,
+			Undo: j.restore, Barrier: true,
 		})
-		add(true, operation.Step{Description: "point the kubelet at the endpoint, " + j.State.EndpointAddress(), Do: j.useEndpoint})
+		add(len(j.record.EndpointPods) > 0, operation.Step{
+			Description: "stop what serves the endpoint, and see that another node takes over: " +
+				strings.Join(j.endpointPodFiles(), ", "),
+			Do: j.stopEndpointPods,
+		})
+		add(true, operation.Step{
+			Description: "point the kubelet at the endpoint, " + j.State.EndpointAddress(), Do: j.useEndpoint,
+		})
 		add(member, operation.Step{Description: "move etcd's leadership away, if it leads", Do: j.yieldLeadership})
-		add(true, operation.Step{Description: "stop the API server, controller manager and scheduler", Do: j.stopServing})
-		add(true, operation.Step{Description: "see that the cluster works without them, and stop the undo timer", Do: j.disarm})
+		add(true, operation.Step{
+			Description: "stop the API server, controller manager and scheduler", Do: j.stopServing,
+		})
+		add(true, operation.Step{
+			Description: "see that the cluster works without them, and stop the undo timer", Do: j.disarm,
+		})
 	}
 	add(!j.alive && j.node != nil, operation.Step{Description: "see that it is still not Ready", Do: j.stillDead})
 	commit := operation.Step{Description: "give up its place in the control plane", Commit: true, Do: j.commit}
@@ -45,11 +56,16 @@ func (j *job) plan() operation.Plan {
 	add(true, commit)
 	add(j.alive && j.State.Config.StackedEtcd(), operation.Step{Description: "stop its etcd", Do: j.stopEtcd})
 	add(j.alive && len(j.record.Files) > 0, operation.Step{
-		Description: "delete its copies of the control plane's files: " + strings.Join(j.record.Files, ", "), Do: j.deleteCarried,
+		Description: "delete its copies of the control plane's files: " + strings.Join(j.record.Files, ", "),
+		Do:          j.deleteCarried,
 	})
-	add(j.alive, operation.Step{Description: "delete its CA keys, admin credentials, certificates and etcd data", Do: j.wipe})
+	add(j.alive, operation.Step{
+		Description: "delete its CA keys, admin credentials, certificates and etcd data", Do: j.wipe,
+	})
 	add(!j.alive, operation.Step{Description: "delete its mirror pods", Do: j.deleteMirrorPods})
-	add(j.node != nil && !j.options.DeleteNode, operation.Step{Description: "take the control-plane labels and taint off its Node", Do: j.unmark})
+	add(j.node != nil && !j.options.DeleteNode, operation.Step{
+		Description: "take the control-plane labels and taint off its Node", Do: j.unmark,
+	})
 	add(j.node != nil && j.options.DeleteNode, operation.Step{Description: "delete its Node", Do: j.deleteNode})
 	for _, edit := range j.result.backendEdits {
 		add(true, edit.step())
@@ -67,7 +83,8 @@ func (j *job) writeRecord(ctx context.Context) error {
 func (j *job) stillDead(ctx context.Context) error {
 	node, err := kube.Get(ctx, j.Session.Client.CoreV1().Nodes(), j.options.Name)
 	if err == nil && cluster.NodeOf(node).Ready() {
-		return errors.New("it has come back; if it should still go, run `kubectl cpjoin remove " + j.options.Name + "` again")
+		return errors.New(
+			"it has come back; if it should still go, run `kubectl cpjoin remove " + j.options.Name + "` again")
 	}
 	return err
 }

@@ -18,20 +18,24 @@ import (
 // readPods lists the DaemonSets, and the pods that the node will still run as a worker.
 func (j *job) readPods(ctx context.Context) error {
 	client, leaving := j.Session.Client, map[types.UID]bool{}
-	err := kube.Each(ctx, client.AppsV1().DaemonSets(metav1.NamespaceAll).List, metav1.ListOptions{}, func(set *appsv1.DaemonSet) {
-		j.daemonSets, leaving[set.UID] = append(j.daemonSets, set), onlyOnControlPlane(set.Spec.Template.Spec)
-	})
+	err := kube.Each(ctx, client.AppsV1().DaemonSets(metav1.NamespaceAll).List, metav1.ListOptions{},
+		func(set *appsv1.DaemonSet) {
+			j.daemonSets, leaving[set.UID] = append(j.daemonSets, set), onlyOnControlPlane(set.Spec.Template.Spec)
+		})
 	if err != nil || j.target == nil {
 		return err
 	}
 	stopped := j.stoppedPods()
 	here := metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", j.options.Name).String(), LabelSelector: "!" + host.RunLabel,
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", j.options.Name).String(),
+		LabelSelector: "!" + host.RunLabel,
 	}
 	return kube.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, here, func(pod *corev1.Pod) {
 		owner, phase := metav1.GetControllerOf(pod), pod.Status.Phase
 		if (owner == nil || !leaving[owner.UID]) && phase != corev1.PodSucceeded && phase != corev1.PodFailed &&
-			!slices.ContainsFunc(stopped, func(name string) bool { return pod.Name == kubeadm.MirrorPodName(name, j.options.Name) }) {
+			!slices.ContainsFunc(stopped, func(name string) bool {
+				return pod.Name == kubeadm.MirrorPodName(name, j.options.Name)
+			}) {
 			j.stayingPods = append(j.stayingPods, pod)
 		}
 	})
@@ -50,7 +54,8 @@ func onlyOnControlPlane(spec corev1.PodSpec) bool {
 	required := spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	return required != nil && !slices.ContainsFunc(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
 		return !slices.ContainsFunc(term.MatchExpressions, func(wanted corev1.NodeSelectorRequirement) bool {
-			return isRole(wanted.Key) && (wanted.Operator == corev1.NodeSelectorOpExists || wanted.Operator == corev1.NodeSelectorOpIn)
+			return isRole(wanted.Key) &&
+				(wanted.Operator == corev1.NodeSelectorOpExists || wanted.Operator == corev1.NodeSelectorOpIn)
 		})
 	})
 }

@@ -114,9 +114,14 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	j := &job{Survey: observed, options: options, node: observed.State.Nodes[options.Name], result: Result{Name: options.Name, Status: Planned}}
+	j := &job{
+		Survey: observed, options: options, node: observed.State.Nodes[options.Name],
+		result: Result{Name: options.Name, Status: Planned},
+	}
 	j.alive = j.node != nil && j.node.Ready()
-	proposal, err := j.Propose(ctx, survey.Verb{Reviews: []survey.Phase{j.readJournal, j.inspectNodes, j.examine}, Plan: j.plan, Describe: j.describe})
+	proposal, err := j.Propose(ctx, survey.Verb{
+		Reviews: []survey.Phase{j.readJournal, j.inspectNodes, j.examine}, Plan: j.plan, Describe: j.describe,
+	})
 	// What is wrong elsewhere has no bearing on a node that is no part of the control plane.
 	if err == nil && j.result.Status == Unchanged {
 		proposal.Findings = nil

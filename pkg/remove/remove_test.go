@@ -34,7 +34,8 @@ func TestAddressIsFoundOnlyWhole(t *testing.T) {
 
 func TestPeerURLOutranksName(t *testing.T) {
 	status := etcd.Status{Members: []etcd.Member{
-		{ID: 1, Name: "n2", PeerURLs: []string{"https://a"}}, {ID: 2, Name: "renamed", PeerURLs: []string{"https://b"}}, {ID: 0xbeef, PeerURLs: []string{"https://c"}},
+		{ID: 1, Name: "n2", PeerURLs: []string{"https://a"}}, {ID: 2, Name: "renamed", PeerURLs: []string{"https://b"}},
+		{ID: 0xbeef, PeerURLs: []string{"https://c"}},
 	}}
 	for _, c := range []struct {
 		name, url string
@@ -51,13 +52,18 @@ func TestPeerURLOutranksName(t *testing.T) {
 
 func TestQuorum(t *testing.T) {
 	// A letter per member: healthy or dead. The first is removed.
-	for members, refused := range map[string]bool{"h": true, "hh": false, "hhh": false, "hhd": true, "dhh": false, "ddhhh": false, "hddhh": true, "hdhhh": false} {
+	for members, refused := range map[string]bool{
+		"h": true, "hh": false, "hhh": false, "hhd": true, "dhh": false, "ddhhh": false, "hddhh": true, "hdhhh": false,
+	} {
 		var status etcd.Status
 		for i, health := range members {
-			status.Members = append(status.Members, etcd.Member{ID: uint64(i + 1), Problem: map[rune]string{'d': "no answer"}[health]})
+			status.Members = append(status.Members, etcd.Member{
+				ID: uint64(i + 1), Problem: map[rune]string{'d': "no answer"}[health],
+			})
 		}
 		findings := checkQuorum(status, status.Members[0], "n1")
-		if got := slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Check == check.EtcdQuorum }); got != refused {
+		if got := slices.ContainsFunc(findings,
+			func(f check.Finding) bool { return f.Check == check.EtcdQuorum }); got != refused {
 			t.Errorf("%s: refused is %v, want %v", members, got, refused)
 		}
 	}

@@ -18,7 +18,8 @@ type Result struct {
 	// VirtualAddress is the endpoint's address, if the node held it.
 	VirtualAddress netip.Addr `json:"virtualAddress,omitzero"`
 	NodeDeleted    bool       `json:"nodeDeleted,omitempty"`
-	// Files are the copies of the control plane's own files, such as an encryption configuration, that the plan deletes.
+	// Files are the copies of the control plane's own files, such as an encryption configuration,
+	// that the plan deletes.
 	Files []string `json:"files,omitempty"`
 	// Snapshot is the file that was saved, if one was.
 	Snapshot string `json:"snapshot,omitempty"`
@@ -95,14 +96,16 @@ func (j *job) conclusion() []string {
 		if j.result.NodeDeleted {
 			add("node/%s deleted", name)
 		}
-		add("Its disk still holds the cluster's CA keys, admin credentials and Secrets: wipe it, or run `kubeadm reset` there, before the machine is used again.")
+		add("Its disk still holds the cluster's CA keys, admin credentials and Secrets: " +
+			"wipe it, or run `kubeadm reset` there, before the machine is used again.")
 	case Undone:
 		add("node/%s was not removed; the changes are undone", name)
 	case Unfinished:
 		add("node/%s is part way through its removal; run the same command to finish it", name)
 	case Planned:
 	}
-	if endpoint := j.State.Config.ControlPlaneEndpoint; endpoint != "" && (j.result.Status == Demoted || j.result.Status == Removed) {
+	if endpoint := j.State.Config.ControlPlaneEndpoint; endpoint != "" &&
+		(j.result.Status == Demoted || j.result.Status == Removed) {
 		add("If %s is a load balancer, drop from its backends: %s", endpoint, j.backend())
 	}
 	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)

@@ -66,7 +66,9 @@ func (j *job) awaitGone(ctx context.Context, components ...string) error {
 	defer cancel()
 	for _, component := range components {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: metav1.NamespaceSystem}}
-		if err := (controlplane.StaticPod{Client: j.Session.Client, Host: j.target.Host, Manifest: pod}).AwaitGone(ctx); err != nil {
+		if err := (controlplane.StaticPod{
+			Client: j.Session.Client, Host: j.target.Host, Manifest: pod,
+		}).AwaitGone(ctx); err != nil {
 			return err
 		}
 	}
@@ -76,9 +78,11 @@ func (j *job) awaitGone(ctx context.Context, components ...string) error {
 // kubeadmFiles are the keys, certificates and kubeconfigs that kubeadm puts on control-plane nodes only.
 func (j *job) kubeadmFiles() []string {
 	config := j.State.Config
-	// The kubelet checks its clients against the cluster's CA. An external etcd's files are the admin's, and count as carried.
+	// The kubelet checks its clients against the cluster's CA.
+	// An external etcd's files are the admin's, and count as carried.
 	kept := append(config.ExternalEtcdFiles(), config.PKI("ca.crt"))
-	return slices.DeleteFunc(slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
+	return slices.DeleteFunc(
+		slices.Concat(config.SharedFiles(), config.IssuedFiles(), []string{kubeadm.SuperAdminKubeconfig}),
 		func(file string) bool { return slices.Contains(kept, file) })
 }
 
@@ -96,7 +100,8 @@ func (j *job) deleteCarried(ctx context.Context) error {
 func (j *job) wipe(ctx context.Context) error {
 	_, err := j.target.Host.Run(ctx, host.Script{
 		Name: "delete-control-plane-files", Text: wipeScript, Timeout: wipeTimeout,
-		Args: slices.Concat([]string{j.State.Config.CertificatesDir}, j.record.EtcdDirs, []string{"--"}, j.kubeadmFiles()),
+		Args: slices.Concat([]string{j.State.Config.CertificatesDir}, j.record.EtcdDirs, []string{"--"},
+			j.kubeadmFiles()),
 	})
 	return err
 }
@@ -125,7 +130,8 @@ func (j *job) unmark(ctx context.Context) error {
 }
 
 func (j *job) deleteNode(ctx context.Context) error {
-	err := kube.Delete(ctx, j.Session.Client.CoreV1().Nodes(), j.options.Name, *metav1.NewPreconditionDeleteOptions(string(j.node.Object.UID)))
+	err := kube.Delete(ctx, j.Session.Client.CoreV1().Nodes(), j.options.Name,
+		*metav1.NewPreconditionDeleteOptions(string(j.node.Object.UID)))
 	j.result.NodeDeleted = err == nil
 	return err
 }

@@ -39,7 +39,8 @@ func (j *job) arm(ctx context.Context) error {
 	return j.kubeletMove.Arm(ctx, paths...)
 }
 
-// holdPromotion stops the timers of a promotion that is being given up. They watch the same files and the same kubelet as ours.
+// holdPromotion stops the timers of a promotion that is being given up.
+// They watch the same files and the same kubelet as ours.
 func (j *job) holdPromotion(ctx context.Context) error {
 	if !j.halfPromoted {
 		return nil
@@ -81,7 +82,8 @@ func (j *job) endpointPodFiles() []string {
 	return names
 }
 
-// stopEndpointPods comes while the kubelet still uses its local API server, so that the move of the address does not cut it off.
+// stopEndpointPods comes while the kubelet still uses its local API server,
+// so that the move of the address does not cut it off.
 func (j *job) stopEndpointPods(ctx context.Context) error {
 	on := j.target.Host
 	if err := j.guard.Delete(ctx, j.record.EndpointPods...); err != nil {
@@ -91,7 +93,9 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 	defer cancel()
 	for file, pod := range staticpod.In(j.target.Files) {
 		if slices.Contains(j.record.EndpointPods, file.Path) {
-			if err := (controlplane.StaticPod{Client: j.Session.Client, Host: on, Manifest: pod}).AwaitGone(ctx); err != nil {
+			if err := (controlplane.StaticPod{
+				Client: j.Session.Client, Host: on, Manifest: pod,
+			}).AwaitGone(ctx); err != nil {
 				return err
 			}
 		}
@@ -120,9 +124,11 @@ func (j *job) designKubeletMove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	changed, unusable := controlplane.WithServer(files[kubeadm.KubeletKubeconfig].Data, "https://"+j.State.EndpointAddress())
+	changed, unusable := controlplane.WithServer(files[kubeadm.KubeletKubeconfig].Data,
+		"https://"+j.State.EndpointAddress())
 	if unusable != nil {
-		j.Report(check.KubeletFiles.Block(j.options.Name, kubeadm.KubeletKubeconfig+" cannot be changed: "+unusable.Error(), "repair that file"))
+		j.Report(check.KubeletFiles.Block(j.options.Name,
+			kubeadm.KubeletKubeconfig+" cannot be changed: "+unusable.Error(), "repair that file"))
 		return ctx.Err()
 	}
 	j.kubeletMove = &change.Change{
@@ -166,10 +172,12 @@ func (j *job) awaitAnyPeerReady(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// disarm takes the mirror pods' deletion as proof: only the node's kubelet does that, and only through another API server.
+// disarm takes the mirror pods' deletion as proof:
+// only the node's kubelet does that, and only through another API server.
 // With no mirror pod, it waits for the kubelet's next heartbeat.
 func (j *job) disarm(ctx context.Context) error {
-	if err := j.guard.UnlessFired(ctx, func(ctx context.Context) error { return j.awaitGone(ctx, servingComponents...) }); err != nil {
+	if err := j.guard.UnlessFired(ctx,
+		func(ctx context.Context) error { return j.awaitGone(ctx, servingComponents...) }); err != nil {
 		return err
 	}
 	if j.node.Pods[kubeadm.APIServer] == nil {

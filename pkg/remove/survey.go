@@ -53,7 +53,8 @@ func (j *job) inspectNodes(ctx context.Context) error {
 			return err
 		})
 	}
-	if err := j.Session.Show("start helper pods and inspect the nodes", func() error { return await.All(ctx, tasks...) }); err != nil {
+	if err := j.Session.Show("start helper pods and inspect the nodes",
+		func() error { return await.All(ctx, tasks...) }); err != nil {
 		return err
 	}
 	j.peers = slices.DeleteFunc(others, func(n *cluster.Node) bool { return n.Manifests[kubeadm.APIServer] == nil })
@@ -62,8 +63,9 @@ func (j *job) inspectNodes(ctx context.Context) error {
 		j.Report(slices.Concat(problems...).AsWarnings())
 		return nil
 	}
-	j.Report(slices.Concat(problems...), check.LastControlPlane.Block(j.options.Name, "no other control-plane node can be reached and has an API server",
-		"bring another one back, or add one with `kubectl cpjoin node`"))
+	j.Report(slices.Concat(problems...),
+		check.LastControlPlane.Block(j.options.Name, "no other control-plane node can be reached and has an API server",
+			"bring another one back, or add one with `kubectl cpjoin node`"))
 	return survey.ErrEnough
 }
 
@@ -74,7 +76,8 @@ func (j *job) inspectTarget(ctx context.Context) error {
 	findings, err := j.inspect(ctx, j.node)
 	for i := range findings {
 		if findings[i].Check == check.HelperStart || findings[i].Check == check.HelperExec {
-			findings[i].Cure += "; if the machine has just died, run this again once its Node is NotReady, within a minute"
+			findings[i].Cure += "; if the machine has just died, run this again once its Node is NotReady, " +
+				"within a minute"
 		}
 	}
 	j.Report(findings)
@@ -95,7 +98,8 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (check.Findings, 
 	}
 	config := j.State.Config
 	ca, cert, key := config.StackedEtcdClientFiles()
-	node.Files, err = node.Host.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), config.PKI("ca.crt"), ca, cert, key)
+	node.Files, err = node.Host.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), config.PKI("ca.crt"),
+		ca, cert, key)
 	node.Manifests = staticpod.Manifests{}
 	for _, component := range config.Components() {
 		if pod, err := staticpod.ParsePod(node.Files[kubeadm.ManifestPath(component)].Data); err == nil {
@@ -109,12 +113,14 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (check.Findings, 
 func (j *job) hasNothingToRemove() bool {
 	name := j.options.Name
 	switch {
-	case j.resumed || j.halfPromoted || j.member != nil || j.node != nil && j.node.InControlPlane() || j.target != nil && len(j.target.Manifests) > 0:
+	case j.resumed || j.halfPromoted || j.member != nil || j.node != nil && j.node.InControlPlane() ||
+		j.target != nil && len(j.target.Manifests) > 0:
 		return false
 	case j.node != nil && !j.alive && j.options.DeleteNode:
 		return false
 	case j.node == nil:
-		j.Report(check.NodeUnknown.Block(name, "there is no such Node, and no etcd member of that name", "`kubectl cpjoin status --deep` lists both"))
+		j.Report(check.NodeUnknown.Block(name, "there is no such Node, and no etcd member of that name",
+			"`kubectl cpjoin status --deep` lists both"))
 	case j.alive && j.options.DeleteNode:
 		j.checkNode()
 	case !j.Blocked():
@@ -153,7 +159,8 @@ func (j *job) learn() {
 	}
 }
 
-// checkJournal lets a dead or half-promoted node go whatever else is unfinished, since that work may be waiting for just this.
+// checkJournal lets a dead or half-promoted node go whatever else is unfinished,
+// since that work may be waiting for just this.
 func (j *job) checkJournal() {
 	others := j.journal.Others(j.options.Name)
 	if !j.alive || j.halfPromoted {
@@ -170,8 +177,10 @@ func (j *job) checkJournal() {
 func (j *job) checkNode() {
 	name := j.options.Name
 	if j.alive && j.options.DeleteNode {
-		j.Report(check.NodeAlive.Block(name, "it is Ready, and --delete-node is for a dead machine: deleting its Node would end its workloads unasked",
-			fmt.Sprintf("if it has just died, wait until it is NotReady; otherwise leave the flag out, and afterwards `kubectl drain %s` and `kubectl delete node %[1]s` retire the worker", name)))
+		j.Report(check.NodeAlive.Block(name,
+			"it is Ready, and --delete-node is for a dead machine: deleting its Node would end its workloads unasked",
+			fmt.Sprintf("if it has just died, wait until it is NotReady; otherwise leave the flag out, "+
+				"and afterwards `kubectl drain %s` and `kubectl delete node %[1]s` retire the worker", name)))
 	}
 	if j.target == nil {
 		return

@@ -39,20 +39,25 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	}
 	addresses, own := j.endpointAddresses(), j.ownAddresses()
 	if _, port, _ := net.SplitHostPort(endpoint); j.target != nil && port == j.apiAddress().port && j.servesLoopback() {
-		own = append(own, slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return !address.IsLoopback() })...)
+		own = append(own, slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool {
+			return !address.IsLoopback()
+		})...)
 	}
 	if allAmong(addresses, own) {
 		problem := fmt.Sprintf("controlPlaneEndpoint %s is its own address", endpoint)
 		switch {
 		case j.alive && j.mapsEndpointAlone():
-			j.Report(check.NodeIsEndpoint.Block(name, fmt.Sprintf("%s there (%s), so as a worker it would have no API server", problem, addresses[0]),
+			j.Report(check.NodeIsEndpoint.Block(name,
+				fmt.Sprintf("%s there (%s), so as a worker it would have no API server", problem, addresses[0]),
 				"point the name at a load balancer or another control-plane node, in this node's /etc/hosts"))
 		case j.alive:
-			j.Report(check.NodeIsEndpoint.Block(name, problem, "move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
+			j.Report(check.NodeIsEndpoint.Block(name, problem,
+				"move the endpoint first, with `kubectl cpjoin endpoint set HOST:PORT`"))
 		default:
 			// The endpoint cannot be moved while a control-plane node is down.
 			j.Report(check.AddressStillNeeded.Block(name, problem,
-				"give that address to a load balancer; or ignore this check, and run `kubectl cpjoin endpoint set HOST:PORT` afterwards"))
+				"give that address to a load balancer; or ignore this check, "+
+					"and run `kubectl cpjoin endpoint set HOST:PORT` afterwards"))
 		}
 		return nil
 	}
@@ -60,12 +65,17 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 		return nil
 	}
 	// On loopback there is a balancer for each node, which a worker needs too.
-	for _, address := range slices.DeleteFunc(addresses, func(address netip.Addr) bool { return address.IsLoopback() || slices.Contains(own, address) }) {
+	for _, address := range slices.DeleteFunc(addresses, func(address netip.Addr) bool {
+		return address.IsLoopback() || slices.Contains(own, address)
+	}) {
 		if j.target.Machine.Addresses[address] != "" {
 			j.result.VirtualAddress = address
 		}
 		// If no node holds the address, a balancer elsewhere does, and the static pods are for something else.
-		if j.result.VirtualAddress.IsValid() || slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool { return peer.Machine.Addresses[address] != "" }) {
+		if j.result.VirtualAddress.IsValid() ||
+			slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool {
+				return peer.Machine.Addresses[address] != ""
+			}) {
 			j.chooseEndpointPods()
 		}
 	}
@@ -73,8 +83,11 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	case !j.result.VirtualAddress.IsValid():
 		return j.checkStandIn(ctx)
 	case len(j.record.EndpointPods) == 0:
-		j.Report(check.VirtualAddress.Block(name, fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod", j.result.VirtualAddress),
-			"move the address to another node first, for instance by stopping keepalived here; if it moves by itself once the API server stops, ignore this check"))
+		j.Report(check.VirtualAddress.Block(name,
+			fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod",
+				j.result.VirtualAddress),
+			"move the address to another node first, for instance by stopping keepalived here; "+
+				"if it moves by itself once the API server stops, ignore this check"))
 	}
 	return nil
 }
@@ -91,7 +104,8 @@ func (j *job) ownAddresses() []netip.Addr {
 	return slices.DeleteFunc(own, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
-// endpointAddresses goes by what a name means on the nodes, since the workstation may know it by another address, or not at all.
+// endpointAddresses goes by what a name means on the nodes, since the workstation may know it by another address,
+// or not at all.
 func (j *job) endpointAddresses() []netip.Addr {
 	name, _ := j.State.Config.Endpoint()
 	if address, err := netip.ParseAddr(name); err == nil {
@@ -119,7 +133,8 @@ func (j *job) chooseEndpointPods() {
 		}
 		if !slices.ContainsFunc(j.peers, func(peer *cluster.Node) bool { return runs(peer, pod) }) {
 			j.Report(check.VirtualAddress.Block(j.options.Name,
-				fmt.Sprintf("it is the last node that can hold the endpoint's address: no other that is up has the static pod %s", pod.Name),
+				fmt.Sprintf("it is the last node that can hold the endpoint's address: "+
+					"no other that is up has the static pod %s", pod.Name),
 				fmt.Sprintf("put %s, and the files that it needs, on another control-plane node first", file.Path)))
 		}
 	}
@@ -140,7 +155,8 @@ func (j *job) checkStandIn(ctx context.Context) error {
 	own := j.ownCertificate()
 	var problem error
 	for try, failures := 0, 0; try < standInTries && failures < 3; try++ {
-		// Each try is two connections to a balancer that we use too. In strict turn, it could pick the same server every time.
+		// Each try is two connections to a balancer that we use too.
+		// In strict turn, it could pick the same server every time.
 		for range min(try, rand.IntN(len(j.peers)+1)) {
 			if _, err := j.target.Host.Command(ctx, "true"); err != nil {
 				return err
@@ -156,8 +172,10 @@ func (j *job) checkStandIn(ctx context.Context) error {
 			problem = errors.New("this node's own API server answers every connection")
 		}
 	}
-	j.Report(check.EndpointNoStandIn.Block(j.options.Name, fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
-		"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, ignore this check"))
+	j.Report(check.EndpointNoStandIn.Block(j.options.Name,
+		fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
+		"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, "+
+			"ignore this check"))
 	return ctx.Err()
 }
 

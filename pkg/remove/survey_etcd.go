@@ -28,21 +28,26 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 		return nil
 	}
 	if slices.ContainsFunc(j.member.PeerURLs, func(url string) bool { return slices.Contains(theirs, url) }) {
-		j.Report(check.EtcdIdentity.Block(j.options.Name, fmt.Sprintf("etcd member %s, at %s, runs on another control-plane node", j.member, j.member.PeerURLs[0]),
-			"to remove that member, name its Node; if this Node is only a stale twin of that one, delete it with `kubectl delete node`"))
+		j.Report(check.EtcdIdentity.Block(j.options.Name,
+			fmt.Sprintf("etcd member %s, at %s, runs on another control-plane node", j.member, j.member.PeerURLs[0]),
+			"to remove that member, name its Node; if this Node is only a stale twin of that one, "+
+				"delete it with `kubectl delete node`"))
 	}
 	j.Report(checkQuorum(status, *j.member, j.options.Name))
 	j.checkOneTimeFlags()
 	return nil
 }
 
-// checkOneTimeFlags only warns of the other members, since a removal restarts none. The node's own exits once it is out, and its
-// kubelet may start it again: with --force-new-cluster it would then take writes, as a cluster of its own.
+// checkOneTimeFlags only warns of the other members, since a removal restarts none. The node's own exits once it is
+// out, and its kubelet may start it again: with --force-new-cluster it would then take writes, as a cluster of its own.
 func (j *job) checkOneTimeFlags() {
 	for _, peer := range j.peers {
 		j.Report(rehearse.OneTimeFlags(peer.Name, peer.Manifests).AsWarnings())
 		servers, _ := peer.Manifests.Flags(kubeadm.APIServer).Get("etcd-servers")
-		if j.target != nil && slices.ContainsFunc(strings.Split(servers, ","), func(url string) bool { return slices.Contains(j.member.ClientURLs, url) }) {
+		if j.target != nil &&
+			slices.ContainsFunc(strings.Split(servers, ","), func(url string) bool {
+				return slices.Contains(j.member.ClientURLs, url)
+			}) {
 			j.Report(rehearse.OneTimeFlags(j.options.Name, j.target.Manifests))
 		}
 	}
@@ -75,8 +80,9 @@ func checkQuorum(status etcd.Status, member etcd.Member, name string) check.Find
 	}
 	for _, other := range left {
 		if other.Problem != "" {
-			findings = append(findings, check.EtcdHealth.Warn("", fmt.Sprintf("etcd member %s is not healthy: %s", other, other.Problem),
-				"bring it back, or remove it next")...)
+			findings = append(findings,
+				check.EtcdHealth.Warn("", fmt.Sprintf("etcd member %s is not healthy: %s", other, other.Problem),
+					"bring it back, or remove it next")...)
 		}
 	}
 	return append(findings, check.EvenMemberCount(len(left))...)

@@ -35,7 +35,8 @@ const (
 
 // settingsPlaces are where the kubelet, services, timers and an admin's scripts name their files.
 var settingsPlaces = []string{
-	"/etc", kubeadm.KubeletConfig, kubeletDir + "/kubeadm-flags.env", "/usr/lib/systemd/system", "/usr/local/lib/systemd",
+	"/etc", kubeadm.KubeletConfig, kubeletDir + "/kubeadm-flags.env", "/usr/lib/systemd/system",
+	"/usr/local/lib/systemd",
 	"/usr/local/etc", "/usr/local/bin", "/usr/local/sbin", "/var/spool/cron",
 }
 
@@ -160,8 +161,10 @@ func (j *job) compareWithPeers(ctx context.Context, files carriedFiles) error {
 	last := slices.DeleteFunc(keys, func(key string) bool { return own[key] == identity{} || copied[key] })
 	if len(last) > 0 {
 		j.Report(check.LastCopy.Block(j.options.Name,
-			"no other control-plane node that is up has the same "+strings.Join(last, ", ")+", which the removal deletes",
-			"copy that to another one; if you keep it elsewhere, or it is out of use, pass --ignore-checks="+string(check.LastCopy)))
+			"no other control-plane node that is up has the same "+strings.Join(last, ", ")+
+				", which the removal deletes",
+			"copy that to another one; if you keep it elsewhere, or it is out of use, pass --ignore-checks="+
+				string(check.LastCopy)))
 	}
 	return nil
 }
@@ -186,7 +189,8 @@ func (j *job) findUsers(ctx context.Context, files carriedFiles) error {
 		programs = append(programs, fmt.Sprintf("%.15s", component))
 	}
 	output, err := j.target.Host.Run(ctx, host.Script{
-		Name: "find-users", Text: usersScript, Timeout: searchTimeout, Args: append([]string{strings.Join(programs, " ")}, settingsPlaces...),
+		Name: "find-users", Text: usersScript, Timeout: searchTimeout,
+		Args:  append([]string{strings.Join(programs, " ")}, settingsPlaces...),
 		Stdin: []byte(strings.Join(slices.Sorted(maps.Keys(files)), "\n") + "\n"),
 	})
 	files.noteUsers(string(output))

@@ -19,7 +19,8 @@ const bindingScript = `! grep -qF kubeadm:apiserver-kubelet-client "$1" || echo 
 // its administrators' group. The server then has no rights on kubelets without kubeadm's ClusterRoleBinding.
 func (p Plan) NeedsKubeletBinding(ctx context.Context, on *host.Host, kubeadm string) (bool, error) {
 	if !slices.ContainsFunc(p.Renew, func(credential Credential) bool {
-		return credential.Old.Subject.CommonName == "kube-apiserver-kubelet-client" && len(credential.Old.Subject.Organization) > 0
+		return credential.Old.Subject.CommonName == "kube-apiserver-kubelet-client" &&
+			len(credential.Old.Subject.Organization) > 0
 	}) {
 		return false, nil
 	}
@@ -37,7 +38,8 @@ func CheckRightToBind(ctx context.Context, session *operation.Session) (check.Fi
 // BindingStep creates that binding.
 func BindingStep(session *operation.Session) operation.Step {
 	return operation.Step{
-		Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding + ", so that the API servers may call kubelets with their new certificates",
-		Do:          func(ctx context.Context) error { return cluster.BindKubeletClient(ctx, session.Client) },
+		Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding +
+			", so that the API servers may call kubelets with their new certificates",
+		Do: func(ctx context.Context) error { return cluster.BindKubeletClient(ctx, session.Client) },
 	}
 }

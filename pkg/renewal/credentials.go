@@ -36,9 +36,13 @@ type Credential struct {
 // The flags that name a certificate, each with the one that names its key, and those that name a kubeconfig.
 var (
 	keyFlags = map[string]string{
-		"tls-cert-file": "tls-private-key-file", "kubelet-client-certificate": "kubelet-client-key", "etcd-certfile": "etcd-keyfile",
-		"proxy-client-cert-file": "proxy-client-key-file", "cert-file": "key-file", "peer-cert-file": "peer-key-file",
-		"client-cert-file": "client-key-file", "peer-client-cert-file": "peer-client-key-file",
+		"tls-cert-file":              "tls-private-key-file",
+		"kubelet-client-certificate": "kubelet-client-key",
+		"etcd-certfile":              "etcd-keyfile",
+		"proxy-client-cert-file":     "proxy-client-key-file",
+		"cert-file":                  "key-file",
+		"peer-cert-file":             "peer-key-file",
+		"client-cert-file":           "client-key-file", "peer-client-cert-file": "peer-client-key-file",
 	}
 	kubeconfigFlags = []string{"kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"}
 )
@@ -55,13 +59,17 @@ func Validity(config kubeadm.ClusterConfiguration) time.Duration {
 }
 
 // Read adds to a node's files the certificates that it uses, wherever its flags and kubeconfigs say that they are.
-func Read(ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, manifests staticpod.Manifests, files host.Files) error {
+func Read(
+	ctx context.Context, on *host.Host, config kubeadm.ClusterConfiguration, manifests staticpod.Manifests,
+	files host.Files,
+) error {
 	// Twice, since a flag may name a kubeconfig that names a certificate.
 	asked := map[string]bool{}
 	for range 2 {
 		var missing []string
 		for _, credential := range named(config, manifests, files) {
-			if !files.Has(credential.Path) && !asked[credential.Path] && !slices.Contains(stockFiles(config), credential.Path) {
+			if !files.Has(credential.Path) && !asked[credential.Path] &&
+				!slices.Contains(stockFiles(config), credential.Path) {
 				missing, asked[credential.Path] = append(missing, credential.Path), true
 			}
 		}
@@ -83,7 +91,8 @@ func Survey(ctx context.Context, node *cluster.Node, config kubeadm.ClusterConfi
 	if len(paths) == 0 {
 		return nil
 	}
-	node.Links, err = node.Host.Resolve(ctx, append(paths, Plan{Renew: Credentials(config, node.Manifests, node.Files)}.Paths()...)...)
+	node.Links, err = node.Host.Resolve(ctx,
+		append(paths, Plan{Renew: Credentials(config, node.Manifests, node.Files)}.Paths()...)...)
 	return err
 }
 
@@ -144,7 +153,8 @@ func namedByFlags(pod *corev1.Pod, flags kubeadm.Flags, files host.Files) []Cred
 	return list
 }
 
-// inKubeconfig follows a kubeconfig's current user to its certificate. onNode maps an absolute path as its reader sees it.
+// inKubeconfig follows a kubeconfig's current user to its certificate.
+// onNode maps an absolute path as its reader sees it.
 func inKubeconfig(files host.Files, file string, onNode func(string) string) Credential {
 	config, err := clientcmd.Load(files[file].Data)
 	if err != nil || config.Contexts[config.CurrentContext] == nil {
@@ -169,5 +179,7 @@ func inKubeconfig(files host.Files, file string, onNode func(string) string) Cre
 		return Credential{Path: file}
 	}
 	// kubeadm embeds the key and the CA, and a kubeconfig that also names a file for one is not valid.
-	return Credential{Path: file, Old: chain[0], unrenewable: user.ClientKey != "" || cluster.CertificateAuthority != ""}
+	return Credential{
+		Path: file, Old: chain[0], unrenewable: user.ClientKey != "" || cluster.CertificateAuthority != "",
+	}
 }

@@ -64,7 +64,9 @@ func (n Node) signer(credential Credential) (kubeadm.Authority, bool) {
 	var signers []kubeadm.Authority
 	for _, authority := range n.Config.Authorities() {
 		bundle, _ := certutil.ParseCertsPEM(n.Files[authority.Cert].Data) // a CA that cannot be read has signed nothing
-		signed := slices.ContainsFunc(bundle, func(ca *x509.Certificate) bool { return credential.Old.CheckSignatureFrom(ca) == nil })
+		signed := slices.ContainsFunc(bundle, func(ca *x509.Certificate) bool {
+			return credential.Old.CheckSignatureFrom(ca) == nil
+		})
 		if signed && n.HasKey(authority.Key) {
 			signers = append(signers, authority)
 		}
@@ -73,7 +75,9 @@ func (n Node) signer(credential Credential) (kubeadm.Authority, bool) {
 		return kubeadm.Authority{}, false
 	}
 	// One CA may serve as several.
-	own := slices.IndexFunc(signers, func(authority kubeadm.Authority) bool { return slices.Contains(authority.Issued, credential.Path) })
+	own := slices.IndexFunc(signers, func(authority kubeadm.Authority) bool {
+		return slices.Contains(authority.Issued, credential.Path)
+	})
 	return signers[max(own, 0)], true
 }
 
@@ -85,7 +89,8 @@ func slotFor(credential Credential, authority kubeadm.Authority) string {
 	switch {
 	case credential.unrenewable:
 		return ""
-	case slices.Contains(authority.Issued, credential.Path), credential.Path == kubeadm.SuperAdminKubeconfig && signsKubeconfigs:
+	case slices.Contains(authority.Issued, credential.Path),
+		credential.Path == kubeadm.SuperAdminKubeconfig && signsKubeconfigs:
 		return credential.Path
 	case credential.Key != "":
 		return authority.Issued[0]
@@ -104,12 +109,15 @@ func (p Plan) Covers(certificate *x509.Certificate) bool {
 func (p Plan) Replaces(certificate *x509.Certificate) bool { return holds(p.Renew, certificate) }
 
 func holds(credentials []Credential, certificate *x509.Certificate) bool {
-	return slices.ContainsFunc(credentials, func(credential Credential) bool { return credential.Old.Equal(certificate) })
+	return slices.ContainsFunc(credentials, func(credential Credential) bool {
+		return credential.Old.Equal(certificate)
+	})
 }
 
 // IsKubeadms reports that `kubeadm certs renew all` would do just the same.
 func (p Plan) IsKubeadms() bool {
-	return len(p.Outlast) == 0 && !slices.ContainsFunc(p.Renew, func(credential Credential) bool { return credential.slot != credential.Path })
+	return len(p.Outlast) == 0 &&
+		!slices.ContainsFunc(p.Renew, func(credential Credential) bool { return credential.slot != credential.Path })
 }
 
 // Paths lists the files that are replaced.
@@ -132,10 +140,13 @@ func (p Plan) Notice(node string) check.Findings {
 	var names []string
 	for _, credential := range p.Outlast {
 		names = append(names, fmt.Sprintf("%s (until %s)",
-			strings.TrimPrefix(credential.Path, kubeadm.KubernetesDir+"/"), credential.Old.NotAfter.UTC().Format(time.DateOnly)))
+			strings.TrimPrefix(credential.Path, kubeadm.KubernetesDir+"/"),
+			credential.Old.NotAfter.UTC().Format(time.DateOnly)))
 	}
-	return check.CertificateKept.Warn(node, "these outlast a new certificate, and so are not renewed: "+strings.Join(names, ", "),
-		"nothing; to replace them all the same, give the ClusterConfiguration a certificateValidityPeriod that is at least as long")
+	return check.CertificateKept.Warn(node,
+		"these outlast a new certificate, and so are not renewed: "+strings.Join(names, ", "),
+		"nothing; to replace them all the same, give the ClusterConfiguration a certificateValidityPeriod that is at "+
+			"least as long")
 }
 
 // kubeadmName is what `kubeadm certs renew` calls one of its files.

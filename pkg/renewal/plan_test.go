@@ -51,7 +51,10 @@ func sign(t *testing.T, signer *pair, daysLeft int, name string) pair {
 	t.Helper()
 	public, key, err := ed25519.GenerateKey(nil)
 	must(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: today.AddDate(0, 0, daysLeft), IsCA: signer == nil, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, NotAfter: today.AddDate(0, 0, daysLeft), IsCA: signer == nil,
+		BasicConstraintsValid: true,
+	}
 	if signer == nil {
 		signer = &pair{template, key}
 	}
@@ -64,10 +67,12 @@ func sign(t *testing.T, signer *pair, daysLeft int, name string) pair {
 
 func design(t *testing.T, configuration, schedulerFlags string, contents map[string][]byte) Plan {
 	t.Helper()
-	config, err := kubeadm.ParseClusterConfiguration("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.33.4\n" + configuration)
+	config, err := kubeadm.ParseClusterConfiguration(
+		"apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.33.4\n" + configuration)
 	must(t, err)
-	scheduler, err := staticpod.ParsePod([]byte("{kind: Pod, spec: {volumes: [{name: v, hostPath: {path: /srv}}], containers: [{command: [" +
-		schedulerFlags + "], volumeMounts: [{name: v, mountPath: /in}]}]}}"))
+	scheduler, err := staticpod.ParsePod(
+		[]byte("{kind: Pod, spec: {volumes: [{name: v, hostPath: {path: /srv}}], containers: [{command: [" +
+			schedulerFlags + "], volumeMounts: [{name: v, mountPath: /in}]}]}}"))
 	must(t, err)
 	files := host.Files{}
 	for name, content := range contents {
@@ -76,7 +81,10 @@ func design(t *testing.T, configuration, schedulerFlags string, contents map[str
 		}
 		files[name] = host.NewFile(name, content, 0o600)
 	}
-	return Design(Node{Config: config, Manifests: staticpod.Manifests{kubeadm.Scheduler: scheduler}, Files: files, HasKey: files.Has, Now: today})
+	return Design(Node{
+		Config: config, Manifests: staticpod.Manifests{kubeadm.Scheduler: scheduler}, Files: files,
+		HasKey: files.Has, Now: today,
+	})
 }
 
 func expect(t *testing.T, credentials []Credential, want ...string) {
@@ -109,12 +117,16 @@ func TestARenewalNeverShortensALife(t *testing.T) {
 
 func TestAllThatTheNodeUsesIsRenewed(t *testing.T) {
 	ca, proxyCA := sign(t, nil, 3000, "ca"), sign(t, nil, 3000, "front-proxy")
-	plan := design(t, "", "--kubeconfig=/in/own, --tls-cert-file=/in/tls.pem, --tls-private-key-file=/in/key.pem", map[string][]byte{
-		"pki/ca.crt": ca.pem(), "pki/ca.key": nil, "pki/front-proxy-ca.crt": proxyCA.pem(), "pki/front-proxy-ca.key": nil,
-		"kubelet.conf": sign(t, &ca, 9, "system:node:n1").kubeconfig(),
-		"admin.conf":   kubeconfigWith("client-certificate: admin.pem, client-key: admin.key"), "admin.pem": sign(t, &ca, 9, "admin").pem(),
-		"/srv/own": sign(t, &ca, 9, "scheduler").kubeconfig(), "/srv/tls.pem": sign(t, &proxyCA, 9, "metrics").pem(),
-	})
+	plan := design(t, "", "--kubeconfig=/in/own, --tls-cert-file=/in/tls.pem, --tls-private-key-file=/in/key.pem",
+		map[string][]byte{
+			"pki/ca.crt": ca.pem(), "pki/ca.key": nil, "pki/front-proxy-ca.crt": proxyCA.pem(),
+			"pki/front-proxy-ca.key": nil,
+			"kubelet.conf":           sign(t, &ca, 9, "system:node:n1").kubeconfig(),
+			"admin.conf":             kubeconfigWith("client-certificate: admin.pem, client-key: admin.key"),
+			"admin.pem":              sign(t, &ca, 9, "admin").pem(),
+			"/srv/own":               sign(t, &ca, 9, "scheduler").kubeconfig(),
+			"/srv/tls.pem":           sign(t, &proxyCA, 9, "metrics").pem(),
+		})
 	expect(t, plan.Renew, "/srv/own as scheduler.conf", "/srv/tls.pem as pki/front-proxy-client.crt",
 		"admin.pem as pki/apiserver.crt", "kubelet.conf as scheduler.conf")
 	if sources := plan.Sources("/out"); len(sources) != 6 || sources["/srv/key.pem"] != sources["/srv/tls.pem"]+".key" {
@@ -124,11 +136,14 @@ func TestAllThatTheNodeUsesIsRenewed(t *testing.T) {
 
 func TestWhatIsNotOursToSignIsLeft(t *testing.T) {
 	const rotated = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-	ca, proxyCA, corporate := sign(t, nil, 3000, "ca"), sign(t, nil, 3000, "front-proxy"), sign(t, nil, 3000, "corporate")
+	ca, proxyCA, corporate := sign(t, nil, 3000, "ca"), sign(t, nil, 3000, "front-proxy"),
+		sign(t, nil, 3000, "corporate")
 	plan := design(t, "", "", map[string][]byte{
 		"pki/ca.crt": ca.pem(), "pki/ca.key": nil, "pki/front-proxy-ca.crt": proxyCA.pem(),
-		"pki/apiserver.crt": sign(t, &corporate, 9, "api").pem(), "pki/front-proxy-client.crt": sign(t, &proxyCA, 9, "proxy").pem(),
-		"kubelet.conf": kubeconfigWith("client-certificate: " + rotated + ", client-key: " + rotated), rotated: sign(t, &ca, 9, "system:node:n1").pem(),
+		"pki/apiserver.crt":          sign(t, &corporate, 9, "api").pem(),
+		"pki/front-proxy-client.crt": sign(t, &proxyCA, 9, "proxy").pem(),
+		"kubelet.conf":               kubeconfigWith("client-certificate: " + rotated + ", client-key: " + rotated),
+		rotated:                      sign(t, &ca, 9, "system:node:n1").pem(),
 	})
 	expect(t, slices.Concat(plan.Renew, plan.Outlast))
 }
@@ -136,9 +151,11 @@ func TestWhatIsNotOursToSignIsLeft(t *testing.T) {
 func TestARenewedCopyIsChecked(t *testing.T) {
 	old := sign(t, nil, 100, "api")
 	for want, next := range map[string]pair{
-		"": sign(t, nil, 365, "api"), "has not renewed": old, "shorten": sign(t, nil, 99, "api"), "but it was for api": sign(t, nil, 365, "other"),
+		"": sign(t, nil, 365, "api"), "has not renewed": old, "shorten": sign(t, nil, 99, "api"),
+		"but it was for api": sign(t, nil, 365, "other"),
 	} {
-		_, err := Credential{Path: "a.crt", Key: "a.key", Old: old.Certificate}.successor(host.Files{"0": {Data: next.pem()}}, "0")
+		_, err := Credential{Path: "a.crt", Key: "a.key", Old: old.Certificate}.successor(
+			host.Files{"0": {Data: next.pem()}}, "0")
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -149,7 +166,9 @@ func TestAServerThatDemandsACertificateStillShowsItsOwn(t *testing.T) {
 	own := sign(t, nil, -1, "etcd")
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
-			Certificates: []tls.Certificate{{Certificate: [][]byte{own.Raw}, PrivateKey: own.key}}, ClientAuth: tls.RequireAnyClientCert, MaxVersion: version,
+			Certificates: []tls.Certificate{{Certificate: [][]byte{own.Raw}, PrivateKey: own.key}},
+			ClientAuth:   tls.RequireAnyClientCert,
+			MaxVersion:   version,
 		})
 		must(t, err)
 		go func() {

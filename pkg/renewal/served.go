@@ -93,7 +93,9 @@ func (p Plan) Verify(ctx context.Context, on *host.Host, manifests staticpod.Man
 
 // PresentedAt returns the certificate that a port serves. It needs no credential:
 // a server shows its certificate before it judges the client's.
-func PresentedAt(ctx context.Context, dial func(context.Context, string) (net.Conn, error), address string) (*x509.Certificate, error) {
+func PresentedAt(
+	ctx context.Context, dial func(context.Context, string) (net.Conn, error), address string,
+) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := dial(ctx, address)

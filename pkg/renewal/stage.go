@@ -67,7 +67,9 @@ func (p Plan) Stage(ctx context.Context, s Staging) error {
 	if err := s.Host.Write(ctx, edited...); err != nil {
 		return err
 	}
-	_, err = s.Host.Run(ctx, host.Script{Name: "renew-certificates", Text: renewScript, Args: args, Stdin: config, Timeout: renewTimeout})
+	_, err = s.Host.Run(ctx, host.Script{
+		Name: "renew-certificates", Text: renewScript, Args: args, Stdin: config, Timeout: renewTimeout,
+	})
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,9 @@ func (p Plan) Stage(ctx context.Context, s Staging) error {
 }
 
 // readRenewed returns the new certificates, by their paths. at says where each is to be found.
-func (p Plan) readRenewed(ctx context.Context, on *host.Host, at map[string]string) (map[string]*x509.Certificate, error) {
+func (p Plan) readRenewed(
+	ctx context.Context, on *host.Host, at map[string]string,
+) (map[string]*x509.Certificate, error) {
 	places := map[string]string{}
 	for _, credential := range p.Renew {
 		places[credential.Path] = at[credential.Path]
@@ -95,7 +99,8 @@ func (p Plan) readRenewed(ctx context.Context, on *host.Host, at map[string]stri
 	return renewed, nil
 }
 
-// successor reads the certificate that is to replace this one, and fails unless it is the same party's, for no less time.
+// successor reads the certificate that is to replace this one, and fails unless it is the same party's,
+// for no less time.
 func (c Credential) successor(files host.Files, place string) (*x509.Certificate, error) {
 	next := inKubeconfig(files, place, strings.Clone).Old
 	if c.Key != "" {
@@ -107,9 +112,11 @@ func (c Credential) successor(files host.Files, place string) (*x509.Certificate
 	case next == nil || next.Equal(c.Old):
 		return nil, fmt.Errorf("kubeadm has not renewed %s", c.Path)
 	case next.Subject.CommonName != c.Old.Subject.CommonName:
-		return nil, fmt.Errorf("kubeadm has renewed %s for %s, but it was for %s", c.Path, next.Subject.CommonName, c.Old.Subject.CommonName)
+		return nil, fmt.Errorf("kubeadm has renewed %s for %s, but it was for %s",
+			c.Path, next.Subject.CommonName, c.Old.Subject.CommonName)
 	case next.NotAfter.Before(c.Old.NotAfter):
-		return nil, fmt.Errorf("kubeadm has renewed %s only until %s, which would shorten its life; see that the node's clock is right",
+		return nil, fmt.Errorf(
+			"kubeadm has renewed %s only until %s, which would shorten its life; see that the node's clock is right",
 			c.Path, next.NotAfter.UTC().Format(time.DateTime))
 	}
 	return next, nil

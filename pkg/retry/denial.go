@@ -9,7 +9,8 @@ import (
 // An API server that has just started denies everyone. A kubelet that asked it keeps that answer for 30 s.
 const denialPatience = 35 * time.Second
 
-// PastDenial repeats an exec for as long as the kubelet may only be remembering a denial. Nothing has run on the node then.
+// PastDenial repeats an exec for as long as the kubelet may only be remembering a denial.
+// Nothing has run on the node then.
 // A kubelet remembers one for each API server that called it, so behind a balancer the next try often gets through.
 func PastDenial[T any](ctx context.Context, exec func() (T, error)) (result T, err error) {
 	began := time.Now()

@@ -8,14 +8,17 @@ import (
 )
 
 func TestPastDenial(t *testing.T) {
-	byKubelet := errors.New("unable to upgrade connection: Forbidden (user=kube-apiserver-kubelet-client, verb=create, resource=nodes, subresource(s)=[proxy])")
+	byKubelet := errors.New("unable to upgrade connection: Forbidden (user=kube-apiserver-kubelet-client, " +
+		"verb=create, resource=nodes, subresource(s)=[proxy])")
 	byAPIServer := errors.New(`pods "helper" is forbidden: User "ann" cannot create resource "pods/exec"`)
 	for name, c := range map[string]struct {
 		failure, want error
 		lasts, takes  time.Duration
 	}{
-		"a remembered denial is waited out":   {failure: byKubelet, lasts: 30 * time.Second, takes: 30 * time.Second},
-		"a lasting denial is reported":        {failure: byKubelet, lasts: time.Hour, takes: denialPatience, want: byKubelet},
+		"a remembered denial is waited out": {failure: byKubelet, lasts: 30 * time.Second, takes: 30 * time.Second},
+		"a lasting denial is reported": {
+			failure: byKubelet, lasts: time.Hour, takes: denialPatience, want: byKubelet,
+		},
 		"a missing right is reported at once": {failure: byAPIServer, lasts: time.Hour, want: byAPIServer},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -70,7 +70,8 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 		}
 		select {
 		case <-ctx.Done():
-			if errors.Is(last, context.Cause(ctx)) || errors.Is(last, ctx.Err()) && errors.Is(context.Cause(ctx), ctx.Err()) {
+			if errors.Is(last, context.Cause(ctx)) ||
+				errors.Is(last, ctx.Err()) && errors.Is(context.Cause(ctx), ctx.Err()) {
 				return last
 			}
 			return fmt.Errorf("%w (%w)", last, context.Cause(ctx))
@@ -104,7 +105,8 @@ func Call(ctx context.Context, call func(context.Context) error) error {
 		switch {
 		case Transient(err) && !apierrors.IsConflict(err):
 			lastAway = time.Now()
-		case Transient(err), apierrors.IsForbidden(err) && time.Since(lastAway) < warmUp, mayBeStaleDenial(err, time.Since(began)):
+		case Transient(err), apierrors.IsForbidden(err) && time.Since(lastAway) < warmUp,
+			mayBeStaleDenial(err, time.Since(began)):
 		default:
 			return Permanent(err)
 		}
@@ -147,7 +149,8 @@ func Transient(err error) bool {
 	case err == nil, errors.As(err, &untrusted), EtcdAlarm(err) != "":
 		return false
 	case errors.As(err, &status):
-		return status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err)
+		return status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err) ||
+			apierrors.IsConflict(err)
 	}
 	return errors.As(err, &transport) || errors.As(err, &network) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)

@@ -23,7 +23,9 @@ func ReplaceAddress(text string, from, to netip.Addr) string {
 
 // MentionsAddress reports whether the text names the address.
 func MentionsAddress(text string, address netip.Addr) bool {
-	return slices.ContainsFunc(wordsLike(address).FindAllString(text, -1), func(word string) bool { return isAddress(word, address) })
+	return slices.ContainsFunc(wordsLike(address).FindAllString(text, -1), func(word string) bool {
+		return isAddress(word, address)
+	})
 }
 
 func wordsLike(address netip.Addr) *regexp.Regexp {

@@ -48,7 +48,8 @@ func describePatch(path string, value any, component string) []string {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			if !strings.HasPrefix(key, "$") {
-				lines = append(lines, describePatch(strings.TrimPrefix(strings.TrimPrefix(path+"."+key, "."), "spec."), value[key], component)...)
+				lines = append(lines, describePatch(strings.TrimPrefix(strings.TrimPrefix(path+"."+key, "."), "spec."),
+					value[key], component)...)
 			}
 		}
 	case []any:

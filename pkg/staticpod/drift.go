@@ -16,11 +16,13 @@ import (
 type Drift struct {
 	Component      string
 	Rendered, Live *corev1.Pod
-	// Configured holds options, volumes and variables that are no edit where the manifest lacks them: they are not yet applied.
+	// Configured holds options, volumes and variables that are no edit where the manifest lacks them:
+	// they are not yet applied.
 	Configured kubeadm.Component
 }
 
-// ErasedBy returns the hand edits that are not in the next manifest. It leaves out the image, since keeping that would pin the version.
+// ErasedBy returns the hand edits that are not in the next manifest.
+// It leaves out the image, since keeping that would pin the version.
 func (d Drift) ErasedBy(next *corev1.Pod) (Edits, error) {
 	edits, err := Diff(d.Component, d.Rendered, d.liveAsConfigured())
 	if err != nil || edits.Empty() {
@@ -40,13 +42,19 @@ func (d Drift) liveAsConfigured() *corev1.Pod {
 	flags := map[string]kubeadm.Flags{}
 	for _, arg := range d.Configured.ExtraArgs {
 		if _, present := kubeadm.ContainerFlags(live).Get(arg.Name); !present {
-			flags[arg.Name] = slices.DeleteFunc(kubeadm.ContainerFlags(rendered), func(flag kubeadm.Flag) bool { return flag.Name != arg.Name })
+			flags[arg.Name] = slices.DeleteFunc(kubeadm.ContainerFlags(rendered), func(flag kubeadm.Flag) bool {
+				return flag.Name != arg.Name
+			})
 		}
 	}
 	rewriteCommand(live, nil, flags)
 	volumes, variables := d.Configured.ExtraVolumes, d.Configured.ExtraEnvs
-	pod.Spec.Volumes = adopt(pod.Spec.Volumes, d.Rendered.Spec.Volumes, volumes, func(v corev1.Volume) string { return v.Name })
-	live.VolumeMounts = adopt(live.VolumeMounts, rendered.VolumeMounts, volumes, func(m corev1.VolumeMount) string { return m.Name })
+	pod.Spec.Volumes = adopt(pod.Spec.Volumes, d.Rendered.Spec.Volumes, volumes, func(v corev1.Volume) string {
+		return v.Name
+	})
+	live.VolumeMounts = adopt(live.VolumeMounts, rendered.VolumeMounts, volumes, func(m corev1.VolumeMount) string {
+		return m.Name
+	})
 	live.Env = adopt(live.Env, rendered.Env, variables, func(v corev1.EnvVar) string { return v.Name })
 	return pod
 }

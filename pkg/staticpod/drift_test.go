@@ -32,7 +32,10 @@ func TestDrift(t *testing.T) {
 		{"a configured flag that is not yet applied", "--a=1", "--a=1 --v=2", ""},
 		{"a configured flag with another value", "--a=1 --v=5", "--a=1 --v=2", "--v=5"},
 	} {
-		drift := Drift{Component: kubeadm.Scheduler, Rendered: scheduler("--a=1 --v=2"), Live: scheduler(test.live), Configured: configured}
+		drift := Drift{
+			Component: kubeadm.Scheduler, Rendered: scheduler("--a=1 --v=2"), Live: scheduler(test.live),
+			Configured: configured,
+		}
 		edits, err := drift.ErasedBy(scheduler(test.next))
 		if got := strings.Join(edits.Describe(), "; "); err != nil || got != test.want {
 			t.Errorf("%s: got %q (%v), want %q", test.name, got, err, test.want)
@@ -63,7 +66,8 @@ func TestKeptFlagsFitAnotherRelease(t *testing.T) {
 	if err == nil {
 		err = yaml.Unmarshal(document, next)
 	}
-	if got := next.Spec.Containers[0].Command[1:]; err != nil || !slices.Equal(got, []string{"--new=1", "--a=2", "--x=1"}) {
+	if got := next.Spec.Containers[0].Command[1:]; err != nil ||
+		!slices.Equal(got, []string{"--new=1", "--a=2", "--x=1"}) {
 		t.Errorf("the options are %v (%v)", got, err)
 	}
 }
@@ -77,7 +81,8 @@ func TestKubeletEditsErasedBy(t *testing.T) {
 		{"maxPods: 110\nresolvConf: ''\n", origin, "resolvConf: \"\"\n"},
 		{"{}", origin, "maxPods: null\n"},
 	} {
-		if got, err := KubeletEditsErasedBy([]byte(origin), []byte(test.live), []byte(test.next)); err != nil || string(got) != test.want {
+		if got, err := KubeletEditsErasedBy([]byte(origin), []byte(test.live), []byte(test.next)); err != nil ||
+			string(got) != test.want {
 			t.Errorf("%+v: got %q, %v", test, got, err)
 		}
 	}

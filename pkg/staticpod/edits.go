@@ -27,7 +27,8 @@ type Edits struct {
 
 // hostVolumes are added by kubeadm according to what the node's distribution has.
 var hostVolumes = []string{
-	"etc-pki", "etc-pki-ca-trust", "etc-pki-tls-certs", "etc-ca-certificates", "usr-share-ca-certificates", "usr-local-share-ca-certificates",
+	"etc-pki", "etc-pki-ca-trust", "etc-pki-tls-certs", "etc-ca-certificates", "usr-share-ca-certificates",
+	"usr-local-share-ca-certificates",
 }
 
 // Diff finds the edits that turn base into edited, leaving out what differs from node to node anyway.
@@ -54,20 +55,27 @@ func Diff(component string, base, edited *corev1.Pod) (Edits, error) {
 	return edits, err
 }
 
-func split(component string, original *corev1.Pod) (program []string, byName map[string]kubeadm.Flags, rest []byte, err error) {
+func split(
+	component string, original *corev1.Pod,
+) (program []string, byName map[string]kubeadm.Flags, rest []byte, err error) {
 	pod := original.DeepCopy()
 	container := kubeadm.ComponentContainer(pod, component)
 	program, flags := kubeadm.ParseFlags(slices.Concat(container.Command, container.Args))
 	byName = map[string]kubeadm.Flags{}
 	for _, flag := range flags {
-		bootstrapOnly := flag.Name == "name" || flag.Name == "initial-cluster" || flag.Name == "initial-cluster-state" || flag.Name == "force-new-cluster"
+		bootstrapOnly := flag.Name == "name" || flag.Name == "initial-cluster" ||
+			flag.Name == "initial-cluster-state" || flag.Name == "force-new-cluster"
 		if component != kubeadm.Etcd || !bootstrapOnly {
 			byName[flag.Name] = append(byName[flag.Name], flag)
 		}
 	}
 	container.Command, container.Args = nil, nil
-	container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return slices.Contains(hostVolumes, m.Name) })
-	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return slices.Contains(hostVolumes, v.Name) })
+	container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return slices.Contains(hostVolumes, m.Name)
+	})
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return slices.Contains(hostVolumes, v.Name)
+	})
 	// Set rather than deleted, so that a missing annotations map is no edit either.
 	pod.Annotations = maps.Collect(maps.All(pod.Annotations))
 	pod.Annotations[kubeadm.APIEndpointAnnotation], pod.Annotations[kubeadm.EtcdURLAnnotation] = "", ""
@@ -146,8 +154,11 @@ func (e Edits) MovedTo(from, to netip.Addr) Edits {
 		moved.flags[name] = slices.Clone(flags)
 		for i, flag := range flags {
 			ownEtcd := name == "etcd-servers" && !strings.Contains(flag.Value, ",")
-			if value := ReplaceAddress(flag.Value, from, to); value != flag.Value && (ownEtcd || kubeadm.IsNodeFlag(e.component, name)) {
-				moved.flags[name][i] = kubeadm.Flag{Name: name, Value: value, Words: []string{"--" + name + "=" + value}}
+			if value := ReplaceAddress(flag.Value, from, to); value != flag.Value &&
+				(ownEtcd || kubeadm.IsNodeFlag(e.component, name)) {
+				moved.flags[name][i] = kubeadm.Flag{
+					Name: name, Value: value, Words: []string{"--" + name + "=" + value},
+				}
 			}
 		}
 	}

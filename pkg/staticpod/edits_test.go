@@ -11,7 +11,8 @@ import (
 
 func pod(t *testing.T, container, rest string) *corev1.Pod {
 	t.Helper()
-	parsed, err := ParsePod([]byte("{kind: Pod, metadata: {name: etcd}, spec: {containers: [{name: etcd, " + container + "}], " + rest + "}}"))
+	parsed, err := ParsePod([]byte(
+		"{kind: Pod, metadata: {name: etcd}, spec: {containers: [{name: etcd, " + container + "}], " + rest + "}}"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -19,12 +20,16 @@ func pod(t *testing.T, container, rest string) *corev1.Pod {
 }
 
 func TestEditsMoveToAnotherNode(t *testing.T) {
-	base := pod(t, "command: [etcd, --name=a, --gone=1, --listen-metrics-urls=http://127.0.0.1:2381]", "volumes: [{name: etc-pki}]")
-	edited := pod(t, `command: [etcd, --name=other, --initial-cluster-state=existing, '--listen-metrics-urls=http://10.0.0.1:2381'],
+	base := pod(t, "command: [etcd, --name=a, --gone=1, --listen-metrics-urls=http://127.0.0.1:2381]",
+		"volumes: [{name: etc-pki}]")
+	edited := pod(t,
+		`command: [etcd, --name=other, --initial-cluster-state=existing, '--listen-metrics-urls=http://10.0.0.1:2381'],
 		args: [--quota, '8', '--proxy=https://me:hunter2@10.0.0.1', --client-secret=hunter2], env: [{name: PASSWORD, value: hunter2}],
 		livenessProbe: {httpGet: {host: 10.0.0.1, port: 2381}}`, "volumes: [{name: extra, hostPath: {path: /extra}}]")
-	target := pod(t, "command: [etcd, --name=b, --gone=1, --listen-metrics-urls=http://127.0.0.1:2381]", "volumes: [{name: etc-pki}]")
-	want := pod(t, `command: [etcd, --name=b, '--listen-metrics-urls=http://10.0.0.2:2381', --client-secret=hunter2, '--proxy=https://me:hunter2@10.0.0.1', --quota, '8'],
+	target := pod(t, "command: [etcd, --name=b, --gone=1, --listen-metrics-urls=http://127.0.0.1:2381]",
+		"volumes: [{name: etc-pki}]")
+	want := pod(t,
+		`command: [etcd, --name=b, '--listen-metrics-urls=http://10.0.0.2:2381', --client-secret=hunter2, '--proxy=https://me:hunter2@10.0.0.1', --quota, '8'],
 		env: [{name: PASSWORD, value: hunter2}], livenessProbe: {httpGet: {host: 10.0.0.2, port: 2381}}`,
 		"volumes: [{name: extra, hostPath: {path: /extra}}, {name: etc-pki}]")
 
@@ -43,7 +48,10 @@ func TestEditsMoveToAnotherNode(t *testing.T) {
 		}
 	}
 	description := strings.Join(edits.Describe(), "\n")
-	for _, line := range []string{"without --gone", "--quota=8", "env: PASSWORD", "volumes: extra (/extra)", "livenessProbe.httpGet.host: 10.0.0.2"} {
+	for _, line := range []string{
+		"without --gone", "--quota=8", "env: PASSWORD", "volumes: extra (/extra)",
+		"livenessProbe.httpGet.host: 10.0.0.2",
+	} {
 		if !strings.Contains(description, line) {
 			t.Errorf("no %q in:\n%s", line, description)
 		}
@@ -54,7 +62,8 @@ func TestEditsMoveToAnotherNode(t *testing.T) {
 }
 
 func TestSpellingIsNoEdit(t *testing.T) {
-	edits, err := Diff("etcd", pod(t, "command: [etcd, --a=1, --b=2]", ""), pod(t, "command: [etcd], args: [--b, '2', --a=1]", ""))
+	edits, err := Diff("etcd", pod(t, "command: [etcd, --a=1, --b=2]", ""),
+		pod(t, "command: [etcd], args: [--b, '2', --a=1]", ""))
 	if err != nil || !edits.Empty() {
 		t.Error(edits.Describe(), err)
 	}

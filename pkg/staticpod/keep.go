@@ -53,7 +53,8 @@ func dropOrders(value any) {
 	}
 }
 
-// Merged returns the patches with others added, which replace those of the same name. A worker takes only the kubelet's.
+// Merged returns the patches with others added, which replace those of the same name.
+// A worker takes only the kubelet's.
 func (p Patches) Merged(others Patches, controlPlane bool) Patches {
 	result := Patches{}
 	maps.Copy(result, p)
@@ -97,7 +98,8 @@ func (p Patches) Keep(edits Edits) (Patches, error) {
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
 		unfitted.Command = append(unfitted.Command, "--"+name)
 	}
-	result[edits.component+keptFlagsSuffix], err = flagsPatch(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{unfitted}}}, edits.component, flags)
+	result[edits.component+keptFlagsSuffix], err = flagsPatch(
+		&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{unfitted}}}, edits.component, flags)
 	return result, err
 }
 
@@ -143,7 +145,8 @@ func (p Patches) keptFlags(component string) (map[string]kubeadm.Flags, error) {
 	return byName, nil
 }
 
-// flagsPatch tests each word before it removes it, so under another release plain kubeadm fails rather than removing the wrong one.
+// flagsPatch tests each word before it removes it,
+// so under another release plain kubeadm fails rather than removing the wrong one.
 func flagsPatch(pod *corev1.Pod, component string, flags map[string]kubeadm.Flags) ([]byte, error) {
 	index := max(0, slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == component }))
 	container, operations := pod.Spec.Containers[index], []patchOperation{}
@@ -155,13 +158,16 @@ func flagsPatch(pod *corev1.Pod, component string, flags map[string]kubeadm.Flag
 			name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
 			if _, replaced := flags[name]; replaced && strings.HasPrefix(word, "-") {
 				path := fmt.Sprintf("/spec/containers/%d/%s/%d", index, list.field, position)
-				operations = append(operations, patchOperation{"test", path, word}, patchOperation{Op: "remove", Path: path})
+				operations = append(operations, patchOperation{"test", path, word},
+					patchOperation{Op: "remove", Path: path})
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
 		for _, flag := range flags[name] {
-			operations = append(operations, patchOperation{"add", fmt.Sprintf("/spec/containers/%d/command/-", index), strings.Join(flag.Words, "=")})
+			operations = append(operations, patchOperation{
+				"add", fmt.Sprintf("/spec/containers/%d/command/-", index), strings.Join(flag.Words, "="),
+			})
 		}
 	}
 	return yaml.Marshal(operations)

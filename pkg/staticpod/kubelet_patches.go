@@ -65,10 +65,14 @@ type noMergeKeys struct{}
 
 func (noMergeKeys) Name() string { return "KubeletConfiguration" }
 
-func (noMergeKeys) LookupPatchMetadataForStruct(string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+func (noMergeKeys) LookupPatchMetadataForStruct(
+	string,
+) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	return noMergeKeys{}, strategicpatch.PatchMeta{}, nil
 }
 
-func (noMergeKeys) LookupPatchMetadataForSlice(string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+func (noMergeKeys) LookupPatchMetadataForSlice(
+	string,
+) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	return noMergeKeys{}, strategicpatch.PatchMeta{}, nil
 }

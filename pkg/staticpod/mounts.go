@@ -15,9 +15,13 @@ func HostPath(pod *corev1.Pod, inside string) (string, bool) {
 	for _, container := range pod.Spec.Containers {
 		for _, mount := range container.VolumeMounts {
 			point := path.Clean(mount.MountPath)
-			index := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.HostPath != nil })
-			if index >= 0 && strings.HasPrefix(inside+"/", strings.TrimSuffix(point, "/")+"/") && len(point) > len(innermost) {
-				onNode, innermost = path.Join(pod.Spec.Volumes[index].HostPath.Path, mount.SubPath, strings.TrimPrefix(inside, point)), point
+			index := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+				return v.Name == mount.Name && v.HostPath != nil
+			})
+			if index >= 0 && strings.HasPrefix(inside+"/", strings.TrimSuffix(point, "/")+"/") &&
+				len(point) > len(innermost) {
+				onNode, innermost = path.Join(pod.Spec.Volumes[index].HostPath.Path, mount.SubPath,
+					strings.TrimPrefix(inside, point)), point
 			}
 		}
 	}

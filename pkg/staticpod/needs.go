@@ -14,18 +14,27 @@ import (
 var absolutePath = regexp.MustCompile(`(?:^|[\s"'=,:])(?://)?(/[^\s"',:;#{}\[\]]+)`)
 
 // outputFlags name what a component writes. A peer's copy is its own.
-var outputFlags = []string{"audit-log-path", "log-file", "log-dir", "log-outputs", "cert-dir", "data-dir", "wal-dir", "write-config-to", "flex-volume-plugin-dir"}
+var outputFlags = []string{
+	"audit-log-path", "log-file", "log-dir", "log-outputs", "cert-dir", "data-dir", "wal-dir", "write-config-to",
+	"flex-volume-plugin-dir",
+}
 
 // systemPaths belong to each machine, though a file in one of them that a flag names is carried over.
 var systemPaths = []string{
-	"/", "/etc", "/var", "/var/lib", "/usr", "/opt", "/home", "/root", "/run", "/var/run", "/var/log", "/tmp", "/var/lib/kubelet", kubeadm.KubernetesDir,
-	"/etc/ssl", "/etc/ssl/certs", "/etc/pki", "/etc/pki/tls", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates",
-	"/usr/share/ca-certificates", "/usr/local/share/ca-certificates", "/usr/libexec/kubernetes/kubelet-plugins/volume/exec",
-	"/etc/localtime", "/etc/timezone", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/machine-id", "/run/xtables.lock",
+	"/", "/etc", "/var", "/var/lib", "/usr", "/opt", "/home", "/root", "/run", "/var/run", "/var/log", "/tmp",
+	"/var/lib/kubelet", kubeadm.KubernetesDir,
+	"/etc/ssl", "/etc/ssl/certs", "/etc/pki", "/etc/pki/tls", "/etc/pki/tls/certs", "/etc/pki/ca-trust",
+	"/etc/ca-certificates",
+	"/usr/share/ca-certificates", "/usr/local/share/ca-certificates",
+	"/usr/libexec/kubernetes/kubelet-plugins/volume/exec",
+	"/etc/localtime", "/etc/timezone", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/machine-id",
+	"/run/xtables.lock",
 }
 
 // systemTrees are never looked into.
-var systemTrees = []string{"/proc", "/sys", "/dev", "/lib/modules", "/usr/lib/modules", "/usr/share/zoneinfo", kubeadm.ManifestsDir}
+var systemTrees = []string{
+	"/proc", "/sys", "/dev", "/lib/modules", "/usr/lib/modules", "/usr/share/zoneinfo", kubeadm.ManifestsDir,
+}
 
 // runtimeTrees hold logs and sockets, never configuration.
 var runtimeTrees = []string{"/var/log", "/run", "/var/run", "/tmp"}
@@ -73,7 +82,8 @@ func (n *Needs) addVolume(volume *corev1.HostPathVolumeSource, outputs, skip []s
 	if volume.Type != nil && *volume.Type != "" && !strings.HasSuffix(string(*volume.Type), "OrCreate") {
 		n.Required = append(n.Required, dir)
 	}
-	if WithinAny(dir, runtimeTrees) || slices.ContainsFunc(outputs, func(output string) bool { return Within(output, dir) }) {
+	if WithinAny(dir, runtimeTrees) ||
+		slices.ContainsFunc(outputs, func(output string) bool { return Within(output, dir) }) {
 		n.Scratch = append(n.Scratch, dir)
 	} else {
 		n.Volumes = append(n.Volumes, dir)

@@ -34,8 +34,12 @@ const (
 const kubeletTarget = "kubeletconfiguration"
 
 var (
-	patchTargets = []string{kubeadm.Etcd, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, kubeletTarget, "corednsdeployment", "kubeproxydaemonset"}
-	patchName    = regexp.MustCompile(`^(` + strings.Join(patchTargets, "|") + `)[^.+\n]*(?:\+(strategic|merge|json))?\.(?:yaml|json)$`)
+	patchTargets = []string{
+		kubeadm.Etcd, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, kubeletTarget,
+		"corednsdeployment", "kubeproxydaemonset",
+	}
+	patchName = regexp.MustCompile(
+		`^(` + strings.Join(patchTargets, "|") + `)[^.+\n]*(?:\+(strategic|merge|json))?\.(?:yaml|json)$`)
 )
 
 // Patches maps the names of kubeadm patch files to their content.
@@ -51,7 +55,8 @@ func LoadPatches(dir string) (Patches, error) {
 	patches := Patches{}
 	for _, entry := range entries {
 		name := entry.Name()
-		if entry.IsDir() || strings.HasPrefix(name, ".") || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+		if entry.IsDir() || strings.HasPrefix(name, ".") ||
+			!slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
 			continue
 		}
 		patches[name], err = loadPatch(filepath.Join(dir, name))
@@ -66,7 +71,8 @@ func LoadPatches(dir string) (Patches, error) {
 }
 
 func namingRule() string {
-	return "name patches TARGET[suffix][+strategic|+merge|+json].yaml or .json, where TARGET is one of " + strings.Join(patchTargets, ", ")
+	return "name patches TARGET[suffix][+strategic|+merge|+json].yaml or .json, where TARGET is one of " +
+		strings.Join(patchTargets, ", ")
 }
 
 func loadPatch(file string) ([]byte, error) {
@@ -88,8 +94,10 @@ func loadPatch(file string) ([]byte, error) {
 	}
 	documents, err := patchDocuments(text)
 	for _, document := range documents {
-		if isList, wantsList := document[0] == '[', match[2] == "json"; isList != wantsList || !isList && document[0] != '{' {
-			return nil, errors.New("a +json patch must be a list of operations, and any other patch a mapping; correct the file or its name")
+		if isList, wantsList := document[0] == '[', match[2] == "json"; isList != wantsList ||
+			!isList && document[0] != '{' {
+			return nil, errors.New("a +json patch must be a list of operations, and any other patch a mapping; " +
+				"correct the file or its name")
 		}
 	}
 	return text, err

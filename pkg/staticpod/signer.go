@@ -14,7 +14,10 @@ func WithoutDefaultSigner(pod *corev1.Pod, config kubeadm.ClusterConfiguration) 
 	flags := Manifests{kubeadm.ControllerManager: pod}.Flags(kubeadm.ControllerManager)
 	isDefault := func(name, file string) bool {
 		value, _ := flags.Get(name)
-		return value == config.PKI(file) && !slices.ContainsFunc(config.ControllerManager.ExtraArgs, func(arg kubeadm.Arg) bool { return arg.Name == name })
+		return value == config.PKI(file) &&
+			!slices.ContainsFunc(config.ControllerManager.ExtraArgs, func(arg kubeadm.Arg) bool {
+				return arg.Name == name
+			})
 	}
 	const certificate, key = "cluster-signing-cert-file", "cluster-signing-key-file"
 	// A key that is kept elsewhere may well sign as ca.crt, and the one option is refused without the other.

@@ -20,7 +20,8 @@ func In(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
 	return func(yield func(host.File, *corev1.Pod) bool) {
 		for _, file := range files.Below(kubeadm.ManifestsDir) {
 			pod, err := ParsePod(file.Data)
-			if err == nil && path.Dir(file.Path) == kubeadm.ManifestsDir && !strings.HasPrefix(path.Base(file.Path), ".") && !yield(file, pod) {
+			if err == nil && path.Dir(file.Path) == kubeadm.ManifestsDir &&
+				!strings.HasPrefix(path.Base(file.Path), ".") && !yield(file, pod) {
 				return
 			}
 		}
@@ -63,5 +64,7 @@ func OtherMounts(files host.Files, components []string) (paths []string) {
 // ServesEndpoint reports whether a static pod is one that serves the controlPlaneEndpoint, such as kube-vip.
 func ServesEndpoint(pod *corev1.Pod) bool {
 	return endpointProgram.MatchString(pod.Name) ||
-		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return endpointProgram.MatchString(path.Base(c.Image)) })
+		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			return endpointProgram.MatchString(path.Base(c.Image))
+		})
 }

@@ -61,7 +61,8 @@ func (a activity) findings() check.Findings {
 		return a.journal.Unfinished()
 	case a.lock != nil:
 		return check.InterruptedOperation.Warn("", fmt.Sprintf("`%s` ended without releasing the lock", a.lock.Command),
-			"run it again if you still want it; the next command that changes the cluster takes the lock, and deletes the helper pods that are left")
+			"run it again if you still want it; the next command that changes the cluster takes the lock, "+
+				"and deletes the helper pods that are left")
 	}
 	return nil
 }

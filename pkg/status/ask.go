@@ -131,7 +131,9 @@ func askAPIServer(ctx context.Context, config *rest.Config, address string, reac
 	case served.Load() != nil:
 		return apiAnswer{certificate: served.Load()}
 	case foreign.Load():
-		return apiAnswer{err: errors.New("what answers at its address has no certificate from your kubeconfig's authority")}
+		return apiAnswer{
+			err: errors.New("what answers at its address has no certificate from your kubeconfig's authority"),
+		}
 	}
 	return apiAnswer{silent: true, err: errNoAnswer}
 }

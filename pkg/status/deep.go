@@ -63,7 +63,8 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 }
 
 func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*inside, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout, fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout,
+		fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
 	defer cancel()
 	on, err := helpers.Open(ctx, n.Object, s.state.PauseImage(n.Object))
 	if ctx.Err() != nil {
@@ -136,10 +137,13 @@ func (s *survey) wantedFiles() []string {
 	return slices.DeleteFunc(slices.Compact(paths), func(name string) bool { return name == "" })
 }
 
-// certificatePaths has kubelet.conf for a certificate embedded there. The one that the kubelet rotates is in another file.
+// certificatePaths has kubelet.conf for a certificate embedded there.
+// The one that the kubelet rotates is in another file.
 func (s *survey) certificatePaths() (leaves, authorities []string) {
 	config := s.state.Config
-	leaves = slices.DeleteFunc(append(config.IssuedFiles(), kubeadm.KubeletKubeconfig), func(name string) bool { return path.Ext(name) == ".key" })
+	leaves = slices.DeleteFunc(append(config.IssuedFiles(), kubeadm.KubeletKubeconfig), func(name string) bool {
+		return path.Ext(name) == ".key"
+	})
 	for _, authority := range config.Authorities() {
 		authorities = append(authorities, authority.Cert)
 	}
@@ -179,7 +183,8 @@ func (s *survey) connectEtcd() *etcd.Client {
 		}
 		if pod, err := staticpod.ParsePod(n.inside.files[kubeadm.ManifestPath(kubeadm.Etcd)].Data); err == nil {
 			peers = append(peers, &cluster.Node{
-				Name: n.Name, Object: n.Object, Host: n.inside.host, Machine: n.inside.machine, Manifests: staticpod.Manifests{kubeadm.Etcd: pod},
+				Name: n.Name, Object: n.Object, Host: n.inside.host, Machine: n.inside.machine,
+				Manifests: staticpod.Manifests{kubeadm.Etcd: pod},
 			})
 		}
 	}

@@ -19,8 +19,11 @@ func TestTheNearestExpiryFollowsAKubeconfigToItsCertificate(t *testing.T) {
 	s := &survey{state: &cluster.State{Config: kubeadm.ClusterConfiguration{CertificatesDir: "/etc/kubernetes/pki"}}}
 	n := &node{inside: &inside{files: host.Files{
 		named: {Data: certificate},
-		"/etc/kubernetes/controller-manager.conf": {Data: []byte("{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],\n" +
-			"clusters: [{name: a, cluster: {}}], users: [{name: a, user: {client-certificate: pki/manager.crt, client-key: pki/manager.key}}]}")},
+		"/etc/kubernetes/controller-manager.conf": {
+			Data: []byte("{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],\n" +
+				"clusters: [{name: a, cluster: {}}], users: [{name: a, user: {client-certificate: pki/manager.crt, " +
+				"client-key: pki/manager.key}}]}"),
+		},
 	}}}
 	if err := n.inside.readCertificates(t.Context(), s.state.Config); err != nil {
 		t.Fatal(err)

@@ -26,10 +26,12 @@ func (s *survey) report(options Options, now time.Time) *Report {
 		ExternalEtcd:         !s.stackedEtcd(),
 		Nodes:                []Node{},
 		Tolerance:            s.tolerance(),
-		Operation:            Operation{State: s.activity.state(), Lock: s.activity.lock, Unfinished: s.activity.work()},
-		Findings:             append(check.Findings{}, options.Waivers.Apply(s.findings(options, now))...),
-		Unseen:               s.unseen(),
-		Inconclusive:         s.inconclusive(),
+		Operation: Operation{
+			State: s.activity.state(), Lock: s.activity.lock, Unfinished: s.activity.work(),
+		},
+		Findings:     append(check.Findings{}, options.Waivers.Apply(s.findings(options, now))...),
+		Unseen:       s.unseen(),
+		Inconclusive: s.inconclusive(),
 	}
 	placed := map[uint64]bool{}
 	for _, n := range s.nodes {

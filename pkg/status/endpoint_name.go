@@ -48,12 +48,14 @@ func (s *survey) insideMachines() []cluster.Machine {
 func (s *survey) endpointFindings() check.Findings {
 	machines := s.insideMachines()
 	workstation := cluster.Machine{Name: "this workstation", EndpointAddresses: s.lookup.addresses}
-	return append(check.UnresolvedEndpoint(s.state, machines), check.EndpointProblems(s.state, append(machines, workstation)...)...)
+	return append(check.UnresolvedEndpoint(s.state, machines),
+		check.EndpointProblems(s.state, append(machines, workstation)...)...)
 }
 
 // endpointUnresolved means that nobody who was asked knows the name.
 func (s *survey) endpointUnresolved() bool {
-	return s.lookup.failed && !slices.ContainsFunc(s.insideMachines(), func(m cluster.Machine) bool { return len(m.EndpointAddresses) > 0 })
+	return s.lookup.failed &&
+		!slices.ContainsFunc(s.insideMachines(), func(m cluster.Machine) bool { return len(m.EndpointAddresses) > 0 })
 }
 
 // unlistedBy names the nodes whose API server is missing from an haproxy static pod of the given one.

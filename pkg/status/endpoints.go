@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	apiServerPods = kubeadm.ComponentLabel + "=" + kubeadm.APIServer + "," + kubeadm.TierLabel + "=" + kubeadm.ControlPlaneTier
+	apiServerPods = kubeadm.ComponentLabel + "=" + kubeadm.APIServer + "," + kubeadm.TierLabel + "=" +
+		kubeadm.ControlPlaneTier
 	// A watch that has gone silent looks like one with no news, so each is replaced after a while.
 	watchLifetime = 30 * time.Second
 	rewatchPause  = 2 * time.Second
@@ -29,7 +30,8 @@ const (
 )
 
 // ErrNoEndpoints stands in for an empty list, which would leave a load balancer with no way to the cluster.
-var ErrNoEndpoints = errors.New("no ready API server on a Ready node has an endpoint annotation; see why with `kubectl cpjoin status`")
+var ErrNoEndpoints = errors.New(
+	"no ready API server on a Ready node has an endpoint annotation; see why with `kubectl cpjoin status`")
 
 // Endpoint is where one API server takes requests.
 type Endpoint struct {
@@ -57,7 +59,8 @@ func ListEndpoints(ctx context.Context, client kubernetes.Interface) (Endpoints,
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 	var found Endpoints
 	for _, pod := range pods.Items {
-		mirror := pod.Annotations[corev1.MirrorPodAnnotationKey] != "" && pod.Name == kubeadm.MirrorPodName(kubeadm.APIServer, pod.Spec.NodeName)
+		mirror := pod.Annotations[corev1.MirrorPodAnnotationKey] != "" &&
+			pod.Name == kubeadm.MirrorPodName(kubeadm.APIServer, pod.Spec.NodeName)
 		if !mirror || !cluster.PodReady(&pod) {
 			continue
 		}
@@ -115,7 +118,10 @@ func FollowEndpoints(ctx context.Context, client kubernetes.Interface, seen func
 }
 
 // announce signals each event and each end of a watch. So for a user who may not watch, it turns into polling.
-func announce(ctx context.Context, news chan<- struct{}, open func(context.Context, metav1.ListOptions) (watch.Interface, error), labels string) {
+func announce(
+	ctx context.Context, news chan<- struct{}, open func(context.Context, metav1.ListOptions) (watch.Interface, error),
+	labels string,
+) {
 	signal := func() {
 		select {
 		case news <- struct{}{}:

@@ -18,7 +18,8 @@ var missedMember = regexp.MustCompile(`prober detected unhealthy status.*"remote
 func askMissedMembers(ctx context.Context, client kubernetes.Interface, node, pod string) []string {
 	// Without them, the report still says that etcd's own view was not seen.
 	log, _ := client.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").
-		Suffix("containerLogs", metav1.NamespaceSystem, pod, kubeadm.Etcd).Param("sinceSeconds", "7").Param("tailLines", "500").
+		Suffix("containerLogs", metav1.NamespaceSystem, pod, kubeadm.Etcd).Param("sinceSeconds", "7").Param("tailLines",
+		"500").
 		SetHeader("Accept", "text/plain, */*").MaxRetries(0).DoRaw(ctx)
 	return missedMembers(log)
 }

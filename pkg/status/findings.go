@@ -18,7 +18,8 @@ import (
 var advisory = []check.Name{check.UnsupportedVersion, check.EndpointMissing, check.SharedNodeAddress, check.ClusterAPI}
 
 func (s *survey) findings(options Options, now time.Time) check.Findings {
-	findings := slices.Concat(s.clusterFindings(), s.etcdFindings(), s.activity.findings(), s.deepObstacles.AsWarnings())
+	findings := slices.Concat(s.clusterFindings(), s.etcdFindings(), s.activity.findings(),
+		s.deepObstacles.AsWarnings())
 	for _, n := range s.nodes {
 		findings = slices.Concat(findings, s.nodeFindings(n, now), s.expiryFindings(n, now), s.insideFindings(n))
 		var failure *host.StartError
@@ -41,7 +42,8 @@ func (s *survey) clusterFindings() check.Findings {
 	if !s.knowsConfig() {
 		return check.Unsupported(s.state)
 	}
-	findings := slices.Concat(check.ManagedElsewhere(s.state), check.UnfinishedUpgrade(s.state), s.endpointFindings(), check.NodeSpecificArgs(s.state.Config))
+	findings := slices.Concat(check.ManagedElsewhere(s.state), check.UnfinishedUpgrade(s.state), s.endpointFindings(),
+		check.NodeSpecificArgs(s.state.Config))
 	for _, finding := range check.Unsupported(s.state) {
 		// Each node reports its own missing mirror pods.
 		explained := finding.Check == check.NotKubeadm && (len(s.nodes) > 0 || s.denied.Pods)
@@ -74,8 +76,10 @@ func (s *survey) nodeFindings(n *node, now time.Time) check.Findings {
 	}
 	findings = append(findings, check.UnreadyComponents(n.Node, now)...)
 	if pod := n.Pods[kubeadm.APIServer]; n.api.unready && cluster.PodReady(pod) {
-		findings = append(findings, check.ComponentNotReady.Block(n.Name, "kube-apiserver fails /readyz, although its pod's status does not say so yet",
-			fmt.Sprintf("`kubectl --server https://%s get --raw '/readyz?verbose'` names the check that fails", n.listensAt()))...)
+		findings = append(findings, check.ComponentNotReady.Block(n.Name,
+			"kube-apiserver fails /readyz, although its pod's status does not say so yet",
+			fmt.Sprintf("`kubectl --server https://%s get --raw '/readyz?verbose'` names the check that fails",
+				n.listensAt()))...)
 	}
 	return findings
 }
@@ -108,10 +112,12 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	var findings check.Findings
 	// In the middle of an upgrade, the cure would be a downgrade.
 	if len(check.UnfinishedUpgrade(s.state)) == 0 {
-		findings = check.VersionMismatch(n.inside.machine, n.KubeletVersion(), s.state.Config.KubernetesVersion).AsWarnings()
+		findings = check.VersionMismatch(n.inside.machine, n.KubeletVersion(),
+			s.state.Config.KubernetesVersion).AsWarnings()
 	}
 	if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
-		findings = append(findings, check.HAProxyBackends.Warn(n.Name, "its haproxy static pod does not list the API server of "+strings.Join(unlisted, ", "),
+		findings = append(findings, check.HAProxyBackends.Warn(n.Name,
+			"its haproxy static pod does not list the API server of "+strings.Join(unlisted, ", "),
 			"add a server line for each to its configuration, and restart the pod")...)
 	}
 	findings = append(findings, check.BadManifestAnnotations(n.Node, n.inside.files)...)

@@ -32,26 +32,41 @@ func servedUntil(end time.Time) apiAnswer {
 }
 
 func threeWellNodes() *survey {
-	s := &survey{state: &cluster.State{ServerVersion: "v1.33.4", Nodes: map[string]*cluster.Node{}, Config: kubeadm.ClusterConfiguration{
-		KubernetesVersion: "v1.33.4", ControlPlaneEndpoint: "api.example:6443",
-	}}}
+	s := &survey{
+		state: &cluster.State{
+			ServerVersion: "v1.33.4", Nodes: map[string]*cluster.Node{}, Config: kubeadm.ClusterConfiguration{
+				KubernetesVersion: "v1.33.4", ControlPlaneEndpoint: "api.example:6443",
+			},
+		},
+	}
 	for i := 1; i <= 3; i++ {
 		name, address := fmt.Sprintf("n%d", i), fmt.Sprintf("192.0.2.%d", i)
 		n := &cluster.Node{Name: name, Pods: map[string]*corev1.Pod{}, Object: &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+			Status: corev1.NodeStatus{
+				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			},
 		}}
 		for _, component := range s.components() {
 			n.Pods[component] = &corev1.Pod{
 				ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
-					kubeadm.APIEndpointAnnotation: address + ":6443", kubeadm.EtcdURLAnnotation: "https://" + address + ":2379",
+					kubeadm.APIEndpointAnnotation: address + ":6443",
+					kubeadm.EtcdURLAnnotation:     "https://" + address + ":2379",
 				}},
-				Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: component, Command: []string{component, "--advertise-address=" + address}}}},
-				Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+				Spec: corev1.PodSpec{
+					Containers: []corev1.Container{
+						{Name: component, Command: []string{component, "--advertise-address=" + address}},
+					},
+				},
+				Status: corev1.PodStatus{
+					Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+				},
 			}
 		}
 		s.state.Nodes[name] = n
-		s.nodes = append(s.nodes, &node{Node: n, api: servedUntil(now.AddDate(1, 0, 0)), kubelet: kubeletAnswer{answered: true}})
+		s.nodes = append(s.nodes, &node{
+			Node: n, api: servedUntil(now.AddDate(1, 0, 0)), kubelet: kubeletAnswer{answered: true},
+		})
 	}
 	return s
 }
@@ -75,31 +90,63 @@ func TestFindingsAndTolerance(t *testing.T) {
 			}
 		}, "warning node-silent, warning node-silent, warning node-silent", 1},
 		"a firewall before one": {func(_ *survey, n *node) { n.api = silent }, "warning node-silent", 1},
-		"just powered off":      {func(_ *survey, n *node) { n.api, n.kubelet = silent, kubeletAnswer{silent: true, err: errNoAnswer} }, "blocking node-silent", 0},
-		"NotReady":              {func(_ *survey, n *node) { n.Object.Status.Conditions = nil }, "blocking node-not-ready", 0},
-		"fails readyz":          {func(_ *survey, n *node) { n.api.unready = true }, "blocking component-not-ready", 1},
-		"pod not ready":         {func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Status.Conditions = nil }, "blocking component-not-ready", 0},
+		"just powered off": {
+			func(_ *survey, n *node) { n.api, n.kubelet = silent, kubeletAnswer{silent: true, err: errNoAnswer} },
+			"blocking node-silent", 0,
+		},
+		"NotReady": {
+			func(_ *survey, n *node) { n.Object.Status.Conditions = nil }, "blocking node-not-ready", 0,
+		},
+		"fails readyz": {func(_ *survey, n *node) { n.api.unready = true }, "blocking component-not-ready", 1},
+		"pod not ready": {
+			func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Status.Conditions = nil },
+			"blocking component-not-ready", 0,
+		},
 		"pod just started": {func(_ *survey, n *node) {
 			running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(now)}}
-			n.Pods[kubeadm.Etcd].Status = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: running}}}
+			n.Pods[kubeadm.Etcd].Status = corev1.PodStatus{
+				ContainerStatuses: []corev1.ContainerStatus{{State: running}},
+			}
 		}, "warning component-not-ready", 0},
-		"no mirror pods":     {func(_ *survey, n *node) { n.Pods = nil }, "blocking mirror-pod-missing", 0},
-		"no etcd annotation": {func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Annotations = nil }, "blocking annotation-missing", 1},
-		"empty annotation":   {func(_ *survey, n *node) { n.Pods[kubeadm.APIServer].Annotations[kubeadm.APIEndpointAnnotation] = "" }, "blocking annotation-wrong", 1},
+		"no mirror pods": {func(_ *survey, n *node) { n.Pods = nil }, "blocking mirror-pod-missing", 0},
+		"no etcd annotation": {
+			func(_ *survey, n *node) { n.Pods[kubeadm.Etcd].Annotations = nil }, "blocking annotation-missing", 1,
+		},
+		"empty annotation": {
+			func(_ *survey, n *node) { n.Pods[kubeadm.APIServer].Annotations[kubeadm.APIEndpointAnnotation] = "" },
+			"blocking annotation-wrong", 1,
+		},
 		"port from extraArgs": {func(s *survey, n *node) {
 			s.state.Config.APIServer.ExtraArgs = kubeadm.Args{{Name: "secure-port", Value: "7443"}}
 			container := &n.Pods[kubeadm.APIServer].Spec.Containers[0]
 			container.Command = append(container.Command, "--secure-port=7443")
 		}, "warning annotation-wrong", 1},
-		"expires soon":                {func(_ *survey, n *node) { n.api = servedUntil(now.AddDate(0, 1, 0)) }, "warning certificate-expiry", 1},
-		"expired":                     {func(_ *survey, n *node) { n.api = servedUntil(now.Add(-time.Second)) }, "blocking certificate-expiry", 1},
-		"no endpoint":                 {func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "" }, "warning endpoint-missing", 0},
-		"endpoint is n3":              {func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "192.0.2.3:6443" }, "warning endpoint-is-node", 0},
-		"a name for n1":               {func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.1") }, "warning endpoint-is-node", 0},
-		"a name for all":              {func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.1", "192.0.2.2", "192.0.2.3") }, "", 1},
-		"a name for a balancer":       {func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.100") }, "", 1},
+		"expires soon": {
+			func(_ *survey, n *node) { n.api = servedUntil(now.AddDate(0, 1, 0)) }, "warning certificate-expiry", 1,
+		},
+		"expired": {
+			func(_ *survey, n *node) { n.api = servedUntil(now.Add(-time.Second)) }, "blocking certificate-expiry", 1,
+		},
+		"no endpoint": {
+			func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "" }, "warning endpoint-missing", 0,
+		},
+		"endpoint is n3": {
+			func(s *survey, _ *node) { s.state.Config.ControlPlaneEndpoint = "192.0.2.3:6443" },
+			"warning endpoint-is-node", 0,
+		},
+		"a name for n1": {
+			func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.1") }, "warning endpoint-is-node", 0,
+		},
+		"a name for all": {
+			func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.1", "192.0.2.2", "192.0.2.3") }, "", 1,
+		},
+		"a name for a balancer": {
+			func(s *survey, _ *node) { s.lookup.addresses = addresses("192.0.2.100") }, "", 1,
+		},
 		"a name that is unknown here": {func(s *survey, _ *node) { s.lookup.failed = true }, "", 0},
-		"its etcd fails readyz":       {func(_ *survey, n *node) { n.api.unready, n.api.etcdFails = true, true }, "blocking component-not-ready", 0},
+		"its etcd fails readyz": {
+			func(_ *survey, n *node) { n.api.unready, n.api.etcdFails = true, true }, "blocking component-not-ready", 0,
+		},
 		"in a window": {func(_ *survey, n *node) {
 			n.api.unready, n.kubelet = true, kubeletAnswer{silent: true, err: errNoAnswer}
 		}, "blocking component-not-ready, warning node-silent", 0},
@@ -110,10 +157,20 @@ func TestFindingsAndTolerance(t *testing.T) {
 		"etcd misses a node that is down": {func(s *survey, n *node) {
 			n.Object.Status.Conditions, s.nodes[0].missedMembers = nil, []string{"9f"}
 		}, "blocking node-not-ready", 0},
-		"a newer release":  {func(s *survey, _ *node) { s.state.ServerVersion = "v1.99.0" }, "warning unsupported-version", 1},
-		"an abandoned run": {func(s *survey, _ *node) { s.activity.lock = &operation.LockStatus{Abandoned: true} }, "warning interrupted-operation", 1},
+		"a newer release": {
+			func(s *survey, _ *node) { s.state.ServerVersion = "v1.99.0" }, "warning unsupported-version", 1,
+		},
+		"an abandoned run": {
+			func(s *survey, _ *node) { s.activity.lock = &operation.LockStatus{Abandoned: true} },
+			"warning interrupted-operation", 1,
+		},
 		"a dead member with no Node": {func(s *survey, _ *node) {
-			s.etcd = &etcd.Status{Members: []etcd.Member{{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}, {ID: 3, Name: "n3"}, {ID: 4, Name: "gone", Problem: "no answer"}}}
+			s.etcd = &etcd.Status{
+				Members: []etcd.Member{
+					{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}, {ID: 3, Name: "n3"},
+					{ID: 4, Name: "gone", Problem: "no answer"},
+				},
+			}
 		}, "blocking etcd-health, blocking etcd-member-without-node", 0},
 	} {
 		s := threeWellNodes()
@@ -124,7 +181,8 @@ func TestFindingsAndTolerance(t *testing.T) {
 			findings = append(findings, fmt.Sprintf("%s %s", finding.Severity, finding.Check))
 		}
 		if got := strings.Join(findings, ", "); got != test.findings || report.Tolerance.Failures != test.survives {
-			t.Errorf("%s: found %q and survives %+v, want %q and %d", name, got, report.Tolerance, test.findings, test.survives)
+			t.Errorf("%s: found %q and survives %+v, want %q and %d", name, got, report.Tolerance,
+				test.findings, test.survives)
 		}
 	}
 }
@@ -141,7 +199,8 @@ func TestAskAPIServerBelievesOnlyTheClustersAuthority(t *testing.T) {
 		config := &rest.Config{BearerToken: "secret", TLSClientConfig: rest.TLSClientConfig{CAData: authority}}
 		return askAPIServer(t.Context(), config, server.Listener.Addr().String(), func() {})
 	}
-	if answer := ask(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})); !answer.answered() || !answer.unready {
+	if answer := ask(pem.EncodeToMemory(
+		&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})); !answer.answered() || !answer.unready {
 		t.Errorf("with its own authority: %+v", answer)
 	}
 	other, _, err := cert.GenerateSelfSignedCertKey("other", nil, nil)
@@ -191,7 +250,9 @@ func TestDeepSeesAnAnnotationThatOnlyTheMirrorPodHas(t *testing.T) {
 
 func TestAnHAProxyWithOneBackendSurvivesNothing(t *testing.T) {
 	s := threeWellNodes()
-	config := host.File{Data: []byte("backend api\n  server first 192.0.2.1:6443\nbackend web\n  server first 192.0.2.1:80\n")}
+	config := host.File{
+		Data: []byte("backend api\n  server first 192.0.2.1:6443\nbackend web\n  server first 192.0.2.1:80\n"),
+	}
 	s.nodes[1].inside = &inside{balancers: []*haproxy.Pod{{Configs: []host.File{config}}}}
 	if got := s.tolerance(); got.Failures != 0 || got.Limit != "haproxy on n2 lists 1 of 3 API servers" {
 		t.Errorf("survives %+v", got)

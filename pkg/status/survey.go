@@ -68,7 +68,8 @@ func Observe(ctx context.Context, client kubernetes.Interface, config *rest.Conf
 		return nil, err
 	}
 	if s.denied.Nodes && s.denied.Pods {
-		return nil, errors.New("you may list neither nodes nor the pods in kube-system; have list on both granted to you")
+		return nil, errors.New(
+			"you may list neither nodes nor the pods in kube-system; have list on both granted to you")
 	}
 	s.collectNodes()
 	background.Go(func() { s.lookup = lookUp(ctx, s.state.EndpointName()) })
@@ -130,7 +131,8 @@ func (s *survey) apiSilent(n *node) bool {
 	return n.api.silent && slices.ContainsFunc(s.nodes, func(other *node) bool { return other.api.answered() })
 }
 
-// kubeletSilentAlone is false where no kubelet answers, which is a firewall or a slow link: some node has just served us.
+// kubeletSilentAlone is false where no kubelet answers, which is a firewall or a slow link:
+// some node has just served us.
 func (s *survey) kubeletSilentAlone(n *node) bool {
 	return n.kubelet.silent && slices.ContainsFunc(s.nodes, func(other *node) bool { return other.kubelet.answered })
 }
@@ -149,7 +151,8 @@ func (s *survey) componentCondition(n *node, component string) Condition {
 		return Missing
 	case s.down(n):
 		return Unknown
-	case !cluster.PodReady(pod), component == kubeadm.APIServer && n.api.unready, component == kubeadm.Etcd && n.api.etcdFails:
+	case !cluster.PodReady(pod), component == kubeadm.APIServer && n.api.unready,
+		component == kubeadm.Etcd && n.api.etcdFails:
 		return NotReady
 	// With the kubelet stopped, as in a window, only an API server that is ready vouches for the pods' status.
 	case n.api.unready && s.kubeletSilentAlone(n):

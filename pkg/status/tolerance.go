@@ -19,13 +19,17 @@ func (s *survey) tolerance() *Tolerance {
 		limit := fmt.Sprintf("etcd has %d of %d voters, and needs %d", healthy, voters, quorum)
 		// The API has just answered, which it cannot without a quorum.
 		if s.etcd == nil && healthy < quorum {
-			limit = fmt.Sprintf("etcd has a quorum, although only %d of %d pods show as ready, so its members are not known", healthy, voters)
+			limit = fmt.Sprintf(
+				"etcd has a quorum, although only %d of %d pods show as ready, so its members are not known",
+				healthy, voters)
 		}
 		limits = append(limits, Tolerance{Failures: healthy - quorum, Limit: limit})
 	}
 	for _, component := range []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler} {
 		ready := s.countReady(component)
-		limits = append(limits, Tolerance{Failures: ready - 1, Limit: fmt.Sprintf("%s is ready on %d of %d nodes", component, ready, len(s.nodes))})
+		limits = append(limits, Tolerance{
+			Failures: ready - 1, Limit: fmt.Sprintf("%s is ready on %d of %d nodes", component, ready, len(s.nodes)),
+		})
 	}
 	if s.knowsConfig() {
 		for _, finding := range s.endpointFindings() {
@@ -33,18 +37,25 @@ func (s *survey) tolerance() *Tolerance {
 			case check.EndpointMissing:
 				limits = append(limits, Tolerance{Limit: "with no controlPlaneEndpoint, clients know only one node"})
 			case check.EndpointIsNode:
-				limits = append(limits, Tolerance{Limit: "the controlPlaneEndpoint is " + finding.Node + "'s own address"})
+				limits = append(limits, Tolerance{
+					Limit: "the controlPlaneEndpoint is " + finding.Node + "'s own address",
+				})
 			}
 		}
 	}
 	for _, n := range s.nodes {
 		if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
 			listed := len(s.nodes) - len(unlisted)
-			limits = append(limits, Tolerance{Failures: listed - 1, Limit: fmt.Sprintf("haproxy on %s lists %d of %d API servers", n.Name, listed, len(s.nodes))})
+			limits = append(limits, Tolerance{
+				Failures: listed - 1,
+				Limit:    fmt.Sprintf("haproxy on %s lists %d of %d API servers", n.Name, listed, len(s.nodes)),
+			})
 		}
 	}
 	if s.endpointUnresolved() {
-		limits = append(limits, Tolerance{Limit: "the controlPlaneEndpoint's name could not be resolved, and may be one node's"})
+		limits = append(limits, Tolerance{
+			Limit: "the controlPlaneEndpoint's name could not be resolved, and may be one node's",
+		})
 	}
 	least := slices.MinFunc(limits, func(a, b Tolerance) int { return a.Failures - b.Failures })
 	least.Failures, least.Estimated = max(least.Failures, 0), s.etcd == nil

@@ -35,8 +35,10 @@ func (s *survey) unseen() []Unseen {
 	list := unseenList{}
 	list.addIf(s.denied.Version, "the API server's version", "you may not get /version")
 	list.addIf(s.denied.Config, "the cluster's configuration", "you may not get ConfigMap kube-system/kubeadm-config")
-	list.addIf(s.denied.ClusterInfo, "the endpoint that joining nodes are told", "you may not get ConfigMap kube-public/cluster-info")
-	list.addIf(s.denied.Nodes, "whether the nodes are Ready, and any that has no mirror pod", "you may not get and list nodes")
+	list.addIf(s.denied.ClusterInfo, "the endpoint that joining nodes are told",
+		"you may not get ConfigMap kube-public/cluster-info")
+	list.addIf(s.denied.Nodes, "whether the nodes are Ready, and any that has no mirror pod",
+		"you may not get and list nodes")
 	list.addIf(s.denied.Pods, "the components and the API endpoints", "you may not list pods in kube-system")
 	list.addFailure(s.activity.lockErr, "whether an operation is under way", "you may not get Lease kube-system/cpjoin")
 	list.addFailure(s.activity.journalErr, "unfinished work", "you may not get ConfigMap kube-system/cpjoin-journal")
@@ -63,7 +65,8 @@ func (s *survey) unseen() []Unseen {
 		list.add("where "+name+" leads from the nodes", "only --deep resolves it there")
 	}
 	list.addIf(!s.deep, "etcd's own view, kubeadm's version and certificates on disk", "pass --deep")
-	list.addIf(s.deep && s.etcd == nil && s.etcdProblem == nil, "etcd's own view", "no helper pod is on a node that has a client certificate for it")
+	list.addIf(s.deep && s.etcd == nil && s.etcdProblem == nil, "etcd's own view",
+		"no helper pod is on a node that has a client certificate for it")
 	return list
 }
 

@@ -31,7 +31,9 @@ func TestPropose(t *testing.T) {
 			for _, letter := range letters {
 				phases = append(phases, func(context.Context) error {
 					ran += string(letter)
-					s.Report(map[rune]check.Findings{'b': check.Memory.Block("", "", ""), 'w': check.CPUs.Block("", "", "")}[letter])
+					s.Report(map[rune]check.Findings{
+						'b': check.Memory.Block("", "", ""), 'w': check.CPUs.Block("", "", ""),
+					}[letter])
 					return map[rune]error{'e': ErrEnough, 'f': errors.New("failed")}[letter]
 				})
 			}

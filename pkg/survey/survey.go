@@ -21,7 +21,8 @@ import (
 // nodesAtOnce bounds the nodes that are inspected side by side, unless the user allows more.
 const nodesAtOnce = 16
 
-// Phase is one part of a survey. It reports what is wrong with the cluster, and returns an error only if it cannot look.
+// Phase is one part of a survey. It reports what is wrong with the cluster,
+// and returns an error only if it cannot look.
 type Phase = func(context.Context) error
 
 // Survey is what one run has learnt. Its methods are safe for concurrent use.
@@ -38,7 +39,8 @@ type Survey struct {
 	cleanups []func(context.Context)
 }
 
-// Begin observes the control plane, and the named nodes besides. The survey is blocked if cpjoin cannot work on the cluster.
+// Begin observes the control plane, and the named nodes besides.
+// The survey is blocked if cpjoin cannot work on the cluster.
 func Begin(ctx context.Context, session *operation.Session, names ...string) (*Survey, error) {
 	state, err := cluster.Observe(ctx, session.Client, names...)
 	if err != nil {

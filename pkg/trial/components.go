@@ -18,7 +18,9 @@ import (
 // Each program takes some 100 MB as it starts, on a live control-plane node.
 const programsAtOnce = 4
 
-var configSections = map[string]string{kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler"}
+var configSections = map[string]string{
+	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler",
+}
 
 // candidate is a command line that one or more nodes would run.
 type candidate struct {
@@ -51,7 +53,8 @@ func Components(ctx context.Context, on Node, manifests map[string]staticpod.Man
 				})
 			case outcome.Failure != "":
 				results[2*i] = check.RejectedFlags.Block(on.Node.Name,
-					fmt.Sprintf("%s does not start, so its options were not tried: %s", candidate.image, shorten(outcome.Failure)),
+					fmt.Sprintf("%s does not start, so its options were not tried: %s",
+						candidate.image, shorten(outcome.Failure)),
 					"see that the image holds "+candidate.component+" for this node's architecture")
 			}
 		}
@@ -62,7 +65,9 @@ func Components(ctx context.Context, on Node, manifests map[string]staticpod.Man
 }
 
 // candidatesIn returns the distinct command lines, and a container for each distinct program.
-func candidatesIn(manifests map[string]staticpod.Manifests) (candidates []*candidate, containers []corev1.Container, untried check.Findings) {
+func candidatesIn(
+	manifests map[string]staticpod.Manifests,
+) (candidates []*candidate, containers []corev1.Container, untried check.Findings) {
 	seen := map[string]*candidate{}
 	for _, node := range slices.Sorted(maps.Keys(manifests)) {
 		for _, component := range slices.Sorted(maps.Keys(configSections)) {
@@ -72,18 +77,24 @@ func candidatesIn(manifests map[string]staticpod.Manifests) (candidates []*candi
 			container := kubeadm.ComponentContainer(manifests[node][component], component)
 			program, flags := commandOf(container, component)
 			if program == "" {
-				untried = append(untried, check.RejectedFlags.Warn(node, component+" is started through another program, so its options were not tried",
+				untried = append(untried, check.RejectedFlags.Warn(node,
+					component+" is started through another program, so its options were not tried",
 					"compare them with the new release's --help")...)
 				continue
 			}
-			index := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Image == container.Image && c.Command[0] == program })
+			index := slices.IndexFunc(containers, func(c corev1.Container) bool {
+				return c.Image == container.Image && c.Command[0] == program
+			})
 			if index < 0 {
 				index = len(containers)
-				containers = append(containers, idleContainer(fmt.Sprintf("image-%d", index), component, container.Image, program))
+				containers = append(containers,
+					idleContainer(fmt.Sprintf("image-%d", index), component, container.Image, program))
 			}
 			key := fmt.Sprintf("%d %q", index, sharedWords(component, flags))
 			if seen[key] == nil {
-				seen[key] = &candidate{component: component, image: container.Image, container: containers[index].Name, flags: flags}
+				seen[key] = &candidate{
+					component: component, image: container.Image, container: containers[index].Name, flags: flags,
+				}
 				candidates = append(candidates, seen[key])
 			}
 			seen[key].nodes = append(seen[key].nodes, node)
@@ -127,13 +138,16 @@ func (c *candidate) tryPlugins(ctx context.Context, on Node, container string) (
 	}
 	known := knownPlugins(help)
 	if len(known) == 0 {
-		return check.RejectedFlags.Warn(on.Node.Name, "the --help of "+c.image+" lists no admission plugins, so they were not checked",
+		return check.RejectedFlags.Warn(on.Node.Name,
+			"the --help of "+c.image+" lists no admission plugins, so they were not checked",
 			"compare them with the new release's documentation"), nil
 	}
 	var found []rejection
 	for _, plugin := range wanted {
 		if !slices.Contains(known, plugin) {
-			found = append(found, rejection{problem: "does not know the admission plugin " + plugin, fix: "take the plugin out of"})
+			found = append(found, rejection{
+				problem: "does not know the admission plugin " + plugin, fix: "take the plugin out of",
+			})
 		}
 	}
 	return c.report(found), nil
@@ -144,7 +158,8 @@ func (c *candidate) report(found []rejection) check.Findings {
 	for _, node := range c.nodes {
 		for _, rejected := range found {
 			findings = append(findings, check.RejectedFlags.Block(node, c.image+" "+rejected.problem,
-				fmt.Sprintf("%s %s.extraArgs (kubectl -n kube-system edit configmap kubeadm-config), or the patch or hand edit of %s that sets it",
+				fmt.Sprintf("%s %s.extraArgs (kubectl -n kube-system edit configmap kubeadm-config), "+
+					"or the patch or hand edit of %s that sets it",
 					rejected.fix, configSections[c.component], kubeadm.ManifestPath(c.component)))...)
 		}
 	}

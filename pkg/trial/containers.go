@@ -16,7 +16,10 @@ var endScript string
 
 // withContainers ends the containers itself. The kubelet would take some seconds, in which the node would
 // seem to run a second API server.
-func (n Node) withContainers(ctx context.Context, containers []corev1.Container, volumes []corev1.Volume, use func(map[string]host.Outcome) error) error {
+func (n Node) withContainers(
+	ctx context.Context, containers []corev1.Container, volumes []corev1.Volume,
+	use func(map[string]host.Outcome) error,
+) error {
 	return n.Hosts.WithContainers(ctx, n.Node.Name, containers, volumes, func(outcomes map[string]host.Outcome) error {
 		err := use(outcomes)
 		end := host.Script{Name: "end-trial", Text: endScript}

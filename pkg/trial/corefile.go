@@ -28,7 +28,8 @@ var otherPlugins = strings.Fields(`acl any auto autopath azure bind bufsize canc
 	dnstap erratic etcd file geoip grpc header hosts import k8s_external local metadata minimal multisocket nomad nsid
 	on pprof quic rewrite root route53 secondary sign template timeouts tls trace transfer tsig view whoami`)
 
-// Corefile reports a Corefile that cannot be migrated to the target image. It finds nothing in a cluster without CoreDNS.
+// Corefile reports a Corefile that cannot be migrated to the target image.
+// It finds nothing in a cluster without CoreDNS.
 func Corefile(ctx context.Context, client kubernetes.Interface, targetImage string) (check.Findings, error) {
 	config, err := retry.Value(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
 		return client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
@@ -50,10 +51,12 @@ func Corefile(ctx context.Context, client kubernetes.Interface, targetImage stri
 	case index < 0:
 		return nil, nil
 	case !found:
-		return check.Corefile.Block("", "ConfigMap kube-system/coredns has no key Corefile", "add it "+editCoreDNS+", or "+skipCoreDNS), nil
+		return check.Corefile.Block("", "ConfigMap kube-system/coredns has no key Corefile",
+			"add it "+editCoreDNS+", or "+skipCoreDNS), nil
 	}
 	containers := deployments.Items[index].Spec.Template.Spec.Containers
-	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "coredns" }))]
+	container := containers[max(0,
+		slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "coredns" }))]
 	return judgeCorefile(corefile, versionOf(container.Image), versionOf(targetImage)), nil
 }
 
@@ -63,12 +66,17 @@ func judgeCorefile(corefile, from, to string) check.Findings {
 	case from == to:
 		return nil
 	case !slices.Contains(known, to):
-		return check.Corefile.Warn("", fmt.Sprintf("cpjoin does not know CoreDNS %q, so the Corefile was not checked", to), "compare it with that release's notes")
+		return check.Corefile.Warn("",
+			fmt.Sprintf("cpjoin does not know CoreDNS %q, so the Corefile was not checked", to),
+			"compare it with that release's notes")
 	case !slices.Contains(known, from):
-		return check.Corefile.Block("", fmt.Sprintf("kubeadm cannot migrate a Corefile from CoreDNS %q, which is not a release that it knows", from),
+		return check.Corefile.Block("",
+			fmt.Sprintf("kubeadm cannot migrate a Corefile from CoreDNS %q, which is not a release that it knows",
+				from),
 			"give the CoreDNS Deployment an image whose tag is a plain release, or "+skipCoreDNS)
 	case migration.ValidUpMigration(from, to) != nil:
-		return check.Corefile.Block("", fmt.Sprintf("CoreDNS is %s, and kubeadm cannot migrate its Corefile back to %s", from, to), skipCoreDNS)
+		return check.Corefile.Block("",
+			fmt.Sprintf("CoreDNS is %s, and kubeadm cannot migrate its Corefile back to %s", from, to), skipCoreDNS)
 	}
 	notices, err := migration.Unsupported(from, to, corefile)
 	if err == nil {
@@ -76,18 +84,23 @@ func judgeCorefile(corefile, from, to string) check.Findings {
 	}
 	var findings check.Findings
 	if err != nil {
-		findings = check.Corefile.Block("", fmt.Sprintf("kubeadm cannot migrate the Corefile from CoreDNS %s to %s: %v", from, to, err), "correct it "+editCoreDNS)
+		findings = check.Corefile.Block("",
+			fmt.Sprintf("kubeadm cannot migrate the Corefile from CoreDNS %s to %s: %v", from, to, err),
+			"correct it "+editCoreDNS)
 	}
 	for _, notice := range notices {
 		what := "the plugin " + notice.Plugin
 		if notice.Option != "" {
 			what = "the option " + notice.Option + " of " + what
 		}
-		finding := check.Corefile.Block("", fmt.Sprintf("the Corefile has %s, which is not one of CoreDNS %s", what, to),
-			fmt.Sprintf("if your image has it, pass --ignore-checks=%s; otherwise take it out %s", check.Corefile, editCoreDNS))[0]
+		finding := check.Corefile.Block("",
+			fmt.Sprintf("the Corefile has %s, which is not one of CoreDNS %s", what, to),
+			fmt.Sprintf("if your image has it, pass --ignore-checks=%s; otherwise take it out %s",
+				check.Corefile, editCoreDNS))[0]
 		switch {
 		case notice.Option != "":
-			finding = check.Corefile.Warn("", fmt.Sprintf("the Corefile keeps %s, which was not checked against CoreDNS %s", what, to),
+			finding = check.Corefile.Warn("",
+				fmt.Sprintf("the Corefile keeps %s, which was not checked against CoreDNS %s", what, to),
 				"compare it with that release's notes")[0]
 		case slices.Contains(otherPlugins, notice.Plugin):
 			continue

@@ -20,14 +20,16 @@ import (
 const (
 	scratchDir   = "/cpjoin-scratch"
 	etcdLogLines = 5
-	etcdCure     = "correct etcd.local (kubectl -n kube-system edit configmap kubeadm-config), or the patch or hand edit of " +
+	etcdCure     = "correct etcd.local (kubectl -n kube-system edit configmap kubeadm-config), " +
+		"or the patch or hand edit of " +
 		kubeadm.ManifestsDir + "/etcd.yaml that causes this"
 )
 
 var (
 	variableName = regexp.MustCompile(`^(ETCD_\w+|GO[A-Z]+)$`)
 	// etcd says this first, and then prints its usage.
-	etcdFlagError = regexp.MustCompile(`(?m)^(flag provided but not defined|flag needs an argument|invalid (boolean )?value).*`)
+	etcdFlagError = regexp.MustCompile(
+		`(?m)^(flag provided but not defined|flag needs an argument|invalid (boolean )?value).*`)
 )
 
 // Etcd starts the manifest's image with its options and certificates as a cluster of one, on scratch data
@@ -39,9 +41,12 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 	node, original := on.Node.Name, kubeadm.ComponentContainer(manifest, kubeadm.Etcd)
 	program, flags := commandOf(original, kubeadm.Etcd)
 	_, fromFile := flags.Get("config-file")
-	if program == "" || fromFile || slices.ContainsFunc(original.Env, func(v corev1.EnvVar) bool { return v.Name == "ETCD_CONFIG_FILE" }) {
-		return check.EtcdTrial.Warn(node, "etcd is started through another program or from a configuration file, so "+original.Image+" was not tried",
-			"try that image with these settings yourself: the last member's move to a new etcd minor cannot be undone"), nil
+	if program == "" || fromFile ||
+		slices.ContainsFunc(original.Env, func(v corev1.EnvVar) bool { return v.Name == "ETCD_CONFIG_FILE" }) {
+		return check.EtcdTrial.Warn(node,
+			"etcd is started through another program or from a configuration file, so "+original.Image+" was not tried",
+			"try that image with these settings yourself: "+
+				"the last member's move to a new etcd minor cannot be undone"), nil
 	}
 	environment, options := scratchSettings(original.Env, flags)
 	mentioned := mentionedFiles(manifest, slices.Concat(environment, options))
@@ -57,15 +62,20 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 		outcome := outcomes[container.Name]
 		findings = on.unpulled([]corev1.Container{container}, outcomes)
 		if outcome.Failure != "" {
-			findings = check.EtcdTrial.Block(node, original.Image+" does not start: "+shorten(outcome.Failure), "see that the image holds etcd for this node's architecture")
+			findings = check.EtcdTrial.Block(node, original.Image+" does not start: "+shorten(outcome.Failure),
+				"see that the image holds etcd for this node's architecture")
 		}
 		if outcome.ID == "" {
 			return nil
 		}
 		log, healthy, err := on.run(ctx, "etcd", outcome.ID, environment, options)
 		if err == nil && !healthy {
-			findings = check.EtcdTrial.Block(node, fmt.Sprintf("%s does not become healthy with this node's settings on scratch data; its last log lines:\n    %s",
-				original.Image, strings.Join(lastLines(hideSecrets(log, slices.Concat(flags, asFlags(environment)))), "\n    ")), etcdCure)
+			findings = check.EtcdTrial.Block(node,
+				fmt.Sprintf(
+					"%s does not become healthy with this node's settings on scratch data; its last log lines:\n    %s",
+					original.Image,
+					strings.Join(lastLines(hideSecrets(log, slices.Concat(flags, asFlags(environment)))),
+						"\n    ")), etcdCure)
 		}
 		return err
 	})
@@ -89,13 +99,17 @@ func scratchSettings(variables []corev1.EnvVar, flags kubeadm.Flags) (environmen
 		newFlag("listen-metrics-urls", "http://127.0.0.1:2381"), // where run.sh asks
 		newFlag("heartbeat-interval", "20"), newFlag("election-timeout", "200"), newFlag("log-outputs", "stderr"),
 	}
-	replaced := []string{"wal-dir", "listen-client-http-urls", "enable-log-rotation", "discovery", "discovery-srv", "discovery-token", "discovery-endpoints"}
+	replaced := []string{
+		"wal-dir", "listen-client-http-urls", "enable-log-rotation", "discovery", "discovery-srv", "discovery-token",
+		"discovery-endpoints",
+	}
 	for _, flag := range ours {
 		replaced = append(replaced, flag.Name)
 	}
 	for _, variable := range variables {
 		// Other variables mean nothing to etcd, and could mislead the script that starts it.
-		if variable.ValueFrom == nil && variableName.MatchString(variable.Name) && !slices.Contains(replaced, flagFor(variable.Name)) {
+		if variable.ValueFrom == nil && variableName.MatchString(variable.Name) &&
+			!slices.Contains(replaced, flagFor(variable.Name)) {
 			environment = append(environment, variable.Name+"="+variable.Value)
 		}
 	}
@@ -121,7 +135,9 @@ func mentionedFiles(manifest *corev1.Pod, settings []string) map[string]string {
 	// The innermost mount comes last, and so wins.
 	slices.SortStableFunc(mounts, func(a, b corev1.VolumeMount) int { return len(a.MountPath) - len(b.MountPath) })
 	files := map[string]string{}
-	for _, name := range strings.FieldsFunc(strings.Join(settings, ","), func(r rune) bool { return r == ',' || r == '=' }) {
+	for _, name := range strings.FieldsFunc(strings.Join(settings, ","), func(r rune) bool {
+		return r == ',' || r == '='
+	}) {
 		name = path.Clean(name)
 		for _, mount := range mounts {
 			rest, inside := strings.CutPrefix(name+"/", strings.TrimSuffix(path.Clean(mount.MountPath), "/")+"/")
@@ -138,14 +154,23 @@ func mentionedFiles(manifest *corev1.Pod, settings []string) map[string]string {
 // mountScratchAndFiles mounts single files, read-only, and no directory of the node: so never the real data.
 // A file that is missing is left for etcd to complain about.
 func mountScratchAndFiles(container *corev1.Container, mentioned map[string]string, onNode host.Files) []corev1.Volume {
-	volumes := []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}}}
+	volumes := []corev1.Volume{
+		{
+			Name: "scratch",
+			VolumeSource: corev1.VolumeSource{
+				EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory},
+			},
+		},
+	}
 	container.VolumeMounts = []corev1.VolumeMount{{Name: "scratch", MountPath: scratchDir}}
 	for _, inside := range slices.Sorted(maps.Keys(mentioned)) {
 		if onNode[mentioned[inside]].Kind != host.Regular {
 			continue
 		}
 		name := fmt.Sprintf("file-%d", len(volumes))
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: inside, ReadOnly: true})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
+			Name: name, MountPath: inside, ReadOnly: true,
+		})
 		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
 			HostPath: &corev1.HostPathVolumeSource{Path: mentioned[inside], Type: new(corev1.HostPathFile)},
 		}})

@@ -39,7 +39,8 @@ func Kubelet(ctx context.Context, on Node, program string, flagsFile, config []b
 	var findings check.Findings
 	words, certain := service.arguments()
 	if !certain {
-		findings = check.RejectedFlags.Warn(node, "the kubelet is started through another program, so only the flags in kubeadm's variables were tried",
+		findings = check.RejectedFlags.Warn(node,
+			"the kubelet is started through another program, so only the flags in kubeadm's variables were tried",
 			"compare the others with the new kubelet's --help")
 	}
 	given := kubeletFlags(words)
@@ -50,13 +51,14 @@ func Kubelet(ctx context.Context, on Node, program string, flagsFile, config []b
 	gates, unreadable := configuredGates(node, configs)
 	// Of two settings of a gate the later wins, and flags win over files.
 	given = append(gates, given...)
-	found, err := rejections(withoutFlags(plainFlags(given), "config", "config-dir"), func(options []string) (string, error) {
-		output, _, err := on.run(ctx, "kubelet", program, nil, append([]string{"--config=" + noConfig}, options...))
-		if err != nil || strings.Contains(output, noConfig) {
-			return "", err
-		}
-		return complaintIn(output), nil
-	})
+	found, err := rejections(withoutFlags(plainFlags(given), "config", "config-dir"),
+		func(options []string) (string, error) {
+			output, _, err := on.run(ctx, "kubelet", program, nil, append([]string{"--config=" + noConfig}, options...))
+			if err != nil || strings.Contains(output, noConfig) {
+				return "", err
+			}
+			return complaintIn(output), nil
+		})
 	for _, rejected := range found {
 		findings = append(findings, reportKubelet(node, rejected, given)...)
 	}
@@ -132,12 +134,15 @@ func configuredGates(node string, configs []sourced) (gates []kubeletFlag, unrea
 		}
 		// The parser's error may quote the file, which may hold a secret.
 		if yaml.Unmarshal([]byte(config.text), &fields) != nil {
-			unreadable = append(unreadable, check.RejectedFlags.Block(node, config.file+" is not YAML whose featureGates are true or false", "correct that file")...)
+			unreadable = append(unreadable, check.RejectedFlags.Block(node,
+				config.file+" is not YAML whose featureGates are true or false", "correct that file")...)
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(fields.FeatureGates)) {
 			if enabled := fields.FeatureGates[name]; enabled != nil {
-				gates = append(gates, kubeletFlag{newFlag(gatesFlag, fmt.Sprintf("%s=%t", name, *enabled)), config.file})
+				gates = append(gates, kubeletFlag{
+					newFlag(gatesFlag, fmt.Sprintf("%s=%t", name, *enabled)), config.file,
+				})
 			} else { // a drop-in's null unsets it
 				gates = slices.DeleteFunc(gates, func(gate kubeletFlag) bool { return setsGate(gate.Flag, name) })
 			}
@@ -149,23 +154,27 @@ func configuredGates(node string, configs []sourced) (gates []kubeletFlag, unrea
 func reportKubelet(node string, rejected rejection, given []kubeletFlag) check.Findings {
 	var files []string
 	for _, flag := range given {
-		if (rejected.flag != "" && sameFlag(flag.Name, rejected.flag) || setsGate(flag.Flag, rejected.gate)) && !slices.Contains(files, flag.file) {
+		if (rejected.flag != "" && sameFlag(flag.Name, rejected.flag) || setsGate(flag.Flag, rejected.gate)) &&
+			!slices.Contains(files, flag.file) {
 			files = append(files, flag.file)
 		}
 	}
 	if len(files) == 0 {
-		return check.RejectedFlags.Block(node, "the new kubelet "+rejected.problem, rejected.fix+" the files that `systemctl cat kubelet` shows or names")
+		return check.RejectedFlags.Block(node, "the new kubelet "+rejected.problem,
+			rejected.fix+" the files that `systemctl cat kubelet` shows or names")
 	}
 	var findings check.Findings
 	for _, file := range files {
 		cure := rejected.fix + " " + file
 		switch {
 		case file == kubeadm.KubeletConfig:
-			cure = rejected.fix + " featureGates (kubectl -n kube-system edit configmap kubelet-config), or the patch or hand edit of that file that sets it"
+			cure = rejected.fix + " featureGates (kubectl -n kube-system edit configmap kubelet-config), " +
+				"or the patch or hand edit of that file that sets it"
 		case strings.Contains(file, "/systemd/"):
 			cure += ", and run `systemctl daemon-reload`"
 		}
-		findings = append(findings, check.RejectedFlags.Block(node, fmt.Sprintf("the new kubelet %s, set in %s", rejected.problem, file), cure)...)
+		findings = append(findings, check.RejectedFlags.Block(node,
+			fmt.Sprintf("the new kubelet %s, set in %s", rejected.problem, file), cure)...)
 	}
 	return findings
 }

@@ -27,7 +27,8 @@ var (
 	verdict = regexp.MustCompile(`\[(ERROR|WARNING) ([^\]]+)\]: (.*)`)
 	noise   = regexp.MustCompile(`(?m)^([IWE]\d{4} |To see the stack trace|\s*\[WARNING ).*`)
 	// What kubeadm says when the annotation with a node's CRI socket or API endpoint is missing or wrong.
-	annotationTrouble = regexp.MustCompile(`cri-socket|advertise-address\.endpoint|advertise-client-urls|(?i:API ?endpoint)`)
+	annotationTrouble = regexp.MustCompile(
+		`cri-socket|advertise-address\.endpoint|advertise-client-urls|(?i:API ?endpoint)`)
 )
 
 // Preflight reports what the preflight phase of `upgrade node` finds, run by the kubeadm at the given path.
@@ -39,7 +40,8 @@ func Preflight(ctx context.Context, on Node, kubeadm string, ignore []string) (c
 		waived = append([]string{systemVerification, imagePull}, ignore...)
 	}
 	output, err := on.Host.Run(ctx, host.Script{
-		Name: "kubeadm-preflight", Text: preflightScript, Args: []string{kubeadm, strings.Join(waived, ",")}, Timeout: 5 * time.Minute,
+		Name: "kubeadm-preflight", Text: preflightScript, Args: []string{kubeadm, strings.Join(waived, ",")},
+		Timeout: 5 * time.Minute,
 	})
 	exit, failed := errors.AsType[*host.ExitError](err)
 	if err != nil && (!failed || exit.Status != programFailed) {
@@ -53,7 +55,8 @@ func judgePreflight(node, output string, failed bool, ignore []string) check.Fin
 	for _, match := range verdict.FindAllStringSubmatch(output, -1) {
 		name := match[2]
 		problem := fmt.Sprintf("the new kubeadm's check %s says: %s", name, shorten(match[3]))
-		cure := "correct that on the node, or list " + name + " under ignorePreflightErrors in the UpgradeConfiguration given to --config"
+		cure := "correct that on the node, or list " + name +
+			" under ignorePreflightErrors in the UpgradeConfiguration given to --config"
 		switch {
 		case name == imagePull || listed(ignore, name) || listed(ignore, "all"):
 		case match[1] == "WARNING" || name == systemVerification:
@@ -70,7 +73,8 @@ func judgePreflight(node, output string, failed bool, ignore []string) check.Fin
 	if annotationTrouble.MatchString(reason) {
 		cure = "run `kubectl cpjoin migrate-config`, which repairs the annotations that kubeadm reads"
 	}
-	return append(findings, check.KubeadmPreflight.Block(node, "the new kubeadm cannot upgrade this node: "+shorten(strings.TrimPrefix(reason, "error: ")), cure)...)
+	return append(findings, check.KubeadmPreflight.Block(node,
+		"the new kubeadm cannot upgrade this node: "+shorten(strings.TrimPrefix(reason, "error: ")), cure)...)
 }
 
 func listed(names []string, name string) bool {

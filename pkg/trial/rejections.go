@@ -13,12 +13,14 @@ import (
 const gatesFlag = "feature-gates"
 
 var (
-	unknownFlag      = regexp.MustCompile(`unknown flag: --(\S+)|unknown shorthand flag: '.' in -([^\s=]+)`)
-	badValue         = regexp.MustCompile(`invalid argument .* for "(?:-\w, )?--([^"]+)" flag|flag needs an argument: --(\S+)`)
+	unknownFlag = regexp.MustCompile(`unknown flag: --(\S+)|unknown shorthand flag: '.' in -([^\s=]+)`)
+	badValue    = regexp.MustCompile(
+		`invalid argument .* for "(?:-\w, )?--([^"]+)" flag|flag needs an argument: --(\S+)`)
 	unknownGate      = regexp.MustCompile(`unrecognized feature gate: ([^\s,\]]+)`)
 	lockedGate       = regexp.MustCompile(`cannot set feature gate (\S+) to \w+, feature is ([^,\]]+)`)
 	structuredError  = regexp.MustCompile(`"command failed"(?: err=|,"err":)("(?:[^"\\]|\\.)*")`)
-	admissionPlugins = regexp.MustCompile(`(?s)--enable-admission-plugins strings.*?list of admission plugins:([^.]+)\.`)
+	admissionPlugins = regexp.MustCompile(
+		`(?s)--enable-admission-plugins strings.*?list of admission plugins:([^.]+)\.`)
 )
 
 // rejection is one thing that a program does not accept.
@@ -48,7 +50,9 @@ func rejections(flags kubeadm.Flags, try func(options []string) (string, error))
 			rest = withoutFlags(flags, rejected.flag)
 		}
 		if slices.Equal(wordsOf(rest), wordsOf(flags)) {
-			return append(found, rejection{problem: "rejects its options: " + shorten(hideSecrets(complaint, flags)), fix: "correct them in"}), nil
+			return append(found, rejection{
+				problem: "rejects its options: " + shorten(hideSecrets(complaint, flags)), fix: "correct them in",
+			}), nil
 		}
 		// The kubelet fills in such a reference only when it starts the real pod.
 		unresolved := badValue.MatchString(complaint) && slices.ContainsFunc(flags, func(flag kubeadm.Flag) bool {
@@ -80,20 +84,31 @@ func complaintIn(output string) string {
 		return strings.Join(strings.Fields(strings.TrimSuffix(strings.TrimSpace(block), ">")), " ")
 	}
 	output = strings.TrimSpace(output)
-	return cmp.Or(strings.TrimPrefix(output[strings.LastIndex(output, "\n")+1:], "Error: "), "it failed and printed nothing")
+	return cmp.Or(strings.TrimPrefix(output[strings.LastIndex(output, "\n")+1:], "Error: "),
+		"it failed and printed nothing")
 }
 
 // parseComplaint never quotes a value, which may be secret.
 func parseComplaint(complaint string) rejection {
 	if match := unknownGate.FindStringSubmatch(complaint); match != nil {
-		return rejection{gate: match[1], problem: "does not know the feature gate " + match[1], fix: "take the gate out of"}
+		return rejection{
+			gate: match[1], problem: "does not know the feature gate " + match[1], fix: "take the gate out of",
+		}
 	}
 	if match := lockedGate.FindStringSubmatch(complaint); match != nil {
-		return rejection{gate: match[1], problem: "rejects the setting of the feature gate " + match[1] + ", which is " + match[2], fix: "take the gate out of"}
+		return rejection{
+			gate:    match[1],
+			problem: "rejects the setting of the feature gate " + match[1] + ", which is " + match[2],
+			fix:     "take the gate out of",
+		}
 	}
 	if match := badValue.FindStringSubmatch(complaint); match != nil {
 		name := match[1] + match[2]
-		return rejection{flag: name, problem: "rejects the value of --" + name, fix: "give it a value that the new release's --help allows, in"}
+		return rejection{
+			flag:    name,
+			problem: "rejects the value of --" + name,
+			fix:     "give it a value that the new release's --help allows, in",
+		}
 	}
 	if match := unknownFlag.FindStringSubmatch(complaint); match != nil {
 		name := match[1] + match[2]
@@ -106,7 +121,8 @@ func parseComplaint(complaint string) rejection {
 func pluginsIn(flags kubeadm.Flags) []string {
 	var plugins []string
 	for _, flag := range flags {
-		if slices.Contains([]string{"enable-admission-plugins", "disable-admission-plugins", "admission-control"}, flag.Name) && !strings.Contains(flag.Value, "$(") {
+		if slices.Contains([]string{"enable-admission-plugins", "disable-admission-plugins", "admission-control"},
+			flag.Name) && !strings.Contains(flag.Value, "$(") {
 			plugins = append(plugins, splitList(flag.Value)...)
 		}
 	}
@@ -140,7 +156,9 @@ func withoutGate(flags kubeadm.Flags, gate string) kubeadm.Flags {
 	var rest kubeadm.Flags
 	for _, flag := range flags {
 		if setsGate(flag, gate) {
-			kept := slices.DeleteFunc(strings.Split(flag.Value, ","), func(setting string) bool { return gateName(setting) == gate })
+			kept := slices.DeleteFunc(strings.Split(flag.Value, ","), func(setting string) bool {
+				return gateName(setting) == gate
+			})
 			if len(kept) == 0 {
 				continue
 			}
@@ -153,7 +171,9 @@ func withoutGate(flags kubeadm.Flags, gate string) kubeadm.Flags {
 
 func setsGate(flag kubeadm.Flag, gate string) bool {
 	return gate != "" && sameFlag(flag.Name, gatesFlag) &&
-		slices.ContainsFunc(strings.Split(flag.Value, ","), func(setting string) bool { return gateName(setting) == gate })
+		slices.ContainsFunc(strings.Split(flag.Value, ","), func(setting string) bool {
+			return gateName(setting) == gate
+		})
 }
 
 // gateName reads [COMPONENT:]NAME=VALUE.

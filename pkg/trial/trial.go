@@ -40,17 +40,23 @@ type Node struct {
 // Permissions is what the trials need beyond operation.Permissions, which covers their pods in the
 // helpers' namespace.
 func Permissions(_ string) []cluster.Permission {
-	return []cluster.Permission{{Verbs: []string{"list"}, Group: "apps", Resource: "deployments", Namespace: metav1.NamespaceSystem}}
+	return []cluster.Permission{
+		{Verbs: []string{"list"}, Group: "apps", Resource: "deployments", Namespace: metav1.NamespaceSystem},
+	}
 }
 
 // run has run.sh run a program. Options and variables may be secret, so they travel on standard input.
-func (n Node) run(ctx context.Context, mode, target string, environment, options []string) (output string, succeeded bool, err error) {
+func (n Node) run(
+	ctx context.Context, mode, target string, environment, options []string,
+) (output string, succeeded bool, err error) {
 	var input bytes.Buffer
 	for _, word := range slices.Concat(environment, []string{"--"}, options) {
 		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(word)))
 	}
 	input.WriteString("end\n")
-	printed, err := n.Host.Run(ctx, host.Script{Name: "try-" + mode, Text: runScript, Args: []string{mode, target}, Stdin: input.Bytes(), Timeout: time.Minute})
+	printed, err := n.Host.Run(ctx, host.Script{
+		Name: "try-" + mode, Text: runScript, Args: []string{mode, target}, Stdin: input.Bytes(), Timeout: time.Minute,
+	})
 	if exit, ok := errors.AsType[*host.ExitError](err); ok && exit.Status == programFailed {
 		return string(printed), false, nil
 	}
@@ -80,9 +86,12 @@ func idleContainer(name, component, image, program string) corev1.Container {
 		Command:                  append([]string{program}, idleOptions[component]...),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		SecurityContext: &corev1.SecurityContext{
-			RunAsUser: new(nobody), RunAsGroup: new(nobody), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
+			RunAsUser: new(nobody), RunAsGroup: new(nobody), ReadOnlyRootFilesystem: new(true),
+			AllowPrivilegeEscalation: new(false),
 			// The official kube-apiserver has this as a file capability, and cannot be executed without it.
-			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"NET_BIND_SERVICE"}},
+			Capabilities: &corev1.Capabilities{
+				Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"NET_BIND_SERVICE"},
+			},
 		},
 	}
 }

@@ -22,9 +22,10 @@ var (
 	comment    = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n?`)
 	wholeWord  = regexp.MustCompile(`^\$(\w+)$`)
 	braced     = regexp.MustCompile(`\$\$|\$\{\w+\}`)
-	assignment = regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*=[ \t]*((?:"(?:[^"\\]|\\(?s:.))*"[ \t]*|'[^']*'[ \t]*)*)((?:[^\\\n]|\\(?s:.))*)`)
-	quoted     = regexp.MustCompile(`"(?:[^"\\]|\\(?s:.))*"[ \t]*|'[^']*'[ \t]*`)
-	escaped    = regexp.MustCompile("\\\\([\"\\\\`$])")
+	assignment = regexp.MustCompile(
+		`(?m)^[ \t]*(\w+)[ \t]*=[ \t]*((?:"(?:[^"\\]|\\(?s:.))*"[ \t]*|'[^']*'[ \t]*)*)((?:[^\\\n]|\\(?s:.))*)`)
+	quoted  = regexp.MustCompile(`"(?:[^"\\]|\\(?s:.))*"[ \t]*|'[^']*'[ \t]*`)
+	escaped = regexp.MustCompile("\\\\([\"\\\\`$])")
 )
 
 // sourced is text, and the file that it comes from.
@@ -101,7 +102,8 @@ func (u Unit) scan(wanted string, visit func(name string, value sourced)) {
 func (u Unit) specifiers() *strings.Replacer {
 	hostname := strings.TrimSpace(u.Facts["hostname"])
 	short, _, _ := strings.Cut(hostname, ".")
-	return strings.NewReplacer("%%", "%", "%H", hostname, "%l", short, "%n", "kubelet.service", "%N", "kubelet", "%p", "kubelet",
+	return strings.NewReplacer("%%",
+		"%", "%H", hostname, "%l", short, "%n", "kubelet.service", "%N", "kubelet", "%p", "kubelet",
 		"%h", "/root", "%t", "/run", "%E", "/etc", "%S", "/var/lib", "%L", "/var/log")
 }
 
@@ -126,12 +128,15 @@ func (u Unit) environment() map[string]sourced {
 			if named, _ := path.Match(strings.TrimPrefix(setting.text, "-"), file); !named {
 				continue
 			}
-			for _, match := range assignment.FindAllStringSubmatch(comment.ReplaceAllString(u.environmentFiles[file], ""), -1) {
+			for _, match := range assignment.FindAllStringSubmatch(
+				comment.ReplaceAllString(u.environmentFiles[file], ""), -1) {
 				value := quoted.ReplaceAllStringFunc(match[2], func(part string) string {
 					part = strings.TrimSpace(part)
 					return part[1 : len(part)-1]
 				})
-				variables[match[1]] = sourced{escaped.ReplaceAllString(strings.ReplaceAll(value+match[3], "\\\n", ""), "$1"), file}
+				variables[match[1]] = sourced{
+					escaped.ReplaceAllString(strings.ReplaceAll(value+match[3], "\\\n", ""), "$1"), file,
+				}
 			}
 		}
 	}

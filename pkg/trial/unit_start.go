@@ -71,7 +71,9 @@ func (u Unit) Start(written map[string][]byte) Start {
 			switch {
 			case !strings.HasPrefix(name, kind):
 			case value.text == "":
-				start.Conditions = slices.DeleteFunc(start.Conditions, func(line string) bool { return strings.HasPrefix(line, kind) })
+				start.Conditions = slices.DeleteFunc(start.Conditions, func(line string) bool {
+					return strings.HasPrefix(line, kind)
+				})
 			default:
 				start.Conditions = append(start.Conditions, name+"="+value.text)
 			}
@@ -83,8 +85,13 @@ func (u Unit) Start(written map[string][]byte) Start {
 // The settings that name something on the machine, and that can be tried without leaving a trace.
 // Of a single one the last counts, and the others add up.
 var (
-	singleSettings = []string{"StandardInput", "StandardOutput", "StandardError", "User", "Group", "AppArmorProfile", "SELinuxContext", "NetworkNamespacePath"}
-	listSettings   = []string{"SupplementaryGroups", "ReadWritePaths", "ReadOnlyPaths", "InaccessiblePaths", "LoadCredential"}
+	singleSettings = []string{
+		"StandardInput", "StandardOutput", "StandardError", "User", "Group", "AppArmorProfile", "SELinuxContext",
+		"NetworkNamespacePath",
+	}
+	listSettings = []string{
+		"SupplementaryGroups", "ReadWritePaths", "ReadOnlyPaths", "InaccessiblePaths", "LoadCredential",
+	}
 )
 
 func (u Unit) processSettings() (lines []string) {
@@ -131,7 +138,8 @@ func (u Unit) Property(name string) string {
 	return ""
 }
 
-// Loaded returns the command and the variables that systemd holds in memory, which it uses until the next daemon-reload.
+// Loaded returns the command and the variables that systemd holds in memory,
+// which it uses until the next daemon-reload.
 func (u Unit) Loaded() Unit {
 	text := "[Service]\n"
 	for line := range strings.Lines(strings.ReplaceAll(u.Facts["loaded"], "%", "%%")) {

@@ -34,7 +34,8 @@ func (j *job) readAddOns(ctx context.Context) (addOns, error) {
 		if options.skips("addon/"+meta.Name) || addon.Manager(meta.Labels, meta.Annotations) != "" {
 			return ""
 		}
-		return pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == meta.Name }))].Image
+		return pod.Containers[max(0,
+			slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == meta.Name }))].Image
 	}
 	proxy, err := kube.Get(ctx, apps.DaemonSets(metav1.NamespaceSystem), proxyName)
 	if err == nil {
@@ -43,7 +44,9 @@ func (j *job) readAddOns(ctx context.Context) (addOns, error) {
 		return found, fmt.Errorf("reading kube-proxy: %w", err)
 	}
 	deployments, err := retry.Value(ctx, func(ctx context.Context) (*appsv1.DeploymentList, error) {
-		return apps.Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + dnsName})
+		return apps.Deployments(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+			FieldSelector: "metadata.name=" + dnsName,
+		})
 	})
 	if err != nil {
 		return found, fmt.Errorf("reading CoreDNS: %w", err)

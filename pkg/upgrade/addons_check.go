@@ -41,12 +41,17 @@ func (j *job) checkAddOns(ctx context.Context, h *hop, first bool) error {
 			return err
 		}
 	}
-	for _, change := range where(plan.changes(), func(c addon.Change) bool { return first && c.Writes() && !j.onlyLooks }) {
-		err := retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return plan.node.adminAPI(h).write(ctx, change, true) })
+	for _, change := range where(plan.changes(), func(c addon.Change) bool {
+		return first && c.Writes() && !j.onlyLooks
+	}) {
+		err := retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error {
+			return plan.node.adminAPI(h).write(ctx, change, true)
+		})
 		var exit *host.ExitError
 		if errors.As(err, &exit) {
 			j.Report(check.AddOns.Block("", "the API server would refuse the new "+change.After.ID()+": "+exit.Stderr,
-				"remove what refuses it, or leave that add-on alone with skipPhases in --config; `upgrade diff` shows the change"))
+				"remove what refuses it, or leave that add-on alone with skipPhases in --config; "+
+					"`upgrade diff` shows the change"))
 		} else if err != nil {
 			return err
 		}
@@ -59,11 +64,15 @@ func checkPin(name string, outcome addon.Outcome, version string) check.Findings
 		return nil
 	}
 	cure := fmt.Sprintf("`kubectl -n kube-system set image %s %s=", addOnWorkloads[name], name)
-	if minor := kubeadm.MinorOf(kubeadm.TagOf(outcome.Image)); name == proxyName && minor > 0 && minor+maxProxySkew < kubeadm.MinorOf(version) {
-		return check.AddOns.Block("", fmt.Sprintf("kube-proxy is pinned to %s, more than %d minors behind %s", outcome.Image, maxProxySkew, version),
+	if minor := kubeadm.MinorOf(kubeadm.TagOf(outcome.Image)); name == proxyName && minor > 0 &&
+		minor+maxProxySkew < kubeadm.MinorOf(version) {
+		return check.AddOns.Block("",
+			fmt.Sprintf("kube-proxy is pinned to %s, more than %d minors behind %s", outcome.Image,
+				maxProxySkew, version),
 			"first give it the cluster's version, with "+cure+"IMAGE`")
 	}
-	return check.AddOns.Warn("", fmt.Sprintf("%s keeps the image %s, which is not the one that kubeadm gave it", name, outcome.Image),
+	return check.AddOns.Warn("",
+		fmt.Sprintf("%s keeps the image %s, which is not the one that kubeadm gave it", name, outcome.Image),
 		"nothing, if that is meant; otherwise run "+cure+outcome.DefaultImage+"` afterwards")
 }
 
@@ -78,18 +87,23 @@ func (j *job) checkMirror(ctx context.Context, plan *addOnPlan, name string) err
 	return j.Note(check.PullFailures(plan.node.Name, failures), err)
 }
 
-// checkUnskippable refuses to let a kubeadm without phases restart the components, if it would overwrite the admin's work too.
+// checkUnskippable refuses to let a kubeadm without phases restart the components,
+// if it would overwrite the admin's work too.
 func (j *job) checkUnskippable(ctx context.Context, h *hop) error {
 	plan := j.addOns.plans[h]
 	var lost []string
 	for _, change := range plan.changes() {
 		// kubeadm keeps these two by itself.
-		for _, field := range where(change.Kept, func(field string) bool { return field != "spec.replicas" && field != "data.config.conf" }) {
+		for _, field := range where(change.Kept, func(field string) bool {
+			return field != "spec.replicas" && field != "data.config.conf"
+		}) {
 			lost = append(lost, field+" of "+change.After.ID())
 		}
 	}
 	// It installs any add-on whose ConfigMap exists.
-	for _, name := range where([]string{proxyName, dnsName}, func(name string) bool { return !slices.Contains(plan.names, name) }) {
+	for _, name := range where([]string{proxyName, dnsName}, func(name string) bool {
+		return !slices.Contains(plan.names, name)
+	}) {
 		if _, err := j.configMap(ctx, name); err == nil {
 			lost = append(lost, name+", which is not kubeadm's to manage")
 		} else if !apierrors.IsNotFound(err) {
@@ -97,7 +111,9 @@ func (j *job) checkUnskippable(ctx context.Context, h *hop) error {
 		}
 	}
 	if len(lost) > 0 {
-		j.Report(check.AddOns.Block("", fmt.Sprintf("`kubeadm upgrade apply` %s can skip nothing, and would overwrite %s", h.version, strings.Join(lost, "; ")),
+		j.Report(check.AddOns.Block("",
+			fmt.Sprintf("`kubeadm upgrade apply` %s can skip nothing, and would overwrite %s",
+				h.version, strings.Join(lost, "; ")),
 			"leave out --strategy=kubeadm"))
 	}
 	return nil

@@ -30,7 +30,8 @@ var (
 	addOnsAPIScript string
 
 	// refusal matches kubectl's words for an answer that a second try would get too.
-	refusal = regexp.MustCompile(`\((Invalid|BadRequest|Forbidden|Unauthorized)\)| is invalid|denied|must be logged in|no such file`)
+	refusal = regexp.MustCompile(
+		`\((Invalid|BadRequest|Forbidden|Unauthorized)\)| is invalid|denied|must be logged in|no such file`)
 )
 
 const addOnsAPITimeout = 2 * time.Minute
@@ -43,7 +44,8 @@ type addOnDefaults struct {
 }
 
 // renderAddOns changes nothing on the node.
-func (n *node) renderAddOns(ctx context.Context, program string, config kubeadm.ClusterConfiguration, identity kubeadm.NodeIdentity,
+func (n *node) renderAddOns(
+	ctx context.Context, program string, config kubeadm.ClusterConfiguration, identity kubeadm.NodeIdentity,
 	patches staticpod.Patches, names []string,
 ) (addOnDefaults, error) {
 	defaults := addOnDefaults{byName: map[string]addon.Objects{}}
@@ -80,7 +82,8 @@ func (n *node) renderAddOns(ctx context.Context, program string, config kubeadm.
 	return defaults, nil
 }
 
-// adminAPI reaches the API as kubeadm does, with a node's admin.conf. So an operator's role needs no rights on the add-ons.
+// adminAPI reaches the API as kubeadm does, with a node's admin.conf.
+// So an operator's role needs no rights on the add-ons.
 type adminAPI struct {
 	host    *host.Host
 	kubectl string

@@ -80,7 +80,8 @@ func (j *job) planAddOns(ctx context.Context) error {
 	if errors.As(err, &exit) && exit.Script == "render-add-ons" {
 		return cmp.Or(j.unlessRejected(err), survey.ErrEnough)
 	} else if exit != nil {
-		j.Report(check.AddOns.Block(exit.Node, "the add-ons cannot be read with "+kubeadm.AdminKubeconfig+", which kubeadm needs too: "+exit.Stderr,
+		j.Report(check.AddOns.Block(exit.Node,
+			"the add-ons cannot be read with "+kubeadm.AdminKubeconfig+", which kubeadm needs too: "+exit.Stderr,
 			"repair that file; `kubectl cpjoin certs renew` renews an expired one"))
 		return cmp.Or(ctx.Err(), survey.ErrEnough)
 	}
@@ -96,13 +97,16 @@ func (j *job) addOnsOrigin() kubeadm.ClusterConfiguration {
 	config := j.State.Config
 	config.KubernetesVersion = j.result.From
 	// kubeadm stores the new version before it comes to the add-ons.
-	if tag := kubeadm.TagOf(j.addOns.proxy); interrupted && !entry.NewConfig && kubeadm.MinorOf(tag) >= kubeadm.OldestMinor && kubeadm.Older(tag, j.result.From) {
+	if tag := kubeadm.TagOf(j.addOns.proxy); interrupted && !entry.NewConfig &&
+		kubeadm.MinorOf(tag) >= kubeadm.OldestMinor && kubeadm.Older(tag, j.result.From) {
 		config.KubernetesVersion = tag
 	}
 	return config
 }
 
-func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConfiguration, previous *addOnPlan) (*addOnPlan, error) {
+func (j *job) planAddOnsAt(
+	ctx context.Context, h *hop, from kubeadm.ClusterConfiguration, previous *addOnPlan,
+) (*addOnPlan, error) {
 	runners := j.runners(h)
 	n := runners[max(0, slices.IndexFunc(runners, func(n *node) bool { return len(addOnPatches(n.patches)) > 0 }))]
 	_, origin, err := configAt(from.Text, from.KubernetesVersion)
@@ -118,8 +122,10 @@ func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConf
 	for _, name := range plan.names {
 		update := addon.Update{Old: old.byName[name], New: next.byName[name], Wanted: wanted.byName[name]}
 		update.NewRelease = origin.KubernetesVersion != h.version
-		update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion), addon.StockTags(name, j.result.From))
-		update.LostCorefile, update.RestartedAt = j.journal.Left[operation.WholeCluster].Corefile, time.Now().Format(time.RFC3339)
+		update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion),
+			addon.StockTags(name, j.result.From))
+		update.LostCorefile, update.RestartedAt = j.journal.Left[operation.WholeCluster].Corefile,
+			time.Now().Format(time.RFC3339)
 		plan.updates[name] = update
 	}
 	var live addon.Objects
@@ -141,7 +147,8 @@ func (j *job) planAddOnsAt(ctx context.Context, h *hop, from kubeadm.ClusterConf
 }
 
 // renderThreeWays gives the defaults that addon.Update needs.
-func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.ClusterConfiguration, names []string, first bool,
+func (n *node) renderThreeWays(
+	ctx context.Context, h *hop, origin kubeadm.ClusterConfiguration, names []string, first bool,
 ) (old, next, wanted addOnDefaults, err error) {
 	program, patches := n.program("kubeadm", h.version), addOnPatches(n.patches)
 	wanted, err = n.renderAddOns(ctx, program, h.config, n.identity, patches, names)
@@ -152,7 +159,9 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 	if first {
 		// An interrupted run has the node remember a patch before the add-on has it.
 		applied = addOnPatches(n.remembered)
-		maps.DeleteFunc(applied, func(name string, content []byte) bool { return bytes.Equal(n.job.options.Patches[name], content) })
+		maps.DeleteFunc(applied, func(name string, content []byte) bool {
+			return bytes.Equal(n.job.options.Patches[name], content)
+		})
 	}
 	_, config, err := configAt(origin.Text, h.version)
 	next = wanted
@@ -165,7 +174,8 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 	}
 	for _, holder := range n.job.controlPlaneNodes() {
 		if slices.Contains(holder.staged, version) || holder.Machine.KubeadmVersion == version {
-			old, err = holder.renderAddOns(ctx, holder.program("kubeadm", version), origin, n.identity, knownAt(applied, version), names)
+			old, err = holder.renderAddOns(ctx, holder.program("kubeadm", version), origin, n.identity,
+				knownAt(applied, version), names)
 			return old, next, wanted, err
 		}
 	}
@@ -177,7 +187,9 @@ func (n *node) renderThreeWays(ctx context.Context, h *hop, origin kubeadm.Clust
 }
 
 // addOnPatchTargets are the targets of kubeadm's patches that are add-ons.
-var addOnPatchTargets = map[string]kubeadm.Feature{"corednsdeployment": kubeadm.CoreDNSPatches, "kubeproxydaemonset": kubeadm.KubeProxyPatches}
+var addOnPatchTargets = map[string]kubeadm.Feature{
+	"corednsdeployment": kubeadm.CoreDNSPatches, "kubeproxydaemonset": kubeadm.KubeProxyPatches,
+}
 
 func addOnPatches(all staticpod.Patches) staticpod.Patches {
 	return knownAt(all, fmt.Sprint("v1.", kubeadm.NewestMinor))

@@ -23,7 +23,8 @@ func (j *job) addOnChanges() []addon.Change {
 	var all []addon.Change
 	for _, h := range where(j.hops, j.updatesAddOns) {
 		for _, change := range j.addOns.plans[h].changes() {
-			if i := slices.IndexFunc(all, func(c addon.Change) bool { return c.After.ID() == change.After.ID() }); i >= 0 {
+			if i := slices.IndexFunc(all,
+				func(c addon.Change) bool { return c.After.ID() == change.After.ID() }); i >= 0 {
 				all[i].After, all[i].Kept = change.After, change.Kept
 			} else {
 				all = append(all, change)
@@ -37,7 +38,9 @@ func (j *job) addOnResults() []AddOnResult {
 	var results []AddOnResult
 	for _, change := range j.addOnChanges() {
 		if change.Writes() || len(change.Kept) > 0 {
-			results = append(results, AddOnResult{Object: change.After.ID(), Changes: change.Writes(), Image: change.After.Image(), Kept: change.Kept})
+			results = append(results, AddOnResult{
+				Object: change.After.ID(), Changes: change.Writes(), Image: change.After.Image(), Kept: change.Kept,
+			})
 		}
 	}
 	return results

@@ -12,7 +12,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 )
 
-// storedDefaults are the values that kubeadm fills in before it stores a configuration, so leaving them out changes nothing.
+// storedDefaults are the values that kubeadm fills in before it stores a configuration,
+// so leaving them out changes nothing.
 var storedDefaults = map[string]string{
 	"apiServer.timeoutForControlPlane": "4m0s",
 	"caCertificateValidityPeriod":      "87600h0m0s",
@@ -26,18 +27,23 @@ var storedDefaults = map[string]string{
 	"networking.serviceSubnet":         "10.96.0.0/12",
 }
 
-// checkOmitted refuses a --config that would reset a stored field by its silence. Both texts are in the target's format.
+// checkOmitted refuses a --config that would reset a stored field by its silence.
+// Both texts are in the target's format.
 // A list that the file gives is taken as meant, and the entries that it drops are named.
 func checkOmitted(storedText, nextText string) check.Findings {
 	var stored, next map[string]any
 	if yaml.Unmarshal([]byte(storedText), &stored) != nil || yaml.Unmarshal([]byte(nextText), &next) != nil {
-		return check.ConfigOmits.Block("", "--config cannot be compared with the stored ClusterConfiguration", "correct the YAML")
+		return check.ConfigOmits.Block("", "--config cannot be compared with the stored ClusterConfiguration",
+			"correct the YAML")
 	}
 	var findings check.Findings
 	omitted, dropped := omissions("", stored, next)
 	if len(omitted) > 0 {
-		findings = check.ConfigOmits.Block("", "--config leaves out "+strings.Join(omitted, ", ")+", which the stored configuration sets, and would reset that",
-			"start from `kubectl -n kube-system get configmap kubeadm-config -o jsonpath={.data.ClusterConfiguration}`; "+
+		findings = check.ConfigOmits.Block("",
+			"--config leaves out "+strings.Join(omitted, ", ")+
+				", which the stored configuration sets, and would reset that",
+			"start from "+
+				"`kubectl -n kube-system get configmap kubeadm-config -o jsonpath={.data.ClusterConfiguration}`; "+
 				`to reset a field, give it an empty value such as "" or [], or waive this check`)
 	}
 	if len(dropped) > 0 {

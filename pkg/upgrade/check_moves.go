@@ -24,7 +24,8 @@ func (j *job) examine(ctx context.Context) error {
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }), (*node).examineNode)
+			return await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }),
+				(*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(ctx) })
 		group.Go(func() error { return j.checkCorefile(ctx) })
@@ -43,7 +44,8 @@ func (n *node) forTrial() trial.Node {
 func (n *node) examineNode(ctx context.Context) error {
 	last := n.moves[len(n.moves)-1]
 	if n.RunsAPIServer() {
-		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()), n.checkCertSANs())
+		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
+			n.checkCertSANs())
 	}
 	moves := where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
 	foreign, err := n.foreignKubeletConfig(ctx)
@@ -64,13 +66,16 @@ func (n *node) examineNode(ctx context.Context) error {
 		if foreign != nil {
 			used = foreign.Data
 		}
-		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, version, used), check.OutdatedRuntime(n.Object, version))
-		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version), m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
+		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, version, used),
+			check.OutdatedRuntime(n.Object, version))
+		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version),
+			m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
 		}
 		// A later hop's kubeadm would refuse the cluster as it is now.
 		if options := n.kubeadmOptions(); i == 0 && m.newPrograms && !options.skips("preflight") {
-			if err := n.job.Note(trial.Preflight(ctx, n.forTrial(), n.program("kubeadm", version), options.IgnorePreflightErrors)); err != nil {
+			if err := n.job.Note(trial.Preflight(ctx, n.forTrial(), n.program("kubeadm", version),
+				options.IgnorePreflightErrors)); err != nil {
 				return err
 			}
 		}
@@ -85,13 +90,17 @@ func (n *node) examineNode(ctx context.Context) error {
 // checkSocketSource reports a node on which kubeadm would fail after the window, for want of its CRI socket.
 func (m *move) checkSocketSource() check.Findings {
 
-	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) || kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor)
-	if m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" || readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
-		m.hop.release.NeverReadsCRISocketAnnotation() || !m.RunsAPIServer() && !kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor) {
+	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) ||
+		kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor)
+	if m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" ||
+		readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
+		m.hop.release.NeverReadsCRISocketAnnotation() ||
+		!m.RunsAPIServer() && !kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor) {
 		return nil
 	}
 	return check.ConfigOutdated.Block(m.Name, "kubeadm "+m.hop.version+" would not find the node's CRI socket",
-		fmt.Sprintf("run `kubectl cpjoin migrate-config` first, or `kubectl annotate node %s %s=%s`", m.Name, kubeadm.CRISocketAnnotation, m.identity.CRISocket))
+		fmt.Sprintf("run `kubectl cpjoin migrate-config` first, or `kubectl annotate node %s %s=%s`",
+			m.Name, kubeadm.CRISocketAnnotation, m.identity.CRISocket))
 }
 
 // checkCertSANs warns, since a renewal copies the names from the old certificate.
@@ -99,9 +108,12 @@ func (n *node) checkCertSANs() check.Findings {
 	var findings check.Findings
 	path := n.job.State.Config.PKI("apiserver.crt")
 	for _, name := range n.job.lastHop().config.APIServer.CertSANs {
-		if !slices.Contains(n.job.State.Config.APIServer.CertSANs, name) && len(check.CertificateLacksName(n.Name, name, n.Files[path].Data)) > 0 {
-			findings = append(findings, check.CertificateNames.Warn(n.Name, "the new certSANs entry "+name+" will not be in "+path+", since a renewal keeps a certificate's names",
-				"afterwards, move that certificate and its key away, and run `kubeadm init phase certs apiserver --config FILE` there")...)
+		if !slices.Contains(n.job.State.Config.APIServer.CertSANs, name) &&
+			len(check.CertificateLacksName(n.Name, name, n.Files[path].Data)) > 0 {
+			findings = append(findings, check.CertificateNames.Warn(n.Name,
+				"the new certSANs entry "+name+" will not be in "+path+", since a renewal keeps a certificate's names",
+				"afterwards, move that certificate and its key away, "+
+					"and run `kubeadm init phase certs apiserver --config FILE` there")...)
 		}
 	}
 	return findings
@@ -117,20 +129,27 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 		return onNode
 	}
 	if current[kubeadm.Etcd] != nil && dataDir(current) != dataDir(next) {
-		findings = check.EtcdDataDir.Block(node, fmt.Sprintf("etcd's data directory would change from %q to %q, where it would start a new, empty cluster", dataDir(current), dataDir(next)), cure)
+		findings = check.EtcdDataDir.Block(node,
+			fmt.Sprintf("etcd's data directory would change from %q to %q, where it would start a new, empty cluster",
+				dataDir(current), dataDir(next)), cure)
 	}
 	if current.EtcdPeerURL() != next.EtcdPeerURL() {
-		findings = append(findings, check.EtcdIdentity.Block(node, fmt.Sprintf("etcd's peer URL would change from %s to %s", current.EtcdPeerURL(), next.EtcdPeerURL()), cure)...)
+		findings = append(findings, check.EtcdIdentity.Block(node,
+			fmt.Sprintf("etcd's peer URL would change from %s to %s", current.EtcdPeerURL(), next.EtcdPeerURL()),
+			cure)...)
 	}
 	value := func(manifests staticpod.Manifests, name string) string {
 		value, _ := manifests.Flags(kubeadm.APIServer).Get(name)
 		return value
 	}
 	if value(current, "encryption-provider-config") != "" && value(next, "encryption-provider-config") == "" {
-		findings = append(findings, check.EncryptionDropped.Block(node, "the API server would lose --encryption-provider-config, and could not read the Secrets that are encrypted", cure)...)
+		findings = append(findings, check.EncryptionDropped.Block(node,
+			"the API server would lose --encryption-provider-config, and could not read the Secrets that are encrypted",
+			cure)...)
 	}
 	if value(current, "etcd-prefix") != value(next, "etcd-prefix") {
-		findings = append(findings, check.ConfigChange.Block(node, "the API server's --etcd-prefix would change, so it would see an empty cluster", cure)...)
+		findings = append(findings, check.ConfigChange.Block(node,
+			"the API server's --etcd-prefix would change, so it would see an empty cluster", cure)...)
 	}
 	return findings
 }
@@ -157,11 +176,13 @@ func (j *job) tryEtcd(ctx context.Context, h *hop) error {
 	return nil
 }
 
-// etcdTrials picks one move for each new way of running etcd. It prefers the last, which may be one that cannot be rolled back.
+// etcdTrials picks one move for each new way of running etcd.
+// It prefers the last, which may be one that cannot be rolled back.
 func etcdTrials(moves []*move) (picked []*move) {
 	seen := map[string]bool{}
 	for _, m := range slices.Backward(moves) {
-		if m.next[kubeadm.Etcd] == nil || !m.commitsEtcd && etcdSettings(m.current, true) == etcdSettings(m.next, true) {
+		if m.next[kubeadm.Etcd] == nil ||
+			!m.commitsEtcd && etcdSettings(m.current, true) == etcdSettings(m.next, true) {
 			continue
 		}
 		if shared := etcdSettings(m.next, false); !seen[shared] || m.commitsEtcd {

@@ -30,7 +30,8 @@ func readChecksums(files host.Files) (checksums, error) {
 		return checksums{}, fmt.Errorf("%s is damaged, and may be deleted: %w", checksumsPath, err)
 	}
 	if written.Format != checksumsFormat {
-		return checksums{}, fmt.Errorf("%s has format %d, which only a newer cpjoin can read", checksumsPath, written.Format)
+		return checksums{}, fmt.Errorf("%s has format %d, which only a newer cpjoin can read",
+			checksumsPath, written.Format)
 	}
 	return written, nil
 }

@@ -53,7 +53,9 @@ type patchesDir struct {
 }
 
 var (
-	nodePhases  = []string{"preflight", "kubeconfig", "kubelet-config", "addon", "addon/coredns", "addon/kube-proxy", "post-upgrade"}
+	nodePhases = []string{
+		"preflight", "kubeconfig", "kubelet-config", "addon", "addon/coredns", "addon/kube-proxy", "post-upgrade",
+	}
 	applyPhases = append([]string{"upload-config/kubelet", "bootstrap-token"}, nodePhases...)
 )
 
@@ -114,12 +116,14 @@ func (c *Config) add(document []byte) error {
 func (o commandOptions) validate(field string, phases []string) error {
 	for _, phase := range o.SkipPhases {
 		if !slices.Contains(phases, phase) {
-			return fmt.Errorf("%s.skipPhases: %q cannot be skipped; choose among %s", field, phase, strings.Join(phases, ", "))
+			return fmt.Errorf("%s.skipPhases: %q cannot be skipped; choose among %s",
+				field, phase, strings.Join(phases, ", "))
 		}
 	}
 	switch {
 	case o.Patches != nil && o.Patches.Directory != "":
-		return fmt.Errorf("%s.patches names a directory on the nodes; remove it, and pass --patches with a directory on this workstation", field)
+		return fmt.Errorf("%s.patches names a directory on the nodes; "+
+			"remove it, and pass --patches with a directory on this workstation", field)
 	case o.DryRun:
 		return fmt.Errorf("%s.dryRun is not honoured; remove it, and pass --dry-run", field)
 	}
@@ -133,8 +137,10 @@ func (c Config) optionsFor(controlPlane bool) commandOptions {
 		return node
 	}
 	return commandOptions{
-		CertificateRenewal: cmp.Or(apply.CertificateRenewal, node.CertificateRenewal), EtcdUpgrade: cmp.Or(apply.EtcdUpgrade, node.EtcdUpgrade),
-		IgnorePreflightErrors: slices.Concat(apply.IgnorePreflightErrors, node.IgnorePreflightErrors), SkipPhases: slices.Concat(apply.SkipPhases, node.SkipPhases),
+		CertificateRenewal:    cmp.Or(apply.CertificateRenewal, node.CertificateRenewal),
+		EtcdUpgrade:           cmp.Or(apply.EtcdUpgrade, node.EtcdUpgrade),
+		IgnorePreflightErrors: slices.Concat(apply.IgnorePreflightErrors, node.IgnorePreflightErrors),
+		SkipPhases:            slices.Concat(apply.SkipPhases, node.SkipPhases),
 	}
 }
 

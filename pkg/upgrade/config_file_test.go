@@ -22,19 +22,25 @@ func TestParseConfigReadsFilesAsSaved(t *testing.T) {
 	for _, char := range []byte(text) {
 		utf16 = append(utf16, char, 0)
 	}
-	for name, file := range map[string]string{"plain": text, "Windows": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), "UTF-16": string(utf16)} {
+	for name, file := range map[string]string{
+		"plain": text, "Windows": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), "UTF-16": string(utf16),
+	} {
 		config, err := ParseConfig("config.yaml", []byte(file))
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if _, cluster, err := configAt(config.cluster, "v1.34.3"); err != nil || cluster.ImageRepository != "example.org" {
+		if _, cluster, err := configAt(config.cluster, "v1.34.3"); err != nil ||
+			cluster.ImageRepository != "example.org" {
 			t.Errorf("%s: the ClusterConfiguration is %+v (%v)", name, cluster, err)
 		}
 		controlPlane, worker := config.optionsFor(true), config.optionsFor(false)
-		if !controlPlane.skips("addon/coredns") || controlPlane.renews() || !controlPlane.upgradesEtcd() || worker.skips("addon") {
+		if !controlPlane.skips("addon/coredns") || controlPlane.renews() || !controlPlane.upgradesEtcd() ||
+			worker.skips("addon") {
 			t.Errorf("%s: the options are %+v and %+v", name, controlPlane, worker)
 		}
-		if config.timeout(kubeletTimeout) != 30*time.Second || config.timeout(componentTimeout) != defaultHealthTimeout || !slices.Equal(config.ignored, []string{"KubeletConfiguration"}) {
+		if config.timeout(kubeletTimeout) != 30*time.Second ||
+			config.timeout(componentTimeout) != defaultHealthTimeout ||
+			!slices.Equal(config.ignored, []string{"KubeletConfiguration"}) {
 			t.Errorf("%s: got %+v", name, config)
 		}
 	}
@@ -56,7 +62,8 @@ func TestParseConfigRefuses(t *testing.T) {
 }
 
 func TestCheckChange(t *testing.T) {
-	stored, _ := kubeadm.ParseClusterConfiguration(clusterHead + "controlPlaneEndpoint: lb:6443\nnetworking: {dnsDomain: cluster.local}\n")
+	stored, _ := kubeadm.ParseClusterConfiguration(
+		clusterHead + "controlPlaneEndpoint: lb:6443\nnetworking: {dnsDomain: cluster.local}\n")
 	for text, blocking := range map[string]int{
 		"controlPlaneEndpoint: lb:6443\nscheduler: {extraArgs: [{name: v, value: '2'}]}": 0,
 		"": 1,

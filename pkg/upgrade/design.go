@@ -37,7 +37,8 @@ type move struct {
 	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
 	commitsEtcd bool
 
-	// renewal is what the window does to the node's certificates. If kubeadm renews them instead, it is what kubeadm will do.
+	// renewal is what the window does to the node's certificates.
+	// If kubeadm renews them instead, it is what kubeadm will do.
 	renewal renewal.Plan
 	// renewsBeyondKubeadm means that the window renews although kubeadm restarts the components. Left to itself,
 	// kubeadm would shorten a certificate's life, or pass over one that the node needs.
@@ -92,7 +93,9 @@ func (j *job) design(ctx context.Context) error {
 		if !j.onlyLooks {
 			j.insertEtcdHops()
 		}
-		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), func(n *node, ctx context.Context) error { return n.job.unlessRejected(n.designMoves(ctx)) })
+		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), func(n *node, ctx context.Context) error {
+			return n.job.unlessRejected(n.designMoves(ctx))
+		})
 	})
 	for _, n := range j.chosenNodes() {
 		for _, m := range n.moves {
@@ -138,7 +141,10 @@ func (n *node) designMoves(ctx context.Context) error {
 	}
 	last := &move{node: n, after: n.Files, next: n.Manifests, hop: &hop{}, fromKubelet: n.KubeletVersion()}
 	for _, h := range hops {
-		m := &move{node: n, hop: h, before: last.after, after: maps.Clone(last.after), current: last.next, fromKubelet: last.toKubelet()}
+		m := &move{
+			node: n, hop: h, before: last.after, after: maps.Clone(last.after), current: last.next,
+			fromKubelet: last.toKubelet(),
+		}
 		if h.etcdTag != "" {
 			err = m.patchEtcd()
 		} else {
@@ -149,7 +155,8 @@ func (n *node) designMoves(ctx context.Context) error {
 		}
 		// An interrupted run may have left only the last steps undone.
 		last = m
-		if m.disturbs() || m.newPrograms || len(m.changed()) > 0 || h == n.job.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
+		if m.disturbs() || m.newPrograms || len(m.changed()) > 0 ||
+			h == n.job.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
 			n.moves = append(n.moves, m)
 		}
 	}
@@ -172,7 +179,9 @@ func (m *move) patchEtcd() (err error) {
 	}
 	// A restart would start whichever kubelet is installed.
 	if m.Machine.KubeletVersion != m.fromKubelet && len(m.moves) == 0 {
-		m.job.Report(check.KubeletVersion.Block(m.Name, fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s", m.fromKubelet, m.Machine.KubeletVersion),
+		m.job.Report(check.KubeletVersion.Block(m.Name,
+			fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s",
+				m.fromKubelet, m.Machine.KubeletVersion),
 			"install kubelet "+m.fromKubelet+" again"))
 	}
 	path, pod := kubeadm.ManifestPath(kubeadm.Etcd), m.current[kubeadm.Etcd].DeepCopy()
@@ -194,7 +203,8 @@ func (m *move) adopt(rendered rendering) (err error) {
 	newKubelet := m.fromKubelet != version || m.Machine.KubeletVersion != version
 	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.Machine.KubeadmVersion != version
 	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
-	m.drains = (kubeadm.MinorOf(m.fromKubelet) != kubeadm.MinorOf(version) || m.cordoned || m.drained && m.job.options.AfterNode != "") && !m.job.options.NoDrain && len(m.job.nodes) > 1
+	m.drains = (kubeadm.MinorOf(m.fromKubelet) != kubeadm.MinorOf(version) || m.cordoned ||
+		m.drained && m.job.options.AfterNode != "") && !m.job.options.NoDrain && len(m.job.nodes) > 1
 	if m.RunsAPIServer() && m.hop == m.job.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews() {
 		m.designRenewal()
 	}
@@ -230,7 +240,8 @@ func (n *node) renderedPaths() []string {
 // remakes is false for a rendered file that the user has asked to leave as it is.
 func (n *node) remakes(path string) bool {
 	options := n.kubeadmOptions()
-	return (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) && (path != kubeadm.KubeletConfig || !options.skips("kubelet-config"))
+	return (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&
+		(path != kubeadm.KubeletConfig || !options.skips("kubelet-config"))
 }
 
 func (m *move) adoptManifests(rendered rendering) (err error) {
@@ -244,7 +255,8 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 		if !m.remakes(path) {
 			continue
 		}
-		if component == kubeadm.Etcd && kubeadm.MinorOf(kubeadm.TagOf(imageOf(next))) > 0 && kubeadm.Older(kubeadm.TagOf(imageOf(next)), kubeadm.TagOf(imageOf(current))) {
+		if component == kubeadm.Etcd && kubeadm.MinorOf(kubeadm.TagOf(imageOf(next))) > 0 &&
+			kubeadm.Older(kubeadm.TagOf(imageOf(next)), kubeadm.TagOf(imageOf(current))) {
 			next = next.DeepCopy()
 			kubeadm.ComponentContainer(next, component).Image = imageOf(current)
 			file, err = staticpod.ManifestFile(path, next)

@@ -26,7 +26,8 @@ func TestWhenAWorkerIsDrained(t *testing.T) {
 	} {
 		h := &hop{version: target}
 		n := &node{
-			job: &job{options: test.options, hops: []*hop{h}, nodes: make([]*node, 2)}, Node: &cluster.Node{Object: &corev1.Node{}},
+			job:     &job{options: test.options, hops: []*hop{h}, nodes: make([]*node, 2)},
+			Node:    &cluster.Node{Object: &corev1.Node{}},
 			drained: test.drainedBefore, patchesAt: map[*hop]staticpod.Patches{},
 		}
 		m := &move{node: n, hop: h, after: host.Files{}, fromKubelet: test.kubelet}

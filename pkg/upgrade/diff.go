@@ -19,14 +19,16 @@ type Diffs struct {
 	AddOns []AddOnResult `json:"addOns,omitempty"`
 }
 
-// FileDiff is a unified diff of one file, without secrets. For an object of the cluster, Node is empty and Path names it.
+// FileDiff is a unified diff of one file, without secrets.
+// For an object of the cluster, Node is empty and Path names it.
 type FileDiff struct {
 	Node string `json:"node"`
 	Path string `json:"path"`
 	Diff string `json:"diff"`
 }
 
-// Diff compares the control-plane nodes' files and the cluster's objects with those that the upgrade would leave. The proposal has no plan.
+// Diff compares the control-plane nodes' files and the cluster's objects with those that the upgrade would leave.
+// The proposal has no plan.
 func Diff(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, *Diffs, error) {
 	options.ControlPlaneOnly, options.DiscardEdits = true, !options.KeepEdits
 	j, err := newJob(ctx, session, options)
@@ -35,7 +37,8 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 	}
 	j.onlyLooks = true
 	proposal, err := j.Propose(ctx, survey.Verb{
-		Phases: []survey.Phase{j.observe, j.inspect, j.chooseHops, j.stage}, Reviews: []survey.Phase{j.design, j.planAddOns},
+		Phases:   []survey.Phase{j.observe, j.inspect, j.chooseHops, j.stage},
+		Reviews:  []survey.Phase{j.design, j.planAddOns},
 		Describe: func(proposal *operation.Proposal) { proposal.Summary = j.addOnSummary() },
 	})
 	if err != nil {

@@ -21,7 +21,8 @@ const editsCure = "--keep-edits stores them as this node's patches, and --discar
 	"which is also how to apply a change to ConfigMap kube-system/"
 
 var configFields = map[string]string{
-	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler", kubeadm.Etcd: "etcd.local",
+	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler",
+	kubeadm.Etcd: "etcd.local",
 }
 
 // renderKeepingEdits renders each hop, and deals with the hand edits that it would erase. The first hop
@@ -41,7 +42,9 @@ func (n *node) renderKeepingEdits(ctx context.Context, hops []*hop) (map[*hop]re
 		}
 		return err
 	}
-	for _, h := range where(hops, func(h *hop) bool { return !n.job.options.DiscardEdits && (h == hops[0] || h == n.job.lastHop()) }) {
+	for _, h := range where(hops, func(h *hop) bool {
+		return !n.job.options.DiscardEdits && (h == hops[0] || h == n.job.lastHop())
+	}) {
 		if err := render(h); err != nil {
 			return nil, err
 		}
@@ -107,12 +110,15 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 		}
 		problem := "hand edits to " + path + ": " + strings.Join(edits.Describe(), "; ")
 		if !n.job.options.KeepEdits {
-			n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem, editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
+			n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
+				editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
 		} else if patches, err := n.patches.Keep(edits); err != nil {
-			n.job.Report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(), "write a patch of your own and pass it with --patches, or pass --discard-edits"))
+			n.job.Report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(),
+				"write a patch of your own and pass it with --patches, or pass --discard-edits"))
 		} else {
 			n.patches, kept = patches, true
-			n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become patches in "+staticpod.PatchesDir))
+			n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem,
+				"nothing: they become patches in "+staticpod.PatchesDir))
 		}
 	}
 	keptKubelet, err := n.judgeKubeletEdits(next)
@@ -121,12 +127,14 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 
 func (n *node) editsErasedBy(component string, origin, next rendering) (staticpod.Edits, error) {
 	drift := staticpod.Drift{
-		Component: component, Rendered: origin.manifests[component], Live: n.Manifests[component], Configured: n.job.State.Config.Component(component),
+		Component: component, Rendered: origin.manifests[component], Live: n.Manifests[component],
+		Configured: n.job.State.Config.Component(component),
 	}
 	edits, err := drift.ErasedBy(next.manifests[component])
 	if replaced := n.replacedDefaults(component, edits); err == nil && len(replaced) > 0 {
 		n.job.Report(check.HandEdits.Warn(n.Name,
-			"the stored configuration replaces kubeadm's defaults in "+kubeadm.ManifestPath(component)+": "+strings.Join(replaced, "; "),
+			"the stored configuration replaces kubeadm's defaults in "+kubeadm.ManifestPath(component)+": "+
+				strings.Join(replaced, "; "),
 			"nothing, if the configuration was changed; --keep-edits keeps the present values"))
 	}
 	return edits, err
@@ -151,7 +159,8 @@ func waysToKeep(component string, edits staticpod.Edits) string {
 }
 
 func showPatch(name string, patch []byte) string {
-	return "\n    or pass this as " + name + " in --patches:\n      " + strings.ReplaceAll(strings.TrimSpace(redact.Text(string(patch))), "\n", "\n      ")
+	return "\n    or pass this as " + name + " in --patches:\n      " +
+		strings.ReplaceAll(strings.TrimSpace(redact.Text(string(patch))), "\n", "\n      ")
 }
 
 func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
@@ -167,18 +176,22 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 		patch, err = staticpod.KubeletEditsErasedBy(origin, live.Data, next.files[kubeadm.KubeletConfig].Data)
 	}
 	if err != nil {
-		n.job.Report(check.KubeletFiles.Block(n.Name, kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(), "repair it, or pass --discard-edits"))
+		n.job.Report(check.KubeletFiles.Block(n.Name,
+			kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(),
+			"repair it, or pass --discard-edits"))
 	}
 	if patch == nil {
 		return false, nil
 	}
-	problem := "hand edits to " + kubeadm.KubeletConfig + ": " + strings.Join(strings.Fields(redact.Text(string(patch))), " ")
+	problem := "hand edits to " + kubeadm.KubeletConfig + ": " +
+		strings.Join(strings.Fields(redact.Text(string(patch))), " ")
 	if !n.job.options.KeepEdits {
 		n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
 			editsCure+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
 		return false, nil
 	}
 	n.patches = n.patches.With(staticpod.KeptKubeletEdits, patch)
-	n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem, "nothing: they become a patch in "+staticpod.PatchesDir))
+	n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem,
+		"nothing: they become a patch in "+staticpod.PatchesDir))
 	return true, nil
 }

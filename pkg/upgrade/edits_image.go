@@ -15,16 +15,19 @@ var plainEtcdTag = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-\d+)?$`)
 // judgeImage reports an image that was set by hand. No patch keeps it, since that would pin the version for good.
 func (n *node) judgeImage(component string, origin, next rendering) {
 	live, planned := imageOf(n.Manifests[component]), imageOf(next.manifests[component])
-	if imageEdited(component, live, imageOf(origin.manifests[component]), planned, n.job.State.Config.KubernetesVersion) {
+	if imageEdited(component, live, imageOf(origin.manifests[component]), planned,
+		n.job.State.Config.KubernetesVersion) {
 		n.job.Report(check.EditedImage.Block(n.Name,
-			fmt.Sprintf("the upgrade would replace the image %s, which was set by hand in %s, with %s", live, kubeadm.ManifestPath(component), planned),
-			"name your registry as imageRepository in the ClusterConfiguration, or set the image that you want in --patches; "+
+			fmt.Sprintf("the upgrade would replace the image %s, which was set by hand in %s, with %s",
+				live, kubeadm.ManifestPath(component), planned),
+			"name your registry as imageRepository in the ClusterConfiguration, "+
+				"or set the image that you want in --patches; "+
 				"--discard-edits, or waiving this check, replaces it"))
 	}
 }
 
-// imageEdited reports whether the next image replaces one that no kubeadm has written. The origin is what the node's own
-// release makes of the stored configuration.
+// imageEdited reports whether the next image replaces one that no kubeadm has written. The origin is what the node's
+// own release makes of the stored configuration.
 func imageEdited(component, live, origin, next, storedVersion string) bool {
 	repository, tag := kubeadm.SplitImage(live)
 	originRepository, originTag := kubeadm.SplitImage(origin)

@@ -11,8 +11,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// pendingArgs returns, by component, the stored extraArgs that are taken to be newer than the node's manifest. That is so
-// only if the user has asked to apply the stored configuration, and no record says that the manifest was edited.
+// pendingArgs returns, by component, the stored extraArgs that are taken to be newer than the node's manifest. That is
+// so only if the user has asked to apply the stored configuration, and no record says that the manifest was edited.
 func (n *node) pendingArgs() map[string][]string {
 	pending := map[string][]string{}
 	if n.apiVersion() != n.job.target || n.job.options.Config.cluster != "" || n.job.options.KeepEdits {
@@ -29,7 +29,10 @@ func (n *node) pendingArgs() map[string][]string {
 func argsNotIn(args kubeadm.Args, live kubeadm.Flags) (names []string) {
 	for _, arg := range args {
 		applied := func(other kubeadm.Arg) bool {
-			return other.Name == arg.Name && slices.ContainsFunc(live, func(f kubeadm.Flag) bool { return f.Name == other.Name && f.Value == other.Value })
+			return other.Name == arg.Name &&
+				slices.ContainsFunc(live, func(f kubeadm.Flag) bool {
+					return f.Name == other.Name && f.Value == other.Value
+				})
 		}
 		if !slices.ContainsFunc(args, applied) && !slices.Contains(names, arg.Name) {
 			names = append(names, arg.Name)
@@ -57,7 +60,9 @@ func withoutArgs(config kubeadm.ClusterConfiguration, names map[string][]string)
 		case map[string]any:
 			maps.DeleteFunc(args, func(name string, _ any) bool { return slices.Contains(dropped, name) })
 		case []any:
-			section["extraArgs"] = slices.DeleteFunc(args, func(arg any) bool { return slices.Contains(dropped, entryName(arg)) })
+			section["extraArgs"] = slices.DeleteFunc(args, func(arg any) bool {
+				return slices.Contains(dropped, entryName(arg))
+			})
 		}
 	}
 	text, err := yaml.Marshal(fields)

@@ -42,16 +42,20 @@ func TestPendingArgsAreLeftOutOfTheOrigin(t *testing.T) {
 	} {
 		config, err := kubeadm.ParseClusterConfiguration(text)
 		if err == nil {
-			config, err = withoutArgs(config, map[string][]string{kubeadm.Etcd: argsNotIn(config.ExtraArgs(kubeadm.Etcd), live), kubeadm.Scheduler: nil})
+			config, err = withoutArgs(config, map[string][]string{
+				kubeadm.Etcd: argsNotIn(config.ExtraArgs(kubeadm.Etcd), live), kubeadm.Scheduler: nil,
+			})
 		}
-		if got := config.ExtraArgs(kubeadm.Etcd); err != nil || !slices.Equal(got, kubeadm.Args{{Name: "a", Value: "1"}}) {
+		if got := config.ExtraArgs(kubeadm.Etcd); err != nil ||
+			!slices.Equal(got, kubeadm.Args{{Name: "a", Value: "1"}}) {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}
 }
 
 func TestOmittedFields(t *testing.T) {
-	const defaults = "{clusterName: kubernetes, certificateValidityPeriod: 8760h, dns: {disabled: false}, etcd: {local: {dataDir: /var/lib/etcd}}}"
+	const defaults = "{clusterName: kubernetes, certificateValidityPeriod: 8760h, dns: {disabled: false}, etcd: " +
+		"{local: {dataDir: /var/lib/etcd}}}"
 	for _, test := range []struct {
 		stored, next, want string
 		blocking           int
@@ -59,14 +63,18 @@ func TestOmittedFields(t *testing.T) {
 		{defaults, "{}", "", 0},
 		{"networking: {podSubnet: 10.0.0.0/8}", "{}", "networking.podSubnet", 1},
 		{"networking: {podSubnet: 10.0.0.0/8}", `networking: {podSubnet: ""}`, "", 0},
-		{"etcd: {external: {endpoints: [a], caFile: b}}", "etcd: {external: {endpoints: [a]}}", "etcd.external.caFile", 1},
+		{
+			"etcd: {external: {endpoints: [a], caFile: b}}", "etcd: {external: {endpoints: [a]}}",
+			"etcd.external.caFile", 1,
+		},
 		{"featureGates: {A: false, B: true}", "featureGates: {B: true}", "featureGates.A", 1},
 		{"featureGates: {A: true}", "featureGates: {}", "", 0},
 		{"apiServer: {extraArgs: [{name: a}]}", "apiServer: {}", "apiServer.extraArgs", 1},
 		{"apiServer: {extraArgs: [{name: a}]}", "apiServer: {extraArgs: [{name: b}]}", "a from apiServer.extraArgs", 0},
 	} {
 		got := checkOmitted(test.stored, test.next)
-		if got.Blocking() != test.blocking || (len(got) == 0) != (test.want == "") || len(got) > 0 && !strings.Contains(got[0].Problem, test.want) {
+		if got.Blocking() != test.blocking || (len(got) == 0) != (test.want == "") ||
+			len(got) > 0 && !strings.Contains(got[0].Problem, test.want) {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}
@@ -76,7 +84,10 @@ func TestSkipsThatKubeadmIgnores(t *testing.T) {
 	skips := func(version, phase string) int {
 		return checkSkips(version, commandOptions{SkipPhases: []string{phase}}).Blocking()
 	}
-	got := []int{skips("v1.31.4", "kubelet-config"), skips("v1.30.3", "addon"), skips("v1.31.4", "preflight"), skips("v1.32.0", "kubelet-config")}
+	got := []int{
+		skips("v1.31.4", "kubelet-config"), skips("v1.30.3", "addon"), skips("v1.31.4", "preflight"),
+		skips("v1.32.0", "kubelet-config"),
+	}
 	if !slices.Equal(got, []int{1, 1, 0, 0}) {
 		t.Errorf("got %v", got)
 	}
@@ -84,7 +95,9 @@ func TestSkipsThatKubeadmIgnores(t *testing.T) {
 
 func TestEtcdIsTriedOncePerChange(t *testing.T) {
 	member := func(command string) staticpod.Manifests {
-		return staticpod.Manifests{kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: strings.Fields(command)}}}}}
+		return staticpod.Manifests{
+			kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: strings.Fields(command)}}}},
+		}
 	}
 	moves := []*move{
 		{current: member("etcd --name=a"), next: member("etcd --name=a --x")},
@@ -99,7 +112,8 @@ func TestEtcdIsTriedOncePerChange(t *testing.T) {
 
 func TestUnusedKubeletConfig(t *testing.T) {
 	const used = "/etc/kubernetes/kubelet-config.yaml"
-	if got := checkUnusedConfig("n1", used, staticpod.Patches{"kubeletconfiguration.yaml": nil}, true); got.Blocking() != 1 || !strings.Contains(got[0].Problem, used) {
+	if got := checkUnusedConfig("n1", used, staticpod.Patches{"kubeletconfiguration.yaml": nil},
+		true); got.Blocking() != 1 || !strings.Contains(got[0].Problem, used) {
 		t.Errorf("with a patch: %v", got)
 	}
 	if got := checkUnusedConfig("n1", used, staticpod.Patches{"etcd.yaml": nil}, false); len(got) > 0 {

@@ -20,7 +20,8 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 
 // etcdVersion trusts the member's own word over its image's tag.
 func (n *node) etcdVersion() string {
-	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found && member.Version != "" {
+	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found &&
+		member.Version != "" {
 		return member.Version
 	}
 	return n.result.Etcd
@@ -28,7 +29,8 @@ func (n *node) etcdVersion() string {
 
 // insertEtcdHops puts a hop for etcd alone before each that takes etcd to its next minor from too early a patch.
 func (j *job) insertEtcdHops() {
-	if !j.State.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() || len(j.runners(j.lastHop())) == 0 {
+	if !j.State.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() ||
+		len(j.runners(j.lastHop())) == 0 {
 		return
 	}
 	oldest := ""
@@ -41,7 +43,8 @@ func (j *job) insertEtcdHops() {
 	for _, h := range j.hops {
 		next := kubeadm.TagOf(h.images.Etcd)
 		tag, findings := etcdPatchStep(oldest, next, j.options.EtcdPatchTags)
-		if waivable := check.EtcdVersion.Block("", fmt.Sprintf("etcd goes from %s to %s without the patch step that its makers require", oldest, next),
+		if waivable := check.EtcdVersion.Block("",
+			fmt.Sprintf("etcd goes from %s to %s without the patch step that its makers require", oldest, next),
 			"leave this check on, and cpjoin takes that step"); tag != "" && !j.Blocks(waivable) {
 			tag, findings = "", waivable
 		}
@@ -49,9 +52,12 @@ func (j *job) insertEtcdHops() {
 		if tag != "" {
 			hops = append(hops, &hop{version: h.version, etcdTag: tag})
 			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
-				return !n.chosen && kubeadm.Older(n.etcdVersion(), kubeadm.EtcdFloors[kubeadm.MinorOf(tag)].Tag) && kubeadm.Older(n.etcdVersion(), tag)
+				return !n.chosen && kubeadm.Older(n.etcdVersion(), kubeadm.EtcdFloors[kubeadm.MinorOf(tag)].Tag) &&
+					kubeadm.Older(n.etcdVersion(), tag)
 			}) {
-				j.Report(check.EtcdVersion.Block(n.Name, fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out", n.etcdVersion(), tag, next),
+				j.Report(check.EtcdVersion.Block(n.Name,
+					fmt.Sprintf("its etcd %s must reach %s before any member goes on to %s, but the node is left out",
+						n.etcdVersion(), tag, next),
 					"include every control-plane node"))
 			}
 		}
@@ -69,22 +75,26 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 	floor := kubeadm.EtcdFloors[minor].Tag
 	switch {
 	case minor > 0 && kubeadm.MinorOf(to) > minor+1:
-		return "", check.VersionSkew.Block("", fmt.Sprintf("etcd would go from %s to %s, but it moves one minor at a time", from, to),
+		return "", check.VersionSkew.Block("",
+			fmt.Sprintf("etcd would go from %s to %s, but it moves one minor at a time", from, to),
 			"first apply the current Kubernetes version with etcd.local.imageTag set to the minor between")
 	case kubeadm.MinorOf(to) <= minor || floor == "" || !kubeadm.Older(from, floor):
 		return "", nil
 	}
 	tag := floor
-	if index := slices.IndexFunc(chosenTags, func(tag string) bool { return kubeadm.MinorOf(tag) == minor }); index >= 0 {
+	if index := slices.IndexFunc(chosenTags,
+		func(tag string) bool { return kubeadm.MinorOf(tag) == minor }); index >= 0 {
 		tag = chosenTags[index]
 	}
 	if kubeadm.Older(tag, kubeadm.EtcdFloors[minor].Least) {
-		return "", check.EtcdVersion.Block("", fmt.Sprintf("--etcd-patch-tag %s is too old to go on to etcd %s from", tag, to), "name "+floor+" or later")
+		return "", check.EtcdVersion.Block("",
+			fmt.Sprintf("--etcd-patch-tag %s is too old to go on to etcd %s from", tag, to), "name "+floor+" or later")
 	}
 	if !kubeadm.Older(from, tag) {
 		return "", nil
 	}
-	return tag, check.EtcdVersion.Warn("", fmt.Sprintf("etcd %s is too old to go on to %s, so every member first goes to %s", from, to, tag),
+	return tag, check.EtcdVersion.Warn("",
+		fmt.Sprintf("etcd %s is too old to go on to %s, so every member first goes to %s", from, to, tag),
 		"nothing, if the nodes can pull that tag; --etcd-patch-tag names another")
 }
 
@@ -103,7 +113,8 @@ func (j *job) orderControlPlane() {
 		minors[n] = kubeadm.MinorOf(n.etcdVersion())
 	}
 	for _, h := range j.hops {
-		if index := slices.IndexFunc(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) && m.Manifests.EtcdPeerURL() == leader }); index >= 0 {
+		if index := slices.IndexFunc(h.moves,
+			func(m *move) bool { return m.stops(kubeadm.Etcd) && m.Manifests.EtcdPeerURL() == leader }); index >= 0 {
 			last := h.moves[index]
 			h.moves = append(slices.Delete(h.moves, index, index+1), last)
 			// It hands over to the first of the others.
@@ -112,7 +123,8 @@ func (j *job) orderControlPlane() {
 		for _, m := range where(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
 			previous, next := minors[m.node], kubeadm.MinorOf(kubeadm.TagOf(imageOf(m.next[kubeadm.Etcd])))
 			minors[m.node] = max(previous, next)
-			m.commitsEtcd = next > previous && !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return minors[n] < next })
+			m.commitsEtcd = next > previous &&
+				!slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return minors[n] < next })
 		}
 	}
 }

@@ -78,7 +78,8 @@ func TestCheckManifests(t *testing.T) {
 			t.Errorf("%+v: got %v", test, findings)
 		}
 	}
-	if findings := checkManifests("n1", staticpod.Manifests{kubeadm.APIServer: parse(text)[kubeadm.APIServer]}, parse(text[strings.Index(text, "---\n")+4:])); len(findings) > 0 {
+	if findings := checkManifests("n1", staticpod.Manifests{kubeadm.APIServer: parse(text)[kubeadm.APIServer]},
+		parse(text[strings.Index(text, "---\n")+4:])); len(findings) > 0 {
 		t.Errorf("with external etcd: %v", findings)
 	}
 }

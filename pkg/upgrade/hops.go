@@ -59,7 +59,9 @@ func (j *job) chooseHops(ctx context.Context) (err error) {
 	if j.Blocked() {
 		return nil
 	}
-	versions, err := route(from, j.target, j.options.Via, running, func(minor uint) (string, error) { return j.options.Source.Latest(ctx, minor) })
+	versions, err := route(from, j.target, j.options.Via, running, func(minor uint) (string, error) {
+		return j.options.Source.Latest(ctx, minor)
+	})
 	if err != nil {
 		return err
 	}
@@ -71,7 +73,9 @@ func (j *job) chooseHops(ctx context.Context) (err error) {
 		h := &hop{version: version}
 		h.release, h.config, err = configAt(text, version)
 		if err != nil {
-			j.Report(check.ConfigOutdated.Block("", fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err), "run `kubectl cpjoin migrate-config` first, and correct what it reports"))
+			j.Report(check.ConfigOutdated.Block("",
+				fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err),
+				"run `kubectl cpjoin migrate-config` first, and correct what it reports"))
 			return nil
 		}
 		j.hops = append(j.hops, h)
@@ -111,15 +115,20 @@ func route(from, target string, via, running []string, latest func(minor uint) (
 	}
 	var versions []string
 	for minor := kubeadm.MinorOf(from) + 1; minor < kubeadm.MinorOf(target); minor++ {
-		candidates := where(slices.Concat(via, running), func(version string) bool { return kubeadm.MinorOf(version) == minor })
+		candidates := where(slices.Concat(via, running), func(version string) bool {
+			return kubeadm.MinorOf(version) == minor
+		})
 		if len(candidates) == 0 {
 			version, err := latest(minor)
 			if err != nil {
-				return nil, fmt.Errorf("finding the latest release of 1.%d, which is on the way: %w; name one with --via", minor, err)
+				return nil, fmt.Errorf(
+					"finding the latest release of 1.%d, which is on the way: %w; name one with --via", minor, err)
 			}
 			candidates = []string{version}
 		}
-		versions = append(versions, slices.MaxFunc(candidates, func(a, b string) int { return cmp.Compare(kubeadm.Numbers(a).Patch(), kubeadm.Numbers(b).Patch()) }))
+		versions = append(versions, slices.MaxFunc(candidates, func(a, b string) int {
+			return cmp.Compare(kubeadm.Numbers(a).Patch(), kubeadm.Numbers(b).Patch())
+		}))
 	}
 	return append(versions, target), nil
 }
@@ -147,7 +156,8 @@ func configAt(text, version string) (facts kubeadm.Release, config kubeadm.Clust
 	}
 	// The gate overrode the field, so dropping it would change the type of new keys.
 	if ecdsa, set := config.FeatureGates[kubeadm.GateECDSA]; set && !facts.HasGate(kubeadm.GateECDSA) {
-		config.Text, err = configfile.SetString(text, map[bool]string{true: "ECDSA-P256", false: "RSA-2048"}[ecdsa], "encryptionAlgorithm")
+		config.Text, err = configfile.SetString(text, map[bool]string{true: "ECDSA-P256", false: "RSA-2048"}[ecdsa],
+			"encryptionAlgorithm")
 		if err != nil {
 			return facts, config, err
 		}

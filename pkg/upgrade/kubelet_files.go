@@ -18,9 +18,11 @@ import (
 )
 
 var (
-	kubeletFiles = []string{kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig, kubeadm.KubeletFlags, kubeadm.KubeletKubeconfig}
-	kubeadmArgs  = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS=(?:"([^"]*)"|'([^']*)'|([^"'\n]*))`)
-	pauseFlag    = regexp.MustCompile(`(?:^|\s+)--pod-infra-container-image[= ]\S+`)
+	kubeletFiles = []string{
+		kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig, kubeadm.KubeletFlags, kubeadm.KubeletKubeconfig,
+	}
+	kubeadmArgs = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS=(?:"([^"]*)"|'([^']*)'|([^"'\n]*))`)
+	pauseFlag   = regexp.MustCompile(`(?:^|\s+)--pod-infra-container-image[= ]\S+`)
 )
 
 // criSocket is the one that kubeadm would use: the instance file's, or else the one that the kubelet runs with.
@@ -45,7 +47,8 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 			m.after[path], m.changesKubelet = host.NewFile(path, data, 0o644), true
 		}
 	}
-	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) && !staticpod.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
+	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) &&
+		!staticpod.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
 		set(kubeadm.KubeletConfig, next)
 	}
 	if kubeadm.NoPauseFlag.In(m.hop.release.Minor) {
@@ -55,11 +58,14 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 	if !m.changesKubelet && len(m.stop) == 0 && m.fromKubelet == m.hop.version {
 		return nil
 	}
-	if m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) && criSocket(m.before, cluster.KubeletSettings{}) == "" {
-		m.after[kubeadm.KubeletInstanceConfig] = host.NewFile(kubeadm.KubeletInstanceConfig, instanceConfig(m.identity.CRISocket), 0o644)
+	if m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) &&
+		criSocket(m.before, cluster.KubeletSettings{}) == "" {
+		m.after[kubeadm.KubeletInstanceConfig] = host.NewFile(kubeadm.KubeletInstanceConfig,
+			instanceConfig(m.identity.CRISocket), 0o644)
 	}
 	if m.RunsAPIServer() && m.hop.release.KubeletUsesLocalAPIServer(gates) && !options.skips("kubeconfig") {
-		local, err := controlplane.WithServer(m.before[kubeadm.KubeletKubeconfig].Data, "https://"+m.identity.Endpoint.String())
+		local, err := controlplane.WithServer(m.before[kubeadm.KubeletKubeconfig].Data,
+			"https://"+m.identity.Endpoint.String())
 		if err != nil {
 			return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
 		}
@@ -79,6 +85,7 @@ func withoutPauseFlag(file []byte, node string) []byte {
 	if !pauseFlag.Match(file[start:end]) {
 		return file
 	}
-	flags := cmp.Or(strings.TrimSpace(pauseFlag.ReplaceAllString(string(file[start:end]), "")), "--hostname-override="+node)
+	flags := cmp.Or(strings.TrimSpace(pauseFlag.ReplaceAllString(string(file[start:end]), "")),
+		"--hostname-override="+node)
 	return slices.Concat(file[:start], []byte(flags), file[end:])
 }

@@ -20,7 +20,9 @@ var usedConfigScript string
 // foreignKubeletConfig returns the file that the kubelet reads in place of kubeadm's, as under Kubespray, or nil.
 // Its path is empty if the kubelet has only flags.
 func (n *node) foreignKubeletConfig(ctx context.Context) (*host.File, error) {
-	output, err := n.Host.Run(ctx, host.Script{Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig}})
+	output, err := n.Host.Run(ctx, host.Script{
+		Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig},
+	})
 	if err != nil || len(output) == 0 {
 		return nil, err
 	}
@@ -33,10 +35,14 @@ func checkUnusedConfig(node, used string, patches staticpod.Patches, rewritten b
 	problem := "its kubelet reads " + cmp.Or(used, "no configuration file") + ", not " + kubeadm.KubeletConfig
 	cure := "make the change where the kubelet's settings come from, or start it with --config=" + kubeadm.KubeletConfig
 	switch {
-	case slices.ContainsFunc(patches.Names(), func(name string) bool { return strings.HasPrefix(name, "kubeletconfiguration") }):
-		return check.KubeletConfigUnused.Block(node, problem+", so the kubeletconfiguration patches in --patches would do nothing", cure)
+	case slices.ContainsFunc(patches.Names(), func(name string) bool {
+		return strings.HasPrefix(name, "kubeletconfiguration")
+	}):
+		return check.KubeletConfigUnused.Block(node,
+			problem+", so the kubeletconfiguration patches in --patches would do nothing", cure)
 	case rewritten:
-		return check.KubeletConfigUnused.Warn(node, problem+", so what the upgrade changes in the latter has no effect", cure)
+		return check.KubeletConfigUnused.Warn(node,
+			problem+", so what the upgrade changes in the latter has no effect", cure)
 	}
 	return nil
 }

@@ -36,7 +36,8 @@ func (j *job) observe(ctx context.Context) (err error) {
 		return err
 	}
 	j.chooseNodes()
-	j.Report(check.ManagedElsewhere(j.State), check.RootlessGateOn(j.State.Config), j.journal.Others(slices.Collect(maps.Keys(j.journal.Left))...))
+	j.Report(check.ManagedElsewhere(j.State), check.RootlessGateOn(j.State.Config),
+		j.journal.Others(slices.Collect(maps.Keys(j.journal.Left))...))
 	return nil
 }
 
@@ -54,13 +55,16 @@ func (j *job) chooseNodes() {
 		n.result = NodeResult{Name: name, Role: n.role(), Kubelet: n.KubeletVersion()}
 		n.chosen = n.asked() && !n.passedOver()
 		if _, left := j.journal.Left[name]; left && !n.chosen {
-			j.Report(check.InterruptedOperation.Warn(name, "an earlier upgrade has not finished with this node, and may have left it cordoned", "run the upgrade again with this node included"))
+			j.Report(check.InterruptedOperation.Warn(name,
+				"an earlier upgrade has not finished with this node, and may have left it cordoned",
+				"run the upgrade again with this node included"))
 		}
 		j.nodes = append(j.nodes, n)
 	}
 	j.Report(check.UnknownNodes(j.State, j.options.Nodes))
 	if !slices.ContainsFunc(j.nodes, (*node).asked) {
-		j.Report(check.NodeUnknown.Block("", "no node is chosen", "compare --nodes, --selector and --control-plane-only with `kubectl get nodes --show-labels`"))
+		j.Report(check.NodeUnknown.Block("", "no node is chosen",
+			"compare --nodes, --selector and --control-plane-only with `kubectl get nodes --show-labels`"))
 	}
 }
 
@@ -74,9 +78,11 @@ func (n *node) passedOver() bool {
 	case n.RunsAPIServer():
 		return false
 	case n.RunsWindows():
-		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped", "upgrade it with kubeadm afterwards"))
+		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
+			"upgrade it with kubeadm afterwards"))
 	case !n.Ready():
-		n.job.Report(check.NodeSkipped.Warn(n.Name, "it is not Ready, so it is skipped", "run the upgrade again once it is back"))
+		n.job.Report(check.NodeSkipped.Warn(n.Name, "it is not Ready, so it is skipped",
+			"run the upgrade again once it is back"))
 	default:
 		return false
 	}

@@ -15,11 +15,14 @@ import (
 func (j *job) plan() operation.Plan {
 	preparation := operation.Stage{Limit: j.options.Parallel}
 	for _, n := range where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }) {
-		preparation.Lanes = append(preparation.Lanes, []operation.Step{{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare}})
+		preparation.Lanes = append(preparation.Lanes, []operation.Step{
+			{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare},
+		})
 	}
 	plan := operation.Plan{preparation, operation.InOrder(j.returnWaitingNodes()...)}
 	if j.options.SnapshotPath != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-		plan = append(plan, operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
+		plan = append(plan,
+			operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
 	if j.anyMove(func(m *move) bool { return m.needsBinding }) {
 		plan = append(plan, operation.InOrder(renewal.BindingStep(j.Session)))
@@ -80,7 +83,8 @@ func (n *node) step(description string, do func(context.Context) error) operatio
 	return operation.Step{Node: n.Name, Description: description, Do: do}
 }
 
-// returnWaitingNodes uncordons the nodes of an interrupted run whose turn is not the first, since other drains need their room.
+// returnWaitingNodes uncordons the nodes of an interrupted run whose turn is not the first,
+// since other drains need their room.
 func (j *job) returnWaitingNodes() []operation.Step {
 	var all []*move
 	for _, h := range j.hops {

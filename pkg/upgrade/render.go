@@ -21,7 +21,8 @@ type rendering struct {
 
 func (n *node) renderHop(ctx context.Context, h *hop) (rendering, error) {
 	return n.render(ctx, controlplane.Rendering{
-		Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches, KubeletConfig: n.job.kubeletConfig,
+		Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches,
+		KubeletConfig: n.job.kubeletConfig,
 		HealthTimeout: n.job.options.Config.upgrade.Timeouts[componentTimeout].Duration,
 	})
 }
@@ -66,9 +67,10 @@ func (n *node) proxyEnvironment() []string {
 	}
 	var settings []string
 	for _, variable := range kubeadm.ComponentContainer(n.Manifests[kubeadm.APIServer], kubeadm.APIServer).Env {
-		inAll := !slices.ContainsFunc([]string{kubeadm.ControllerManager, kubeadm.Scheduler}, func(component string) bool {
-			return !slices.Contains(kubeadm.ComponentContainer(n.Manifests[component], component).Env, variable)
-		})
+		inAll := !slices.ContainsFunc([]string{kubeadm.ControllerManager, kubeadm.Scheduler},
+			func(component string) bool {
+				return !slices.Contains(kubeadm.ComponentContainer(n.Manifests[component], component).Env, variable)
+			})
 		configured := slices.Contains(n.job.State.Config.APIServer.ExtraEnvs, kubeadm.Named{Name: variable.Name})
 		if strings.HasSuffix(strings.ToLower(variable.Name), "_proxy") && variable.Value != "" && inAll && !configured {
 			settings = append(settings, variable.Name+"="+variable.Value)

@@ -13,7 +13,8 @@ import (
 // designRenewal decides which certificates the move renews, and whether kubeadm may be left to do it.
 func (m *move) designRenewal() {
 	m.renewal = renewal.Design(renewal.Node{
-		Config: m.hop.config, Manifests: m.Manifests, Files: m.Files, HasKey: m.Files.Has, Now: time.Now().Add(m.Machine.ClockAheadMax),
+		Config: m.hop.config, Manifests: m.Manifests, Files: m.Files, HasKey: m.Files.Has,
+		Now: time.Now().Add(m.Machine.ClockAheadMax),
 	})
 	m.job.Report(m.renewal.Notice(m.Name))
 	if m.job.options.ByKubeadm && !m.renewal.IsKubeadms() {

@@ -66,7 +66,11 @@ func (j *job) summary() []operation.Section {
 	}
 	rows := []string{"NAME\tROLE\tKUBELET\tKUBEADM\tAPI SERVER\tETCD\tSTATUS"}
 	for _, n := range j.result.Nodes {
-		rows = append(rows, strings.Join([]string{n.Name, n.Role, n.Kubelet, cmp.Or(n.Kubeadm, "-"), cmp.Or(n.APIServer, "-"), cmp.Or(n.Etcd, "-"), n.Status}, "\t"))
+		rows = append(rows, strings.Join(
+			[]string{
+				n.Name, n.Role, n.Kubelet, cmp.Or(n.Kubeadm, "-"), cmp.Or(n.APIServer, "-"),
+				cmp.Or(n.Etcd, "-"), n.Status,
+			}, "\t"))
 	}
 	sections := []operation.Section{operation.Table("Nodes", rows)}
 	if len(j.hops) > 0 {
@@ -86,11 +90,13 @@ func (j *job) summary() []operation.Section {
 // socketSummary shows the one change that kubeadm makes to the Nodes.
 func (j *job) socketSummary() []operation.Section {
 	if !j.anyMove(func(m *move) bool {
-		return m.hop.etcdTag == "" && m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" && m.hop.release.RemovesCRISocketAnnotation(m.hop.config.FeatureGates)
+		return m.hop.etcdTag == "" && m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" &&
+			m.hop.release.RemovesCRISocketAnnotation(m.hop.config.FeatureGates)
 	}) {
 		return nil
 	}
-	line := "kubeadm takes " + kubeadm.CRISocketAnnotation + " off each upgraded Node, and keeps the socket in " + kubeadm.KubeletInstanceConfig
+	line := "kubeadm takes " + kubeadm.CRISocketAnnotation + " off each upgraded Node, and keeps the socket in " +
+		kubeadm.KubeletInstanceConfig
 	return []operation.Section{{Title: "Annotations", Lines: []string{line}}}
 }
 

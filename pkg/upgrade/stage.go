@@ -63,11 +63,13 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	}
 	findings := check.DiskTooFull(n.Name, n.capacity, needs)
 	if len(n.installed.ReadOnly) > 0 {
-		findings = append(findings, check.Binaries.Block(n.Name, "its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
+		findings = append(findings, check.Binaries.Block(n.Name,
+			"its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
 			"install the new programs as that system does, and run this again")...)
 	}
 	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
-		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there", "install both, or leave the node out with --selector")...)
+		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there",
+			"install both, or leave the node out with --selector")...)
 	}
 	n.job.Report(findings)
 	if n.job.Blocks(findings) {
@@ -75,7 +77,8 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	}
 	for _, h := range needed {
 		if err := n.stageVersion(ctx, h.version); err != nil {
-			n.job.Report(check.Binaries.Block(n.Name, err.Error(), "check the version; --mirror and --binaries choose another source"))
+			n.job.Report(check.Binaries.Block(n.Name, err.Error(),
+				"check the version; --mirror and --binaries choose another source"))
 			_ = n.checkDowngrade(ctx, h.version) // a pin that holds back a dependency may be the cause
 			return ctx.Err()
 		}
@@ -89,11 +92,14 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 // stageOrigin fetches the running release if its kubeadm has been replaced. Another minor's would invent hand edits.
 func (n *node) stageOrigin(ctx context.Context) error {
 	version := n.apiVersion()
-	if !n.needsOrigin() || kubeadm.MinorOf(n.Machine.KubeadmVersion) == kubeadm.MinorOf(version) || slices.Contains(n.staged, version) {
+	if !n.needsOrigin() || kubeadm.MinorOf(n.Machine.KubeadmVersion) == kubeadm.MinorOf(version) ||
+		slices.Contains(n.staged, version) {
 		return nil
 	}
 	if err := n.stageVersion(ctx, version); err != nil {
-		n.job.Report(check.Binaries.Block(n.Name, fmt.Sprintf("its kubeadm is %s, but finding hand edits takes the running %s: %v", n.Machine.KubeadmVersion, version, err),
+		n.job.Report(check.Binaries.Block(n.Name,
+			fmt.Sprintf("its kubeadm is %s, but finding hand edits takes the running %s: %v",
+				n.Machine.KubeadmVersion, version, err),
 			"give a source that has "+version+" too, or pass --discard-edits"))
 	}
 	return ctx.Err()
@@ -110,7 +116,8 @@ func (n *node) diskNeeds(versions int64) map[string]int64 {
 	if n.RunsAPIServer() {
 		needs[runtimeDir] = versions * controlPlaneImagesSize
 	}
-	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found && n.job.options.ByKubeadm {
+	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found &&
+		n.job.options.ByKubeadm {
 		// kubeadm copies the data directory there.
 		needs[kubeadm.KubernetesDir] = 2 * member.DBSize
 	}
@@ -123,7 +130,8 @@ func (n *node) diskNeeds(versions int64) map[string]int64 {
 
 func (n *node) stageVersion(ctx context.Context, version string) error {
 	n.usesWorkDir = true
-	err := n.job.downloader.Stage(ctx, n.Host, n.Object.Status.NodeInfo.Architecture, n.installed, version, n.stagingDir(version))
+	err := n.job.downloader.Stage(ctx, n.Host, n.Object.Status.NodeInfo.Architecture, n.installed, version,
+		n.stagingDir(version))
 	if err == nil {
 		n.staged = append(n.staged, version)
 	}
@@ -132,7 +140,8 @@ func (n *node) stageVersion(ctx context.Context, version string) error {
 
 // isPast reports a hop that an earlier run has taken the node beyond.
 func (n *node) isPast(h *hop) bool {
-	return n.RunsAPIServer() && kubeadm.Older(h.version, n.apiVersion()) || h != n.job.lastHop() && kubeadm.Older(h.version, n.KubeletVersion())
+	return n.RunsAPIServer() && kubeadm.Older(h.version, n.apiVersion()) ||
+		h != n.job.lastHop() && kubeadm.Older(h.version, n.KubeletVersion())
 }
 
 // hasPrograms reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
@@ -157,10 +166,13 @@ func (n *node) program(name, version string) string {
 
 // clearWorkDirs does its best. What it misses is reused or cleared by the next run.
 func (j *job) clearWorkDirs(ctx context.Context) {
-	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }), func(n *node, ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, clearTimeout)
-		defer cancel()
-		_, _ = n.Host.Run(ctx, host.Script{Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir}})
-		return nil
-	})
+	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
+		func(n *node, ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, clearTimeout)
+			defer cancel()
+			_, _ = n.Host.Run(ctx, host.Script{
+				Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir},
+			})
+			return nil
+		})
 }

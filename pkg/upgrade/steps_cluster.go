@@ -31,7 +31,9 @@ func (j *job) updatesCluster(h *hop) bool {
 
 // completes reports that no API server is left behind the hop.
 func (j *job) completes(h *hop) bool {
-	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return !n.chosen && kubeadm.Older(n.apiVersion(), h.version) })
+	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool {
+		return !n.chosen && kubeadm.Older(n.apiVersion(), h.version)
+	})
 }
 
 // runners are the control-plane nodes on which the hop's kubeadm can run.
@@ -51,10 +53,12 @@ func (j *job) changesConfig(h *hop) bool {
 
 // clusterSteps returns what the workers must wait for, and what they need not.
 func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
-	finish := operation.Step{Description: "drop the cluster's entry from the journal", Do: func(ctx context.Context) error {
-		delete(j.journal.Left, operation.WholeCluster)
-		return j.journal.Forget(ctx, operation.WholeCluster)
-	}}
+	finish := operation.Step{
+		Description: "drop the cluster's entry from the journal", Do: func(ctx context.Context) error {
+			delete(j.journal.Left, operation.WholeCluster)
+			return j.journal.Forget(ctx, operation.WholeCluster)
+		},
+	}
 	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
 		return append(j.addOnSteps(h), finish), nil
 	}
@@ -85,11 +89,18 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.
 func (j *job) handOverSteps(h *hop) []operation.Step {
 	plan := j.addOns.plans[h]
-	steps := []operation.Step{{Description: "note in the journal that the cluster's objects are to be updated", Do: func(ctx context.Context) error {
-		return j.record(ctx, operation.WholeCluster, journalEntry{
-			Corefile: j.journal.Left[operation.WholeCluster].Corefile, AddOnsFrom: plan.from, NewConfig: j.options.Config.cluster != "" && h == j.lastHop(),
-		})
-	}}}
+	steps := []operation.Step{
+		{
+			Description: "note in the journal that the cluster's objects are to be updated",
+			Do: func(ctx context.Context) error {
+				return j.record(ctx, operation.WholeCluster, journalEntry{
+					Corefile:   j.journal.Left[operation.WholeCluster].Corefile,
+					AddOnsFrom: plan.from,
+					NewConfig:  j.options.Config.cluster != "" && h == j.lastHop(),
+				})
+			},
+		},
+	}
 	// It is the one thing that a later release added to the phase bootstrap-token, which is skipped.
 	if plan.bindsKubeletClient && !plan.node.kubeadmOptions().skips("bootstrap-token") {
 		steps = append(steps, operation.Step{
@@ -102,7 +113,8 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 	}
 	var previous, uploaded string
 	return append(steps, operation.Step{
-		Description: "copy ConfigMap kube-system/" + kubeadm.ConfigMapName + ", and store the new ClusterConfiguration in it",
+		Description: "copy ConfigMap kube-system/" + kubeadm.ConfigMapName +
+			", and store the new ClusterConfiguration in it",
 		Do: func(ctx context.Context) error {
 			stored, err := j.configMap(ctx, kubeadm.ConfigMapName)
 			if err != nil {
@@ -147,7 +159,8 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 // reset the rights to read it.
 func (j *job) storeVersion(ctx context.Context, version string) error {
 	return j.editConfig(ctx, func(data map[string]string) (err error) {
-		data[kubeadm.ClusterConfigKey], err = configfile.SetString(data[kubeadm.ClusterConfigKey], version, "kubernetesVersion")
+		data[kubeadm.ClusterConfigKey], err = configfile.SetString(data[kubeadm.ClusterConfigKey], version,
+			"kubernetesVersion")
 		return err
 	})
 }

@@ -29,7 +29,8 @@ func (j *job) record(ctx context.Context, node string, entry journalEntry) error
 	return j.journal.Record(ctx, node, j.options.command(j.target), entry)
 }
 
-// command keeps the flags without which a second run would do something else. Paths and hooks may be private, and are only named.
+// command keeps the flags without which a second run would do something else.
+// Paths and hooks may be private, and are only named.
 func (o Options) command(target string) string {
 	command := "kubectl cpjoin upgrade apply " + target
 	add := func(given bool, flag string) {
@@ -51,7 +52,8 @@ func (o Options) command(target string) string {
 
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
 func (m *move) runsAheadOfConfig() bool {
-	return m.RunsAPIServer() && m.hop == m.job.lastHop() && m.job.options.Config.cluster != "" && !m.byKubeadm() && m.job.changesConfig(m.hop)
+	return m.RunsAPIServer() && m.hop == m.job.lastHop() && m.job.options.Config.cluster != "" && !m.byKubeadm() &&
+		m.job.changesConfig(m.hop)
 }
 
 func (m *move) claimStep() operation.Step {
@@ -137,9 +139,13 @@ func (n *node) suspend(ctx context.Context) error {
 // entry is what the next run must know of the node.
 func (n *node) entry() journalEntry {
 	_, ahead := n.job.aheadOfConfig.Load(n.Name)
-	return journalEntry{Cordoned: n.cordoned, Drained: n.drained, NewConfig: ahead || n.job.journal.Left[n.Name].NewConfig}
+	return journalEntry{
+		Cordoned: n.cordoned, Drained: n.drained, NewConfig: ahead || n.job.journal.Left[n.Name].NewConfig,
+	}
 }
 
 func (n *node) setUnschedulable(ctx context.Context, value bool) error {
-	return kube.EditNode(ctx, n.job.Session.Client, n.Name, func(current *corev1.Node) { current.Spec.Unschedulable = value })
+	return kube.EditNode(ctx, n.job.Session.Client, n.Name, func(current *corev1.Node) {
+		current.Spec.Unschedulable = value
+	})
 }

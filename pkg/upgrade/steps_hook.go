@@ -23,7 +23,8 @@ func (m *move) hookStep(flag, command, kubelet string) operation.Step {
 		if runtime.GOOS == "windows" {
 			shell = exec.CommandContext(ctx, "cmd", "/C", command)
 		}
-		shell.Env = append(os.Environ(), "CPJOIN_NODE="+m.Name, "CPJOIN_ROLE="+m.role(), "CPJOIN_VERSION="+m.hop.version)
+		shell.Env = append(os.Environ(), "CPJOIN_NODE="+m.Name, "CPJOIN_ROLE="+m.role(),
+			"CPJOIN_VERSION="+m.hop.version)
 		shell.Stdout, shell.Stderr, shell.WaitDelay = m.job.options.HookOutput, m.job.options.HookOutput, time.Second
 		if err := shell.Run(); err != nil {
 			return fmt.Errorf("it failed: %w", err)

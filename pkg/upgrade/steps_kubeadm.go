@@ -61,9 +61,11 @@ func (r kubeadmRun) asStep() operation.Step {
 func (n *node) kubeadmNodeStep(h *hop) operation.Step { return kubeadmRun{node: n, hop: h}.asStep() }
 
 // skippedPhases leaves kubeadm the node's own files. Its other phases reset objects that an admin may have edited or
-// deleted, or restart the kubelet outside a window; and its preflight, which the checks have run, would fail on our cordon.
+// deleted, or restart the kubelet outside a window;
+// and its preflight, which the checks have run, would fail on our cordon.
 func (r kubeadmRun) skippedPhases() []string {
-	phases := append([]string{"preflight", "upload-config", "kubeconfig", "bootstrap-token", "addon"}, r.kubeadmOptions().SkipPhases...)
+	phases := append([]string{"preflight", "upload-config", "kubeconfig", "bootstrap-token", "addon"},
+		r.kubeadmOptions().SkipPhases...)
 	if !r.restarts {
 		phases = append(phases, "control-plane")
 	}
@@ -75,7 +77,10 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 		CertificateRenewal: new(r.renews), EtcdUpgrade: new(r.restarts && r.kubeadmOptions().upgradesEtcd()),
 		Patches: &patchesDir{Directory: patches}, SkipPhases: r.skippedPhases(),
 	}
-	config := upgradeConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: kubeadm.V1beta4, Kind: "UpgradeConfiguration"}, Timeouts: r.job.options.Config.upgrade.Timeouts}
+	config := upgradeConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: kubeadm.V1beta4, Kind: "UpgradeConfiguration"},
+		Timeouts: r.job.options.Config.upgrade.Timeouts,
+	}
 	if !r.applies() {
 		config.Node = options
 		return config
@@ -105,7 +110,8 @@ func (r kubeadmRun) run(ctx context.Context) error {
 	}
 	files := []host.File{
 		{Path: dir, Kind: host.Directory, Mode: 0o700}, {Path: dir + "/patches", Kind: host.Directory, Mode: 0o700},
-		host.NewFile(dir+"/upgrade.yaml", config, 0o600), host.NewFile(dir+"/environment", []byte(strings.Join(append(r.proxyEnvironment(), ""), "\n")), 0o600),
+		host.NewFile(dir+"/upgrade.yaml", config, 0o600),
+		host.NewFile(dir+"/environment", []byte(strings.Join(append(r.proxyEnvironment(), ""), "\n")), 0o600),
 	}
 	for name, content := range r.patchesAt[r.hop] {
 		files = append(files, host.NewFile(dir+"/patches/"+name, content, 0o600))
@@ -114,7 +120,9 @@ func (r kubeadmRun) run(ctx context.Context) error {
 		return err
 	}
 	args := append([]string{dir, r.program("kubeadm", r.hop.version)}, r.arguments()...)
-	_, err = r.Host.RunDetached(ctx, "kubeadm-upgrade", host.Script{Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout})
+	_, err = r.Host.RunDetached(ctx, "kubeadm-upgrade", host.Script{
+		Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout,
+	})
 	if err != nil || !r.leads {
 		return err
 	}
@@ -132,12 +140,14 @@ func (r kubeadmRun) arguments() []string {
 
 // byKubeadm reports that kubeadm, and not the window, replaces the manifests.
 func (m *move) byKubeadm() bool {
-	return m.job.options.ByKubeadm && m.hop.etcdTag == "" && m.RunsAPIServer() && (m.renews || slices.ContainsFunc(m.changed(), func(path string) bool {
-		return strings.HasPrefix(path, kubeadm.ManifestsDir)
-	}))
+	return m.job.options.ByKubeadm && m.hop.etcdTag == "" && m.RunsAPIServer() &&
+		(m.renews || slices.ContainsFunc(m.changed(), func(path string) bool {
+			return strings.HasPrefix(path, kubeadm.ManifestsDir)
+		}))
 }
 
-// kubeadmRestartSteps follows the documented procedure: the first node runs apply, and the others find its version stored.
+// kubeadmRestartSteps follows the documented procedure:
+// the first node runs apply, and the others find its version stored.
 func (m *move) kubeadmRestartSteps() []operation.Step {
 	run := kubeadmRun{node: m.node, hop: m.hop, restarts: true, renews: m.renews}
 	run.leads = m == m.hop.moves[slices.IndexFunc(m.hop.moves, (*move).byKubeadm)]
@@ -163,10 +173,12 @@ func (j *job) awaitMirrors(ctx context.Context, h *hop) error {
 	for _, m := range where(h.moves, (*move).RunsAPIServer) {
 		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, m.Name), imageOf(m.next[kubeadm.APIServer])
 		err := await.Pod(ctx, j.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
-			return pod != nil && kubeadm.TagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image) == kubeadm.TagOf(image), nil
+			return pod != nil &&
+				kubeadm.TagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image) == kubeadm.TagOf(image), nil
 		})
 		if err != nil {
-			return fmt.Errorf("the mirror pod %s does not show %s; see whether admission rejects it: %w", name, image, err)
+			return fmt.Errorf("the mirror pod %s does not show %s; see whether admission rejects it: %w", name,
+				image, err)
 		}
 	}
 	return nil

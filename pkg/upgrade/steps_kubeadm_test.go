@@ -24,7 +24,9 @@ func TestKubeadmWritesNoObjectOfTheCluster(t *testing.T) {
 		{30, true, false, "node control-plane preflight"},
 	} {
 		controlPlane := &cluster.Node{Files: host.Files{kubeadm.ManifestPath(kubeadm.APIServer): {}}}
-		run := kubeadmRun{node: &node{Node: controlPlane, job: &job{}}, hop: &hop{release: kubeadm.Release{Minor: c.minor}}}
+		run := kubeadmRun{
+			node: &node{Node: controlPlane, job: &job{}}, hop: &hop{release: kubeadm.Release{Minor: c.minor}},
+		}
 		run.leads, run.restarts = c.leads, c.restarts
 		config := run.configuration("/patches")
 		options := map[string]commandOptions{"apply": config.Apply, "node": config.Node}[run.command()]
@@ -32,15 +34,18 @@ func TestKubeadmWritesNoObjectOfTheCluster(t *testing.T) {
 		if got != c.want || options.renews() || options.upgradesEtcd() != c.restarts {
 			t.Errorf("%+v: got %q, from %+v", c, got, options)
 		}
-		if flag := "--skip-phases=" + strings.Join(strings.Fields(c.want)[1:], ","); !run.applies() && run.arguments()[2] != flag {
+		if flag := "--skip-phases=" + strings.Join(strings.Fields(c.want)[1:], ","); !run.applies() &&
+			run.arguments()[2] != flag {
 			t.Errorf("%+v: the arguments are %q", c, run.arguments())
 		}
 	}
 }
 
 func TestOnlyTheStoredVersionChanges(t *testing.T) {
-	const stored = "# ours\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.33.4\n"
-	if got, err := configfile.SetString(stored, "v1.34.3", "kubernetesVersion"); err != nil || got != strings.Replace(stored, "33.4", "34.3", 1) {
+	const stored = "# ours\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n" +
+		"kubernetesVersion: v1.33.4\n"
+	if got, err := configfile.SetString(stored, "v1.34.3", "kubernetesVersion"); err != nil ||
+		got != strings.Replace(stored, "33.4", "34.3", 1) {
 		t.Errorf("got %v:\n%s", err, got)
 	}
 }

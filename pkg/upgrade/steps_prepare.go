@@ -63,11 +63,13 @@ func (m *move) stageFiles(ctx context.Context) error {
 	if _, err := m.Host.Command(ctx, "rm", "-rf", "--one-file-system", "--", dir); err != nil {
 		return err
 	}
-	if err := m.Host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil || !m.windowRenews() {
+	if err := m.Host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil ||
+		!m.windowRenews() {
 		return err
 	}
 	return m.renewal.Stage(ctx, renewal.Staging{
-		Host: m.Host, Kubeadm: m.program("kubeadm", m.hop.version), Dir: m.renewalDir(), Config: m.hop.config, Identity: m.identity,
-		Edited: []host.File{m.after[kubeadm.KubeletKubeconfig]},
+		Host: m.Host, Kubeadm: m.program("kubeadm", m.hop.version), Dir: m.renewalDir(), Config: m.hop.config,
+		Identity: m.identity,
+		Edited:   []host.File{m.after[kubeadm.KubeletKubeconfig]},
 	})
 }

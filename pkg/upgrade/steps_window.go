@@ -23,7 +23,9 @@ func (j *job) rehearse(ctx context.Context) error {
 	if j.Blocked() || len(nodes) == 0 {
 		return nil
 	}
-	return j.Session.Show("rehearse the restarts", func() error { return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseMoves) })
+	return j.Session.Show("rehearse the restarts", func() error {
+		return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseMoves)
+	})
 }
 
 func (n *node) rehearseMoves(ctx context.Context) error {
@@ -46,7 +48,9 @@ func (n *node) rehearseMoves(ctx context.Context) error {
 func (m *move) designChange(previous *change.Change) *change.Change {
 	c := &change.Change{
 		Target: m.job.Target(m.Node), Guard: guard.New(m.Host, verb), After: previous, OnState: m.follow,
-		Staged: m.renewal.Sources(m.renewalDir()), Expect: m.expected(), Limit: m.job.options.Config.timeout(kubeletTimeout),
+		Staged: m.renewal.Sources(m.renewalDir()),
+		Expect: m.expected(),
+		Limit:  m.job.options.Config.timeout(kubeletTimeout),
 	}
 	for _, path := range m.changed() {
 		c.Write = append(c.Write, m.after[path])
@@ -161,12 +165,17 @@ func (m *move) installWithoutWindow(ctx context.Context) error {
 		if !m.newPrograms || name == "kubelet" {
 			continue
 		}
-		if _, err := m.Host.Run(ctx, host.Script{Name: "install-program", Text: install, Args: []string{m.program(name, m.hop.version), path}}); err != nil {
+		if _, err := m.Host.Run(ctx,
+			host.Script{
+				Name: "install-program", Text: install, Args: []string{m.program(name, m.hop.version), path},
+			}); err != nil {
 			return err
 		}
 	}
 	var files []host.File
-	for _, path := range where(m.changed(), func(path string) bool { return !strings.HasPrefix(path, kubeadm.ManifestsDir) }) {
+	for _, path := range where(m.changed(), func(path string) bool {
+		return !strings.HasPrefix(path, kubeadm.ManifestsDir)
+	}) {
 		files = append(files, m.after[path])
 	}
 	if err := m.Host.Write(ctx, files...); err != nil {

@@ -78,7 +78,8 @@ func (j *job) inspect(ctx context.Context) error {
 		})
 	})
 	if err == nil && !j.Blocked() && len(j.controlPlaneNodes()) == 0 {
-		j.Report(check.NotKubeadm.Block("", "no node has "+kubeadm.ManifestPath(kubeadm.APIServer), "use cpjoin on a cluster that kubeadm made"))
+		j.Report(check.NotKubeadm.Block("", "no node has "+kubeadm.ManifestPath(kubeadm.APIServer),
+			"use cpjoin on a cluster that kubeadm made"))
 	}
 	if j.Leftovers.Any() && !j.onlyLooks {
 		// The next look reuses what the interrupted run has sent.
@@ -119,9 +120,14 @@ func (n *node) inspect(ctx context.Context) error {
 	}
 
 	n.result.Role, n.result.Kubeadm = n.role(), n.Machine.KubeadmVersion
-	n.identity = kubeadm.NodeIdentity{Name: n.Name, CRISocket: criSocket(n.Files, settings), Endpoint: netip.AddrPortFrom(n.address(), kubeadm.DefaultAPIPort)}
+	n.identity = kubeadm.NodeIdentity{
+		Name:      n.Name,
+		CRISocket: criSocket(n.Files, settings),
+		Endpoint:  netip.AddrPortFrom(n.address(), kubeadm.DefaultAPIPort),
+	}
 	if err := n.interpretFiles(); err != nil {
-		n.job.Report(check.KubeletFiles.Block(n.Name, err.Error(), "repair the file; leave out a worker that kubeadm did not join, with --selector"))
+		n.job.Report(check.KubeletFiles.Block(n.Name, err.Error(),
+			"repair the file; leave out a worker that kubeadm did not join, with --selector"))
 	} else if n.RunsAPIServer() {
 		n.job.Report(check.OtherStaticPodPath(n.Name, settings))
 		return renewal.Survey(ctx, n.Node, config)

@@ -59,7 +59,9 @@ type Options struct {
 func Permissions(namespace string, options Options) []cluster.Permission {
 	const system = metav1.NamespaceSystem
 	needed := append(trial.Permissions(namespace),
-		cluster.Permission{Verbs: []string{"get"}, Group: "apps", Resource: "daemonsets", Namespace: system, Name: proxyName},
+		cluster.Permission{
+			Verbs: []string{"get"}, Group: "apps", Resource: "daemonsets", Namespace: system, Name: proxyName,
+		},
 		cluster.Permission{Verbs: []string{"list"}, Group: "apps", Resource: "deployments", Namespace: system})
 	if !options.NoDrain {
 		needed = append(needed, drain.Permissions()...)
@@ -69,7 +71,9 @@ func Permissions(namespace string, options Options) []cluster.Permission {
 	}
 	return append(needed,
 		cluster.Permission{Verbs: []string{"patch"}, Resource: "nodes"},
-		cluster.Permission{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeadm.ConfigMapName})
+		cluster.Permission{
+			Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeadm.ConfigMapName,
+		})
 }
 
 // job is one run.
@@ -119,8 +123,9 @@ func newJob(ctx context.Context, session *operation.Session, options Options) (*
 		return nil, err
 	}
 	j := &job{
-		Survey: observed, options: options, downloader: release.NewDownloader(options.Source), workDir: workDir(options.ReadOnly),
-		result: Result{Nodes: []*NodeResult{}},
+		Survey: observed, options: options, downloader: release.NewDownloader(options.Source),
+		workDir: workDir(options.ReadOnly),
+		result:  Result{Nodes: []*NodeResult{}},
 	}
 	j.OnClose(func(ctx context.Context) {
 		j.downloader.Close()

@@ -16,7 +16,8 @@ var versionWord = regexp.MustCompile(`^v1\.(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})(-
 func ParseVersion(text string) (string, error) {
 	parsed := "v" + strings.TrimPrefix(strings.TrimSpace(text), "v")
 	if !versionWord.MatchString(parsed) {
-		return "", fmt.Errorf("%q is not a Kubernetes version; write it like v1.34.3, or v1.34 for that minor's latest", text)
+		return "", fmt.Errorf("%q is not a Kubernetes version; write it like v1.34.3, or v1.34 for that minor's latest",
+			text)
 	}
 	_, err := kubeadm.ReleaseOf(parsed)
 	return parsed, err

@@ -35,7 +35,9 @@ func TestMatrixRealEtcd(t *testing.T) {
 		for name, test := range etcdContract {
 			t.Run(version+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				test(newEtcdRig(t, version, func(credentials etcd.Credentials) etcdMachines { return newRealEtcd(t, programs, credentials) }))
+				test(newEtcdRig(t, version, func(credentials etcd.Credentials) etcdMachines {
+					return newRealEtcd(t, programs, credentials)
+				}))
 			})
 		}
 	}
@@ -58,7 +60,10 @@ type etcdProcess struct {
 func newRealEtcd(t *testing.T, programs map[string]string, credentials etcd.Credentials) *realEtcd {
 	e := &realEtcd{
 		t: t, dir: t.TempDir(), programs: programs, addresses: map[string]string{}, processes: map[int]etcdProcess{},
-		web: &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: etcdTLS(credentials), DisableKeepAlives: true}},
+		web: &http.Client{
+			Timeout:   10 * time.Second,
+			Transport: &http.Transport{TLSClientConfig: etcdTLS(credentials), DisableKeepAlives: true},
+		},
 	}
 	e.must(os.WriteFile(e.dir+"/etcd.crt", credentials.Cert, 0o600))
 	e.must(os.WriteFile(e.dir+"/etcd.key", credentials.Key, 0o600))
@@ -106,7 +111,8 @@ func (e *realEtcd) bootstrap(members int, version string) {
 	for _, n := range cluster {
 		e.start(n, version, cluster, false)
 	}
-	for deadline := time.Now().Add(time.Minute); e.ask(1, "/v3/kv/put", `{"key":"YQ=="}`, new(any)) != nil; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); e.ask(1, "/v3/kv/put", `{"key":"YQ=="}`, new(any)) != nil; time.Sleep(
+		100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			e.t.Fatal("etcd takes no write")
 		}
@@ -122,7 +128,8 @@ func (e *realEtcd) start(n int, version string, cluster []int, existing bool) {
 	command := exec.CommandContext(ctx, e.programs[version], fmt.Sprint("--name=n", n), "--data-dir="+e.dataDir(n),
 		"--listen-peer-urls="+e.peerURL(n), "--initial-advertise-peer-urls="+e.peerURL(n),
 		"--listen-client-urls="+e.clientURL(n), "--advertise-client-urls="+e.clientURL(n), "--socket-reuse-port",
-		"--cert-file="+e.dir+"/etcd.crt", "--key-file="+e.dir+"/etcd.key", "--initial-cluster="+strings.Join(peers, ","),
+		"--cert-file="+e.dir+"/etcd.crt", "--key-file="+e.dir+"/etcd.key",
+		"--initial-cluster="+strings.Join(peers, ","),
 		"--initial-cluster-state="+map[bool]string{true: "existing", false: "new"}[existing])
 	log, err := os.Create(e.dataDir(n) + ".log")
 	e.must(err)
@@ -170,7 +177,8 @@ func (e *realEtcd) ask(n int, path, body string, reply any) error {
 }
 
 func (e *realEtcd) raiseAlarm(n int, id uint64) {
-	e.must(e.ask(n, "/v3/maintenance/alarm", fmt.Sprintf(`{"action":"ACTIVATE","alarm":"NOSPACE","memberID":"%d"}`, id), new(any)))
+	e.must(e.ask(n, "/v3/maintenance/alarm",
+		fmt.Sprintf(`{"action":"ACTIVATE","alarm":"NOSPACE","memberID":"%d"}`, id), new(any)))
 }
 
 func (e *realEtcd) clusterVersion(n int) string {

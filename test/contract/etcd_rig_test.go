@@ -48,7 +48,9 @@ func TestSimulatedEtcd(t *testing.T) {
 	for name, test := range etcdContract {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				test(newEtcdRig(t, oldEtcd, func(etcd.Credentials) etcdMachines { return &simulatedEtcd{Cluster: simetcd.New()} }))
+				test(newEtcdRig(t, oldEtcd, func(etcd.Credentials) etcdMachines {
+					return &simulatedEtcd{Cluster: simetcd.New()}
+				}))
 			})
 		})
 	}
@@ -59,7 +61,10 @@ func newEtcdRig(t *testing.T, version string, machines func(etcd.Credentials) et
 	if err != nil {
 		t.Fatal(err)
 	}
-	return etcdRig{T: t, etcdMachines: machines(credentials), version: version, credentials: credentials, conns: map[int]etcd.Conn{}}
+	return etcdRig{
+		T: t, etcdMachines: machines(credentials), version: version, credentials: credentials,
+		conns: map[int]etcd.Conn{},
+	}
 }
 
 // dial is called only for a real etcd, which is on loopback.
@@ -153,7 +158,9 @@ func (r etcdRig) form(members int) map[int]uint64 {
 			r.gives(r.at(n).MoveLeader(r.ctx(), ids[1]), nil)
 		}
 	}
-	r.eventually("the cluster has its version", func() bool { return strings.HasPrefix(r.version, r.clusterVersion(1)+".") })
+	r.eventually("the cluster has its version", func() bool {
+		return strings.HasPrefix(r.version, r.clusterVersion(1)+".")
+	})
 	return ids
 }
 
@@ -183,7 +190,9 @@ func (s *simulatedEtcd) peerURL(n int) string   { return fmt.Sprintf("https://19
 func (s *simulatedEtcd) clientURL(n int) string { return fmt.Sprintf("https://192.0.2.%d:2379", n) }
 
 func (s *simulatedEtcd) process(n int, version string) simetcd.Process {
-	return simetcd.Process{Name: fmt.Sprint("n", n), PeerURL: s.peerURL(n), ClientURL: s.clientURL(n), Version: version, Disk: &s.disks[n]}
+	return simetcd.Process{
+		Name: fmt.Sprint("n", n), PeerURL: s.peerURL(n), ClientURL: s.clientURL(n), Version: version, Disk: &s.disks[n],
+	}
 }
 
 func (s *simulatedEtcd) bootstrap(members int, version string) {

@@ -135,7 +135,8 @@ var etcdContract = map[string]func(etcdRig){
 		defer client.Close()
 		ctx := etcd.WithConnector(r.ctx(), r.connector())
 		status, err := client.Status(ctx)
-		if err != nil || !slices.Equal(status.Alarms, []string{"NOSPACE on n1"}) || status.Members[0].Problem != "" || !status.Members[0].Leader {
+		if err != nil || !slices.Equal(status.Alarms, []string{"NOSPACE on n1"}) || status.Members[0].Problem != "" ||
+			!status.Members[0].Leader {
 			r.Errorf("got %+v, %v", status, err)
 		}
 		r.gives(client.Snapshot(ctx, filepath.Join(r.TempDir(), "etcd.db")), nil)

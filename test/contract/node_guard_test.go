@@ -79,7 +79,9 @@ func TestNodePutsItselfBackAndRefusesLateCalls(t *testing.T) {
 		g, ctx := n.change(), n.Context()
 		n.leave()
 		n.expectGuard(guard.Fired)
-		for _, late := range []error{g.Write(ctx, n.file("old", "late", 0o600)), g.Delete(ctx, n.path("old")), g.Hold(ctx), g.Confirm(ctx)} {
+		for _, late := range []error{
+			g.Write(ctx, n.file("old", "late", 0o600)), g.Delete(ctx, n.path("old")), g.Hold(ctx), g.Confirm(ctx),
+		} {
 			n.expectFired(late, "heard nothing from the workstation for 90 s")
 		}
 		n.expectTree(unchangedTree...)
@@ -105,7 +107,8 @@ func TestNodeDeletesOnlyADirectoryThatWasNew(t *testing.T) {
 	onBothNodes(t, func(n node) {
 		g := guard.New(n.Host, "test")
 		n.put("mounted/theirs", "kept")
-		n.must(g.Protect(n.Context(), n.path("mounted/member"), n.path("mounted"), n.path("made/member"), n.path("made")))
+		n.must(g.Protect(n.Context(), n.path("mounted/member"), n.path("mounted"), n.path("made/member"),
+			n.path("made")))
 		n.put("mounted/member/data", "ours")
 		n.put("made/member/data", "ours")
 		n.leave()

@@ -49,7 +49,9 @@ func onBothNodes(t *testing.T, test func(node)) {
 			worker := cluster.Node(sim.Worker)
 			test(node{
 				T: t, Host: openNode(t, cluster.Hosts()), dir: "/etc/test", home: "/var/lib/cpjoin",
-				leave: func() { time.Sleep(guard.Timeout + 5*time.Second) }, crashKubelet: worker.RestartKubelet, rooted: strings.Clone,
+				leave:         func() { time.Sleep(guard.Timeout + 5*time.Second) },
+				crashKubelet:  worker.RestartKubelet,
+				rooted:        strings.Clone,
 				kubeletStarts: worker.KubeletStarts,
 			})
 			if broken := cluster.Violations(); len(broken) > 0 {
@@ -68,7 +70,8 @@ func onBothNodes(t *testing.T, test func(node)) {
 }
 
 func openNode(t *testing.T, pool *host.Pool) *host.Host {
-	on, err := pool.Open(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: sim.Worker}}, "registry.k8s.io/pause:3.10")
+	on, err := pool.Open(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: sim.Worker}},
+		"registry.k8s.io/pause:3.10")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,7 +127,8 @@ func (m scriptedMachine) kubeletStarts() int {
 }
 
 func (m scriptedMachine) runTimers() {
-	m.shell(`for unit in "$ROOT"/units/*.service; do [ ! -e "$unit" ] || $(sed -n s/^ExecStart=//p "$unit") || exit; done`)
+	m.shell(
+		`for unit in "$ROOT"/units/*.service; do [ ! -e "$unit" ] || $(sed -n s/^ExecStart=//p "$unit") || exit; done`)
 }
 
 func (m scriptedMachine) hosts() *host.Pool {
@@ -133,15 +137,21 @@ func (m scriptedMachine) hosts() *host.Pool {
 		if pod, isPod := now.(*corev1.Pod); isPod && old == nil {
 			api.Edit(server, pod.Namespace, pod.Name, func(pod *corev1.Pod) {
 				pod.Status.StartTime = new(metav1.Now())
-				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "helper", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{
+					{Name: "helper", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
+				}
 			})
 		}
 	})
-	return host.NewPool(server.Client(nil), server.Config(nil), host.Options{Namespace: "kube-system", Lifetime: time.Hour, Exec: m.exec})
+	return host.NewPool(server.Client(nil), server.Config(nil), host.Options{
+		Namespace: "kube-system", Lifetime: time.Hour, Exec: m.exec,
+	})
 }
 
 // exec greets in launch.sh's place, since it must have the script to move its paths below the root.
-func (m scriptedMachine) exec(_ context.Context, _, _ string, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+func (m scriptedMachine) exec(
+	_ context.Context, _, _ string, argv []string, stdin io.Reader, stdout, stderr io.Writer,
+) error {
 	const sizeArgument = 6
 	_, _ = io.WriteString(stdout, "+")
 	input, _ := io.ReadAll(stdin)

@@ -65,7 +65,8 @@ func TestNodeWritesMakeDirectoriesAndKeepModes(t *testing.T) {
 		n.must(err)
 		for name, want := range map[string]string{"a": "755", "a/b $(c)": "600", ".empty": "644", "private": "700"} {
 			if file := files[n.path(name)]; fmt.Sprintf("%o", uint32(file.Mode)) != want || len(file.Data) > 0 {
-				n.Errorf("%s is listed with mode %o and %d bytes, want %s and none", name, file.Mode, len(file.Data), want)
+				n.Errorf("%s is listed with mode %o and %d bytes, want %s and none", name, file.Mode,
+					len(file.Data), want)
 			}
 		}
 	})
@@ -75,7 +76,8 @@ func TestNodeReadsOnlyAsDeepAsAsked(t *testing.T) {
 	onBothNodes(t, func(n node) {
 		n.put("a/b/c", "deep")
 		files, err := n.Read(n.Context(), 1, n.path("a"), n.path("missing"))
-		if got := slices.Sorted(maps.Keys(files)); err != nil || !slices.Equal(got, []string{n.path("a"), n.path("a/b")}) {
+		if got := slices.Sorted(maps.Keys(files)); err != nil ||
+			!slices.Equal(got, []string{n.path("a"), n.path("a/b")}) {
 			n.Errorf("read %q, %v", got, err)
 		}
 		if _, err := n.ReadFile(n.Context(), n.path("a")); !errors.Is(err, fs.ErrNotExist) {
@@ -89,7 +91,8 @@ func TestNodeUploadsOnlyIntoADirectoryThatExists(t *testing.T) {
 		n.put("program", "old")
 		n.must(n.Upload(n.Context(), n.path("program"), strings.NewReader("new"), 3))
 		var exit *host.ExitError
-		if err := n.Upload(n.Context(), n.path("missing/program"), strings.NewReader("new"), 3); !errors.As(err, &exit) {
+		if err := n.Upload(n.Context(), n.path("missing/program"), strings.NewReader("new"),
+			3); !errors.As(err, &exit) {
 			n.Errorf("got %v", err)
 		}
 		n.expectTree("program=new")

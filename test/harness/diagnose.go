@@ -27,7 +27,8 @@ func (r *Rig) DiagnoseOnFailure(tb testing.TB) {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
-		listing, err := r.Command(ctx, "kubectl", "get", "nodes,pods,poddisruptionbudgets", "--all-namespaces", "-o", "wide", "--request-timeout=5s").CombinedOutput()
+		listing, err := r.Command(ctx, "kubectl", "get", "nodes,pods,poddisruptionbudgets", "--all-namespaces",
+			"-o", "wide", "--request-timeout=5s").CombinedOutput()
 		tb.Logf("the cluster at %s (error: %v):\n%s", time.Now().Format(time.TimeOnly), err, listing)
 		for _, node := range r.Nodes() {
 			report, err := r.Node(node).Run(ctx, "sh", "-c", diagnoseNode)

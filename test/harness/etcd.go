@@ -34,9 +34,11 @@ func (r *Rig) EtcdAs(tb testing.TB, holder, node int) *clientv3.Client {
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{"https://" + netip.AddrPortFrom(r.Node(node).Address, 2379).String()}, Logger: zap.NewNop(),
 		TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return r.Dial(ctx, "tcp", address)
-		})},
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+				return r.Dial(ctx, "tcp", address)
+			}),
+		},
 	})
 	Must(tb, err)
 	tb.Cleanup(func() { client.Close() })

@@ -36,7 +36,8 @@ func Up(tb testing.TB, options lab.Options) *Rig {
 		tb.Skipf("SKIPPED, no lab: %v", err)
 	}
 	rig := &Rig{Home: tb.TempDir(), plugin: filepath.Join(tb.TempDir(), "kubectl-cpjoin")}
-	build := exec.CommandContext(tb.Context(), "go", "build", "-o", rig.plugin, "github.com/cpjoin/cpjoin/cmd/kubectl-cpjoin")
+	build := exec.CommandContext(tb.Context(), "go", "build", "-o", rig.plugin,
+		"github.com/cpjoin/cpjoin/cmd/kubectl-cpjoin")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("building the plugin: %v\n%s", err, output)

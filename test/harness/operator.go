@@ -36,7 +36,8 @@ func (r *Rig) admitOperator(tb testing.TB) {
 // AllowHelpersIn lets the operator start helper pods in a namespace, in the way that docs/security.md gives.
 func (r *Rig) AllowHelpersIn(tb testing.TB, namespace string) {
 	tb.Helper()
-	r.Kubectl(tb, "-n", namespace, "create", "rolebinding", "cpjoin:helpers", "--clusterrole=cpjoin:helpers", "--group="+operators)
+	r.Kubectl(tb, "-n", namespace, "create", "rolebinding", "cpjoin:helpers", "--clusterrole=cpjoin:helpers",
+		"--group="+operators)
 	r.awaitRights(tb, namespace)
 }
 

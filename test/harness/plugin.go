@@ -107,7 +107,8 @@ func (r *Run) AwaitLine(text string) string {
 		r.mutex.Lock()
 		lines := slices.Clone(r.lines)
 		r.mutex.Unlock()
-		if index := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, text) }); index >= 0 {
+		if index := slices.IndexFunc(lines,
+			func(line string) bool { return strings.Contains(line, text) }); index >= 0 {
 			return lines[index]
 		}
 		if ended {

@@ -12,12 +12,14 @@ func (r *Rig) Workload(t *testing.T, nodes ...int) (expectUntouched func(*testin
 	t.Helper()
 	for _, node := range nodes {
 		r.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: web-n%d, labels: {app: web}},
-			spec: {nodeName: n%[1]d, automountServiceAccountToken: false, containers: [{name: web, image: %q}]}}`, node, r.PauseImage()))
+			spec: {nodeName: n%[1]d, automountServiceAccountToken: false, containers: [{name: web, image: %q}]}}`, node,
+			r.PauseImage()))
 	}
 	r.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "pod", "-l", "app=web")
 	containers := func(t *testing.T) string {
 		return r.Kubectl(t, "get", "pod", "-l", "app=web", "-o",
-			"jsonpath={range .items[*].status.containerStatuses[*]}{.containerID} {.restartCount} {.state.running.startedAt}{end}")
+			"jsonpath={range .items[*].status.containerStatuses[*]}{.containerID} {.restartCount} "+
+				"{.state.running.startedAt}{end}")
 	}
 	before := containers(t)
 	return func(t *testing.T) {

@@ -34,7 +34,8 @@ type AptRepository struct {
 // ServeApt serves packages of those versions, such as "1.34.3". It needs dpkg-deb and gpg on this machine.
 func (c *Cluster) ServeApt(ctx context.Context, versions ...string) (*AptRepository, error) {
 	if !onPath("dpkg-deb") || !onPath("gpg") || !onPath("gpg-agent") {
-		return nil, errors.New("the lab's apt repository needs dpkg-deb, gpg and gpg-agent: install Debian's dpkg, gpg and gpg-agent")
+		return nil, errors.New(
+			"the lab's apt repository needs dpkg-deb, gpg and gpg-agent: install Debian's dpkg, gpg and gpg-agent")
 	}
 	mux, indexes := http.NewServeMux(), map[string]string{}
 	for _, release := range versions {
@@ -52,7 +53,8 @@ func (c *Cluster) ServeApt(ctx context.Context, versions ...string) (*AptReposit
 			return nil, err
 		}
 		for _, archive := range archives {
-			mux.Handle("GET "+aptPath(release)+runtime.GOARCH+"/"+archive.Name(), http.StripPrefix(aptPath(release), http.FileServer(http.Dir(dir))))
+			mux.Handle("GET "+aptPath(release)+runtime.GOARCH+"/"+archive.Name(),
+				http.StripPrefix(aptPath(release), http.FileServer(http.Dir(dir))))
 		}
 	}
 	key, err := serveSigned(ctx, mux, indexes)
@@ -97,7 +99,9 @@ func serveSigned(ctx context.Context, mux *http.ServeMux, indexes map[string]str
 			return "", err
 		}
 		for name, text := range map[string]string{"InRelease": signed, "Packages": index} {
-			mux.HandleFunc("GET "+path+name, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) })
+			mux.HandleFunc("GET "+path+name, func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, text)
+			})
 		}
 	}
 	return gpg("", "--export")

@@ -31,7 +31,8 @@ type debianPackage struct {
 }
 
 func debianPackages(release string) ([]debianPackage, error) {
-	const unit, dropIn = "usr/lib/systemd/system/kubelet.service", "usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf"
+	const unit, dropIn = "usr/lib/systemd/system/kubelet.service",
+		"usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf"
 	unitText, err := files.ReadFile("files/node/" + unit)
 	if err != nil {
 		return nil, err
@@ -78,7 +79,8 @@ func aptPackages(ctx context.Context, release string) (string, error) {
 func (p debianPackage) build(ctx context.Context, release, programs, dir string) (string, error) {
 	tree := filepath.Join(dir, p.name)
 	defer os.RemoveAll(tree)
-	control := fmt.Sprintf("Package: %s\nVersion: %s\nArchitecture: %s\nMaintainer: cpjoin lab\nDescription: %[1]s for the lab\n",
+	control := fmt.Sprintf(
+		"Package: %s\nVersion: %s\nArchitecture: %s\nMaintainer: cpjoin lab\nDescription: %[1]s for the lab\n",
 		p.name, release+PackageRevision, runtime.GOARCH)
 	if p.depends != "" {
 		control += "Depends: " + p.depends + "\n"
@@ -123,5 +125,6 @@ func (p debianPackage) layOut(ctx context.Context, tree, control, program string
 
 // releaseFile is the text that a flat repository signs.
 func releaseFile(index, date string) string {
-	return fmt.Sprintf("Origin: cpjoin lab\nDate: %s\nSHA256:\n %x %d Packages\n", date, sha256.Sum256([]byte(index)), len(index))
+	return fmt.Sprintf("Origin: cpjoin lab\nDate: %s\nSHA256:\n %x %d Packages\n", date,
+		sha256.Sum256([]byte(index)), len(index))
 }

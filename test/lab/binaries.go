@@ -112,7 +112,8 @@ func installFromConda(ctx context.Context, version, dir string) error {
 
 func checkVersion(version string) error {
 	if minor(version) < 30 {
-		return fmt.Errorf("version %q: name a Kubernetes release from 1.30 on in full, as in %s", version, DefaultVersion)
+		return fmt.Errorf("version %q: name a Kubernetes release from 1.30 on in full, as in %s",
+			version, DefaultVersion)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ func (c *Cluster) Boot(ctx context.Context, n int) (*Node, error) {
 			return nil, err
 		}
 		if err := node.create(ctx, r); err != nil {
-			return nil, errors.Join(fmt.Errorf("making %s: %w", node.Name, err), node.destroy(context.WithoutCancel(ctx)))
+			return nil, errors.Join(fmt.Errorf("making %s: %w", node.Name, err),
+				node.destroy(context.WithoutCancel(ctx)))
 		}
 	}
 	if err := node.PowerOn(ctx); err != nil {
@@ -44,7 +45,8 @@ func (c *Cluster) Boot(ctx context.Context, n int) (*Node, error) {
 	return node, nil
 }
 
-// askCRIVersion makes kubeadm's first call with curl, since the nodes have no crictl. Five zero bytes are an empty gRPC message.
+// askCRIVersion makes kubeadm's first call with curl, since the nodes have no crictl.
+// Five zero bytes are an empty gRPC message.
 func (n *Node) askCRIVersion(ctx context.Context) error {
 	headers, err := n.Run(ctx, "sh", "-c", `head -c 5 /dev/zero | curl -sS --max-time 5 --http2-prior-knowledge \
 		--unix-socket /run/containerd/containerd.sock -H content-type:application/grpc --data-binary @- \
@@ -58,7 +60,8 @@ func (n *Node) askCRIVersion(ctx context.Context) error {
 func (n *Node) made() bool { return exists(filepath.Join(n.dir(), "config.json")) }
 
 func (n *Node) create(ctx context.Context, r *release) error {
-	root, upper, work := filepath.Join(n.dir(), "rootfs"), filepath.Join(n.dir(), "upper"), filepath.Join(n.dir(), "work")
+	root, upper, work := filepath.Join(n.dir(), "rootfs"), filepath.Join(n.dir(), "upper"),
+		filepath.Join(n.dir(), "work")
 	for _, dir := range []string{root, upper, work} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
@@ -109,7 +112,8 @@ func cloneContainerdRoot(ctx context.Context, from, to string) error {
 		return err
 	}
 	for _, database := range databases {
-		if err := run(ctx, "cp", "--remove-destination", filepath.Join(from, database), filepath.Join(to, database)); err != nil {
+		if err := run(ctx, "cp", "--remove-destination", filepath.Join(from, database),
+			filepath.Join(to, database)); err != nil {
 			return err
 		}
 	}

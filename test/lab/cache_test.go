@@ -40,7 +40,9 @@ func TestCachedKeepsNothingOfAFailedBuild(t *testing.T) {
 	if !errors.Is(err, failure) {
 		t.Fatalf("got %v, want the build's error", err)
 	}
-	dir, err := cached(t.Context(), "thing", func(dir string) error { return writeFile(filepath.Join(dir, "done"), nil, 0o644) })
+	dir, err := cached(t.Context(), "thing", func(dir string) error {
+		return writeFile(filepath.Join(dir, "done"), nil, 0o644)
+	})
 	if err != nil || exists(filepath.Join(dir, "half")) || !exists(filepath.Join(dir, "done")) {
 		t.Errorf("got %q, %v, want only the second build's file", dir, err)
 	}

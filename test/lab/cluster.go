@@ -75,7 +75,8 @@ func Attach() (*Cluster, error) {
 	}
 	c := &Cluster{}
 	if err := json.Unmarshal(stored, &c.record); err != nil || c.record.Format != recordFormat {
-		return nil, fmt.Errorf("%s is damaged or from another version of the lab; run `lab down`", statePath("cluster.json"))
+		return nil, fmt.Errorf("%s is damaged or from another version of the lab; run `lab down`",
+			statePath("cluster.json"))
 	}
 	if err := c.connect(); err != nil {
 		return nil, err

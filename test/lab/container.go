@@ -27,7 +27,8 @@ var capabilityNames = []string{
 func nodeCapabilities() []string {
 	var names []string
 	for number, name := range capabilityNames {
-		if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, uintptr(number), 0, 0, 0); err == nil && held == 1 && name != "" {
+		if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, uintptr(number), 0, 0, 0); err == nil &&
+			held == 1 && name != "" {
 			names = append(names, "CAP_"+name)
 		}
 	}
@@ -57,15 +58,20 @@ func (n *Node) containerSpec() *specs.Spec {
 		Hostname: n.Name,
 		Root:     &specs.Root{Path: "rootfs"},
 		Process: &specs.Process{
-			Args:         []string{"/bin/sh", "/usr/local/sbin/boot.sh"},
-			Cwd:          "/",
-			Env:          []string{"container=cpjoin-lab", "PATH=" + nodePath},
-			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
+			Args: []string{"/bin/sh", "/usr/local/sbin/boot.sh"},
+			Cwd:  "/",
+			Env:  []string{"container=cpjoin-lab", "PATH=" + nodePath},
+			Capabilities: &specs.LinuxCapabilities{
+				Bounding: capabilities, Effective: capabilities, Permitted: capabilities,
+			},
 		},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"mode=755"}},
-			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"newinstance", "ptmxmode=0666"}},
+			{
+				Destination: "/dev/pts", Type: "devpts", Source: "devpts",
+				Options: []string{"newinstance", "ptmxmode=0666"},
+			},
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
 			{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"ro"}},
 			{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup", Options: []string{"rw"}},

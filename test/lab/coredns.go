@@ -37,7 +37,8 @@ func coreDNSBinary(ctx context.Context, log *logger) (string, error) {
 		if err := writeFile(filepath.Join(string(module), "main.go"), source, 0o644); err != nil {
 			return err
 		}
-		if _, err := module.goTool(ctx, "mod", "edit", "-require", "github.com/coredns/coredns@v"+coreDNSVersion); err != nil {
+		if _, err := module.goTool(ctx, "mod", "edit",
+			"-require", "github.com/coredns/coredns@v"+coreDNSVersion); err != nil {
 			return err
 		}
 		_, err = module.goTool(ctx, "build", "-ldflags", "-s -w", "-o", filepath.Join(dir, "coredns"), ".")

@@ -28,7 +28,9 @@ func Down() error { return down(context.Background()) }
 func down(ctx context.Context) error {
 	if !exists(statePath()) {
 		if exists(netnsPath(workstationNetns)) {
-			return fmt.Errorf("the lab that is up does not keep its state in %s; set CPJOIN_LAB_DIR as it was set for `lab up`", Dir())
+			return fmt.Errorf(
+				"the lab that is up does not keep its state in %s; set CPJOIN_LAB_DIR as it was set for `lab up`",
+				Dir())
 		}
 		return nil
 	}
@@ -54,7 +56,8 @@ func (n *Node) destroy(ctx context.Context) error {
 		return err
 	}
 	root := filepath.Join(n.dir(), "rootfs")
-	if err := unix.Unmount(root, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
+	if err := unix.Unmount(root, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) &&
+		!errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("unmounting %s: %w", root, err)
 	}
 	return removeTree(ctx, n.dir())
@@ -72,7 +75,8 @@ func deleteNetns(ctx context.Context, name string) error {
 		}
 		var alive []int
 		for field := range strings.FieldsSeq(listing) {
-			if pid, err := strconv.Atoi(field); err == nil && pid != os.Getpid() && unix.Kill(pid, unix.SIGKILL) == nil {
+			if pid, err := strconv.Atoi(field); err == nil && pid != os.Getpid() &&
+				unix.Kill(pid, unix.SIGKILL) == nil {
 				alive = append(alive, pid)
 			}
 		}

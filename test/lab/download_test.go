@@ -22,7 +22,9 @@ func releaseServer(t *testing.T, checksumOf func(program string) string) string 
 	for _, program := range kubernetesPrograms {
 		path := "GET /release/v1.33.4/bin/linux/" + runtime.GOARCH + "/" + program
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, program) })
-		mux.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, checksumOf(program)) })
+		mux.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, checksumOf(program))
+		})
 	}
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)

@@ -21,7 +21,8 @@ func (n *Node) InstallEtcdutl(ctx context.Context, version string) error {
 			return err
 		}
 		// With etcdBinary's flags, most of it is in Go's build cache already.
-		_, err = module.goTool(ctx, "build", "-gcflags=all=-dwarf=false", "-gcflags=std=", "-ldflags", "-s -w", "-o", filepath.Join(dir, "etcdutl"), program)
+		_, err = module.goTool(ctx, "build", "-gcflags=all=-dwarf=false", "-gcflags=std=", "-ldflags", "-s -w",
+			"-o", filepath.Join(dir, "etcdutl"), program)
 		return err
 	})
 	if err != nil {

@@ -92,7 +92,8 @@ func (c *Cluster) issueKubeletConf(ctx context.Context, node *Node) error {
 	if err != nil {
 		return err
 	}
-	kubeconfig, err := c.kubeadm(ctx, config, "kubeconfig", "user", "--org", "system:nodes", "--client-name", "system:node:"+node.Name)
+	kubeconfig, err := c.kubeadm(ctx, config, "kubeconfig", "user", "--org", "system:nodes",
+		"--client-name", "system:node:"+node.Name)
 	if err != nil {
 		return err
 	}

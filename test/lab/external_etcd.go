@@ -18,7 +18,8 @@ func (c *Cluster) externalEtcdAddress() string {
 }
 
 func (c *Cluster) externalEtcdConfig() string {
-	return fmt.Sprintf("etcd: {external: {endpoints: [%q], caFile: %[2]s/ca.crt, certFile: %[2]s/client.crt, keyFile: %[2]s/client.key}}",
+	return fmt.Sprintf("etcd: {external: {endpoints: [%q], caFile: %[2]s/ca.crt, certFile: %[2]s/client.crt, "+
+		"keyFile: %[2]s/client.key}}",
 		"https://"+c.externalEtcdAddress(), ExternalEtcdDir)
 }
 
@@ -46,7 +47,9 @@ func (c *Cluster) startExternalEtcd(ctx context.Context, r *release, client *Nod
 func (c *Cluster) issueEtcdCertificates(ctx context.Context, pki string) error {
 	host := &Node{Name: "etcd", Address: c.Workstation()}
 	var config []byte
-	for kind, patch := range map[string]string{"InitConfiguration": "", "ClusterConfiguration": fmt.Sprintf("certificatesDir: %q", pki)} {
+	for kind, patch := range map[string]string{
+		"InitConfiguration": "", "ClusterConfiguration": fmt.Sprintf("certificatesDir: %q", pki),
+	} {
 		document, err := c.configDocument(kind, host, patch)
 		if err != nil {
 			return err

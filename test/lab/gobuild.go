@@ -66,7 +66,8 @@ func etcdBinary(ctx context.Context, version string, log *logger) (string, error
 			return err
 		}
 		// The linker drops debug information, so none is made. The standard library is left as Go's build cache has it.
-		_, err = module.goTool(ctx, "build", "-gcflags=all=-dwarf=false", "-gcflags=std=", "-ldflags", "-s -w", "-o", filepath.Join(dir, "etcd"), ".")
+		_, err = module.goTool(ctx, "build", "-gcflags=all=-dwarf=false", "-gcflags=std=", "-ldflags", "-s -w",
+			"-o", filepath.Join(dir, "etcd"), ".")
 		return err
 	})
 	return filepath.Join(dir, "etcd"), err
@@ -93,7 +94,8 @@ func buildKubernetes(ctx context.Context, version, dir string) error {
 	}
 	ldflags := "-s -w"
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]d", pkg, version, minor(version))
+		ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]d", pkg,
+			version, minor(version))
 	}
 	build := []string{"build", "-ldflags", ldflags, "-o", dir + "/"}
 	for _, program := range kubernetesPrograms {

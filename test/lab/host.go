@@ -50,7 +50,8 @@ func claimDir() error {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		owner := int(stat.Uid)
 		if owner != 0 && owner != os.Geteuid() && strconv.Itoa(owner) != os.Getenv("SUDO_UID") {
-			return fmt.Errorf("%s belongs to user %d; remove it, or set CPJOIN_LAB_DIR to a directory of your own", Dir(), owner)
+			return fmt.Errorf("%s belongs to user %d; remove it, or set CPJOIN_LAB_DIR to a directory of your own",
+				Dir(), owner)
 		}
 	}
 	return nil

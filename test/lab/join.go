@@ -132,7 +132,9 @@ func (c *Cluster) uploadCertificates(ctx context.Context) (key string, secrets [
 }
 
 func (c *Cluster) liveControlPlaneNode(ctx context.Context) (*Node, error) {
-	registered, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/control-plane"})
+	registered, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{
+		LabelSelector: "node-role.kubernetes.io/control-plane",
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,8 @@ import (
 // InitConfigPath is the file on n1 that kubeadm init was given.
 const InitConfigPath = "/root/init.yaml"
 
-// initConfig returns what kubeadm init is given on that node. A certificatesDir that is not empty overrides the cluster's.
+// initConfig returns what kubeadm init is given on that node.
+// A certificatesDir that is not empty overrides the cluster's.
 func (c *Cluster) initConfig(node *Node, certificatesDir string) ([]byte, error) {
 	options := c.record.Options
 	var cluster []string

@@ -14,13 +14,30 @@ func TestInitConfig(t *testing.T) {
 	}{
 		"defaults": {
 			options: Options{Version: "1.33.4"},
-			want:    []string{"kubeadm.k8s.io/v1beta4", "controlPlaneEndpoint: 10.78.0.1:6443", "kubernetesVersion: v1.33.4", "- addon/coredns\n"},
-			absent:  []string{"external:", "preflight\n"},
+			want: []string{
+				"kubeadm.k8s.io/v1beta4", "controlPlaneEndpoint: 10.78.0.1:6443", "kubernetesVersion: v1.33.4",
+				"- addon/coredns\n",
+			},
+			absent: []string{"external:", "preflight\n"},
 		},
-		"1.30":        {options: Options{Version: "1.30.3"}, want: []string{"kubeadm.k8s.io/v1beta3"}, absent: []string{"v1beta4", "failCgroupV1"}},
-		"IPv6":        {options: Options{Version: "1.33.4", IPv6: true}, want: []string{"[fd00:78::1]:6443", "fd00:78::11"}, absent: []string{" 10."}},
-		"no endpoint": {options: Options{Version: "1.33.4", NoEndpoint: true}, absent: []string{"controlPlaneEndpoint"}},
-		"CoreDNS":     {options: Options{Version: "1.30.3", CoreDNS: true}, want: []string{"- preflight\n"}, absent: []string{"addon/coredns"}},
+		"1.30": {
+			options: Options{Version: "1.30.3"},
+			want:    []string{"kubeadm.k8s.io/v1beta3"},
+			absent:  []string{"v1beta4", "failCgroupV1"},
+		},
+		"IPv6": {
+			options: Options{Version: "1.33.4", IPv6: true},
+			want:    []string{"[fd00:78::1]:6443", "fd00:78::11"},
+			absent:  []string{" 10."},
+		},
+		"no endpoint": {
+			options: Options{Version: "1.33.4", NoEndpoint: true}, absent: []string{"controlPlaneEndpoint"},
+		},
+		"CoreDNS": {
+			options: Options{Version: "1.30.3", CoreDNS: true},
+			want:    []string{"- preflight\n"},
+			absent:  []string{"addon/coredns"},
+		},
 		"extras are merged, and are not templates": {
 			options: Options{
 				Version:              "1.33.4",

@@ -84,19 +84,22 @@ func checkMachines(t *testing.T, c *Cluster) {
 	if content, err := node.ReadFile(ctx, path); err != nil || string(content) != "kept\x00" {
 		t.Errorf("after a power cycle the file holds %q, %v", content, err)
 	}
-	if mode, err := node.Run(ctx, "systemd-run", "--wait", "--pipe", "stat", "-c", "%a", "/opt/a b/$$x"); err != nil || mode != "640\n" {
+	if mode, err := node.Run(ctx, "systemd-run", "--wait", "--pipe", "stat", "-c", "%a", "/opt/a b/$$x"); err != nil ||
+		mode != "640\n" {
 		t.Errorf("the file's mode, through systemd-run: %q, %v", mode, err)
 	}
 	must(t, eventually(ctx, readyTimeout, "the kubelet to start again", func(ctx context.Context) error {
 		_, err := node.Run(ctx, "curl", "-sSf", "http://127.0.0.1:10248/healthz")
 		return err
 	}))
-	if journal, err := node.Run(ctx, "journalctl", "-u", "kubelet"); err != nil || strings.Count(journal, `"Started kubelet"`) < 2 {
+	if journal, err := node.Run(ctx, "journalctl", "-u", "kubelet"); err != nil ||
+		strings.Count(journal, `"Started kubelet"`) < 2 {
 		t.Errorf("the journal does not show the kubelet starting in both boots: %v", err)
 	}
 	attached, err := Attach()
 	must(t, err)
-	if nodes, err := output(attached.Command(ctx, "kubectl", "get", "nodes", "-o", "name")); err != nil || nodes != "node/n1\nnode/n2\n" {
+	if nodes, err := output(attached.Command(ctx, "kubectl", "get", "nodes", "-o", "name")); err != nil ||
+		nodes != "node/n1\nnode/n2\n" {
 		t.Errorf("kubectl on the workstation: %q, %v", nodes, err)
 	}
 	joinControlPlane(t, attached)
@@ -132,7 +135,8 @@ func checkExternalCA(t *testing.T, c *Cluster) {
 }
 
 func checkNoEndpoint(t *testing.T, c *Cluster) {
-	if _, err := c.JoinControlPlane(t.Context(), 3); err == nil || !strings.Contains(err.Error(), "controlPlaneEndpoint") {
+	if _, err := c.JoinControlPlane(t.Context(), 3); err == nil ||
+		!strings.Contains(err.Error(), "controlPlaneEndpoint") {
 		t.Errorf("got %v, want kubeadm's refusal", err)
 	}
 }

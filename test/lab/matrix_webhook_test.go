@@ -57,7 +57,9 @@ func serveWebhook() error {
 		return err
 	}
 	fmt.Printf("%s", certificate)
-	server := http.Server{TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}}, Handler: http.HandlerFunc(refuse)}
+	server := http.Server{
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}}, Handler: http.HandlerFunc(refuse),
+	}
 	return server.ListenAndServeTLS("", "")
 }
 
@@ -67,7 +69,9 @@ func refuse(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: webhookRefusal}}
+	review.Response = &admissionv1.AdmissionResponse{
+		UID: review.Request.UID, Result: &metav1.Status{Message: webhookRefusal},
+	}
 	_ = json.NewEncoder(w).Encode(review)
 }
 
@@ -80,26 +84,31 @@ func checkWebhook(t *testing.T, c *Cluster) {
 		Spec:       corev1.ServiceSpec{Selector: meta.Labels, Ports: []corev1.ServicePort{{Port: 443}}},
 	}, metav1.CreateOptions{})
 	must(t, err)
-	_, err = c.Client().AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: meta,
-		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name: "webhook.lab.test",
-			ClientConfig: registrationv1.WebhookClientConfig{
-				Service:  &registrationv1.ServiceReference{Namespace: "default", Name: meta.Name},
-				CABundle: startWebhookPod(t, c, meta),
-			},
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Create},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+	_, err = c.Client().AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx,
+		&registrationv1.ValidatingWebhookConfiguration{
+			ObjectMeta: meta,
+			Webhooks: []registrationv1.ValidatingWebhook{{
+				Name: "webhook.lab.test",
+				ClientConfig: registrationv1.WebhookClientConfig{
+					Service:  &registrationv1.ServiceReference{Namespace: "default", Name: meta.Name},
+					CABundle: startWebhookPod(t, c, meta),
+				},
+				Rules: []registrationv1.RuleWithOperations{{
+					Operations: []registrationv1.OperationType{registrationv1.Create},
+					Rule: registrationv1.Rule{
+						APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"},
+					},
+				}},
+				ObjectSelector:          &metav1.LabelSelector{MatchLabels: meta.Labels},
+				SideEffects:             new(registrationv1.SideEffectClassNone),
+				AdmissionReviewVersions: []string{"v1"},
 			}},
-			ObjectSelector:          &metav1.LabelSelector{MatchLabels: meta.Labels},
-			SideEffects:             new(registrationv1.SideEffectClassNone),
-			AdmissionReviewVersions: []string{"v1"},
-		}},
-	}, metav1.CreateOptions{})
+		}, metav1.CreateOptions{})
 	must(t, err)
 	must(t, eventually(ctx, time.Minute, "the webhook's refusal", func(ctx context.Context) error {
-		_, err := core.ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := core.ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{
+			DryRun: []string{metav1.DryRunAll},
+		})
 		if answer := fmt.Sprint(err); !strings.Contains(answer, webhookRefusal) {
 			return fmt.Errorf("the API server answered: %s", answer)
 		}
@@ -111,14 +120,20 @@ func checkWebhook(t *testing.T, c *Cluster) {
 func startWebhookPod(t *testing.T, c *Cluster, meta metav1.ObjectMeta) (certificate []byte) {
 	self, err := os.Executable()
 	must(t, err)
-	image := Image{Tag: "lab.test/webhook:1", Entrypoint: []string{webhookProgram}, Programs: map[string]string{webhookProgram: self}}
+	image := Image{
+		Tag:        "lab.test/webhook:1",
+		Entrypoint: []string{webhookProgram},
+		Programs:   map[string]string{webhookProgram: self},
+	}
 	archive := filepath.Join(t.TempDir(), "webhook.tar")
 	must(t, image.WriteArchive(archive))
 	must(t, c.Node(2).LoadImages(t.Context(), archive))
 	pods := c.Client().CoreV1().Pods("default")
 	_, err = pods.Create(t.Context(), &corev1.Pod{
 		ObjectMeta: meta,
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "webhook", Image: image.Tag, ImagePullPolicy: corev1.PullNever}}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: "webhook", Image: image.Tag, ImagePullPolicy: corev1.PullNever}},
+		},
 	}, metav1.CreateOptions{})
 	must(t, err)
 	must(t, eventually(t.Context(), 2*time.Minute, "the webhook's certificate", func(ctx context.Context) (err error) {

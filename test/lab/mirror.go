@@ -20,7 +20,8 @@ import (
 // nodePrograms are what a machine needs installed to be a node.
 var nodePrograms = []string{"kubeadm", "kubelet", "kubectl"}
 
-// ServeMirror serves those versions, such as "1.34.3", as dl.k8s.io does. The URL works on the workstation and the nodes.
+// ServeMirror serves those versions, such as "1.34.3", as dl.k8s.io does.
+// The URL works on the workstation and the nodes.
 func (c *Cluster) ServeMirror(ctx context.Context, versions ...string) (url string, stop func(), err error) {
 	mirror, err := Mirror(ctx, versions...)
 	if err != nil {
@@ -41,7 +42,8 @@ func Mirror(ctx context.Context, versions ...string) (http.Handler, error) {
 			return nil, err
 		}
 		for _, program := range nodePrograms {
-			file, path := filepath.Join(dir, program), fmt.Sprintf("/release/v%s/bin/linux/%s/%s", release, runtime.GOARCH, program)
+			file, path := filepath.Join(dir, program),
+				fmt.Sprintf("/release/v%s/bin/linux/%s/%s", release, runtime.GOARCH, program)
 			checksum, err := fileChecksum(file)
 			if err != nil {
 				return nil, err
@@ -49,7 +51,8 @@ func Mirror(ctx context.Context, versions ...string) (http.Handler, error) {
 			serveText(path+".sha256", checksum)
 			mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) })
 		}
-		if known := newest[minor(release)]; known == "" || version.MustParse(known).LessThan(version.MustParse(release)) {
+		if known := newest[minor(release)]; known == "" ||
+			version.MustParse(known).LessThan(version.MustParse(release)) {
 			newest[minor(release)] = release
 		}
 	}

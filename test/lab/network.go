@@ -66,7 +66,8 @@ func (w network) connect(ctx context.Context, node *Node) error {
 	if err := ipBatch(ctx, workstationNetns, cable); err != nil {
 		return err
 	}
-	setup := append(w.interfaceSetup("eth0", node.Address), fmt.Sprintf("route add %s via %s", w.Everywhere(), w.workstation()))
+	setup := append(w.interfaceSetup("eth0", node.Address),
+		fmt.Sprintf("route add %s via %s", w.Everywhere(), w.workstation()))
 	return ipBatch(ctx, node.netns(), setup...)
 }
 

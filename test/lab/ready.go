@@ -39,7 +39,8 @@ func (c *Cluster) awaitNode(ctx context.Context, node *Node, controlPlane bool) 
 
 func (c *Cluster) awaitCoreDNS(ctx context.Context) error {
 	return eventually(ctx, readyTimeout, "CoreDNS", func(ctx context.Context) error {
-		deployment, err := c.client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
+		deployment, err := c.client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns",
+			metav1.GetOptions{})
 		if err == nil && deployment.Status.ReadyReplicas < *deployment.Spec.Replicas {
 			return fmt.Errorf("%d of its pods are Ready", deployment.Status.ReadyReplicas)
 		}
@@ -57,19 +58,25 @@ func (c *Cluster) checkNodeReady(ctx context.Context, name string) error {
 	}) {
 		return errors.New("it is not Ready")
 	}
-	if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }) {
+	if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Key == corev1.TaintNodeNotReady
+	}) {
 		return errors.New("it still has the not-ready taint")
 	}
 	return nil
 }
 
 func (c *Cluster) checkPodsReady(ctx context.Context, node string, components []string) error {
-	pods, err := c.client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	pods, err := c.client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+		FieldSelector: "spec.nodeName=" + node,
+	})
 	if err != nil {
 		return err
 	}
 	for _, component := range components {
-		if !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return strings.HasPrefix(pod.Name, component+"-") && podReady(pod) }) {
+		if !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+			return strings.HasPrefix(pod.Name, component+"-") && podReady(pod)
+		}) {
 			return fmt.Errorf("it has no Ready %s pod", component)
 		}
 	}

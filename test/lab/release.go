@@ -86,7 +86,8 @@ func prepare(ctx context.Context, version string, log *logger) (*release, error)
 }
 
 func listImages(ctx context.Context, binaries, version string) (map[string]string, error) {
-	listing, err := output(command(ctx, filepath.Join(binaries, "kubeadm"), "config", "images", "list", "--kubernetes-version", "v"+version))
+	listing, err := output(command(ctx, filepath.Join(binaries, "kubeadm"), "config", "images", "list",
+		"--kubernetes-version", "v"+version))
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +126,8 @@ func importImages(ctx context.Context, rootfs, archives, root string) error {
 	if err != nil {
 		return err
 	}
-	_, err = outputAs("importing the images", command(ctx, "unshare", "--mount", "--net", "--pid", "--fork", "--kill-child",
-		"sh", "-c", string(script), "import-images", rootfs, archives, root))
+	_, err = outputAs("importing the images",
+		command(ctx, "unshare", "--mount", "--net", "--pid", "--fork", "--kill-child",
+			"sh", "-c", string(script), "import-images", rootfs, archives, root))
 	return err
 }

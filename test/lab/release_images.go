@@ -54,7 +54,8 @@ func compilePause(ctx context.Context, program string) error {
 // sharedLibraries returns a tar archive of nft, which kube-proxy runs, and of glibc, which conda-forge's builds link.
 func sharedLibraries(ctx context.Context, rootfs string) ([]byte, error) {
 	const nft = "/usr/sbin/nft"
-	// Without this file nft lists "tcp" as 6. kube-proxy then takes every Service's entry for a leftover, and deletes it at its next full sync.
+	// Without this file nft lists "tcp" as 6.
+	// kube-proxy then takes every Service's entry for a leftover, and deletes it at its next full sync.
 	const protocols = "/etc/protocols"
 	linked, err := output(command(ctx, "chroot", rootfs, "/usr/bin/ldd", nft))
 	if err != nil {

@@ -40,7 +40,8 @@ func baseRootfs(ctx context.Context, log *logger) (string, error) {
 
 func bootstrapDebian(ctx context.Context, packages, dir string) error {
 	// In its own mount namespace, an interrupted mmdebstrap leaves nothing mounted.
-	return run(ctx, "unshare", "--mount", "mmdebstrap", "--quiet", "--variant=minbase", "--include="+packages, debianSuite, dir)
+	return run(ctx, "unshare", "--mount", "mmdebstrap", "--quiet", "--variant=minbase", "--include="+packages,
+		debianSuite, dir)
 }
 
 // facts are what the templates under files/ may refer to.
@@ -98,5 +99,6 @@ func customize(ctx context.Context, root string, data facts) error {
 	if err := run(ctx, "chroot", root, "/usr/bin/systemctl", "--quiet", "--root=/", "enable", "kubelet"); err != nil {
 		return err
 	}
-	return run(ctx, append([]string{"chroot", root, "/usr/bin/systemctl", "--quiet", "--root=/", "mask"}, maskedUnits...)...)
+	return run(ctx,
+		append([]string{"chroot", root, "/usr/bin/systemctl", "--quiet", "--root=/", "mask"}, maskedUnits...)...)
 }

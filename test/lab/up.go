@@ -28,7 +28,8 @@ func Up(ctx context.Context, options Options) (*Cluster, error) {
 	if err := Available(); err != nil {
 		return nil, err
 	}
-	errUp := fmt.Errorf("a lab is up already, or was left behind (network namespace %s, or %s); remove it with `make lab-down`",
+	errUp := fmt.Errorf(
+		"a lab is up already, or was left behind (network namespace %s, or %s); remove it with `make lab-down`",
 		workstationNetns, statePath())
 	if exists(netnsPath(workstationNetns)) {
 		return nil, errUp
@@ -56,7 +57,8 @@ func Up(ctx context.Context, options Options) (*Cluster, error) {
 func (c *Cluster) checkOptions() error {
 	options := c.record.Options
 	if options.ControlPlanes < 0 || options.ControlPlanes > balancedNodes {
-		return fmt.Errorf("%d control-plane nodes: the load balancer serves 1 to %d", options.ControlPlanes, balancedNodes)
+		return fmt.Errorf("%d control-plane nodes: the load balancer serves 1 to %d",
+			options.ControlPlanes, balancedNodes)
 	}
 	if options.ControlPlanes > 1 && options.NoEndpoint {
 		return errors.New("kubeadm joins no control-plane node to a cluster without a controlPlaneEndpoint")
@@ -182,5 +184,7 @@ func (c *Cluster) initialize(ctx context.Context, r *release, node *Node) error 
 		return err
 	}
 	// Like any cluster more than a day old, this one has no bootstrap token, so tests can tell when one is left behind.
-	return c.secrets().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "type=" + bootstrapTokenType})
+	return c.secrets().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{
+		FieldSelector: "type=" + bootstrapTokenType,
+	})
 }

@@ -58,7 +58,8 @@ func (c *Cluster) issueClient(ctx context.Context, subject pkix.Name) (*clientcm
 	}
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	return &clientcmdapi.AuthInfo{
-		ClientCertificateData: pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: signed}), ClientKeyData: keyPEM,
+		ClientCertificateData: pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: signed}),
+		ClientKeyData:         keyPEM,
 	}, err
 }
 

@@ -19,7 +19,8 @@ import (
 // Command runs a program on the workstation: in the lab's network, with the admin's kubeconfig, kubectl on PATH
 // and no proxy. The command's Process is the program itself, so signals reach it.
 func (c *Cluster) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--net=" + netnsPath(workstationNetns), "--", name}, args...)...)
+	cmd := exec.CommandContext(ctx, "nsenter",
+		append([]string{"--net=" + netnsPath(workstationNetns), "--", name}, args...)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		key, _, _ := strings.Cut(variable, "=")
 		return key == "KUBECONFIG" || key == "PATH" || strings.HasSuffix(strings.ToLower(key), "_proxy")

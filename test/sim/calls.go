@@ -68,7 +68,8 @@ func (r *Run) unlessDead(err error) error {
 var origins memo[[48]uintptr, string]
 
 // origin names the product's functions that are making a call. Two goroutines that make the same call at one instant
-// differ in it, so the scheduler does not decide which comes first. Closures are left out, since builds name them differently.
+// differ in it, so the scheduler does not decide which comes first.
+// Closures are left out, since builds name them differently.
 func origin() string {
 	var stack [48]uintptr
 	depth := runtime.Callers(1, stack[:])

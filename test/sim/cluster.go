@@ -1,7 +1,8 @@
 // Package sim is a kubeadm cluster in memory, on the fake clock of testing/synctest. The verbs' real code runs on it.
 //
 // It stands in at three seams: a helper pod's exec, the API's transport, and the connection to an etcd member.
-// One mutex guards the whole model. Exported methods take it; all others expect it to be held, and only sleep lets go of it.
+// One mutex guards the whole model. Exported methods take it;
+// all others expect it to be held, and only sleep lets go of it.
 package sim
 
 import (

@@ -49,7 +49,8 @@ func (n *Node) healthy(component string) bool {
 	case component == kubeadm.Etcd:
 		return n.cluster.Etcd.Serves(running.peerURL)
 	case component == kubeadm.APIServer:
-		return time.Since(running.started) >= apiServerStartTime && (n.cluster.topology.ExternalEtcd || n.healthy(kubeadm.Etcd))
+		return time.Since(running.started) >= apiServerStartTime &&
+			(n.cluster.topology.ExternalEtcd || n.healthy(kubeadm.Etcd))
 	}
 	return true
 }
@@ -105,8 +106,10 @@ func (s *staticPod) etcdProcess() simetcd.Process {
 	m := s.manifest
 	version, _, _ := strings.Cut(m.tag(), "-")
 	process := simetcd.Process{
-		Name: m.flag("name"), PeerURL: m.flag("initial-advertise-peer-urls"), ClientURL: m.flag("advertise-client-urls"),
-		Version: version, Disk: s.node.files[etcdData].disk, Existing: m.flag("initial-cluster-state") == "existing",
+		Name:      m.flag("name"),
+		PeerURL:   m.flag("initial-advertise-peer-urls"),
+		ClientURL: m.flag("advertise-client-urls"),
+		Version:   version, Disk: s.node.files[etcdData].disk, Existing: m.flag("initial-cluster-state") == "existing",
 	}
 	for entry := range strings.SplitSeq(m.flag("initial-cluster"), ",") {
 		_, url, _ := strings.Cut(entry, "=")

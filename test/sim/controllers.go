@@ -47,7 +47,9 @@ func (c *Cluster) createProxy(node string) {
 	pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
 	c.timers++
 	pod.Name, pod.Namespace, pod.Spec.NodeName = fmt.Sprintf("%s-%s-%d", proxyName, node, c.timers), set.Namespace, node
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
+	pod.OwnerReferences = []metav1.OwnerReference{
+		*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet")),
+	}
 	c.API.Put(pod)
 }
 

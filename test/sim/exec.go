@@ -35,12 +35,16 @@ func (r *Run) openStream(namespace, pod string) (s *stream, err error) {
 		switch {
 		case server == nil || r.isCutOff():
 			err = errors.New("dial tcp " + Endpoint + ": connection refused")
-		case n == nil || n.pods[namespace+"/"+pod] == nil || n.pods[namespace+"/"+pod].Status.Phase != corev1.PodRunning:
+		case n == nil || n.pods[namespace+"/"+pod] == nil ||
+			n.pods[namespace+"/"+pod].Status.Phase != corev1.PodRunning:
 			err = fmt.Errorf("pod %q does not run", pod)
 		case !n.kubeletAnswers():
 			err = errors.New("error dialing backend: connection refused")
 		default:
-			s = &stream{run: r, node: n, server: server.container(kubeadm.APIServer), kubelet: n.kubelet, cut: make(chan struct{})}
+			s = &stream{
+				run: r, node: n, server: server.container(kubeadm.APIServer), kubelet: n.kubelet,
+				cut: make(chan struct{}),
+			}
 			c.streams[s] = true
 		}
 	})
@@ -66,7 +70,9 @@ func (c *Cluster) cutBrokenStreams() {
 }
 
 // exec is the seam at the node: a host.Exec.
-func (r *Run) exec(ctx context.Context, namespace, pod string, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+func (r *Run) exec(
+	ctx context.Context, namespace, pod string, argv []string, stdin io.Reader, stdout, stderr io.Writer,
+) error {
 	e := execution{run: r, namespace: namespace, pod: pod, stdin: stdin, stdout: stdout, stderr: stderr}
 	r.cluster.Do(func() { e.node = r.cluster.podNodes[pod] })
 	if mark, marked := strings.CutPrefix(argv[0], "CPJOIN_TRY="); marked {
@@ -134,8 +140,11 @@ func (e execution) launch(ctx context.Context, args []string) error {
 	return err
 }
 
-// start first ends the tries that this one replaces. A delayed one is stuck on the node until after its caller has given up.
-func (e execution) start(ctx context.Context, n *Node, script invocation, abandoned []string, fault Fault) (p *process) {
+// start first ends the tries that this one replaces.
+// A delayed one is stuck on the node until after its caller has given up.
+func (e execution) start(
+	ctx context.Context, n *Node, script invocation, abandoned []string, fault Fault,
+) (p *process) {
 	n.cluster.Do(func() {
 		n.killProcesses(func(other *process) bool { return e.replaces(other.try, abandoned) })
 		p = n.spawn(script, simetcd.ByRun, func(p *process) error {

@@ -62,7 +62,9 @@ func (e execution) connecting(ctx context.Context, name string) error {
 	return e.run.cross(ctx, Call{Name: name, Node: e.node}, errStreamCut, func() error { return nil })
 }
 
-func (s *stream) dial(ctx context.Context, address string, attempts int, stderr io.Writer) (at listener, certificate *tls.Certificate, err error) {
+func (s *stream) dial(
+	ctx context.Context, address string, attempts int, stderr io.Writer,
+) (at listener, certificate *tls.Certificate, err error) {
 	const pace = 5 // attempts for each look
 	for ; ; attempts -= pace {
 		var reason string
@@ -82,7 +84,8 @@ func (s *stream) dial(ctx context.Context, address string, attempts int, stderr 
 	}
 }
 
-// queuedConn never blocks a writer, like a socket with room in its buffer. Over a bare pipe, two that write at once would both wait.
+// queuedConn never blocks a writer, like a socket with room in its buffer.
+// Over a bare pipe, two that write at once would both wait.
 type queuedConn struct {
 	net.Conn
 	queue chan []byte

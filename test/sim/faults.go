@@ -58,7 +58,8 @@ const (
 
 var errStruck = errors.New("struck by the simulator")
 
-// Strike is a fault at the call named At or, if that is empty, at the call that comes After so many since the last strike.
+// Strike is a fault at the call named At or, if that is empty,
+// at the call that comes After so many since the last strike.
 type Strike struct {
 	Fault Fault
 	At    string

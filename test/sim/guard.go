@@ -109,7 +109,8 @@ func (g *guard) noteKubelet(since time.Time) {
 }
 
 func (g *guard) kubeletDied() bool {
-	return g.watched != nil && g.watched.boot == g.node.boots && (g.watched.kubelet == nil || g.watched.kubelet != g.node.kubelet)
+	return g.watched != nil && g.watched.boot == g.node.boots &&
+		(g.watched.kubelet == nil || g.watched.kubelet != g.node.kubelet)
 }
 
 func (g *guard) restore(p *process) {

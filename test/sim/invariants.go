@@ -71,7 +71,9 @@ func (c *Cluster) Violations() (found []Violation) {
 	return found
 }
 
-var memberFiles = []string{etcdManifest, etcdData, pkiDir + "/etcd/ca.crt", pkiDir + "/etcd/peer.crt", pkiDir + "/etcd/peer.key"}
+var memberFiles = []string{
+	etcdManifest, etcdData, pkiDir + "/etcd/ca.crt", pkiDir + "/etcd/peer.crt", pkiDir + "/etcd/peer.key",
+}
 
 // checkInvariants follows every event that has changed something.
 func (c *Cluster) checkInvariants() {
@@ -85,7 +87,8 @@ func (c *Cluster) checkInvariants() {
 		}
 		for _, g := range n.guards {
 			if !isMember && !c.topology.ExternalEtcd && g.wouldRestoreManifest() {
-				c.violate(BackupOfRemoved, "%s is no member, but its guard %s could put a manifest back", n.Name, g.name)
+				c.violate(BackupOfRemoved, "%s is no member, but its guard %s could put a manifest back",
+					n.Name, g.name)
 			}
 		}
 		if k := n.kubelet; k != nil && k.local && !n.exists(apiServerManifest) {
@@ -95,7 +98,9 @@ func (c *Cluster) checkInvariants() {
 }
 
 func (g *guard) wouldRestoreManifest() bool {
-	return slices.ContainsFunc(g.backups, func(b backup) bool { return b.content != nil && within(b.path, kubeadm.ManifestsDir) })
+	return slices.ContainsFunc(g.backups, func(b backup) bool {
+		return b.content != nil && within(b.path, kubeadm.ManifestsDir)
+	})
 }
 
 // checkTouch follows each change of a file.
@@ -116,8 +121,10 @@ func (n *Node) checkTouch(name string) {
 // checkKubeletMove follows a restart that a run has asked for. A node that has lost its power has other excuses.
 func (n *Node) checkKubeletMove(before *kubelet) {
 	now := n.kubelet
-	if before != nil && !before.local && now != nil && now.local && !n.healthy(kubeadm.APIServer) && n.cluster.mishap.IsZero() {
-		n.cluster.violate(KubeletStranded, "the kubelet on %s was pointed at its own API server, which is not ready", n.Name)
+	if before != nil && !before.local && now != nil && now.local && !n.healthy(kubeadm.APIServer) &&
+		n.cluster.mishap.IsZero() {
+		n.cluster.violate(KubeletStranded,
+			"the kubelet on %s was pointed at its own API server, which is not ready", n.Name)
 	}
 }
 
@@ -153,7 +160,8 @@ func (r *Run) checkTakeOver() {
 	for _, n := range c.Nodes {
 		for _, g := range n.guards {
 			if g.state == armed && g.window == nil {
-				c.violate(LockBeforeGuard, "%s has the lock while the timer of %s on %s still runs", r.admin, g.name, n.Name)
+				c.violate(LockBeforeGuard, "%s has the lock while the timer of %s on %s still runs", r.admin,
+					g.name, n.Name)
 			}
 		}
 	}

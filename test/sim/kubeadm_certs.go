@@ -26,7 +26,8 @@ func init() {
 
 // leaves are the certificates of a control-plane node, by kubeadm's names for them.
 var leaves = []string{
-	"apiserver", "apiserver-kubelet-client", "front-proxy-client", "etcd-server", "etcd-peer", "etcd-healthcheck-client", "apiserver-etcd-client",
+	"apiserver", "apiserver-kubelet-client", "front-proxy-client", "etcd-server", "etcd-peer",
+	"etcd-healthcheck-client", "apiserver-etcd-client",
 }
 
 func issuerOf(leaf string) string {
@@ -44,7 +45,8 @@ func (s setup) template(leaf string) x509.Certificate {
 	case "apiserver":
 		endpoint, _ := s.config.Endpoint()
 		return serving("kube-apiserver", append([]string{
-			s.name, "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local", "10.96.0.1", s.address, endpoint,
+			s.name, "kubernetes", "kubernetes.default", "kubernetes.default.svc",
+			"kubernetes.default.svc.cluster.local", "10.96.0.1", s.address, endpoint,
 		}, s.config.APIServer.CertSANs...)...)
 	case "etcd-server", "etcd-peer":
 		return serving(s.name, s.name, "localhost", s.address, "127.0.0.1", "::1")
@@ -89,7 +91,9 @@ func (n *Node) issueKubeconfigs(s setup, from time.Time) error {
 		if err != nil {
 			return err
 		}
-		n.write(file, kubeconfig(server, clientcmdapi.AuthInfo{ClientCertificateData: issued.certificate, ClientKeyData: issued.key}), 0o600)
+		n.write(file,
+			kubeconfig(server,
+				clientcmdapi.AuthInfo{ClientCertificateData: issued.certificate, ClientKeyData: issued.key}), 0o600)
 	}
 	return nil
 }
@@ -115,7 +119,8 @@ func issueCertificates(p *process) error {
 // issueServingCertificate is pkg/endpoint/issue.sh.
 func issueServingCertificate(p *process) error {
 	issued, err := p.issue(readSetup(p.stdin).template("apiserver"), "ca", time.Now())
-	p.printf("%s\n%s\n", base64.StdEncoding.EncodeToString(issued.certificate), base64.StdEncoding.EncodeToString(issued.key))
+	p.printf("%s\n%s\n",
+		base64.StdEncoding.EncodeToString(issued.certificate), base64.StdEncoding.EncodeToString(issued.key))
 	return err
 }
 
@@ -164,5 +169,7 @@ func (n *Node) reissue(certificate []byte, issuer string) (credential, error) {
 		return credential{}, err
 	}
 	old := chain[0]
-	return n.issue(x509.Certificate{Subject: old.Subject, DNSNames: old.DNSNames, IPAddresses: old.IPAddresses, ExtKeyUsage: old.ExtKeyUsage}, issuer, time.Now())
+	return n.issue(x509.Certificate{
+		Subject: old.Subject, DNSNames: old.DNSNames, IPAddresses: old.IPAddresses, ExtKeyUsage: old.ExtKeyUsage,
+	}, issuer, time.Now())
 }

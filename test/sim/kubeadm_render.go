@@ -40,7 +40,8 @@ func readSetup(text []byte) setup {
 			must(s, yaml.Unmarshal([]byte(document), &fields))
 			switch fields.Kind {
 			case "InitConfiguration":
-				s.name, s.socket, s.address = fields.NodeRegistration.Name, fields.NodeRegistration.CRISocket, fields.LocalAPIEndpoint.AdvertiseAddress
+				s.name, s.socket, s.address = fields.NodeRegistration.Name, fields.NodeRegistration.CRISocket,
+					fields.LocalAPIEndpoint.AdvertiseAddress
 			case "ClusterConfiguration":
 				s.config = must(kubeadm.ParseClusterConfiguration(document))
 			case "KubeletConfiguration":
@@ -62,7 +63,8 @@ func renderManifests(p *process) error {
 	var config []byte
 	for line := range strings.Lines(strings.TrimSuffix(string(p.stdin), "end\n")) {
 		encodedName, encoded, _ := strings.Cut(line, " ")
-		name, content := string(must(base64.StdEncoding.DecodeString(encodedName))), must(base64.StdEncoding.DecodeString(encoded))
+		name, content := string(must(base64.StdEncoding.DecodeString(encodedName))),
+			must(base64.StdEncoding.DecodeString(encoded))
 		if name == "kubeadm.yaml" {
 			config = content
 		} else if len(content) > 0 {
@@ -71,7 +73,9 @@ func renderManifests(p *process) error {
 	}
 	p.sleep(200 * time.Millisecond)
 	for _, phase := range p.args[2:] {
-		p.stdout.Write(renderings.get([3]string{version, phase, string(config)}, func() []byte { return readSetup(config).render(version, phase) }))
+		p.stdout.Write(renderings.get([3]string{version, phase, string(config)}, func() []byte {
+			return readSetup(config).render(version, phase)
+		}))
 	}
 	return nil
 }
@@ -82,7 +86,8 @@ func (s setup) render(version, phase string) []byte {
 		fmt.Fprintln(&output, name, base64.StdEncoding.EncodeToString(content))
 	}
 	for _, component := range s.config.Components() {
-		if phase == "etcd local" && component == kubeadm.Etcd || phase == "control-plane all" && component != kubeadm.Etcd {
+		if phase == "etcd local" && component == kubeadm.Etcd ||
+			phase == "control-plane all" && component != kubeadm.Etcd {
 			add(component+".yaml", must(yaml.Marshal(s.manifest(component, version))))
 		}
 	}
@@ -102,27 +107,37 @@ func (s setup) manifest(component, version string) *corev1.Pod {
 		},
 		Spec: corev1.PodSpec{HostNetwork: true, PriorityClassName: "system-node-critical"},
 	}
-	container := corev1.Container{Name: component, Image: s.config.ImageRepository + "/" + component + ":" + s.config.KubernetesVersion}
+	container := corev1.Container{
+		Name: component, Image: s.config.ImageRepository + "/" + component + ":" + s.config.KubernetesVersion,
+	}
 	probe := corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: "127.0.0.1", Path: "/healthz"}
 	mounts := []string{pkiDir}
 	switch component {
 	case kubeadm.Etcd:
-		container.Image, mounts = s.config.ImageRepository+"/etcd:"+etcdTags[version], []string{etcdDir, pkiDir + "/etcd"}
+		container.Image, mounts = s.config.ImageRepository+"/etcd:"+etcdTags[version],
+			[]string{etcdDir, pkiDir + "/etcd"}
 		probe.Scheme, probe.Port, probe.Path = corev1.URISchemeHTTP, intstr.FromInt(etcdMetricsPort), "/readyz"
 		pod.Annotations = map[string]string{kubeadm.EtcdURLAnnotation: "https://" + s.address + ":2379"}
 	case kubeadm.APIServer:
 		probe.Host, probe.Port, probe.Path = s.address, intstr.FromInt(apiPort), "/readyz"
 		pod.Annotations = map[string]string{kubeadm.APIEndpointAnnotation: s.address + ":6443"}
 	case kubeadm.ControllerManager:
-		probe.Port, mounts = intstr.FromInt(controllerManagerPort), append(mounts, kubeadm.KubernetesDir+"/controller-manager.conf")
+		probe.Port, mounts = intstr.FromInt(controllerManagerPort),
+			append(mounts, kubeadm.KubernetesDir+"/controller-manager.conf")
 	case kubeadm.Scheduler:
 		probe.Port, mounts = intstr.FromInt(schedulerPort), []string{kubeadm.KubernetesDir + "/scheduler.conf"}
 	}
-	container.Command, container.ReadinessProbe = s.command(component), &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &probe}}
+	container.Command, container.ReadinessProbe = s.command(component), &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: &probe},
+	}
 	for i, dir := range mounts {
 		name := fmt.Sprint("volume-", i)
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: dir != etcdDir})
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
+			Name: name, MountPath: dir, ReadOnly: dir != etcdDir,
+		})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{
+			Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}},
+		})
 	}
 	pod.Spec.Containers = []corev1.Container{container}
 	return pod
@@ -152,7 +167,8 @@ func (s setup) command(component string) []string {
 		store = externalEtcd
 	}
 	command := []string{component}
-	flags := strings.NewReplacer("IP", s.address, "NAME", s.name, "PKI", pkiDir, "STORE", store).Replace(componentFlags[component])
+	flags := strings.NewReplacer("IP", s.address, "NAME", s.name, "PKI", pkiDir, "STORE", store).Replace(
+		componentFlags[component])
 	for flag := range strings.FieldsSeq(flags) {
 		command = append(command, "--"+flag)
 	}

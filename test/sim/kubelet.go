@@ -59,7 +59,9 @@ func (n *Node) loadKubelet() (*kubelet, error) {
 }
 
 func configzOf(text []byte, socketFlag string) []byte {
-	settings := map[string]any{"port": kubeletPort, "address": "0.0.0.0", "enableServer": true, "enableDebuggingHandlers": true}
+	settings := map[string]any{
+		"port": kubeletPort, "address": "0.0.0.0", "enableServer": true, "enableDebuggingHandlers": true,
+	}
 	if len(text) == 0 || yaml.Unmarshal(text, &settings) != nil {
 		return nil
 	}
@@ -162,7 +164,9 @@ func (k *kubelet) beat() {
 // report renews the lease, and corrects the Node if that shows another process or none.
 func (k *kubelet) report() {
 	n, server := k.node, k.node.cluster.API
-	api.Edit(server, corev1.NamespaceNodeLease, n.Name, func(lease *coordinationv1.Lease) { lease.Spec.RenewTime = new(metav1.NowMicro()) })
+	api.Edit(server, corev1.NamespaceNodeLease, n.Name, func(lease *coordinationv1.Lease) {
+		lease.Spec.RenewTime = new(metav1.NowMicro())
+	})
 	if !k.reported || time.Since(n.heardFrom) > nodeGracePeriod {
 		api.Edit(server, "", n.Name, func(node *corev1.Node) {
 			node.Status.NodeInfo.KubeletVersion = k.version

@@ -24,7 +24,8 @@ func (k *kubelet) syncBoundPods() {
 			api.Delete[*corev1.Pod](server, pod.Namespace, pod.Name)
 		case pod.Status.StartTime == nil:
 			if pod.Labels["k8s-app"] == proxyName {
-				n.proxyServer = serverIn([]byte(n.cluster.configMap(metav1.NamespaceSystem, proxyName)["kubeconfig.conf"]))
+				n.proxyServer = serverIn(
+					[]byte(n.cluster.configMap(metav1.NamespaceSystem, proxyName)["kubeconfig.conf"]))
 			}
 			api.Edit(server, pod.Namespace, pod.Name, func(pod *corev1.Pod) { pod.Status = n.startedStatus(pod) })
 		}
@@ -39,7 +40,8 @@ func (n *Node) startedStatus(pod *corev1.Pod) corev1.PodStatus {
 	}
 	for _, container := range pod.Spec.Containers {
 		its := corev1.ContainerStatus{Name: container.Name, Image: container.Image}
-		if security := container.SecurityContext; security != nil && security.RunAsNonRoot != nil && security.RunAsUser != nil && *security.RunAsUser == 0 {
+		if security := container.SecurityContext; security != nil && security.RunAsNonRoot != nil &&
+			security.RunAsUser != nil && *security.RunAsUser == 0 {
 			its.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError"}
 			status.Phase, status.Conditions = corev1.PodPending, nil
 		} else {
@@ -83,8 +85,10 @@ func (n *Node) listPods(running bool) corev1.PodList {
 		}
 		if !running || pod.container != nil {
 			list.Items = append(list.Items, corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Name: pod.mirrorName(), Namespace: pod.manifest.pod.Namespace, UID: pod.uid()},
-				Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
+				ObjectMeta: metav1.ObjectMeta{
+					Name: pod.mirrorName(), Namespace: pod.manifest.pod.Namespace, UID: pod.uid(),
+				},
+				Spec: corev1.PodSpec{Containers: []corev1.Container{container}},
 			})
 		}
 	}

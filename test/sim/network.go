@@ -50,7 +50,8 @@ func isBalancer(address string) bool { return address == Endpoint || address == 
 func (c *Cluster) apiServerAt(address string) *Node {
 	for i := range c.Nodes {
 		n := c.Nodes[(i+c.turns)%len(c.Nodes)]
-		if n.container(kubeadm.APIServer) != nil && (isBalancer(address) || address == n.at(apiPort)) && n.healthy(kubeadm.APIServer) {
+		if n.container(kubeadm.APIServer) != nil && (isBalancer(address) || address == n.at(apiPort)) &&
+			n.healthy(kubeadm.APIServer) {
 			return n
 		}
 	}
@@ -125,7 +126,9 @@ func (l listener) certificate() *tls.Certificate {
 func (c *Cluster) serve(conn net.Conn, at listener, certificate *tls.Certificate) {
 	if certificate != nil {
 		conn = tls.Server(conn, &tls.Config{
-			Certificates: []tls.Certificate{*certificate}, SessionTicketsDisabled: true, CurvePreferences: []tls.CurveID{tls.X25519},
+			Certificates:           []tls.Certificate{*certificate},
+			SessionTicketsDisabled: true,
+			CurvePreferences:       []tls.CurveID{tls.X25519},
 		})
 	}
 	for requests := bufio.NewReader(conn); ; {
@@ -138,7 +141,8 @@ func (c *Cluster) serve(conn net.Conn, at listener, certificate *tls.Certificate
 			body   []byte
 		)
 		c.Do(func() { status, body = at.answer(request.URL.Path) })
-		reply := fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Length: %d\r\n\r\n%s", status, http.StatusText(status), len(body), body)
+		reply := fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Length: %d\r\n\r\n%s",
+			status, http.StatusText(status), len(body), body)
 		if _, err := io.Copy(conn, bytes.NewReader(reply)); err != nil {
 			return
 		}
@@ -147,7 +151,8 @@ func (c *Cluster) serve(conn net.Conn, at listener, certificate *tls.Certificate
 
 func (l listener) answer(path string) (int, []byte) {
 	c := l.node.cluster
-	if l.container != nil && (l.node.container(l.container.pod.name()) != l.container || !l.node.healthy(l.container.pod.name())) {
+	if l.container != nil &&
+		(l.node.container(l.container.pod.name()) != l.container || !l.node.healthy(l.container.pod.name())) {
 		return http.StatusInternalServerError, []byte("not ready")
 	}
 	node, isNode := strings.CutPrefix(path, "/api/v1/nodes/")

@@ -26,7 +26,8 @@ staticPodPath: /etc/kubernetes/manifests
 func (t Topology) clusterConfiguration() string {
 	etcd := "  local:\n    dataDir: " + etcdDir
 	if t.ExternalEtcd {
-		etcd = "  external:\n    caFile: " + pkiDir + "/etcd/ca.crt\n    certFile: " + pkiDir + "/apiserver-etcd-client.crt\n" +
+		etcd = "  external:\n    caFile: " + pkiDir + "/etcd/ca.crt\n    certFile: " + pkiDir +
+			"/apiserver-etcd-client.crt\n" +
 			"    endpoints:\n    - https://" + externalEtcd + "\n    keyFile: " + pkiDir + "/apiserver-etcd-client.key"
 	}
 	return `apiServer: {}
@@ -52,14 +53,23 @@ func named(namespace, name string) metav1.ObjectMeta {
 // createObjects puts in the API what kubeadm would have.
 func (c *Cluster) createObjects() {
 	const system = metav1.NamespaceSystem
-	published := "apiVersion: v1\nclusters:\n- cluster:\n    server: https://" + Endpoint + "\n  name: default\nkind: Config\n"
+	published := "apiVersion: v1\nclusters:\n- cluster:\n    server: https://" + Endpoint +
+		"\n  name: default\nkind: Config\n"
 	labels := map[string]string{"k8s-app": proxyName}
 	c.API.Put(
-		&corev1.ConfigMap{ObjectMeta: named(system, kubeadm.ConfigMapName), Data: map[string]string{kubeadm.ClusterConfigKey: c.topology.clusterConfiguration()}},
-		&corev1.ConfigMap{ObjectMeta: named(system, "kubelet-config"), Data: map[string]string{"kubelet": kubeletConfiguration}},
-		&corev1.ConfigMap{ObjectMeta: named(metav1.NamespacePublic, "cluster-info"), Data: map[string]string{"kubeconfig": published}},
+		&corev1.ConfigMap{
+			ObjectMeta: named(system, kubeadm.ConfigMapName),
+			Data:       map[string]string{kubeadm.ClusterConfigKey: c.topology.clusterConfiguration()},
+		},
+		&corev1.ConfigMap{
+			ObjectMeta: named(system, "kubelet-config"), Data: map[string]string{"kubelet": kubeletConfiguration},
+		},
+		&corev1.ConfigMap{
+			ObjectMeta: named(metav1.NamespacePublic, "cluster-info"), Data: map[string]string{"kubeconfig": published},
+		},
 		&corev1.ConfigMap{ObjectMeta: named(system, proxyName), Data: map[string]string{
-			"kubeconfig.conf": published, "config.conf": "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n",
+			"kubeconfig.conf": published,
+			"config.conf":     "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n",
 		}},
 		&appsv1.DaemonSet{ObjectMeta: named(system, proxyName), Spec: appsv1.DaemonSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
@@ -77,13 +87,19 @@ func (c *Cluster) createObjects() {
 
 func (n *Node) registration() *corev1.Node {
 	room := corev1.ResourceList{
-		corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourceMemory: resource.MustParse("8Gi"),
+		corev1.ResourcePods:   resource.MustParse("110"),
+		corev1.ResourceCPU:    resource.MustParse("4"),
+		corev1.ResourceMemory: resource.MustParse("8Gi"),
 	}
 	node := &corev1.Node{ObjectMeta: named("", n.Name), Status: corev1.NodeStatus{
 		Capacity: room, Allocatable: room,
-		Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.Address.String()}, {Type: corev1.NodeHostName, Address: n.Name}},
+		Addresses: []corev1.NodeAddress{
+			{Type: corev1.NodeInternalIP, Address: n.Address.String()}, {Type: corev1.NodeHostName, Address: n.Name},
+		},
 		DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: kubeletPort}},
-		NodeInfo:        corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: "amd64", ContainerRuntimeVersion: "containerd://2.1.0"},
+		NodeInfo: corev1.NodeSystemInfo{
+			OperatingSystem: "linux", Architecture: "amd64", ContainerRuntimeVersion: "containerd://2.1.0",
+		},
 	}}
 	node.Labels = map[string]string{corev1.LabelOSStable: "linux", corev1.LabelHostname: n.Name}
 	node.Annotations = map[string]string{kubeadm.CRISocketAnnotation: criSocket}

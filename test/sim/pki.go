@@ -42,7 +42,8 @@ func keyPair(certificate, key []byte) *tls.Certificate {
 // sign makes a new key. With no issuer, the certificate is an authority.
 func sign(template x509.Certificate, issuer *tls.Certificate, from time.Time, lasts time.Duration) credential {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = from.Add(-5*time.Minute), from.Add(lasts), true
+	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = from.Add(-5*time.Minute),
+		from.Add(lasts), true
 	template.KeyUsage = x509.KeyUsageDigitalSignature
 	if issuer == nil {
 		template.IsCA, template.KeyUsage = true, template.KeyUsage|x509.KeyUsageCertSign
@@ -70,7 +71,10 @@ var selfSigned = sync.OnceValue(func() *tls.Certificate {
 })
 
 func subject(name string, groups ...string) x509.Certificate {
-	return x509.Certificate{Subject: pkix.Name{CommonName: name, Organization: groups}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	return x509.Certificate{
+		Subject:     pkix.Name{CommonName: name, Organization: groups},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 }
 
 func serving(name string, hosts ...string) x509.Certificate {
@@ -97,9 +101,12 @@ func (n *Node) issue(template x509.Certificate, issuer string, from time.Time) (
 
 func kubeconfig(server string, user clientcmdapi.AuthInfo) []byte {
 	config := clientcmdapi.NewConfig()
-	config.Clusters["kubernetes"] = &clientcmdapi.Cluster{Server: "https://" + server, CertificateAuthorityData: authority("ca").certificate}
+	config.Clusters["kubernetes"] = &clientcmdapi.Cluster{
+		Server: "https://" + server, CertificateAuthorityData: authority("ca").certificate,
+	}
 	config.AuthInfos["user"] = &user
-	config.Contexts["default"], config.CurrentContext = &clientcmdapi.Context{Cluster: "kubernetes", AuthInfo: "user"}, "default"
+	config.Contexts["default"], config.CurrentContext = &clientcmdapi.Context{Cluster: "kubernetes", AuthInfo: "user"},
+		"default"
 	return must(clientcmd.Write(*config))
 }
 

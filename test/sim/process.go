@@ -54,7 +54,10 @@ func statusOf(err error) int {
 var errKilled = exitError{137, "Killed"}
 
 func (n *Node) spawn(call invocation, cause simetcd.Cause, body func(*process) error) *process {
-	p := &process{Node: n, invocation: call, cause: cause, killed: make(chan struct{}), ended: make(chan struct{}), err: errKilled}
+	p := &process{
+		Node: n, invocation: call, cause: cause, killed: make(chan struct{}),
+		ended: make(chan struct{}), err: errKilled,
+	}
 	n.processes[p] = true
 	time.AfterFunc(n.cluster.spread(time.Millisecond), func() {
 		n.cluster.mutex.Lock()

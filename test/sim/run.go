@@ -60,7 +60,10 @@ func (c *Cluster) Start(admin string, command Command) (r *Run) {
 
 func (c *Cluster) start(admin string, command Command) *Run {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	r := &Run{cluster: c, command: command, admin: admin, id: len(c.runs) + 1, cancel: cancel, over: make(chan struct{}), ended: make(chan struct{})}
+	r := &Run{
+		cluster: c, command: command, admin: admin, id: len(c.runs) + 1, cancel: cancel, over: make(chan struct{}),
+		ended: make(chan struct{}),
+	}
 	c.runs = append(c.runs, r)
 	r.logf("starts")
 	go func() {
@@ -137,7 +140,9 @@ func (r *Run) carryOut(ctx context.Context) (err error) {
 
 type proposer = func(context.Context) (*operation.Proposal, error)
 
-func (r *Run) proposeAndAct(ctx context.Context, session *operation.Session, propose proposer) (next proposer, err error) {
+func (r *Run) proposeAndAct(
+	ctx context.Context, session *operation.Session, propose proposer,
+) (next proposer, err error) {
 	checking, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	proposal, err := propose(checking)

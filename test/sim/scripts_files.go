@@ -54,7 +54,8 @@ func (p *process) show(name string, limit int) {
 	if len(content) > limit {
 		content = nil
 	}
-	p.printf("%s %o %d %d %d %s %s\n", kind, uint32(found.mode), found.uid, found.gid, len(found.data), encode([]byte(name)), encode(content))
+	p.printf("%s %o %d %d %d %s %s\n",
+		kind, uint32(found.mode), found.uid, found.gid, len(found.data), encode([]byte(name)), encode(content))
 }
 
 // writeFiles is pkg/host/scripts/write.sh.

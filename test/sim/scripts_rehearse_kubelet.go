@@ -55,7 +55,8 @@ var (
 	readableYAML   memo[string, bool]
 )
 
-// rehearseKubelet is pkg/rehearse/kubelet_sandbox.sh. The kubelet gets as far as its sysctls if loadKubelet would start it.
+// rehearseKubelet is pkg/rehearse/kubelet_sandbox.sh.
+// The kubelet gets as far as its sysctls if loadKubelet would start it.
 func rehearseKubelet(p *process) error {
 	var (
 		staged = map[string][]byte{}
@@ -92,7 +93,9 @@ func rehearseKubelet(p *process) error {
 
 func (n *Node) kubeletVerdict(program string, read func(string) []byte) (status int, output string) {
 	config := read(kubeadm.KubeletConfig)
-	readable := readableYAML.get(string(config), func() bool { return len(config) > 0 && yaml.Unmarshal(config, &map[string]any{}) == nil })
+	readable := readableYAML.get(string(config), func() bool {
+		return len(config) > 0 && yaml.Unmarshal(config, &map[string]any{}) == nil
+	})
 	switch {
 	case n.programVersion(program) == "":
 		return 127, program + ": not found"

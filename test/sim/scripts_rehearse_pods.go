@@ -43,10 +43,14 @@ func (n *Node) answerAboutPods(kind, first, second string) (lines []string, know
 		}
 	case "processes":
 		if running := n.container(first); running != nil {
-			lines = []string{"process " + encoded(strings.Join(running.pod.manifest.pod.Spec.Containers[0].Command, "\x00")+"\x00")}
+			lines = []string{
+				"process " + encoded(strings.Join(running.pod.manifest.pod.Spec.Containers[0].Command, "\x00")+"\x00"),
+			}
 		}
 	case "machine":
-		lines = []string{"time " + strconv.FormatInt(time.Now().Unix(), 10), "address 127.0.0.1", "address " + n.Address.String()}
+		lines = []string{
+			"time " + strconv.FormatInt(time.Now().Unix(), 10), "address 127.0.0.1", "address " + n.Address.String(),
+		}
 	case "reach":
 		lines = []string{"reached"}
 		if _, reason := n.connect(net.JoinHostPort(first, second)); reason != "" {

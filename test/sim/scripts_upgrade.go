@@ -21,7 +21,8 @@ func init() {
 	scripts["try-kubelet"] = tryKubelet
 	// Every release here takes every option, no client uses a deprecated API, and each kubelet reads kubeadm's file.
 	for _, silent := range []string{
-		"try-component", "try-etcd", "end-trial", "kubeadm-preflight", "read-deprecated-apis", "find-kubelet-config", "find-unheld-package",
+		"try-component", "try-etcd", "end-trial", "kubeadm-preflight", "read-deprecated-apis", "find-kubelet-config",
+		"find-unheld-package",
 	} {
 		scripts[silent] = func(*process) error { return nil }
 	}
@@ -120,7 +121,8 @@ func tryKubelet(p *process) error {
 	return exitError{3, ""}
 }
 
-// kubeadmUpgrade is pkg/upgrade/kubeadm.sh, for a kubeadm whose phases are skipped: it only needs its files and the API.
+// kubeadmUpgrade is pkg/upgrade/kubeadm.sh, for a kubeadm whose phases are skipped:
+// it only needs its files and the API.
 func kubeadmUpgrade(p *process) error {
 	config := string(p.read(p.args[0] + "/upgrade.yaml"))
 	switch err := p.notFound(p.args[1]); {

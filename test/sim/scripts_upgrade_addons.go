@@ -30,23 +30,32 @@ const dnsName = "coredns"
 // addOnDefaults has as much of an add-on as an upgrade changes. version is kubeadm's own.
 func addOnDefaults(name, version string, config kubeadm.ClusterConfiguration) []runtime.Object {
 	labels := map[string]string{"k8s-app": name}
-	selector, template := &metav1.LabelSelector{MatchLabels: labels}, corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
+	selector, template := &metav1.LabelSelector{MatchLabels: labels}, corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: labels},
+	}
 	if name == proxyName {
-		template.Spec.Containers = []corev1.Container{{Name: name, Image: config.ImageRepository + "/kube-proxy:" + config.KubernetesVersion}}
+		template.Spec.Containers = []corev1.Container{
+			{Name: name, Image: config.ImageRepository + "/kube-proxy:" + config.KubernetesVersion},
+		}
 		return []runtime.Object{&appsv1.DaemonSet{
-			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"}, ObjectMeta: named(metav1.NamespaceSystem, name),
-			Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template},
+			TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"},
+			ObjectMeta: named(metav1.NamespaceSystem, name),
+			Spec:       appsv1.DaemonSetSpec{Selector: selector, Template: template},
 		}}
 	}
-	template.Spec.Containers = []corev1.Container{{Name: name, Image: config.ImageRepository + "/coredns/coredns:" + dnsTags[version]}}
+	template.Spec.Containers = []corev1.Container{
+		{Name: name, Image: config.ImageRepository + "/coredns/coredns:" + dnsTags[version]},
+	}
 	return []runtime.Object{
 		&appsv1.Deployment{
-			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: named(metav1.NamespaceSystem, name),
-			Spec: appsv1.DeploymentSpec{Replicas: new(int32(2)), Selector: selector, Template: template},
+			TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+			ObjectMeta: named(metav1.NamespaceSystem, name),
+			Spec:       appsv1.DeploymentSpec{Replicas: new(int32(2)), Selector: selector, Template: template},
 		},
 		&corev1.ConfigMap{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: named(metav1.NamespaceSystem, name),
-			Data: map[string]string{"Corefile": ".:53 {\n    errors\n    forward . /etc/resolv.conf\n}\n"},
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+			ObjectMeta: named(metav1.NamespaceSystem, name),
+			Data:       map[string]string{"Corefile": ".:53 {\n    errors\n    forward . /etc/resolv.conf\n}\n"},
 		},
 	}
 }
@@ -80,11 +89,13 @@ func askAsAdmin(p *process) error {
 	}
 	method := map[string]string{"get": http.MethodGet, "create": http.MethodPost, "replace": http.MethodPut}[p.args[2]]
 	for _, path := range p.args[3:] {
-		response := must(p.cluster.API.Transport(nil).RoundTrip(must(http.NewRequest(method, path, bytes.NewReader(p.stdin))))) //nolint:bodyclose // It is in memory.
+		request := must(http.NewRequest(method, path, bytes.NewReader(p.stdin)))
+		response := must(p.cluster.API.Transport(nil).RoundTrip(request)) //nolint:bodyclose // It is in memory.
 		switch body := must(io.ReadAll(response.Body)); {
 		case method == http.MethodGet && response.StatusCode == http.StatusNotFound:
 		case response.StatusCode >= http.StatusMultipleChoices:
-			return fmt.Errorf("error from server (%s): %s", strings.ReplaceAll(http.StatusText(response.StatusCode), " ", ""), body)
+			return fmt.Errorf("error from server (%s): %s",
+				strings.ReplaceAll(http.StatusText(response.StatusCode), " ", ""), body)
 		case method == http.MethodGet:
 			p.stdout.Write(body)
 		}

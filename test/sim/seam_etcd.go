@@ -78,7 +78,8 @@ func (c *Cluster) judgeEtcd() {
 	for _, found := range all[c.judged:] {
 		switch rule := found.Rule; {
 		case rule == simetcd.Outage && c.restarting != "":
-		case (rule == simetcd.QuorumLost || rule == simetcd.Unhealthy || rule == simetcd.LeaderKept) && c.unforeseeable():
+		case (rule == simetcd.QuorumLost || rule == simetcd.Unhealthy || rule == simetcd.LeaderKept) &&
+			c.unforeseeable():
 		default:
 			c.violate(string(rule), "%s%s", found.Detail, c.restarting)
 		}

@@ -48,7 +48,8 @@ func (r *Run) apiHook(ctx context.Context, request api.Request, serve func() err
 	return r.cross(ctx, call, apierrors.NewBadRequest(errStruck.Error()), func() (err error) {
 		c.Do(func() {
 			err = serve()
-			if err == nil && request.Writes() && request.Resource != "leases" && !strings.Contains(call.Name, "pods cpjoin-") {
+			if err == nil && request.Writes() && request.Resource != "leases" &&
+				!strings.Contains(call.Name, "pods cpjoin-") {
 				r.checkOwner(call.Name)
 			}
 		})

@@ -25,8 +25,11 @@ func TestAScriptWithNoModelFails(t *testing.T) {
 }
 
 func TestACaseReadsBackFromItsText(t *testing.T) {
-	played := Case{"node/3", 7, []Strike{{Fault: Kill, At: "exec w1 guard hold join-files#1"}, {Fault: Reboot, After: 12}}}
-	if read, err := ParseCase(played.String()); err != nil || read.Seed != 7 || read.Scenario != "node/3" || !slices.Equal(read.Strikes, played.Strikes) {
+	played := Case{
+		"node/3", 7, []Strike{{Fault: Kill, At: "exec w1 guard hold join-files#1"}, {Fault: Reboot, After: 12}},
+	}
+	if read, err := ParseCase(played.String()); err != nil || read.Seed != 7 || read.Scenario != "node/3" ||
+		!slices.Equal(read.Strikes, played.Strikes) {
 		t.Errorf("got %v, %v", read, err)
 	}
 	if _, err := ParseCase("node/3, seed 1, smite at exec w1 true#1"); err == nil {
@@ -38,7 +41,8 @@ func TestTheLastControlPlaneNodeStays(t *testing.T) {
 	s := removal(Topology{ControlPlanes: 3})
 	s.Topology = Topology{ControlPlanes: 1}
 	broken := play(t, s, Case{}, nil).Violations
-	if len(broken) != 1 || broken[0].Rule != NotConverged || !strings.Contains(broken[0].Detail, "no other control-plane node") {
+	if len(broken) != 1 || broken[0].Rule != NotConverged ||
+		!strings.Contains(broken[0].Detail, "no other control-plane node") {
 		t.Errorf("got %v", broken)
 	}
 }

@@ -107,7 +107,8 @@ func (k *kubelet) syncMirrorPods() {
 			continue
 		}
 		pod := n.staticPods[strings.TrimSuffix(mirror.Name, "-"+n.Name)]
-		if pod == nil || mirror.DeletionTimestamp != nil || mirror.Annotations[corev1.MirrorPodAnnotationKey] != pod.manifest.hash {
+		if pod == nil || mirror.DeletionTimestamp != nil ||
+			mirror.Annotations[corev1.MirrorPodAnnotationKey] != pod.manifest.hash {
 			api.Delete[*corev1.Pod](server, mirror.Namespace, mirror.Name)
 		}
 	}

@@ -100,15 +100,21 @@ func (n *Node) installWorker() {
 	n.write(rotated, append(own.certificate, own.key...), 0o600)
 	n.write("/var/lib/kubelet/pki/kubelet.crt", authority("localhost").certificate, 0o644)
 	n.write("/var/lib/kubelet/pki/kubelet.key", authority("localhost").key, 0o600)
-	n.write(kubeadm.KubeletKubeconfig, kubeconfig(server, clientcmdapi.AuthInfo{ClientCertificate: rotated, ClientKey: rotated}), 0o600)
+	n.write(kubeadm.KubeletKubeconfig,
+		kubeconfig(server, clientcmdapi.AuthInfo{ClientCertificate: rotated, ClientKey: rotated}), 0o600)
 	n.write(kubeadm.KubeletConfig, []byte(kubeletConfiguration), 0o644)
 	n.write(kubeadm.KubeletFlags,
-		[]byte(`KUBELET_KUBEADM_ARGS="--container-runtime-endpoint=`+criSocket+` --pod-infra-container-image=registry.k8s.io/pause:3.10"`+"\n"), 0o644)
+		[]byte(`KUBELET_KUBEADM_ARGS="--container-runtime-endpoint=`+criSocket+
+			` --pod-infra-container-image=registry.k8s.io/pause:3.10"`+"\n"), 0o644)
 }
 
 func (n *Node) installControlPlane() {
 	c := n.cluster
-	s := setup{name: n.Name, address: n.Address.String(), config: must(kubeadm.ParseClusterConfiguration(c.topology.clusterConfiguration()))}
+	s := setup{
+		name:    n.Name,
+		address: n.Address.String(),
+		config:  must(kubeadm.ParseClusterConfiguration(c.topology.clusterConfiguration())),
+	}
 	for _, name := range []string{"ca", "front-proxy-ca", "etcd/ca"} {
 		n.write(pkiDir+"/"+name+".crt", authority(name).certificate, 0o644)
 		n.write(pkiDir+"/"+name+".key", authority(name).key, 0o600)

@@ -42,7 +42,9 @@ func minorUpgrade(Topology) Scenario {
 // writeRelease makes programs of an ELF header and their version.
 func writeRelease(dir string) string {
 	header := must(binary.Append(nil, binary.LittleEndian, elf.Header64{
-		Ident:   [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
+		Ident: [elf.EI_NIDENT]byte{
+			0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT),
+		},
 		Machine: uint16(elf.EM_X86_64), Version: uint32(elf.EV_CURRENT),
 	}))
 	must(dir, os.MkdirAll(dir, 0o700))
@@ -56,13 +58,22 @@ func writeRelease(dir string) string {
 func (c *Cluster) addWorkloads() {
 	c.API.Put(addOnDefaults(dnsName, Version, readSetup([]byte(c.topology.clusterConfiguration())).config)...)
 	api.Edit(c.API, metav1.NamespaceSystem, dnsName, func(dns *appsv1.Deployment) { dns.Spec.Replicas = new(int32(7)) })
-	pod := &corev1.Pod{ObjectMeta: named("shop", "web"), Spec: corev1.PodSpec{NodeName: Worker, Containers: []corev1.Container{{Name: "web"}}}}
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: new(true)}}
+	pod := &corev1.Pod{
+		ObjectMeta: named("shop", "web"),
+		Spec:       corev1.PodSpec{NodeName: Worker, Containers: []corev1.Container{{Name: "web"}}},
+	}
+	pod.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: new(true)},
+	}
 	pod.Status = c.Node(Worker).startedStatus(pod)
 	c.API.Put(pod, &policyv1.PodDisruptionBudget{
 		ObjectMeta: named("shop", "web"),
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}, MaxUnavailable: new(intstr.FromInt(1))},
-		Status:     policyv1.PodDisruptionBudgetStatus{ObservedGeneration: 1, DisruptionsAllowed: 1, CurrentHealthy: 1, ExpectedPods: 1},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector: &metav1.LabelSelector{}, MaxUnavailable: new(intstr.FromInt(1)),
+		},
+		Status: policyv1.PodDisruptionBudgetStatus{
+			ObservedGeneration: 1, DisruptionsAllowed: 1, CurrentHealthy: 1, ExpectedPods: 1,
+		},
 	})
 }
 
@@ -77,22 +88,26 @@ func (c *Cluster) upgraded() error {
 	config := c.configMap(metav1.NamespaceSystem, kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]
 	return errors.Join(
 		expect(strings.Contains(config, "kubernetesVersion: "+nextVersion), "kubeadm-config has the new version"),
-		expect(hasTag(proxy.Spec.Template.Spec, nextVersion) && proxy.Spec.Template.Spec.HostNetwork, "kube-proxy has changed only its image"),
-		expect(hasTag(dns.Spec.Template.Spec, dnsTags[nextVersion]) && *dns.Spec.Replicas == 7, "CoreDNS has changed only its image"),
+		expect(hasTag(proxy.Spec.Template.Spec, nextVersion) && proxy.Spec.Template.Spec.HostNetwork,
+			"kube-proxy has changed only its image"),
+		expect(hasTag(dns.Spec.Template.Spec, dnsTags[nextVersion]) && *dns.Spec.Replicas == 7,
+			"CoreDNS has changed only its image"),
 		expect(c.topology.ExternalEtcd || c.Etcd.Version() == "3.6", "etcd's cluster version has risen"),
 		expect(!undrained, "the worker was drained"))
 }
 
 func (n *Node) upgraded() (failures error) {
 	for _, program := range programs {
-		failures = errors.Join(failures, expect(n.programVersion(program) == nextVersion, "%s on %s is new", program, n.Name))
+		failures = errors.Join(failures,
+			expect(n.programVersion(program) == nextVersion, "%s on %s is new", program, n.Name))
 	}
 	for _, pod := range n.sortedStaticPods() {
 		tag := nextVersion
 		if pod.name() == kubeadm.Etcd {
 			tag = etcdTags[nextVersion]
 		}
-		failures = errors.Join(failures, expect(hasTag(pod.manifest.pod.Spec, tag), "%s runs %s", pod.mirrorName(), tag))
+		failures = errors.Join(failures,
+			expect(hasTag(pod.manifest.pod.Spec, tag), "%s runs %s", pod.mirrorName(), tag))
 	}
 	return errors.Join(failures, expect(!n.object().Spec.Unschedulable, "%s is not cordoned", n.Name))
 }

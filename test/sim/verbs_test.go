@@ -22,11 +22,15 @@ import (
 	"github.com/cpjoin/cpjoin/test/sim/api"
 )
 
-var topologies = []Topology{{ControlPlanes: 1}, {ControlPlanes: 2}, {ControlPlanes: 3}, {ControlPlanes: 5}, {ControlPlanes: 2, ExternalEtcd: true}}
+var topologies = []Topology{
+	{ControlPlanes: 1}, {ControlPlanes: 2}, {ControlPlanes: 3}, {ControlPlanes: 5},
+	{ControlPlanes: 2, ExternalEtcd: true},
+}
 
 // verbs make a scenario for a topology. One with no Command does not apply there. Each file adds its own.
 var verbs = map[string]func(Topology) Scenario{
-	"node": promotion, "remove": removal, "remove-dead": removalOfDead, "certs": renewal, "migrate-config": migration, "endpoint": endpointChange,
+	"node": promotion, "remove": removal, "remove-dead": removalOfDead, "certs": renewal, "migrate-config": migration,
+	"endpoint": endpointChange,
 }
 
 func scenarios() (all []Scenario) {
@@ -105,7 +109,9 @@ func removal(topology Topology) Scenario {
 		return Scenario{}
 	}
 	return Scenario{
-		Command:  command(remove.Propose, func(snapshot string) remove.Options { return remove.Options{Name: "n1", SnapshotPath: snapshot} }),
+		Command: command(remove.Propose, func(snapshot string) remove.Options {
+			return remove.Options{Name: "n1", SnapshotPath: snapshot}
+		}),
 		Achieved: func(c *Cluster) error { return c.Node("n1").hasRole(false) },
 	}
 }
@@ -119,12 +125,15 @@ func removalOfDead(topology Topology) Scenario {
 			c.Node("n2").PowerOff()
 			time.Sleep(nodeGracePeriod + 2*heartbeatInterval)
 		},
-		Command: command(remove.Propose, func(snapshot string) remove.Options { return remove.Options{Name: "n2", SnapshotPath: snapshot} }),
+		Command: command(remove.Propose, func(snapshot string) remove.Options {
+			return remove.Options{Name: "n2", SnapshotPath: snapshot}
+		}),
 		Achieved: func(c *Cluster) error {
 			_, member := c.Node("n2").member()
 			_, labelled := c.Node("n2").object().Labels[kubeadm.ControlPlaneRole]
 			_, mirrored := api.Get[*corev1.Pod](c.API, metav1.NamespaceSystem, "kube-apiserver-n2")
-			return expect(!member && !labelled && !mirrored, "n2 is gone, but: member %t, label %t, mirror pod %t", member, labelled, mirrored)
+			return expect(!member && !labelled && !mirrored, "n2 is gone, but: member %t, label %t, mirror pod %t",
+				member, labelled, mirrored)
 		},
 	}
 }
@@ -140,14 +149,18 @@ func eachNode(look func(*Node) error) func(*Cluster) error {
 
 func renewal(Topology) Scenario {
 	return Scenario{
-		Command: command(certs.Renew, func(snapshot string) certs.RenewOptions { return certs.RenewOptions{SnapshotPath: snapshot} }),
+		Command: command(certs.Renew, func(snapshot string) certs.RenewOptions {
+			return certs.RenewOptions{SnapshotPath: snapshot}
+		}),
 		Achieved: eachNode(func(n *Node) (failures error) {
 			if !n.controlPlane() {
 				return nil
 			}
 			original := installations.get(installKey{n.cluster.topology, n.Name}, nil)
-			for _, name := range must(kubeadm.ParseClusterConfiguration(n.cluster.topology.clusterConfiguration())).IssuedFiles() {
-				failures = errors.Join(failures, expect(!bytes.Equal(n.read(name), original[name].data), "%s on %s is new", name, n.Name))
+			for _, name := range must(
+				kubeadm.ParseClusterConfiguration(n.cluster.topology.clusterConfiguration())).IssuedFiles() {
+				failures = errors.Join(failures,
+					expect(!bytes.Equal(n.read(name), original[name].data), "%s on %s is new", name, n.Name))
 			}
 			return failures
 		}),
@@ -160,7 +173,8 @@ func migration(Topology) Scenario {
 		Prepare: func(c *Cluster) {
 			c.Do(func() {
 				api.Edit(c.API, metav1.NamespaceSystem, kubeadm.ConfigMapName, func(config *corev1.ConfigMap) {
-					config.Data[kubeadm.ClusterConfigKey] = strings.Replace(config.Data[kubeadm.ClusterConfigKey], kubeadm.V1beta4, kubeadm.V1beta3, 1)
+					config.Data[kubeadm.ClusterConfigKey] = strings.Replace(config.Data[kubeadm.ClusterConfigKey],
+						kubeadm.V1beta4, kubeadm.V1beta3, 1)
 				})
 			})
 			n := c.Node("n1")
@@ -172,7 +186,9 @@ func migration(Topology) Scenario {
 			time.Sleep(settleTime)
 			c.Do(func() { c.Etcd.SetLeader(n.peerURL()) })
 		},
-		Command: command(migrate.Propose, func(snapshot string) migrate.Options { return migrate.Options{Parallel: 5, SnapshotPath: snapshot} }),
+		Command: command(migrate.Propose, func(snapshot string) migrate.Options {
+			return migrate.Options{Parallel: 5, SnapshotPath: snapshot}
+		}),
 		Achieved: eachNode(func(n *Node) error {
 			annotated := func(component string) bool {
 				pod := n.staticPods[component]
@@ -181,8 +197,10 @@ func migration(Topology) Scenario {
 			config := n.cluster.configMap(metav1.NamespaceSystem, kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]
 			return errors.Join(
 				expect(strings.Contains(config, kubeadm.V1beta4), "kubeadm-config is in the new format"),
-				expect(bytes.Contains(n.read(kubeadm.KubeletInstanceConfig), []byte(criSocket)), "%s has its socket in a file", n.Name),
-				expect(annotated(kubeadm.Etcd) && annotated(kubeadm.APIServer), "the pods of %s have their annotations", n.Name))
+				expect(bytes.Contains(n.read(kubeadm.KubeletInstanceConfig), []byte(criSocket)),
+					"%s has its socket in a file", n.Name),
+				expect(annotated(kubeadm.Etcd) && annotated(kubeadm.APIServer),
+					"the pods of %s have their annotations", n.Name))
 		}),
 	}
 }
@@ -201,8 +219,10 @@ func endpointChange(Topology) Scenario {
 			}
 			served := keyPair(n.read(pkiDir+"/apiserver.crt"), n.read(pkiDir+"/apiserver.key"))
 			return errors.Join(
-				expect(!strings.Contains(strings.Join(users, " "), Endpoint), "nothing on %s uses the old endpoint", n.Name),
-				expect(!n.controlPlane() || served != nil && served.Leaf.VerifyHostname(strings.TrimSuffix(OtherEndpoint, ":6443")) == nil,
+				expect(!strings.Contains(strings.Join(users, " "), Endpoint),
+					"nothing on %s uses the old endpoint", n.Name),
+				expect(!n.controlPlane() ||
+					served != nil && served.Leaf.VerifyHostname(strings.TrimSuffix(OtherEndpoint, ":6443")) == nil,
 					"the certificate of %s has the new name", n.Name))
 		}),
 	}

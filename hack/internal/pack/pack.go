@@ -41,7 +41,10 @@ func Tree(dir fs.FS, prefix string) ([]File, error) {
 func Tar(out io.Writer, files []File) error {
 	archive := tar.NewWriter(out)
 	for _, file := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: file.Name, Mode: int64(file.Mode), Size: int64(len(file.Data)), ModTime: epoch}); err != nil {
+		if err := archive.WriteHeader(
+			&tar.Header{
+				Name: file.Name, Mode: int64(file.Mode), Size: int64(len(file.Data)), ModTime: epoch,
+			}); err != nil {
 			return err
 		}
 		if _, err := archive.Write(file.Data); err != nil {

@@ -70,7 +70,8 @@ func BenchmarkBesideKubeadm(b *testing.B) {
 		b.Fatal(err)
 	}
 	plugin := filepath.Join(b.TempDir(), "kubectl-cpjoin")
-	build := exec.CommandContext(b.Context(), "go", "build", "-o", plugin, "github.com/cpjoin/cpjoin/cmd/kubectl-cpjoin")
+	build := exec.CommandContext(b.Context(), "go", "build", "-o", plugin,
+		"github.com/cpjoin/cpjoin/cmd/kubectl-cpjoin")
 	if output, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
@@ -85,7 +86,8 @@ func BenchmarkBesideKubeadm(b *testing.B) {
 			var ours, theirs []time.Duration
 			for b.Loop() {
 				ours = append(ours, timeRun(b, plugin, "migrate-config", "-f", path))
-				theirs = append(theirs, timeRun(b, filepath.Join(binaries, "kubeadm"), "config", "migrate", "--old-config", path))
+				theirs = append(theirs,
+					timeRun(b, filepath.Join(binaries, "kubeadm"), "config", "migrate", "--old-config", path))
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(medianMilliseconds(ours), "cpjoin-ms")

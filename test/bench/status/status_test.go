@@ -25,7 +25,8 @@ const (
 	rounds        = 9
 )
 
-// BenchmarkStatus measures with no worker and with 5,000, which exist only in the API. Its baseline is `kubectl get nodes`.
+// BenchmarkStatus measures with no worker and with 5,000, which exist only in the API.
+// Its baseline is `kubectl get nodes`.
 func BenchmarkStatus(b *testing.B) {
 	rig := harness.Up(b, lab.Options{ControlPlanes: controlPlanes})
 	stopControllers(b, rig)
@@ -54,15 +55,21 @@ func measureNodeOff(b *testing.B, rig *harness.Rig) {
 func stopControllers(b *testing.B, rig *harness.Rig) {
 	const only = "--controllers=tokencleaner"
 	for _, node := range rig.Nodes() {
-		rig.Shell(b, node, "sed 's/--controllers=.*/"+only+"/' /etc/kubernetes/manifests/kube-controller-manager.yaml >/etc/kubernetes/edited\n"+
-			"mv /etc/kubernetes/edited /etc/kubernetes/manifests/kube-controller-manager.yaml")
+		rig.Shell(b, node,
+			"sed 's/--controllers=.*/"+only+
+				"/' /etc/kubernetes/manifests/kube-controller-manager.yaml >/etc/kubernetes/edited\n"+
+				"mv /etc/kubernetes/edited /etc/kubernetes/manifests/kube-controller-manager.yaml")
 	}
 	harness.Eventually(b, func() error {
-		pods, err := rig.Client().CoreV1().Pods(metav1.NamespaceSystem).List(b.Context(), metav1.ListOptions{LabelSelector: "component=kube-controller-manager"})
+		pods, err := rig.Client().CoreV1().Pods(metav1.NamespaceSystem).List(b.Context(), metav1.ListOptions{
+			LabelSelector: "component=kube-controller-manager",
+		})
 		if err != nil {
 			return err
 		}
-		edited := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !slices.Contains(pod.Spec.Containers[0].Command, only) })
+		edited := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+			return !slices.Contains(pod.Spec.Containers[0].Command, only)
+		})
 		if len(edited) < controlPlanes {
 			return fmt.Errorf("%d controller managers have restarted", len(edited))
 		}
@@ -85,20 +92,27 @@ func addWorkers(b *testing.B, rig *harness.Rig) {
 
 // addWorker makes a Node with about the labels and images of a working one, and its pod in kube-system.
 func addWorker(ctx context.Context, client kubernetes.Interface, i int) error {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("worker-%04d", i), Labels: map[string]string{}}}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("worker-%04d", i), Labels: map[string]string{}},
+	}
 	for n := range 12 {
 		node.Labels[fmt.Sprintf("topology.example.com/label-%d", n)] = fmt.Sprintf("value-%d-%d", n, i)
 	}
 	for n := range 20 {
 		name := fmt.Sprintf("registry.example.com/team/service-%d", n)
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{fmt.Sprintf("%s@sha256:%064d", name, n), name + ":v1.2.3"}})
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{
+			Names: []string{fmt.Sprintf("%s@sha256:%064d", name, n), name + ":v1.2.3"},
+		})
 	}
 	if _, err := client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil {
 		return err
 	}
 	_, err := client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "agent-" + node.Name},
-		Spec:       corev1.PodSpec{NodeName: node.Name, Containers: []corev1.Container{{Name: "agent", Image: "registry.example.com/agent:v1"}}},
+		Spec: corev1.PodSpec{
+			NodeName:   node.Name,
+			Containers: []corev1.Container{{Name: "agent", Image: "registry.example.com/agent:v1"}},
+		},
 	}, metav1.CreateOptions{})
 	return err
 }

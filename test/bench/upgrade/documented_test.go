@@ -42,9 +42,11 @@ func upgradeAsDocumented(b *testing.B, rig *harness.Rig) {
 		if node == 1 {
 			upgrade = "kubeadm upgrade apply -y v" + to
 		}
-		rig.Shell(b, node, "install "+staged+"kubeadm /usr/bin/; "+upgrade+" --ignore-preflight-errors="+lab.UpgradePreflightErrors)
+		rig.Shell(b, node,
+			"install "+staged+"kubeadm /usr/bin/; "+upgrade+" --ignore-preflight-errors="+lab.UpgradePreflightErrors)
 		insist(b, rig, "drain", name, "--ignore-daemonsets", "--force")
-		rig.Shell(b, node, "install "+staged+"kubelet "+staged+"kubectl /usr/bin/; systemctl daemon-reload; systemctl restart kubelet")
+		rig.Shell(b, node,
+			"install "+staged+"kubelet "+staged+"kubectl /usr/bin/; systemctl daemon-reload; systemctl restart kubelet")
 		insist(b, rig, "uncordon", name)
 		insist(b, rig, "wait", "node/"+name, "--timeout=120s", "--for=jsonpath={.status.nodeInfo.kubeletVersion}=v"+to)
 		b.Logf("%s took %.0f s", name, time.Since(began).Seconds())

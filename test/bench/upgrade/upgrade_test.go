@@ -19,7 +19,8 @@ const (
 )
 
 // BenchmarkUpgrade upgrades three control-plane nodes and a worker, each time in a new cluster that has the images and
-// no workload. `-bench Upgrade/cpjoin` leaves out the documented procedure, and `-bench Upgrade/cpjoin/1` runs one round.
+// no workload. `-bench Upgrade/cpjoin` leaves out the documented procedure,
+// and `-bench Upgrade/cpjoin/1` runs one round.
 func BenchmarkUpgrade(b *testing.B) {
 	var documented time.Duration
 	b.Run("documented", func(b *testing.B) {
@@ -40,7 +41,8 @@ func upgradeWithPlugin(b *testing.B, documented time.Duration) {
 	var run *harness.Run
 	took := measure(b, rig, func() {
 		// kubeadm takes no etcd patch step, so this takes none either.
-		run = rig.Plugin(b, "upgrade", "apply", "v"+to, "--yes", "--mirror", mirror, "--ignore-checks=etcd-version").Exits(0)
+		run = rig.Plugin(b, "upgrade", "apply", "v"+to, "--yes", "--mirror", mirror,
+			"--ignore-checks=etcd-version").Exits(0)
 	})
 	b.ReportMetric(float64(run.PeakMemory)/1e6, "peak-MB")
 	if documented > 0 {
@@ -65,7 +67,8 @@ func measure(b *testing.B, rig *harness.Rig, upgrade func()) (took time.Duration
 		upgrade()
 		took, probe = time.Since(began), stopProbe()
 	}
-	b.Logf("%.1f s; of %d requests, %d failed and %d were slow\n%s", took.Seconds(), probe.Total, probe.Failed, probe.Slow,
+	b.Logf("%.1f s; of %d requests, %d failed and %d were slow\n%s",
+		took.Seconds(), probe.Total, probe.Failed, probe.Slow,
 		strings.Join(probe.Errors[:min(len(probe.Errors), 10)], "\n"))
 	expectUpgraded(b, rig)
 	b.ReportMetric(0, "ns/op")
@@ -79,7 +82,9 @@ func expectUpgraded(b *testing.B, rig *harness.Rig) {
 	for _, node := range rig.Nodes() {
 		rig.Shell(b, node, "/proc/$(pgrep -x kubelet)/exe --version | grep -F v"+to)
 		if node <= rig.ControlPlanes() {
-			rig.Shell(b, node, "cd /etc/kubernetes/manifests; grep -F kube-apiserver:v"+to+" kube-apiserver.yaml; grep -F etcd:3.6. etcd.yaml")
+			rig.Shell(b, node,
+				"cd /etc/kubernetes/manifests; grep -F kube-apiserver:v"+to+
+					" kube-apiserver.yaml; grep -F etcd:3.6. etcd.yaml")
 		}
 	}
 }

@@ -28,7 +28,8 @@ func BenchmarkMemory(b *testing.B) {
 	ctx, n1 := b.Context(), r.Node(1)
 	r.Install(b, "replicaCount=1")
 	// Otherwise it would start a kube-proxy for each Node, and find them all dead.
-	_, err := n1.Run(ctx, "rm", kubeadm.ManifestPath(kubeadm.ControllerManager), kubeadm.ManifestPath(kubeadm.Scheduler))
+	_, err := n1.Run(ctx, "rm", kubeadm.ManifestPath(kubeadm.ControllerManager),
+		kubeadm.ManifestPath(kubeadm.Scheduler))
 	rig.Must(b, err)
 	measure := func(name string, swept float64) (container string) {
 		r.AwaitMetric(b, swept, "cpjoin_webhook_outstanding_objects", `reason="CRISocketKept"`)
@@ -103,7 +104,9 @@ func sampleNode(i int) *corev1.Node {
 	}
 	for n := range 20 {
 		name := fmt.Sprintf("registry.example.com/team/service-%d", n)
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{fmt.Sprintf("%s@sha256:%064d", name, n), name + ":v1.2.3"}, SizeBytes: 1 << 27})
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{
+			Names: []string{fmt.Sprintf("%s@sha256:%064d", name, n), name + ":v1.2.3"}, SizeBytes: 1 << 27,
+		})
 	}
 	return node
 }

@@ -43,7 +43,9 @@ func BenchmarkReviews(b *testing.B) {
 	rig.Must(b, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(cert)
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: connections}}
+	client := &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: connections},
+	}
 	url := startWebhook(b, client, slices.Concat(cert, key))
 
 	baseline := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -115,14 +117,17 @@ func send(client *http.Client, url string, review []byte, answer string) error {
 
 func review(b *testing.B, kind string, object, old []byte) []byte {
 	request := &admissionv1.AdmissionRequest{
-		UID: "1", Kind: metav1.GroupVersionKind{Version: "v1", Kind: kind}, Namespace: metav1.NamespaceSystem, Operation: admissionv1.Create,
-		UserInfo: authenticationv1.UserInfo{Username: "system:node:n1", Groups: []string{"system:nodes"}},
-		Object:   runtime.RawExtension{Raw: object}, OldObject: runtime.RawExtension{Raw: old},
+		UID: "1", Kind: metav1.GroupVersionKind{Version: "v1", Kind: kind}, Namespace: metav1.NamespaceSystem,
+		Operation: admissionv1.Create,
+		UserInfo:  authenticationv1.UserInfo{Username: "system:node:n1", Groups: []string{"system:nodes"}},
+		Object:    runtime.RawExtension{Raw: object}, OldObject: runtime.RawExtension{Raw: old},
 	}
 	if old != nil {
 		request.Operation = admissionv1.Update
 	}
-	body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request})
+	body, err := json.Marshal(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request,
+	})
 	rig.Must(b, err)
 	return body
 }
@@ -136,17 +141,21 @@ func startWebhook(b *testing.B, client *http.Client, certAndKey []byte) (url str
 			return
 		}
 		_ = json.NewEncoder(w).Encode(corev1.ConfigMap{Data: map[string]string{
-			kubeadm.ClusterConfigKey: "{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3}",
+			kubeadm.ClusterConfigKey: "{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, " +
+				"kubernetesVersion: v1.34.3}",
 		}})
 	}))
 	b.Cleanup(api.Close)
 
 	dir := b.TempDir()
-	program, pem, kubeconfig := filepath.Join(dir, "webhook"), filepath.Join(dir, "tls.pem"), filepath.Join(dir, "kubeconfig")
+	program, pem, kubeconfig := filepath.Join(dir, "webhook"), filepath.Join(dir, "tls.pem"),
+		filepath.Join(dir, "kubeconfig")
 	rig.Must(b, os.WriteFile(pem, certAndKey, 0o600))
 	rig.Must(b, os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}]}", api.URL), 0o600))
-	if output, err := exec.CommandContext(b.Context(), "go", "build", "-o", program, "github.com/cpjoin/cpjoin/webhook").CombinedOutput(); err != nil {
+		"{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: "+
+			"{server: %q}}]}", api.URL), 0o600))
+	if output, err := exec.CommandContext(b.Context(), "go", "build", "-o", program,
+		"github.com/cpjoin/cpjoin/webhook").CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, output)
 	}
 
@@ -156,12 +165,15 @@ func startWebhook(b *testing.B, client *http.Client, certAndKey []byte) (url str
 	log, err := os.Create(filepath.Join(dir, "log"))
 	rig.Must(b, err)
 	server := exec.CommandContext(b.Context(), program, "serve", "--kubeconfig", kubeconfig, "--sweep=false",
-		"--tls-cert-file", pem, "--tls-private-key-file", pem, "--address", free.Addr().String(), "--metrics-address=127.0.0.1:0")
+		"--tls-cert-file", pem, "--tls-private-key-file", pem, "--address", free.Addr().String(),
+		"--metrics-address=127.0.0.1:0")
 	server.Stderr = log
 	rig.Must(b, server.Start())
 	b.Cleanup(func() { _, _ = server.Wait(), log.Close() })
 
 	url = "https://" + free.Addr().String()
-	rig.Eventually(b, "the webhook is ready", func(context.Context) error { return send(client, url+"/readyz", nil, "ok") })
+	rig.Eventually(b, "the webhook is ready", func(context.Context) error {
+		return send(client, url+"/readyz", nil, "ok")
+	})
 	return url
 }

@@ -30,7 +30,8 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 
 	t.Run("an interrupt among the certificates undoes them", func(t *testing.T) {
 		before := r.fingerprint(t)
-		r.Start(t, "endpoint", "set", named, "--yes").SignalAfter("n1: reissue", syscall.SIGINT).Wait().Exits(1).Says("undo n1: reissue")
+		r.Start(t, "endpoint", "set", named, "--yes").SignalAfter("n1: reissue", syscall.SIGINT).Wait().Exits(1).
+			Says("undo n1: reissue")
 		r.expectUnchanged(t, before)
 	})
 
@@ -48,16 +49,20 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 		defer r.Shell(t, 4, "mv /root/kubelet.conf /etc/kubernetes")
 		r.expectBlocked(t, named, "endpoint-node-skipped:n4", "kubelet.conf")
 
-		r.Start(t, "endpoint", "set", named, "--yes", "--ignore-checks=endpoint-node-skipped:n4").SignalAfter("n2: reissue", syscall.SIGKILL).Wait()
+		r.Start(t, "endpoint", "set", named, "--yes", "--ignore-checks=endpoint-node-skipped:n4").SignalAfter(
+			"n2: reissue", syscall.SIGKILL).Wait()
 		stop := r.Probe(t.Context())
 		run := r.Plugin(t, "endpoint", "set", named, "--yes", "--ignore-checks=endpoint-node-skipped:n4")
 		if reads := stop(); reads.Failed > 0 {
 			t.Errorf("reads at the old endpoint failed: %+v", reads)
 		}
-		run.Exits(0).Says("n1: settle what an interrupted run left", "node/n4 was skipped", "endpoint set "+named+" --from "+old)
+		run.Exits(0).Says("n1: settle what an interrupted run left", "node/n4 was skipped",
+			"endpoint set "+named+" --from "+old)
 		for n := 1; n <= 3; n++ {
 			own := r.ownAddress(n)
-			want := map[string]string{"admin": named, "kube-proxy": named, "kubelet": own, "controller-manager": own, "scheduler": own}
+			want := map[string]string{
+				"admin": named, "kube-proxy": named, "kubelet": own, "controller-manager": own, "scheduler": own,
+			}
 			switch n {
 			case 1:
 				want["super-admin"] = named
@@ -70,7 +75,8 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 		if r.Shell(t, 2, "pgrep -x kube-scheduler") == scheduler {
 			t.Error("n2's scheduler was not restarted")
 		}
-		harness.ExpectContains(t, r.clusterConfiguration(t, "kubeadm-config"), "certSANs: ["+r.Workstation().String()+"]", named)
+		harness.ExpectContains(t, r.clusterConfiguration(t, "kubeadm-config"),
+			"certSANs: ["+r.Workstation().String()+"]", named)
 	})
 
 	t.Run("the worker follows", func(t *testing.T) {

@@ -54,12 +54,14 @@ func (r rig) expectBlocked(t *testing.T, address, finding, problem string) {
 func (r rig) fingerprint(t *testing.T) string {
 	t.Helper()
 	parts := []string{
-		r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "kubeadm-config", "kube-proxy", "-o", "jsonpath={.items[*].metadata.resourceVersion}"),
+		r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "kubeadm-config", "kube-proxy",
+			"-o", "jsonpath={.items[*].metadata.resourceVersion}"),
 		r.Kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "jsonpath={.data.kubeconfig}"),
 		strings.Join(r.proxyPods(t), " "),
 	}
 	for _, n := range r.Nodes() {
-		parts = append(parts, r.Shell(t, n, `find /etc/kubernetes -type f -exec sha256sum {} + | sort; systemctl show -p MainPID kubelet`))
+		parts = append(parts, r.Shell(t, n,
+			`find /etc/kubernetes -type f -exec sha256sum {} + | sort; systemctl show -p MainPID kubelet`))
 	}
 	return strings.Join(parts, "\n")
 }
@@ -80,7 +82,8 @@ func (r rig) proxyPods(t *testing.T) []string {
 func (r rig) awaitProxies(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		ready := r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-proxy", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
+		ready := r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-proxy",
+			"-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
 		if strings.Count(ready, "True") != len(r.Nodes()) {
 			return fmt.Errorf("kube-proxy's readiness is %q", ready)
 		}
@@ -88,7 +91,8 @@ func (r rig) awaitProxies(t *testing.T) {
 	})
 }
 
-// expectServers compares a node's kubeconfigs, and the one that its kube-proxy has mounted, which only a new pod has read.
+// expectServers compares a node's kubeconfigs, and the one that its kube-proxy has mounted,
+// which only a new pod has read.
 func (r rig) expectServers(t *testing.T, node int, want map[string]string) {
 	t.Helper()
 	got := map[string]string{}
@@ -114,7 +118,8 @@ func (r rig) ownAddress(node int) string {
 
 func (r rig) clusterConfiguration(t *testing.T, configMap string) string {
 	t.Helper()
-	return r.Kubectl(t, "-n", "kube-system", "get", "configmap", configMap, "-o", "jsonpath={.data.ClusterConfiguration}")
+	return r.Kubectl(t, "-n", "kube-system", "get", "configmap", configMap,
+		"-o", "jsonpath={.data.ClusterConfiguration}")
 }
 
 // expectServes asks a node's own API server as a client that knows it by each of the names.

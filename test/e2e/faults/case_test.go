@@ -55,7 +55,9 @@ type turn struct {
 func (s *site) begin(t *testing.T, c *command, p pace) turn {
 	t.Helper()
 	args := c.prepare(t, s)
-	begun := turn{site: s, command: c, args: args, pace: p, writtenBefore: len(s.witness.written()), run: s.start(t, args)}
+	begun := turn{
+		site: s, command: c, args: args, pace: p, writtenBefore: len(s.witness.written()), run: s.start(t, args),
+	}
 	if begun.run.follow(func() bool { return begun.run.planned }, nil); begun.run.over {
 		t.Fatalf("%s gave no plan, and exit status %d", c.name, begun.run.wait(t, "the run"))
 	}
@@ -113,7 +115,8 @@ func (u turn) strike(t *testing.T, c faultCase, target step) {
 	switch status := u.run.wait(t, "the first run"); {
 	case status > 1:
 		t.Error("the first run hung or crashed")
-	case status == 1 && u.expectUndone != nil && u.Kubectl(t, "-n", "kube-system", "get", "configmap", "cpjoin-journal", "--ignore-not-found") == "":
+	case status == 1 && u.expectUndone != nil &&
+		u.Kubectl(t, "-n", "kube-system", "get", "configmap", "cpjoin-journal", "--ignore-not-found") == "":
 		u.expectUndone(t, u.site)
 	}
 

@@ -14,7 +14,8 @@ import (
 )
 
 func renewal(node int) *command {
-	const served, onDisk = "curl -sk -o /dev/null -w '%{certs}' https://127.0.0.1:6443/livez", "cat /etc/kubernetes/pki/apiserver.crt"
+	const served, onDisk = "curl -sk -o /dev/null -w '%{certs}' https://127.0.0.1:6443/livez",
+		"cat /etc/kubernetes/pki/apiserver.crt"
 	serial := func(t *testing.T, s *site, script string) string {
 		chain, err := certutil.ParseCertsPEM([]byte(s.Shell(t, node, script)))
 		harness.Must(t, err)
@@ -59,11 +60,14 @@ func endpointMove(worker int) *command {
 			for _, node := range s.members {
 				harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.AdminKubeconfig), endpoint)
 				name, _, _ := net.SplitHostPort(endpoint) // JoinHostPort made it
-				s.Kubectl(t, fmt.Sprintf("--server=https://%s:6443", s.Node(node).Address), "--tls-server-name="+name, "get", "--raw=/version")
+				s.Kubectl(t, fmt.Sprintf("--server=https://%s:6443", s.Node(node).Address), "--tls-server-name="+name,
+					"get", "--raw=/version")
 			}
 			harness.ExpectContains(t, s.Shell(t, worker, "grep server: "+kubeadm.KubeletKubeconfig), endpoint)
 			for _, configMap := range []string{kubeadm.ConfigMapName, "kube-proxy"} {
-				harness.ExpectContains(t, s.Kubectl(t, "-n", "kube-system", "get", "configmap", configMap, "-o", "jsonpath={.data}"), endpoint)
+				harness.ExpectContains(t,
+					s.Kubectl(t, "-n", "kube-system", "get", "configmap", configMap, "-o", "jsonpath={.data}"),
+					endpoint)
 			}
 		},
 	}

@@ -62,15 +62,18 @@ func removal(node int) *command {
 
 func expectControlPlane(node int) func(*testing.T, *site) {
 	return func(t *testing.T, s *site) {
-		harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig), s.Node(node).Address.String())
-		s.Shell(t, node, "cd /etc/kubernetes; ls pki/ca.key admin.conf manifests/etcd.yaml; pgrep -x etcd; pgrep -x kube-apiserver")
+		harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig),
+			s.Node(node).Address.String())
+		s.Shell(t, node,
+			"cd /etc/kubernetes; ls pki/ca.key admin.conf manifests/etcd.yaml; pgrep -x etcd; pgrep -x kube-apiserver")
 	}
 }
 
 func expectWorker(node int) func(*testing.T, *site) {
 	return func(t *testing.T, s *site) {
 		harness.ExpectContains(t, s.Shell(t, node, "grep server: "+kubeadm.KubeletKubeconfig), s.Endpoint())
-		left := s.Shell(t, node, `find /etc/kubernetes /var/lib/etcd -name '*.key' -o -name admin.conf -o -name member -o -name 'kube-*.yaml' 2>/dev/null || true
+		left := s.Shell(t, node,
+			`find /etc/kubernetes /var/lib/etcd -name '*.key' -o -name admin.conf -o -name member -o -name 'kube-*.yaml' 2>/dev/null || true
 			pgrep -l -x 'etcd|kube-apiserver' || true`)
 		if left != "" {
 			t.Errorf("left on the worker n%d:\n%s", node, left)
@@ -109,11 +112,13 @@ func socketMigration(node int) *command {
 		expect: func(t *testing.T, s *site) {
 			object, err := s.Client().CoreV1().Nodes().Get(t.Context(), nameOf(node), metav1.GetOptions{})
 			harness.Must(t, err)
-			if _, kept := object.Annotations[kubeadm.CRISocketAnnotation]; kept || object.Annotations[kubeadm.CRISocketMarker] == "" {
+			if _, kept := object.Annotations[kubeadm.CRISocketAnnotation]; kept ||
+				object.Annotations[kubeadm.CRISocketMarker] == "" {
 				t.Errorf("the Node has the annotations %v", object.Annotations)
 			}
 			s.Shell(t, node, "grep containerd.sock "+kubeadm.KubeletInstanceConfig)
-			if kubelet := s.Shell(t, node, "pgrep -a -x kubelet"); strings.Contains(kubelet, "--container-runtime-endpoint") {
+			if kubelet := s.Shell(t, node,
+				"pgrep -a -x kubelet"); strings.Contains(kubelet, "--container-runtime-endpoint") {
 				t.Errorf("the kubelet still has its flag: %s", kubelet)
 			}
 		},
@@ -124,8 +129,11 @@ func annotationRepair(node int) *command {
 	manifest, key := kubeadm.ManifestPath(kubeadm.Etcd), kubeadm.EndpointAnnotation(kubeadm.Etcd)
 	awaitMirror := func(t *testing.T, s *site, annotated bool) {
 		harness.Eventually(t, func() error {
-			pod, err := s.Client().CoreV1().Pods(metav1.NamespaceSystem).Get(t.Context(), kubeadm.MirrorPodName(kubeadm.Etcd, nameOf(node)), metav1.GetOptions{})
-			if err == nil && (len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].State.Running == nil || (pod.Annotations[key] != "") != annotated) {
+			pod, err := s.Client().CoreV1().Pods(metav1.NamespaceSystem).Get(t.Context(),
+				kubeadm.MirrorPodName(kubeadm.Etcd, nameOf(node)), metav1.GetOptions{})
+			if err == nil &&
+				(len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].State.Running == nil ||
+					(pod.Annotations[key] != "") != annotated) {
 				return fmt.Errorf("the mirror pod does not run, or has the annotations %v", pod.Annotations)
 			}
 			return err

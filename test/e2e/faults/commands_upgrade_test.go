@@ -15,7 +15,9 @@ import (
 const oldVersion, newVersion = "1.33.4", "1.34.3"
 
 func (s *site) upgradeArgs(choice ...string) []string {
-	return append([]string{"upgrade", "apply", "v" + newVersion, "--yes", "--mirror=" + s.mirror, "--ignore-checks=etcd-version"}, choice...)
+	return append(
+		[]string{"upgrade", "apply", "v" + newVersion, "--yes", "--mirror=" + s.mirror, "--ignore-checks=etcd-version"},
+		choice...)
 }
 
 func (s *site) expectNewVersion(t *testing.T, node int, programs ...string) {
@@ -42,14 +44,16 @@ func controlPlaneUpgrade(node int) *command {
 // objectsUpgrade is what follows the last control-plane node's window.
 func objectsUpgrade() *command {
 	config := func(t *testing.T, s *site) string {
-		return s.Kubectl(t, "-n", "kube-system", "get", "configmap", kubeadm.ConfigMapName, "-o", "jsonpath={.data.ClusterConfiguration}")
+		return s.Kubectl(t, "-n", "kube-system", "get", "configmap", kubeadm.ConfigMapName,
+			"-o", "jsonpath={.data.ClusterConfiguration}")
 	}
 	return &command{
 		name: "upgrade objects", node: 1, repeats: true,
 		leaves: regexp.MustCompile("^run `kubeadm upgrade node"),
 		prepare: func(t *testing.T, s *site) []string {
 			s.Kubectl(t, "-n", "kube-system", "patch", "configmap", kubeadm.ConfigMapName, "--type=merge", "-p",
-				fmt.Sprintf(`{"data": {"ClusterConfiguration": %q}}`, strings.ReplaceAll(config(t, s), newVersion, oldVersion)+"\n"))
+				fmt.Sprintf(`{"data": {"ClusterConfiguration": %q}}`,
+					strings.ReplaceAll(config(t, s), newVersion, oldVersion)+"\n"))
 			return s.upgradeArgs("--nodes", "n1")
 		},
 		expect: func(t *testing.T, s *site) {
@@ -63,7 +67,8 @@ func workerUpgrade(node int) *command {
 		name: "upgrade worker", node: node, repeats: true,
 		prepare: func(t *testing.T, s *site) []string {
 			s.rewindKubelet(t, node)
-			s.Kubectl(t, "wait", "node", nameOf(node), "--timeout=2m", "--for=jsonpath={.status.nodeInfo.kubeletVersion}=v"+oldVersion)
+			s.Kubectl(t, "wait", "node", nameOf(node), "--timeout=2m",
+				"--for=jsonpath={.status.nodeInfo.kubeletVersion}=v"+oldVersion)
 			s.Kubectl(t, "wait", "node", nameOf(node), "--timeout=2m", "--for=condition=Ready")
 			s.awaitBack(t, node)
 			return s.upgradeArgs("--nodes", nameOf(node))

@@ -133,7 +133,8 @@ var peerPortBlocked = fault{"port 2380 blocked", func(t *testing.T, v victim) {
 	v.note(time.Now(), "--- the port is open again")
 }}
 
-// diskFull moves a directory to a file system with no room, for the rest of the run. The nodes' own disk is this machine's.
+// diskFull moves a directory to a file system with no room, for the rest of the run.
+// The nodes' own disk is this machine's.
 func diskFull(dir string) fault {
 	return fault{"full disk at " + dir, func(t *testing.T, v victim) {
 		v.Shell(t, v.node, "dir="+dir+`

@@ -53,7 +53,10 @@ type schedule struct {
 
 // run returns how many of its cases were asked for.
 func (s scenario) run(t *testing.T) (asked int) {
-	d := &schedule{scenario: s, cases: map[*command][]faultCase{}, paces: map[string]pace{}, tried: passed(t), matched: map[string]bool{}}
+	d := &schedule{
+		scenario: s, cases: map[*command][]faultCase{}, paces: map[string]pace{}, tried: passed(t),
+		matched: map[string]bool{},
+	}
 	for _, c := range s.commands {
 		d.paces[c.name] = newPace()
 	}
@@ -126,7 +129,8 @@ func (d *schedule) notePlan(c *command, plan []step) {
 	cases := casesOf(c, plan, d.faults)
 	for _, choice := range d.chosen {
 		pattern := regexp.MustCompile(choice.step)
-		if index := slices.IndexFunc(plan, func(s step) bool { return pattern.MatchString(s.kind()) }); index >= 0 && choice.command == c.name {
+		if index := slices.IndexFunc(plan, func(s step) bool { return pattern.MatchString(s.kind()) }); index >= 0 &&
+			choice.command == c.name {
 			cases, d.matched[choice.String()] = append(cases, faultCase{c.name, plan[index].kind(), choice.fault}), true
 		}
 	}

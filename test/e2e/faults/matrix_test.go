@@ -8,7 +8,8 @@ import (
 	"github.com/cpjoin/cpjoin/test/lab"
 )
 
-// workstationFaults leave every member running, so they go where a wrong move costs the quorum: between one member and two.
+// workstationFaults leave every member running, so they go where a wrong move costs the quorum:
+// between one member and two.
 var workstationFaults = []fault{killed, interrupted, cutOff}
 
 func TestFaultsAtEveryStep(t *testing.T) {
@@ -40,12 +41,17 @@ func TestFaultsAtEveryStep(t *testing.T) {
 		{
 			name: "migrate",
 			// As in the clusters that are old enough to need migrating.
-			options:  lab.Options{ControlPlanes: 3, ClusterConfiguration: "featureGates: {ControlPlaneKubeletLocalMode: false}"},
+			options: lab.Options{
+				ControlPlanes: 3, ClusterConfiguration: "featureGates: {ControlPlaneKubeletLocalMode: false}",
+			},
 			commands: []*command{socketMigration(3), annotationRepair(3)}, faults: everyFault,
 			chosen: []chosen{{"migrate-config", "^write the CRI socket", silenced}},
 		},
 		{name: "certs", options: lab.Options{ControlPlanes: 3}, commands: []*command{renewal(3)}, faults: everyFault},
-		{name: "endpoint", options: lab.Options{ControlPlanes: 3, Workers: 1}, commands: []*command{endpointMove(4)}, faults: everyFault},
+		{
+			name: "endpoint", options: lab.Options{ControlPlanes: 3, Workers: 1}, commands: []*command{endpointMove(4)},
+			faults: everyFault,
+		},
 		{
 			name: "upgrade-worker", options: lab.Options{Version: oldVersion, Workers: 1, Images: []string{newVersion}},
 			setUp:    func(t *testing.T, s *site) { s.Plugin(t, s.upgradeArgs("--control-plane-only")...).Exits(0) },
@@ -53,8 +59,12 @@ func TestFaultsAtEveryStep(t *testing.T) {
 			chosen: []chosen{{"upgrade worker", "^cordon", diskFull("/var/lib/cpjoin")}},
 		},
 		{
-			name: "upgrade-control-plane", options: lab.Options{Version: oldVersion, ControlPlanes: 3, Images: []string{newVersion}},
-			commands: []*command{controlPlaneUpgrade(1), controlPlaneUpgrade(2), controlPlaneUpgrade(3), objectsUpgrade()}, faults: everyFault,
+			name:    "upgrade-control-plane",
+			options: lab.Options{Version: oldVersion, ControlPlanes: 3, Images: []string{newVersion}},
+			commands: []*command{
+				controlPlaneUpgrade(1), controlPlaneUpgrade(2), controlPlaneUpgrade(3), objectsUpgrade(),
+			},
+			faults: everyFault,
 			chosen: []chosen{
 				{"upgrade control plane", "^cordon", leaderLost},
 				{"upgrade control plane", "^wait for the node", silenced},

@@ -59,7 +59,8 @@ func (s *site) awaitBack(t *testing.T, node int) {
 func (s *site) kubeletAnswers(ctx context.Context, node int) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if err := s.Client().CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes", s.Node(node).Name, "proxy/healthz").Do(ctx).Error(); err != nil {
+	if err := s.Client().CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes", s.Node(node).Name, "proxy/healthz").Do(
+		ctx).Error(); err != nil {
 		return fmt.Errorf("n%d's kubelet: %w", node, err)
 	}
 	return nil

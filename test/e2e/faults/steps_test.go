@@ -61,7 +61,8 @@ func (p pace) learn(r *run, resumed bool) {
 			p.shortest[s.kind()] = own.ended.Sub(own.began)
 		}
 		for _, earlier := range r.plan[:i] {
-			if other := r.ended[earlier].ended; other.IsZero() || other.After(own.ended) || other.After(own.began.Add(rounding)) {
+			if other := r.ended[earlier].ended; other.IsZero() || other.After(own.ended) ||
+				other.After(own.began.Add(rounding)) {
 				p.beside[[2]string{earlier.kind(), s.kind()}] = true
 			}
 		}

@@ -75,7 +75,8 @@ func (w *witness) client(node int) *clientv3.Client {
 	return w.clients[node]
 }
 
-// watchQuorum catches a loss too short to stall the writer for long: fewer than a majority of the voters have a process.
+// watchQuorum catches a loss too short to stall the writer for long:
+// fewer than a majority of the voters have a process.
 func (w *witness) watchQuorum(ctx context.Context) {
 	var voters []netip.Addr
 	for short := 0; ctx.Err() == nil; time.Sleep(interval) {
@@ -83,13 +84,16 @@ func (w *witness) watchQuorum(ctx context.Context) {
 		if listed := w.voters(ctx, running); listed != nil {
 			voters = listed
 		}
-		up := slices.DeleteFunc(running, func(node int) bool { return !slices.Contains(voters, w.rig.Node(node).Address) })
+		up := slices.DeleteFunc(running, func(node int) bool {
+			return !slices.Contains(voters, w.rig.Node(node).Address)
+		})
 		// One look can fall between a member's removal and the others' knowing of it.
 		if short++; voters == nil || len(up) > len(voters)/2 {
 			short = 0
 		} else if short == 3 && ctx.Err() == nil {
 			w.mutex.Lock()
-			w.losses = append(w.losses, fmt.Sprintf("at %s the voters were %v, and only nodes %v ran one", time.Now().Format(time.TimeOnly), voters, up))
+			w.losses = append(w.losses, fmt.Sprintf("at %s the voters were %v, and only nodes %v ran one",
+				time.Now().Format(time.TimeOnly), voters, up))
 			w.mutex.Unlock()
 		}
 	}
@@ -138,7 +142,8 @@ func (w *witness) expectNothingLost(t *testing.T, members []int, writtenBefore i
 	stall, losses := w.longestStall, w.losses
 	w.longestStall, w.losses = 0, nil
 	w.mutex.Unlock()
-	t.Logf("%d writes were acknowledged, and the longest wait for one was %s", len(acknowledged)-writtenBefore, stall.Round(interval))
+	t.Logf("%d writes were acknowledged, and the longest wait for one was %s",
+		len(acknowledged)-writtenBefore, stall.Round(interval))
 	if len(acknowledged) == writtenBefore || stall > stallLimit {
 		t.Error("etcd stopped taking writes")
 	}
@@ -159,7 +164,9 @@ func (w *witness) expectNothingLost(t *testing.T, members []int, writtenBefore i
 			}
 			return nil
 		})
-		lost := slices.DeleteFunc(slices.Clone(acknowledged), func(number int) bool { return stored[keyPrefix+strconv.Itoa(number)] == strconv.Itoa(number) })
+		lost := slices.DeleteFunc(slices.Clone(acknowledged), func(number int) bool {
+			return stored[keyPrefix+strconv.Itoa(number)] == strconv.Itoa(number)
+		})
 		if len(lost) > 0 {
 			t.Errorf("n%d lacks these acknowledged writes: %v", node, lost)
 		}

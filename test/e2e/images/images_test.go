@@ -56,25 +56,32 @@ func TestImages(t *testing.T) {
 	defer stop()
 
 	t.Run("list", func(t *testing.T) {
-		want := r.Shell(t, 1, `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get configmap kubeadm-config -o jsonpath='{.data.ClusterConfiguration}' |
+		want := r.Shell(t, 1,
+			`kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get configmap kubeadm-config -o jsonpath='{.data.ClusterConfiguration}' |
 			kubeadm config images list --config /dev/stdin`) + "\n"
 		if got := r.Plugin(t, "images", "list", "--mirror", mirror).Exits(0).Says("on n1").Stdout; got != want {
 			t.Errorf("kubeadm lists\n%s", want)
 		}
-		r.Plugin(t, "images", "list", "1.34", "--mirror", mirror).Exits(0).Says("fetch kubeadm", "kube-apiserver:v"+next, "etcd:3.6.5-0")
-		r.Plugin(t, "images", "list", "1.34.99", "--mirror", mirror).Exits(1).Says("no control-plane node has kubeadm v1.34.99")
+		r.Plugin(t, "images", "list", "1.34", "--mirror", mirror).Exits(0).Says("fetch kubeadm",
+			"kube-apiserver:v"+next, "etcd:3.6.5-0")
+		r.Plugin(t, "images", "list", "1.34.99", "--mirror", mirror).Exits(1).Says(
+			"no control-plane node has kubeadm v1.34.99")
 	})
 
 	t.Run("pull", func(t *testing.T) {
 		address := serveRegistry(t, r)
-		config := harness.Dir(t, map[string]string{"c.yaml": fmt.Sprintf("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"+
-			"imageRepository: %s/k\netcd: {local: {imageTag: mine}}\n", address)}) + "/c.yaml"
+		config := harness.Dir(t, map[string]string{
+			"c.yaml": fmt.Sprintf("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"+
+				"imageRepository: %s/k\netcd: {local: {imageTag: mine}}\n", address),
+		}) + "/c.yaml"
 		admin, pull := r.AsAdmin(), []string{"images", "pull", "--config", config, "--mirror", mirror, "--as", "puller"}
 		admin.Plugin(t, pull...).Exits(1).Says("you may not create pods/exec")
 		r.Apply(t, rights)
 
 		var all []string
-		for _, image := range []string{"kube-apiserver:v", "kube-controller-manager:v", "kube-scheduler:v", "kube-proxy:v"} {
+		for _, image := range []string{
+			"kube-apiserver:v", "kube-controller-manager:v", "kube-scheduler:v", "kube-proxy:v",
+		} {
 			all = append(all, address+"/k/"+image+r.Version())
 		}
 		all = append(all, address+"/k/pause:3.10")
@@ -84,7 +91,8 @@ func TestImages(t *testing.T) {
 			Details struct{ Nodes []images.NodeResult }
 		}
 		admin.Plugin(t, append(pull, "-o", "json")...).Exits(1).Says("[images:n1] image " + etcd).Decode(&result)
-		if nodes := result.Details.Nodes; len(nodes) != 2 || !slices.Equal(nodes[0].Missing, []string{etcd}) || !slices.Equal(nodes[1].Present, all[3:]) {
+		if nodes := result.Details.Nodes; len(nodes) != 2 || !slices.Equal(nodes[0].Missing, []string{etcd}) ||
+			!slices.Equal(nodes[1].Present, all[3:]) {
 			t.Errorf("got %+v", nodes)
 		}
 
@@ -108,7 +116,8 @@ func serveRegistry(t *testing.T, r *harness.Rig) (address string) {
 	t.Cleanup(stop)
 	address = strings.TrimPrefix(url, "http://")
 	for _, node := range r.Nodes() {
-		r.Shell(t, node, fmt.Sprintf(`printf '\n%%s\n' '[plugins."io.containerd.grpc.v1.cri".registry.mirrors.%q]' 'endpoint = [%q]' >>/etc/containerd/config.toml
+		r.Shell(t, node, fmt.Sprintf(
+			`printf '\n%%s\n' '[plugins."io.containerd.grpc.v1.cri".registry.mirrors.%q]' 'endpoint = [%q]' >>/etc/containerd/config.toml
 			systemctl restart containerd`, address, url))
 	}
 	// A kubelet that has lost its runtime starts no pod for a while.
@@ -122,7 +131,9 @@ func push(t *testing.T, r *harness.Rig, references ...string) {
 		must(t, err)
 		layer, err := random.Layer(64, types.DockerLayer)
 		must(t, err)
-		image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
+		image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+			OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
+		})
 		must(t, err)
 		image, err = mutate.AppendLayers(image, layer)
 		must(t, err)

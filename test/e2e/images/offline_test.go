@@ -28,10 +28,13 @@ func compareWithKubeadm(t *testing.T, versions ...string) {
 				"",
 				"imageRepository: example.com:5000/k",
 				"dns: {imageRepository: registry.k8s.io}\nimageRepository: example.com",
-				"dns: {imageRepository: example.com/d, imageTag: v1.11.9}\netcd: {local: {imageRepository: example.com/e, imageTag: 3.5.99-1}}",
+				"dns: {imageRepository: example.com/d, imageTag: v1.11.9}\netcd: {local: {imageRepository: " +
+					"example.com/e, imageTag: 3.5.99-1}}",
 				"dns: {disabled: true}\nproxy: {disabled: true}\netcd: {external: {endpoints: [x]}}",
 			} {
-				settings, _, err := images.ReadSettings("test", []byte("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: "+version+"\n"+fields))
+				settings, _, err := images.ReadSettings("test", []byte(
+					"apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: "+version+
+						"\n"+fields))
 				must(t, err)
 				asked, _, err := images.ListOffline(t.Context(), settings, binaries)
 				must(t, err)

@@ -42,17 +42,21 @@ func repository(t *testing.T) string { return run(t, "", nil, "git", "rev-parse"
 func dist(t *testing.T) string {
 	clone := t.TempDir()
 	run(t, "", nil, "git", "clone", "--quiet", repository(t), clone)
-	run(t, clone, nil, "make", "dist", "VERSION="+version, "PLATFORMS=linux/"+runtime.GOARCH, "IMAGE_ARCH="+runtime.GOARCH)
+	run(t, clone, nil, "make", "dist", "VERSION="+version, "PLATFORMS=linux/"+runtime.GOARCH,
+		"IMAGE_ARCH="+runtime.GOARCH)
 	return filepath.Join(clone, "dist", version)
 }
 
 func TestMatrixKrew(t *testing.T) {
 	release, home := dist(t), t.TempDir()
 	run(t, release, nil, "sha256sum", "--check", "checksums.txt")
-	if first, second := run(t, release, nil, "cat", "checksums.txt"), run(t, dist(t), nil, "cat", "checksums.txt"); first != second {
+	if first, second := run(t, release, nil, "cat", "checksums.txt"),
+		run(t, dist(t), nil, "cat", "checksums.txt"); first != second {
 		t.Errorf("two builds of one commit differ:\n%s\n%s", first, second)
 	}
-	harness.ExpectContains(t, run(t, release, nil, "helm", "template", "cpjoin-webhook-0.0.0-test.tgz", "--set", "image.repository=localhost/w,image.tag=v1"), "kind: Deployment")
+	harness.ExpectContains(t,
+		run(t, release, nil, "helm", "template", "cpjoin-webhook-0.0.0-test.tgz",
+			"--set", "image.repository=localhost/w,image.tag=v1"), "kind: Deployment")
 
 	root := filepath.Join(home, ".krew")
 	bin := filepath.Join(root, "bin")
@@ -64,12 +68,16 @@ func TestMatrixKrew(t *testing.T) {
 	r := harness.Up(t, lab.Options{Workers: 1})
 	kubectl := func(args ...string) string {
 		t.Helper()
-		return output(t, r.Command(t.Context(), "sh", append([]string{"-c", `PATH=$0:$PATH exec kubectl "$@"`, bin}, args...)...), home,
+		return output(t,
+			r.Command(t.Context(), "sh", append([]string{"-c", `PATH=$0:$PATH exec kubectl "$@"`, bin}, args...)...),
+			home,
 			"HOME="+home, "KUBECONFIG="+r.PluginKubeconfig)
 	}
-	harness.ExpectContains(t, kubectl("cpjoin", "version"), "cpjoin "+version, run(t, "", nil, "git", "rev-parse", "HEAD"))
+	harness.ExpectContains(t, kubectl("cpjoin", "version"), "cpjoin "+version,
+		run(t, "", nil, "git", "rev-parse", "HEAD"))
 	for command, want := range map[string]string{"node": "\nn2\n:4", "remove": "\nn1\n:4"} {
-		if got := kubectl("__complete", "cpjoin", command, ""); !strings.Contains("\n"+got, want) || strings.Contains(got, "n1\nn2") {
+		if got := kubectl("__complete", "cpjoin", command, ""); !strings.Contains("\n"+got, want) ||
+			strings.Contains(got, "n1\nn2") {
 			t.Errorf("%s completes with %q, want %q", command, got, want)
 		}
 	}
@@ -85,7 +93,9 @@ func TestMatrixGoInstall(t *testing.T) {
 	// git takes the module's own address to the clone, so nothing asks a server for it.
 	run(t, home, []string{
 		"GOBIN=" + home, "GOPRIVATE=" + module, "GIT_ALLOW_PROTOCOL=file",
-		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf",
+		"GIT_CONFIG_VALUE_0=https://" + module,
 	}, "go", "install", module+"/cmd/kubectl-cpjoin@tested")
-	harness.ExpectContains(t, run(t, home, nil, "./kubectl-cpjoin", "version"), run(t, origin, nil, "git", "rev-parse", "--short=12", "HEAD"))
+	harness.ExpectContains(t, run(t, home, nil, "./kubectl-cpjoin", "version"),
+		run(t, origin, nil, "git", "rev-parse", "--short=12", "HEAD"))
 }

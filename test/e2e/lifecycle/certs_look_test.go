@@ -44,7 +44,8 @@ func (r rig) certsFile(t *testing.T, node int, name string) []byte {
 func (r rig) certsOnDisk(t *testing.T, node int) certsByName {
 	t.Helper()
 	found := certsByName{}
-	for name := range strings.FieldsSeq(r.Shell(t, node, `cd /etc/kubernetes; find pki -name '*.crt'; ls *.conf | grep -vx kubelet.conf`)) {
+	for name := range strings.FieldsSeq(r.Shell(t, node,
+		`cd /etc/kubernetes; find pki -name '*.crt'; ls *.conf | grep -vx kubelet.conf`)) {
 		content := r.certsFile(t, node, name)
 		if strings.HasSuffix(name, ".conf") {
 			config, err := clientcmd.RESTConfigFromKubeConfig(content)
@@ -73,7 +74,8 @@ func (r rig) certsExpectRenewed(t *testing.T, node int, before certsByName) {
 		if before[name] == nil {
 			continue
 		}
-		pair, err := tls.X509KeyPair(r.certsFile(t, node, name), r.certsFile(t, node, strings.TrimSuffix(name, "crt")+"key"))
+		pair, err := tls.X509KeyPair(r.certsFile(t, node, name),
+			r.certsFile(t, node, strings.TrimSuffix(name, "crt")+"key"))
 		harness.Must(t, err)
 		config.Certificates = []tls.Certificate{pair}
 		conn, err := r.Dial(t.Context(), "tcp", netip.AddrPortFrom(r.Node(node).Address, port).String())
@@ -108,11 +110,14 @@ func (r rig) certsAwaitReady(t *testing.T, nodes ...int) {
 			}
 			running := r.certsContainers(t, node)
 			for _, pod := range pods.Items {
-				ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
-				if !ready || !slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-					_, id, found := strings.Cut(status.ContainerID, "://")
-					return found && status.Ready && strings.Contains(running, id)
-				}) {
+				ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+					return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+				})
+				if !ready ||
+					!slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+						_, id, found := strings.Cut(status.ContainerID, "://")
+						return found && status.Ready && strings.Contains(running, id)
+					}) {
 					return fmt.Errorf("%s is not Ready with one of these containers:\n%s", pod.Name, running)
 				}
 			}

@@ -76,7 +76,8 @@ func (r rig) testCertsCheck(t *testing.T) {
 			}
 		}
 	}
-	if want := certificateIn(t, r.PluginKubeconfig, r.PluginCertificate(t)).NotAfter; !got.Details.Workstation.NotAfter.Equal(want) {
+	if want := certificateIn(t, r.PluginKubeconfig, r.PluginCertificate(t)).
+		NotAfter; !got.Details.Workstation.NotAfter.Equal(want) {
 		t.Errorf("the workstation's certificate ends at %s, not %s", want, got.Details.Workstation.NotAfter)
 	}
 }
@@ -84,13 +85,16 @@ func (r rig) testCertsCheck(t *testing.T) {
 // testCertsRefusals leaves n2's scheduler on an older certificate than its file's, which the renewal cures.
 func (r rig) testCertsRefusals(t *testing.T) {
 	// The API server keeps the old pair, since the new certificate does not fit the key.
-	r.Shell(t, 2, `cd /etc/kubernetes/pki; kubeadm certs renew scheduler.conf; cp -p apiserver.crt /root/; cp front-proxy-client.crt apiserver.crt
+	r.Shell(t, 2,
+		`cd /etc/kubernetes/pki; kubeadm certs renew scheduler.conf; cp -p apiserver.crt /root/; cp front-proxy-client.crt apiserver.crt
 		mkdir /root/keys; mv ca.key front-proxy-ca.key /root/keys/; mv etcd/ca.key /root/keys/etcd`)
 	t.Cleanup(func() {
-		r.Shell(t, 2, `cd /etc/kubernetes/pki; mv /root/apiserver.crt .; mv /root/keys/etcd etcd/ca.key; mv /root/keys/* .; rmdir /root/keys`)
+		r.Shell(t, 2,
+			`cd /etc/kubernetes/pki; mv /root/apiserver.crt .; mv /root/keys/etcd etcd/ca.key; mv /root/keys/* .; rmdir /root/keys`)
 	})
 	r.Plugin(t, "certs", "check", "--nodes", "n2,n4", "--days", "400").Exits(1).Says(
-		"scheduler.conf was written after its component started", "DIFFERS from pki/apiserver.crt", "[certificate-not-in-use:n2]",
+		"scheduler.conf was written after its component started", "DIFFERS from pki/apiserver.crt",
+		"[certificate-not-in-use:n2]",
 		"[certificate-expiry:n2]", "cpjoin cannot sign these", "your own client certificate", "rotated by the kubelet")
 	r.runCerts(t, 2, "check", "--nodes", "n9").expectBlockedBy(t, "node-unknown:n9")
 	r.runCerts(t, 1, "renew", "--yes", "--nodes", "n2,n4").expectBlockedBy(t, "external-ca:n2", "node-unknown:n4")
@@ -113,7 +117,9 @@ func (r rig) testCertsRenew(t *testing.T) {
 
 	killed := r.Start(t, append([]string{"certs"}, args...)...).SignalAfter("open its window", syscall.SIGKILL).Wait()
 	opened := killed.Stderr[strings.LastIndex(killed.Stderr, "\ndone"):]
-	first := nodes[slices.IndexFunc(nodes, func(node int) bool { return strings.Contains(opened, " "+r.Node(node).Name+": ") })]
+	first := nodes[slices.IndexFunc(nodes, func(node int) bool {
+		return strings.Contains(opened, " "+r.Node(node).Name+": ")
+	})]
 	harness.Eventually(t, func() error {
 		_, err := r.Node(first).Run(t.Context(), "grep", "-qx", "done", "/var/lib/cpjoin/guards/certs/job")
 		return err
@@ -125,7 +131,8 @@ func (r rig) testCertsRenew(t *testing.T) {
 	got := r.runCerts(t, 0, args...)
 
 	if probed := stopProbe(); probed.Failed > 0 {
-		t.Errorf("%d of %d API requests failed, first: %q", probed.Failed, probed.Total, probed.Errors[:min(len(probed.Errors), 20)])
+		t.Errorf("%d of %d API requests failed, first: %q",
+			probed.Failed, probed.Total, probed.Errors[:min(len(probed.Errors), 20)])
 	} else {
 		t.Logf("none of %d API requests failed, and %d were slow", probed.Total, probed.Slow)
 	}
@@ -139,7 +146,9 @@ func (r rig) testCertsRenew(t *testing.T) {
 				t.Errorf("n%d still runs %s", node, container)
 			}
 		}
-		if want := map[bool]string{true: "already-renewed", false: "renewed"}[node == first]; got.Details.Nodes[node-1].Status != want {
+		if want := map[bool]string{
+			true: "already-renewed", false: "renewed",
+		}[node == first]; got.Details.Nodes[node-1].Status != want {
 			t.Errorf("n%d is %q, want %q", node, got.Details.Nodes[node-1].Status, want)
 		}
 	}
@@ -156,13 +165,17 @@ func (r rig) certsExpectKubeconfig(t *testing.T, path string) {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	harness.Must(t, err)
-	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 || !strings.HasPrefix(string(text), "# my clusters\n") {
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 ||
+		!strings.HasPrefix(string(text), "# my clusters\n") {
 		t.Errorf("the kubeconfig must have mode 0600 and keep its comment: %v, %v", info, err)
 	}
 	config, err := clientcmd.RESTConfigFromKubeConfig(text)
 	harness.Must(t, err)
-	old, renewed := certificateIn(t, "the old kubeconfig", r.PluginCertificate(t)), certificateIn(t, path, config.CertData)
-	if config.Host != r.RESTConfig().Host || renewed.Subject.String() != old.Subject.String() || !renewed.NotAfter.After(old.NotAfter) {
-		t.Errorf("the kubeconfig is for %s at %s until %s; it was for %s until %s", renewed.Subject, config.Host, renewed.NotAfter, old.Subject, old.NotAfter)
+	old, renewed := certificateIn(t, "the old kubeconfig", r.PluginCertificate(t)),
+		certificateIn(t, path, config.CertData)
+	if config.Host != r.RESTConfig().Host || renewed.Subject.String() != old.Subject.String() ||
+		!renewed.NotAfter.After(old.NotAfter) {
+		t.Errorf("the kubeconfig is for %s at %s until %s; it was for %s until %s",
+			renewed.Subject, config.Host, renewed.NotAfter, old.Subject, old.NotAfter)
 	}
 }

@@ -35,17 +35,21 @@ func TestMatrixKubeletRemembersADenial(t *testing.T) {
 	}
 }
 
-// plantDenial has a kubelet ask for the API servers' rights while they have none, as it does of an API server that has just started.
+// plantDenial has a kubelet ask for the API servers' rights while they have none,
+// as it does of an API server that has just started.
 func (r rig) plantDenial(t *testing.T, node int, request string, through []int) {
 	t.Helper()
 	const kubectl = "kubectl --kubeconfig /etc/kubernetes/super-admin.conf "
 	r.Shell(t, 1, kubectl+"delete clusterrolebinding kubeadm:cluster-admins")
-	defer r.Shell(t, 1, kubectl+"create clusterrolebinding kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins")
+	defer r.Shell(t, 1,
+		kubectl+"create clusterrolebinding kubeadm:cluster-admins --clusterrole cluster-admin --group "+
+			"kubeadm:cluster-admins")
 	// It would go by an earlier yes for five minutes.
 	r.Shell(t, node, "systemctl restart kubelet")
 	for _, server := range through {
 		harness.Eventually(t, func() error {
-			answer := r.Shell(t, 1, fmt.Sprintf("%s --server https://%s:6443 %s 2>&1 || true", kubectl, r.Node(server).Address, request))
+			answer := r.Shell(t, 1,
+				fmt.Sprintf("%s --server https://%s:6443 %s 2>&1 || true", kubectl, r.Node(server).Address, request))
 			if !strings.Contains(answer, "Forbidden (user=kube-apiserver-kubelet-client") {
 				return fmt.Errorf("not denied: %s", answer)
 			}

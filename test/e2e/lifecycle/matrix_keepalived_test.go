@@ -55,7 +55,9 @@ spec:
 func (r rig) loadKeepalived(t *testing.T) {
 	const program = "/usr/sbin/keepalived"
 	harness.Must(t, r.Node(1).AddPrograms(t.Context(), "keepalived"))
-	dir, image := t.TempDir(), lab.Image{Tag: keepalivedImage, Entrypoint: []string{program}, Programs: map[string]string{}}
+	dir, image := t.TempDir(), lab.Image{
+		Tag: keepalivedImage, Entrypoint: []string{program}, Programs: map[string]string{},
+	}
 	for i, path := range append(strings.Fields(r.Shell(t, 1, "ldd "+program+" | grep -o '/[^ ]*'")), program) {
 		content, err := r.Node(1).ReadFile(t.Context(), path)
 		harness.Must(t, err)
@@ -95,11 +97,13 @@ func TestMatrixKeepalived(t *testing.T) {
 	r.awaitOneHolder(t)
 	r.Plugin(t, "endpoint", "set", virtualEndpoint, "--yes").Exits(0)
 	for _, kubeconfig := range []string{r.Kubeconfig(), r.PluginKubeconfig} {
-		r.Kubectl(t, "--kubeconfig", kubeconfig, "config", "set-cluster", "kubernetes", "--server", "https://"+virtualEndpoint)
+		r.Kubectl(t, "--kubeconfig", kubeconfig, "config", "set-cluster", "kubernetes",
+			"--server", "https://"+virtualEndpoint)
 	}
 	expectWorkloadsUntouched := r.Workload(t, 1, 2, 3)
 
-	r.Plugin(t, "node", "n2", "n3", "--yes").Exits(0).Says("static pod from n1: /etc/kubernetes/manifests/keepalived.yaml")
+	r.Plugin(t, "node", "n2", "n3", "--yes").Exits(0).Says(
+		"static pod from n1: /etc/kubernetes/manifests/keepalived.yaml")
 	harness.ExpectContains(t, r.Shell(t, 3, "cat /etc/keepalived/keepalived.conf"), "state BACKUP", "priority 100")
 	if holder := r.awaitOneHolder(t); holder != 1 {
 		t.Fatalf("the join moved the address to n%d", holder)

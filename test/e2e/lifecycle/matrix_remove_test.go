@@ -21,7 +21,8 @@ func TestMatrixTwoDeadOfFive(t *testing.T) {
 	r.Kubectl(t, "delete", "node", "n5")
 	r.expectRefused(t, []string{"n2"}, "etcd-quorum: only 2 of the 4")
 
-	r.Plugin(t, "remove", "n5", "--yes").Exits(0).Says("it has no Node", "drop from its backends: "+r.Node(5).Address.String())
+	r.Plugin(t, "remove", "n5", "--yes").Exits(0).Says("it has no Node",
+		"drop from its backends: "+r.Node(5).Address.String())
 	r.Plugin(t, "remove", "n4", "--yes").Exits(0).Says("Its disk still holds")
 	r.ExpectVoters(t, 1, "n1", "n2", "n3")
 	r.expectNoTraceInAPI(t, 4)
@@ -40,7 +41,8 @@ func TestMatrixRemoveWithExternalEtcd(t *testing.T) {
 	run := r.Start(t, "node", "n2", "--new", "--yes", "-o", "json")
 	r.joinAsTold(t, 2, run)
 	run.Wait().Exits(0)
-	r.Plugin(t, "remove", "n1", "--yes").Exits(0).Says("demoted", "delete its copies of the control plane's files: "+lab.ExternalEtcdDir)
+	r.Plugin(t, "remove", "n1", "--yes").Exits(0).Says("demoted",
+		"delete its copies of the control plane's files: "+lab.ExternalEtcdDir)
 	r.expectDemoted(t, 1, r.Endpoint())
 	r.ExpectNoLeftovers(t, 1, 2)
 }
@@ -58,9 +60,12 @@ func TestMatrixGiveUpAPromotion(t *testing.T) {
 			t.FailNow()
 		}
 	}
-	for _, step := range []string{"copy the shared keys", "start etcd as a learner", "promote the learner", "start the API server", "mark it as"} {
+	for _, step := range []string{
+		"copy the shared keys", "start etcd as a learner", "promote the learner", "start the API server", "mark it as",
+	} {
 		giveUp("killed after "+step, step, "true", 2)
 	}
-	giveUp("its guard has fired", "point the kubelet", "guard=/var/lib/cpjoin/guards/join-start; touch $guard/abort; while [ -e $guard ]; do sleep 0.1; done", 2)
+	giveUp("its guard has fired", "point the kubelet",
+		"guard=/var/lib/cpjoin/guards/join-start; touch $guard/abort; while [ -e $guard ]; do sleep 0.1; done", 2)
 	giveUp("of two nodes", "promote the learner", "true", 2, 3)
 }

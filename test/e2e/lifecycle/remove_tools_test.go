@@ -46,16 +46,19 @@ func (r rig) expectRefused(t *testing.T, args []string, wants ...string) {
 func (r rig) expectDemoted(t *testing.T, node int, endpoint string) {
 	t.Helper()
 	name := r.Node(node).Name
-	files := r.Shell(t, node, `find /etc/kubernetes /var/lib/etcd -type f ! -name .kubelet-keep ! -path '/etc/kubernetes/cpjoin/*' 2>/dev/null | sort`)
+	files := r.Shell(t, node,
+		`find /etc/kubernetes /var/lib/etcd -type f ! -name .kubelet-keep ! -path '/etc/kubernetes/cpjoin/*' 2>/dev/null | sort`)
 	if want := "/etc/kubernetes/kubelet.conf\n/etc/kubernetes/pki/ca.crt"; files != want {
 		t.Errorf("%s has the files:\n%s\nwant:\n%s", name, files, want)
 	}
-	if running := r.Shell(t, node, `ps -o comm= -C etcd,kube-apiserver,kube-controller,kube-controller-manager,kube-scheduler,keepalived || true`); running != "" {
+	if running := r.Shell(t, node,
+		`ps -o comm= -C etcd,kube-apiserver,kube-controller,kube-controller-manager,kube-scheduler,keepalived || true`); running != "" {
 		t.Errorf("%s still runs:\n%s", name, running)
 	}
 	harness.ExpectContains(t, r.Shell(t, node, "grep server: /etc/kubernetes/kubelet.conf"), "https://"+endpoint)
 	r.expectNoTraceInAPI(t, node)
-	r.Kubectl(t, "run", "fresh", "--image", r.PauseImage(), "--overrides", fmt.Sprintf(`{"spec": {"nodeSelector": {"kubernetes.io/hostname": %q}}}`, name))
+	r.Kubectl(t, "run", "fresh", "--image", r.PauseImage(),
+		"--overrides", fmt.Sprintf(`{"spec": {"nodeSelector": {"kubernetes.io/hostname": %q}}}`, name))
 	r.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "pod/fresh")
 	r.Kubectl(t, "delete", "pod", "fresh", "--force")
 }
@@ -67,7 +70,8 @@ func (r rig) expectNoTraceInAPI(t *testing.T, node int) {
 	if strings.Contains(marks, "control-plane") || strings.Contains(marks, "exclude-from") {
 		t.Errorf("%s is still marked: %s", name, marks)
 	}
-	if pods := r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "tier=control-plane", "--field-selector", "spec.nodeName="+name, "-o", "name"); pods != "" {
+	if pods := r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "tier=control-plane",
+		"--field-selector", "spec.nodeName="+name, "-o", "name"); pods != "" {
 		t.Errorf("%s still has the mirror pods:\n%s", name, pods)
 	}
 }

@@ -30,7 +30,8 @@ func (r rig) wellInside(s statusResult) error {
 	leaders := 0
 	for _, node := range s.Nodes {
 		if node.Etcd == nil || node.Etcd.Role != "voter" || !node.Etcd.Healthy || node.Etcd.DatabaseBytes == 0 ||
-			node.KubeadmVersion != "v"+r.Version() || !strings.HasPrefix(node.NearestExpiry.Certificate, kubeadm.KubernetesDir) {
+			node.KubeadmVersion != "v"+r.Version() ||
+			!strings.HasPrefix(node.NearestExpiry.Certificate, kubeadm.KubernetesDir) {
 			return fmt.Errorf("%s is not described in full", node.Name)
 		}
 		if node.Etcd.Leader {
@@ -48,8 +49,10 @@ func (r rig) testStatusOfHealthy(t *testing.T) {
 	for i, seen := range report.Nodes {
 		server := r.Shell(t, i+1, "sed -n 's|.*server: https://||p' /etc/kubernetes/kubelet.conf")
 		served := r.Shell(t, i+1, "cat /etc/kubernetes/pki/apiserver.crt")
-		if seen.Condition != status.Ready || seen.KubeletVersion != version || seen.APIEndpoint != r.apiEndpointOf(i+1) || seen.KubeletServer != server ||
-			len(seen.Components) != 4 || seen.Components[kubeadm.Scheduler].Version != version || !seen.NearestExpiry.NotAfter.Equal(endOfCertificate(t, served)) {
+		if seen.Condition != status.Ready || seen.KubeletVersion != version ||
+			seen.APIEndpoint != r.apiEndpointOf(i+1) || seen.KubeletServer != server ||
+			len(seen.Components) != 4 || seen.Components[kubeadm.Scheduler].Version != version ||
+			!seen.NearestExpiry.NotAfter.Equal(endOfCertificate(t, served)) {
 			t.Errorf("status says %+v; its kubelet.conf names %s", seen, server)
 		}
 	}
@@ -59,7 +62,8 @@ func (r rig) testStatusOfHealthy(t *testing.T) {
 
 	run, requests := r.Requests(t, "status")
 	run.Says("KUBELET POINTS AT", r.apiEndpointOf(2), "Operation:  none", "pass --deep")
-	if len(requests) == 0 || slices.ContainsFunc(requests, func(request string) bool { return !strings.HasPrefix(request, "GET ") }) {
+	if len(requests) == 0 ||
+		slices.ContainsFunc(requests, func(request string) bool { return !strings.HasPrefix(request, "GET ") }) {
 		t.Errorf("status must only read, but made the requests %q", requests)
 	}
 }
@@ -85,10 +89,12 @@ func (r rig) testStatusRestricted(t *testing.T) {
 	)
 
 	reader := r.account(t, "status-reader", readerRule)
-	if seen := r.awaitStatus(t, lacks(0, "get nodes/proxy"), reader...); seen.Operation.State != status.Idle || seen.Tolerance.Failures != 1 {
+	if seen := r.awaitStatus(t, lacks(0, "get nodes/proxy"), reader...); seen.Operation.State != status.Idle ||
+		seen.Tolerance.Failures != 1 {
 		t.Errorf("a reader sees %+v and %+v", seen.Operation, seen.Tolerance)
 	}
-	r.awaitStatus(t, func(s statusResult) error { return s.finds(2, "warning permissions:", "warning permissions:") }, append(reader, "--deep")...)
+	r.awaitStatus(t, func(s statusResult) error { return s.finds(2, "warning permissions:", "warning permissions:") },
+		append(reader, "--deep")...)
 	r.awaitStatus(t, lacks(0, config, info, "get and list nodes", lock, journal, "get nodes/proxy"),
 		r.account(t, "status-pods", `{apiGroups: [""], resources: [pods], verbs: [list]}`)...)
 	r.awaitStatus(t, lacks(2, config, info, "list pods in kube-system", lock, journal, "get nodes/proxy"),
@@ -134,7 +140,9 @@ func (r rig) testStatusOfOperation(t *testing.T) {
 	}
 
 	frozen.Signal(syscall.SIGKILL).Wait()
-	interrupted := r.awaitStatus(t, func(s statusResult) error { return s.finds(1, "blocking interrupted-operation:n4") })
+	interrupted := r.awaitStatus(t, func(s statusResult) error {
+		return s.finds(1, "blocking interrupted-operation:n4")
+	})
 	if interrupted.Operation.State != status.Interrupted {
 		t.Errorf("the run was killed, but status says %+v", interrupted.Operation)
 	}
@@ -160,7 +168,8 @@ func (r rig) testStatusOfPoweredOff(t *testing.T) {
 		return s.finds(1, member, mirror, "blocking node-silent:n3")
 	}, "--deep")
 	if n3 := down.Nodes[2]; down.Tolerance.Failures != 0 || n3.Etcd.Healthy ||
-		n3.Components[kubeadm.Scheduler].Condition != status.Missing || n3.Components[kubeadm.APIServer].Condition != status.Unknown {
+		n3.Components[kubeadm.Scheduler].Condition != status.Missing ||
+		n3.Components[kubeadm.APIServer].Condition != status.Unknown {
 		t.Errorf("with n3 off, status says %+v and %+v", n3, down.Tolerance)
 	}
 	harness.Must(t, r.Node(3).PowerOn(t.Context()))

@@ -53,7 +53,8 @@ func (r rig) account(t *testing.T, name, rule string) []string {
 // annotateAPIServer changes the mirror pod alone, with kubectl's "=VALUE" or "-".
 func (r rig) annotateAPIServer(t *testing.T, node int, change string) (restore func()) {
 	annotate := func(change string) {
-		r.Kubectl(t, "-n", "kube-system", "annotate", "--overwrite", "pod", fmt.Sprintf("kube-apiserver-n%d", node), kubeadm.APIEndpointAnnotation+change)
+		r.Kubectl(t, "-n", "kube-system", "annotate", "--overwrite", "pod", fmt.Sprintf("kube-apiserver-n%d", node),
+			kubeadm.APIEndpointAnnotation+change)
 	}
 	annotate(change)
 	restore = sync.OnceFunc(func() { annotate("=" + r.apiEndpointOf(node)) })
@@ -129,7 +130,9 @@ func (r rig) deletePodAtOnce(t *testing.T, name string) {
 func (r rig) readyContainers(ctx context.Context, node string) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	pods, err := r.Client().CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	pods, err := r.Client().CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+		FieldSelector: "spec.nodeName=" + node,
+	})
 	if err != nil {
 		return nil, err
 	}

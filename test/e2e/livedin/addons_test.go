@@ -44,7 +44,8 @@ const addOnsCorefile = `.:53 {
 }
 `
 
-// TestMatrixLivedInAddOns upgrades a cluster whose admin has edited all that kubeadm would reset, with a kill on the way.
+// TestMatrixLivedInAddOns upgrades a cluster whose admin has edited all that kubeadm would reset,
+// with a kill on the way.
 func TestMatrixLivedInAddOns(t *testing.T) {
 	r := harness.Up(t, lab.Options{Version: "1.33.4", CoreDNS: true, Images: []string{"1.34.3"}})
 	system := func(args ...string) string { return r.Kubectl(t, append([]string{"-n", "kube-system"}, args...)...) }
@@ -72,7 +73,8 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 	for _, object := range diff.Details.AddOns {
 		kept = append(kept, object.Kept...)
 	}
-	harness.ExpectContains(t, strings.Join(kept, "\n"), "data.Corefile", "data.kubeconfig.conf", "resources.limits.memory", "rules")
+	harness.ExpectContains(t, strings.Join(kept, "\n"), "data.Corefile", "data.kubeconfig.conf",
+		"resources.limits.memory", "rules")
 
 	// By then no node has the old kubeadm.
 	r.Start(t, apply...).SignalAfter("note in the journal that the cluster's objects", syscall.SIGKILL).Wait()
@@ -82,16 +84,20 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 	if difference := cmp.Diff(slices.Sorted(slices.Values(shown)), addOnsChanged(before, after)); difference != "" {
 		t.Errorf("the objects that changed (-shown +changed):\n%s", difference)
 	}
-	harness.ExpectContains(t, after["kube-system/deployment/coredns"], "coredns:v1.12.1", "memory: 300Mi", "replicas: 1", "port: liveness-probe")
+	harness.ExpectContains(t, after["kube-system/deployment/coredns"], "coredns:v1.12.1", "memory: 300Mi",
+		"replicas: 1", "port: liveness-probe")
 	harness.ExpectContains(t, after["kube-system/daemonset/kube-proxy"], "kube-proxy:v1.34.3", "memory: 200Mi")
 	harness.ExpectContains(t, after["kube-system/configmap/kubeadm-config"], "kubernetesVersion: v1.34.3", "# ours")
-	harness.ExpectContains(t, system("get", "configmaps", "-l", "cpjoin.github.io/addons-backup-format=1", "-o", "jsonpath={..data}"),
+	harness.ExpectContains(t,
+		system("get", "configmaps", "-l", "cpjoin.github.io/addons-backup-format=1", "-o", "jsonpath={..data}"),
 		"kube-proxy:v1.33.4", "coredns:v1.12.0")
 	system("rollout", "status", "--timeout=2m", "daemonset/kube-proxy")
 	system("rollout", "status", "--timeout=2m", "deployment/coredns")
 
 	stored := system("get", "configmap", "kubeadm-config", "-o", "jsonpath={.data.ClusterConfiguration}")
-	config := harness.Dir(t, map[string]string{"config.yaml": strings.Replace(stored, "clusterName: ", "clusterName: new-", 1)})
+	config := harness.Dir(t, map[string]string{
+		"config.yaml": strings.Replace(stored, "clusterName: ", "clusterName: new-", 1),
+	})
 	patches := harness.Dir(t, map[string]string{"corednsdeployment.yaml": "metadata: {labels: {patched: here}}"})
 	r.Shell(t, 1, "echo '# ours' >>/var/lib/kubelet/config.yaml")
 	r.Plugin(t, append(apply, "--config="+filepath.Join(config, "config.yaml"), "--patches="+patches)...).Exits(0)
@@ -108,9 +114,11 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 
 func addOnsEdit(t *testing.T, r *harness.Rig, system func(...string) string) {
 	set := func(name, key string, edit func(string) string) {
-		configMap, err := r.Client().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(t.Context(), name, metav1.GetOptions{})
+		configMap, err := r.Client().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(t.Context(), name,
+			metav1.GetOptions{})
 		harness.Must(t, err)
-		system("patch", "configmap", name, "--type=merge", "-p", fmt.Sprintf(`{"data": {%q: %q, "note": "ours"}}`, key, edit(configMap.Data[key])))
+		system("patch", "configmap", name, "--type=merge",
+			"-p", fmt.Sprintf(`{"data": {%q: %q, "note": "ours"}}`, key, edit(configMap.Data[key])))
 	}
 	comment := func(text string) string { return "# ours\n" + text }
 	set("coredns", "Corefile", func(string) string { return addOnsCorefile })
@@ -138,7 +146,8 @@ func addOnsDump(t *testing.T, r *harness.Rig) map[string]string {
 	for _, object := range list.Items {
 		// The first are cpjoin's backups. The control plane writes the others by itself.
 		text := object.YAML()
-		if id := object.ID(); !strings.Contains(id, "-backup-") && !strings.Contains(text, "kubernetes.io/bootstrapping: rbac-defaults") &&
+		if id := object.ID(); !strings.Contains(id, "-backup-") &&
+			!strings.Contains(text, "kubernetes.io/bootstrapping: rbac-defaults") &&
 			!strings.HasSuffix(id, "-controller") && !strings.Contains(id, "apiserver-") {
 			dump[id] = text
 		}

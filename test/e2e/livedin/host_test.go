@@ -28,7 +28,8 @@ const (
 	hostNext          = "1.34.3"
 )
 
-// TestMatrixLivedInHost has a worker that is full, then packaged, then short of disk; and a slow way to the control plane.
+// TestMatrixLivedInHost has a worker that is full, then packaged, then short of disk;
+// and a slow way to the control plane.
 func TestMatrixLivedInHost(t *testing.T) {
 	if os.Getenv(hostOnWorkstation) != "" {
 		hostFromWorkstation(t)
@@ -37,7 +38,10 @@ func TestMatrixLivedInHost(t *testing.T) {
 	r := harness.Up(t, lab.Options{Workers: 1, Images: []string{hostNext}})
 	binaries, err := lab.Binaries(t.Context(), hostNext)
 	harness.Must(t, err)
-	plan := []string{"upgrade", "plan", "v" + hostNext, "--ignore-checks=etcd-version", "--no-drain", "--discard-edits", "-o", "json"}
+	plan := []string{
+		"upgrade", "plan", "v" + hostNext, "--ignore-checks=etcd-version", "--no-drain", "--discard-edits",
+		"-o", "json",
+	}
 	planBinaries := append(slices.Clone(plan), "--binaries", binaries)
 
 	t.Run("from the workstation", func(t *testing.T) {
@@ -77,11 +81,14 @@ func TestMatrixLivedInHost(t *testing.T) {
 		r.Plugin(t, planBinaries...).Exits(1).Says("package-downgrade", "apt-mark hold kubelet")
 		r.Write(t, 2, lab.AptSources, repository.Source(r.Version())+"\n"+repository.Source(hostNext)+"\n")
 		r.Write(t, 2, "/etc/apt/preferences.d/kubernetes", "Package: kube*\nPin: version 1.33.*\nPin-Priority: 1001\n")
-		r.Plugin(t, append(plan, "--mirror", r.Mirror(t, hostNext))...).Exits(1).Says("package-downgrade", "Pin-Priority")
+		r.Plugin(t, append(plan, "--mirror", r.Mirror(t, hostNext))...).Exits(1).Says("package-downgrade",
+			"Pin-Priority")
 	})
 	t.Run("disk pressure", func(t *testing.T) {
-		r.Shell(t, 2, "sed -i '/^maxPods:/d; /^evictionHard:/,/^[a-z]/{/^evictionHard:/d; /^ /d}' /var/lib/kubelet/config.yaml")
-		hostConfigure(t, r, "evictionHard: {nodefs.available: 99.9%}", `{.status.conditions[?(@.type=="DiskPressure")].status}=True`)
+		r.Shell(t, 2,
+			"sed -i '/^maxPods:/d; /^evictionHard:/,/^[a-z]/{/^evictionHard:/d; /^ /d}' /var/lib/kubelet/config.yaml")
+		hostConfigure(t, r, "evictionHard: {nodefs.available: 99.9%}",
+			`{.status.conditions[?(@.type=="DiskPressure")].status}=True`)
 		run := r.Plugin(t, "node", "n2", "--dry-run", "-o", "json").Says("compare with the peers")
 		if strings.Contains(run.Stdout, "helper-") || strings.Contains(run.Stdout, "node-full") {
 			t.Errorf("no helper ran: %s", run.Stdout)
@@ -110,10 +117,12 @@ func hostFromWorkstation(t *testing.T) {
 
 	t.Run("a retry runs alone, and the first try's unit goes on", func(t *testing.T) {
 		defer r.Shell(t, 1, "systemctl stop detached; rm -f /run/try.*")
-		output, err := on.Run(t.Context(), host.Script{Name: "retried", Timeout: 3 * time.Second, Text: `exec 9>/run/try.lock
+		output, err := on.Run(t.Context(), host.Script{
+			Name: "retried", Timeout: 3 * time.Second, Text: `exec 9>/run/try.lock
 			flock -n 9 || { echo beside; exit; }
 			[ ! -e /run/try.began ] || exec systemctl is-active detached
-			touch /run/try.began; systemd-run --quiet --collect --unit detached sleep 600; env -i sleep 600`})
+			touch /run/try.began; systemd-run --quiet --collect --unit detached sleep 600; env -i sleep 600`,
+		})
 		if string(output) != "active\n" || err != nil {
 			t.Errorf("got %q, %v", output, err)
 		}
@@ -138,7 +147,8 @@ func (c hostSlowConn) Read(buffer []byte) (int, error) {
 func hostSlowSnapshot(t *testing.T, r *harness.Rig, on *host.Host) {
 	var slow atomic.Bool
 	read := func(name string) []byte { return []byte(r.Shell(t, 1, "cat /etc/kubernetes/pki/etcd/"+name)) }
-	client, err := etcd.NewClient(etcd.Credentials{CA: read("ca.crt"), Cert: read("healthcheck-client.crt"), Key: read("healthcheck-client.key")},
+	client, err := etcd.NewClient(
+		etcd.Credentials{CA: read("ca.crt"), Cert: read("healthcheck-client.crt"), Key: read("healthcheck-client.key")},
 		[]string{"https://" + net.JoinHostPort(r.Node(1).Address.String(), "2379")},
 		func(ctx context.Context, address string) (net.Conn, error) {
 			conn, err := on.Dial(ctx, address)

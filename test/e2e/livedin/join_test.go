@@ -37,17 +37,21 @@ func (r joinRig) until(t *testing.T, node int, now, afterwards string) {
 func (r joinRig) wall(t *testing.T, more string) {
 	r.until(t, 2, fmt.Sprintf(`nft 'add table inet wall
 		add chain inet wall in { type filter hook input priority 0; }; add chain inet wall out { type filter hook output priority 0; }
-		add rule inet wall in ip saddr %s tcp dport 6443 reject; %s'`, r.Node(3).Address, more), "nft delete table inet wall")
+		add rule inet wall in ip saddr %s tcp dport 6443 reject; %s'`, r.Node(3).Address, more),
+		"nft delete table inet wall")
 }
 
 func (r joinRig) testRefusals(t *testing.T) {
 	r.wall(t, fmt.Sprintf("add rule inet wall out ip daddr %s tcp dport 10250 reject", r.Node(1).Address))
 	cpus := r.Kubectl(t, "get", "node", "n2", "-o", "jsonpath={.status.allocatable.cpu}")
-	r.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: large}, spec: {nodeName: n2, automountServiceAccountToken: false,
-		terminationGracePeriodSeconds: 0, containers: [{name: large, image: %q, resources: {requests: {cpu: %q}}}]}}`, r.PauseImage(), cpus))
+	r.Apply(t, fmt.Sprintf(
+		`{apiVersion: v1, kind: Pod, metadata: {name: large}, spec: {nodeName: n2, automountServiceAccountToken: false,
+		terminationGracePeriodSeconds: 0, containers: [{name: large, image: %q, resources: {requests: {cpu: %q}}}]}}`,
+		r.PauseImage(), cpus))
 	// A certificate of another cluster's, which kubeadm would keep.
 	r.until(t, 2, "kubeadm init phase certs all --cert-dir /root/other --kubernetes-version v"+r.Version()+
-		" >/dev/null; cp /root/other/front-proxy-client.* /etc/kubernetes/pki/", "rm -r /root/other /etc/kubernetes/pki/front-proxy-client.*")
+		" >/dev/null; cp /root/other/front-proxy-client.* /etc/kubernetes/pki/",
+		"rm -r /root/other /etc/kubernetes/pki/front-proxy-client.*")
 	r.Kubectl(t, "label", "node", "n2", "disk=ssd")
 	r.Kubectl(t, "run", "pinned", "--image="+r.PauseImage(), `--overrides={"spec":{"nodeSelector":{"disk":"ssd"}}}`)
 	defer r.Kubectl(t, "delete", "pod", "pinned", "--now")
@@ -56,16 +60,19 @@ func (r joinRig) testRefusals(t *testing.T) {
 	r.Plugin(t, "node", "n2", "--dry-run").Exits(1).Says(
 		"blocking [kubelet-admission:n2] a restart of the kubelet would kill pod default/pinned",
 		"blocking [api-port:n2] n3 cannot reach", "blocking [kubelet-port:n2] it cannot reach n1's kubelet",
-		"allow TCP port 6443", "port 10250", "ports 2379 and 2380", "blocking [node-capacity:n2]", "front-proxy-client.crt")
+		"allow TCP port 6443", "port 10250", "ports 2379 and 2380", "blocking [node-capacity:n2]",
+		"front-proxy-client.crt")
 }
 
 func (r joinRig) testEndpointName(t *testing.T) {
 	for _, node := range r.Nodes() {
 		r.Shell(t, node, fmt.Sprintf("echo %s cluster-endpoint >>/etc/hosts", r.Node(1).Address))
 	}
-	original := r.Kubectl(t, "-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "jsonpath={.data.ClusterConfiguration}")
+	original := r.Kubectl(t, "-n", "kube-system", "get", "configmap", "kubeadm-config",
+		"-o", "jsonpath={.data.ClusterConfiguration}")
 	set := func(config string) {
-		r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kubeadm-config", "-p", fmt.Sprintf(`{"data": {"ClusterConfiguration": %q}}`, config))
+		r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kubeadm-config",
+			"-p", fmt.Sprintf(`{"data": {"ClusterConfiguration": %q}}`, config))
 	}
 	defer set(original)
 	set(strings.Replace(original, r.Endpoint(), "cluster-endpoint:6443", 1))
@@ -87,7 +94,9 @@ func (r joinRig) loadHAProxy(t *testing.T, tag string) {
 	harness.Must(t, err)
 	libraries, err := exec.CommandContext(t.Context(), "ldd", program).Output()
 	harness.Must(t, err)
-	image := lab.Image{Tag: tag, User: "99:99", Entrypoint: []string{program}, Programs: map[string]string{program: program}}
+	image := lab.Image{
+		Tag: tag, User: "99:99", Entrypoint: []string{program}, Programs: map[string]string{program: program},
+	}
 	for _, path := range regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1) {
 		image.Programs[path] = path
 	}
@@ -113,7 +122,8 @@ listen api
 	r.Shell(t, 1, "chmod 644 "+config)
 	r.Write(t, 1, "/etc/kubernetes/manifests/haproxy.yaml", `---
 {apiVersion: v1, kind: Pod, metadata: {name: haproxy, namespace: kube-system}, spec: {hostNetwork: true,
-  containers: [{name: haproxy, image: "`+image+`", args: [-W, -db, -f, /haproxy.cfg], volumeMounts: [{name: config, mountPath: /haproxy.cfg}]}],
+  containers: [{name: haproxy, image: "`+image+
+		`", args: [-W, -db, -f, /haproxy.cfg], volumeMounts: [{name: config, mountPath: /haproxy.cfg}]}],
   volumes: [{name: config, hostPath: {path: `+config+`, type: File}}]}}`)
 	r.Shell(t, 1, "timeout 60 sh -c 'until curl -skf https://127.0.0.1:8443/livez; do sleep 0.2; done'")
 
@@ -122,11 +132,13 @@ listen api
 	r.Shell(t, 1, "cat /root/good.cfg >"+config)
 
 	// The kubelet takes a relative path from its kubeconfig's directory.
-	r.Shell(t, 3, "sed -i 's|certificate-authority-data: .*|certificate-authority: pki/ca.crt|' /etc/kubernetes/kubelet.conf")
+	r.Shell(t, 3,
+		"sed -i 's|certificate-authority-data: .*|certificate-authority: pki/ca.crt|' /etc/kubernetes/kubelet.conf")
 	const keptEdits = staticpod.PatchesDir + "/" + staticpod.KeptKubeletEdits
 	r.Write(t, 1, keptEdits, "maxPods: 150\n")
 	r.Write(t, 2, keptEdits, "maxPods: 50\n")
-	r.Apply(t, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}`)
+	r.Apply(t,
+		`{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}`)
 	r.Plugin(t, "node", "n2", "n3", "--yes", "--no-snapshot").Exits(0).Says(
 		fmt.Sprintf("n1: %s: + server n3 %s:6443 check", config, r.Node(3).Address),
 		"no node would be left to schedule on", "service default/web would be left with no node")
@@ -138,7 +150,8 @@ listen api
 	}
 	r.Shell(t, 2, "grep -x 'maxPods: 50' "+keptEdits)
 	r.Shell(t, 3, "test ! -e "+keptEdits+" && ! grep maxPods /var/lib/kubelet/config.yaml")
-	marks := r.Kubectl(t, "get", "node", "n2", "n3", "-o", "jsonpath={.items[*].metadata.labels} {.items[*].spec.taints}")
+	marks := r.Kubectl(t, "get", "node", "n2", "n3",
+		"-o", "jsonpath={.items[*].metadata.labels} {.items[*].spec.taints}")
 	if strings.Contains(marks, "exclude-from") || strings.Contains(marks, "NoSchedule") {
 		t.Errorf("the last workers were marked: %s", marks)
 	}

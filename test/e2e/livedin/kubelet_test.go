@@ -55,12 +55,18 @@ var kubeletStates = []struct{ name, change, blocks string }{
 	{"no configuration", "rm config.yaml", "config.yaml: no such file"},
 	{"no runtime", "flags --container-runtime-endpoint=unix:///run/gone.sock", "gone.sock"},
 	{"no client CA", "flags --client-ca-file=/etc/gone.crt", "gone.crt"},
-	{"no credential provider", "flags --image-credential-provider-config=/etc/gone.yaml --image-credential-provider-bin-dir=/opt/gone", "gone"},
+	{
+		"no credential provider",
+		"flags --image-credential-provider-config=/etc/gone.yaml --image-credential-provider-bin-dir=/opt/gone", "gone",
+	},
 	{"broken serving key", "echo broken >pki/kubelet.key", "PEM"},
 	{"no resolvConf", "setting 'resolvConf: /run/gone.conf'", "/run/gone.conf, is missing"},
 	{"CPU policy", "setting 'cpuManagerPolicy: static'; setting 'reservedSystemCPUs: \"0\"'", "cpu_manager_state"},
-	{"CPU policy whose checkpoint the unit deletes", "setting 'cpuManagerPolicy: static'; setting 'reservedSystemCPUs: \"0\"'; " +
-		"unit 'ExecStartPre=/bin/rm -f /var/lib/kubelet/cpu_manager_state'", ""},
+	{
+		"CPU policy whose checkpoint the unit deletes",
+		"setting 'cpuManagerPolicy: static'; setting 'reservedSystemCPUs: \"0\"'; " +
+			"unit 'ExecStartPre=/bin/rm -f /var/lib/kubelet/cpu_manager_state'", "",
+	},
 	{"reservation", "setting 'kubeReserved: {memory: 9000Gi}'", "of memory, and the machine's capacity is"},
 	{"hostname", "hostname renamed", `another Node: the machine's hostname is now "renamed"`},
 	{"node address", "flags --node-ip=10.78.0.99", "10.78.0.99: the machine does not have"},
@@ -68,30 +74,56 @@ var kubeletStates = []struct{ name, change, blocks string }{
 	{"cgroup driver", "sed -i 's/cgroupfs$/OTHER/; s/: systemd$/: cgroupfs/; s/OTHER/systemd/' config.yaml", "cgroup"},
 	{"no program", "mv /usr/bin/kubelet /root", "cannot be executed"},
 	{"dangling certificate", "ln -sf gone.pem pki/kubelet-client-current.pem", "a link to nothing"},
-	{"other CA", `sed -i "s/authority-data: .*/authority-data: $(base64 -w0 pki/kubelet.crt)/" /etc/kubernetes/kubelet.conf`, "unknown authority"},
+	{
+		"other CA",
+		`sed -i "s/authority-data: .*/authority-data: $(base64 -w0 pki/kubelet.crt)/" /etc/kubernetes/kubelet.conf`,
+		"unknown authority",
+	},
 	{"proxy", "unit Environment=HTTPS_PROXY=http://user:hunter2@10.78.0.12:3128", "through the proxy 10.78.0.12:3128"},
 	{"exempt from proxy", "unit 'Environment=HTTPS_PROXY=http://10.78.0.12:3128 NO_PROXY=10.78.0.0/24'", ""},
 	{"masked", "touch /root/reload; mkdir -p /etc/systemd/system; systemctl mask --runtime kubelet", "masked"},
 	{"required unit", "unit '[Unit]' Requires=docker.service", "Requires=docker.service"},
-	{"required unit that has never run", "printf '[Service]\\nType=oneshot\\nExecStart=/bin/false\\n' >/etc/systemd/system/never.service; " +
-		"unit '[Unit]' Requires=never.service After=never.service", "Requires=never.service"},
-	{"required unit that has run", "printf '[Service]\\nType=oneshot\\nExecStart=/bin/true\\n' >/etc/systemd/system/once.service; " +
-		"unit '[Unit]' Requires=once.service After=once.service; systemctl start once", ""},
-	{"log in a directory that is gone", "unit StandardOutput=append:/var/log/gone/kubelet.log", "StandardOutput=append:/var/log/gone"},
-	{"log and group that are there", "unit StandardOutput=truncate:/root/touched SupplementaryGroups=root User=root", ""},
+	{
+		"required unit that has never run",
+		"printf '[Service]\\nType=oneshot\\nExecStart=/bin/false\\n' >/etc/systemd/system/never.service; " +
+			"unit '[Unit]' Requires=never.service After=never.service", "Requires=never.service",
+	},
+	{
+		"required unit that has run",
+		"printf '[Service]\\nType=oneshot\\nExecStart=/bin/true\\n' >/etc/systemd/system/once.service; " +
+			"unit '[Unit]' Requires=once.service After=once.service; systemctl start once", "",
+	},
+	{
+		"log in a directory that is gone", "unit StandardOutput=append:/var/log/gone/kubelet.log",
+		"StandardOutput=append:/var/log/gone",
+	},
+	{
+		"log and group that are there",
+		"unit StandardOutput=truncate:/root/touched SupplementaryGroups=root User=root", "",
+	},
 	{"group that is gone", "unit SupplementaryGroups=gone", "SupplementaryGroups=gone"},
 	{"fewer pods", "setting 'maxPods: 1'", "OutOfpods"},
 	{"condition", "unit '[Unit]' ConditionPathExists=/etc/gone", "ConditionPathExists=/etc/gone"},
 	{"condition that is met", "unit '[Unit]' ConditionPathExists=/etc ConditionPathIsReadWrite=/var", ""},
 	{"hook that needs the network", "unit 'ExecStartPre=/bin/bash -c \"exec 2>&- 3<>/dev/tcp/10.78.0.1/6443\"'", ""},
-	{"script in the kubelet's place", `mv /usr/bin/kubelet /root; printf '#!/bin/sh\nexec /root/kubelet --gone\n' >/usr/bin/kubelet; ` +
-		"chmod +x /usr/bin/kubelet", "unknown flag: --gone"},
-	{"reserved cgroup", "flags --enforce-node-allocatable=pods,system-reserved --system-reserved-cgroup=/gone", "cgroup /gone"},
+	{
+		"script in the kubelet's place",
+		`mv /usr/bin/kubelet /root; printf '#!/bin/sh\nexec /root/kubelet --gone\n' >/usr/bin/kubelet; ` +
+			"chmod +x /usr/bin/kubelet", "unknown flag: --gone",
+	},
+	{
+		"reserved cgroup",
+		"flags --enforce-node-allocatable=pods,system-reserved --system-reserved-cgroup=/gone", "cgroup /gone",
+	},
 	{"serving certificate", "setting 'serverTLSBootstrap: true'", "kubelet-server-current.pem is missing"},
 	{"required file", "unit EnvironmentFile=/etc/gone", "EnvironmentFile /etc/gone is missing"},
 	{"missing hook", "unit ExecStartPre=/usr/local/bin/gone", "ExecStartPre=/usr/local/bin/gone"},
 	{"failing hook", "unit 'ExecStartPre=/usr/bin/test -e /etc/gone'", "ends with status 1"},
-	{"hooks that act", "unit 'ExecStartPre=/bin/touch /root/touched' 'ExecStartPre=/bin/systemctl stop kubelet' ExecStartPre=-/bin/false", ""},
+	{
+		"hooks that act",
+		"unit 'ExecStartPre=/bin/touch /root/touched' 'ExecStartPre=/bin/systemctl stop kubelet' " +
+			"ExecStartPre=-/bin/false", "",
+	},
 	{"not yet reloaded", "edit Environment=KUBELET_EXTRA_ARGS=--gone", "unknown flag: --gone"},
 	{"mended only on disk", "unit Environment=KUBELET_EXTRA_ARGS=--gone; sleep 0.1; edit", "older unit"},
 	{"wrapper", `wrap "$kubelet"`, ""},
@@ -102,7 +134,8 @@ var kubeletStates = []struct{ name, change, blocks string }{
 func TestMatrixLivedInKubelet(t *testing.T) {
 	// client-go's exec ignores the lab's dialer, so the test runs itself again inside the lab's network.
 	if os.Getenv(kubeletOnWorkstation) == "" {
-		cmd := harness.Up(t, lab.Options{Workers: 1}).Command(t.Context(), os.Args[0], "-test.run=^TestMatrixLivedInKubelet$", "-test.v")
+		cmd := harness.Up(t, lab.Options{Workers: 1}).Command(t.Context(), os.Args[0],
+			"-test.run=^TestMatrixLivedInKubelet$", "-test.v")
 		cmd.Env = append(cmd.Env, kubeletOnWorkstation+"=true")
 		output, err := cmd.CombinedOutput()
 		t.Logf("%s", output)
@@ -112,7 +145,9 @@ func TestMatrixLivedInKubelet(t *testing.T) {
 	cluster, err := lab.Attach()
 	harness.Must(t, err)
 	r := &harness.Rig{Cluster: cluster}
-	hosts := host.NewPool(r.Client(), r.RESTConfig(), host.Options{Namespace: "kube-system", Lifetime: time.Hour, ReadOnly: true})
+	hosts := host.NewPool(r.Client(), r.RESTConfig(), host.Options{
+		Namespace: "kube-system", Lifetime: time.Hour, ReadOnly: true,
+	})
 	t.Cleanup(func() { harness.Must(t, hosts.Close(context.Background())) })
 	worker := rehearse.Kubelet{Client: r.Client()}
 	worker.Node, err = r.Client().CoreV1().Nodes().Get(t.Context(), "n2", metav1.GetOptions{})
@@ -128,7 +163,9 @@ func TestMatrixLivedInKubelet(t *testing.T) {
 		findings, err := kubelet.Check(t.Context())
 		harness.Must(t, err)
 		t.Logf("%s: %+v", time.Since(began), findings)
-		named := slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Severity == check.Blocking && strings.Contains(f.Problem, blocks) })
+		named := slices.ContainsFunc(findings, func(f check.Finding) bool {
+			return f.Severity == check.Blocking && strings.Contains(f.Problem, blocks)
+		})
 		if named != (blocks != "") {
 			t.Errorf("want a blocking finding only if this is not empty: %q", blocks)
 		}
@@ -139,7 +176,8 @@ func TestMatrixLivedInKubelet(t *testing.T) {
 			t.Errorf("the node was\n%s\nand is\n%s", before, after)
 		}
 	}
-	r.Shell(t, 2, "cd /; tar -cf /root/kubelet.tar etc/kubernetes/kubelet.conf var/lib/kubelet/config.yaml var/lib/kubelet/pki")
+	r.Shell(t, 2,
+		"cd /; tar -cf /root/kubelet.tar etc/kubernetes/kubelet.conf var/lib/kubelet/config.yaml var/lib/kubelet/pki")
 	t.Cleanup(func() { r.Shell(t, 2, "rm -f /root/kubelet.tar /root/staged") })
 	for _, s := range kubeletStates {
 		t.Run(s.name, func(t *testing.T) {
@@ -151,16 +189,18 @@ func TestMatrixLivedInKubelet(t *testing.T) {
 	t.Run("files to be written", func(t *testing.T) {
 		planned := worker
 		planned.Files = map[string][]byte{
-			kubeadm.KubeletFlags:    []byte("KUBELET_KUBEADM_ARGS=--config-dir=/etc/kubelet.d\n"),
-			kubeadm.KubeletConfig:   []byte(r.Shell(t, 2, "cat "+kubeadm.KubeletConfig)),
-			"/etc/kubelet.d/a.conf": []byte("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: -1\n"),
+			kubeadm.KubeletFlags:  []byte("KUBELET_KUBEADM_ARGS=--config-dir=/etc/kubelet.d\n"),
+			kubeadm.KubeletConfig: []byte(r.Shell(t, 2, "cat "+kubeadm.KubeletConfig)),
+			"/etc/kubelet.d/a.conf": []byte(
+				"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: -1\n"),
 		}
 		expect(t, planned, "maxPods")
 	})
 	t.Run("a server that comes later", func(t *testing.T) {
 		planned := worker
 		planned.Files = map[string][]byte{
-			kubeadm.KubeletKubeconfig: []byte(r.Shell(t, 2, "sed 's|server: .*|server: https://10.78.0.12:6443|' "+kubeadm.KubeletKubeconfig)),
+			kubeadm.KubeletKubeconfig: []byte(r.Shell(t, 2,
+				"sed 's|server: .*|server: https://10.78.0.12:6443|' "+kubeadm.KubeletKubeconfig)),
 		}
 		expect(t, planned, "connection refused")
 		planned.ServerComesLater = true

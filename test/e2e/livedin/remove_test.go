@@ -34,7 +34,8 @@ resources:
 	r.Write(t, 1, removeTokens, "0123456789,backup,1\n")
 	r.Shell(t, 1, `cd /etc/kubernetes
 		old=$(pgrep -x kube-apiserver)
-		sed 's|^    - kube-apiserver$|&\n    - --encryption-provider-config=`+removeEncryption+`\n    - --token-auth-file=`+removeTokens+`|' \
+		sed 's|^    - kube-apiserver$|&\n    - --encryption-provider-config=`+removeEncryption+
+		`\n    - --token-auth-file=`+removeTokens+`|' \
 			manifests/kube-apiserver.yaml >edited
 		mv edited manifests/kube-apiserver.yaml
 		while ss -Hltnp 'sport = :6443' | grep -q "pid=$old,"; do sleep 0.1; done
@@ -80,13 +81,16 @@ func (r removeRig) testInstaller(t *testing.T) {
 }
 
 func (r removeRig) testLoopback(t *testing.T) {
-	stock := r.Kubectl(t, "-n", "kube-system", "get", "configmap", "kube-proxy", "-o", `jsonpath={.data.kubeconfig\.conf}`)
+	stock := r.Kubectl(t, "-n", "kube-system", "get", "configmap", "kube-proxy",
+		"-o", `jsonpath={.data.kubeconfig\.conf}`)
 	set := func(text string) {
-		r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kube-proxy", "--patch", fmt.Sprintf(`{"data": {"kubeconfig.conf": %q}}`, text))
+		r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kube-proxy",
+			"--patch", fmt.Sprintf(`{"data": {"kubeconfig.conf": %q}}`, text))
 	}
 	set(strings.Replace(stock, r.Endpoint(), "127.0.0.1:6443", 1))
 	defer set(stock)
-	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("its pod kube-system/kube-proxy-", "reaches the API on loopback")
+	r.Plugin(t, "remove", "n2", "--dry-run").Exits(1).Says("its pod kube-system/kube-proxy-",
+		"reaches the API on loopback")
 }
 
 func (r removeRig) testNames(t *testing.T) {
@@ -97,7 +101,8 @@ func (r removeRig) testNames(t *testing.T) {
 	for node := 1; node <= 3; node++ {
 		point(node, balancer)
 	}
-	r.Shell(t, 1, `printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: %s\ncertificateValidityPeriod: 50000h\n' \
+	r.Shell(t, 1,
+		`printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: %s\ncertificateValidityPeriod: 50000h\n' \
 		"$(kubeadm version -o short)" >/root/long.yaml
 		kubeadm certs renew apiserver --config /root/long.yaml`)
 	point(3, r.Node(2).Address.String())
@@ -116,12 +121,14 @@ func (r removeRig) testNames(t *testing.T) {
 func (r removeRig) startHAProxy(t *testing.T) string {
 	const image, config = "localhost/haproxy:test", "/etc/haproxy/haproxy.cfg"
 	joinRig(r).loadHAProxy(t, image)
-	r.Write(t, 1, config, fmt.Sprintf("listen api\n  bind :8443\n  server first %s:6443 check\n  server second %s:6443 check\n",
-		r.Node(1).Address, r.Node(2).Address))
+	r.Write(t, 1, config,
+		fmt.Sprintf("listen api\n  bind :8443\n  server first %s:6443 check\n  server second %s:6443 check\n",
+			r.Node(1).Address, r.Node(2).Address))
 	r.Shell(t, 1, "chmod 644 "+config)
 	r.Write(t, 1, "/etc/kubernetes/manifests/haproxy.yaml", `---
 {apiVersion: v1, kind: Pod, metadata: {name: haproxy, namespace: kube-system}, spec: {hostNetwork: true,
-  containers: [{name: haproxy, image: "`+image+`", args: [-W, -db, -f, /haproxy.cfg], volumeMounts: [{name: config, mountPath: /haproxy.cfg}]}],
+  containers: [{name: haproxy, image: "`+image+
+		`", args: [-W, -db, -f, /haproxy.cfg], volumeMounts: [{name: config, mountPath: /haproxy.cfg}]}],
   volumes: [{name: config, hostPath: {path: `+config+`, type: File}}]}}`)
 	r.Shell(t, 1, "timeout 60 sh -c 'until curl -skf https://127.0.0.1:8443/livez; do sleep 0.2; done'")
 	return config
@@ -131,8 +138,10 @@ func (r removeRig) testCarriedFiles(t *testing.T) {
 	balancer := r.startHAProxy(t)
 	r.Write(t, 2, "/etc/systemd/system/backup.service", "[Service]\nExecStart=/bin/cat "+removeTokens+"\n")
 	r.Plugin(t, "remove", "n2", "--yes", "--no-snapshot").Exits(0).Says("demoted",
-		"delete its copies of the control plane's files: "+removeEncryption, "stays on it: /etc/systemd/system/backup.service names it")
-	if got, want := r.Shell(t, 2, "find /etc/kubernetes/pki -type f | sort"), "/etc/kubernetes/pki/ca.crt\n"+removeTokens; got != want {
+		"delete its copies of the control plane's files: "+removeEncryption,
+		"stays on it: /etc/systemd/system/backup.service names it")
+	if got, want := r.Shell(t, 2, "find /etc/kubernetes/pki -type f | sort"),
+		"/etc/kubernetes/pki/ca.crt\n"+removeTokens; got != want {
 		t.Errorf("n2 has the files:\n%s\nwant:\n%s", got, want)
 	}
 	if left := r.Shell(t, 1, "grep -o 'server [a-z]*' "+balancer); left != "server first" {
@@ -143,14 +152,19 @@ func (r removeRig) testCarriedFiles(t *testing.T) {
 }
 
 func (r removeRig) testOperatorsBudget(t *testing.T) {
-	r.Apply(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: store}, spec: {selector: {matchLabels: {app: store}},
-  template: {metadata: {labels: {app: store}}, spec: {nodeName: n1, containers: [{name: store, image: `+r.PauseImage()+`}]}}}}`)
+	r.Apply(t,
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: store}, spec: {selector: {matchLabels: {app: store}},
+  template: {metadata: {labels: {app: store}}, spec: {nodeName: n1, containers: [{name: store, image: `+
+			r.PauseImage()+`}]}}}}`)
 	r.Kubectl(t, "rollout", "status", "deployment/store", "--timeout=2m")
 	owner := r.Kubectl(t, "create", "configmap", "operator", "-o", "jsonpath={.metadata.uid}")
-	r.Apply(t, `{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1, selector: {matchLabels: {app: store}}},
+	r.Apply(t,
+		`{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1, selector: {matchLabels: {app: store}}},
   metadata: {name: store, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: "`+owner+`"}]}}`)
-	r.Plugin(t, "upgrade", "apply", "v1.34.3", "--mirror="+r.Mirror(t, "1.34.3"), "--nodes=n1", "--yes", "--no-snapshot", "--keep-edits",
-		"--ignore-checks=etcd-version", "--drain-timeout=3s").Exits(1).Says("until an operator lifts it", "its operator did not lift the budget")
+	r.Plugin(t, "upgrade", "apply", "v1.34.3", "--mirror="+r.Mirror(t, "1.34.3"), "--nodes=n1",
+		"--yes", "--no-snapshot", "--keep-edits",
+		"--ignore-checks=etcd-version", "--drain-timeout=3s").Exits(1).Says("until an operator lifts it",
+		"its operator did not lift the budget")
 	if cordoned := r.Kubectl(t, "get", "node", "n1", "-o", "jsonpath={.spec.unschedulable}"); cordoned != "" {
 		t.Error("n1 is still cordoned")
 	}

@@ -28,7 +28,8 @@ type restartRig struct {
 	mirror string
 }
 
-// TestMatrixLivedInRestarts restarts the one node of a cluster that is far from stock. Each part starts where the last ended.
+// TestMatrixLivedInRestarts restarts the one node of a cluster that is far from stock.
+// Each part starts where the last ended.
 func TestMatrixLivedInRestarts(t *testing.T) {
 	const anyAddress = "{extraArgs: [{name: bind-address, value: 0.0.0.0}]}"
 	rig := harness.Up(t, lab.Options{
@@ -51,9 +52,11 @@ func (r restartRig) liveIn(t *testing.T) {
 	century.NotAfter = time.Now().AddDate(100, 0, 0)
 	key, err := keyutil.ParsePrivateKeyPEM([]byte(r.Shell(t, 1, "cat "+restartPKI+"ca.key")))
 	harness.Must(t, err)
-	signed, err := x509.CreateCertificate(rand.Reader, century, r.certificate(t, restartPKI+"ca.crt"), century.PublicKey, key)
+	signed, err := x509.CreateCertificate(rand.Reader, century, r.certificate(t, restartPKI+"ca.crt"),
+		century.PublicKey, key)
 	harness.Must(t, err)
-	r.Write(t, 1, restartPKI+"apiserver.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})))
+	r.Write(t, 1, restartPKI+"apiserver.crt",
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})))
 	// As kubeadm left the first node until 1.17.
 	r.Shell(t, 1, `pem=/var/lib/kubelet/pki/kubelet-client-current.pem
 		kubectl --kubeconfig /etc/kubernetes/kubelet.conf config set-credentials system:node:n1 --client-certificate $pem --client-key $pem --embed-certs`)
@@ -62,7 +65,8 @@ func (r restartRig) liveIn(t *testing.T) {
 {apiVersion: v1, kind: Pod, metadata: {name: reader, namespace: kube-system},
 spec: {volumes: [{name: conf, hostPath: {path: /etc/linked/admin.conf}}], containers: [{name: reader, image: %q,
   command: [etcd, --data-dir=/reader], volumeMounts: [{name: conf, mountPath: /admin.conf}]}]}}`, r.etcdImage(t)))
-	r.Kubectl(t, "run", "tenant", "--image="+r.etcdImage(t), `--overrides={"spec":{"nodeName":"n1"}}`, "--command", "--", "etcd", "--data-dir=/tenant")
+	r.Kubectl(t, "run", "tenant", "--image="+r.etcdImage(t), `--overrides={"spec":{"nodeName":"n1"}}`,
+		"--command", "--", "etcd", "--data-dir=/tenant")
 	r.Kubectl(t, "wait", "--for=condition=Ready", "pod/tenant", "--timeout=2m")
 	harness.Eventually(t, func() error {
 		_, err := r.Node(1).Run(t.Context(), "pgrep", "-f", "^etcd --data-dir=/reader")
@@ -100,15 +104,20 @@ func (r restartRig) processes(t *testing.T) map[string]string {
 
 // expectRenewal returns a check that all but the long-lived certificate are renewed, and read anew.
 func (r restartRig) expectRenewal(t *testing.T) func() {
-	renewed := []string{restartPKI + "etcd/server.crt", "/etc/kubernetes/admin.conf", "/etc/kubernetes/scheduler.conf", "/etc/kubernetes/kubelet.conf"}
+	renewed := []string{
+		restartPKI + "etcd/server.crt", "/etc/kubernetes/admin.conf", "/etc/kubernetes/scheduler.conf",
+		"/etc/kubernetes/kubelet.conf",
+	}
 	old, century, before := map[string]*x509.Certificate{}, r.certificate(t, restartPKI+"apiserver.crt"), r.processes(t)
 	for _, path := range renewed {
 		old[path] = r.certificate(t, path)
 	}
 	return func() {
 		for _, path := range renewed {
-			if now := r.certificate(t, path); !now.NotAfter.After(old[path].NotAfter) || now.Subject.String() != old[path].Subject.String() {
-				t.Errorf("%s is for %s until %s; it was for %s until %s", path, now.Subject, now.NotAfter, old[path].Subject, old[path].NotAfter)
+			if now := r.certificate(t, path); !now.NotAfter.After(old[path].NotAfter) ||
+				now.Subject.String() != old[path].Subject.String() {
+				t.Errorf("%s is for %s until %s; it was for %s until %s",
+					path, now.Subject, now.NotAfter, old[path].Subject, old[path].NotAfter)
 			}
 		}
 		if now := r.certificate(t, restartPKI+"apiserver.crt"); !now.Equal(century) {
@@ -126,7 +135,8 @@ func (r restartRig) expectRenewal(t *testing.T) func() {
 
 // testKubeletFails spoils one start of the kubelet, just after the checks have passed.
 func (r restartRig) testKubeletFails(t *testing.T) {
-	r.Write(t, 1, "/etc/systemd/system/kubelet.service.d/once.conf", "[Service]\nExecStartPre=/bin/sh -c '! rm /run/fail-once'\n")
+	r.Write(t, 1, "/etc/systemd/system/kubelet.service.d/once.conf",
+		"[Service]\nExecStartPre=/bin/sh -c '! rm /run/fail-once'\n")
 	r.Shell(t, 1, "systemctl daemon-reload")
 	before := r.processes(t)
 	run := r.Start(t, "certs", "renew", "--yes", "--no-snapshot").SignalAfter("rehearse the restarts", syscall.SIGSTOP)
@@ -135,13 +145,15 @@ func (r restartRig) testKubeletFails(t *testing.T) {
 	if after := r.processes(t); !maps.Equal(before, after) {
 		t.Errorf("the processes were %v, and are %v", before, after)
 	}
-	r.Shell(t, 1, "rm /etc/systemd/system/kubelet.service.d/once.conf; systemctl daemon-reload; rm -rf /var/log/containers/*")
+	r.Shell(t, 1,
+		"rm /etc/systemd/system/kubelet.service.d/once.conf; systemctl daemon-reload; rm -rf /var/log/containers/*")
 	r.ExpectNoLeftovers(t, 1)
 }
 
 func (r restartRig) testRenewal(t *testing.T) {
 	expectRenewed, tenant := r.expectRenewal(t), r.processes(t)["tenant"]
-	r.Start(t, "certs", "renew", "--yes").SignalAfter("open its window", syscall.SIGKILL).Wait().Says("[certificate-kept:n1]", "the static pod reader")
+	r.Start(t, "certs", "renew", "--yes").SignalAfter("open its window", syscall.SIGKILL).Wait().Says(
+		"[certificate-kept:n1]", "the static pod reader")
 	harness.Eventually(t, func() error {
 		_, err := r.Node(1).Run(t.Context(), "grep", "-qx", "done", "/var/lib/cpjoin/guards/certs/job")
 		return err
@@ -158,21 +170,26 @@ func (r restartRig) testRenewal(t *testing.T) {
 
 func (r restartRig) testDeadComponent(t *testing.T) {
 	patches := harness.Dir(t, map[string]string{
-		"kube-controller-manager+json.yaml": "[{op: add, path: /spec/containers/0/command/-, value: --controllers=nosuch}]",
+		"kube-controller-manager+json.yaml": "[{op: add, path: /spec/containers/0/command/-, value: " +
+			"--controllers=nosuch}]",
 	})
-	r.Plugin(t, "upgrade", "apply", "v1.33.4", "--yes", r.mirror, "--patches", patches).Exits(1).Says("kube-controller-manager keeps exiting", "nosuch", "Rolled back: n1")
+	r.Plugin(t, "upgrade", "apply", "v1.33.4", "--yes", r.mirror, "--patches", patches).Exits(1).Says(
+		"kube-controller-manager keeps exiting", "nosuch", "Rolled back: n1")
 	r.Shell(t, 1, "curl -sfk https://127.0.0.1:10257/healthz")
 	r.ExpectNoLeftovers(t, 1)
 }
 
 func (r restartRig) upgrade(t *testing.T, flags ...string) *harness.Run {
-	return r.Plugin(t, append([]string{"upgrade", "apply", "v1.34.3", "--yes", r.mirror, "--ignore-checks=etcd-version"}, flags...)...)
+	return r.Plugin(t,
+		append([]string{"upgrade", "apply", "v1.34.3", "--yes", r.mirror, "--ignore-checks=etcd-version"}, flags...)...)
 }
 
 // testEtcdGoesBack gives the new etcd a flag that passes its trial, which has a port of its own.
 func (r restartRig) testEtcdGoesBack(t *testing.T) {
 	image := r.etcdImage(t)
-	patches := harness.Dir(t, map[string]string{"etcd+json.yaml": "[{op: add, path: /spec/containers/0/command/-, value: --listen-client-http-urls=no-url}]"})
+	patches := harness.Dir(t, map[string]string{
+		"etcd+json.yaml": "[{op: add, path: /spec/containers/0/command/-, value: --listen-client-http-urls=no-url}]",
+	})
 	r.upgrade(t, "--patches", patches).Exits(1).Says("etcd keeps exiting", "Rolled back: n1")
 	if now := r.etcdImage(t); now != image {
 		t.Errorf("etcd's manifest has %s, want %s", now, image)

@@ -66,7 +66,9 @@ func (r rig) annotations(t *testing.T, node int) map[string]string {
 
 func (r rig) kubeletFiles(t *testing.T, node int) string {
 	t.Helper()
-	return r.Shell(t, node, "cd /var/lib/kubelet; tail -n +1 *config.yaml kubeadm-flags.env; stat -c '%n %a %U' *config.yaml kubeadm-flags.env")
+	return r.Shell(t, node,
+		"cd /var/lib/kubelet; tail -n +1 *config.yaml kubeadm-flags.env; "+
+			"stat -c '%n %a %U' *config.yaml kubeadm-flags.env")
 }
 
 func (r rig) kubeletPID(t *testing.T, node int) string {
@@ -124,7 +126,8 @@ func (r rig) awaitPods(t *testing.T) {
 func (r rig) expectMigrated(t *testing.T, node int) {
 	t.Helper()
 	annotations := r.annotations(t, node)
-	if _, kept := annotations[kubeadm.CRISocketAnnotation]; kept || annotations[kubeadm.CRISocketMarker] != kubeadm.CRISocketMarkerV1 {
+	if _, kept := annotations[kubeadm.CRISocketAnnotation]; kept ||
+		annotations[kubeadm.CRISocketMarker] != kubeadm.CRISocketMarkerV1 {
 		t.Errorf("n%d has the annotations %v", node, annotations)
 	}
 	for _, path := range []string{kubeadm.KubeletInstanceConfig, kubeadm.KubeletConfig} {
@@ -132,7 +135,8 @@ func (r rig) expectMigrated(t *testing.T, node int) {
 			t.Errorf("%s on n%d has %s", path, node, line)
 		}
 	}
-	if flags := r.Shell(t, node, "cat "+kubeadm.KubeletFlags); strings.Contains(flags, socketFlag) || !strings.Contains(flags, `="--`) {
+	if flags := r.Shell(t, node, "cat "+kubeadm.KubeletFlags); strings.Contains(flags, socketFlag) ||
+		!strings.Contains(flags, `="--`) {
 		t.Errorf("n%d has the flags %s", node, flags)
 	}
 }

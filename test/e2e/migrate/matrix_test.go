@@ -26,15 +26,18 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 	step(t, "the annotation is kept and corrected", func(t *testing.T) {
 		r.ageConfig(t)
 		r.Kubectl(t, "annotate", "--overwrite", "node", "n1", kubeadm.CRISocketAnnotation+"="+wrongSocket)
-		run := r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0).Says("[cri-socket-kept:n1]", "v1.31.4 takes the CRI socket from the annotation")
+		run := r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0).Says("[cri-socket-kept:n1]",
+			"v1.31.4 takes the CRI socket from the annotation")
 		decode(run).expect(t, "succeeded config=migrated n1=migrated")
-		if annotations := r.annotations(t, 1); annotations[kubeadm.CRISocketAnnotation] != labSocket || annotations[kubeadm.CRISocketMarker] != "" {
+		if annotations := r.annotations(t, 1); annotations[kubeadm.CRISocketAnnotation] != labSocket ||
+			annotations[kubeadm.CRISocketMarker] != "" {
 			t.Errorf("the annotations are %v", annotations)
 		}
 		if files := r.kubeletFiles(t, 1); !strings.Contains(files, socketFlag+"="+labSocket) {
 			t.Errorf("the flag is gone:\n%s", files)
 		}
-		if config := r.configData(t, kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]; !strings.Contains(config, kubeadm.V1beta4) || strings.Contains(config, "NodeLocal") {
+		if config := r.configData(t, kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]; !strings.Contains(config,
+			kubeadm.V1beta4) || strings.Contains(config, "NodeLocal") {
 			t.Errorf("kubeadm-config is\n%s", config)
 		}
 		r.Shell(t, 1, "kubeadm upgrade diff v1.31.4")
@@ -61,7 +64,8 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 		r.Shell(t, 1, `SELF=$(cat /run/guard.sh) sh /run/guard.sh begin migrate-kube-apiserver 600 `+path)
 		r.editManifest(t, 1, kubeadm.APIServer, "s/10.78.0.99/"+r.Node(1).Address.String()+"/")
 		repaired := r.Shell(t, 1, "cat "+path)
-		decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0)).expect(t, "succeeded config=unchanged n1=migrated")
+		decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0)).expect(t,
+			"succeeded config=unchanged n1=migrated")
 		if diff := cmp.Diff(repaired, r.Shell(t, 1, "cat "+path)); diff != "" {
 			t.Errorf("the manifest (-want +got):\n%s", diff)
 		}
@@ -90,13 +94,15 @@ func TestMatrixRepairOnThreeControlPlaneNodes(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 2})}
 	// Wrong from the start, since restarting etcd by hand leaves that node NotReady for a while.
 	wrong := harness.Dir(t, map[string]string{
-		"etcd.yaml":           "metadata: {annotations: {" + kubeadm.EtcdURLAnnotation + ": 'https://10.78.0.99:2379'}}",
+		"etcd.yaml": "metadata: {annotations: {" + kubeadm.EtcdURLAnnotation +
+			": 'https://10.78.0.99:2379'}}",
 		"kube-apiserver.yaml": "metadata: {annotations: {" + kubeadm.APIEndpointAnnotation + ": '10.78.0.99:6443'}}",
 	})
 	r.Plugin(t, "node", "n3", "--yes", "--no-snapshot").Exits(0)
 	r.Plugin(t, "node", "n2", "--yes", "--no-snapshot", "--patches", wrong).Exits(0)
 	corrected := func(component string) string {
-		return strings.ReplaceAll(r.Shell(t, 2, "cat "+kubeadm.ManifestPath(component)), "10.78.0.99", r.Node(2).Address.String())
+		return strings.ReplaceAll(r.Shell(t, 2, "cat "+kubeadm.ManifestPath(component)), "10.78.0.99",
+			r.Node(2).Address.String())
 	}
 	apiServer, etcd := corrected(kubeadm.APIServer), corrected(kubeadm.Etcd)
 	r.awaitPods(t)
@@ -113,7 +119,8 @@ func TestMatrixRepairOnThreeControlPlaneNodes(t *testing.T) {
 	}
 	r.expectRepaired(t, 2, kubeadm.APIServer, apiServer)
 	r.expectRepaired(t, 2, kubeadm.Etcd, etcd)
-	if mirror := r.Kubectl(t, "-n", "kube-system", "get", "pod", "etcd-n2", "-o", "yaml"); !strings.Contains(mirror, kubeadm.EtcdURLAnnotation+": https://10.78.0.12:2379") {
+	if mirror := r.Kubectl(t, "-n", "kube-system", "get", "pod", "etcd-n2",
+		"-o", "yaml"); !strings.Contains(mirror, kubeadm.EtcdURLAnnotation+": https://10.78.0.12:2379") {
 		t.Errorf("etcd-n2 lacks its annotation:\n%s", mirror)
 	}
 	for _, node := range []int{1, 2, 3} {

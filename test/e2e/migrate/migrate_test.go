@@ -28,8 +28,10 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 	containers, oldFiles := r.containers(t), r.kubeletFiles(t, 2)
 
 	step(t, "a dry run shows the diffs and changes nothing", func(t *testing.T) {
-		r.Plugin(t, "migrate-config", "--dry-run").Exits(0).Says("+apiVersion: "+kubeadm.V1beta4, "+  NodeLocalCRISocket: true", "-kind: ClusterStatus",
-			`+containerRuntimeEndpoint: "`+labSocket, `-KUBELET_KUBEADM_ARGS="`+socketFlag, wrongSocket, "[cri-socket-overridden:n3] /etc/default/kubelet")
+		r.Plugin(t, "migrate-config", "--dry-run").Exits(0).Says("+apiVersion: "+kubeadm.V1beta4,
+			"+  NodeLocalCRISocket: true", "-kind: ClusterStatus",
+			`+containerRuntimeEndpoint: "`+labSocket, `-KUBELET_KUBEADM_ARGS="`+socketFlag, wrongSocket,
+			"[cri-socket-overridden:n3] /etc/default/kubelet")
 		if !maps.Equal(oldConfig, r.configData(t, kubeadm.ConfigMapName)) || r.kubeletFiles(t, 2) != oldFiles {
 			t.Error("the dry run changed something")
 		}
@@ -39,7 +41,8 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 
 	step(t, "a kubelet that fails on its new config goes back with the plugin dead", func(t *testing.T) {
 		r.expectKubeletRecovers(t, oldFiles)
-		if config := r.configData(t, kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]; !strings.Contains(config, kubeadm.V1beta3) {
+		if config := r.configData(t,
+			kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]; !strings.Contains(config, kubeadm.V1beta3) {
 			t.Errorf("kubeadm-config was converted, though two nodes were not seen:\n%s", config)
 		}
 	})
@@ -48,8 +51,10 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 		before := r.kubeletFiles(t, 3)
 		r.Shell(t, 3, "systemctl stop kubelet")
 		// The node controller would say the same after 50 s.
-		r.Kubectl(t, "patch", "node", "n3", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`)
-		run := r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(1).Says("[node-not-ready:n3]", "[config-kept-old]")
+		r.Kubectl(t, "patch", "node", "n3", "--subresource=status",
+			"-p", `{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`)
+		run := r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(1).Says("[node-not-ready:n3]",
+			"[config-kept-old]")
 		decode(run).expect(t, "failed config=unchanged n1=migrated n2=migrated n3=blocked")
 		r.expectMigrated(t, 1)
 		r.expectMigrated(t, 2)
@@ -69,7 +74,9 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 			t.Errorf("the backup (-want +got):\n%s", diff)
 		}
 		data := r.configData(t, kubeadm.ConfigMapName)
-		for _, want := range []string{kubeadm.V1beta4, "NodeLocalCRISocket: true", "- name: profiling", "# for the audit"} {
+		for _, want := range []string{
+			kubeadm.V1beta4, "NodeLocalCRISocket: true", "- name: profiling", "# for the audit",
+		} {
 			if len(data) != 1 || !strings.Contains(data[kubeadm.ClusterConfigKey], want) {
 				t.Errorf("kubeadm-config lacks %q, or has another key: %v", want, data)
 			}
@@ -78,7 +85,8 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 
 	step(t, "a third changes nothing, and no container has restarted", func(t *testing.T) {
 		state := func() string {
-			return r.kubeletPID(t, 1) + r.kubeletPID(t, 2) + r.kubeletPID(t, 3) + r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "-o", "yaml")
+			return r.kubeletPID(t, 1) + r.kubeletPID(t, 2) + r.kubeletPID(t, 3) +
+				r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "-o", "yaml")
 		}
 		before := state()
 		r.Plugin(t, "migrate-config").Exits(0).Says("nothing changed")
@@ -101,7 +109,8 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 			}
 		}
 		for i, command := range []string{
-			"kubeadm upgrade apply v" + version + " --yes --etcd-upgrade=false --certificate-renewal=false --skip-phases=addon/coredns",
+			"kubeadm upgrade apply v" + version +
+				" --yes --etcd-upgrade=false --certificate-renewal=false --skip-phases=addon/coredns",
 			"kubeadm upgrade node",
 		} {
 			node := i + 1
@@ -114,11 +123,13 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 	})
 }
 
-// expectKubeletRecovers spoils n2's config just before the kubelet starts without its flag, and kills the plugin at that moment.
+// expectKubeletRecovers spoils n2's config just before the kubelet starts without its flag,
+// and kills the plugin at that moment.
 func (r rig) expectKubeletRecovers(t *testing.T, oldFiles string) {
 	const dropIn = "/etc/systemd/system/kubelet.service.d/spoil.conf"
-	r.Write(t, 2, "/run/spoil.sh", fmt.Sprintf("grep -q -e %s %s || { echo 'maxPods: many' >>%s; touch /run/spoiled; sleep 2; }\n",
-		socketFlag, kubeadm.KubeletFlags, kubeadm.KubeletConfig))
+	r.Write(t, 2, "/run/spoil.sh",
+		fmt.Sprintf("grep -q -e %s %s || { echo 'maxPods: many' >>%s; touch /run/spoiled; sleep 2; }\n",
+			socketFlag, kubeadm.KubeletFlags, kubeadm.KubeletConfig))
 	r.Write(t, 2, dropIn, "[Service]\nExecStartPre=/bin/sh /run/spoil.sh\n")
 	r.Shell(t, 2, "systemctl daemon-reload")
 	succeeds := func(script string) func() error {
@@ -132,9 +143,12 @@ func (r rig) expectKubeletRecovers(t *testing.T, oldFiles string) {
 	harness.Eventually(t, succeeds("test -e /run/spoiled"))
 	run.Signal(syscall.SIGKILL).Wait().Exits(-1)
 
-	harness.Eventually(t, succeeds("grep -q 'the kubelet exited' /var/lib/cpjoin/reports/migrate-kubelet; test ! -e /var/lib/cpjoin/guards/migrate-kubelet"))
+	harness.Eventually(t, succeeds(
+		"grep -q 'the kubelet exited' /var/lib/cpjoin/reports/migrate-kubelet; "+
+			"test ! -e /var/lib/cpjoin/guards/migrate-kubelet"))
 	harness.Eventually(t, func() error {
-		output, err := r.Command(t.Context(), "kubectl", "get", "--raw", "/api/v1/nodes/n2/proxy/healthz").CombinedOutput()
+		output, err := r.Command(t.Context(), "kubectl", "get",
+			"--raw", "/api/v1/nodes/n2/proxy/healthz").CombinedOutput()
 		if string(output) != "ok" {
 			return errors.Join(err, fmt.Errorf("the kubelet answers %s", output))
 		}
@@ -143,7 +157,8 @@ func (r rig) expectKubeletRecovers(t *testing.T, oldFiles string) {
 	if diff := cmp.Diff(oldFiles, r.kubeletFiles(t, 2)); diff != "" {
 		t.Errorf("the kubelet's files (-before +after):\n%s", diff)
 	}
-	if annotations := r.annotations(t, 2); annotations[kubeadm.CRISocketAnnotation] != wrongSocket || annotations[kubeadm.CRISocketMarker] != "" {
+	if annotations := r.annotations(t, 2); annotations[kubeadm.CRISocketAnnotation] != wrongSocket ||
+		annotations[kubeadm.CRISocketMarker] != "" {
 		t.Errorf("the Node was changed: %v", annotations)
 	}
 	r.Shell(t, 2, "rm "+dropIn+"; systemctl daemon-reload")

@@ -17,10 +17,12 @@ const encryptionKey = "dGhpcnR5LXR3by1ieXRlcy1mb3ItdGhpcy10ZXN0ISE="
 func (r rig) editPeerByHand(t *testing.T) {
 	r.Write(t, 1, "/etc/encryption/config.yaml", `---
 {apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
-  resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: one, secret: `+encryptionKey+`}]}}, {identity: {}}]}]}`)
+  resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: one, secret: `+encryptionKey+
+		`}]}}, {identity: {}}]}]}`)
 	r.Write(t, 1, "/etc/kubernetes/audit policy.yaml", `---
 {apiVersion: audit.k8s.io/v1, kind: Policy,
-  rules: [{level: Request, users: [kubernetes-admin, `+harness.Operator+`], resources: [{group: "", resources: [pods, pods/exec, configmaps]}]}, {level: None}]}`)
+  rules: [{level: Request, users: [kubernetes-admin, `+harness.Operator+
+		`], resources: [{group: "", resources: [pods, pods/exec, configmaps]}]}, {level: None}]}`)
 	r.Write(t, 1, "/etc/haproxy/haproxy.cfg", "backend api\n  server n1 "+r.address(1, 6443)+"\n")
 	r.Write(t, 1, "/etc/kubernetes/manifests/haproxy.yaml", fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {name: haproxy, namespace: kube-system},
@@ -36,7 +38,8 @@ func (r rig) editPeerByHand(t *testing.T) {
 		while ss -Hltnp 'sport = :6443' | grep -q "pid=$old,"; do sleep 0.1; done
 		kill -9 "$old" || true`)
 	harness.Eventually(t, func() error {
-		command := r.Command(t.Context(), "kubectl", "-n", "kube-system", "get", "pod", "kube-apiserver-n1", "-o", "jsonpath={.spec.containers[0].command}")
+		command := r.Command(t.Context(), "kubectl", "-n", "kube-system", "get", "pod", "kube-apiserver-n1",
+			"-o", "jsonpath={.spec.containers[0].command}")
 		if output, err := command.Output(); err != nil || !strings.Contains(string(output), "encryption") {
 			return fmt.Errorf("the edited API server is not up: %s %w", output, err)
 		}
@@ -64,7 +67,8 @@ func (r rig) expectLikePeer(t *testing.T, node int, port uint16) {
 	if first := "head -n 1 /var/log/audit/api.log"; r.Shell(t, node, first) == r.Shell(t, 1, first) {
 		t.Errorf("n1's audit log was copied to %s", name)
 	}
-	if files := "stat -c %a /etc/encryption/config.yaml; cat /etc/haproxy/haproxy.cfg"; r.Shell(t, node, files) != r.Shell(t, 1, files) {
+	if files := "stat -c %a /etc/encryption/config.yaml; " +
+		"cat /etc/haproxy/haproxy.cfg"; r.Shell(t, node, files) != r.Shell(t, 1, files) {
 		t.Errorf("%s's carried files differ from n1's", name)
 	}
 	r.Kubectl(t, "-n", "kube-system", "wait", "--for=condition=Ready", "--timeout=3m", "pod/haproxy-"+name)
@@ -72,8 +76,10 @@ func (r rig) expectLikePeer(t *testing.T, node int, port uint16) {
 	if count := r.Shell(t, node, "grep -c -e --v=1 /etc/kubernetes/manifests/kube-scheduler.yaml"); count != "1" {
 		t.Errorf("%s's scheduler has the patched flag %s times", name, count)
 	}
-	expectContains(t, "the kubelet's settings", r.Kubectl(t, "get", "--raw", "/api/v1/nodes/"+name+"/proxy/configz"), `"maxPods":77`)
-	expectContains(t, "the remembered patches", r.Shell(t, node, "cat /etc/kubernetes/cpjoin/format; ls /etc/kubernetes/cpjoin/patches"),
+	expectContains(t, "the kubelet's settings",
+		r.Kubectl(t, "get", "--raw", "/api/v1/nodes/"+name+"/proxy/configz"), `"maxPods":77`)
+	expectContains(t, "the remembered patches",
+		r.Shell(t, node, "cat /etc/kubernetes/cpjoin/format; ls /etc/kubernetes/cpjoin/patches"),
 		"1\nkube-scheduler+json.yaml\nkubeletconfiguration.yaml")
 	if others := r.Shell(t, node, `cd /etc/kubernetes
 		{ head -qn 1 pki/apiserver*.key pki/front-proxy-client.key pki/etcd/*.key
@@ -93,7 +99,9 @@ func (r rig) testNoSecretInRequests(t *testing.T) {
 		t.Fatal("the audit logs lack the plugin's execs or pods")
 	}
 	secrets := []string{"PRIVATE KEY", "PRIVATE+KEY", encryptionKey[:40]}
-	for _, path := range []string{"/etc/kubernetes/pki/ca.key", "/etc/kubernetes/pki/sa.key", "/etc/encryption/config.yaml"} {
+	for _, path := range []string{
+		"/etc/kubernetes/pki/ca.key", "/etc/kubernetes/pki/sa.key", "/etc/encryption/config.yaml",
+	} {
 		text := r.Shell(t, 1, "cat "+path)
 		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(text))[:32])
 	}

@@ -41,7 +41,9 @@ func TestMatrixIPv6(t *testing.T) {
 func TestMatrixExternalEtcd(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 2, ExternalEtcd: true})}
 	t.Run("unreachable", func(t *testing.T) {
-		r.until(t, 2, "nft 'add table inet wall; add chain inet wall out { type filter hook output priority 0; }; add rule inet wall out tcp dport 2379 reject'",
+		r.until(t, 2,
+			"nft 'add table inet wall; add chain inet wall out { type filter hook output priority 0; }; "+
+				"add rule inet wall out tcp dport 2379 reject'",
 			"nft delete table inet wall")
 		r.expectBlocked(t, map[string]string{"etcd-external:n2": ":2379"}, "n2")
 	})
@@ -52,7 +54,9 @@ func TestMatrixExternalEtcd(t *testing.T) {
 func TestMatrixExternalCA(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Workers: 2, ExternalCA: true})}
 	r.expectBlocked(t, map[string]string{
-		"external-ca:n2": "/etc/kubernetes/pki/apiserver.key", "external-ca:n2+": "/etc/kubernetes/admin.conf", "external-ca:n2++": "etcd/peer.crt",
+		"external-ca:n2":   "/etc/kubernetes/pki/apiserver.key",
+		"external-ca:n2+":  "/etc/kubernetes/admin.conf",
+		"external-ca:n2++": "etcd/peer.crt",
 	}, "n2")
 	for _, node := range []int{2, 3} {
 		harness.Must(t, r.PlaceExternalCAFiles(t.Context(), node))
@@ -65,7 +69,12 @@ func TestMatrixExternalCA(t *testing.T) {
 
 // TestMatrixGatesAndReboot has the gates that change a join, and a node that is switched off part way.
 func TestMatrixGatesAndReboot(t *testing.T) {
-	r := rig{harness.Up(t, lab.Options{Workers: 1, ClusterConfiguration: "featureGates: {ControlPlaneKubeletLocalMode: false, PublicKeysECDSA: true}"})}
+	r := rig{
+		harness.Up(t, lab.Options{
+			Workers:              1,
+			ClusterConfiguration: "featureGates: {ControlPlaneKubeletLocalMode: false, PublicKeysECDSA: true}",
+		}),
+	}
 	r.Kubectl(t, "annotate", "node", "n2", "kubeadm.alpha.kubernetes.io/cri-socket-")
 	r.Start(t, "node", "n2", "--yes").SignalAfter("start etcd as a learner", syscall.SIGKILL).Wait()
 	harness.Must(t, r.Node(2).PowerOff(t.Context()))
@@ -75,7 +84,8 @@ func TestMatrixGatesAndReboot(t *testing.T) {
 	r.expectControlPlane(t, 2, 6443, true)
 	r.expectKubeletTalksTo(t, 2, r.Endpoint())
 	r.Shell(t, 2, "grep -q 'BEGIN EC PRIVATE KEY' /etc/kubernetes/pki/apiserver.key")
-	expectContains(t, "n2's annotations", r.Kubectl(t, "get", "node", "n2", "-o", "jsonpath={.metadata.annotations}"), "containerd.sock")
+	expectContains(t, "n2's annotations", r.Kubectl(t, "get", "node", "n2", "-o", "jsonpath={.metadata.annotations}"),
+		"containerd.sock")
 	r.ExpectNoLeftovers(t, 1, 2)
 }
 
@@ -87,7 +97,9 @@ func TestMatrixNewerKubeadm(t *testing.T) {
 	program, err := os.ReadFile(filepath.Join(older, "kubeadm"))
 	harness.Must(t, err)
 	harness.Must(t, r.Node(1).WriteFile(t.Context(), "/root/kubeadm", program, 0o755))
-	r.Shell(t, 1, "rm /etc/kubernetes/pki/apiserver-kubelet-client.*; /root/kubeadm init phase certs apiserver-kubelet-client --kubernetes-version v1.34.3")
+	r.Shell(t, 1,
+		"rm /etc/kubernetes/pki/apiserver-kubelet-client.*; /root/kubeadm init phase certs apiserver-kubelet-client "+
+			"--kubernetes-version v1.34.3")
 	r.Kubectl(t, "delete", "clusterrolebinding", "kubeadm:apiserver-kubelet-client")
 	harness.Eventually(t, func() error {
 		return r.Command(t.Context(), "kubectl", "get", "--raw", "/api/v1/nodes/n2/proxy/healthz").Run()

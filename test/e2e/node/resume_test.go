@@ -14,10 +14,12 @@ import (
 )
 
 func promoteTwo(t *testing.T, snapshots string) []string {
-	return []string{"node", "n2", "n3", "--yes", "--snapshot-dir", snapshots, "--patches", harness.Dir(t, map[string]string{
-		"kube-scheduler+json.yaml":  addFlag("--v=1"),
-		"kubeletconfiguration.yaml": "\ufeffhealthzBindAddress: 127.0.0.2\r\nhealthzPort: 10999\r\nmaxPods: 77\r\n",
-	})}
+	return []string{
+		"node", "n2", "n3", "--yes", "--snapshot-dir", snapshots, "--patches", harness.Dir(t, map[string]string{
+			"kube-scheduler+json.yaml":  addFlag("--v=1"),
+			"kubeletconfiguration.yaml": "\ufeffhealthzBindAddress: 127.0.0.2\r\nhealthzPort: 10999\r\nmaxPods: 77\r\n",
+		}),
+	}
 }
 
 // testKilled shows that no timer takes away a member that the cluster has come to depend on.
@@ -44,7 +46,8 @@ func (r rig) testKilled(t *testing.T) {
 	if manifests := r.Shell(t, 2, "ls /etc/kubernetes/manifests"); manifests != "etcd.yaml" {
 		t.Errorf("n2 has the manifests %q, want only its voting member's", manifests)
 	}
-	r.Shell(t, 2, "test -s /etc/kubernetes/pki/etcd/peer.key; grep -qF 'https://"+r.Endpoint()+"' /etc/kubernetes/kubelet.conf")
+	r.Shell(t, 2,
+		"test -s /etc/kubernetes/pki/etcd/peer.key; grep -qF 'https://"+r.Endpoint()+"' /etc/kubernetes/kubelet.conf")
 	if after := r.fileState(t, 3); after != n3Before {
 		t.Errorf("n3, which was only prepared, did not put itself back:\n%s", after)
 	}
@@ -74,7 +77,8 @@ func (r rig) testResumed(t *testing.T) {
 		r.expectKubeletTalksTo(t, node, r.address(node, 6443))
 		r.expectLikePeer(t, node, 6443)
 		r.Shell(t, node, "curl -sf 127.0.0.2:10999/healthz")
-		expectContains(t, "the node", r.Kubectl(t, "get", "node", fmt.Sprintf("n%d", node), "-o", "jsonpath={.metadata.labels} {.spec.taints}"),
+		expectContains(t, "the node",
+			r.Kubectl(t, "get", "node", fmt.Sprintf("n%d", node), "-o", "jsonpath={.metadata.labels} {.spec.taints}"),
 			excludeKey, `{"effect":"NoSchedule","key":"`+roleKey+`"}`)
 	}
 	r.ExpectNoLeftovers(t, 1, 2, 3)
@@ -83,7 +87,9 @@ func (r rig) testResumed(t *testing.T) {
 // testFourth inherits one remembered patch and replaces the other. Its first run is killed as the learner catches up.
 func (r rig) testFourth(t *testing.T) {
 	patches := harness.Dir(t, map[string]string{"kubeletconfiguration.yaml": "{healthzPort: 0, maxPods: 77}"})
-	command := []string{"node", "node/n4", "--yes", "--no-taint", "--no-snapshot", "--bind-port", "7443", "--patches", patches}
+	command := []string{
+		"node", "node/n4", "--yes", "--no-taint", "--no-snapshot", "--bind-port", "7443", "--patches", patches,
+	}
 	r.Start(t, command...).SignalAfter("start etcd as a learner", syscall.SIGKILL).Wait()
 	r.Plugin(t, command...).Exits(0).
 		Says("patch from n2: kube-scheduler+json.yaml", "etcd will have 4 members")

@@ -29,7 +29,8 @@ type result struct {
 
 type finding struct{ Check, Severity, Node, Problem, Cure string }
 
-// expectBlocked runs the command for real, and expects it to stop on each "CHECK[:NODE]" with a problem that holds the given text.
+// expectBlocked runs the command for real,
+// and expects it to stop on each "CHECK[:NODE]" with a problem that holds the given text.
 func (r rig) expectBlocked(t *testing.T, want map[string]string, args ...string) {
 	t.Helper()
 	var got result
@@ -40,7 +41,8 @@ func (r rig) expectBlocked(t *testing.T, want map[string]string, args ...string)
 	for subject, text := range want {
 		check, node, _ := strings.Cut(strings.TrimRight(subject, "+"), ":")
 		if !slices.ContainsFunc(got.Findings, func(f finding) bool {
-			return f.Check == check && f.Node == node && f.Severity == "blocking" && strings.Contains(f.Problem, text) && f.Cure != ""
+			return f.Check == check && f.Node == node && f.Severity == "blocking" &&
+				strings.Contains(f.Problem, text) && f.Cure != ""
 		}) {
 			t.Errorf("no blocking finding %s that says %q", subject, text)
 		}

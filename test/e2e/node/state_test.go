@@ -28,22 +28,26 @@ func (r rig) fileState(t *testing.T, node int) string {
 func (r rig) workerState(t *testing.T, node int) string {
 	t.Helper()
 	name := r.Node(node).Name
-	return r.fileState(t, node) + "\n" + r.Kubectl(t, "get", "node", name, "-o", "jsonpath={.metadata.labels} {.spec.taints}") + "\n" +
+	return r.fileState(t, node) + "\n" +
+		r.Kubectl(t, "get", "node", name, "-o", "jsonpath={.metadata.labels} {.spec.taints}") + "\n" +
 		r.Kubectl(t, "get", "pods", "--all-namespaces", "--field-selector", "spec.nodeName="+name, "-o", "name")
 }
 
-// expectWorker checks that a node is as it was, that it still takes new pods, and that nothing of the control plane listens.
+// expectWorker checks that a node is as it was, that it still takes new pods,
+// and that nothing of the control plane listens.
 func (r rig) expectWorker(t *testing.T, node int, before string) {
 	t.Helper()
 	if after := r.workerState(t, node); after != before {
 		t.Errorf("n%d was:\n%s\nand is now:\n%s", node, before, after)
 	}
 	r.ExpectNoLeftovers(t, 1, node)
-	r.Kubectl(t, "run", "fresh", "--image", r.PauseImage(), "--overrides", fmt.Sprintf(`{"spec": {"nodeName": "n%d"}}`, node))
+	r.Kubectl(t, "run", "fresh", "--image", r.PauseImage(),
+		"--overrides", fmt.Sprintf(`{"spec": {"nodeName": "n%d"}}`, node))
 	r.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "pod/fresh")
 	r.Kubectl(t, "delete", "pod", "fresh", "--force")
 	harness.Eventually(t, func() error {
-		if open := r.Shell(t, node, `ss -Hltn '( sport = :6443 or sport = :2379 or sport = :2380 or sport = :10257 or sport = :10259 )'`); open != "" {
+		if open := r.Shell(t, node,
+			`ss -Hltn '( sport = :6443 or sport = :2379 or sport = :2380 or sport = :10257 or sport = :10259 )'`); open != "" {
 			return fmt.Errorf("n%d still listens: %s", node, open)
 		}
 		return nil
@@ -54,7 +58,9 @@ func (r rig) expectWorker(t *testing.T, node int, before string) {
 func (r rig) expectControlPlane(t *testing.T, node int, port uint16, stacked bool) {
 	t.Helper()
 	name, api := r.Node(node).Name, r.address(node, port)
-	health := []string{"https://" + api + "/readyz", "https://127.0.0.1:10257/healthz", "https://127.0.0.1:10259/healthz"}
+	health := []string{
+		"https://" + api + "/readyz", "https://127.0.0.1:10257/healthz", "https://127.0.0.1:10259/healthz",
+	}
 	r.Shell(t, node, "for url in '"+strings.Join(health, "' '")+"'; do curl -gskf $url; done")
 	annotations := map[string]string{"kube-apiserver": "kube-apiserver.advertise-address.endpoint"}
 	values := map[string]string{"kube-apiserver": api, "etcd": "https://" + r.address(node, 2379)}
@@ -63,14 +69,18 @@ func (r rig) expectControlPlane(t *testing.T, node int, port uint16, stacked boo
 	}
 	for component, key := range annotations {
 		path := `jsonpath={.metadata.annotations.kubeadm\.kubernetes\.io/` + strings.ReplaceAll(key, ".", `\.`) + "}"
-		if got := r.Kubectl(t, "-n", "kube-system", "get", "pod", component+"-"+name, "-o", path); got != values[component] {
+		if got := r.Kubectl(t, "-n", "kube-system", "get", "pod", component+"-"+name,
+			"-o", path); got != values[component] {
 			t.Errorf("%s-%s has the annotation %q, want %q", component, name, got, values[component])
 		}
-		expectContains(t, component+".yaml", r.Shell(t, node, "grep "+key+" /etc/kubernetes/manifests/"+component+".yaml"), values[component])
+		expectContains(t, component+".yaml",
+			r.Shell(t, node, "grep "+key+" /etc/kubernetes/manifests/"+component+".yaml"), values[component])
 	}
 	expectContains(t, name+"'s labels", r.Kubectl(t, "get", "node", name, "-o", "jsonpath={.metadata.labels}"), roleKey)
 	// A call that the new API server must make to a kubelet.
-	r.Shell(t, node, "kubectl --kubeconfig /etc/kubernetes/admin.conf --server 'https://"+api+"' get --raw /api/v1/nodes/n1/proxy/healthz")
+	r.Shell(t, node,
+		"kubectl --kubeconfig /etc/kubernetes/admin.conf --server 'https://"+api+
+			"' get --raw /api/v1/nodes/n1/proxy/healthz")
 }
 
 // expectKubeletTalksTo looks at the kubelet's connections, and not only at its kubeconfig.
@@ -86,5 +96,6 @@ func (r rig) expectKubeletTalksTo(t *testing.T, node int, server string) {
 
 func (r rig) awaitControlPlaneReady(t *testing.T) {
 	t.Helper()
-	r.Kubectl(t, "-n", "kube-system", "wait", "--for=condition=Ready", "--timeout=3m", "pod", "-l", "tier=control-plane")
+	r.Kubectl(t, "-n", "kube-system", "wait", "--for=condition=Ready", "--timeout=3m", "pod",
+		"-l", "tier=control-plane")
 }

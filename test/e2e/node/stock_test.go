@@ -23,13 +23,15 @@ func (r rig) testOneToThree(t *testing.T, stacked bool) {
 		t.Errorf("outcome %q with findings %+v, want a success with none", got.Outcome, got.Findings)
 	}
 	for i, node := range []int{2, 3} {
-		if reported := got.Details.Nodes[i]; reported.Status != "promoted" || reported.APIEndpoint != r.address(node, 6443) {
+		if reported := got.Details.Nodes[i]; reported.Status != "promoted" ||
+			reported.APIEndpoint != r.address(node, 6443) {
 			t.Errorf("n%d is reported as %+v", node, reported)
 		}
 		r.expectControlPlane(t, node, 6443, stacked)
 		r.expectKubeletTalksTo(t, node, r.address(node, 6443))
 	}
-	if info, err := os.Stat(got.Details.Snapshot); stacked && (err != nil || info.Mode() != 0o600 || !strings.HasPrefix(got.Details.Snapshot, r.Home)) {
+	if info, err := os.Stat(got.Details.Snapshot); stacked &&
+		(err != nil || info.Mode() != 0o600 || !strings.HasPrefix(got.Details.Snapshot, r.Home)) {
 		t.Errorf("the snapshot %q is not a private file in the home directory: %v %v", got.Details.Snapshot, info, err)
 	}
 	if stacked {
@@ -39,9 +41,11 @@ func (r rig) testOneToThree(t *testing.T, stacked bool) {
 	r.awaitControlPlaneReady(t)
 	expectWorkloadsUntouched(t)
 
-	const untouched = "find /etc/kubernetes /var/lib/kubelet/config.yaml -printf '%p %C@\\n' | sort; systemctl show -p MainPID kubelet"
+	const untouched = "find /etc/kubernetes /var/lib/kubelet/config.yaml -printf '%p %C@\\n" +
+		"' | sort; systemctl show -p MainPID kubelet"
 	before := r.Shell(t, 2, untouched)
-	r.Plugin(t, "node", "n2", "n3").Exits(0).Says("n2 is already a control-plane node; nothing changed", "n3 is already")
+	r.Plugin(t, "node", "n2", "n3").Exits(0).Says("n2 is already a control-plane node; nothing changed",
+		"n3 is already")
 	if r.Shell(t, 2, untouched) != before {
 		t.Error("a second run changed n2")
 	}
@@ -57,7 +61,8 @@ func (r rig) testPlainKubeadmTakesOver(t *testing.T, stacked, upgradeEtcd bool) 
 	if strings.HasPrefix(r.Version(), "1.30.") {
 		flags += " --skip-phases=preflight" // it needs crictl, which the lab lacks
 	}
-	r.Shell(t, 3, "kubeadm upgrade node --certificate-renewal=false --ignore-preflight-errors="+lab.UpgradePreflightErrors+flags)
+	r.Shell(t, 3,
+		"kubeadm upgrade node --certificate-renewal=false --ignore-preflight-errors="+lab.UpgradePreflightErrors+flags)
 	if r.Shell(t, 3, sums) != before {
 		t.Error("kubeadm upgrade node rewrote manifests, so they were not stock")
 	}

@@ -18,20 +18,27 @@ func (r rig) testUndo(t *testing.T) {
 	before := r.workerState(t, 2)
 	failing := func(name, patch string, says ...string) func(*testing.T) *harness.Run {
 		return func(t *testing.T) *harness.Run {
-			return r.Plugin(t, "node", "n2", "--yes", "--patches", harness.Dir(t, map[string]string{name: patch})).Says(says...)
+			return r.Plugin(t, "node", "n2", "--yes",
+				"--patches", harness.Dir(t, map[string]string{name: patch})).Says(says...)
 		}
 	}
 	for name, run := range map[string]func(*testing.T) *harness.Run{
-		"etcd fails": failing("etcd+json.yaml", addFlag("--no-such-flag"), "last log lines of etcd-n2", "not defined: -no-such-flag"),
+		"etcd fails": failing("etcd+json.yaml", addFlag("--no-such-flag"), "last log lines of etcd-n2",
+			"not defined: -no-such-flag"),
 		"API server fails after the promotion": failing("kube-apiserver+json.yaml", addFlag("--no-such-flag"),
 			"last log lines of kube-apiserver-n2", "unknown flag: --no-such-flag"),
 		"kubelet fails": func(t *testing.T) *harness.Run {
-			args := []string{"node", "n2", "--yes", "--patches", harness.Dir(t, map[string]string{"kubeletconfiguration.yaml": "maxPods: -1"})}
+			args := []string{
+				"node", "n2", "--yes",
+				"--patches", harness.Dir(t, map[string]string{"kubeletconfiguration.yaml": "maxPods: -1"}),
+			}
 			r.Plugin(t, args...).Exits(1).Says("blocking [kubelet-start:n2]", "maxPods", "nothing was changed")
-			return r.Plugin(t, append(args, "--ignore-checks=kubelet-start")...).Says("the node put its files back", "maxPods")
+			return r.Plugin(t, append(args, "--ignore-checks=kubelet-start")...).Says("the node put its files back",
+				"maxPods")
 		},
 		"SIGINT once the kubelet is local": func(t *testing.T) *harness.Run {
-			return r.Start(t, "node", "n2", "--yes").SignalAfter("point the kubelet", syscall.SIGINT).Wait().Says("interrupt")
+			return r.Start(t, "node", "n2", "--yes").SignalAfter("point the kubelet", syscall.SIGINT).
+				Wait().Says("interrupt")
 		},
 		"SIGTERM while another admin waits": func(t *testing.T) *harness.Run {
 			first := r.Start(t, "node", "n2", "--yes").SignalAfter("copy the shared keys", syscall.SIGSTOP)

@@ -53,7 +53,8 @@ func (r rig) testExpiredCertificates(t *testing.T) {
 		name, kubeconfig := r.Node(node).Name, r.kubeconfig(t, node, "kubelet.conf")
 		server, err := url.Parse(kubeconfig.Clusters[kubeconfig.Contexts[kubeconfig.CurrentContext].Cluster].Server)
 		harness.Must(t, err)
-		r.follow(t, "A kubelet's certificate", places{"On a control-plane node": {1}}, "NODE="+name, "SERVER="+server.Host)
+		r.follow(t, "A kubelet's certificate", places{"On a control-plane node": {1}}, "NODE="+name,
+			"SERVER="+server.Host)
 		r.Write(t, node, kubernetesDir+"bootstrap-kubelet.conf", r.Shell(t, 1, "cat /root/"+name+".conf"))
 		r.Shell(t, node, "systemctl restart kubelet")
 	}
@@ -91,7 +92,8 @@ func (r rig) kubeconfig(t *testing.T, node int, name string) *clientcmdapi.Confi
 	return kubeconfig
 }
 
-// expired has the cluster's own authority sign a certificate again, to have ended yesterday. The lab cannot set its clock.
+// expired has the cluster's own authority sign a certificate again, to have ended yesterday.
+// The lab cannot set its clock.
 func (r rig) expired(t *testing.T, authority, certificate string) string {
 	files := []byte(r.Shell(t, 1, "cd "+kubernetesDir+"pki && cat "+authority+".crt "+authority+".key"))
 	signer, err := tls.X509KeyPair(files, files)

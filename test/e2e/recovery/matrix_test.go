@@ -75,7 +75,8 @@ func (r rig) testSurvivor(t *testing.T) {
 	harness.Must(t, r.Node(2).PowerOff(t.Context()))
 	r.expectNoWrites(t)
 
-	r.restore(t, []int{1}, []int{1, 3}, "SNAPSHOT=/var/lib/etcd/member/snap/db", "FROM_MEMBER=true", "RESTORE=restore-3")
+	r.restore(t, []int{1}, []int{1, 3}, "SNAPSHOT=/var/lib/etcd/member/snap/db", "FROM_MEMBER=true",
+		"RESTORE=restore-3")
 	r.Kubectl(t, "wait", "node/n2", "--for=condition=Ready=Unknown", "--timeout=4m")
 	r.follow(t, "Machines that are gone", onWorkstation, "NODES=n2")
 	r.expectConfigMaps(t, "before in-no-snapshot")

@@ -67,7 +67,8 @@ func (r rig) follow(t *testing.T, heading string, where places, variables ...str
 	}
 }
 
-// look returns what a section's first block prints on a node. Its commands are there to show failures, so they may fail.
+// look returns what a section's first block prints on a node.
+// Its commands are there to show failures, so they may fail.
 func (r rig) look(t *testing.T, heading string, node int) string {
 	t.Helper()
 	output, _ := r.bash(t, node, nil, "-c", blocksUnder(t, heading)[0])

@@ -1,6 +1,7 @@
 //go:build e2e && linux
 
-// Package recovery runs the commands of docs/recovery.md, as they stand on the page, on clusters that are really broken.
+// Package recovery runs the commands of docs/recovery.md, as they stand on the page,
+// on clusters that are really broken.
 package recovery
 
 import (
@@ -47,12 +48,14 @@ func (r rig) testLostQuorum(t *testing.T) (beforeDemotion string) {
 
 	r.expectConfigMaps(t, "before")
 	harness.ExpectContains(t, r.Kubectl(t, "get", "configmap", "before", "-o", "jsonpath={.data.text}"), "größer 大")
-	if _, err := r.Etcd(t, 1).Get(t.Context(), "any", clientv3.WithRev(last.Header.Revision)); !errors.Is(err, rpctypes.ErrCompacted) {
+	if _, err := r.Etcd(t, 1).Get(t.Context(), "any",
+		clientv3.WithRev(last.Header.Revision)); !errors.Is(err, rpctypes.ErrCompacted) {
 		t.Errorf("a client that resumes from before the restore gets %v, want to be told to list again", err)
 	}
 	r.Shell(t, 1, "test -s /var/lib/restore-1/old-member/snap/db")
 	harness.Eventually(t, func() error {
-		if left := r.Kubectl(t, "get", "pods", "--all-namespaces", "-l", "cpjoin.github.io/run", "-o", "name"); left != "" {
+		if left := r.Kubectl(t, "get", "pods", "--all-namespaces", "-l", "cpjoin.github.io/run",
+			"-o", "name"); left != "" {
 			return fmt.Errorf("helper pods are left: %s", left)
 		}
 		return nil

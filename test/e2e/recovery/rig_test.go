@@ -30,7 +30,8 @@ func up(t *testing.T, options lab.Options) rig {
 	t.Cleanup(func() {
 		if t.Failed() {
 			for _, node := range r.Nodes() {
-				output, _ := r.Node(node).Run(context.Background(), "sh", "-c", "tail -n 8 /var/log/pods/kube-system_etcd-*/*/*.log")
+				output, _ := r.Node(node).Run(context.Background(), "sh",
+					"-c", "tail -n 8 /var/log/pods/kube-system_etcd-*/*/*.log")
 				t.Log(output)
 			}
 		}
@@ -66,11 +67,14 @@ func (r rig) restore(t *testing.T, chosen, running []int, variables ...string) {
 		harness.Must(t, node.InstallEtcdutl(t.Context(), version))
 		members = append(members, fmt.Sprintf("%s=https://%s", node.Name, netip.AddrPortFrom(node.Address, 2380)))
 	}
-	where := places{"On every chosen machine": chosen, "On every node, workers too": running, "On the workstation": {workstation}}
+	where := places{
+		"On every chosen machine": chosen, "On every node, workers too": running, "On the workstation": {workstation},
+	}
 	r.follow(t, "Restore a snapshot", where, append(variables, "MEMBERS="+strings.Join(members, ","))...)
 }
 
-// awaitHealth waits until `status --deep` sees just these nodes, each a healthy voter, and finds nothing but that their number is even.
+// awaitHealth waits until `status --deep` sees just these nodes, each a healthy voter,
+// and finds nothing but that their number is even.
 func (r rig) awaitHealth(t *testing.T, names ...string) {
 	t.Helper()
 	for _, args := range [][]string{{"status", "-o", "json"}, {"status", "-o", "json", "--deep"}} {
@@ -78,7 +82,8 @@ func (r rig) awaitHealth(t *testing.T, names ...string) {
 		harness.Eventually(t, func() error {
 			output, err := r.PluginCommand(t, args...).Output()
 			var report status.Report
-			if err = errors.Join(err, json.Unmarshal(output, &report), healthy(report, names)); err != nil && err.Error() != reported {
+			if err = errors.Join(err, json.Unmarshal(output, &report), healthy(report, names)); err != nil &&
+				err.Error() != reported {
 				reported = err.Error()
 				t.Logf("not yet: %.400v", err)
 			}
@@ -94,7 +99,9 @@ func healthy(report status.Report, names []string) error {
 		seen = append(seen, node.Name)
 	}
 	if len(names)%2 == 0 {
-		report.Findings = slices.DeleteFunc(report.Findings, func(finding check.Finding) bool { return finding.Check == check.EtcdEvenMembers })
+		report.Findings = slices.DeleteFunc(report.Findings, func(finding check.Finding) bool {
+			return finding.Check == check.EtcdEvenMembers
+		})
 	}
 	if !slices.Equal(seen, names) || len(report.Findings) > 0 || report.Operation.State != "none" {
 		return fmt.Errorf("nodes %v, operation %v, findings %v", seen, report.Operation.State, report.Findings)
@@ -121,7 +128,8 @@ func (r rig) expectNoWrites(t *testing.T) {
 // expectConfigMaps wants just these, in order of name, beside the one that Kubernetes puts in every namespace.
 func (r rig) expectConfigMaps(t *testing.T, want string) {
 	t.Helper()
-	got := r.Kubectl(t, "get", "configmaps", "--field-selector=metadata.name!=kube-root-ca.crt", "-o", "jsonpath={.items[*].metadata.name}")
+	got := r.Kubectl(t, "get", "configmaps", "--field-selector=metadata.name!=kube-root-ca.crt",
+		"-o", "jsonpath={.items[*].metadata.name}")
 	if got != want {
 		t.Errorf("the ConfigMaps are %q, want %q", got, want)
 	}

@@ -76,7 +76,9 @@ kubectl 1.34.3-1.1 install ok installed
 kubelet 1.34.3-1.1 hold ok installed
 kubernetes-cni 1.34.3-1.1 install ok installed`)
 		r.expect(t, "cat "+lab.AptSources, repository.Source(next))
-		r.expect(t, "systemctl show -p NeedDaemonReload --value kubelet; dpkg --audit; apt-mark showauto kubernetes-cni", "no\nkubernetes-cni")
+		r.expect(t,
+			"systemctl show -p NeedDaemonReload --value kubelet; dpkg --audit; apt-mark showauto kubernetes-cni",
+			"no\nkubernetes-cni")
 		r.expectTargetIn(t, "/usr/bin")
 		r.inspect(t, packagedAt("apt", target))
 		expectKept(t)

@@ -28,7 +28,9 @@ const (
 	installedPrograms = "stat -c '%i %Y %n' /usr/bin/kubeadm /usr/bin/kubelet /usr/bin/kubectl; pgrep -x kubelet"
 )
 
-var programPaths = map[string]string{"kubeadm": "/usr/bin/kubeadm", "kubelet": "/usr/bin/kubelet", "kubectl": "/usr/bin/kubectl"}
+var programPaths = map[string]string{
+	"kubeadm": "/usr/bin/kubeadm", "kubelet": "/usr/bin/kubelet", "kubectl": "/usr/bin/kubectl",
+}
 
 func (r rig) testBinaries(t *testing.T) {
 	installed := r.inspect(t, release.Installation{Programs: programPaths})
@@ -40,7 +42,8 @@ func (r rig) testBinaries(t *testing.T) {
 		url, downloads := r.mirror(t, true)
 		dir := r.dir(t, "mirror")
 		for range 2 {
-			must(t, downloader(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir))
+			must(t, downloader(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed,
+				target, dir))
 		}
 		r.expectStaged(t, dir)
 		if got := downloads.String(); got != "3 by the node, 0 by the workstation" {
@@ -53,7 +56,8 @@ func (r rig) testBinaries(t *testing.T) {
 		root, dir := t.TempDir(), r.dir(t, "versions")
 		nested := filepath.Join(root, target, "linux", runtime.GOARCH)
 		stage := func() error {
-			return downloader(t, release.Source{Dir: root}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir)
+			return downloader(t, release.Source{Dir: root}).Stage(t.Context(), r.host, runtime.GOARCH, installed,
+				target, dir)
 		}
 		link(t, local, nested, "kubeadm", "kubectl")
 		link(t, old, nested, "kubelet")
@@ -76,7 +80,8 @@ func (r rig) testBinaries(t *testing.T) {
 		must(t, err)
 		defer stop()
 		dir := r.dir(t, "spoiled")
-		err = downloader(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed, target, dir)
+		err = downloader(t, release.Source{Mirror: url}).Stage(t.Context(), r.host, runtime.GOARCH, installed,
+			target, dir)
 		expectError(t, err, "/kubelet has SHA-256", "its published checksum")
 		r.expect(t, "find "+dir+" -name 'kubelet*'", "")
 	})

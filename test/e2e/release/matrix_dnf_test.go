@@ -18,7 +18,8 @@ var useDnf string
 // TestMatrixDnf runs Debian's build of dnf 4 and rpm, since the lab has no other distribution.
 func TestMatrixDnf(t *testing.T) {
 	onCluster(t, func(r rig) { r.testDnf(t) }, func(cluster *lab.Cluster) {
-		must(t, cluster.Node(1).AddPrograms(t.Context(), "dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gpg", "gpg-agent"))
+		must(t, cluster.Node(1).AddPrograms(t.Context(), "dnf", "dnf-plugins-core", "rpm", "createrepo-c",
+			"gpg", "gpg-agent"))
 	})
 }
 
@@ -32,7 +33,9 @@ func (r rig) testDnf(t *testing.T) {
 	_, err := r.Node(1).Run(t.Context(), "sh", "-c", useDnf, "sh", r.Version(), next, programs+"/bin")
 	must(t, err)
 	// Each of the three ways to hold a package: an exclude, a version lock, and a repository that is disabled.
-	r.Shell(t, 1, "dnf versionlock add kubelet; sed -i s/enabled=1/enabled=0/ "+repository+"; echo '# mine' >>/etc/sysconfig/kubelet")
+	r.Shell(t, 1,
+		"dnf versionlock add kubelet; sed -i s/enabled=1/enabled=0/ "+repository+
+			"; echo '# mine' >>/etc/sysconfig/kubelet")
 
 	installed, packages := r.inspect(t, packagedAt("dnf", "v"+r.Version())), r.emptyDownloader(t)
 	stage := func(version string) error {
@@ -40,7 +43,8 @@ func (r rig) testDnf(t *testing.T) {
 	}
 	repositoryBefore := r.Shell(t, 1, "cat "+repository)
 	expectNodeUntouched := r.unchanged(t, installedPrograms+"; "+versions+"; cat "+repository)
-	expectKept := r.unchanged(t, "pgrep -x kubelet; cat /etc/sysconfig/kubelet; grep kubelet /etc/dnf/plugins/versionlock.list")
+	expectKept := r.unchanged(t,
+		"pgrep -x kubelet; cat /etc/sysconfig/kubelet; grep kubelet /etc/dnf/plugins/versionlock.list")
 
 	t.Run("a release that the repository lacks", func(t *testing.T) {
 		expectError(t, stage("v1.34.99"), "kubeadm-1.34.99", "--binaries")

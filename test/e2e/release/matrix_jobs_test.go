@@ -16,7 +16,9 @@ import (
 func (r rig) testJobs(t *testing.T) {
 	t.Run("text stays text", func(t *testing.T) {
 		output, err := r.host.RunDetached(t.Context(), "echo", host.Script{
-			Text: `printf '[%s]' "$@"; cat; echo oops >&2; exit 3`, Args: []string{"$HOME %n", "", "two\nlines\n"}, Stdin: []byte("in\x00put"),
+			Text:  `printf '[%s]' "$@"; cat; echo oops >&2; exit 3`,
+			Args:  []string{"$HOME %n", "", "two\nlines\n"},
+			Stdin: []byte("in\x00put"),
 		})
 		if want := "[$HOME %n][][two\nlines\n]in\x00put"; string(output) != want {
 			t.Errorf("the output is %q, want %q", output, want)
@@ -38,7 +40,9 @@ func (r rig) testJobs(t *testing.T) {
 		var group errgroup.Group
 		for range 2 {
 			group.Go(func() error {
-				_, err := r.host.RunDetached(t.Context(), "turns", host.Script{Text: `{ echo in; sleep 1; echo out; } >>/run/turns`})
+				_, err := r.host.RunDetached(t.Context(), "turns", host.Script{
+					Text: `{ echo in; sleep 1; echo out; } >>/run/turns`,
+				})
 				return err
 			})
 		}
@@ -52,5 +56,6 @@ func (r rig) testJobs(t *testing.T) {
 		}
 		r.expect(t, "pgrep -fx 'sleep 4242' || true", "")
 	})
-	r.expect(t, "find /var/lib -maxdepth 3 -path '/var/lib/cpjoin*'; systemctl list-units --all --no-legend 'cpjoin*'", "")
+	r.expect(t,
+		"find /var/lib -maxdepth 3 -path '/var/lib/cpjoin*'; systemctl list-units --all --no-legend 'cpjoin*'", "")
 }

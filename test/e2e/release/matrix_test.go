@@ -68,7 +68,8 @@ func (r rig) testBadDisks(t *testing.T) {
 			dir := r.dir(t, "disk")
 			r.Shell(t, 1, "mkdir -p "+dir+"; mount -t tmpfs -o "+test.options+" disk "+dir)
 			defer r.Shell(t, 1, "umount --lazy "+dir)
-			expectError(t, test.from.Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, dir), test.complaint)
+			expectError(t, test.from.Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, dir),
+				test.complaint)
 			r.expect(t, "ls "+dir+"/bin", "")
 		})
 	}

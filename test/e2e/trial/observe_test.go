@@ -19,7 +19,8 @@ func (r rig) observations(t *testing.T) {
 	room, err := cluster.InspectCapacity(t.Context(), r.on.Host, "/var/lib/etcd", "/var/lib/not/yet")
 	must(t, err)
 	expect(t, judged(check.DiskTooFull("n1", room, map[string]int64{"/var/lib/etcd": 1, "/var/lib/not/yet": 1})))
-	expect(t, judged(check.DiskTooFull("n1", room, map[string]int64{"/var/lib/not/yet": 1 << 50})), "MiB for /var/lib/not/yet")
+	expect(t, judged(check.DiskTooFull("n1", room, map[string]int64{"/var/lib/not/yet": 1 << 50})),
+		"MiB for /var/lib/not/yet")
 
 	r.Kubectl(t, "get", "endpoints")
 	server := netip.MustParseAddrPort(r.rendered[kubeadm.APIServer].Annotations[kubeadm.APIEndpointAnnotation])
@@ -34,7 +35,8 @@ func (r rig) observations(t *testing.T) {
 	must(t, err)
 	expect(t, judged(check.CertificateExpiry("n1", files, state.Config, false, time.Now())))
 	// Seven certificates and four kubeconfigs last a year. Of those, super-admin.conf only warns.
-	if findings := check.CertificateExpiry("n1", files, state.Config, true, time.Now().AddDate(2, 0, 0)); len(findings) != 11 || findings.Blocking() != 10 {
+	if findings := check.CertificateExpiry("n1", files, state.Config, true, time.Now().AddDate(2, 0, 0)); len(
+		findings) != 11 || findings.Blocking() != 10 {
 		t.Errorf("in two years: %+v", findings)
 	}
 }
@@ -44,7 +46,8 @@ func (r rig) drains(t *testing.T) {
 apiVersion: v1
 kind: Pod
 metadata: {name: lone, labels: {app: lone}}
-spec: {nodeName: n1, terminationGracePeriodSeconds: 1, containers: [{name: c, image: "`+r.PauseImage()+`"}], volumes: [{name: v, emptyDir: {}}]}
+spec: {nodeName: n1, terminationGracePeriodSeconds: 1, containers: [{name: c, image: "`+r.PauseImage()+
+		`"}], volumes: [{name: v, emptyDir: {}}]}
 ---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep}, spec: {minAvailable: 1, selector: {matchLabels: {app: lone}}}}`)
 	r.Kubectl(t, "wait", "pdb/keep", "--for=jsonpath={.status.currentHealthy}=1", "--timeout=4m")
@@ -54,7 +57,8 @@ spec: {nodeName: n1, terminationGracePeriodSeconds: 1, containers: [{name: c, im
 
 	options := drain.Options{Force: true, DeleteEmptyDirData: true, Timeout: 5 * time.Second}
 	err := drain.Drain(t.Context(), r.Client(), "n1", options)
-	if t.Log(err); err == nil || !strings.Contains(err.Error(), "pod default/lone cannot be evicted under PodDisruptionBudget default/keep") {
+	if t.Log(err); err == nil ||
+		!strings.Contains(err.Error(), "pod default/lone cannot be evicted under PodDisruptionBudget default/keep") {
 		t.Error("the budget did not stop the drain, or was not named")
 	}
 
@@ -62,7 +66,8 @@ spec: {nodeName: n1, terminationGracePeriodSeconds: 1, containers: [{name: c, im
 	options.Timeout = 4 * time.Minute
 	must(t, drain.Drain(t.Context(), r.Client(), "n1", options))
 	pods := r.Kubectl(t, "get", "pods", "-A", "-o", "name")
-	if strings.Contains(pods, "pod/lone") || !strings.Contains(pods, "cpjoin-helper") || !strings.Contains(pods, "kube-proxy") {
+	if strings.Contains(pods, "pod/lone") || !strings.Contains(pods, "cpjoin-helper") ||
+		!strings.Contains(pods, "kube-proxy") {
 		t.Errorf("after the drain:\n%s", pods)
 	}
 }

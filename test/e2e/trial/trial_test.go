@@ -35,7 +35,8 @@ const (
 func TestMatrixTrials(t *testing.T) {
 	// client-go's exec ignores the lab's dialer, so the test runs itself again inside the lab's network.
 	if os.Getenv(onWorkstation) == "" {
-		cmd := harness.Up(t, lab.Options{Images: []string{target}}).Command(t.Context(), os.Args[0], "-test.run=^TestMatrixTrials$", "-test.v")
+		cmd := harness.Up(t, lab.Options{Images: []string{target}}).Command(t.Context(), os.Args[0],
+			"-test.run=^TestMatrixTrials$", "-test.v")
 		cmd.Env = append(cmd.Env, onWorkstation+"=true")
 		output, err := cmd.CombinedOutput()
 		t.Logf("%s", output)
@@ -98,7 +99,12 @@ func prepare(t *testing.T) rig {
 		r.rendered[component], err = staticpod.ParsePod([]byte(r.Shell(t, 1, "cat "+staged+"/out/"+component+".yaml")))
 		must(t, err)
 	}
-	r.on = trial.Node{Client: r.Client(), Hosts: host.NewPool(r.Client(), r.RESTConfig(), host.Options{Namespace: "kube-system", Lifetime: time.Hour, ReadOnly: true})}
+	r.on = trial.Node{
+		Client: r.Client(),
+		Hosts: host.NewPool(r.Client(), r.RESTConfig(), host.Options{
+			Namespace: "kube-system", Lifetime: time.Hour, ReadOnly: true,
+		}),
+	}
 	t.Cleanup(func() { must(t, r.on.Hosts.Close(context.Background())) })
 	r.on.Node, err = r.Client().CoreV1().Nodes().Get(ctx, "n1", metav1.GetOptions{})
 	must(t, err)
@@ -127,17 +133,21 @@ func (r rig) components(t *testing.T) {
 	expect(t, try(map[string]staticpod.Manifests{
 		"n1": r.rendered,
 		"n2": {
-			kubeadm.APIServer: r.with(kubeadm.APIServer, "--cloud-provider=external", "--old-token=hunter2", "--version=false",
-				"--feature-gates=SidecarContainers=false,Gone=true", "--enable-admission-plugins=PodSecurityPolicy,AlwaysPullImages"),
+			kubeadm.APIServer: r.with(kubeadm.APIServer, "--cloud-provider=external", "--old-token=hunter2",
+				"--version=false",
+				"--feature-gates=SidecarContainers=false,Gone=true",
+				"--enable-admission-plugins=PodSecurityPolicy,AlwaysPullImages"),
 			kubeadm.ControllerManager: r.with(kubeadm.ControllerManager, "--pod-eviction-timeout", "1m"),
 			kubeadm.Scheduler:         r.with(kubeadm.Scheduler, "--secure-port=hunter2"),
 		},
 		"n3": {kubeadm.Scheduler: r.withImage(kubeadm.Scheduler, r.absentImage)},
 		"n4": {kubeadm.Scheduler: r.withImage(kubeadm.Scheduler, r.PauseImage())},
 	}),
-		"n2: registry.k8s.io/kube-apiserver:v1.34.3 does not know the flag --cloud-provider", "flag --old-token", "does not know the feature gate Gone",
+		"n2: registry.k8s.io/kube-apiserver:v1.34.3 does not know the flag --cloud-provider", "flag --old-token",
+		"does not know the feature gate Gone",
 		"SidecarContainers, which is locked to true", "admission plugin PodSecurityPolicy",
-		"--pod-eviction-timeout; take the flag out of controllerManager.extraArgs", "rejects the value of --secure-port", r.PauseImage()+" does not start",
+		"--pod-eviction-timeout; take the flag out of controllerManager.extraArgs",
+		"rejects the value of --secure-port", r.PauseImage()+" does not start",
 		r.absentImage+" is not on the node and cannot be pulled")
 }
 
@@ -147,7 +157,8 @@ func (r rig) etcd(t *testing.T) {
 	}
 	expect(t, try(r.with(kubeadm.Etcd)))
 	expect(t, try(r.with(kubeadm.Etcd, "--enable-v2=true")), "flag provided but not defined: -enable-v2")
-	expect(t, try(r.with(kubeadm.Etcd, "--peer-key-file=/etc/kubernetes/pki/etcd/server.key")), "private key does not match")
+	expect(t, try(r.with(kubeadm.Etcd, "--peer-key-file=/etc/kubernetes/pki/etcd/server.key")),
+		"private key does not match")
 	expect(t, try(r.withImage(kubeadm.Etcd, r.absentImage)), r.absentImage+" is not on the node and cannot be pulled")
 }
 
@@ -167,8 +178,10 @@ func (r rig) kubelet(t *testing.T) {
 		"/etc/sysconfig/kubelet": `OTHER="--feature-gates=SidecarContainers=false --max-pods=hunter2"`,
 		"/etc/kubelet.d/a.conf":  "featureGates: {InDropIn: true}",
 		"/etc/kubelet.d/a.off":   "featureGates: {Unread: true}",
-		dropIn: "[Service]\nEnvironment=\"MINE=--in-environment 1\"\nEnvironmentFile=/etc/sysconfig/kubelet\nExecStart=\n" +
-			"ExecStart=/usr/bin/kubelet $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS $MINE $OTHER \\\n --in-exec-start\n",
+		dropIn: "[Service]\nEnvironment=\"MINE=--in-environment 1\"\nEnvironmentFile=/etc/sysconfig/kubelet\n" +
+			"ExecStart=\n" +
+			"ExecStart=/usr/bin/kubelet $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS $MINE $OTHER " +
+			"\\\n --in-exec-start\n",
 	} {
 		r.Write(t, 1, path, text)
 		t.Cleanup(func() { r.Shell(t, 1, "rm "+path) })

@@ -18,8 +18,10 @@ import (
 var (
 	authorities = []string{"pki/ca.crt", "pki/front-proxy-ca.crt", "pki/etcd/ca.crt"}
 	leaves      = []string{
-		"pki/apiserver.crt", "pki/apiserver-kubelet-client.crt", "pki/apiserver-etcd-client.crt", "pki/front-proxy-client.crt",
-		"pki/etcd/server.crt", "pki/etcd/peer.crt", "pki/etcd/healthcheck-client.crt", "admin.conf", "controller-manager.conf", "scheduler.conf",
+		"pki/apiserver.crt", "pki/apiserver-kubelet-client.crt", "pki/apiserver-etcd-client.crt",
+		"pki/front-proxy-client.crt",
+		"pki/etcd/server.crt", "pki/etcd/peer.crt", "pki/etcd/healthcheck-client.crt", "admin.conf",
+		"controller-manager.conf", "scheduler.conf",
 	}
 	servedAt = map[string]uint16{"pki/apiserver.crt": 6443, "pki/etcd/server.crt": 2379, "pki/etcd/peer.crt": 2380}
 )
@@ -83,7 +85,8 @@ func (r rig) expectRenewed(t *testing.T, node int, before certificates) {
 // nodeTLS trusts the node's API server and etcd member, and is trusted by the latter.
 func (r rig) nodeTLS(t *testing.T, node int) *tls.Config {
 	t.Helper()
-	pair, err := tls.X509KeyPair(r.kubernetesFile(t, node, "pki/etcd/healthcheck-client.crt"), r.kubernetesFile(t, node, "pki/etcd/healthcheck-client.key"))
+	pair, err := tls.X509KeyPair(r.kubernetesFile(t, node, "pki/etcd/healthcheck-client.crt"),
+		r.kubernetesFile(t, node, "pki/etcd/healthcheck-client.key"))
 	must(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(r.kubernetesFile(t, node, "pki/ca.crt"))
@@ -94,9 +97,12 @@ func (r rig) nodeTLS(t *testing.T, node int) *tls.Config {
 // etcdVersion returns a function that asks the node's member what it runs, such as "3.5.21".
 func (r rig) etcdVersion(t *testing.T, node int) func(context.Context) (string, error) {
 	t.Helper()
-	client := &http.Client{Transport: &http.Transport{DialContext: r.Dial, TLSClientConfig: r.nodeTLS(t, node), DisableKeepAlives: true}}
+	client := &http.Client{
+		Transport: &http.Transport{DialContext: r.Dial, TLSClientConfig: r.nodeTLS(t, node), DisableKeepAlives: true},
+	}
 	return func(ctx context.Context) (string, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+r.address(node, 2379)+"/version", nil)
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+			"https://"+r.address(node, 2379)+"/version", nil)
 		if err != nil {
 			return "", err
 		}

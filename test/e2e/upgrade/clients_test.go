@@ -58,7 +58,8 @@ func (r rig) write(t *testing.T) (expectAllThere func(*testing.T)) {
 	stop := sample(t, func(ctx context.Context) (int, error) {
 		next++
 		_, err := configMaps.Create(ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("write-", next)}, Data: map[string]string{"number": strconv.Itoa(next)},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("write-", next)},
+			Data:       map[string]string{"number": strconv.Itoa(next)},
 		}, metav1.CreateOptions{})
 		return next, err
 	})
@@ -66,7 +67,8 @@ func (r rig) write(t *testing.T) (expectAllThere func(*testing.T)) {
 		t.Helper()
 		acknowledged := stop()
 		if len(acknowledged) < 3 || acknowledged[0] != 1 || acknowledged[len(acknowledged)-1] != next {
-			t.Errorf("of %d writes, want the first, the last and some between acknowledged, but these were: %v", next, acknowledged)
+			t.Errorf("of %d writes, want the first, the last and some between acknowledged, but these were: %v",
+				next, acknowledged)
 		}
 		list, err := configMaps.List(t.Context(), metav1.ListOptions{})
 		must(t, err)
@@ -75,7 +77,9 @@ func (r rig) write(t *testing.T) (expectAllThere func(*testing.T)) {
 			stored[configMap.Name] = configMap.Data["number"]
 		}
 		t.Logf("%d of %d writes were acknowledged", len(acknowledged), next)
-		lost := slices.DeleteFunc(acknowledged, func(number int) bool { return stored[fmt.Sprint("write-", number)] == strconv.Itoa(number) })
+		lost := slices.DeleteFunc(acknowledged, func(number int) bool {
+			return stored[fmt.Sprint("write-", number)] == strconv.Itoa(number)
+		})
 		if len(lost) > 0 {
 			t.Errorf("these acknowledged writes are lost: %v", lost)
 		}
@@ -88,15 +92,18 @@ func (r rig) probe(t *testing.T) (expectNoFailure func(*testing.T)) {
 	return func(t *testing.T) {
 		t.Helper()
 		if got := stop(); got.Failed > 0 {
-			t.Errorf("%d of %d API requests failed, first: %q", got.Failed, got.Total, got.Errors[:min(len(got.Errors), 20)])
+			t.Errorf("%d of %d API requests failed, first: %q",
+				got.Failed, got.Total, got.Errors[:min(len(got.Errors), 20)])
 		}
 	}
 }
 
-// deploy runs pods with the label app=NAME that any node may take, and waits for them. podFields is more of their spec, in flow style.
+// deploy runs pods with the label app=NAME that any node may take, and waits for them.
+// podFields is more of their spec, in flow style.
 func (r rig) deploy(t *testing.T, name string, replicas int, podFields string) {
 	t.Helper()
-	r.Apply(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {replicas: %[2]d, selector: {matchLabels: {app: %[1]s}},
+	r.Apply(t, fmt.Sprintf(
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {replicas: %[2]d, selector: {matchLabels: {app: %[1]s}},
 		template: {metadata: {labels: {app: %[1]s}}, spec: {automountServiceAccountToken: false, terminationGracePeriodSeconds: 1,
 			tolerations: [{key: node-role.kubernetes.io/control-plane, operator: Exists}], containers: [{name: main, image: %[3]q}], %[4]s}}}}`,
 		name, replicas, r.PauseImage(), podFields))
@@ -104,12 +111,15 @@ func (r rig) deploy(t *testing.T, name string, replicas int, podFields string) {
 }
 
 func budget(name, app, limit string) string {
-	return fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {%s, selector: {matchLabels: {app: %s}}}}`, name, limit, app)
+	return fmt.Sprintf(
+		`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {%s, selector: {matchLabels: {app: %s}}}}`, name, limit, app)
 }
 
 // availablePods returns the names of an app's pods that count towards a budget.
 func (r rig) availablePods(ctx context.Context, app string) ([]string, error) {
-	pods, err := r.Client().CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: "app=" + app})
+	pods, err := r.Client().CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{
+		LabelSelector: "app=" + app,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +132,8 @@ func (r rig) availablePods(ctx context.Context, app string) ([]string, error) {
 	return names, nil
 }
 
-// workload runs three pods under a budget of two. The test that it returns expects that all were drained, and the budget held.
+// workload runs three pods under a budget of two.
+// The test that it returns expects that all were drained, and the budget held.
 func (r rig) workload(t *testing.T) (expectDrainedWithinBudget func(*testing.T)) {
 	t.Helper()
 	r.deploy(t, "web", 3, "")
@@ -151,7 +162,8 @@ func (r rig) workload(t *testing.T) (expectDrainedWithinBudget func(*testing.T))
 func (r rig) awaitNoPods(t *testing.T, selector string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		pods, err := r.Client().CoreV1().Pods(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{LabelSelector: selector})
+		pods, err := r.Client().CoreV1().Pods(metav1.NamespaceDefault).List(t.Context(),
+			metav1.ListOptions{LabelSelector: selector})
 		if err == nil && len(pods.Items) > 0 {
 			return fmt.Errorf("pod %s is still there", pods.Items[0].Name)
 		}

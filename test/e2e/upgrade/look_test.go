@@ -48,18 +48,22 @@ func (r rig) testDiff(t *testing.T) {
 	if got.Kind != "UpgradeDiff" {
 		t.Errorf("the kind is %q", got.Kind)
 	}
-	tags := map[string]string{"kube-apiserver": r.target, "kube-controller-manager": r.target, "kube-scheduler": r.target, "etcd": "3.6.5-0"}
+	tags := map[string]string{
+		"kube-apiserver": r.target, "kube-controller-manager": r.target, "kube-scheduler": r.target, "etcd": "3.6.5-0",
+	}
 	for _, node := range r.controlPlane() {
 		for component, tag := range tags {
 			added := "\n+    image: " + registryPrefix + component + ":" + tag
 			if !slices.ContainsFunc(got.Details.Diffs, func(file fileDiff) bool {
-				return file.Node == r.Node(node).Name && file.Path == manifests+component+".yaml" && strings.Contains(file.Diff, added)
+				return file.Node == r.Node(node).Name && file.Path == manifests+component+".yaml" &&
+					strings.Contains(file.Diff, added)
 			}) {
 				t.Errorf("no diff of n%d's %s.yaml adds %q", node, component, added)
 			}
 		}
 	}
-	first := r.Plugin(unlogged{t}, r.command("diff")...).Exits(1).Says("+    image: " + registryPrefix + "kube-apiserver:" + r.target)
+	first := r.Plugin(unlogged{t}, r.command("diff")...).Exits(1).Says(
+		"+    image: " + registryPrefix + "kube-apiserver:" + r.target)
 	if second := r.Plugin(unlogged{t}, r.command("diff")...).Exits(1); second.Stdout != first.Stdout {
 		t.Errorf("the diff was:\n%s\nand then:\n%s", first.Stdout, second.Stdout)
 	}
@@ -70,12 +74,14 @@ type unlogged struct{ testing.TB }
 
 func (unlogged) Logf(string, ...any) {}
 
-// provokeFindings makes pods that block drains, until the test ends, and hand edits, which stay for the upgrade to discard.
+// provokeFindings makes pods that block drains, until the test ends, and hand edits,
+// which stay for the upgrade to discard.
 func (r rig) provokeFindings(t *testing.T) {
 	r.addFlagByHand(t, 3, "kube-scheduler", "--v=2")
 	r.Shell(t, 4, "echo 'maxPods: 77' >>"+kubeletConfig)
 	r.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: loner, labels: {app: loner}},
-		spec: {nodeName: n4, terminationGracePeriodSeconds: 1, containers: [{name: main, image: %q}]}}`, r.PauseImage()))
+		spec: {nodeName: n4, terminationGracePeriodSeconds: 1, containers: [{name: main, image: %q}]}}`,
+		r.PauseImage()))
 	r.Apply(t, budget("never-evict", "pinned", "maxUnavailable: 0"))
 	r.deploy(t, "hoarder", 1, "nodeSelector: {kubernetes.io/hostname: n4}, volumes: [{name: scratch, emptyDir: {}}]")
 	r.deploy(t, "pinned", 1, "nodeSelector: {kubernetes.io/hostname: n1}")

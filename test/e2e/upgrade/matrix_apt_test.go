@@ -30,7 +30,8 @@ func TestMatrixApt(t *testing.T) {
 		before.expectSame(t, r.everything(t))
 		aptBefore.expectSame(t, r.collect(t, aptFiles))
 	})
-	packagedStarts, plainStarts, expectWritesKept := r.kubeletStarts(t, packagedWorker), r.kubeletStarts(t, plainWorker), r.write(t)
+	packagedStarts, plainStarts, expectWritesKept := r.kubeletStarts(t, packagedWorker),
+		r.kubeletStarts(t, plainWorker), r.write(t)
 
 	r.apply(t, 0, noEtcdPatch).expect(t, "succeeded n1=upgraded n2=upgraded n3=upgraded")
 
@@ -54,7 +55,8 @@ func TestMatrixApt(t *testing.T) {
 // kubeletStarts returns a count of the starts from now on.
 func (r rig) kubeletStarts(t *testing.T, node int) func() int {
 	const log = "/run/kubelet-starts"
-	r.Write(t, node, "/run/systemd/system/kubelet.service.d/count.conf", "[Service]\nExecStartPre=/bin/sh -c 'echo start >>"+log+"'\n")
+	r.Write(t, node, "/run/systemd/system/kubelet.service.d/count.conf",
+		"[Service]\nExecStartPre=/bin/sh -c 'echo start >>"+log+"'\n")
 	r.Shell(t, node, "touch "+log+"; systemctl daemon-reload")
 	return func() int { return strings.Count(r.Shell(t, node, "cat "+log), "start") }
 }

@@ -61,18 +61,23 @@ func (r rig) testFailingHook(t *testing.T) {
 
 // testBlockedDrain has the hook make the budget, so that the checks cannot see it coming.
 func (r rig) testBlockedDrain(t *testing.T) {
-	r.deploy(t, "stuck", r.ControlPlanes(), `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
+	r.deploy(t, "stuck", r.ControlPlanes(),
+		`affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
 		[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: stuck}}}]}}`)
 	pods, err := r.availablePods(t.Context(), "stuck")
 	must(t, err)
-	file := filepath.Join(harness.Dir(t, map[string]string{"budget.yaml": "---\n" + budget("never-evict", "stuck", "maxUnavailable: 0")}), "budget.yaml")
+	file := filepath.Join(
+		harness.Dir(t, map[string]string{"budget.yaml": "---\n" + budget("never-evict", "stuck", "maxUnavailable: 0")}),
+		"budget.yaml")
 	t.Cleanup(func() { r.Kubectl(t, "delete", "--ignore-not-found", "-f", file) })
 	before := r.everything(t)
 
-	got := r.apply(t, 1, noEtcdPatch, "--drain-timeout=5s", "--before-node", "kubectl --kubeconfig '"+r.Kubeconfig()+"' apply -f '"+file+"'")
+	got := r.apply(t, 1, noEtcdPatch, "--drain-timeout=5s",
+		"--before-node", "kubectl --kubeconfig '"+r.Kubeconfig()+"' apply -f '"+file+"'")
 
 	got.expectOutcome(t, "failed")
-	if !strings.Contains(got.Error, "never-evict") || !slices.ContainsFunc(pods, func(pod string) bool { return strings.Contains(got.Error, pod) }) {
+	if !strings.Contains(got.Error, "never-evict") ||
+		!slices.ContainsFunc(pods, func(pod string) bool { return strings.Contains(got.Error, pod) }) {
 		t.Errorf("the error does not name both the budget and one of %v: %s", pods, got.Error)
 	}
 	if now, err := r.availablePods(t.Context(), "stuck"); !slices.Equal(now, pods) {
@@ -94,17 +99,21 @@ func (r rig) testRollback(t *testing.T) {
 	got := r.apply(t, 1, noEtcdPatch, r.configWithArgument(t, "apiServer", "max-requests-inflight", "-1"))
 
 	got.expectOutcome(t, "failed")
-	rolledBack := slices.DeleteFunc(slices.Clone(got.Details.Nodes), func(node nodeResult) bool { return node.Status != "rolled-back" })
+	rolledBack := slices.DeleteFunc(slices.Clone(got.Details.Nodes), func(node nodeResult) bool {
+		return node.Status != "rolled-back"
+	})
 	if len(rolledBack) != 1 {
 		t.Errorf("want one node rolled back: %+v", got.Details.Nodes)
 	} else {
-		expectContains(t, "the error", got.Error, "last log lines of kube-apiserver-"+rolledBack[0].Name, "max-requests-inflight")
+		expectContains(t, "the error", got.Error, "last log lines of kube-apiserver-"+rolledBack[0].Name,
+			"max-requests-inflight")
 	}
 	before.expectSame(t, files())
 	for _, node := range r.controlPlane() {
 		r.expectControlPlane(t, node, "v"+r.Version())
 		// The Node shows the old kubelet again only at its next status update.
-		r.Kubectl(t, "wait", "--timeout=1m", "node/"+r.Node(node).Name, "--for=jsonpath={.status.nodeInfo.kubeletVersion}=v"+r.Version())
+		r.Kubectl(t, "wait", "--timeout=1m", "node/"+r.Node(node).Name,
+			"--for=jsonpath={.status.nodeInfo.kubeletVersion}=v"+r.Version())
 		r.expectKubelet(t, node, "v"+r.Version())
 	}
 	r.expectTidy(t)
@@ -129,7 +138,8 @@ func (r rig) testKilled(t *testing.T) {
 
 func (r rig) awaitExpiredLock(t *testing.T) {
 	harness.Eventually(t, func() error {
-		lease, err := r.Client().CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), "cpjoin", metav1.GetOptions{})
+		lease, err := r.Client().CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), "cpjoin",
+			metav1.GetOptions{})
 		if err != nil {
 			return err
 		}

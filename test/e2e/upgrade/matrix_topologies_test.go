@@ -81,7 +81,8 @@ apply:
 	r.expectUpgraded(t, 1)
 	r.expectAddOnImage(t, "daemonset/kube-proxy", "kube-proxy:v"+r.Version())
 	// kubeadm keeps a manifest there only when it has replaced it itself.
-	expectContains(t, "kubeadm's backups", r.Shell(t, 1, "find /etc/kubernetes -path '*/kubeadm-backup-manifests-*'"), "kube-apiserver.yaml")
+	expectContains(t, "kubeadm's backups", r.Shell(t, 1, "find /etc/kubernetes -path '*/kubeadm-backup-manifests-*'"),
+		"kube-apiserver.yaml")
 	t.Run("certificates", func(t *testing.T) { r.expectRenewed(t, 1, before) })
 	t.Run("no write is lost", expectWritesKept)
 	r.expectKubeadmAgrees(t)

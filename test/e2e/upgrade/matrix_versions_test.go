@@ -19,7 +19,8 @@ const (
 	editedFlag  = "--terminated-pod-gc-threshold=77"
 )
 
-// TestMatrixTwoMinors takes one air-gapped node with patches, hand edits and no add-ons from 1.32 to 1.34 in one command.
+// TestMatrixTwoMinors takes one air-gapped node with patches,
+// hand edits and no add-ons from 1.32 to 1.34 in one command.
 func TestMatrixTwoMinors(t *testing.T) {
 	r := up(t, lab.Options{Version: "1.32.3", Images: []string{"1.33.4", nextVersion}})
 	r.source = binariesFlag(t, "1.32.3", "1.33.4", nextVersion)
@@ -82,8 +83,10 @@ func (r rig) testTwoMinors(t *testing.T) {
 	}
 	expectContains(t, "the scheduler", r.Shell(t, 1, "pgrep -a -x kube-scheduler"), patchedFlag)
 	expectContains(t, "the controller manager", r.Shell(t, 1, "pgrep -a -x kube-controller"), editedFlag)
-	expectContains(t, "the node's room for pods", r.Kubectl(t, "get", "node", "n1", "-o", "jsonpath={.status.capacity.pods}"), "77")
-	expectContains(t, "the remembered patches", r.Shell(t, 1, "cat /etc/kubernetes/cpjoin/patches/*"), patchedFlag, editedFlag, "maxPods")
+	expectContains(t, "the node's room for pods",
+		r.Kubectl(t, "get", "node", "n1", "-o", "jsonpath={.status.capacity.pods}"), "77")
+	expectContains(t, "the remembered patches", r.Shell(t, 1, "cat /etc/kubernetes/cpjoin/patches/*"), patchedFlag,
+		editedFlag, "maxPods")
 	addOns := r.Kubectl(t, "-n", "kube-system", "get", "deployments,daemonsets,configmaps", "-o", "name")
 	expectLacks(t, "kube-system", addOns, "coredns")
 	expectLacks(t, "kube-system", addOns, "kube-proxy")

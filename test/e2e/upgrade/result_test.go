@@ -86,8 +86,11 @@ func (r result) expectFinding(t *testing.T, want finding, texts ...string) {
 	t.Helper()
 	if !slices.ContainsFunc(r.Findings, func(got finding) bool {
 		matches := func(got, want string) bool { return want == "" || got == want }
-		lacking := slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(got.Problem+"\n"+got.Cure, text) })
-		return matches(got.Check, want.Check) && matches(got.Severity, want.Severity) && matches(got.Node, want.Node) && got.Cure != "" && !lacking
+		lacking := slices.ContainsFunc(texts, func(text string) bool {
+			return !strings.Contains(got.Problem+"\n"+got.Cure, text)
+		})
+		return matches(got.Check, want.Check) && matches(got.Severity, want.Severity) && matches(got.Node, want.Node) &&
+			got.Cure != "" && !lacking
 	}) {
 		t.Errorf("no finding like %+v that says %q", want, texts)
 	}

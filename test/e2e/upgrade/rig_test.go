@@ -42,7 +42,11 @@ type rig struct {
 // up starts a cluster, and a mirror that serves the releases in options.Images.
 func up(t *testing.T, options lab.Options) rig {
 	t.Helper()
-	r := rig{Rig: harness.Up(t, options), target: "v" + options.Images[len(options.Images)-1], stacked: !options.ExternalEtcd}
+	r := rig{
+		Rig:     harness.Up(t, options),
+		target:  "v" + options.Images[len(options.Images)-1],
+		stacked: !options.ExternalEtcd,
+	}
 	r.DiagnoseOnFailure(t)
 	r.source = "--mirror=" + r.Mirror(t, options.Images...)
 	return r
@@ -73,13 +77,15 @@ func (r rig) clusterConfiguration(t *testing.T) string {
 	return r.configMap(t, "kubeadm-config", "ClusterConfiguration")
 }
 
-// configWithArgument returns a --config flag: the cluster's configuration at the target, with one extraArg for a component.
+// configWithArgument returns a --config flag:
+// the cluster's configuration at the target, with one extraArg for a component.
 func (r rig) configWithArgument(t *testing.T, component, name, value string) string {
 	t.Helper()
 	live, err := yaml.YAMLToJSON([]byte(r.clusterConfiguration(t)))
 	must(t, err)
 	changed, err := jsonpatch.MergePatch(live,
-		fmt.Appendf(nil, `{"kubernetesVersion": %q, %q: {"extraArgs": [{"name": %q, "value": %q}]}}`, r.target, component, name, value))
+		fmt.Appendf(nil, `{"kubernetesVersion": %q, %q: {"extraArgs": [{"name": %q, "value": %q}]}}`,
+			r.target, component, name, value))
 	must(t, err)
 	text, err := yaml.JSONToYAML(changed)
 	must(t, err)
@@ -100,7 +106,8 @@ func patchesWithFlag(t *testing.T, component, flag string) string {
 func (r rig) addFlagByHand(t *testing.T, node int, component, flag string) {
 	t.Helper()
 	path := manifests + component + ".yaml"
-	r.Write(t, node, path, r.Shell(t, node, fmt.Sprintf(`sed 's#^    - %s$#&\n    - %s#' %s`, component, flag, path))+"\n")
+	r.Write(t, node, path,
+		r.Shell(t, node, fmt.Sprintf(`sed 's#^    - %s$#&\n    - %s#' %s`, component, flag, path))+"\n")
 }
 
 // awaitFlag waits until the component's pod is Ready with that flag.
@@ -117,9 +124,10 @@ func (r rig) awaitFlag(t *testing.T, node int, component, flag string) {
 }
 
 func available(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
+	return pod.DeletionTimestamp == nil &&
+		slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+			return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+		})
 }
 
 func must(t *testing.T, err error) {

@@ -39,8 +39,10 @@ func (r rig) everything(t *testing.T) state {
 		find /etc/kubernetes /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env -type f -exec sha256sum {} +
 		stat -c '%s/%Y %n' /usr/bin/kubeadm /usr/bin/kubelet /usr/bin/kubectl`)
 	maps.Copy(all, r.processes(t))
-	all["ConfigMaps"] = r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "-o", `jsonpath={range .items[*]}{.metadata.name} {.data}{"\n"}{end}`)
-	all["add-ons"] = r.Kubectl(t, "-n", "kube-system", "get", "deployments,daemonsets", "-o", "jsonpath={.items[*].metadata.generation}")
+	all["ConfigMaps"] = r.Kubectl(t, "-n", "kube-system", "get", "configmaps",
+		"-o", `jsonpath={range .items[*]}{.metadata.name} {.data}{"\n"}{end}`)
+	all["add-ons"] = r.Kubectl(t, "-n", "kube-system", "get", "deployments,daemonsets",
+		"-o", "jsonpath={.items[*].metadata.generation}")
 	all["cordons"] = r.cordoned(t)
 	return all
 }
@@ -54,7 +56,8 @@ func (s state) expectSame(t *testing.T, after state) {
 
 func (r rig) cordoned(t *testing.T) string {
 	t.Helper()
-	return r.Kubectl(t, "get", "nodes", "--field-selector=spec.unschedulable=true", "-o", "jsonpath={.items[*].metadata.name}")
+	return r.Kubectl(t, "get", "nodes", "--field-selector=spec.unschedulable=true",
+		"-o", "jsonpath={.items[*].metadata.name}")
 }
 
 // expectTidy checks that the run left nothing of its own, and no cordon but those named.

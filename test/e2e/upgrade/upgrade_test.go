@@ -16,7 +16,8 @@ import (
 // TestUpgrade takes three control-plane nodes and a worker from 1.33 to 1.34, while they are in use.
 func TestUpgrade(t *testing.T) {
 	r := up(t, lab.Options{
-		Version: "1.33.4", ControlPlanes: 3, Workers: 1, CoreDNS: true, Images: []string{nextVersion}, EtcdImages: []string{"3.5.32"},
+		Version: "1.33.4", ControlPlanes: 3, Workers: 1, CoreDNS: true, Images: []string{nextVersion},
+		EtcdImages: []string{"3.5.32"},
 	})
 	r.customize(t)
 	t.Run("looking changes nothing", r.testLooking)
@@ -89,7 +90,8 @@ func (r rig) testApply(t *testing.T) (succeeded bool) {
 
 // hook logs what it is told, and what the API says of the node at that moment.
 func hook(name, jsonPath, log string) string {
-	return fmt.Sprintf(`echo "%s $CPJOIN_NODE $CPJOIN_ROLE $CPJOIN_VERSION $(kubectl get node "$CPJOIN_NODE" -o 'jsonpath=%s')" >>'%s'`, name, jsonPath, log)
+	return fmt.Sprintf(
+		`echo "%s $CPJOIN_NODE $CPJOIN_ROLE $CPJOIN_VERSION $(kubectl get node "$CPJOIN_NODE" -o 'jsonpath=%s')" >>'%s'`, name, jsonPath, log)
 }
 
 func (r rig) expectHooks(t *testing.T, log string) {
@@ -112,7 +114,9 @@ func (r rig) expectHooks(t *testing.T, log string) {
 
 func (r rig) expectAddOns(t *testing.T) {
 	expectContains(t, "the Corefile", r.configMap(t, "coredns", "Corefile"), "cache 17")
-	for object, image := range map[string]string{"deployment/coredns": "coredns/coredns:v1.12.1", "daemonset/kube-proxy": "kube-proxy:" + r.target} {
+	for object, image := range map[string]string{
+		"deployment/coredns": "coredns/coredns:v1.12.1", "daemonset/kube-proxy": "kube-proxy:" + r.target,
+	} {
 		r.expectAddOnImage(t, object, image)
 		r.Kubectl(t, "-n", "kube-system", "rollout", "status", "--timeout=3m", object)
 	}
@@ -136,11 +140,13 @@ func (r rig) testSecondRun(t *testing.T) {
 
 func (r rig) testChangedConfiguration(t *testing.T) {
 	before, expectNoFailure := r.processes(t), r.probe(t)
-	r.apply(t, 0, r.configWithArgument(t, "scheduler", "profiling", "false")).expect(t, "succeeded n1=upgraded n2=upgraded n3=upgraded n4=unchanged")
+	r.apply(t, 0, r.configWithArgument(t, "scheduler", "profiling", "false")).expect(t,
+		"succeeded n1=upgraded n2=upgraded n3=upgraded n4=unchanged")
 	expectNoFailure(t)
 	after := r.processes(t)
 	for _, node := range r.controlPlane() {
-		expectContains(t, r.Node(node).Name+"'s scheduler", r.Shell(t, node, "pgrep -a -x kube-scheduler"), "--profiling=false")
+		expectContains(t, r.Node(node).Name+"'s scheduler", r.Shell(t, node, "pgrep -a -x kube-scheduler"),
+			"--profiling=false")
 		delete(before, r.Node(node).Name+" kube-scheduler")
 		delete(after, r.Node(node).Name+" kube-scheduler")
 	}

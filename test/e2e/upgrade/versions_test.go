@@ -32,23 +32,28 @@ func (r rig) expectUpgraded(t *testing.T, nodes ...int) {
 func (r rig) expectKubelet(t *testing.T, node int, version string) {
 	t.Helper()
 	expectContains(t, "the installed kubelet's version", r.Shell(t, node, "kubelet --version"), version)
-	expectContains(t, "the running kubelet's version", r.Shell(t, node, "/proc/$(pgrep -x kubelet)/exe --version"), version)
+	expectContains(t, "the running kubelet's version",
+		r.Shell(t, node, "/proc/$(pgrep -x kubelet)/exe --version"), version)
 	expectContains(t, "the Node", r.Kubectl(t, "get", "node", r.Node(node).Name, "-o",
-		`jsonpath={.status.nodeInfo.kubeletVersion} Ready={.status.conditions[?(@.type=="Ready")].status}`), version, "Ready=True")
+		`jsonpath={.status.nodeInfo.kubeletVersion} Ready={.status.conditions[?(@.type=="Ready")].status}`),
+		version, "Ready=True")
 }
 
 // healthScript fails unless the node's three components say that they are well.
 func (r rig) healthScript(node int) string {
-	return "for url in https://" + r.address(node, 6443) + "/readyz https://127.0.0.1:10257/healthz https://127.0.0.1:10259/healthz; do " +
+	return "for url in https://" + r.address(node, 6443) +
+		"/readyz https://127.0.0.1:10257/healthz https://127.0.0.1:10259/healthz; do " +
 		`curl -sSkf --max-time 5 "$url" || { echo "$url is not well" >&2; exit 1; }; done`
 }
 
 func (r rig) expectControlPlane(t *testing.T, node int, version string) {
 	t.Helper()
 	for _, component := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		expectContains(t, component+".yaml", r.Shell(t, node, "grep ' image: ' "+manifests+component+".yaml"), component+":"+version)
+		expectContains(t, component+".yaml", r.Shell(t, node, "grep ' image: ' "+manifests+component+".yaml"),
+			component+":"+version)
 	}
-	expectContains(t, "the API server's version", r.Shell(t, node, "curl -sSkf https://"+r.address(node, 6443)+"/version"), `"gitVersion": "`+version)
+	expectContains(t, "the API server's version",
+		r.Shell(t, node, "curl -sSkf https://"+r.address(node, 6443)+"/version"), `"gitVersion": "`+version)
 	r.Shell(t, node, r.healthScript(node))
 }
 
@@ -86,7 +91,8 @@ func (r rig) expectKubeadmAgrees(t *testing.T) {
 
 func (r rig) expectAddOnImage(t *testing.T, object, image string) {
 	t.Helper()
-	if got := r.Kubectl(t, "-n", "kube-system", "get", object, "-o", "jsonpath={.spec.template.spec.containers[0].image}"); got != registryPrefix+image {
+	if got := r.Kubectl(t, "-n", "kube-system", "get", object,
+		"-o", "jsonpath={.spec.template.spec.containers[0].image}"); got != registryPrefix+image {
 		t.Errorf("%s has the image %s, want %s", object, got, registryPrefix+image)
 	}
 }

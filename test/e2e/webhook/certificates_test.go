@@ -19,7 +19,8 @@ import (
 )
 
 func (s suite) trustedCAs(ctx context.Context) ([]*x509.Certificate, error) {
-	config, err := s.Client().AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, rig.Name, metav1.GetOptions{})
+	config, err := s.Client().AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, rig.Name,
+		metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -49,21 +50,26 @@ func (s suite) rotatesUnderLoad(t *testing.T) {
 		})
 	}
 
-	s.Run(t, "kubectl", "label", "namespace", rig.Namespace, "pod-security.kubernetes.io/enforce=privileged", "--overwrite")
+	s.Run(t, "kubectl", "label", "namespace", rig.Namespace,
+		"pod-security.kubernetes.io/enforce=privileged", "--overwrite")
 	s.Install(t, shortCA, "mode=strict", "criSocket.verifyNodes=true")
-	// These fill the wait for the CAs to expire. The first cannot come later: a verifying pod is already waiting for its file.
+	// These fill the wait for the CAs to expire.
+	// The first cannot come later: a verifying pod is already waiting for its file.
 	t.Run("meanwhile it verifies nodes by itself", s.verifiesNodes)
 	t.Run("meanwhile strict mode denies an underivable mirror pod", s.strictMode)
 	s.awaitUntrusted(t, first)
 	replacedAt := calls.Load()
-	rig.Eventually(t, "more calls have been made", func(context.Context) error { return expect(t.Failed() || calls.Load() > replacedAt+50, true) })
+	rig.Eventually(t, "more calls have been made", func(context.Context) error {
+		return expect(t.Failed() || calls.Load() > replacedAt+50, true)
+	})
 	t.Logf("%d calls", calls.Load())
 }
 
 func (s suite) replacesTheCA(t *testing.T) {
 	before, err := s.trustedCAs(t.Context())
 	rig.Must(t, err)
-	s.Run(t, "kubectl", "patch", "secret", rig.Name, "--namespace", rig.Namespace, "--type=merge", `--patch={"data": null}`)
+	s.Run(t, "kubectl", "patch", "secret", rig.Name, "--namespace", rig.Namespace, "--type=merge",
+		`--patch={"data": null}`)
 	s.awaitUntrusted(t, before)
 	// The newest would have stayed for at least 20 s of its own accord.
 	if expiry := before[len(before)-1].NotAfter; time.Now().After(expiry) {

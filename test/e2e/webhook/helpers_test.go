@@ -73,14 +73,17 @@ func (s suite) socketOf(t *testing.T, name string) string {
 
 func (s suite) awaitSocketGone(t *testing.T, name string) {
 	t.Helper()
-	rig.Eventually(t, name+" has no CRI-socket annotation", func(context.Context) error { return expect(s.socketOf(t, name), absent) })
+	rig.Eventually(t, name+" has no CRI-socket annotation", func(context.Context) error {
+		return expect(s.socketOf(t, name), absent)
+	})
 }
 
 // annotateNode returns the Node as that very write stored it, so with what admission did and nothing of the sweep's.
 func (s suite) annotateNode(t *testing.T, name, key, value string) *corev1.Node {
 	t.Helper()
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, value)
-	node, err := s.Client().CoreV1().Nodes().Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+	node, err := s.Client().CoreV1().Nodes().Patch(t.Context(), name, types.MergePatchType, patch,
+		metav1.PatchOptions{})
 	rig.Must(t, err)
 	return node
 }
@@ -105,16 +108,21 @@ func (s suite) awaitEvent(t *testing.T, selector, text string) {
 // refused runs kubectl, and expects it to fail with the text.
 func (s suite) refused(t *testing.T, text string, args ...string) {
 	t.Helper()
-	if output, err := s.Command(t.Context(), "kubectl", args...).CombinedOutput(); err == nil || !strings.Contains(string(output), text) {
+	if output, err := s.Command(t.Context(), "kubectl", args...).CombinedOutput(); err == nil ||
+		!strings.Contains(string(output), text) {
 		t.Errorf("kubectl %v should fail with %q; got %v: %s", args, text, err, output)
 	}
 }
 
 func (s suite) impostor() *corev1.Pod {
 	return &corev1.Pod{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: "impostor", Namespace: metav1.NamespaceSystem, Labels: map[string]string{"component": "etcd", "tier": "control-plane"}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: s.PauseImage()}}},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      "impostor",
+			Namespace: metav1.NamespaceSystem,
+			Labels:    map[string]string{"component": "etcd", "tier": "control-plane"},
+		},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: s.PauseImage()}}},
 	}
 }
 
@@ -122,7 +130,9 @@ func (s suite) impostor() *corev1.Pod {
 func (s suite) tryImpostor(ctx context.Context) error { return s.tryImpostorThrough(ctx, s.Client()) }
 
 func (s suite) tryImpostorThrough(ctx context.Context, client kubernetes.Interface) error {
-	_, err := client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, s.impostor(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, s.impostor(), metav1.CreateOptions{
+		DryRun: []string{metav1.DryRunAll},
+	})
 	if err == nil || !strings.Contains(err.Error(), "only a kubelet's own mirror pod") {
 		return fmt.Errorf("the impostor was not denied; the result was: %s", fmt.Sprint(err))
 	}

@@ -60,7 +60,8 @@ func TestMatrixEveryReplicaDown(t *testing.T) {
 	step := func(name string, do func()) {
 		before, start := calls.Load(), time.Now()
 		do()
-		t.Logf("%s took %s, with %d calls left hanging", name, time.Since(start).Round(time.Second), calls.Load()-before)
+		t.Logf("%s took %s, with %d calls left hanging",
+			name, time.Since(start).Round(time.Second), calls.Load()-before)
 		if calls.Load() == before {
 			t.Errorf("%s never called the webhook, so it shows nothing", name)
 		}
@@ -84,7 +85,9 @@ func TestMatrixEveryReplicaDown(t *testing.T) {
 		booted := time.Now()
 		rig.Must(t, n1.PowerOn(t.Context()))
 		rig.Must(t, n2.PowerOn(t.Context()))
-		rig.Eventually(t, "the control plane is back", func(ctx context.Context) error { return s.controlPlaneStartedAfter(ctx, booted) })
+		rig.Eventually(t, "the control plane is back", func(ctx context.Context) error {
+			return s.controlPlaneStartedAfter(ctx, booted)
+		})
 		// Whether a booting API server gets through to the Service depends on when kube-proxy starts.
 		rig.Eventually(t, "a call hangs again", func(ctx context.Context) error {
 			before := calls.Load()
@@ -115,7 +118,9 @@ func (s suite) hangCalls(t *testing.T) *atomic.Int64 {
 		}
 	}()
 	_, err = s.Client().DiscoveryV1().EndpointSlices(rig.Namespace).Create(t.Context(), &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Name: "hangs", Labels: map[string]string{discoveryv1.LabelServiceName: rig.Name}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "hangs", Labels: map[string]string{discoveryv1.LabelServiceName: rig.Name},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{s.Workstation().String()}}},
 		Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Port: new(int32(port))}},
@@ -125,7 +130,9 @@ func (s suite) hangCalls(t *testing.T) *atomic.Int64 {
 }
 
 func (s suite) controlPlaneStartedAfter(ctx context.Context, booted time.Time) error {
-	pods, err := s.Client().CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "tier=control-plane"})
+	pods, err := s.Client().CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+		LabelSelector: "tier=control-plane",
+	})
 	if err != nil {
 		return err
 	}

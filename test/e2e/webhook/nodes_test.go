@@ -52,16 +52,19 @@ func (s suite) staleSocketGoes(t *testing.T) {
 
 	config := s.editClusterConfig(t, func(string) string { return "{" })
 	s.AwaitMetric(t, 0, "cpjoin_webhook_cluster_config_readable")
-	rig.Must(t, expect(annotation(s.annotateNode(t, "n1", kubeadm.CRISocketAnnotation, socket), kubeadm.CRISocketAnnotation), socket))
+	rig.Must(t, expect(
+		annotation(s.annotateNode(t, "n1", kubeadm.CRISocketAnnotation, socket), kubeadm.CRISocketAnnotation), socket))
 	s.AwaitMetric(t, 2, outstanding, `reason="CRISocketKept"`)
 	s.editClusterConfig(t, func(string) string { return config })
 	s.AwaitMetric(t, 2, "cpjoin_webhook_cluster_config_readable")
 	s.awaitSocketGone(t, "n1")
 
-	rig.Must(t, expect(annotation(s.annotateNode(t, "n1", kubeadm.CRISocketAnnotation, socket), kubeadm.CRISocketAnnotation), absent))
-	created, err := s.Client().CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n9", Annotations: map[string]string{
-		kubeadm.CRISocketAnnotation: socket, kubeadm.CRISocketMarker: kubeadm.CRISocketMarkerV1,
-	}}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	rig.Must(t, expect(
+		annotation(s.annotateNode(t, "n1", kubeadm.CRISocketAnnotation, socket), kubeadm.CRISocketAnnotation), absent))
+	created, err := s.Client().CoreV1().Nodes().Create(t.Context(),
+		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n9", Annotations: map[string]string{
+			kubeadm.CRISocketAnnotation: socket, kubeadm.CRISocketMarker: kubeadm.CRISocketMarkerV1,
+		}}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	rig.Must(t, err)
 	rig.Must(t, expect(annotation(created, kubeadm.CRISocketAnnotation), absent))
 }
@@ -76,7 +79,9 @@ func (s suite) versionProvesSocketStale(t *testing.T) {
 	rig.Must(t, err)
 	s.AwaitMetric(t, 2, outstanding, `reason="CRISocketKept"`)
 
-	config := s.editClusterConfig(t, func(config string) string { return strings.ReplaceAll(config, "v"+s.Version(), "v1.37.2") })
+	config := s.editClusterConfig(t, func(config string) string {
+		return strings.ReplaceAll(config, "v"+s.Version(), "v1.37.2")
+	})
 	s.awaitSocketGone(t, "n9")
 	rig.Must(t, expect(s.socketOf(t, "n2"), socket))
 	s.editClusterConfig(t, func(string) string { return config })
@@ -88,10 +93,12 @@ func (s suite) verifiesNodes(t *testing.T) {
 	s.awaitEvent(t, "involvedObject.namespace="+rig.Namespace+",reason=FailedMount", kubeadm.KubeletInstanceConfig)
 	run(t, s.Node(2), "test", "!", "-e", kubeadm.KubeletInstanceConfig)
 	rig.Must(t, expect(s.socketOf(t, "n2"), socket))
-	rig.Must(t, s.Node(2).WriteFile(t.Context(), kubeadm.KubeletInstanceConfig, []byte("containerRuntimeEndpoint: "+socket+"\n"), 0o644))
+	rig.Must(t, s.Node(2).WriteFile(t.Context(), kubeadm.KubeletInstanceConfig,
+		[]byte("containerRuntimeEndpoint: "+socket+"\n"), 0o644))
 
 	// n1's file names another socket than its annotation.
-	rig.Must(t, s.Node(1).WriteFile(t.Context(), kubeadm.KubeletInstanceConfig, []byte("containerRuntimeEndpoint: unix:///run/other.sock\n"), 0o644))
+	rig.Must(t, s.Node(1).WriteFile(t.Context(), kubeadm.KubeletInstanceConfig,
+		[]byte("containerRuntimeEndpoint: unix:///run/other.sock\n"), 0o644))
 	s.Run(t, "kubectl", "annotate", "node", "n1", kubeadm.CRISocketMarker+"-", kubeadm.CRISocketAnnotation+"="+socket)
 	s.awaitEvent(t, "involvedObject.name=n1,reason=NodeNotVerified", "/run/other.sock")
 	rig.Must(t, expect(s.socketOf(t, "n1"), socket))
@@ -104,7 +111,9 @@ func (s suite) verifiesNodes(t *testing.T) {
 func (s suite) awaitNoVerifyingPods(t *testing.T) {
 	t.Helper()
 	rig.Eventually(t, "the verifying pods are gone", func(ctx context.Context) error {
-		pods, err := s.Client().CoreV1().Pods(rig.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=verify"})
+		pods, err := s.Client().CoreV1().Pods(rig.Namespace).List(ctx, metav1.ListOptions{
+			LabelSelector: "app.kubernetes.io/component=verify",
+		})
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,10 @@ import (
 )
 
 func (s suite) runImpostor(more ...string) []string {
-	return append([]string{"run", "impostor", "--namespace=kube-system", "--image=" + s.PauseImage(), "--labels=component=etcd,tier=control-plane"}, more...)
+	return append([]string{
+		"run", "impostor", "--namespace=kube-system", "--image=" + s.PauseImage(),
+		"--labels=component=etcd,tier=control-plane",
+	}, more...)
 }
 
 func (s suite) joinFailsWithoutTheWebhook(t *testing.T) {
@@ -61,7 +64,8 @@ discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %q, caCertHashes: [%q
 controlPlane: {certificateKey: %q}
 timeouts: {kubernetesAPICall: 5s}
 `, s.Endpoint(), flag("--token"), flag("--discovery-token-ca-cert-hash"), flag("--certificate-key")), 0o600))
-	output, err := n2.Run(ctx, "kubeadm", "join", "--config=/root/join.yaml", "--ignore-preflight-errors="+lab.JoinPreflightErrors)
+	output, err := n2.Run(ctx, "kubeadm", "join", "--config=/root/join.yaml",
+		"--ignore-preflight-errors="+lab.JoinPreflightErrors)
 	if err == nil || !strings.Contains(err.Error(), "could not retrieve the list of etcd endpoints") {
 		t.Fatalf("the join should fail for want of the annotation; got %v\n%s", err, output)
 	}
@@ -75,7 +79,8 @@ func (s suite) auditMode(t *testing.T) {
 	s.helmTest(t)
 	s.AwaitMetric(t, 1, outstanding, `reason="EndpointRepaired"`)
 	s.awaitPodAnnotation(t, "etcd-n1", kubeadm.EtcdURLAnnotation, absent)
-	if output := s.Run(t, "kubectl", s.runImpostor("--dry-run=server")...); !strings.Contains(output, "audit mode, so not denied") {
+	if output := s.Run(t, "kubectl",
+		s.runImpostor("--dry-run=server")...); !strings.Contains(output, "audit mode, so not denied") {
 		t.Errorf("no warning in: %s", output)
 	}
 }
@@ -87,7 +92,9 @@ func (s suite) repairsTheMirrorPod(t *testing.T) {
 
 	// The kubelet's next mirror pod must have the annotation from its very first version.
 	pods := s.Client().CoreV1().Pods(metav1.NamespaceSystem)
-	changes, err := pods.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=etcd-n1", ResourceVersion: swept.ResourceVersion, TimeoutSeconds: new(int64(120))})
+	changes, err := pods.Watch(t.Context(), metav1.ListOptions{
+		FieldSelector: "metadata.name=etcd-n1", ResourceVersion: swept.ResourceVersion, TimeoutSeconds: new(int64(120)),
+	})
 	rig.Must(t, err)
 	defer changes.Stop()
 	rig.Must(t, pods.Delete(t.Context(), "etcd-n1", metav1.DeleteOptions{}))
@@ -100,7 +107,8 @@ func (s suite) repairsTheMirrorPod(t *testing.T) {
 	}
 	rig.Must(t, expect(created, url))
 	s.AwaitMetric(t, 1, findings, `source="admission"`, `reason="EndpointRepaired"`, `action="set"`)
-	if described := s.Run(t, "kubectl", "describe", "pod", "etcd-n1", "--namespace=kube-system"); !strings.Contains(described, "`kubectl cpjoin migrate-config` fixes the manifest") {
+	if described := s.Run(t, "kubectl", "describe", "pod", "etcd-n1",
+		"--namespace=kube-system"); !strings.Contains(described, "`kubectl cpjoin migrate-config` fixes the manifest") {
 		t.Errorf("no Event names the cure:\n%s", described)
 	}
 }
@@ -113,24 +121,32 @@ func (s suite) joinSucceeds(t *testing.T) {
 	config.Host = "https://" + netip.AddrPortFrom(n2.Address, kubeadm.DefaultAPIPort).String()
 	direct, err := kubernetes.NewForConfig(config)
 	rig.Must(t, err)
-	rig.Eventually(t, "n2's API server reaches the webhook", func(ctx context.Context) error { return s.tryImpostorThrough(ctx, direct) })
+	rig.Eventually(t, "n2's API server reaches the webhook", func(ctx context.Context) error {
+		return s.tryImpostorThrough(ctx, direct)
+	})
 }
 
 func (s suite) deniesHarmfulWrites(t *testing.T) {
 	const impostor, corrupt = "only a kubelet's own mirror pod", "kubeadm join and upgrade would fail"
 	s.refused(t, impostor, s.runImpostor()...)
-	s.refused(t, impostor, s.runImpostor("--annotations=kubernetes.io/config.mirror=x", `--overrides={"spec": {"nodeName": "n1"}}`)...)
+	s.refused(t, impostor,
+		s.runImpostor("--annotations=kubernetes.io/config.mirror=x", `--overrides={"spec": {"nodeName": "n1"}}`)...)
 	// As from a kubelet that runs with an admin's credentials.
-	s.Run(t, "kubectl", "run", "etcd-other-n1", "--namespace=kube-system", "--image="+s.PauseImage(), "--labels=component=etcd,tier=control-plane",
+	s.Run(t, "kubectl", "run", "etcd-other-n1", "--namespace=kube-system", "--image="+s.PauseImage(),
+		"--labels=component=etcd,tier=control-plane",
 		"--annotations=kubernetes.io/config.mirror=x", "--annotations=kubernetes.io/config.hash=x",
-		"--annotations="+kubeadm.EtcdURLAnnotation+"=https://192.0.2.1:2379", `--overrides={"spec": {"nodeName": "n1"}}`, "--dry-run=server")
-	s.refused(t, impostor, "label", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-proxy", "component=etcd", "tier=control-plane")
+		"--annotations="+kubeadm.EtcdURLAnnotation+"=https://192.0.2.1:2379",
+		`--overrides={"spec": {"nodeName": "n1"}}`, "--dry-run=server")
+	s.refused(t, impostor, "label", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-proxy",
+		"component=etcd", "tier=control-plane")
 	s.refused(t, corrupt, "annotate", "pod", "etcd-n2", "--namespace=kube-system", kubeadm.EtcdURLAnnotation+"-")
-	s.refused(t, corrupt, "annotate", "pod", "kube-apiserver-n1", "--namespace=kube-system", "--overwrite", kubeadm.APIEndpointAnnotation+"=n1")
+	s.refused(t, corrupt, "annotate", "pod", "kube-apiserver-n1", "--namespace=kube-system",
+		"--overwrite", kubeadm.APIEndpointAnnotation+"=n1")
 	s.refused(t, corrupt, "patch", "pod", "etcd-n2", "--namespace=kube-system", "--subresource=status", "--type=merge",
 		fmt.Sprintf(`--patch={"metadata": {"annotations": {%q: null}}}`, kubeadm.EtcdURLAnnotation))
 
-	output := s.Run(t, "kubectl", "annotate", "pod", "kube-apiserver-n1", "--namespace=kube-system", "--overwrite", "--dry-run=server", kubeadm.APIEndpointAnnotation+"=192.0.2.1:6443")
+	output := s.Run(t, "kubectl", "annotate", "pod", "kube-apiserver-n1", "--namespace=kube-system",
+		"--overwrite", "--dry-run=server", kubeadm.APIEndpointAnnotation+"=192.0.2.1:6443")
 	if !strings.Contains(output, "Warning: cpjoin:") {
 		t.Errorf("no warning of another API endpoint in: %s", output)
 	}
@@ -143,7 +159,8 @@ func (s suite) ordinaryWritesPassItBy(t *testing.T) {
 	rig.Must(t, err)
 	heartbeat := `--patch={"status": {"conditions": [{"type": "example.com/Beat", "status": "False"}]}}`
 	s.Run(t, "kubectl", "run", "ordinary", "--namespace=kube-system", "--image="+s.PauseImage(), "--dry-run=server")
-	s.Run(t, "kubectl", "run", "elsewhere", "--image="+s.PauseImage(), "--labels=component=etcd,tier=control-plane", "--dry-run=server")
+	s.Run(t, "kubectl", "run", "elsewhere", "--image="+s.PauseImage(), "--labels=component=etcd,tier=control-plane",
+		"--dry-run=server")
 	s.Run(t, "kubectl", "label", "node", "n1", "example.com/rack=7")
 	s.Run(t, "kubectl", "patch", "node", "n1", "--subresource=status", heartbeat)
 	s.Run(t, "kubectl", "patch", "pod", "etcd-n1", "--namespace=kube-system", "--subresource=status", heartbeat)

@@ -28,7 +28,9 @@ const space = "kube-system"
 
 // inBothFormats runs a test in a bubble, with a protobuf client and with a JSON one.
 func inBothFormats(t *testing.T, test func(*testing.T, *api.Server, kubernetes.Interface)) {
-	for name, format := range map[string]string{"protobuf": runtime.ContentTypeProtobuf, "json": runtime.ContentTypeJSON} {
+	for name, format := range map[string]string{
+		"protobuf": runtime.ContentTypeProtobuf, "json": runtime.ContentTypeJSON,
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				server := api.New("v1.33.4")
@@ -45,7 +47,8 @@ func pod(name, node string) *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: space, Name: name, Labels: map[string]string{"app": "web"}},
 		Spec:       corev1.PodSpec{NodeName: node},
 		Status: corev1.PodStatus{
-			Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+			Phase:      corev1.PodRunning,
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 		},
 	}
 }
@@ -72,35 +75,46 @@ func TestWritesAreCompareAndSwap(t *testing.T) {
 		fresh := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 		must(maps.Create(ctx, fresh, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}))
 		first := must(maps.Create(ctx, fresh, metav1.CreateOptions{}))
-		expect(t, "a second creation", errorOf(maps.Create(ctx, fresh, metav1.CreateOptions{})), metav1.StatusReasonAlreadyExists)
-		if same := must(maps.Update(ctx, first, metav1.UpdateOptions{})); same.ResourceVersion != first.ResourceVersion {
+		expect(t, "a second creation", errorOf(maps.Create(ctx, fresh, metav1.CreateOptions{})),
+			metav1.StatusReasonAlreadyExists)
+		if same := must(maps.Update(ctx, first,
+			metav1.UpdateOptions{})); same.ResourceVersion != first.ResourceVersion {
 			t.Error("an update that changed nothing made a new version")
 		}
 		first.Data = map[string]string{"no spaces": ""}
 		expect(t, "a bad key", errorOf(maps.Update(ctx, first, metav1.UpdateOptions{})), metav1.StatusReasonInvalid)
 		first.Data = map[string]string{"k": "v"}
 		second := must(maps.Update(ctx, first, metav1.UpdateOptions{}))
-		expect(t, "a stale update", errorOf(maps.Update(ctx, first, metav1.UpdateOptions{})), metav1.StatusReasonConflict)
-		expect(t, "a stale deletion", maps.Delete(ctx, "a", *metav1.NewRVDeletionPrecondition(first.ResourceVersion)), metav1.StatusReasonConflict)
+		expect(t, "a stale update", errorOf(maps.Update(ctx, first, metav1.UpdateOptions{})),
+			metav1.StatusReasonConflict)
+		expect(t, "a stale deletion", maps.Delete(ctx, "a", *metav1.NewRVDeletionPrecondition(first.ResourceVersion)),
+			metav1.StatusReasonConflict)
 		expect(t, "a deletion", maps.Delete(ctx, "a", *metav1.NewRVDeletionPrecondition(second.ResourceVersion)), "")
-		expect(t, "an update of what is gone", errorOf(maps.Update(ctx, second, metav1.UpdateOptions{})), metav1.StatusReasonConflict)
-		expect(t, "a read of what is gone", errorOf(maps.Get(ctx, "a", metav1.GetOptions{})), metav1.StatusReasonNotFound)
+		expect(t, "an update of what is gone", errorOf(maps.Update(ctx, second, metav1.UpdateOptions{})),
+			metav1.StatusReasonConflict)
+		expect(t, "a read of what is gone", errorOf(maps.Get(ctx, "a", metav1.GetOptions{})),
+			metav1.StatusReasonNotFound)
 	})
 }
 
 func TestPatchesLeaveTheStatusAndCountGenerations(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, server *api.Server, client kubernetes.Interface) {
-		server.Put(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: space, Name: "dns"}, Status: appsv1.DeploymentStatus{Replicas: 9}})
+		server.Put(&appsv1.Deployment{
+			ObjectMeta: metav1.ObjectMeta{Namespace: space, Name: "dns"}, Status: appsv1.DeploymentStatus{Replicas: 9},
+		})
 		patch := func(patchType types.PatchType, text string) (*appsv1.Deployment, error) {
-			return client.AppsV1().Deployments(space).Patch(t.Context(), "dns", patchType, []byte(text), metav1.PatchOptions{})
+			return client.AppsV1().Deployments(space).Patch(t.Context(), "dns", patchType, []byte(text),
+				metav1.PatchOptions{})
 		}
 		must(patch(types.MergePatchType, `{"spec":{"replicas":2},"status":{"replicas":0}}`))
 		must(patch(types.StrategicMergePatchType, `{"metadata":{"labels":{"a":"b"}}}`))
-		got := must(patch(types.JSONPatchType, `[{"op":"test","path":"/spec/replicas","value":2},{"op":"add","path":"/spec/paused","value":true}]`))
+		got := must(patch(types.JSONPatchType,
+			`[{"op":"test","path":"/spec/replicas","value":2},{"op":"add","path":"/spec/paused","value":true}]`))
 		if got.Generation != 3 || got.Status.Replicas != 9 || got.Labels["a"] != "b" || !got.Spec.Paused {
 			t.Errorf("got %v", got)
 		}
-		expect(t, "a stale patch", errorOf(patch(types.MergePatchType, `{"metadata":{"resourceVersion":"2"}}`)), metav1.StatusReasonConflict)
+		expect(t, "a stale patch", errorOf(patch(types.MergePatchType, `{"metadata":{"resourceVersion":"2"}}`)),
+			metav1.StatusReasonConflict)
 	})
 }
 
@@ -151,7 +165,8 @@ func TestAWatchMissesNothingSinceItsList(t *testing.T) {
 		}
 		late := must(pods.Watch(t.Context(), options))
 		defer late.Stop()
-		if event := <-late.ResultChan(); event.Type != watch.Error || !apierrors.IsResourceExpired(apierrors.FromObject(event.Object)) {
+		if event := <-late.ResultChan(); event.Type != watch.Error ||
+			!apierrors.IsResourceExpired(apierrors.FromObject(event.Object)) {
 			t.Errorf("a watch from before the history got %v", event)
 		}
 	})
@@ -165,7 +180,9 @@ func TestEvictionsSpendABudget(t *testing.T) {
 			Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: 1},
 		})
 		evict := func(name string) error {
-			return client.PolicyV1().Evictions(space).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: space, Name: name}})
+			return client.PolicyV1().Evictions(space).Evict(t.Context(), &policyv1.Eviction{
+				ObjectMeta: metav1.ObjectMeta{Namespace: space, Name: name},
+			})
 		}
 		expect(t, "the first", evict("a"), "")
 		expect(t, "the first again", evict("a"), "")
@@ -173,7 +190,8 @@ func TestEvictionsSpendABudget(t *testing.T) {
 		if a, found := api.Get[*corev1.Pod](server, space, "a"); !found || a.DeletionTimestamp == nil {
 			t.Errorf("the pod does not wait for its kubelet: %v", a)
 		}
-		expect(t, "a forced deletion", client.CoreV1().Pods(space).Delete(t.Context(), "a", *metav1.NewDeleteOptions(0)), "")
+		expect(t, "a forced deletion",
+			client.CoreV1().Pods(space).Delete(t.Context(), "a", *metav1.NewDeleteOptions(0)), "")
 		if left := api.List[*corev1.Pod](server, ""); len(left) != 1 {
 			t.Errorf("%d pods are left", len(left))
 		}
@@ -184,15 +202,22 @@ func TestAccessAndTheKubeletProxy(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, server *api.Server, client kubernetes.Interface) {
 		server.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}})
 		server.Allow = func(a authorizationv1.ResourceAttributes) bool { return a.Subresource == "proxy" }
-		server.Proxy = func(_ api.Request, node, path string) (int, []byte) { return http.StatusOK, []byte(node + " " + path) }
-		if got := must(client.CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes/n1/proxy/logs/pods/").DoRaw(t.Context())); string(got) != "n1 logs/pods/" {
+		server.Proxy = func(_ api.Request, node, path string) (int, []byte) {
+			return http.StatusOK, []byte(node + " " + path)
+		}
+		if got := must(client.CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes/n1/proxy/logs/pods/").DoRaw(
+			t.Context())); string(got) != "n1 logs/pods/" {
 			t.Errorf("the kubelet was asked for %q", got)
 		}
-		expect(t, "a denied read", errorOf(client.CoreV1().Nodes().Get(t.Context(), "n1", metav1.GetOptions{})), metav1.StatusReasonForbidden)
+		expect(t, "a denied read", errorOf(client.CoreV1().Nodes().Get(t.Context(), "n1", metav1.GetOptions{})),
+			metav1.StatusReasonForbidden)
 		for subresource, allowed := range map[string]bool{"proxy": true, "": false} {
 			review := &authorizationv1.SelfSubjectAccessReview{}
-			review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "get", Resource: "nodes", Subresource: subresource}
-			if must(client.AuthorizationV1().SelfSubjectAccessReviews().Create(t.Context(), review, metav1.CreateOptions{})).Status.Allowed != allowed {
+			review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+				Verb: "get", Resource: "nodes", Subresource: subresource,
+			}
+			if must(client.AuthorizationV1().SelfSubjectAccessReviews().Create(t.Context(), review,
+				metav1.CreateOptions{})).Status.Allowed != allowed {
 				t.Errorf("the review of %q is not %t", subresource, allowed)
 			}
 		}
@@ -212,14 +237,16 @@ func TestHooksLoseRepliesAndDeliverLate(t *testing.T) {
 		late = serve
 		return api.ErrReset
 	})
-	if _, err := client.CoreV1().Pods(space).Create(t.Context(), pod("a", ""), metav1.CreateOptions{}); !errors.Is(err, api.ErrReset) {
+	if _, err := client.CoreV1().Pods(space).Create(t.Context(), pod("a", ""),
+		metav1.CreateOptions{}); !errors.Is(err, api.ErrReset) {
 		t.Errorf("got %v", err)
 	}
 	if len(server.All()) != 0 || late() != nil || len(server.All()) != 1 {
 		t.Errorf("a late request left %v", server.All())
 	}
 	server.Up = func() bool { return false }
-	if _, err := client.CoreV1().Pods(space).Get(t.Context(), "a", metav1.GetOptions{}); !errors.Is(err, api.ErrRefused) {
+	if _, err := client.CoreV1().Pods(space).Get(t.Context(), "a",
+		metav1.GetOptions{}); !errors.Is(err, api.ErrRefused) {
 		t.Errorf("with no server up, got %v", err)
 	}
 }

@@ -30,7 +30,9 @@ func (r Request) encode(gvk schema.GroupVersionKind, object runtime.Object, prot
 		object.GetObjectKind().SetGroupVersionKind(gvk)
 		return must(json.Marshal(object))
 	}
-	envelope := runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind}, Raw: protobuf()}
+	envelope := runtime.Unknown{
+		TypeMeta: runtime.TypeMeta{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind}, Raw: protobuf(),
+	}
 	const magic = "k8s\x00"
 	data := make([]byte, len(magic)+envelope.Size())
 	must(envelope.MarshalTo(data[copy(data, magic):]))
@@ -38,7 +40,9 @@ func (r Request) encode(gvk schema.GroupVersionKind, object runtime.Object, prot
 }
 
 func (r Request) encodeStatus(status metav1.Status) []byte {
-	return r.encode(schema.GroupVersionKind{Version: "v1", Kind: "Status"}, &status, func() []byte { return must(status.Marshal()) })
+	return r.encode(schema.GroupVersionKind{Version: "v1", Kind: "Status"}, &status, func() []byte {
+		return must(status.Marshal())
+	})
 }
 
 // decode reads the request's body, in either format, into an object of the expected kind.
@@ -55,8 +59,10 @@ func (r Request) decode(into runtime.Object) error {
 
 func respond(code int, mediaType string, body []byte) *http.Response {
 	return &http.Response{
-		StatusCode: code, Status: strconv.Itoa(code) + " " + http.StatusText(code), Header: http.Header{"Content-Type": {mediaType}},
-		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
+		StatusCode: code,
+		Status:     strconv.Itoa(code) + " " + http.StatusText(code),
+		Header:     http.Header{"Content-Type": {mediaType}},
+		Body:       io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
 	}
 }
 
@@ -71,7 +77,8 @@ func (r Request) success(code int, err error) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return respond(code, r.mediaType(), r.encodeStatus(metav1.Status{Status: metav1.StatusSuccess, Code: int32(code)})), nil
+	return respond(code, r.mediaType(),
+		r.encodeStatus(metav1.Status{Status: metav1.StatusSuccess, Code: int32(code)})), nil
 }
 
 func failure(r Request, status metav1.Status) *http.Response {

@@ -61,7 +61,8 @@ func checkPreconditions(e *entry, wanted *metav1.Preconditions) error {
 	switch {
 	case wanted == nil:
 	case wanted.UID != nil && *wanted.UID != e.object.GetUID():
-		return apierrors.NewConflict(e.kind.resource, e.object.GetName(), errors.New("the UID in the precondition does not match"))
+		return apierrors.NewConflict(e.kind.resource, e.object.GetName(),
+			errors.New("the UID in the precondition does not match"))
 	case wanted.ResourceVersion != nil && *wanted.ResourceVersion != e.object.GetResourceVersion():
 		return apierrors.NewConflict(e.kind.resource, e.object.GetName(), errModified)
 	}
@@ -70,10 +71,12 @@ func checkPreconditions(e *entry, wanted *metav1.Preconditions) error {
 
 func gracePeriod(object Object, options *metav1.DeleteOptions) int64 {
 	pod, ok := object.(*corev1.Pod)
-	if !ok || pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if !ok || pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded ||
+		pod.Status.Phase == corev1.PodFailed {
 		return 0
 	}
-	return *cmp.Or(options.GracePeriodSeconds, pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	return *cmp.Or(options.GracePeriodSeconds, pod.Spec.TerminationGracePeriodSeconds,
+		new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 }
 
 func (s *Server) evict(r Request) error {
@@ -96,13 +99,15 @@ func (s *Server) evict(r Request) error {
 
 // spendBudget takes one disruption from the pod's budget. Giving it back is a controller's job.
 func (s *Server) spendBudget(pod *corev1.Pod, dryRun bool) error {
-	budgets := slices.DeleteFunc(Peek[*policyv1.PodDisruptionBudget](s, pod.Namespace), func(budget *policyv1.PodDisruptionBudget) bool {
-		selection, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		return err != nil || !selection.Matches(labels.Set(pod.Labels))
-	})
+	budgets := slices.DeleteFunc(Peek[*policyv1.PodDisruptionBudget](s, pod.Namespace),
+		func(budget *policyv1.PodDisruptionBudget) bool {
+			selection, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+			return err != nil || !selection.Matches(labels.Set(pod.Labels))
+		})
 	switch {
 	case len(budgets) > 1:
-		return apierrors.NewInternalError(errors.New("this pod has more than one PodDisruptionBudget, which the eviction subresource does not support"))
+		return apierrors.NewInternalError(errors.New(
+			"this pod has more than one PodDisruptionBudget, which the eviction subresource does not support"))
 	case len(budgets) == 0 || !ready(pod) && sparesUnready(budgets[0]):
 		return nil
 	}
@@ -127,7 +132,8 @@ func ready(pod *corev1.Pod) bool {
 // sparesUnready reports whether a pod that is not ready may go without counting against the budget.
 func sparesUnready(budget *policyv1.PodDisruptionBudget) bool {
 	policy, status := budget.Spec.UnhealthyPodEvictionPolicy, budget.Status
-	return policy != nil && *policy == policyv1.AlwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+	return policy != nil && *policy == policyv1.AlwaysAllow ||
+		status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
 }
 
 func budgetSpent(budget *policyv1.PodDisruptionBudget) error {

@@ -45,12 +45,14 @@ func (r Request) String() string {
 	if r.Resource == "" {
 		return r.Verb + " " + r.Path
 	}
-	return strings.TrimSpace(r.Verb + " " + path.Join(r.Resource, r.Subresource, r.rest) + " " + path.Join(r.Namespace, r.Name))
+	return strings.TrimSpace(
+		r.Verb + " " + path.Join(r.Resource, r.Subresource, r.rest) + " " + path.Join(r.Namespace, r.Name))
 }
 
 // Writes reports whether the request may change a stored object.
 func (r Request) Writes() bool {
-	return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" && !r.DryRun && !strings.HasPrefix(r.Resource, "selfsubject")
+	return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" && !r.DryRun &&
+		!strings.HasPrefix(r.Resource, "selfsubject")
 }
 
 // Hook stands between a client and the server. serve carries the request out, and returns its error if it has one.
@@ -117,7 +119,8 @@ func (s *Server) ServeHTTP(writer http.ResponseWriter, request *http.Request) {
 }
 
 var verbs = map[string]string{
-	http.MethodGet: "get", http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete",
+	http.MethodGet: "get", http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch",
+	http.MethodDelete: "delete",
 }
 
 func parse(request *http.Request) (Request, error) {

@@ -85,14 +85,16 @@ func (s *Server) serveVersion() *http.Response {
 	defer s.mutex.Unlock()
 	parsed := utilversion.MustParseGeneric(s.version)
 	return plain(http.StatusOK, must(json.Marshal(version.Info{
-		Major: utilversion.Itoa(parsed.Major()), Minor: utilversion.Itoa(parsed.Minor()), GitVersion: s.version, Platform: "linux/amd64",
+		Major: utilversion.Itoa(parsed.Major()), Minor: utilversion.Itoa(parsed.Minor()), GitVersion: s.version,
+		Platform: "linux/amd64",
 	})))
 }
 
 // attributes gives a list or a watch of one name that name, as RBAC does.
 func (r Request) attributes() authorizationv1.ResourceAttributes {
 	attributes := authorizationv1.ResourceAttributes{
-		Verb: r.Verb, Group: r.Group, Resource: r.Resource, Subresource: r.Subresource, Namespace: r.Namespace, Name: r.Name,
+		Verb: r.Verb, Group: r.Group, Resource: r.Resource, Subresource: r.Subresource,
+		Namespace: r.Namespace, Name: r.Name,
 	}
 	if r.kind != nil && r.query.Has("fieldSelector") {
 		if selection, err := selectorOf(r); err == nil {

@@ -30,7 +30,9 @@ type entry struct {
 }
 
 func newEntry(object Object) *entry {
-	return &entry{kind: kindOf(object), object: object, protobuf: sync.OnceValue(func() []byte { return must(object.Marshal()) })}
+	return &entry{
+		kind: kindOf(object), object: object, protobuf: sync.OnceValue(func() []byte { return must(object.Marshal()) }),
+	}
 }
 
 // change is one write. old is nil for a creation, and now for a deletion.
@@ -57,7 +59,8 @@ func (s *Server) selected(k *kind, matches func(*entry) bool) []*entry {
 		if s.ListByAge {
 			return cmp.Compare(a.object.GetUID(), b.object.GetUID())
 		}
-		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()))
+		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()),
+			cmp.Compare(a.object.GetName(), b.object.GetName()))
 	})
 	return entries
 }
@@ -154,7 +157,9 @@ func Peek[T Object](s *Server, namespace string) []T {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	var objects []T
-	for _, e := range s.selected(kindFor[T](), func(e *entry) bool { return namespace == "" || e.object.GetNamespace() == namespace }) {
+	for _, e := range s.selected(kindFor[T](), func(e *entry) bool {
+		return namespace == "" || e.object.GetNamespace() == namespace
+	}) {
 		objects = append(objects, e.object.(T))
 	}
 	return objects
@@ -170,7 +175,9 @@ func (s *Server) All() []runtime.Object {
 			objects = append(objects, clone(e.object))
 		}
 	}
-	slices.SortStableFunc(objects, func(a, b runtime.Object) int { return cmp.Compare(kindOf(a).gvk.Kind, kindOf(b).gvk.Kind) })
+	slices.SortStableFunc(objects, func(a, b runtime.Object) int {
+		return cmp.Compare(kindOf(a).gvk.Kind, kindOf(b).gvk.Kind)
+	})
 	return objects
 }
 

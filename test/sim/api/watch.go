@@ -62,7 +62,9 @@ func (s *Server) watch(r Request) (*http.Response, error) {
 // publish needs the mutex.
 func (s *Server) publish(c change) {
 	s.history = append(s.history[max(0, len(s.history)+1-historyLength):], c)
-	s.watchers = slices.DeleteFunc(s.watchers, func(w *watcher) bool { return w.ended || w.request.HTTP.Context().Err() != nil })
+	s.watchers = slices.DeleteFunc(s.watchers, func(w *watcher) bool {
+		return w.ended || w.request.HTTP.Context().Err() != nil
+	})
 	for _, w := range s.watchers {
 		w.tell(c)
 	}

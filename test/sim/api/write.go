@@ -17,7 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-var errModified = errors.New("the object has been modified; please apply your changes to the latest version and try again")
+var errModified = errors.New(
+	"the object has been modified; please apply your changes to the latest version and try again")
 
 func (s *Server) create(r Request) (*entry, error) {
 	object := r.kind.new()
@@ -73,7 +74,8 @@ func (s *Server) update(r Request) (*entry, error) {
 		if r.DryRun {
 			return result, nil
 		}
-		if grace := object.GetDeletionGracePeriodSeconds(); grace != nil && *grace == 0 && len(object.GetFinalizers()) == 0 {
+		if grace := object.GetDeletionGracePeriodSeconds(); grace != nil && *grace == 0 &&
+			len(object.GetFinalizers()) == 0 {
 			object = nil
 		}
 		if _, ok := s.swap(old, object); ok {
@@ -95,7 +97,8 @@ func wanted(r Request, old *entry) (Object, error) {
 	case err != nil:
 		return nil, err
 	case uid != "" && (old == nil || uid != old.object.GetUID()):
-		return nil, apierrors.NewConflict(r.kind.resource, r.Name, fmt.Errorf("precondition failed: UID in precondition: %s", uid))
+		return nil, apierrors.NewConflict(r.kind.resource, r.Name,
+			fmt.Errorf("precondition failed: UID in precondition: %s", uid))
 	case old == nil:
 		return nil, apierrors.NewNotFound(r.kind.resource, r.Name)
 	case object.GetName() != r.Name:
@@ -131,13 +134,15 @@ func patch(r Request, old, into Object) error {
 			document, err = operations.Apply(document)
 		}
 	default:
-		return apierrors.NewGenericServerResponse(http.StatusUnsupportedMediaType, "patch", r.kind.resource, r.Name, string(patchType), 0, false)
+		return apierrors.NewGenericServerResponse(http.StatusUnsupportedMediaType, "patch", r.kind.resource, r.Name,
+			string(patchType), 0, false)
 	}
 	if err == nil {
 		err = json.Unmarshal(document, into)
 	}
 	if err != nil {
-		return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "patch", r.kind.resource, r.Name, err.Error(), 0, false)
+		return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "patch", r.kind.resource, r.Name,
+			err.Error(), 0, false)
 	}
 	return nil
 }

@@ -29,9 +29,9 @@ func (c Call) Writes() bool {
 	return c.Method == "AddLearner" || c.Method == "Promote" || c.Method == "Remove" || c.Method == "MoveLeader"
 }
 
-// Hook stands between a client and the cluster. serve carries the call out, which like the real one waits for the member
-// and for a quorum until ctx ends. A hook fails a call by not calling serve, and loses its reply by returning another
-// error. It may call serve after it has returned: the call then takes effect if it need not wait.
+// Hook stands between a client and the cluster. serve carries the call out, which like the real one waits for the
+// member and for a quorum until ctx ends. A hook fails a call by not calling serve, and loses its reply by returning
+// another error. It may call serve after it has returned: the call then takes effect if it need not wait.
 type Hook func(ctx context.Context, call Call, serve func() error) error
 
 // Connector is for etcd.WithConnector. The hook may be nil. The client's Dialer is not used.
@@ -162,7 +162,9 @@ func (c *conn) Range(ctx context.Context, _ string, _ int64) (map[string][]byte,
 }
 
 func (c *conn) AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error) {
-	return ask(ctx, c, "AddLearner", func(p *process) ([]*etcdserverpb.Member, error) { return c.cluster.addLearner(p, peerURL) })
+	return ask(ctx, c, "AddLearner", func(p *process) ([]*etcdserverpb.Member, error) {
+		return c.cluster.addLearner(p, peerURL)
+	})
 }
 
 func (c *conn) Promote(ctx context.Context, id uint64) error {
@@ -188,7 +190,9 @@ func (c *conn) Snapshot(ctx context.Context, _ etcd.Member, to io.Writer) error 
 	}
 	if err == nil {
 		defer c.cluster.look()()
-		c.cluster.acts = append(c.cluster.acts, Act{Kind: "Snapshot", PeerURL: source, Cause: ByRun, Voter: true, At: time.Now()})
+		c.cluster.acts = append(c.cluster.acts, Act{
+			Kind: "Snapshot", PeerURL: source, Cause: ByRun, Voter: true, At: time.Now(),
+		})
 	}
 	return err
 }

@@ -51,8 +51,10 @@ func Credentials() (etcd.Credentials, error) {
 		return etcd.Credentials{}, err
 	}
 	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().Add(24 * time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:        true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	template.Subject.CommonName = "etcd"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
@@ -61,5 +63,7 @@ func Credentials() (etcd.Credentials, error) {
 	}
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
-	return etcd.Credentials{CA: encoded, Cert: encoded, Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})}, err
+	return etcd.Credentials{
+		CA: encoded, Cert: encoded, Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
+	}, err
 }

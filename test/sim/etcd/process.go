@@ -112,7 +112,9 @@ func (c *Cluster) run(p Process, id uint64) *process {
 		p.Disk = &Disk{}
 	}
 	p.Disk.id = id
-	c.processes[p.PeerURL] = &process{Process: p, id: id, minor: minorOf(p.Version), since: time.Now(), founder: p.Disk.founder}
+	c.processes[p.PeerURL] = &process{
+		Process: p, id: id, minor: minorOf(p.Version), since: time.Now(), founder: p.Disk.founder,
+	}
 	return c.processes[p.PeerURL]
 }
 

@@ -25,7 +25,8 @@ func (c *Cluster) advance() {
 		p.serving, p.lastLeader = true, c.leader.id
 		m.name, m.clientURL, m.applied = p.Name, p.ClientURL, c.index
 	}
-	if c.find(func(m *member) bool { return !c.connected(m) || !c.processOf(m).serving }) == nil && c.version.LessThan(c.lowestMinor()) {
+	if c.find(func(m *member) bool { return !c.connected(m) || !c.processOf(m).serving }) == nil &&
+		c.version.LessThan(c.lowestMinor()) {
 		c.version = c.lowestMinor()
 	}
 }

@@ -86,7 +86,9 @@ func (c *Cluster) act(act Act, m *member, change func()) {
 		led          = m == c.leader && voters > 1
 		// Stopping a member that is cut off costs nothing.
 		weakens = add || promote || stop && c.connected(m)
-		ailing  = c.find(func(other *member) bool { return other.alarm || other != m && !other.learner && !c.connected(other) })
+		ailing  = c.find(func(other *member) bool {
+			return other.alarm || other != m && !other.learner && !c.connected(other)
+		})
 	)
 	change()
 	c.acts = append(c.acts, act)

@@ -36,7 +36,9 @@ func (c *Cluster) throughRaft(p *process) error {
 
 func (c *Cluster) listMembers(p *process) ([]*etcdserverpb.Member, error) {
 	if p.founder {
-		return []*etcdserverpb.Member{{ID: p.id, Name: p.Name, PeerURLs: []string{p.PeerURL}, ClientURLs: []string{p.ClientURL}}}, nil
+		return []*etcdserverpb.Member{
+			{ID: p.id, Name: p.Name, PeerURLs: []string{p.PeerURL}, ClientURLs: []string{p.ClientURL}},
+		}, nil
 	}
 	return c.membership(), c.throughRaft(p)
 }
@@ -67,7 +69,9 @@ func (c *Cluster) listAlarms(p *process) (alarms []*etcdserverpb.AlarmMember, er
 }
 
 func (c *Cluster) status(p *process) (*etcdserverpb.StatusResponse, error) {
-	reply := &etcdserverpb.StatusResponse{Header: &etcdserverpb.ResponseHeader{MemberId: p.id}, Version: p.Version, DbSize: 4 << 20}
+	reply := &etcdserverpb.StatusResponse{
+		Header: &etcdserverpb.ResponseHeader{MemberId: p.id}, Version: p.Version, DbSize: 4 << 20,
+	}
 	m := c.byID(p.id)
 	if p.founder {
 		reply.Leader = p.id
@@ -142,7 +146,9 @@ func (c *Cluster) remove(p *process, id uint64) error {
 	case m == nil:
 		return rpctypes.ErrMemberNotFound
 	}
-	c.commit("Remove", m, func() { c.members = slices.DeleteFunc(c.members, func(other *member) bool { return other == m }) })
+	c.commit("Remove", m, func() {
+		c.members = slices.DeleteFunc(c.members, func(other *member) bool { return other == m })
+	})
 	return nil
 }
 

@@ -39,7 +39,11 @@ func (r *Rotator) configurations(ctx context.Context) ([]configuration, error) {
 	api := r.client.AdmissionregistrationV1()
 
 	if mutating, err := api.MutatingWebhookConfigurations().Get(ctx, r.name, metav1.GetOptions{}); err == nil {
-		config := configuration{kind: "mutating", resourceVersion: mutating.ResourceVersion, patch: patcher(api.MutatingWebhookConfigurations().Patch, r.name)}
+		config := configuration{
+			kind:            "mutating",
+			resourceVersion: mutating.ResourceVersion,
+			patch:           patcher(api.MutatingWebhookConfigurations().Patch, r.name),
+		}
 		for _, webhook := range mutating.Webhooks {
 			config.add(webhook.Name, webhook.ClientConfig.CABundle)
 		}
@@ -49,7 +53,11 @@ func (r *Rotator) configurations(ctx context.Context) ([]configuration, error) {
 	}
 
 	if validating, err := api.ValidatingWebhookConfigurations().Get(ctx, r.name, metav1.GetOptions{}); err == nil {
-		config := configuration{kind: "validating", resourceVersion: validating.ResourceVersion, patch: patcher(api.ValidatingWebhookConfigurations().Patch, r.name)}
+		config := configuration{
+			kind:            "validating",
+			resourceVersion: validating.ResourceVersion,
+			patch:           patcher(api.ValidatingWebhookConfigurations().Patch, r.name),
+		}
 		for _, webhook := range validating.Webhooks {
 			config.add(webhook.Name, webhook.ClientConfig.CABundle)
 		}
@@ -60,7 +68,10 @@ func (r *Rotator) configurations(ctx context.Context) ([]configuration, error) {
 	return found, nil
 }
 
-func patcher[T any](patch func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error), name string) func(context.Context, []byte) error {
+func patcher[T any](
+	patch func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error),
+	name string,
+) func(context.Context, []byte) error {
 	return func(ctx context.Context, data []byte) error {
 		_, err := patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{})
 		return err

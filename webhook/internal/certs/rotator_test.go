@@ -19,13 +19,16 @@ const lifetime = 120 * time.Hour
 func newAPI(secretData map[string][]byte) *fake.Clientset {
 	return fake.NewSimpleClientset(
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "hook"}, Data: secretData},
-		&registrationv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "hook"}, Webhooks: []registrationv1.ValidatingWebhook{{Name: "a"}}},
+		&registrationv1.ValidatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: "hook"}, Webhooks: []registrationv1.ValidatingWebhook{{Name: "a"}},
+		},
 	)
 }
 
 func publishedBundle(t *testing.T, api *fake.Clientset) []byte {
 	t.Helper()
-	config, err := api.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), "hook", metav1.GetOptions{})
+	config, err := api.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), "hook",
+		metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +88,9 @@ func TestACAThatCannotBePublishedDoesNotSign(t *testing.T) {
 	if err := rotator.sync(t.Context(), start); err != nil {
 		t.Fatal(err)
 	}
-	api.PrependReactor("patch", "*", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("forbidden") })
+	api.PrependReactor("patch", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, errors.New("forbidden")
+	})
 	for _, age := range []time.Duration{lifetime * 7 / 10, lifetime * 9 / 10} {
 		if err := rotator.sync(t.Context(), start.Add(age)); err == nil {
 			t.Error("the failure was not reported")
@@ -103,7 +108,8 @@ func TestRecoversFromADamagedSecretAndFromALongOutage(t *testing.T) {
 		t.Error("ready with no certificate")
 	}
 	for _, now := range []time.Time{now, now.Add(10 * lifetime)} {
-		if err := errors.Join(rotator.sync(t.Context(), now), verify(rotator, publishedBundle(t, api), now), rotator.Check(nil)); err != nil {
+		if err := errors.Join(rotator.sync(t.Context(), now), verify(rotator, publishedBundle(t, api), now),
+			rotator.Check(nil)); err != nil {
 			t.Error(err)
 		}
 	}

@@ -68,7 +68,8 @@ func (w *Watcher) refresh(ctx context.Context) {
 func (w *Watcher) read(ctx context.Context) (admission.Cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, interval)
 	defer cancel()
-	configMap, err := w.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadm.ConfigMapName, metav1.GetOptions{})
+	configMap, err := w.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadm.ConfigMapName,
+		metav1.GetOptions{})
 	if err != nil {
 		return admission.Cluster{}, err
 	}

@@ -20,7 +20,8 @@ var (
 		Name: prefix + "findings_total", Help: "What the rules found and what was done about it, dry runs excluded.",
 	}, []string{"source", "reason", "action"})
 	Outstanding = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Name: prefix + "outstanding_objects", Help: "Nodes and pods that the sweep has left as they are, by reason. Only the leader counts.",
+		Name: prefix + "outstanding_objects",
+		Help: "Nodes and pods that the sweep has left as they are, by reason. Only the leader counts.",
 	}, []string{"reason"})
 	SweepErrors = metrics.NewCounter(&metrics.CounterOpts{
 		Name: prefix + "sweep_errors_total", Help: "Objects that the sweep failed to handle, and will try again.",
@@ -29,7 +30,8 @@ var (
 		Name: prefix + "sweep_leader", Help: "1 on the replica that sweeps.",
 	})
 	ClusterConfigReadable = metrics.NewGauge(&metrics.GaugeOpts{
-		Name: prefix + "cluster_config_readable", Help: "1 if kubeadm's ClusterConfiguration was read. At 0 no annotation is removed.",
+		Name: prefix + "cluster_config_readable",
+		Help: "1 if kubeadm's ClusterConfiguration was read. At 0 no annotation is removed.",
 	})
 	CertificateExpiry = metrics.NewGauge(&metrics.GaugeOpts{
 		Name: prefix + "certificate_expiry_timestamp_seconds", Help: "When the self-made serving certificate expires.",
@@ -37,5 +39,6 @@ var (
 )
 
 func init() {
-	legacyregistry.MustRegister(Reviews, ReviewSeconds, findings, Outstanding, SweepErrors, Leader, ClusterConfigReadable, CertificateExpiry)
+	legacyregistry.MustRegister(Reviews, ReviewSeconds, findings, Outstanding, SweepErrors, Leader,
+		ClusterConfigReadable, CertificateExpiry)
 }

@@ -48,7 +48,8 @@ func (r Reporter) Report(source Source, object *corev1.ObjectReference, decision
 		return
 	}
 	message := Shorten(decision.Message)
-	slog.Info(message, "source", source, "reason", decision.Reason, "action", decision.Action, "kind", object.Kind, "name", object.Name)
+	slog.Info(message, "source", source, "reason", decision.Reason, "action", decision.Action, "kind", object.Kind,
+		"name", object.Name)
 
 	// A pod with a generated name has none yet, so there is nothing to attach an Event to.
 	if object.Name == "" {

@@ -76,7 +76,8 @@ func (e endpoint) answer(w http.ResponseWriter, r *http.Request) (result string)
 func read(w http.ResponseWriter, r *http.Request) (*request, int, error) {
 	contentType := r.Header.Get("Content-Type")
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != "application/json" {
-		return nil, http.StatusUnsupportedMediaType, fmt.Errorf("the Content-Type is %q, not application/json", contentType)
+		return nil, http.StatusUnsupportedMediaType,
+			fmt.Errorf("the Content-Type is %q, not application/json", contentType)
 	}
 	var body bytes.Buffer
 	body.Grow(int(min(r.ContentLength, usualBody)) + bytes.MinRead)

@@ -29,7 +29,8 @@ const (
 
 func reviewOf(kind, operation, extra, object string) string {
 	return `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "42", "namespace": "kube-system",
-		"kind": {"version": "v1", "kind": "` + kind + `"}, "operation": "` + operation + `", ` + extra + ` "object": ` + object + `}}`
+		"kind": {"version": "v1", "kind": "` + kind + `"}, "operation": "` + operation + `", ` + extra + ` "object": ` +
+		object + `}}`
 }
 
 func post(t *testing.T, events record.EventRecorder, path, contentType, body string) *httptest.ResponseRecorder {
@@ -42,14 +43,16 @@ func post(t *testing.T, events record.EventRecorder, path, contentType, body str
 	request := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
 	request.Header.Set("Content-Type", contentType)
 	recorder := httptest.NewRecorder()
-	NewHandler(policy, func() admission.Cluster { return cluster }, report.Reporter{Events: events}).ServeHTTP(recorder, request)
+	NewHandler(policy, func() admission.Cluster { return cluster }, report.Reporter{Events: events}).ServeHTTP(recorder,
+		request)
 	return recorder
 }
 
 func responseIn(t *testing.T, recorder *httptest.ResponseRecorder) *admissionv1.AdmissionResponse {
 	t.Helper()
 	var review admissionv1.AdmissionReview
-	if err := json.Unmarshal(recorder.Body.Bytes(), &review); err != nil || review.TypeMeta != reviewType || review.Response == nil {
+	if err := json.Unmarshal(recorder.Body.Bytes(), &review); err != nil || review.TypeMeta != reviewType ||
+		review.Response == nil {
 		t.Fatalf("status %d, body %s", recorder.Code, recorder.Body)
 	}
 	return review.Response
@@ -74,8 +77,11 @@ func annotationsAfter(t *testing.T, object []byte, response *admissionv1.Admissi
 func TestRepairIsPatchedAlwaysAndReportedUnlessDryRun(t *testing.T) {
 	for extra, wantEvents := range map[string]int{byKubelet: 1, byKubelet + `"dryRun": true,`: 0} {
 		events := record.NewFakeRecorder(9)
-		response := responseIn(t, post(t, events, "/mutate?timeout=5s", "application/json; charset=utf-8", reviewOf("Pod", "CREATE", extra, brokenEtcd)))
-		if got := annotationsAfter(t, []byte(brokenEtcd), response)[kubeadm.EtcdURLAnnotation]; got != "https://10.0.0.1:2379" || !response.Allowed || response.UID != "42" {
+		response := responseIn(t, post(t, events, "/mutate?timeout=5s", "application/json; charset=utf-8",
+			reviewOf("Pod", "CREATE", extra, brokenEtcd)))
+		if got := annotationsAfter(t, []byte(brokenEtcd),
+			response)[kubeadm.EtcdURLAnnotation]; got != "https://10.0.0.1:2379" || !response.Allowed ||
+			response.UID != "42" {
 			t.Errorf("annotation %q from %+v", got, response)
 		}
 		if len(events.Events) != wantEvents {
@@ -85,19 +91,23 @@ func TestRepairIsPatchedAlwaysAndReportedUnlessDryRun(t *testing.T) {
 }
 
 func TestImpostorIsDenied(t *testing.T) {
-	response := responseIn(t, post(t, &record.FakeRecorder{}, "/validate", "application/json", reviewOf("Pod", "CREATE", "", brokenEtcd)))
-	if response.Allowed || response.Result.Code != http.StatusForbidden || !strings.Contains(response.Result.Message, "use other labels") {
+	response := responseIn(t,
+		post(t, &record.FakeRecorder{}, "/validate", "application/json", reviewOf("Pod", "CREATE", "", brokenEtcd)))
+	if response.Allowed || response.Result.Code != http.StatusForbidden ||
+		!strings.Contains(response.Result.Message, "use other labels") {
 		t.Errorf("got %+v", response)
 	}
 }
 
 func TestNodeVersionComesFromTheStoredNode(t *testing.T) {
-	response := responseIn(t, post(t, &record.FakeRecorder{}, "/mutate", "application/json", reviewOf("Node", "CREATE", "", newNode)))
+	response := responseIn(t,
+		post(t, &record.FakeRecorder{}, "/mutate", "application/json", reviewOf("Node", "CREATE", "", newNode)))
 	if left := annotationsAfter(t, []byte(newNode), response); len(left) != 0 {
 		t.Errorf("left %v", left)
 	}
 	older := `"oldObject": ` + strings.Replace(newNode, "v1.37.0", "v1.36.0", 1) + ","
-	response = responseIn(t, post(t, &record.FakeRecorder{}, "/mutate", "application/json", reviewOf("Node", "UPDATE", older, newNode)))
+	response = responseIn(t,
+		post(t, &record.FakeRecorder{}, "/mutate", "application/json", reviewOf("Node", "UPDATE", older, newNode)))
 	if response.Patch != nil {
 		t.Errorf("patched a 1.36 node: %s", response.Patch)
 	}
@@ -129,7 +139,8 @@ func TestBadReviews(t *testing.T) {
 		{"application/json", strings.Repeat(" ", maxBody+1), 413, "larger than"},
 		{"text/plain", "{}", 415, "application/json"},
 	} {
-		if got := post(t, nil, "/mutate", tc.contentType, tc.body); got.Code != tc.status || !strings.Contains(got.Body.String(), tc.says) {
+		if got := post(t, nil, "/mutate", tc.contentType, tc.body); got.Code != tc.status ||
+			!strings.Contains(got.Body.String(), tc.says) {
 			t.Errorf("%.80q: got %d %q, want %d and %q", tc.body, got.Code, got.Body, tc.status, tc.says)
 		}
 	}

@@ -86,11 +86,16 @@ func (o *object) pod(namespace string) *corev1.Pod {
 		return nil
 	}
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: o.Metadata.Name, UID: o.Metadata.UID, Labels: o.Metadata.Labels, Annotations: o.Metadata.Annotations},
-		Spec:       corev1.PodSpec{NodeName: o.Spec.NodeName},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: o.Metadata.Name, UID: o.Metadata.UID, Labels: o.Metadata.Labels,
+			Annotations: o.Metadata.Annotations,
+		},
+		Spec: corev1.PodSpec{NodeName: o.Spec.NodeName},
 	}
 	for _, container := range o.Spec.Containers {
-		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: container.Name, Command: container.Command, Args: container.Args})
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
+			Name: container.Name, Command: container.Command, Args: container.Args,
+		})
 	}
 	return pod
 }

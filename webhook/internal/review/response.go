@@ -25,7 +25,9 @@ func (f finding) response(uid types.UID) *admissionv1.AdmissionResponse {
 	message := report.Shorten(f.Message)
 	switch f.Action {
 	case admission.Deny:
-		response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: message}
+		response.Result = &metav1.Status{
+			Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: message,
+		}
 	case admission.Set, admission.Remove:
 		response.Patch, response.PatchType = f.patch(), new(admissionv1.PatchTypeJSONPatch)
 		fallthrough

@@ -27,7 +27,9 @@ func (r rules) mutate(request *request) finding {
 		// The API server discards the status that an update brings, but only after mutation.
 		node.KubeletVersion = old.KubeletVersion
 	}
-	return finding{Decision: r.policy.MutateNode(r.cluster(), old, node), object: report.Node(request.Object.Metadata.Name)}
+	return finding{
+		Decision: r.policy.MutateNode(r.cluster(), old, node), object: report.Node(request.Object.Metadata.Name),
+	}
 }
 
 func (r rules) validate(request *request) finding {
@@ -39,5 +41,7 @@ func judgePod(request *request, rule func(admission.PodRequest) admission.Decisi
 		return finding{}
 	}
 	pod, old := request.Object.pod(request.Namespace), request.OldObject.pod(request.Namespace)
-	return finding{Decision: rule(admission.PodRequest{User: request.UserInfo, Pod: pod, Old: old}), object: report.Pod(pod)}
+	return finding{
+		Decision: rule(admission.PodRequest{User: request.UserInfo, Pod: pod, Old: old}), object: report.Pod(pod),
+	}
 }

@@ -34,7 +34,9 @@ func Run(ctx context.Context, config *rest.Config, podName string, out io.Writer
 	pod := &corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Name: podName, Namespace: metav1.NamespaceSystem,
-			Labels: map[string]string{kubeadm.ComponentLabel: kubeadm.Etcd, kubeadm.TierLabel: kubeadm.ControlPlaneTier}},
+			Labels: map[string]string{
+				kubeadm.ComponentLabel: kubeadm.Etcd, kubeadm.TierLabel: kubeadm.ControlPlaneTier,
+			}},
 		Spec: podspec.Unprivileged("never.invalid/pulled:1"),
 	}
 	var problem error
@@ -57,7 +59,8 @@ func submit(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) e
 	if err != nil {
 		return err
 	}
-	result := client.CoreV1().RESTClient().Patch(types.ApplyPatchType).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+	result := client.CoreV1().RESTClient().Patch(types.ApplyPatchType).Namespace(pod.Namespace).
+		Resource("pods").Name(pod.Name).
 		Param("dryRun", metav1.DryRunAll).Param("fieldManager", "cpjoin-webhook").Body(body).Do(ctx)
 
 	objection := admission.Policy{Mode: admission.Enforce}.ValidatePod(admission.PodRequest{Pod: pod}).Message

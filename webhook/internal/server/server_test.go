@@ -23,7 +23,8 @@ import (
 func writeCertificate(t *testing.T, path string) *http.Client {
 	t.Helper()
 	cert, key, err := certutil.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	if err := errors.Join(err, os.WriteFile(path+".new", bytes.Join([][]byte{cert, key}, nil), 0o600), os.Rename(path+".new", path)); err != nil {
+	if err := errors.Join(err, os.WriteFile(path+".new", bytes.Join([][]byte{cert, key}, nil), 0o600),
+		os.Rename(path+".new", path)); err != nil {
 		t.Fatal(err)
 	}
 	roots := x509.NewCertPool()
@@ -68,14 +69,16 @@ func TestReloadsItsCertificateAndShutsDownGracefully(t *testing.T) {
 	if status := get(client, url+"/readyz"); status != http.StatusOK {
 		t.Fatalf("readyz: %d", status)
 	}
-	if status := get(&http.Client{Transport: &http.Transport{}}, "http://"+metrics.Addr().String()+"/metrics"); status != http.StatusOK {
+	if status := get(&http.Client{Transport: &http.Transport{}},
+		"http://"+metrics.Addr().String()+"/metrics"); status != http.StatusOK {
 		t.Fatalf("metrics: %d", status)
 	}
 	client = writeCertificate(t, path)
-	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 90*time.Second, true, func(context.Context) (bool, error) {
-		status := get(client, url+"/livez")
-		return status == http.StatusOK, nil
-	}); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 90*time.Second, true,
+		func(context.Context) (bool, error) {
+			status := get(client, url+"/livez")
+			return status == http.StatusOK, nil
+		}); err != nil {
 		t.Fatal("the new certificate was never served")
 	}
 

@@ -101,6 +101,7 @@ func (s *Sweeper) patchNode(ctx context.Context, node metav1.Object, decision ad
 	if err != nil {
 		return err
 	}
-	_, err = s.metadata.Resource(nodesResource).Patch(ctx, node.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err = s.metadata.Resource(nodesResource).Patch(ctx, node.GetName(), types.MergePatchType, patch,
+		metav1.PatchOptions{})
 	return err
 }

@@ -15,10 +15,12 @@ import (
 )
 
 func (s *Sweeper) sweepPods(ctx context.Context) {
-	selector := fmt.Sprintf("%s=%s,%s in (%s,%s)", kubeadm.TierLabel, kubeadm.ControlPlaneTier, kubeadm.ComponentLabel, kubeadm.APIServer, kubeadm.Etcd)
+	selector := fmt.Sprintf("%s=%s,%s in (%s,%s)",
+		kubeadm.TierLabel, kubeadm.ControlPlaneTier, kubeadm.ComponentLabel, kubeadm.APIServer, kubeadm.Etcd)
 	keys, left := newQueue(), outstanding{}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(s.client.CoreV1().RESTClient(), "pods", metav1.NamespaceSystem,
+		ListerWatcher: cache.NewFilteredListWatchFromClient(s.client.CoreV1().RESTClient(), "pods",
+			metav1.NamespaceSystem,
 			func(options *metav1.ListOptions) { options.LabelSelector = selector }),
 		ObjectType: &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerFuncs{
@@ -47,7 +49,8 @@ func (s *Sweeper) sweepPods(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		if _, err := s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		if _, err := s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch,
+			metav1.PatchOptions{}); err != nil {
 			return err
 		}
 		s.Reporter.Report(report.Sweep, report.Pod(pod), decision)

@@ -21,7 +21,10 @@ type queue struct {
 }
 
 func newQueue() queue {
-	return queue{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](200*time.Millisecond, 5*time.Minute))}
+	return queue{
+		workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[string](200*time.Millisecond, 5*time.Minute)),
+	}
 }
 
 func (q queue) addObject(object any) {

@@ -51,8 +51,11 @@ func (v *verifier) handle(ctx context.Context, name string) error {
 	}
 	if problem := disproof(pod, node.Annotations[kubeadm.CRISocketAnnotation]); problem != "" {
 		v.failedAt.Store(name, time.Now())
-		v.Reporter.Report(report.Sweep, report.Node(name), admission.Decision{Reason: nodeNotVerified, Action: admission.Warn,
-			Message: fmt.Sprintf("annotation %s stays: %s; `kubectl cpjoin migrate-config` writes the file", kubeadm.CRISocketAnnotation, problem)})
+		v.Reporter.Report(report.Sweep, report.Node(name), admission.Decision{
+			Reason: nodeNotVerified, Action: admission.Warn,
+			Message: fmt.Sprintf("annotation %s stays: %s; `kubectl cpjoin migrate-config` writes the file",
+				kubeadm.CRISocketAnnotation, problem),
+		})
 		return nil
 	}
 	return v.mark(ctx, node)
@@ -60,11 +63,14 @@ func (v *verifier) handle(ctx context.Context, name string) error {
 
 // mark passes over a Node that was replaced, or given another socket, while the pod ran.
 func (v *verifier) mark(ctx context.Context, verified *corev1.Node) error {
-	marker := admission.Decision{Reason: nodeVerified, Action: admission.Set, Key: kubeadm.CRISocketMarker, Value: kubeadm.CRISocketMarkerV1,
-		Message: "saw " + kubeadm.KubeletInstanceConfig + " with the annotated CRI socket"}
+	marker := admission.Decision{
+		Reason: nodeVerified, Action: admission.Set, Key: kubeadm.CRISocketMarker, Value: kubeadm.CRISocketMarkerV1,
+		Message: "saw " + kubeadm.KubeletInstanceConfig + " with the annotated CRI socket",
+	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := v.metadata.Resource(nodesResource).Get(ctx, verified.Name, metav1.GetOptions{})
-		if err != nil || node.UID != verified.UID || node.Annotations[kubeadm.CRISocketAnnotation] != verified.Annotations[kubeadm.CRISocketAnnotation] {
+		if err != nil || node.UID != verified.UID ||
+			node.Annotations[kubeadm.CRISocketAnnotation] != verified.Annotations[kubeadm.CRISocketAnnotation] {
 			return err
 		}
 		if err := v.patchNode(ctx, node, marker); err != nil {
@@ -83,13 +89,15 @@ func worthVerifying(cluster admission.Cluster, node *corev1.Node) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 	info := node.Status.NodeInfo
-	return annotated && !marked && ready && info.OperatingSystem == "linux" && cluster.ReadsInstanceFile(info.KubeletVersion)
+	return annotated && !marked && ready && info.OperatingSystem == "linux" &&
+		cluster.ReadsInstanceFile(info.KubeletVersion)
 }
 
 // disproof says why the pod's result does not prove the annotation stale, or "" if it does.
 func disproof(pod *corev1.Pod, annotated string) string {
 	if len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].State.Terminated == nil {
-		return "the pod that mounts " + kubeadm.KubeletInstanceConfig + " did not start, which is what happens when that file is missing" + statusOf(pod)
+		return "the pod that mounts " + kubeadm.KubeletInstanceConfig +
+			" did not start, which is what happens when that file is missing" + statusOf(pod)
 	}
 	result := pod.Status.ContainerStatuses[0].State.Terminated
 	said := strings.TrimSpace(result.Message)
@@ -98,7 +106,8 @@ func disproof(pod *corev1.Pod, annotated string) string {
 	}
 	// Old kubeadm releases annotated a bare path.
 	if strings.TrimPrefix(said, "unix://") != strings.TrimPrefix(annotated, "unix://") || said == "" {
-		return fmt.Sprintf("%s names the socket %q, and the annotation %q", kubeadm.KubeletInstanceConfig, said, annotated)
+		return fmt.Sprintf("%s names the socket %q, and the annotation %q", kubeadm.KubeletInstanceConfig,
+			said, annotated)
 	}
 	return ""
 }

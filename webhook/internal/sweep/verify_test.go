@@ -11,9 +11,17 @@ import (
 
 func TestOnlyAMatchingSocketIsProof(t *testing.T) {
 	ended := func(code int32, message string) []corev1.ContainerStatus {
-		return []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Message: message}}}}
+		return []corev1.ContainerStatus{
+			{
+				State: corev1.ContainerState{
+					Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Message: message},
+				},
+			},
+		}
 	}
-	waiting := []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}}}
+	waiting := []corev1.ContainerStatus{
+		{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}},
+	}
 	for _, tc := range []struct {
 		statuses        []corev1.ContainerStatus
 		annotated, says string

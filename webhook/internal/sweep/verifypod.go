@@ -34,7 +34,9 @@ var verifyLabels = labels.Set{"app.kubernetes.io/name": "cpjoin-webhook", "app.k
 func (v *verifier) deleteLeftovers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err := v.client.CoreV1().Pods(v.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: verifyLabels.String()})
+	err := v.client.CoreV1().Pods(v.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{
+		LabelSelector: verifyLabels.String(),
+	})
 	if err != nil {
 		slog.Warn("Cannot delete earlier verifying pods", "err", err)
 	}
@@ -49,13 +51,15 @@ func (v *verifier) runPod(ctx context.Context, node string) (*corev1.Pod, error)
 	}
 	pod, err := pods.Create(ctx, verifyingPod(self, v.Name, node), metav1.CreateOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("creating a pod with a hostPath volume, which namespace %s must allow: %w", v.Namespace, err)
+		return nil, fmt.Errorf("creating a pod with a hostPath volume, which namespace %s must allow: %w",
+			v.Namespace, err)
 	}
 	name := pod.Name
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		if err := pods.Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}); err != nil && !apierrors.IsNotFound(err) {
+		if err := pods.Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}); err != nil &&
+			!apierrors.IsNotFound(err) {
 			slog.Warn("Cannot delete a verifying pod; the next leader will", "pod", name, "err", err)
 		}
 	}()

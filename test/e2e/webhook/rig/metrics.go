@@ -15,7 +15,9 @@ import (
 
 // Replicas returns the server's pods.
 func (r *Rig) Replicas(ctx context.Context) ([]corev1.Pod, error) {
-	pods, err := r.Client().CoreV1().Pods(Namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=server"})
+	pods, err := r.Client().CoreV1().Pods(Namespace).List(ctx, metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/component=server",
+	})
 	if err != nil {
 		return nil, err
 	}

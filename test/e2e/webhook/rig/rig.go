@@ -52,7 +52,8 @@ func Up(t testing.TB) *Rig {
 	r := &Rig{root: filepath.Dir(strings.TrimSpace(string(module))), archive: filepath.Join(t.TempDir(), "image.tar")}
 
 	// The image comes first: with nothing compiled yet, a cluster would starve beside that build.
-	build := exec.CommandContext(t.Context(), "go", "run", "./hack/image", "-arch", runtime.GOARCH, "-image", repository+":test", "-output", r.archive)
+	build := exec.CommandContext(t.Context(), "go", "run", "./hack/image", "-arch", runtime.GOARCH,
+		"-image", repository+":test", "-output", r.archive)
 	build.Dir = r.root
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building the image: %v\n%s", err, output)
@@ -90,8 +91,11 @@ func (r *Rig) Run(t testing.TB, program string, args ...string) string {
 // Install installs or upgrades the release with these values, and returns when only its new pods are left.
 func (r *Rig) Install(t testing.TB, values ...string) {
 	t.Helper()
-	args := []string{"upgrade", "--install", "cpjoin", filepath.Join(r.root, "charts", Name), "--namespace", Namespace, "--create-namespace",
-		"--wait", "--set", "image.repository=" + repository + ",image.tag=test"}
+	args := []string{
+		"upgrade", "--install", "cpjoin", filepath.Join(r.root, "charts", Name), "--namespace", Namespace,
+		"--create-namespace",
+		"--wait", "--set", "image.repository=" + repository + ",image.tag=test",
+	}
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}
@@ -121,7 +125,8 @@ func (r *Rig) explain(t testing.TB) {
 		t.Logf("kubectl %s\n%s", args, output)
 	}
 	// Only the API server knows why a call failed open.
-	failures, _ := r.Node(1).Run(ctx, "sh", "-c", "grep -h cpjoin.github.io /var/log/pods/*kube-apiserver*/*/*.log | tail -n 10")
+	failures, _ := r.Node(1).Run(ctx, "sh",
+		"-c", "grep -h cpjoin.github.io /var/log/pods/*kube-apiserver*/*/*.log | tail -n 10")
 	t.Logf("n1's API server on the webhook:\n%s", failures)
 	rules, _ := r.Node(1).Run(ctx, "sh", "-c", "nft list map ip kube-proxy service-ips | grep -F "+Name)
 	t.Logf("n1's rules for the Service:\n%s", rules)
@@ -145,12 +150,13 @@ func Eventually(t testing.TB, what string, check func(context.Context) error) {
 	t.Helper()
 	var last error
 	start := time.Now()
-	if wait.PollUntilContextTimeout(t.Context(), 300*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
-		defer cancel()
-		last = check(ctx)
-		return last == nil, nil
-	}) != nil {
+	if wait.PollUntilContextTimeout(t.Context(), 300*time.Millisecond, patience, true,
+		func(context.Context) (bool, error) {
+			ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
+			defer cancel()
+			last = check(ctx)
+			return last == nil, nil
+		}) != nil {
 		t.Fatalf("waiting until %s: %v", what, last)
 	}
 	if took := time.Since(start); took > 10*time.Second {

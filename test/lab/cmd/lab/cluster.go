@@ -69,8 +69,10 @@ func upCommand() *cobra.Command {
 	flags.BoolVar(&options.ExternalEtcd, "external-etcd", false, "run etcd on the workstation")
 	flags.BoolVar(&options.ExternalCA, "external-ca", false, "keep the CAs' keys off the nodes")
 	flags.BoolVar(&options.NoEndpoint, "no-endpoint", false, "leave controlPlaneEndpoint unset")
-	flags.StringVar(&options.ClusterConfiguration, "cluster-configuration", "", "`YAML` to merge into the ClusterConfiguration")
-	flags.StringVar(&options.KubeletConfiguration, "kubelet-configuration", "", "`YAML` to merge into the KubeletConfiguration")
+	flags.StringVar(&options.ClusterConfiguration, "cluster-configuration", "",
+		"`YAML` to merge into the ClusterConfiguration")
+	flags.StringVar(&options.KubeletConfiguration, "kubelet-configuration", "",
+		"`YAML` to merge into the KubeletConfiguration")
 	return cmd
 }
 

@@ -34,7 +34,8 @@ func nodeCommands() []*cobra.Command {
 			func(ctx context.Context, cluster *lab.Cluster, n int, archives []string) error {
 				return cluster.Node(n).LoadImages(ctx, archives...)
 			}),
-		nodeCommand("install N VERSION [PROGRAM...]", "Give a node another version's images, and those of its programs", cobra.MinimumNArgs(2),
+		nodeCommand("install N VERSION [PROGRAM...]", "Give a node another version's images, and those of its programs",
+			cobra.MinimumNArgs(2),
 			func(ctx context.Context, cluster *lab.Cluster, n int, args []string) error {
 				return cluster.Node(n).InstallVersion(ctx, args[0], args[1:]...)
 			}),
