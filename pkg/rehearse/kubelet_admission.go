@@ -89,6 +89,10 @@ func (c kubeletCheck) judgeRoom(pods []corev1.Pod, running, next kubeletSettings
 			requested[name] = total
 		}
 	}
+	if next.MaxPods < 0 {
+		// The kubelet refuses that value, as the rehearsal reports, and so kills no pod over it.
+		delete(requested, corev1.ResourcePods)
+	}
 	for _, name := range slices.Sorted(maps.Keys(requested)) {
 		// The kubelet overlooks an extended resource that the node does not list.
 		room, listed := c.Node.Status.Allocatable[name]

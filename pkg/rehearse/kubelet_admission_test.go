@@ -47,6 +47,7 @@ func TestARestartedKubeletAdmitsItsPodsAgain(t *testing.T) {
 			name: "maxPods", pods: plain + ",{},{}", next: "{maxPods: 2}",
 			want: []string{"OutOfpods: they take 3, and the node would have 2"},
 		},
+		{name: "a maxPods that the kubelet refuses", pods: "{}", next: "{maxPods: -1}"},
 		{name: "podsPerCore", pods: "{},{},{}", next: "{podsPerCore: 1}", want: []string{"OutOfpods"}},
 		{
 			name: "reserved CPUs", pods: plain, next: "{reservedSystemCPUs: '0'}",
