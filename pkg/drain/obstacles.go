@@ -84,8 +84,7 @@ func stays(pod *corev1.Pod) bool {
 }
 
 func ending(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded ||
-		pod.Status.Phase == corev1.PodFailed
+	return pod.DeletionTimestamp != nil || kube.PodEnded(pod)
 }
 
 func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

@@ -113,8 +113,7 @@ func (p *Pool) FreePodSlots(ctx context.Context, name string) (int, error) {
 	}
 	free := int(node.Status.Allocatable.Pods().Value())
 	for _, pod := range pods.Items {
-		if pod.Labels[RunLabel] != p.run && pod.Status.Phase != corev1.PodSucceeded &&
-			pod.Status.Phase != corev1.PodFailed {
+		if pod.Labels[RunLabel] != p.run && !kube.PodEnded(&pod) {
 			free--
 		}
 	}

@@ -63,8 +63,7 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 func (c *candidate) livePods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
 	var pods []corev1.Pod
 	err := kube.Each(ctx, c.job.Session.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
-			pod.Labels[host.RunLabel] == "" {
+		if !kube.PodEnded(pod) && pod.Labels[host.RunLabel] == "" {
 			pods = append(pods, *pod)
 		}
 	})

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 )
 
 const defaultMaxPods = 110
@@ -69,7 +70,7 @@ func (c kubeletCheck) judgeAdmission(pods []corev1.Pod, running, next kubeletSet
 }
 
 func (c kubeletCheck) isGoneByThen(pod corev1.Pod) bool {
-	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod.DeletionTimestamp != nil || kube.PodEnded(&pod) {
 		return true
 	}
 	owner := metav1.GetControllerOf(&pod)

@@ -31,8 +31,8 @@ func (j *job) readPods(ctx context.Context) error {
 		LabelSelector: "!" + host.RunLabel,
 	}
 	return kube.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, here, func(pod *corev1.Pod) {
-		owner, phase := metav1.GetControllerOf(pod), pod.Status.Phase
-		if (owner == nil || !leaving[owner.UID]) && phase != corev1.PodSucceeded && phase != corev1.PodFailed &&
+		owner := metav1.GetControllerOf(pod)
+		if (owner == nil || !leaving[owner.UID]) && !kube.PodEnded(pod) &&
 			!slices.ContainsFunc(stopped, func(name string) bool {
 				return pod.Name == kubeadm.MirrorPodName(name, j.options.Name)
 			}) {

@@ -31,9 +31,7 @@ func In(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
 // Readers returns the static pods, other than the components, that mount one of the paths or a directory that holds it.
 // Such a pod keeps the file that it has read, as kube-vip does admin.conf, and would fail on the day that it expires.
 func Readers(files host.Files, links host.RealPaths, components []string, paths []string) []*corev1.Pod {
-	holds := func(dir, file string) bool {
-		return dir != "" && strings.HasPrefix(file+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
-	}
+	holds := func(dir, file string) bool { return dir != "" && Within(file, path.Clean(dir)) }
 	mounts := func(volume corev1.Volume) bool {
 		return volume.HostPath != nil && slices.ContainsFunc(paths, func(file string) bool {
 			mounted := volume.HostPath.Path
