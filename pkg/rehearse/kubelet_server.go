@@ -134,7 +134,7 @@ func askAsKubelet(ctx context.Context, config *rest.Config, node string, dial ku
 	return retry.Until(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		timeout *= 3 // the node may only be busy
+		timeout = min(3*timeout, retry.Patience) // the node may only be busy
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet,
 			server.JoinPath("api/v1/nodes", node).String(), nil)
 		if err != nil {
