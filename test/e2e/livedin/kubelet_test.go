@@ -67,7 +67,7 @@ var kubeletStates = []struct{ name, change, blocks string }{
 		"setting 'cpuManagerPolicy: static'; setting 'reservedSystemCPUs: \"0\"'; " +
 			"unit 'ExecStartPre=/bin/rm -f /var/lib/kubelet/cpu_manager_state'", "",
 	},
-	{"reservation", "setting 'kubeReserved: {memory: 9000Gi}'", "of memory, and the machine's capacity is"},
+	{"reservation", "setting 'kubeReserved: {memory: 9000Gi}'", "reserves 9000Gi of memory"},
 	{"hostname", "hostname renamed", `another Node: the machine's hostname is now "renamed"`},
 	{"node address", "flags --node-ip=10.78.0.99", "10.78.0.99: the machine does not have"},
 	{"static pod path", "setting 'staticPodPath: /etc/elsewhere'", "staticPodPath"},
