@@ -32,7 +32,9 @@ var errNoGreeting = errors.New("the node did not start the command in time")
 // Closing a stream stops nothing on the node. So a try is sent its script only once it has greeted, which leaves one
 // that starts late with nothing to run; and one that was sent it and then lost is ended by the next try on that node.
 // Only the end marker is trusted: a stream that the kubelet's restart cut can report success.
-func (h *Host) launch(ctx context.Context, script Script, input io.Reader, greeting time.Duration) ([]byte, error) {
+func (h *Host) launch(
+	ctx context.Context, through streamFunc, script Script, input io.Reader, greeting time.Duration,
+) ([]byte, error) {
 	mark, abandoned := h.tries.begin()
 	marker := "cpjoin-end-" + rand.String(12)
 	argv := append([]string{
@@ -54,8 +56,8 @@ func (h *Host) launch(ctx context.Context, script Script, input io.Reader, greet
 		onEnd: func() { time.AfterFunc(closeTimeout, func() { abandon(nil) }) },
 	}
 	var stderr lockedBuffer
-	err := h.stream(ctx, argv, &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)},
-		stdout, &stderr)
+	stdin := &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)}
+	err := through(ctx, argv, stdin, stdout, &stderr)
 	err = cmp.Or(context.Cause(ctx), err)
 	abandon(nil) // shuts the gate, so that no greeting from here on gets an answer
 

@@ -30,7 +30,7 @@ type Options struct {
 	Lifetime time.Duration
 	// ReadOnly marks the pods of a run that holds no lock, so that another run's Sweep spares them.
 	ReadOnly bool
-	// Exec, if set, takes the place of the API server's pods/exec.
+	// Exec, if set, takes the place of the API server's pods/exec, and is called once for each script.
 	Exec Exec
 }
 
@@ -64,6 +64,9 @@ func (p *Pool) Namespace() string { return p.options.Namespace }
 func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (*Host, error) {
 	host := &Host{Node: node.Name, pool: p, template: p.helperPod(node, pauseImage), tries: p.triesOn(node)}
 	host.stream = host.exec
+	if p.options.Exec == nil {
+		host.shells = &shells{}
+	}
 	if err := host.start(ctx, underPressure(node)); err != nil {
 		return nil, err
 	}

@@ -22,17 +22,20 @@ const (
 	runPatience = 150 * time.Second
 )
 
-var errTooSlow = fmt.Errorf("the script did not end in time: %w", context.DeadlineExceeded)
+var (
+	errTooSlow   = fmt.Errorf("the script did not end in time: %w", context.DeadlineExceeded)
+	errStreamCut = errors.New("the stream was cut")
+)
 
 // Script is a POSIX shell script to run as root on a node. A cut stream is retried, after the first try has been
 // ended, so it must be safe to stop at any line and run again.
 // Its EXIT trap runs then, and the units that it started go on.
 type Script struct {
-	// Name appears in errors and in the API server's audit log.
+	// Name appears in errors.
 	Name string
 	// Text is constant: anything a user or a node supplied goes in Args or Stdin.
 	Text string
-	// Args appear in audit logs, so secrets go in Stdin.
+	// Args appear in the node's process list, so secrets go in Stdin.
 	Args  []string
 	Stdin []byte
 	// Timeout bounds the first try, without its time in the node's queue. Zero means 30 s.
@@ -106,7 +109,11 @@ func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duratio
 	}
 	ctx, cancel := lingering(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
 	defer cancel()
-	return h.launch(ctx, script, bytes.NewReader(script.Stdin), greeting)
+	through := h.stream
+	if h.shells != nil {
+		through = h.shells.stream(h.stream, len(script.Text)+len(script.Stdin))
+	}
+	return h.launch(ctx, through, script, bytes.NewReader(script.Stdin), greeting)
 }
 
 // lingering ends a while after its parent. Closing a stream does not stop the script, which could
@@ -129,7 +136,7 @@ func (e terseError) Error() string { return execQuery.ReplaceAllString(e.error.E
 func (e terseError) Unwrap() error { return e.error }
 
 func streamError(err error, stderr string) error {
-	err = terseError{cmp.Or(err, errors.New("the stream was cut"))}
+	err = terseError{cmp.Or(err, errStreamCut)}
 	if stderr == "" {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -65,8 +64,9 @@ type Host struct {
 	pool     *Pool
 	template *corev1.Pod
 	tries    *tries
-	// stream runs one command on the node, as the arguments of env.
-	stream func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error
+	stream   streamFunc
+	// shells is nil if each script gets an exec of its own.
+	shells *shells
 
 	mutex await.Mutex
 	pod   string

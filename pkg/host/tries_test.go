@@ -109,8 +109,6 @@ func TestARetryNeverRunsBesideItsFirstTry(t *testing.T) {
 	}
 }
 
-type streamFunc = func(context.Context, []string, io.Reader, io.Writer, io.Writer) error
-
 // withoutEnd loses all output after the greeting.
 func withoutEnd(stream streamFunc) streamFunc {
 	return func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
@@ -157,7 +155,7 @@ func TestAnAbandonedWriteLeavesNothing(t *testing.T) {
 	stalled, stall := io.Pipe()
 	defer stall.Close()
 	cutOnce(t, h, dir+"/.cpjoin-new.*[^9]*")
-	if _, err := h.launch(t.Context(), writing,
+	if _, err := h.launch(t.Context(), h.stream, writing,
 		io.MultiReader(strings.NewReader(string(writing.Stdin[:len(writing.Stdin)-9])), stalled),
 		time.Minute); err == nil {
 		t.Fatal("half a write succeeded")

@@ -103,6 +103,9 @@ type execution struct {
 func (e execution) launch(ctx context.Context, args []string) error {
 	marker, size, abandoned := args[0], must(strconv.Atoi(args[1])), strings.Fields(args[2])
 	script := invocation{name: args[3], args: args[4:]}
+	if slices.ContainsFunc(script.args, holdsKey) {
+		e.run.cluster.Do(func() { e.run.cluster.violate(KeyInArguments, "%s on %s", script.name, e.node) })
+	}
 	fault, err := e.run.arrive(ctx, Call{Name: "exec " + e.node + " " + script.describe(), Node: e.node})
 	if err != nil {
 		return err
@@ -138,6 +141,12 @@ func (e execution) launch(ctx context.Context, args []string) error {
 	_, _ = e.stdout.Write(p.stdout.Bytes())
 	_, err = fmt.Fprintf(e.stdout, "\n%s %d end", marker, statusOf(p.err))
 	return err
+}
+
+// holdsKey finds a private key in PEM, as it is or in base64 at any alignment.
+func holdsKey(word string) bool {
+	return slices.ContainsFunc([]string{"PRIVATE KEY", "UFJJVkFURSBL", "UklWQVRFIEtF", "SVZBVEUgS0VZ", "client-key-data"},
+		func(sign string) bool { return strings.Contains(word, sign) })
 }
 
 // start first ends the tries that this one replaces.

@@ -26,6 +26,7 @@ const (
 	BackupOfRemoved  = "backup outlived the member"
 	ServerOnLearner  = "API server on a learner"
 	KubeletStranded  = "kubelet has no API server"
+	KeyInArguments   = "a key on a command line"
 	NotConverged     = "did not converge"
 	LeftBehind       = "left behind"
 	FalseSuccess     = "success without the effect"

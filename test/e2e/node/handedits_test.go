@@ -95,7 +95,7 @@ func (r rig) testNoSecretInRequests(t *testing.T) {
 	for node := 1; node <= 4; node++ {
 		audited += r.Shell(t, node, "grep kubectl-cpjoin /var/log/audit/api.log || true")
 	}
-	if !strings.Contains(audited, "command=write-files") || !strings.Contains(audited, `"privileged":true`) {
+	if !strings.Contains(audited, "/exec?command=nsenter") || !strings.Contains(audited, `"privileged":true`) {
 		t.Fatal("the audit logs lack the plugin's execs or pods")
 	}
 	secrets := []string{"PRIVATE KEY", "PRIVATE+KEY", encryptionKey[:40]}
