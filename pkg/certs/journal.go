@@ -43,23 +43,6 @@ func (r *renewRun) readJournal(context.Context) (err error) {
 }
 
 func (r *renewRun) noteStep() operation.Step {
-	untouched := func(statuses ...string) bool {
-		return !slices.ContainsFunc(r.turns, func(t *turn) bool { return slices.Contains(statuses, t.result.Status) })
-	}
-	return operation.Step{
-		Description: "note the renewal in the journal", Do: r.note,
-		// The entry stays for as long as it can spare a node a second restart.
-		Pending: func() bool { return r.journaled && !r.resumed && untouched(statusRenewed) },
-		Undo: func(ctx context.Context) error {
-			if !untouched(statusRenewed, statusUnfinished) {
-				return nil
-			}
-			return r.forget(ctx)
-		},
-	}
-}
-
-func (r *renewRun) note(ctx context.Context) error {
 	for _, t := range r.turns {
 		var serials []string
 		for _, credential := range t.renewal.Renew {
@@ -74,8 +57,7 @@ func (r *renewRun) note(ctx context.Context) error {
 	if len(names) < len(r.controlPlaneNodes()) {
 		command += " --nodes " + strings.Join(names, ",")
 	}
-	r.journaled = true
-	return r.journal.Record(ctx, operation.WholeCluster, command, r.entry)
+	return r.journal.Open(operation.Step{Description: "note the renewal in the journal"}, command, &r.entry)
 }
 
 func (r *renewRun) inJournal(n *node) bool {
@@ -88,8 +70,4 @@ func (r *renewRun) leavesWork() bool {
 	return slices.ContainsFunc(r.nodes, func(n *node) bool {
 		return n.result.Status == statusSkipped && r.inJournal(n)
 	})
-}
-
-func (r *renewRun) forget(ctx context.Context) error {
-	return r.journal.Forget(ctx, operation.WholeCluster)
 }

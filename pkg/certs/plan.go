@@ -52,7 +52,7 @@ func (r *renewRun) plan() operation.Plan {
 		steps = append(steps, t.windowSteps()...)
 	}
 	if (r.resumed || len(r.turns) > 0) && !r.leavesWork() {
-		steps = append(steps, operation.Step{Description: "drop the renewal from the journal", Do: r.forget})
+		steps = append(steps, r.journal.Close(operation.WholeCluster, "drop the renewal from the journal"))
 	}
 	return operation.Plan{staging, operation.InOrder(steps...)}
 }

@@ -31,8 +31,8 @@ type renewRun struct {
 	asked   RenewOptions
 	journal operation.Entries[journalEntry]
 	// entry is what the journal holds, or will. resumed means that an earlier run wrote it.
-	entry              journalEntry
-	resumed, journaled bool
+	entry   journalEntry
+	resumed bool
 	// turns are the nodes to restart, in order.
 	turns []*turn
 	// issuer signs the workstation's certificate.

@@ -26,6 +26,7 @@ func (c *Change) Steps(apply, keep string) []operation.Step {
 	}
 	steps = append(steps, step(keep, c.Keep))
 	steps[0].Undo, steps[len(steps)-1].Commit = c.Undo, true
+	steps[0].Stays = func() bool { return c.state == Kept }
 	return steps
 }
 

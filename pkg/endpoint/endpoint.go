@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -61,9 +60,6 @@ type job struct {
 	// edits are those to ConfigMaps, in order.
 	edits []configMapEdit
 	proxy proxyState
-
-	// moved means that this run has kept some node's new kubeconfigs.
-	moved atomic.Bool
 
 	result Result
 }

@@ -35,24 +35,9 @@ func (j *job) plan() operation.Plan {
 func (j *job) recordStep() operation.Step {
 	restartsProxy := j.proxy.stale ||
 		slices.ContainsFunc(slices.Concat(j.controlPlane, j.workers), (*node).restartsProxy)
-	step := operation.Step{Description: "note the old address in the journal", Do: func(ctx context.Context) error {
-		return j.journal.Record(ctx, operation.WholeCluster, "kubectl cpjoin endpoint set "+j.route.to.String(),
-			record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
-	}}
-	if !j.resumed {
-		step.Undo = func(ctx context.Context) error {
-			// Once a kubelet has moved, only the journal knows that its kube-proxy has yet to follow.
-			if j.moved.Load() {
-				return nil
-			}
-			return j.forget(ctx)
-		}
-	}
-	return step
-}
-
-func (j *job) forget(ctx context.Context) error {
-	return j.journal.Forget(ctx, operation.WholeCluster)
+	return j.journal.Open(operation.Step{Description: "note the old address in the journal"},
+		"kubectl cpjoin endpoint set "+j.route.to.String(),
+		&record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
 }
 
 func (j *job) finishStep() operation.Step {
@@ -67,7 +52,7 @@ func (j *job) finishStep() operation.Step {
 			return fmt.Errorf("it stays open for %s; cure what failed there, and run the command again",
 				strings.Join(failed, ", "))
 		}
-		if err := j.forget(ctx); err != nil {
+		if err := j.journal.Forget(ctx, operation.WholeCluster); err != nil {
 			return err
 		}
 		j.result.Status = Changed

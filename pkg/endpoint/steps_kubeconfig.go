@@ -61,12 +61,6 @@ func (n *node) designMove(ctx context.Context) (check.Findings, error) {
 		own, _ := n.APIEndpoint() // the survey has reported one that is not known
 		n.move.Pods = &change.Pods{Before: manifests, After: manifests, Restart: restarted, Endpoint: own}
 	}
-	n.move.OnState = func(_ context.Context, state change.State) error {
-		if state == change.Kept {
-			n.job.moved.Store(true)
-		}
-		return nil
-	}
 	return n.move.Check(ctx)
 }
 

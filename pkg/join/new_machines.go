@@ -120,13 +120,16 @@ func (a *newMachines) plan(absent []string) operation.Plan {
 		steps = append(steps, operation.Step{
 			Node: name, Description: "make a bootstrap token, and print the line that joins with it",
 			Do: func(ctx context.Context) error { return a.invite(ctx, name) }, Undo: a.deleteTokens,
+			Pending: func() bool { return true },
 		})
 	}
 	for _, name := range absent {
 		steps = append(steps, operation.Step{
 			Node:        name,
 			Description: "wait until it has joined and is Ready",
-			Do:          func(ctx context.Context) error { return a.awaitArrival(ctx, name) },
+			// The machine is the admin's to reset.
+			Commit: true,
+			Do:     func(ctx context.Context) error { return a.awaitArrival(ctx, name) },
 		})
 	}
 	return operation.Plan{

@@ -86,7 +86,7 @@ func (c *candidate) writeRecord(ctx context.Context) error {
 	return c.job.journal.Record(ctx, c.Name, "kubectl cpjoin node "+strings.Join(c.job.options.Nodes, " "), c.record)
 }
 
-// forgetRecord is the last undo. It keeps the record while anything of the join is left, so that the next run finds it.
+// forgetRecord keeps the record while the node has a guard of the join, such as one that only an earlier run knew.
 func (c *candidate) forgetRecord(ctx context.Context) error {
 	if err := c.clearUnusedGuard(ctx); err != nil {
 		return err

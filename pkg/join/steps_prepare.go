@@ -16,7 +16,7 @@ import (
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
 func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 	steps := []operation.Step{
-		{Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Undo: c.forgetRecord},
+		{Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Forget: c.forgetRecord},
 		{
 			Node: c.Name, Description: "copy the shared keys and carried files", Do: c.placeFiles,
 			Undo: c.guards.files.Restore,

@@ -39,7 +39,7 @@ func (n *node) newChange(guardName string, edits ...edit) *change.Change {
 		}
 	}
 	c.OnState = func(ctx context.Context, state change.State) error {
-		if state == change.Unfinished {
+		if state != change.Kept {
 			return nil
 		}
 		return n.forget(ctx)
@@ -50,13 +50,8 @@ func (n *node) newChange(guardName string, edits ...edit) *change.Change {
 // changeSteps notes the node in the journal for as long as its guard may be armed.
 func (n *node) changeSteps(c *change.Change, apply, what string) []operation.Step {
 	steps := c.Steps(apply, "keep "+what+", and delete the backups")
-	begin := steps[0].Do
-	steps[0].Do = func(ctx context.Context) error {
-		if err := n.job.journal.Record(ctx, n.Name, "kubectl cpjoin "+verb, record{}); err != nil {
-			return err
-		}
-		return begin(ctx)
-	}
+	steps[0] = n.job.journal.Open(steps[0], "kubectl cpjoin "+verb, &record{})
+	steps[0].Forget = n.forget // an earlier run's guard has been settled
 	return steps
 }
 

@@ -25,9 +25,7 @@ func (n *node) socketSteps() []operation.Step {
 		}
 		steps = n.changeSteps(n.kubeletChange, description, "the kubelet's files")
 	case n.journaled && len(n.repairs) == 0:
-		steps = append(steps, operation.Step{
-			Node: n.Name, Description: "close the journal's entry of an interrupted run", Do: n.forget, Commit: true,
-		})
+		steps = append(steps, n.job.journal.Close(n.Name, "close the journal's entry of an interrupted run"))
 	}
 	if !maps.Equal(n.socket.before, n.socket.after) {
 		steps = append(steps, n.annotateStep())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,7 +16,7 @@ const WholeCluster = ""
 // Entries is one verb's part of the journal. T is what the verb records, and is a stored format.
 //
 // An entry is recorded before the first change that a later run must know of. It is forgotten by the last step,
-// or by an undo that has left nothing behind.
+// or, through Step.Forget, by a failed run that has left nothing behind.
 type Entries[T any] struct {
 	// Left has, by node, what earlier runs recorded.
 	Left    map[string]T
@@ -41,6 +40,27 @@ func EntriesOf[T any](journal *Journal, verb string) (Entries[T], error) {
 		entries.Left[node] = entry.Details
 	}
 	return entries, nil
+}
+
+// Open makes a step record its node's entry before it does anything else, with the details as they are by then.
+// A failure never drops an earlier run's entry, unless the verb undoes that run's work too and sets Forget itself.
+func (e Entries[T]) Open(step Step, command string, details *T) Step {
+	do := step.Do
+	step.Do = func(ctx context.Context) error {
+		if err := e.Record(ctx, step.Node, command, *details); err != nil || do == nil {
+			return err
+		}
+		return do(ctx)
+	}
+	if _, resumed := e.Left[step.Node]; !resumed {
+		step.Forget = e.Close(step.Node, "").Do
+	}
+	return step
+}
+
+// Close is the step that drops an entry whose work is finished.
+func (e Entries[T]) Close(node, description string) Step {
+	return Step{Node: node, Description: description, Do: func(ctx context.Context) error { return e.Forget(ctx, node) }}
 }
 
 // Record notes work on a node, with the command that finishes it.
@@ -67,15 +87,13 @@ func (j *Journal) Unfinished() check.Findings { return j.unfinishedBesides("", n
 
 func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings {
 	var findings check.Findings
-	for _, key := range slices.Sorted(maps.Keys(j.opened)) {
-		itsVerb, node, _ := strings.Cut(key, ".")
+	for _, work := range j.Work() {
+		itsVerb, node := work.Verb, work.Node
 		if itsVerb == verb && slices.Contains(nodes, node) {
 			continue
 		}
-		entry := journalEntry[json.RawMessage]{Command: "kubectl cpjoin " + itsVerb}
-		_ = json.Unmarshal([]byte(j.opened[key]), &entry) // a damaged entry is still unfinished work
 		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", itsVerb)
-		cure := fmt.Sprintf("run `%s` first, with the other flags that it had", entry.Command)
+		cure := fmt.Sprintf("run `%s` first, with the other flags that it had", work.Command)
 		if node != "" {
 			problem += " with this node"
 		}
@@ -83,8 +101,8 @@ func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings 
 		case itsVerb == "node":
 			cure += "; to give the promotion up, run `kubectl cpjoin remove " + node + "`"
 		case itsVerb != "remove" && node != "":
-			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s from ConfigMap kube-system/%s",
-				key, journalName)
+			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s.%s from ConfigMap kube-system/%s",
+				itsVerb, node, journalName)
 		}
 		findings = append(findings, check.InterruptedOperation.Block(node, problem, cure)...)
 	}

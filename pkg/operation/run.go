@@ -45,13 +45,18 @@ type execution struct {
 	steps    []*Step
 	undoable map[*Step]bool
 	dropped  map[string]bool
-	failure  Failure
+	// started has the steps that this run has begun, and stuck those whose Undo has failed.
+	started, stuck map[*Step]bool
+	failure        Failure
 }
 
 // Run carries out the plan. When a step fails or ctx ends, it undoes what is not committed, newest
 // first, on a fresh deadline, and returns a *Failure.
 func (r Runner) Run(ctx context.Context, plan Plan) error {
-	run := &execution{Runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}}
+	run := &execution{
+		Runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}, started: map[*Step]bool{},
+		stuck: map[*Step]bool{},
+	}
 	for _, stage := range plan {
 		for _, lane := range stage.allLanes() {
 			for i := range lane {
@@ -177,5 +182,6 @@ func (e *execution) start(step *Step) bool {
 	default:
 		e.undoable[step] = true
 	}
+	e.started[step] = true
 	return true
 }

@@ -41,6 +41,12 @@ func (t *trace) with(name string, change func(*Step)) Step {
 	return step
 }
 
+// opening notes "-name" when its entry is dropped.
+func (t *trace) opening(name string) Step {
+	return t.with(name, func(s *Step) { s.Forget, s.Undo = s.Undo, nil })
+}
+
+func stays(s *Step)   { s.Stays = func() bool { return true } }
 func commit(s *Step)  { s.Commit = true }
 func barrier(s *Step) { s.Barrier = true }
 func begun(s *Step)   { s.Begun = true }
@@ -73,6 +79,28 @@ func TestRun(t *testing.T) {
 		},
 		"what was done is skipped, and undone": {
 			func(t *trace) Plan { return Plan{InOrder(t.with("a1", done), t.step("a2"))} }, " a2", "a2 -a2 -a1",
+		},
+		"an entry goes once all is undone": {
+			func(t *trace) Plan {
+				return Plan{InOrder(t.opening("a1"), t.opening("b1"), t.step("a2"), t.opening("c1"))}
+			},
+			" a2", "a1 b1 a2 -a2 -b1 -a1",
+		},
+		"an entry stays with a commit, a failed undo or a change that stays": {
+			func(t *trace) Plan {
+				return Plan{InOrder(t.opening("a1"), t.opening("b1"), t.opening("c1"), t.opening("d1"),
+					t.with("a2", commit), t.step("b2"), t.with("c2", stays), t.step("d2"))}
+			}, " d2 -b2", "a1 b1 c1 d1 a2 b2 c2 d2 -d2 -c2 -b2 -d1",
+		},
+		"a commit before an entry does not keep it": {
+			func(t *trace) Plan { return Plan{InOrder(t.with("a1", commit), t.opening("a2"))} }, " a2", "a1 a2 -a2",
+		},
+		"the cluster's entry stays with any node's work": {
+			func(t *trace) Plan {
+				entry := t.opening("x1")
+				entry.Node = WholeCluster
+				return Plan{InOrder(entry, t.with("a1", commit), t.step("b1"))}
+			}, " b1", "x1 a1 b1 -b1",
 		},
 		"independent lanes": {
 			func(t *trace) Plan {

@@ -17,43 +17,82 @@ func (e *execution) drop(node string) {
 	e.dropped[node] = true
 }
 
+// fail undoes the steps that a failure concerns, and then drops the journal's entries that nothing needs.
 func (e *execution) fail(ctx context.Context, cause error, concerns func(Step) bool) {
+	ctx = context.WithoutCancel(ctx)
+	err := e.undo(ctx, e.takeUndoable(concerns))
+	err = errors.Join(err, e.undo(ctx, e.takeForgettable(concerns)))
 	e.mutex.Lock()
-	e.failure.Cause = errors.Join(e.failure.Cause, cause)
-	var steps []Step
+	defer e.mutex.Unlock()
+	e.failure.Cause, e.failure.UndoError = errors.Join(e.failure.Cause, cause), errors.Join(e.failure.UndoError, err)
+}
+
+func (e *execution) takeUndoable(concerns func(Step) bool) (steps []*Step) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
 	for _, step := range e.steps {
 		undoable := e.undoable[step]
 		if step.Pending != nil {
 			undoable = step.Pending()
 		}
 		if undoable && step.Undo != nil && concerns(*step) {
-			steps, e.undoable[step] = append(steps, *step), false
+			steps, e.undoable[step] = append(steps, step), false
 		}
 	}
-	e.mutex.Unlock()
-
-	err := e.undo(context.WithoutCancel(ctx), steps)
-
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	e.failure.UndoError = errors.Join(e.failure.UndoError, err)
+	return steps
 }
 
-func (e *execution) undo(ctx context.Context, steps []Step) (failures error) {
-	stuck := map[string]bool{}
+// takeForgettable returns a step for each entry whose work is all undone.
+func (e *execution) takeForgettable(concerns func(Step) bool) (steps []*Step) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for i, step := range e.steps {
+		if step.Forget != nil && (e.started[step] || step.Begun) && concerns(*step) && !e.leftInPlace(step.Node, i) {
+			steps = append(steps, &Step{Node: step.Node, Description: "its entry in the journal", Undo: step.Forget})
+			step.Forget = nil
+		}
+	}
+	return steps
+}
+
+// leftInPlace reports that an undo has failed on the node, or that one of its steps from that index on is there to stay.
+func (e *execution) leftInPlace(node string, from int) bool {
+	for i, step := range e.steps {
+		if node != WholeCluster && step.Node != node {
+			continue
+		}
+		if e.stuck[step] || i >= from && e.started[step] && (step.Commit || step.Stays != nil && step.Stays()) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *execution) undo(ctx context.Context, steps []*Step) (failures error) {
+	barred := map[string]bool{}
 	for _, step := range slices.Backward(steps) {
-		if stuck[step.Node] {
+		if barred[step.Node] {
 			continue
 		}
 		if err := e.MayAct(ctx); err != nil {
+			e.markStuck(steps...)
 			return errors.Join(failures, err)
 		}
-		if err := e.undoStep(ctx, step); err != nil {
+		if err := e.undoStep(ctx, *step); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", step, err))
-			stuck[step.Node] = step.Barrier
+			barred[step.Node] = step.Barrier
+			e.markStuck(step)
 		}
 	}
 	return failures
+}
+
+func (e *execution) markStuck(steps ...*Step) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for _, step := range steps {
+		e.stuck[step] = true
+	}
 }
 
 func (e *execution) undoStep(ctx context.Context, step Step) error {

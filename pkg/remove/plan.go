@@ -26,11 +26,16 @@ func (j *job) plan() operation.Plan {
 	if member && j.options.SnapshotPath != "" {
 		steps = append(steps, operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
-	add(before, operation.Step{Description: "note the removal in the journal", Do: j.writeRecord, Undo: j.forgetRecord})
+	note := operation.Step{Description: "note the removal in the journal", Do: j.writeRecord}
+	// An interrupted run may have left an armed guard on a node that cannot be reached now.
+	if j.alive || !j.resumed {
+		note.Forget = j.forgetRecord
+	}
+	add(before, note)
 	if j.alive && before {
 		add(true, operation.Step{
 			Description: "back up its manifests and kubelet.conf, and start the undo timer", Do: j.arm,
-			Undo: j.restore, Barrier: true,
+			Undo: j.restore,
 		})
 		add(len(j.record.EndpointPods) > 0, operation.Step{
 			Description: "stop what serves the endpoint, and see that another node takes over: " +
@@ -90,10 +95,6 @@ func (j *job) stillDead(ctx context.Context) error {
 }
 
 func (j *job) forgetRecord(ctx context.Context) error {
-	// An interrupted run may have left an armed guard on a node that cannot be reached now.
-	if j.resumed && !j.alive {
-		return nil
-	}
 	if err := j.journal.Forget(ctx, j.options.Name); err != nil {
 		return err
 	}

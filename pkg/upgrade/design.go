@@ -48,8 +48,6 @@ type move struct {
 
 	// change is its window, if it has one.
 	change *change.Change
-	// wasHalfway is what the node's halfway was before the window.
-	wasHalfway bool
 }
 
 func (m *move) stops(component string) bool { return slices.Contains(m.stop, component) }

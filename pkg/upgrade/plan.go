@@ -101,10 +101,7 @@ func (j *job) forgetDeletedNodes() []operation.Step {
 	var steps []operation.Step
 	for name := range j.journal.Left {
 		if name != operation.WholeCluster && j.State.Nodes[name] == nil {
-			steps = append(steps, operation.Step{
-				Node: name, Description: "drop it from the journal, since the Node is gone",
-				Do: func(ctx context.Context) error { return j.journal.Forget(ctx, name) },
-			})
+			steps = append(steps, j.journal.Close(name, "drop it from the journal, since the Node is gone"))
 		}
 	}
 	slices.SortFunc(steps, func(a, b operation.Step) int { return strings.Compare(a.Node, b.Node) })

@@ -24,9 +24,11 @@ func (j *job) addOnSteps(h *hop) []operation.Step {
 	}
 	plan := j.addOns.plans[h]
 	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
-	return []operation.Step{plan.node.step(description, func(ctx context.Context) error {
-		return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, h) })
-	})}
+	return []operation.Step{{Node: plan.node.Name, Description: description, Commit: true,
+		Do: func(ctx context.Context) error {
+			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, h) })
+		},
+	}}
 }
 
 // writeAddOns merges anew, so that an edit made since the plan is kept too. Each object goes from its old content

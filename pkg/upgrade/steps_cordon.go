@@ -63,7 +63,10 @@ func (m *move) claimStep() operation.Step {
 	}
 	// One step per node undoes it, wherever the run stops.
 	if m == m.moves[0] {
-		step.Undo, step.Pending = m.abandon, func() bool { return m.journaled }
+		step.Undo, step.Pending = m.suspend, func() bool { return m.journaled }
+	}
+	if m != m.moves[0] || !m.journaled {
+		step.Forget = m.release
 	}
 	return step
 }
@@ -117,18 +120,11 @@ func (n *node) release(ctx context.Context) error {
 		return err
 	}
 	err := n.job.journal.Forget(ctx, n.Name)
-	n.journaled, n.halfway, n.drained = err != nil, false, false
+	n.journaled, n.drained = err != nil, false
 	return err
 }
 
-// abandon uncordons. It leaves the journal's entry for a node whose last steps remain, so that the next run takes them.
-func (n *node) abandon(ctx context.Context) error {
-	if !n.halfway {
-		return n.release(ctx)
-	}
-	return n.suspend(ctx)
-}
-
+// suspend uncordons, and leaves the journal's entry, so that the next run takes the steps that remain.
 func (n *node) suspend(ctx context.Context) error {
 	if err := n.uncordon(ctx); err != nil {
 		return err

@@ -50,12 +50,15 @@ func (r kubeadmRun) command() string {
 	return "node"
 }
 
+// asStep is a commit point, unless it only completes one of the node's own: cpjoin undoes nothing that kubeadm has done.
 func (r kubeadmRun) asStep() operation.Step {
-	description := "run `kubeadm upgrade " + r.command() + "`, which restarts "
+	restarted := "nothing"
 	if r.restarts {
-		return r.step(description+"the components one by one", r.run)
+		restarted = "the components one by one"
 	}
-	return r.step(description+"nothing", r.run)
+	step := r.step("run `kubeadm upgrade "+r.command()+"`, which restarts "+restarted, r.run)
+	step.Commit = r.leads || r.restarts || len(r.moves) == 0
+	return step
 }
 
 func (n *node) kubeadmNodeStep(h *hop) operation.Step { return kubeadmRun{node: n, hop: h}.asStep() }

@@ -130,10 +130,9 @@ func (m *move) follow(ctx context.Context, state change.State) error {
 	switch state {
 	case change.Untouched:
 	case change.Unfinished:
-		// Should the undo fail, the journal's entry must stay.
-		m.result.Status, m.wasHalfway, m.halfway = statusUnfinished, m.halfway, true
+		m.result.Status = statusUnfinished
 	case change.RolledBack:
-		m.result.Status, m.halfway = statusRolledBack, m.wasHalfway
+		m.result.Status = statusRolledBack
 	case change.Kept:
 		m.result.OutageSeconds += m.change.Outage().Seconds()
 		return m.finish(ctx)
@@ -160,7 +159,7 @@ func (m *move) finish(ctx context.Context) error {
 // installWithoutWindow is for what nothing that runs depends on: patches, the record, kubeadm and kubectl.
 func (m *move) installWithoutWindow(ctx context.Context) error {
 	const install = `cp -p -- "$1" "$2.cpjoin" && sync -d -- "$2.cpjoin" && mv -fT -- "$2.cpjoin" "$2"`
-	m.result.Status, m.halfway = statusUnfinished, true
+	m.result.Status = statusUnfinished
 	for name, path := range m.installed.Programs {
 		if !m.newPrograms || name == "kubelet" {
 			continue

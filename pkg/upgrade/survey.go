@@ -45,9 +45,7 @@ type node struct {
 	moves    []*move
 	// journaled means that the journal has an entry for it, which holds the other two.
 	journaled, cordoned, drained bool
-	// halfway means that the next run has steps to take there, even if its files are right.
-	halfway bool
-	result  NodeResult
+	result                       NodeResult
 }
 
 func (n *node) role() string {
@@ -96,7 +94,7 @@ func (n *node) inspect(ctx context.Context) error {
 		return err
 	}
 	entry, left := n.job.journal.Left[n.Name]
-	n.journaled, n.halfway, n.cordoned = left && n.chosen, left, entry.Cordoned && n.chosen
+	n.journaled, n.cordoned = left && n.chosen, entry.Cordoned && n.chosen
 	// A run that was killed after its last step has left files, and nothing in the journal.
 	n.drained, n.usesWorkDir = entry.Drained, n.chosen && !n.job.options.ReadOnly
 	unsettled, findings, err := n.job.Leftovers.Find(ctx, n.job.Target(n.Node), verb)

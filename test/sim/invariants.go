@@ -9,7 +9,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"regexp"
+
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/test/sim/api"
 	simetcd "github.com/cpjoin/cpjoin/test/sim/etcd"
 )
@@ -27,6 +30,7 @@ const (
 	ServerOnLearner  = "API server on a learner"
 	KubeletStranded  = "kubelet has no API server"
 	KeyInArguments   = "a key on a command line"
+	NoWayBack        = "a step has no undo and no commit point"
 	NotConverged     = "did not converge"
 	LeftBehind       = "left behind"
 	FalseSuccess     = "success without the effect"
@@ -164,6 +168,21 @@ func (r *Run) checkTakeOver() {
 				c.violate(LockBeforeGuard, "%s has the lock while the timer of %s on %s still runs", r.admin,
 					g.name, n.Name)
 			}
+		}
+	}
+}
+
+// harmless matches the steps that leave a node's own files, pods and Node as they are.
+var harmless = regexp.MustCompile(`journal|^pull its images|^renew a copy|^see that it is still|until its turn$`)
+
+// checkPlan sees that a failure in any step would be undone, by that step or an earlier one of its node, or else that
+// the plan has told the user of a commit point.
+func (c *Cluster) checkPlan(plan operation.Plan) {
+	covered := map[string]bool{operation.WholeCluster: true}
+	for _, step := range plan.Steps() {
+		covered[step.Node] = covered[step.Node] || step.Commit || step.Undo != nil
+		if !covered[step.Node] && !harmless.MatchString(step.Description) {
+			c.violate(NoWayBack, "%s", step)
 		}
 	}
 }

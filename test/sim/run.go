@@ -160,6 +160,7 @@ func (r *Run) proposeAndAct(
 	}
 	acting, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
+	r.cluster.Do(func() { r.cluster.checkPlan(proposal.Plan) })
 	r.cluster.Do(func() { r.acting = true })
 	defer r.cluster.Do(func() { r.acting = false })
 	return proposal.Next, session.Run(acting, proposal)
