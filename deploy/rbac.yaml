@@ -65,7 +65,6 @@ rules:
   # remove, endpoint set: what still names the old address. upgrade lists Deployments to find CoreDNS.
   - {apiGroups: [""], resources: [configmaps], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
-  # endpoint set: the same search.
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   # remove: the node's mirror pods. endpoint set: restarts kube-proxy.

@@ -8,6 +8,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
@@ -59,8 +60,8 @@ func controlPlaneFiles(config kubeadm.ClusterConfiguration, keys []string) []Cer
 
 func kubeletFiles(files host.Files) []Certificate {
 	list := []Certificate{{Path: kubeadm.KubeletKubeconfig, Kind: kindNotRotated}}
-	if embedded, file, _ := cluster.ClientCertificate(files[kubeadm.KubeletKubeconfig].Data); len(embedded) == 0 &&
-		path.Base(file) == "kubelet-client-current.pem" {
+	if own, _ := kubeconfig.Read(files[kubeadm.KubeletKubeconfig].Data); len(own.User.ClientCertificateData) == 0 &&
+		path.Base(own.User.ClientCertificate) == "kubelet-client-current.pem" {
 		list[0].Kind = kindRotated
 	}
 	if files.Has(kubeletServingRotated) {
@@ -109,17 +110,16 @@ func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (f
 
 // otherCredentials lists the certificates that flags give the components in place of kubeadm's.
 func (n *node) otherCredentials(config kubeadm.ClusterConfiguration, known []Certificate) []Certificate {
-	var others []Certificate
-	for _, credential := range renewal.Credentials(config, n.Manifests, n.Files) {
-		listed := slices.ContainsFunc(slices.Concat(known, kubeletFiles(n.Files)), func(file Certificate) bool {
-			parsed, _ := cluster.CertificateIn(n.Files, file.Path) // the inventory reports a damaged one
-			return file.Path == credential.Path || credential.Old.Equal(parsed)
-		})
-		if !listed {
-			others = append(others, Certificate{Path: credential.Path, Kind: kindExternal})
-		}
+	others := renewal.Credentials(config, n.Manifests, n.Files)
+	for _, file := range slices.Concat(known, kubeletFiles(n.Files)) {
+		parsed, _ := cluster.CertificateIn(n.Files, file.Path) // the inventory reports a damaged one
+		others = slices.DeleteFunc(others, func(c renewal.Credential) bool { return c.Path == file.Path || c.Old.Equal(parsed) })
 	}
-	return others
+	var list []Certificate
+	for _, credential := range others {
+		list = append(list, Certificate{Path: credential.Path, Kind: kindExternal})
+	}
+	return list
 }
 
 // trueKind goes by who has signed a component's certificate, rather than by where it lies.

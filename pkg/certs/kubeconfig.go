@@ -1,7 +1,6 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -9,9 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // KubeconfigFile is a kubeconfig on the workstation, which need not exist yet.
@@ -27,7 +27,7 @@ func (f KubeconfigFile) Check() error {
 	return err
 }
 
-func (f KubeconfigFile) read() (*document, error) {
+func (f KubeconfigFile) read() (*kubeconfig.Document, error) {
 	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", f.Path)
 	}
@@ -35,7 +35,7 @@ func (f KubeconfigFile) read() (*document, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	parsed, err := parseDocument(text)
+	parsed, err := kubeconfig.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w; name a kubeconfig, or a new file", f.Path, err)
 	}
@@ -49,20 +49,20 @@ func (f KubeconfigFile) save(w Workstation, ca *x509.Certificate, issued *client
 		return err
 	}
 	replaced := false
-	for name, user := range file.config.AuthInfos {
+	for name, user := range file.Config.AuthInfos {
 		if held := f.certificateOf(user); held != nil && sameIdentity(held, w.certificate) &&
 			held.CheckSignatureFrom(ca) == nil {
-			file.setCredentials(name, issued)
+			file.SetCredentials(name, issued)
 			replaced = true
 		}
 	}
 	if !replaced {
-		if err := file.addContext(freeName(file.config, w.context), w.cluster(), issued); err != nil {
+		if err := file.AddContext(w.context, w.cluster(), issued); err != nil {
 			return err
 		}
 	}
-	text, err := file.encode()
-	if err != nil || !means(text, file.config) {
+	text, exact := file.Text()
+	if !exact {
 		return fmt.Errorf("%s is left as it was, since its YAML anchors or layout would carry the change to other "+
 			"entries; name a new file", f.Path)
 	}
@@ -81,24 +81,4 @@ func (f KubeconfigFile) certificateOf(user *clientcmdapi.AuthInfo) *x509.Certifi
 		return chain[0]
 	}
 	return nil
-}
-
-// freeName matters because every kubeadm cluster's entries have the same names.
-func freeName(config *clientcmdapi.Config, wanted string) string {
-	name := wanted
-	for i := 2; config.Clusters[name] != nil || config.AuthInfos[name] != nil || config.Contexts[name] != nil; i++ {
-		name = fmt.Sprintf("%s-%d", wanted, i)
-	}
-	return name
-}
-
-// means reports whether kubectl would read exactly that configuration from the text.
-func means(text []byte, want *clientcmdapi.Config) bool {
-	got, err := clientcmd.Load(text)
-	if err != nil {
-		return false
-	}
-	gotText, gotErr := clientcmd.Write(*got)
-	wantText, wantErr := clientcmd.Write(*want)
-	return gotErr == nil && wantErr == nil && bytes.Equal(gotText, wantText)
 }

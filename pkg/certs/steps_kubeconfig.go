@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
@@ -122,13 +122,9 @@ func (r *renewRun) issue(ctx context.Context) (*clientcmdapi.AuthInfo, *x509.Cer
 	if err != nil {
 		return nil, nil, err
 	}
-	// The parser's message may quote the key.
-	if kubeconfig, err := clientcmd.Load(output); err == nil {
-		for _, user := range kubeconfig.AuthInfos {
-			if chain, err := cert.ParseCertsPEM(user.ClientCertificateData); err == nil && sameIdentity(chain[0], own) {
-				return user, chain[0], nil
-			}
-		}
+	printed, _ := kubeconfig.Read(output) // it then has no certificate
+	if chain, err := cert.ParseCertsPEM(printed.User.ClientCertificateData); err == nil && sameIdentity(chain[0], own) {
+		return &printed.User, chain[0], nil
 	}
 	return nil, nil, errors.New("kubeadm has printed no kubeconfig for " + own.Subject.String())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/survey"
@@ -131,8 +132,8 @@ func (n *node) readNamedFiles(ctx context.Context, ports []Served) error {
 	}
 	for path, file := range n.Files {
 		if strings.HasSuffix(path, ".conf") {
-			_, certificate, _ := cluster.ClientCertificate(file.Data) // the inventory reports a damaged one
-			named = append(named, certificate)
+			current, _ := kubeconfig.Read(file.Data) // the inventory reports a damaged one
+			named = append(named, current.User.ClientCertificate)
 		}
 	}
 	more, err := n.Host.Read(ctx, 0,

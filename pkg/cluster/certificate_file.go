@@ -3,26 +3,25 @@ package cluster
 import (
 	"bytes"
 	"crypto/x509"
-	"errors"
 	"path"
 
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // CertificateIn reads a file's first certificate, or a kubeconfig's client certificate. It is nil if there is none.
 func CertificateIn(files host.Files, name string) (*x509.Certificate, error) {
 	data := files[name].Data
 	if path.Ext(name) == ".conf" || bytes.Contains(data, []byte("current-context")) {
-		embedded, file, err := ClientCertificate(data)
+		current, err := kubeconfig.Read(data)
 		if err != nil {
 			return nil, err
 		}
-		data = embedded
+		data = current.User.ClientCertificateData
 		if len(data) == 0 {
-			data = files[file].Data
+			data = files[current.User.ClientCertificate].Data
 		}
 	}
 	if len(data) == 0 {
@@ -33,19 +32,4 @@ func CertificateIn(files host.Files, name string) (*x509.Certificate, error) {
 		return nil, err
 	}
 	return certificates[0], nil
-}
-
-// ClientCertificate returns the certificate that a kubeconfig's current user embeds, or the file that it names.
-func ClientCertificate(kubeconfig []byte) (embedded []byte, file string, err error) {
-	config, err := clientcmd.Load(kubeconfig)
-	if err != nil {
-		// The parser's message may quote a key.
-		return nil, "", errors.New("it is not a kubeconfig")
-	}
-	current := config.Contexts[config.CurrentContext]
-	if current == nil || config.AuthInfos[current.AuthInfo] == nil {
-		return nil, "", nil
-	}
-	user := config.AuthInfos[current.AuthInfo]
-	return user.ClientCertificateData, user.ClientCertificate, nil
 }

@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -116,10 +116,8 @@ func (s *State) readClusterInfo(ctx context.Context, client kubernetes.Interface
 	if err != nil {
 		return err
 	}
-	if config, unreadable := clientcmd.Load([]byte(info.Data["kubeconfig"])); unreadable == nil {
-		for _, cluster := range config.Clusters {
-			s.ClusterInfoServer = cluster.Server
-		}
+	for _, cluster := range kubeconfig.Clusters([]byte(info.Data["kubeconfig"])) {
+		s.ClusterInfoServer = cluster.Server
 	}
 	return nil
 }

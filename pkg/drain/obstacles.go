@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -38,7 +37,7 @@ func Obstacles(
 	}
 	drained, found := sets.New(nodes...), obstacles{}
 	err = kube.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, selection, func(pod *corev1.Pod) {
-		if drained.Has(pod.Spec.NodeName) && !stays(pod) && !ending(pod) {
+		if drained.Has(pod.Spec.NodeName) && !kube.OutlastsDrain(pod) && !ending(pod) {
 			found.add(pod, append(refusals(pod, options), all.objections(pod)...)...)
 		}
 	})
@@ -74,13 +73,6 @@ func refusals(pod *corev1.Pod, options Options) []reason {
 		})
 	}
 	return reasons
-}
-
-// stays is kubectl's rule, without its request for each DaemonSet's pod.
-func stays(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	owner := metav1.GetControllerOf(pod)
-	return mirror || owner != nil && owner.Kind == "DaemonSet" && owner.APIVersion == appsv1.SchemeGroupVersion.String()
 }
 
 func ending(pod *corev1.Pod) bool {

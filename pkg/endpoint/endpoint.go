@@ -67,17 +67,13 @@ type job struct {
 // Permissions lists what the command needs beyond a session's.
 func Permissions() []cluster.Permission {
 	const system = metav1.NamespaceSystem
-	return []cluster.Permission{
-		{Verbs: []string{"list"}, Resource: "configmaps", Namespace: system},
+	return append([]cluster.Permission{
 		{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeadm.ConfigMapName},
 		{Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: proxyName},
 		{Verbs: []string{"update"}, Resource: "configmaps", Namespace: metav1.NamespacePublic, Name: clusterInfoName},
 		{Verbs: []string{"delete"}, Resource: "pods", Namespace: system},
 		{Verbs: []string{"list"}, Group: "apps", Resource: "daemonsets", Namespace: system},
-		{Verbs: []string{"list"}, Group: "apps", Resource: "deployments", Namespace: system},
-		{Verbs: []string{"list"}, Group: "apps", Resource: "statefulsets", Namespace: system},
-		{Verbs: []string{"list"}, Group: "batch", Resource: "cronjobs", Namespace: system},
-	}
+	}, cluster.SearchPermissions()...)
 }
 
 // Propose observes the cluster and every node, and plans the change.

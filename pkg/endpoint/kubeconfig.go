@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // kubeconfigEdit is a file on a node that moves to the new endpoint.
@@ -23,29 +21,29 @@ type kubeconfigEdit struct {
 }
 
 // serverOf returns the server of the current context, or of the only cluster: cluster-info has no context.
-func serverOf(kubeconfig []byte) (server string, address Address, err error) {
-	config, err := clientcmd.Load(kubeconfig)
+func serverOf(text []byte) (server string, address Address, err error) {
+	current, err := kubeconfig.Read(text)
 	if err != nil {
-		// The parser's message could quote a key.
-		return "", address, errors.New("it is not a valid kubeconfig")
+		return "", address, err
 	}
-	current := config.Contexts[config.CurrentContext]
-	for name, cluster := range config.Clusters {
-		if len(config.Clusters) == 1 || current != nil && current.Cluster == name {
-			address, err = addressOfServer(cluster.Server)
-			return cluster.Server, address, err
+	if !current.HasCluster {
+		all := kubeconfig.Clusters(text)
+		if len(all) != 1 {
+			return "", address, errors.New("its current-context names no cluster")
 		}
+		current.Cluster = *all[0]
 	}
-	return "", address, errors.New("its current-context names no cluster")
+	address, err = addressOfServer(current.Cluster.Server)
+	return current.Cluster.Server, address, err
 }
 
 // repoint changes only the server's URL in a kubeconfig that people may have edited, and may compare.
-func repoint(kubeconfig string, to Address) (string, error) {
-	server, address, err := serverOf([]byte(kubeconfig))
+func repoint(text string, to Address) (string, error) {
+	server, address, err := serverOf([]byte(text))
 	if err != nil || address == to {
-		return kubeconfig, err
+		return text, err
 	}
-	edited := strings.ReplaceAll(kubeconfig, server, to.URL())
+	edited := strings.ReplaceAll(text, server, to.URL())
 	if now, _, err := serverOf([]byte(edited)); err != nil || now != to.URL() {
 		return "", errors.New("its server is not written as a plain URL")
 	}
@@ -83,7 +81,7 @@ func (n *node) designKubeconfig(ctx context.Context, path string) error {
 	}
 	switch judged {
 	case moves:
-		after, err := controlplane.WithServer(n.Files[path].Data, n.job.route.to.URL())
+		after, err := kubeconfig.WithServer(n.Files[path].Data, n.job.route.to.URL())
 		n.kubeconfigs = append(n.kubeconfigs, kubeconfigEdit{path: path, from: server, after: after})
 		return err
 	case elsewhere:

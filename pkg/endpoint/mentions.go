@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -75,22 +75,13 @@ func (j *job) findMentions(ctx context.Context) error {
 	}
 	const system = metav1.NamespaceSystem
 	client, all := j.Session.Client, metav1.ListOptions{}
-	workload := func(object string, template corev1.PodTemplateSpec) {
-		j.mention(object, placesInPod(template.Spec, j.route.previous))
+	workload := func(kind string, object metav1.ObjectMeta, pod corev1.PodSpec) {
+		j.mention(strings.ToLower(kind)+"/"+object.Name, placesInPod(pod, j.route.previous))
 	}
 	err := errors.Join(
-		kube.Each(ctx, client.CoreV1().ConfigMaps(system).List, all, j.searchConfigMap),
+		cluster.SearchSystem(ctx, client, j.searchConfigMap, workload),
 		kube.Each(ctx, client.AppsV1().DaemonSets(system).List, all, func(o *appsv1.DaemonSet) {
-			workload("daemonset/"+o.Name, o.Spec.Template)
-		}),
-		kube.Each(ctx, client.AppsV1().Deployments(system).List, all, func(o *appsv1.Deployment) {
-			workload("deployment/"+o.Name, o.Spec.Template)
-		}),
-		kube.Each(ctx, client.AppsV1().StatefulSets(system).List, all, func(o *appsv1.StatefulSet) {
-			workload("statefulset/"+o.Name, o.Spec.Template)
-		}),
-		kube.Each(ctx, client.BatchV1().CronJobs(system).List, all, func(o *batchv1.CronJob) {
-			workload("cronjob/"+o.Name, o.Spec.JobTemplate.Spec.Template)
+			workload("DaemonSet", o.ObjectMeta, o.Spec.Template.Spec)
 		}),
 		kube.Each(ctx, client.CoreV1().Pods(system).List, all, j.searchPod),
 	)
@@ -101,10 +92,6 @@ func (j *job) findMentions(ctx context.Context) error {
 }
 
 func (j *job) searchConfigMap(configMap *corev1.ConfigMap) {
-	// kubeadm-config, its backups and our journal keep the old name on purpose. Its extraArgs show in the static pods.
-	if strings.HasPrefix(configMap.Name, kubeadm.ConfigMapName) || strings.HasPrefix(configMap.Name, "cpjoin-") {
-		return
-	}
 	var places []string
 	for _, key := range slices.Sorted(maps.Keys(configMap.Data)) {
 		if (configMap.Name != proxyName || key != proxyKey) && mentions(configMap.Data[key], j.route.previous) {

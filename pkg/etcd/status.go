@@ -48,6 +48,22 @@ func (s Status) ByPeerURL(peerURL string) (Member, bool) {
 	return s.Members[index], true
 }
 
+// Find returns a node's member. It trusts a peer URL before a name, which a patch may have changed.
+// The name may be a member's ID in hexadecimal.
+func (s Status) Find(name string, peerURLs []string) (Member, bool) {
+	for _, url := range peerURLs {
+		if member, found := s.ByPeerURL(url); found {
+			return member, true
+		}
+	}
+	for _, member := range s.Members {
+		if member.Name == name || fmt.Sprintf("%x", member.ID) == name {
+			return member, true
+		}
+	}
+	return Member{}, false
+}
+
 // Voters returns the members that count towards quorum.
 func (s Status) Voters() []Member {
 	return slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return m.Learner })

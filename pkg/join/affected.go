@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"k8s.io/klog/v2"
+
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kube"
@@ -93,8 +95,7 @@ func intolerant(pods []corev1.Pod, taint corev1.Taint) []string {
 	var names []string
 	for _, pod := range pods {
 		tolerates := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-			return (t.Key == "" || t.Key == taint.Key) && (t.Effect == "" || t.Effect == taint.Effect) &&
-				(t.Operator == corev1.TolerationOpExists || t.Value == taint.Value)
+			return t.ToleratesTaint(klog.Background(), &taint, false)
 		})
 		if !tolerates && pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
 			names = append(names, pod.Namespace+"/"+pod.Name)

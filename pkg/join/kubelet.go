@@ -4,16 +4,16 @@ import (
 	"context"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // designLocalKubelet plans to point the kubelet at its own API server, and shows that it would start again.
 // Even if its file is right, an interrupted run may not have got to the restart.
 func (c *candidate) designLocalKubelet(ctx context.Context) error {
 	c.localKubelet = &change.Change{Target: c.job.Target(c.Node), Guard: c.guards.start}
-	local, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data,
+	local, err := kubeconfig.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data,
 		"https://"+c.identity.Endpoint.String())
 	// An unusable file is a finding already.
 	if err == nil && c.job.release.KubeletUsesLocalAPIServer(c.config().FeatureGates) {

@@ -4,11 +4,9 @@ import (
 	"context"
 	"slices"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	certutil "k8s.io/client-go/util/cert"
 
-	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // Older releases of kubeadm put the API server's kubelet client in an administrators' group. Newer ones
@@ -36,12 +34,5 @@ func (c *candidate) checkRightToBind(ctx context.Context) error {
 	if !c.needsKubeletBinding() {
 		return nil
 	}
-	missing, err := cluster.MissingPermissions(ctx, c.job.Session.Client,
-		[]cluster.Permission{{Verbs: []string{"create"}, Group: rbacv1.GroupName, Resource: "clusterrolebindings"}})
-	c.job.Report(check.MissingPermissions(missing))
-	return err
-}
-
-func (c *candidate) bindKubeletAccess(ctx context.Context) error {
-	return cluster.BindKubeletClient(ctx, c.job.Session.Client)
+	return c.job.Note(renewal.CheckRightToBind(ctx, c.job.Session))
 }

@@ -11,13 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	certutil "k8s.io/client-go/util/cert"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -85,12 +85,10 @@ func (a *newMachines) authorityPins(ctx context.Context) ([]string, error) {
 			err)
 	}
 	var pins []string
-	if config, err := clientcmd.Load([]byte(info.Data[bootstrapapi.KubeConfigKey])); err == nil {
-		for _, published := range config.Clusters {
-			authorities, _ := certutil.ParseCertsPEM(published.CertificateAuthorityData)
-			for _, authority := range authorities {
-				pins = append(pins, fmt.Sprintf("sha256:%x", sha256.Sum256(authority.RawSubjectPublicKeyInfo)))
-			}
+	for _, published := range kubeconfig.Clusters([]byte(info.Data[bootstrapapi.KubeConfigKey])) {
+		authorities, _ := certutil.ParseCertsPEM(published.CertificateAuthorityData)
+		for _, authority := range authorities {
+			pins = append(pins, fmt.Sprintf("sha256:%x", sha256.Sum256(authority.RawSubjectPublicKeyInfo)))
 		}
 	}
 	if len(pins) == 0 {

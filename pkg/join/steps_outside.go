@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -41,7 +41,11 @@ func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
 	// The credentials are a peer's, since the node's own kubelet is restarting.
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	for _, p := range c.job.reachedPeers() {
-		trust.Certificates = append(trust.Certificates, embeddedCertificates(p.Files[kubeadm.AdminKubeconfig].Data)...)
+		// Only what it embeds is taken, since its paths and commands would be the workstation's.
+		admin, _ := kubeconfig.Read(p.Files[kubeadm.AdminKubeconfig].Data)
+		if pair, err := tls.X509KeyPair(admin.User.ClientCertificateData, admin.User.ClientKeyData); err == nil {
+			trust.Certificates = append(trust.Certificates, pair)
+		}
 		trust.RootCAs.AppendCertsFromPEM(p.Files[c.config().PKI("ca.crt")].Data)
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -53,22 +57,6 @@ func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
-}
-
-// embeddedCertificates takes nothing else from a node's kubeconfig,
-// whose paths and commands would be the workstation's.
-func embeddedCertificates(kubeconfig []byte) []tls.Certificate {
-	config, err := clientcmd.Load(kubeconfig)
-	if err != nil {
-		return nil
-	}
-	var certificates []tls.Certificate
-	for _, user := range config.AuthInfos {
-		if certificate, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err == nil {
-			certificates = append(certificates, certificate)
-		}
-	}
-	return certificates
 }
 
 // askFrom has the observer call the new API server, and that server call the observer's kubelet.

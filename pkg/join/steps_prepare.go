@@ -3,14 +3,13 @@ package join
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // prepareSteps leave the node a worker that the rest of the cluster does not depend on.
@@ -24,12 +23,9 @@ func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 		issue,
 	}
 	if c.needsKubeletBinding() {
-		steps = append(steps, operation.Step{
-			Node: c.Name,
-			Description: "create ClusterRoleBinding " + cluster.KubeletClientBinding +
-				", so that its API server may call kubelets",
-			Do: c.bindKubeletAccess,
-		})
+		binding := renewal.BindingStep(c.job.Session)
+		binding.Node = c.Name
+		steps = append(steps, binding)
 	}
 	if c.patchesKubelet() {
 		steps = append(steps, operation.Step{
@@ -72,10 +68,7 @@ func (c *candidate) instanceConfig() []host.File {
 		!c.job.release.GateEnabled(gate, c.config().FeatureGates) {
 		return nil
 	}
-	return []host.File{
-		host.NewFile(kubeadm.KubeletInstanceConfig,
-			fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", c.identity.CRISocket), 0o644),
-	}
+	return []host.File{host.NewFile(kubeadm.KubeletInstanceConfig, kubeadm.InstanceConfig(c.identity.CRISocket), 0o644)}
 }
 
 func (c *candidate) patchesKubelet() bool {

@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
@@ -111,13 +111,11 @@ func (c *candidate) credentialProblem(name string, roots *x509.CertPool) error {
 	case path.Ext(name) == ".key":
 		return nil
 	case path.Ext(name) == ".conf":
-		config, err := clientcmd.Load(certificate)
-		if err != nil || config.Contexts[config.CurrentContext] == nil ||
-			config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] == nil {
+		current, _ := kubeconfig.Read(certificate)
+		if !current.HasUser {
 			return errors.New("it is no kubeconfig with a current user")
 		}
-		user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]
-		certificate, key = user.ClientCertificateData, user.ClientKeyData
+		certificate, key = current.User.ClientCertificateData, current.User.ClientKeyData
 		if len(certificate) == 0 || len(key) == 0 {
 			return nil
 		}

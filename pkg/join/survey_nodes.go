@@ -13,9 +13,9 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
@@ -116,7 +116,7 @@ func (c *candidate) inspect(ctx context.Context, peerEndpoint netip.AddrPort) er
 // leftovers reports files that show that the node is no plain kubeadm worker.
 func (c *candidate) leftovers() check.Findings {
 	var findings check.Findings
-	if _, err := controlplane.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, ""); err != nil ||
+	if _, err := kubeconfig.WithServer(c.Files[kubeadm.KubeletKubeconfig].Data, ""); err != nil ||
 		!c.Files.Has(kubeadm.KubeletConfig) {
 		findings = check.NotKubeadm.Block(c.Name,
 			fmt.Sprintf("kubeadm did not join it: %s or %s is missing or unusable",

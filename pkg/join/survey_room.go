@@ -9,10 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -45,12 +44,8 @@ func (c *candidate) checkPorts() {
 
 // kubeletProxyPort is the port of the kubelet's server, if that is on the node itself.
 func (c *candidate) kubeletProxyPort() (uint16, bool) {
-	config, err := clientcmd.Load(c.Files[kubeadm.KubeletKubeconfig].Data)
-	if err != nil {
-		return 0, false
-	}
 	endpointHost, _ := c.config().Endpoint()
-	for _, entry := range config.Clusters {
+	for _, entry := range kubeconfig.Clusters(c.Files[kubeadm.KubeletKubeconfig].Data) {
 		server, err := url.Parse(entry.Server)
 		if err != nil {
 			continue

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,7 +69,7 @@ func planSocket(node *corev1.Node, kubelet kubeletState, source socketSource) (s
 func withSocket(config, socket string) (string, error) {
 	switch {
 	case strings.TrimSpace(config) == "":
-		return socketField + ": " + strconv.Quote(socket) + "\n", nil
+		return string(kubeadm.InstanceConfig(socket)), nil
 	case socketIn([]byte(config)) == socket:
 		return config, nil
 	}
@@ -85,7 +84,7 @@ func socketIn(config []byte) string {
 	if yaml.Unmarshal(config, &fields) != nil {
 		return ""
 	}
-	return withScheme(fields.Socket)
+	return kubeadm.SocketURL(fields.Socket)
 }
 
 func (c *socketChange) planAnnotations(node *corev1.Node, socket string, source socketSource) {
@@ -114,17 +113,9 @@ func (c *socketChange) planAnnotations(node *corev1.Node, socket string, source 
 	c.notes = append(c.notes, check.CRISocketKept.Warn(node.Name, problem+": "+source.whyNotFile, source.cure)...)
 }
 
-// withScheme spells a bare path as kubeadm does.
-func withScheme(socket string) string {
-	if strings.HasPrefix(socket, "/") {
-		return "unix://" + socket
-	}
-	return socket
-}
-
 func sameSocket(a, b string) bool {
 	canonical := func(socket string) string {
-		return strings.Replace(withScheme(socket), "unix:///var/run/", "unix:///run/", 1)
+		return strings.Replace(kubeadm.SocketURL(socket), "unix:///var/run/", "unix:///run/", 1)
 	}
 	return canonical(a) == canonical(b)
 }

@@ -47,7 +47,7 @@ func planFlags(node string, kubelet kubeletState, source socketSource) (edit, ch
 	why, cure := kubelet.needsFlag(source, len(words) == 0)
 	if why != "" {
 		notes = kept(why, cure)
-		if written, _ := flags.Get(socketFlag); withScheme(written) == kubelet.socket {
+		if written, _ := flags.Get(socketFlag); kubeadm.SocketURL(written) == kubelet.socket {
 			return change, notes
 		}
 		words = slices.Insert(words, 0, "--"+socketFlag+"="+kubelet.socket)

@@ -122,7 +122,7 @@ func (n *node) readKubelet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.kubelet.socket = withScheme(settings.ContainerRuntimeEndpoint)
+	n.kubelet.socket = kubeadm.SocketURL(settings.ContainerRuntimeEndpoint)
 	_, n.kubelet.flags = kubeadm.ParseFlags(strings.Split(strings.TrimSuffix(string(command), "\x00"), "\x00"))
 	paths := slices.Concat(kubeletFiles, extraArgsFiles)
 	if dir, _ := n.kubelet.flags.Get("config-dir"); dir != "" {

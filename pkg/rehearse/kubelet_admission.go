@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/cpuset"
@@ -73,9 +72,7 @@ func (c kubeletCheck) isGoneByThen(pod corev1.Pod) bool {
 	if pod.DeletionTimestamp != nil || kube.PodEnded(&pod) {
 		return true
 	}
-	owner := metav1.GetControllerOf(&pod)
-	return c.Drained && pod.Annotations["kubernetes.io/config.source"] == "api" &&
-		(owner == nil || owner.Kind != "DaemonSet")
+	return c.Drained && pod.Annotations["kubernetes.io/config.source"] == "api" && !kube.OutlastsDrain(&pod)
 }
 
 // judgeRoom compares what the pods request with what the node would offer on the next settings.

@@ -22,7 +22,7 @@ func TestARestartedKubeletAdmitsItsPodsAgain(t *testing.T) {
 			"}, spec: {containers: [{resources: {requests: {cpu: 1500m, memory: 3Gi, example.com/gone: 1}}}]}}"
 		pinned = "{metadata: {name: db, " + fromAPI + "}, spec: {nodeSelector: {disk: ssd}}}"
 		daemon = "{metadata: {name: agent, " + fromAPI +
-			", ownerReferences: [{kind: DaemonSet, controller: true}]}, " +
+			", ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, controller: true}]}, " +
 			"spec: {securityContext: {sysctls: [{name: net.core.somaxconn}, {name: net.ipv4.tcp_syncookies}]}}}"
 		stock = "{maxPods: 110, evictionHard: {memory.available: 100Mi}, allowedUnsafeSysctls: ['net.*']}"
 	)

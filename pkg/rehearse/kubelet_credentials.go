@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 const credentialsCure = "put the file back, or issue the node a new kubelet.conf " +
@@ -33,16 +33,14 @@ func parseKubeletAccess(file string, files host.Files) (kubeletAccess, error) {
 	if !files.Has(file) {
 		return kubeletAccess{}, errors.New(file + " is missing")
 	}
-	// The parser's error may quote a key.
-	config, err := clientcmd.Load(files[file].Data)
+	current, err := kubeconfig.Read(files[file].Data)
 	if err != nil {
 		return kubeletAccess{}, errors.New(file + " is not a kubeconfig")
 	}
-	current := config.Contexts[config.CurrentContext]
-	if current == nil || config.Clusters[current.Cluster] == nil || config.AuthInfos[current.AuthInfo] == nil {
+	if !current.HasCluster || !current.HasUser {
 		return kubeletAccess{}, errors.New(file + " has no current context with a cluster and a user")
 	}
-	access := kubeletAccess{file, config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo]}
+	access := kubeletAccess{file, &current.Cluster, &current.User}
 	for _, name := range []*string{
 		&access.cluster.CertificateAuthority, &access.user.ClientCertificate, &access.user.ClientKey,
 		&access.user.TokenFile,

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 //go:embed pods.sh
@@ -37,6 +40,8 @@ func (a podAnswer) word(key string, index int) string {
 type podFacts struct {
 	answers map[podQuestion]podAnswer
 	open    []podQuestion
+	// pods holds the manifests among the answers, since each component looks at all of them, in every round.
+	pods map[string]*corev1.Pod
 }
 
 // ask returns nil until the question has been answered.
@@ -77,6 +82,17 @@ func (f *podFacts) now() time.Time {
 	// Until the node has told its time this is zero; the checks then run again.
 	seconds, _ := strconv.ParseInt(f.ask("machine", "", "").word("time", 0), 10, 64)
 	return time.Unix(seconds, 0)
+}
+
+// pod returns the manifest in an answer's word, or nil if it is none.
+func (f *podFacts) pod(word string) *corev1.Pod {
+	if f.pods == nil {
+		f.pods = map[string]*corev1.Pod{}
+	}
+	if _, parsed := f.pods[word]; !parsed {
+		f.pods[word], _ = staticpod.ParsePod([]byte(answerText(word)))
+	}
+	return f.pods[word]
 }
 
 func answerText(word string) string {

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/yaml"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // podFormats read a file, and return the files that it names. The files hold secrets, so no error quotes one.
@@ -85,23 +86,18 @@ func failsAs(err error, problem string) error {
 }
 
 func kubeconfigInputs(data []byte) ([]podInput, error) {
-	config, err := clientcmd.Load(data)
-	if err != nil || len(config.Clusters) == 0 {
+	current, _ := kubeconfig.Read(data)
+	switch {
+	case current.Cluster.Server != "":
+	case len(kubeconfig.Clusters(data)) == 0:
 		return nil, errors.New("is not a kubeconfig with a cluster")
-	}
-	// A webhook's kubeconfig needs no context.
-	clusterName, userName := "", ""
-	if current := config.Contexts[config.CurrentContext]; current != nil {
-		clusterName, userName = current.Cluster, current.AuthInfo
-	}
-	cluster, user := config.Clusters[clusterName], config.AuthInfos[userName]
-	if cluster == nil || cluster.Server == "" {
+	default:
 		return nil, errors.New("has no current context that leads to a server")
 	}
-	named := []podInput{{path: cluster.CertificateAuthority, format: "certificate"}}
-	if user != nil {
-		named = append(named, podInput{path: user.ClientCertificate, format: "certificate"},
-			podInput{path: user.ClientKey, format: "private key"}, podInput{path: user.TokenFile})
+	named := []podInput{
+		{path: current.Cluster.CertificateAuthority, format: "certificate"},
+		{path: current.User.ClientCertificate, format: "certificate"},
+		{path: current.User.ClientKey, format: "private key"}, {path: current.User.TokenFile},
 	}
 	return slices.DeleteFunc(named, func(input podInput) bool { return input.path == "" }), nil
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
-	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
 func (c *podComponent) judgeManifest() {
@@ -79,8 +78,11 @@ func (c *podComponent) judgeRivals() {
 	own := kubeadm.ManifestPath(c.name)
 	for _, words := range c.facts.ask("manifests", kubeadm.ManifestsDir, "")["manifest"] {
 		file := answerText(words[0])
-		other, err := staticpod.ParsePod([]byte(answerText(words[1])))
-		if _, replaced := c.Files[file]; err != nil || file == own || replaced {
+		if _, replaced := c.Files[file]; file == own || replaced {
+			continue
+		}
+		other := c.facts.pod(words[1])
+		if other == nil {
 			continue
 		}
 		cure := "move " + file + " out of " + kubeadm.ManifestsDir +

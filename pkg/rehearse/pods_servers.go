@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // podClient is what a kubeconfig embeds or names.
@@ -22,28 +22,24 @@ type podClient struct {
 	local  bool
 }
 
-func (c *podComponent) client(kubeconfig string) (client podClient) {
-	if kubeconfig == "" {
+func (c *podComponent) client(name string) (client podClient) {
+	if name == "" {
 		return client
 	}
-	file := c.open(kubeconfig)
-	config, err := clientcmd.Load(file.data)
-	if err != nil || config.Contexts[config.CurrentContext] == nil {
-		return client
-	}
+	file := c.open(name)
 	part := func(embedded []byte, named string) podFile {
 		if len(embedded) > 0 || named == "" {
 			return podFile{path: file.path, data: embedded}
 		}
-		return c.open(besideFile(kubeconfig, named))
+		return c.open(besideFile(name, named))
 	}
-	current := config.Contexts[config.CurrentContext]
-	if user := config.AuthInfos[current.AuthInfo]; user != nil {
-		client.certificate, client.key = part(user.ClientCertificateData, user.ClientCertificate),
-			part(user.ClientKeyData, user.ClientKey)
+	current, _ := kubeconfig.Read(file.data) // a damaged one is reported with the other files
+	if user := current.User; current.HasUser {
+		client.certificate = part(user.ClientCertificateData, user.ClientCertificate)
+		client.key = part(user.ClientKeyData, user.ClientKey)
 	}
-	cluster, api := config.Clusters[current.Cluster], c.components[kubeadm.APIServer]
-	if cluster == nil {
+	cluster, api := current.Cluster, c.components[kubeadm.APIServer]
+	if !current.HasCluster {
 		return client
 	}
 	client.authority = part(cluster.CertificateAuthorityData, cluster.CertificateAuthority)

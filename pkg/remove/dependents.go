@@ -12,12 +12,11 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/kube"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -118,7 +117,7 @@ func (j *job) checkEtcdClients() {
 }
 
 func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
-	client, all, cure := j.Session.Client, metav1.ListOptions{}, "change that to "+j.State.EndpointAddress()
+	cure := "change that to " + j.State.EndpointAddress()
 	workload := func(kind string, object metav1.ObjectMeta, pod corev1.PodSpec) {
 		if address.inPod(pod) {
 			j.dependent(fmt.Sprintf("%s %s/%s", kind, object.Namespace, object.Name), j.unlessInstaller(cure))
@@ -128,24 +127,15 @@ func (j *job) checkObjects(ctx context.Context, address apiAddress) error {
 		workload("DaemonSet", set.ObjectMeta, set.Spec.Template.Spec)
 	}
 	configMaps := map[string]map[string]string{}
-	err := errors.Join(
-		kube.Each(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List, all, func(o *corev1.ConfigMap) {
-			// These are records, which no client connects by.
-			if strings.HasPrefix(o.Name, kubeadm.ConfigMapName) || strings.HasPrefix(o.Name, "cpjoin-") {
-				return
+	err := cluster.SearchSystem(ctx, j.Session.Client, func(o *corev1.ConfigMap) {
+		configMaps[o.Name] = o.Data
+		for _, key := range slices.Sorted(maps.Keys(o.Data)) {
+			if address.inSetting(key, o.Data[key]) {
+				j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name),
+					j.unlessInstaller(cure+", and restart the pods that read it"))
 			}
-			configMaps[o.Name] = o.Data
-			for _, key := range slices.Sorted(maps.Keys(o.Data)) {
-				if address.inSetting(key, o.Data[key]) {
-					j.dependent(fmt.Sprintf("key %s of ConfigMap kube-system/%s", key, o.Name),
-						j.unlessInstaller(cure+", and restart the pods that read it"))
-				}
-			}
-		}),
-		kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceSystem).List, all, func(o *appsv1.Deployment) {
-			workload("Deployment", o.ObjectMeta, o.Spec.Template.Spec)
-		}),
-	)
+		}
+	}, workload)
 	j.checkLoopback(configMaps, address.port)
 	return err
 }

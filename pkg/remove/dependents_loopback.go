@@ -3,7 +3,6 @@ package remove
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"maps"
@@ -86,19 +85,12 @@ func (j *job) checkTunnel(ctx context.Context) {
 	if address, err := netip.ParseAddr(server.Hostname()); err == nil && !address.IsLoopback() {
 		return
 	}
-	// This only asks who answers, and sends nothing.
-	dialer := tls.Dialer{
-		NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: &tls.Config{InsecureSkipVerify: true},
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 	}
 	for range standInTries {
-		conn, err := dialer.DialContext(ctx, "tcp", server.Host)
-		if err != nil {
-			return // It is behind a proxy, which hides that.
-		}
-		secured, _ := conn.(*tls.Conn)
-		served := secured.ConnectionState().PeerCertificates[0].Raw
-		conn.Close()
-		if !bytes.Equal(served, own) {
+		// With no answer it is behind a proxy, which hides where it leads.
+		if served, _ := servedCertificate(ctx, dial, server.Host); !bytes.Equal(served, own) {
 			return
 		}
 	}

@@ -65,14 +65,12 @@ func Permissions(options Options) []cluster.Permission {
 	if options.DeleteNode {
 		nodes.Verbs = append(nodes.Verbs, "delete")
 	}
-	return []cluster.Permission{
+	return append([]cluster.Permission{
 		nodes,
 		{Verbs: []string{"delete"}, Resource: "pods", Namespace: metav1.NamespaceSystem},
 		{Verbs: []string{"list"}, Resource: "pods"},
-		{Verbs: []string{"list"}, Resource: "configmaps", Namespace: metav1.NamespaceSystem},
 		{Verbs: []string{"list"}, Group: "apps", Resource: "daemonsets"},
-		{Verbs: []string{"list"}, Group: "apps", Resource: "deployments", Namespace: metav1.NamespaceSystem},
-	}
+	}, cluster.SearchPermissions()...)
 }
 
 // job is one run of the command: what was observed, and what follows from it.

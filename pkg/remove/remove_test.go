@@ -32,24 +32,6 @@ func TestAddressIsFoundOnlyWhole(t *testing.T) {
 	}
 }
 
-func TestPeerURLOutranksName(t *testing.T) {
-	status := etcd.Status{Members: []etcd.Member{
-		{ID: 1, Name: "n2", PeerURLs: []string{"https://a"}}, {ID: 2, Name: "renamed", PeerURLs: []string{"https://b"}},
-		{ID: 0xbeef, PeerURLs: []string{"https://c"}},
-	}}
-	for _, c := range []struct {
-		name, url string
-		want      uint64
-	}{{"n2", "https://b", 2}, {"n2", "", 1}, {"beef", "", 0xbeef}} {
-		if got := findMember(status, c.name, []string{c.url}); got == nil || got.ID != c.want {
-			t.Errorf("%s at %q: got %v, want member %x", c.name, c.url, got, c.want)
-		}
-	}
-	if got := findMember(status, "n9", []string{""}); got != nil {
-		t.Errorf("an unknown name found %v", got)
-	}
-}
-
 func TestQuorum(t *testing.T) {
 	// A letter per member: healthy or dead. The first is removed.
 	for members, refused := range map[string]bool{

@@ -15,6 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
@@ -108,7 +109,7 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 		if now.Addresses[j.result.VirtualAddress] != "" && j.result.VirtualAddress.IsValid() {
 			return fmt.Errorf("it still holds %s", j.result.VirtualAddress)
 		}
-		_, err = servedCertificate(ctx, on, j.State.EndpointAddress())
+		_, err = servedCertificate(ctx, on.Dial, j.State.EndpointAddress())
 		return err
 	})
 }
@@ -124,7 +125,7 @@ func (j *job) designKubeletMove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	changed, unusable := controlplane.WithServer(files[kubeadm.KubeletKubeconfig].Data,
+	changed, unusable := kubeconfig.WithServer(files[kubeadm.KubeletKubeconfig].Data,
 		"https://"+j.State.EndpointAddress())
 	if unusable != nil {
 		j.Report(check.KubeletFiles.Block(j.options.Name,

@@ -100,12 +100,7 @@ func (j *job) inspect(ctx context.Context, node *cluster.Node) (check.Findings, 
 	ca, cert, key := config.StackedEtcdClientFiles()
 	node.Files, err = node.Host.Read(ctx, 1, kubeadm.ManifestsDir, config.PKI("apiserver.crt"), config.PKI("ca.crt"),
 		ca, cert, key)
-	node.Manifests = staticpod.Manifests{}
-	for _, component := range config.Components() {
-		if pod, err := staticpod.ParsePod(node.Files[kubeadm.ManifestPath(component)].Data); err == nil {
-			node.Manifests[component] = pod
-		}
-	}
+	node.Manifests = staticpod.ReadableManifests(node.Files, config.Components())
 	return nil, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,8 +16,9 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -162,7 +162,7 @@ func (j *job) checkStandIn(ctx context.Context) error {
 				return err
 			}
 		}
-		served, err := servedCertificate(ctx, j.target.Host, endpoint)
+		served, err := servedCertificate(ctx, j.target.Host.Dial, endpoint)
 		switch {
 		case err != nil:
 			problem, failures = err, failures+1
@@ -179,18 +179,12 @@ func (j *job) checkStandIn(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func servedCertificate(ctx context.Context, from *host.Host, address string) ([]byte, error) {
+func servedCertificate(ctx context.Context, dial etcd.Dialer, address string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	stream, err := from.Dial(ctx, address)
+	served, err := renewal.PresentedAt(ctx, dial, address)
 	if err != nil {
 		return nil, err
 	}
-	defer stream.Close()
-	// This only asks who answers, and sends nothing.
-	conn := tls.Client(stream, &tls.Config{InsecureSkipVerify: true})
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return nil, err
-	}
-	return conn.ConnectionState().PeerCertificates[0].Raw, nil
+	return served.Raw, nil
 }

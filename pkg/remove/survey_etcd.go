@@ -23,10 +23,11 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 	for _, node := range slices.Concat(j.otherNodes(), j.peers.AsRun()) {
 		theirs = append(theirs, node.EtcdPeerURLs()...)
 	}
-	j.member = findMember(status, j.options.Name, append(j.asRun().EtcdPeerURLs(), j.record.EtcdPeerURL))
-	if j.member == nil {
+	member, found := status.Find(j.options.Name, append(j.asRun().EtcdPeerURLs(), j.record.EtcdPeerURL))
+	if !found {
 		return nil
 	}
+	j.member = &member
 	if slices.ContainsFunc(j.member.PeerURLs, func(url string) bool { return slices.Contains(theirs, url) }) {
 		j.Report(check.EtcdIdentity.Block(j.options.Name,
 			fmt.Sprintf("etcd member %s, at %s, runs on another control-plane node", j.member, j.member.PeerURLs[0]),
@@ -51,21 +52,6 @@ func (j *job) checkOneTimeFlags() {
 			j.Report(rehearse.OneTimeFlags(j.options.Name, j.target.Manifests))
 		}
 	}
-}
-
-// findMember trusts a peer URL before a name, which a patch may have changed.
-func findMember(status etcd.Status, name string, peerURLs []string) *etcd.Member {
-	for _, url := range peerURLs {
-		if member, found := status.ByPeerURL(url); found {
-			return &member
-		}
-	}
-	for _, member := range status.Members {
-		if member.Name == name || fmt.Sprintf("%x", member.ID) == name {
-			return &member
-		}
-	}
-	return nil
 }
 
 func checkQuorum(status etcd.Status, member etcd.Member, name string) check.Findings {

@@ -11,13 +11,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -156,15 +156,11 @@ func namedByFlags(pod *corev1.Pod, flags kubeadm.Flags, files host.Files) []Cred
 // inKubeconfig follows a kubeconfig's current user to its certificate.
 // onNode maps an absolute path as its reader sees it.
 func inKubeconfig(files host.Files, file string, onNode func(string) string) Credential {
-	config, err := clientcmd.Load(files[file].Data)
-	if err != nil || config.Contexts[config.CurrentContext] == nil {
+	current, _ := kubeconfig.Read(files[file].Data)
+	if !current.HasUser || !current.HasCluster {
 		return Credential{Path: file}
 	}
-	current := config.Contexts[config.CurrentContext]
-	user, cluster := config.AuthInfos[current.AuthInfo], config.Clusters[current.Cluster]
-	if user == nil || cluster == nil {
-		return Credential{Path: file}
-	}
+	user, cluster := current.User, current.Cluster
 	resolve := func(name string) string {
 		if path.IsAbs(name) {
 			return onNode(name)

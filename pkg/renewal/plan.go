@@ -12,6 +12,8 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
+	"bytes"
+
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -65,7 +67,7 @@ func (n Node) signer(credential Credential) (kubeadm.Authority, bool) {
 	for _, authority := range n.Config.Authorities() {
 		bundle, _ := certutil.ParseCertsPEM(n.Files[authority.Cert].Data) // a CA that cannot be read has signed nothing
 		signed := slices.ContainsFunc(bundle, func(ca *x509.Certificate) bool {
-			return credential.Old.CheckSignatureFrom(ca) == nil
+			return bytes.Equal(credential.Old.RawIssuer, ca.RawSubject) && credential.Old.CheckSignatureFrom(ca) == nil
 		})
 		if signed && n.HasKey(authority.Key) {
 			signers = append(signers, authority)

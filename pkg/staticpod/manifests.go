@@ -33,6 +33,17 @@ func ParseManifests(files host.Files, components []string) (Manifests, error) {
 	return manifests, nil
 }
 
+// ReadableManifests is ParseManifests for a node that may have only some of them.
+func ReadableManifests(files host.Files, components []string) Manifests {
+	manifests := Manifests{}
+	for _, component := range components {
+		if pod, err := ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
+			manifests[component] = pod
+		}
+	}
+	return manifests
+}
+
 // ParsePod reads a static pod's manifest.
 func ParsePod(manifest []byte) (*corev1.Pod, error) {
 	var pod corev1.Pod

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 
+	"cmp"
+
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -27,12 +29,9 @@ import (
 // A node that is known to be down is not tried, so this is only for one that fails meanwhile.
 const insideTimeout = 20 * time.Second
 
-// inside is what a helper pod saw.
+// inside is what a helper pod saw, beyond what a cluster.Node holds.
 type inside struct {
-	host    *host.Host
-	machine cluster.Machine
-	files   host.Files
-	guards  map[string]guard.State
+	guards map[string]guard.State
 	// balancers are its haproxy static pods.
 	balancers []*haproxy.Pod
 	// certificates are those that its components' options and kubeconfigs name, wherever they are.
@@ -54,7 +53,7 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 	var group sync.WaitGroup
 	for _, n := range s.nodes {
 		if n.Ready() && !n.kubelet.silent && !s.down(n) {
-			group.Go(func() { n.inside, n.outside = s.enter(ctx, helpers, n) })
+			group.Go(func() { n.outside = s.enter(ctx, helpers, n) })
 		}
 	}
 	group.Wait()
@@ -62,67 +61,61 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 	return nil
 }
 
-func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (*inside, error) {
+// enter leaves the node as it was unless all of it could be read.
+func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout,
 		fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
 	defer cancel()
-	on, err := helpers.Open(ctx, n.Object, s.state.PauseImage(n.Object))
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	} else if err != nil {
-		return nil, err
+	seen, done := &node{Node: new(*n.Node), inside: &inside{}}, make(chan error, 1)
+	seen.Host, err = helpers.Open(ctx, n.Object, s.state.PauseImage(n.Object))
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	// A script outlives its context, lest it write behind an undo. These only read, so nobody waits for them.
-	seen, done := &inside{host: on}, make(chan error, 1)
 	go func() { done <- seen.read(ctx, s.state, s.wantedFiles()) }()
 	select {
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	case err := <-done:
-		if err != nil {
-			return nil, err
+		if err == nil {
+			n.Host, n.Machine, n.Files, n.Manifests = seen.Host, seen.Machine, seen.Files, seen.Manifests
+			n.inside = seen.inside
 		}
-		return seen, nil
+		return err
 	}
 }
 
-func (i *inside) read(ctx context.Context, state *cluster.State, paths []string) (err error) {
-	i.machine, err = cluster.InspectMachineResolving(ctx, i.host, state.EndpointName())
+func (n *node) read(ctx context.Context, state *cluster.State, paths []string) (err error) {
+	n.Machine, err = cluster.InspectMachineResolving(ctx, n.Host, state.EndpointName())
 	if err != nil {
 		return err
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		i.files, err = i.host.Read(ctx, 1, append(paths, kubeadm.ManifestsDir)...)
+		n.Files, err = n.Host.Read(ctx, 1, append(paths, kubeadm.ManifestsDir)...)
 		if err == nil {
-			i.balancers, err = haproxy.Find(ctx, nil, i.host, i.files)
+			n.inside.balancers, err = haproxy.Find(ctx, nil, n.Host, n.Files)
 		}
 		if err == nil {
-			err = i.readCertificates(ctx, state.Config)
+			err = n.readCertificates(ctx, state.Config)
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		i.guards, err = guard.List(ctx, i.host)
+		n.inside.guards, err = guard.List(ctx, n.Host)
 		return err
 	})
 	return group.Wait()
 }
 
 // readCertificates leaves out the kubelet's, which it rotates itself.
-func (i *inside) readCertificates(ctx context.Context, config kubeadm.ClusterConfiguration) error {
-	files, manifests := maps.Clone(i.files), staticpod.Manifests{}
+func (n *node) readCertificates(ctx context.Context, config kubeadm.ClusterConfiguration) error {
+	n.Manifests = staticpod.ReadableManifests(n.Files, config.Components())
+	files := maps.Clone(n.Files)
 	delete(files, kubeadm.KubeletKubeconfig)
-	for _, component := range config.Components() {
-		if pod, err := staticpod.ParsePod(files[kubeadm.ManifestPath(component)].Data); err == nil {
-			manifests[component] = pod
-		}
-	}
-	if err := renewal.Read(ctx, i.host, config, manifests, files); err != nil {
-		return err
-	}
-	i.certificates = renewal.Credentials(config, manifests, files)
-	return nil
+	err := renewal.Read(ctx, n.Host, config, n.Manifests, files)
+	n.inside.certificates = renewal.Credentials(config, n.Manifests, files)
+	return err
 }
 
 // wantedFiles leaves the authorities' keys on the node.
@@ -178,14 +171,8 @@ func (s *survey) askEtcd(ctx context.Context) {
 func (s *survey) connectEtcd() *etcd.Client {
 	var peers controlplane.Peers
 	for _, n := range s.nodes {
-		if n.inside == nil {
-			continue
-		}
-		if pod, err := staticpod.ParsePod(n.inside.files[kubeadm.ManifestPath(kubeadm.Etcd)].Data); err == nil {
-			peers = append(peers, &cluster.Node{
-				Name: n.Name, Object: n.Object, Host: n.inside.host, Machine: n.inside.machine,
-				Manifests: staticpod.Manifests{kubeadm.Etcd: pod},
-			})
+		if n.Manifests[kubeadm.Etcd] != nil {
+			peers = append(peers, n.Node)
 		}
 	}
 	config := s.state.Config
@@ -196,9 +183,9 @@ func (s *survey) connectEtcd() *etcd.Client {
 			continue
 		}
 		var client *etcd.Client
-		if files := n.inside.files; !config.StackedEtcd() {
+		if files := n.Files; !config.StackedEtcd() {
 			credentials := etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}
-			client, _ = etcd.NewClient(credentials, config.Etcd.External.Endpoints, n.inside.host.Dial)
+			client, _ = etcd.NewClient(credentials, config.Etcd.External.Endpoints, n.Host.Dial)
 		} else if len(peers) > 0 {
 			client, _ = peers.ConnectEtcd(config, files)
 		}

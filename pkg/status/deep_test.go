@@ -17,7 +17,7 @@ func TestTheNearestExpiryFollowsAKubeconfigToItsCertificate(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := &survey{state: &cluster.State{Config: kubeadm.ClusterConfiguration{CertificatesDir: "/etc/kubernetes/pki"}}}
-	n := &node{inside: &inside{files: host.Files{
+	n := &node{inside: &inside{}, Node: &cluster.Node{Files: host.Files{
 		named: {Data: certificate},
 		"/etc/kubernetes/controller-manager.conf": {
 			Data: []byte("{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],\n" +
@@ -25,7 +25,7 @@ func TestTheNearestExpiryFollowsAKubeconfigToItsCertificate(t *testing.T) {
 				"client-key: pki/manager.key}}]}"),
 		},
 	}}}
-	if err := n.inside.readCertificates(t.Context(), s.state.Config); err != nil {
+	if err := n.readCertificates(t.Context(), s.state.Config); err != nil {
 		t.Fatal(err)
 	}
 	if leaf, _ := s.expiries(n); leaf == nil || leaf.Certificate != named {

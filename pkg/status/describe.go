@@ -8,12 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
 // Served stands for the certificate that an API server presents, where others have a path.
@@ -54,13 +54,11 @@ func (s *survey) report(options Options, now time.Time) *Report {
 func (s *survey) describe(n *node) Node {
 	described := Node{
 		Name: n.Name, Condition: s.condition(n), KubeletVersion: n.KubeletVersion(),
-		Components: map[string]Component{}, KubeletServer: n.kubeletServer(), NearestExpiry: earliest(s.expiries(n)),
+		KubeadmVersion: n.Machine.KubeadmVersion,
+		Components:     map[string]Component{}, KubeletServer: n.kubeletServer(), NearestExpiry: earliest(s.expiries(n)),
 	}
 	if endpoint, known := n.APIEndpoint(); known {
 		described.APIEndpoint = endpoint.String()
-	}
-	if n.inside != nil {
-		described.KubeadmVersion = n.inside.machine.KubeadmVersion
 	}
 	for _, name := range s.components() {
 		component := Component{Condition: s.componentCondition(n, name)}
@@ -95,17 +93,12 @@ func describeMember(member etcd.Member) Member {
 
 // kubeletServer prefers what the kubelet really uses to its file, which counts only from its next start.
 func (n *node) kubeletServer() string {
-	if n.kubelet.server != "" || n.inside == nil {
+	if n.kubelet.server != "" {
 		return n.kubelet.server
 	}
-	config, err := clientcmd.Load(n.inside.files[kubeadm.KubeletKubeconfig].Data)
-	if err != nil || config.Contexts[config.CurrentContext] == nil {
-		return ""
-	}
-	if current := config.Clusters[config.Contexts[config.CurrentContext].Cluster]; current != nil {
-		if server, err := url.Parse(current.Server); err == nil {
-			return server.Host
-		}
+	current, _ := kubeconfig.Read(n.Files[kubeadm.KubeletKubeconfig].Data)
+	if server, err := url.Parse(current.Cluster.Server); err == nil {
+		return server.Host
 	}
 	return ""
 }
@@ -120,7 +113,7 @@ func (s *survey) expiries(n *node) (leaf, authority *Expiry) {
 	}
 	first := func(paths []string) (found *Expiry) {
 		for _, path := range paths {
-			if certificate, _ := cluster.CertificateIn(n.inside.files, path); certificate != nil {
+			if certificate, _ := cluster.CertificateIn(n.Files, path); certificate != nil {
 				found = earliest(found, &Expiry{Certificate: path, NotAfter: certificate.NotAfter})
 			}
 		}

@@ -39,7 +39,7 @@ func (s *survey) insideMachines() []cluster.Machine {
 	var machines []cluster.Machine
 	for _, n := range s.nodes {
 		if n.inside != nil {
-			machines = append(machines, n.inside.machine)
+			machines = append(machines, n.Machine)
 		}
 	}
 	return machines

@@ -57,11 +57,7 @@ func (s *survey) clusterFindings() check.Findings {
 func (s *survey) nodeFindings(n *node, now time.Time) check.Findings {
 	findings := check.BadAnnotations(n.Node, s.state.Config)
 	if !s.denied.Pods && !s.foreign() {
-		var files host.Files
-		if n.inside != nil {
-			files = n.inside.files
-		}
-		findings = append(findings, check.MissingMirrorPods(n.Node, s.components(), files)...)
+		findings = append(findings, check.MissingMirrorPods(n.Node, s.components(), n.Files)...)
 	}
 	if s.condition(n) == NotReady {
 		for _, finding := range check.CannotEnter(n.Name, n.Node) {
@@ -112,7 +108,7 @@ func (s *survey) insideFindings(n *node) check.Findings {
 	var findings check.Findings
 	// In the middle of an upgrade, the cure would be a downgrade.
 	if len(check.UnfinishedUpgrade(s.state)) == 0 {
-		findings = check.VersionMismatch(n.inside.machine, n.KubeletVersion(),
+		findings = check.VersionMismatch(n.Machine, n.KubeletVersion(),
 			s.state.Config.KubernetesVersion).AsWarnings()
 	}
 	if unlisted := s.unlistedBy(n); len(unlisted) > 0 {
@@ -120,7 +116,7 @@ func (s *survey) insideFindings(n *node) check.Findings {
 			"its haproxy static pod does not list the API server of "+strings.Join(unlisted, ", "),
 			"add a server line for each to its configuration, and restart the pod")...)
 	}
-	findings = append(findings, check.BadManifestAnnotations(n.Node, n.inside.files)...)
+	findings = append(findings, check.BadManifestAnnotations(n.Node, n.Files)...)
 	if guards := slices.Sorted(maps.Keys(n.inside.guards)); len(guards) > 0 && s.activity.state() == Idle {
 		findings = append(findings, check.InterruptedOperation.Warn(n.Name,
 			"it has guarded changes that the journal does not know: "+strings.Join(guards, ", "),

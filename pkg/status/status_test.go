@@ -220,7 +220,8 @@ func addresses(texts ...string) []netip.Addr {
 func TestTheNodesViewOfTheEndpointCounts(t *testing.T) {
 	s := threeWellNodes()
 	s.lookup.addresses = addresses("192.0.2.100")
-	s.nodes[1].inside = &inside{machine: cluster.Machine{Name: "n2", EndpointAddresses: addresses("192.0.2.1")}}
+	s.nodes[1].inside = &inside{}
+	s.nodes[1].Machine = cluster.Machine{Name: "n2", EndpointAddresses: addresses("192.0.2.1")}
 	if got := s.tolerance(); got.Failures != 0 || !strings.Contains(got.Limit, "n1's own address") {
 		t.Errorf("survives %+v", got)
 	}
@@ -239,7 +240,7 @@ func TestStalePodsAreNotALostQuorum(t *testing.T) {
 func TestDeepSeesAnAnnotationThatOnlyTheMirrorPodHas(t *testing.T) {
 	s, path := threeWellNodes(), kubeadm.ManifestPath(kubeadm.APIServer)
 	manifest := "spec: {containers: [{name: kube-apiserver, command: [kube-apiserver, --advertise-address=192.0.2.3]}]}"
-	s.nodes[2].inside = &inside{files: host.Files{path: host.NewFile(path, []byte(manifest), 0o600)}}
+	s.nodes[2].inside, s.nodes[2].Files = &inside{}, host.Files{path: host.NewFile(path, []byte(manifest), 0o600)}
 	for _, finding := range s.insideFindings(s.nodes[2]) {
 		if finding.Check == check.AnnotationMissing && strings.Contains(finding.Problem, path) {
 			return

@@ -166,15 +166,5 @@ func (s *survey) member(n *node) (etcd.Member, bool) {
 	if s.etcd == nil || !s.stackedEtcd() {
 		return etcd.Member{}, false
 	}
-	for _, url := range n.EtcdPeerURLs() {
-		if member, found := s.etcd.ByPeerURL(url); found {
-			return member, true
-		}
-	}
-	for _, member := range s.etcd.Members {
-		if member.Name == n.Name {
-			return member, true
-		}
-	}
-	return etcd.Member{}, false
+	return s.etcd.Find(n.Name, n.EtcdPeerURLs())
 }

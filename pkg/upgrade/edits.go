@@ -169,7 +169,7 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 		return false, nil
 	}
 	// The socket is kubeadm's own doing, wherever it is set.
-	instance := instanceConfig(n.identity.CRISocket)
+	instance := kubeadm.InstanceConfig(n.identity.CRISocket)
 	origin, err := n.remembered.PatchKubeletConfig([]byte(n.job.kubeletConfig), instance)
 	var patch []byte
 	if err == nil {

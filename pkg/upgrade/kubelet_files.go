@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -29,15 +29,7 @@ var (
 func criSocket(files host.Files, settings cluster.KubeletSettings) string {
 	var instance cluster.KubeletSettings
 	_ = yaml.Unmarshal(files[kubeadm.KubeletInstanceConfig].Data, &instance) // a file that says nothing is made anew
-	socket := cmp.Or(instance.ContainerRuntimeEndpoint, settings.ContainerRuntimeEndpoint)
-	if strings.HasPrefix(socket, "/") {
-		return "unix://" + socket
-	}
-	return socket
-}
-
-func instanceConfig(socket string) []byte {
-	return fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", socket)
+	return kubeadm.SocketURL(cmp.Or(instance.ContainerRuntimeEndpoint, settings.ContainerRuntimeEndpoint))
 }
 
 func (m *move) adoptKubeletFiles(rendered rendering) error {
@@ -61,10 +53,10 @@ func (m *move) adoptKubeletFiles(rendered rendering) error {
 	if m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) &&
 		criSocket(m.before, cluster.KubeletSettings{}) == "" {
 		m.after[kubeadm.KubeletInstanceConfig] = host.NewFile(kubeadm.KubeletInstanceConfig,
-			instanceConfig(m.identity.CRISocket), 0o644)
+			kubeadm.InstanceConfig(m.identity.CRISocket), 0o644)
 	}
 	if m.RunsAPIServer() && m.hop.release.KubeletUsesLocalAPIServer(gates) && !options.skips("kubeconfig") {
-		local, err := controlplane.WithServer(m.before[kubeadm.KubeletKubeconfig].Data,
+		local, err := kubeconfig.WithServer(m.before[kubeadm.KubeletKubeconfig].Data,
 			"https://"+m.identity.Endpoint.String())
 		if err != nil {
 			return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
