@@ -1,3 +1,7 @@
+// A post-quantum key for every handshake would cost a twentieth of the sweep.
+//
+//go:debug tlsmlkem=0
+
 package sim
 
 import (
@@ -32,7 +36,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// casesFor gives each scenario about the same time. A case costs as much as its command has calls.
+// casesFor gives each scenario about the same time. A case costs a little more than its command has calls.
 func casesFor(calls int) int {
 	switch {
 	case wanted == "all":
@@ -42,7 +46,7 @@ func casesFor(calls int) int {
 	case testing.Short() || raceDetector():
 		return max(1, 1000/calls)
 	}
-	return 12_000 / calls
+	return int(96_000 / math.Pow(float64(calls), 1.2))
 }
 
 func raceDetector() bool {
