@@ -20,7 +20,7 @@ AS_ROOT := $(if $(IS_ROOT),,sudo --preserve-env=CPJOIN_LAB_DIR,CPJOIN_LAB_SOURCE
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build lab tools demo lab-down lint test test-unit test-e2e test-matrix cross-compile bench need-lab
+.PHONY: build lab tools demo lab-down lint test test-unit test-sweep test-smoke test-e2e test-matrix cross-compile bench need-lab
 
 build:
 	go build -o bin/kubectl-cpjoin ./cmd/kubectl-cpjoin
@@ -45,18 +45,25 @@ lint: tools
 test-unit: tools
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
-test-e2e: need-lab tools
-	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) ./test/e2e/...
+# Under the race detector, the sweep takes only a small sample.
+test-sweep:
+	$(GO_TEST) -run TestSweep ./test/sim
 
-test: lint test-unit $(if $(CAN_RUN_LAB),test-e2e)
+test-smoke: need-lab tools
+	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) ./test/e2e/smoke
+
+test-e2e: need-lab tools
+	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) -skip '$(E2E_SKIP)' ./test/e2e/...
+
+test: lint test-unit test-sweep $(if $(CAN_RUN_LAB),test-smoke)
 ifeq ($(CAN_RUN_LAB),)
 	@printf '%s\n' '' \
 	  '************************************************************************' \
-	  '  SKIPPED: all the end-to-end tests. They need root on Linux.' \
-	  '  Run them with: sudo env "PATH=$$PATH" make test-e2e' \
+	  '  SKIPPED: the test on a real cluster. It needs root on Linux.' \
+	  '  Run it with: sudo env "PATH=$$PATH" make test-smoke' \
 	  '************************************************************************' >&2
 ifeq ($(CI),true)
-	@echo 'With CI=true, a skipped end-to-end suite is a failure.' >&2; exit 1
+	@echo 'With CI=true, that is a failure.' >&2; exit 1
 endif
 endif
 

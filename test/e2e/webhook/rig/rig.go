@@ -31,14 +31,15 @@ const (
 	patience   = 3 * time.Minute
 )
 
-// Rig is a cluster of one node, n1, that has the webhook's image.
+// Rig is a cluster that has the webhook's image.
 type Rig struct {
 	*lab.Cluster
 	root, archive string
 }
 
-// Up removes the cluster again when the test ends.
-func Up(t testing.TB) *Rig {
+// Build makes the image, and leaves Cluster to the caller. It comes first: with nothing compiled yet, a cluster would
+// starve beside that build.
+func Build(t testing.TB) *Rig {
 	_, noHelm := exec.LookPath("helm")
 	for _, err := range []error{lab.Available(), noHelm} {
 		if err != nil && os.Getenv("CI") == "true" {
@@ -51,14 +52,19 @@ func Up(t testing.TB) *Rig {
 	Must(t, err)
 	r := &Rig{root: filepath.Dir(strings.TrimSpace(string(module))), archive: filepath.Join(t.TempDir(), "image.tar")}
 
-	// The image comes first: with nothing compiled yet, a cluster would starve beside that build.
 	build := exec.CommandContext(t.Context(), "go", "run", "./hack/image", "-arch", runtime.GOARCH,
 		"-image", repository+":test", "-output", r.archive)
 	build.Dir = r.root
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building the image: %v\n%s", err, output)
 	}
-	r.Cluster, err = lab.Up(t.Context(), lab.Options{Version: "1.33.4"})
+	return r
+}
+
+// Up removes the cluster again when the test ends.
+func Up(t testing.TB) *Rig {
+	r := Build(t)
+	cluster, err := lab.Up(t.Context(), lab.Options{Version: "1.33.4"})
 	Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -66,8 +72,16 @@ func Up(t testing.TB) *Rig {
 		}
 		Must(t, lab.Down())
 	})
-	Must(t, r.Node(1).LoadImages(t.Context(), r.archive))
+	r.Use(t, cluster, 1)
 	return r
+}
+
+// Use gives the image to some nodes of a cluster that is up.
+func (r *Rig) Use(t testing.TB, cluster *lab.Cluster, nodes ...int) {
+	r.Cluster = cluster
+	for _, n := range nodes {
+		Must(t, r.Node(n).LoadImages(t.Context(), r.archive))
+	}
 }
 
 // Boot starts another machine that has the image, and does not join it.
