@@ -113,7 +113,9 @@ func (n *node) otherCredentials(config kubeadm.ClusterConfiguration, known []Cer
 	others := renewal.Credentials(config, n.Manifests, n.Files)
 	for _, file := range slices.Concat(known, kubeletFiles(n.Files)) {
 		parsed, _ := cluster.CertificateIn(n.Files, file.Path) // the inventory reports a damaged one
-		others = slices.DeleteFunc(others, func(c renewal.Credential) bool { return c.Path == file.Path || c.Old.Equal(parsed) })
+		others = slices.DeleteFunc(others, func(c renewal.Credential) bool {
+			return c.Path == file.Path || c.Old.Equal(parsed)
+		})
 	}
 	var list []Certificate
 	for _, credential := range others {

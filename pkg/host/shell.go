@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/rand"
 )
 
@@ -140,7 +142,7 @@ func (o *shellOutput) sendTo(writer io.Writer) (ended <-chan struct{}) {
 func (o *shellOutput) Write(data []byte) (int, error) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	text := append(o.held, data...)
+	text := slices.Concat(o.held, data)
 	o.held = nil
 	if at := bytes.LastIndexByte(text, o.end[0]); at >= 0 && bytes.HasPrefix(o.end, text[at:]) {
 		text, o.held = text[:at], bytes.Clone(text[at:])

@@ -69,8 +69,8 @@ func (d *Document) SetCredentials(name string, issued *clientcmdapi.AuthInfo) {
 // AddContext adds a cluster, a user and a context of one name. A current context stays.
 // A name that is taken gets a number, since every kubeadm cluster's entries have the same names.
 func (d *Document) AddContext(wanted string, cluster clientcmdapi.Cluster, issued *clientcmdapi.AuthInfo) error {
-	name := wanted
-	for i := 2; d.Config.Clusters[name] != nil || d.Config.AuthInfos[name] != nil || d.Config.Contexts[name] != nil; i++ {
+	name, has := wanted, d.Config
+	for i := 2; has.Clusters[name] != nil || has.AuthInfos[name] != nil || has.Contexts[name] != nil; i++ {
 		name = fmt.Sprintf("%s-%d", wanted, i)
 	}
 	d.Config.Clusters[name], d.Config.AuthInfos[name], d.Config.Contexts[name] = &cluster, issued,

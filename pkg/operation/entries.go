@@ -60,7 +60,8 @@ func (e Entries[T]) Open(step Step, command string, details *T) Step {
 
 // Close is the step that drops an entry whose work is finished.
 func (e Entries[T]) Close(node, description string) Step {
-	return Step{Node: node, Description: description, Do: func(ctx context.Context) error { return e.Forget(ctx, node) }}
+	forget := func(ctx context.Context) error { return e.Forget(ctx, node) }
+	return Step{Node: node, Description: description, Do: forget}
 }
 
 // Record notes work on a node, with the command that finishes it.

@@ -55,7 +55,7 @@ func (e *execution) takeForgettable(concerns func(Step) bool) (steps []*Step) {
 	return steps
 }
 
-// leftInPlace reports that an undo has failed on the node, or that one of its steps from that index on is there to stay.
+// leftInPlace reports that an undo has failed on the node, or that one of its steps from that index on stays.
 func (e *execution) leftInPlace(node string, from int) bool {
 	for i, step := range e.steps {
 		if node != WholeCluster && step.Node != node {

@@ -54,8 +54,8 @@ func (s *survey) report(options Options, now time.Time) *Report {
 func (s *survey) describe(n *node) Node {
 	described := Node{
 		Name: n.Name, Condition: s.condition(n), KubeletVersion: n.KubeletVersion(),
-		KubeadmVersion: n.Machine.KubeadmVersion,
-		Components:     map[string]Component{}, KubeletServer: n.kubeletServer(), NearestExpiry: earliest(s.expiries(n)),
+		KubeadmVersion: n.Machine.KubeadmVersion, Components: map[string]Component{},
+		KubeletServer: n.kubeletServer(), NearestExpiry: earliest(s.expiries(n)),
 	}
 	if endpoint, known := n.APIEndpoint(); known {
 		described.APIEndpoint = endpoint.String()

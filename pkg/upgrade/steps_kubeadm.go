@@ -50,7 +50,7 @@ func (r kubeadmRun) command() string {
 	return "node"
 }
 
-// asStep is a commit point, unless it only completes one of the node's own: cpjoin undoes nothing that kubeadm has done.
+// asStep is a commit point, unless it only completes one of the node's own: cpjoin undoes none of kubeadm's work.
 func (r kubeadmRun) asStep() operation.Step {
 	restarted := "nothing"
 	if r.restarts {

@@ -41,5 +41,6 @@ func TestSmoke(t *testing.T) {
 	}
 
 	webhook.Run(t, "helm", "test", "cpjoin", "--namespace", rig.Namespace, "--timeout=90s")
+	webhook.Run(t, "helm", "uninstall", "cpjoin", "--namespace", rig.Namespace, "--wait", "--cascade=foreground")
 	r.ExpectNoLeftovers(t, 1, 2, 3)
 }
