@@ -33,7 +33,7 @@ var errNoGreeting = errors.New("the node did not start the command in time")
 // that starts late with nothing to run; and one that was sent it and then lost is ended by the next try on that node.
 // Only the end marker is trusted: a stream that the kubelet's restart cut can report success.
 func (h *Host) launch(
-	ctx context.Context, through streamFunc, script Script, input io.Reader, greeting time.Duration,
+	ctx context.Context, through way, script Script, input io.Reader, greeting time.Duration,
 ) ([]byte, error) {
 	mark, abandoned := h.tries.begin()
 	marker := "cpjoin-end-" + rand.String(12)
@@ -50,14 +50,16 @@ func (h *Host) launch(
 		marker: []byte(marker),
 		onGreeting: sync.OnceFunc(func() {
 			silence.Stop()
-			h.tries.greetedAfter(time.Since(began))
+			if !through.reused {
+				h.tries.greetedAfter(time.Since(began))
+			}
 			close(greeted)
 		}),
 		onEnd: func() { time.AfterFunc(closeTimeout, func() { abandon(nil) }) },
 	}
 	var stderr lockedBuffer
 	stdin := &gate{ctx, greeted, io.MultiReader(strings.NewReader(script.Text), input)}
-	err := through(ctx, argv, stdin, stdout, &stderr)
+	err := through.stream(ctx, argv, stdin, stdout, &stderr)
 	err = cmp.Or(context.Cause(ctx), err)
 	abandon(nil) // shuts the gate, so that no greeting from here on gets an answer
 

@@ -45,6 +45,8 @@ type Script struct {
 	// Waits exempts from the node's queue a script that mostly sleeps, or that nothing may hold up,
 	// such as a heartbeat.
 	Waits bool
+	// OwnExec makes a new connection to the API, even if an earlier script has left one open.
+	OwnExec bool
 }
 
 // ExitError is a script that ran to its end and failed.
@@ -109,9 +111,10 @@ func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duratio
 	}
 	ctx, cancel := lingering(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
 	defer cancel()
-	through := h.stream
-	if h.shells != nil {
-		through = h.shells.stream(h.stream, len(script.Text)+len(script.Stdin))
+	through := way{stream: h.stream}
+	// A shell would drop a NUL from an argument, which an exec refuses.
+	if h.shells != nil && !script.OwnExec && !strings.Contains(strings.Join(script.Args, ""), "\x00") {
+		through = h.shells.wayFor(ctx, h.stream, len(script.Text)+len(script.Stdin))
 	}
 	return h.launch(ctx, through, script, bytes.NewReader(script.Stdin), greeting)
 }

@@ -44,13 +44,21 @@ type shell struct {
 	expiry *time.Timer
 }
 
-// stream is like exec, for a command whose stdin has that size. It calls exec only if no shell is idle.
-func (s *shells) stream(exec streamFunc, size int) streamFunc {
-	return func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
-		one := s.take()
-		if one == nil {
-			one = newShell(ctx, exec)
-		}
+// way is how one script gets to a node.
+type way struct {
+	stream streamFunc
+	// reused means that it starts no exec.
+	reused bool
+}
+
+// wayFor returns a way for one command, whose stdin has that size. It calls exec only if no shell is idle.
+func (s *shells) wayFor(ctx context.Context, exec streamFunc, size int) way {
+	one := s.take()
+	reused := one != nil
+	if !reused {
+		one = newShell(ctx, exec)
+	}
+	stream := func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
 		if err := one.run(ctx, argv, size, stdin, stdout, stderr); err != nil {
 			// Whatever has cut or silenced this stream has probably done the same to the others.
 			for ; one != nil; one = s.take() {
@@ -61,6 +69,7 @@ func (s *shells) stream(exec streamFunc, size int) streamFunc {
 		s.put(one)
 		return nil
 	}
+	return way{stream: stream, reused: reused}
 }
 
 // take returns the shell that was used last, or nil.

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"time"
+
 	"k8s.io/apimachinery/pkg/util/rand"
 )
 
@@ -108,5 +110,27 @@ func TestAnEndMarkIsFoundInAnyPieces(t *testing.T) {
 		if got.String() != "a##en" || len(ended) != 1 {
 			t.Errorf("in pieces of %d: %q, ended %d times", size, got.String(), len(ended))
 		}
+	}
+}
+
+func TestAScriptCanInsistOnANewConnection(t *testing.T) {
+	h, execs := hostWithShells(t)
+	for _, own := range []bool{false, true, true, false} {
+		if _, err := h.Run(t.Context(), Script{Name: "test", Text: "true", OwnExec: own}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if execs.Load() != 3 {
+		t.Errorf("%d execs were made", execs.Load())
+	}
+}
+
+func TestAReusedShellSaysNothingOfHowSlowExecsAre(t *testing.T) {
+	h, _ := hostWithShells(t)
+	_, first := h.Command(t.Context(), "true")
+	h.tries.greetedAfter(10 * time.Second)
+	_, second := h.Command(t.Context(), "true")
+	if limit := h.tries.greetingTimeout(time.Second); limit != 20*time.Second || first != nil || second != nil {
+		t.Errorf("the next exec gets %s: %v, %v", limit, first, second)
 	}
 }

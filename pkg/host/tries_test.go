@@ -155,7 +155,7 @@ func TestAnAbandonedWriteLeavesNothing(t *testing.T) {
 	stalled, stall := io.Pipe()
 	defer stall.Close()
 	cutOnce(t, h, dir+"/.cpjoin-new.*[^9]*")
-	if _, err := h.launch(t.Context(), h.stream, writing,
+	if _, err := h.launch(t.Context(), way{stream: h.stream}, writing,
 		io.MultiReader(strings.NewReader(string(writing.Stdin[:len(writing.Stdin)-9])), stalled),
 		time.Minute); err == nil {
 		t.Fatal("half a write succeeded")

@@ -55,7 +55,7 @@ func (h *Host) upload(ctx context.Context, path string, content *io.SectionReade
 	defer input.stall.Stop()
 
 	script := Script{Name: "upload", Text: uploadScript, Args: []string{strconv.FormatInt(content.Size(), 10), path}}
-	_, err := h.launch(ctx, h.stream, script, input, greeting)
+	_, err := h.launch(ctx, way{stream: h.stream}, script, input, greeting)
 	if input.failed.Load() {
 		return retry.Permanent(fmt.Errorf("reading what is to be %s on %s: %w", path, h.Node, context.Cause(ctx)))
 	}

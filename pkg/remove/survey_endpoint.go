@@ -17,6 +17,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
@@ -158,7 +159,8 @@ func (j *job) checkStandIn(ctx context.Context) error {
 		// Each try is two connections to a balancer that we use too.
 		// In strict turn, it could pick the same server every time.
 		for range min(try, rand.IntN(len(j.peers)+1)) {
-			if _, err := j.target.Host.Command(ctx, "true"); err != nil {
+			connect := host.Script{Name: "true", Text: `"$@"`, Args: []string{"true"}, OwnExec: true}
+			if _, err := j.target.Host.Run(ctx, connect); err != nil {
 				return err
 			}
 		}
