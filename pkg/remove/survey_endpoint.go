@@ -14,12 +14,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"crypto/tls"
+
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
-	"github.com/cpjoin/cpjoin/pkg/renewal"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -181,12 +182,20 @@ func (j *job) checkStandIn(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// servedCertificate names no server, so that an API server with a certificate for the endpoint's name still shows the
+// one that tells it from the others.
 func servedCertificate(ctx context.Context, dial etcd.Dialer, address string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	served, err := renewal.PresentedAt(ctx, dial, address)
+	stream, err := dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	return served.Raw, nil
+	defer stream.Close()
+	// This only asks who answers, and sends nothing.
+	conn := tls.Client(stream, &tls.Config{InsecureSkipVerify: true})
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, err
+	}
+	return conn.ConnectionState().PeerCertificates[0].Raw, nil
 }
