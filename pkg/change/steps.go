@@ -27,6 +27,8 @@ func (c *Change) Steps(apply, keep string) []operation.Step {
 	steps = append(steps, step(keep, c.Keep))
 	steps[0].Undo, steps[len(steps)-1].Commit = c.Undo, true
 	steps[0].Stays = func() bool { return c.state == Kept }
+	// The node may put itself back at the last moment.
+	steps[len(steps)-1].Stays = func() bool { return c.state != RolledBack }
 	return steps
 }
 

@@ -21,7 +21,8 @@ type Step struct {
 	Commit bool
 	// Barrier keeps its node's earlier steps in place if this step's own Undo fails.
 	Barrier bool
-	// Stays, if set, reports that Undo has kept the step's change, since it had succeeded.
+	// Stays, if set, reports whether a failed run has left the step's change in place.
+	// Otherwise that is so for a commit point.
 	Stays func() bool
 	// Forget drops the journal's entry that the step records. It follows the undos of a failed run, unless some of the
 	// node's work from this step on is still in place. For a step of the whole cluster, any node's work counts.

@@ -92,6 +92,13 @@ func TestRun(t *testing.T) {
 					t.with("a2", commit), t.step("b2"), t.with("c2", stays), t.step("d2"))}
 			}, " d2 -b2", "a1 b1 c1 d1 a2 b2 c2 d2 -d2 -c2 -b2 -d1",
 		},
+		"a commit that the node has refused keeps no entry": {
+			func(t *trace) Plan {
+				refused := t.with("a2", commit)
+				refused.Stays = func() bool { return false }
+				return Plan{InOrder(t.opening("a1"), refused)}
+			}, " a2", "a1 a2 -a1",
+		},
 		"a commit before an entry does not keep it": {
 			func(t *trace) Plan { return Plan{InOrder(t.with("a1", commit), t.opening("a2"))} }, " a2", "a1 a2 -a2",
 		},

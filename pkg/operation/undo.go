@@ -61,7 +61,7 @@ func (e *execution) leftInPlace(node string, from int) bool {
 		if node != WholeCluster && step.Node != node {
 			continue
 		}
-		if e.stuck[step] || i >= from && e.started[step] && (step.Commit || step.Stays != nil && step.Stays()) {
+		if e.stuck[step] || i >= from && e.started[step] && step.stays() {
 			return true
 		}
 	}
@@ -105,4 +105,11 @@ func (e *execution) undoStep(ctx context.Context, step Step) error {
 	}
 	end(Succeeded)
 	return nil
+}
+
+func (s *Step) stays() bool {
+	if s.Stays != nil {
+		return s.Stays()
+	}
+	return s.Commit
 }

@@ -158,12 +158,13 @@ func (m *move) kubeadmRestartSteps() []operation.Step {
 	if run.leads {
 		steps = m.job.handOverSteps(m.hop)
 	}
-	step := run.asStep()
+	step, began := run.asStep(), false
+	step.Stays = func() bool { return began }
 	step.Do = func(ctx context.Context) error {
 		if err := m.awaitPeers(ctx); err != nil {
 			return err
 		}
-		m.result.Status = statusUnfinished
+		m.result.Status, began = statusUnfinished, true
 		return run.run(ctx)
 	}
 	return append(steps, step)
