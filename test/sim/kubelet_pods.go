@@ -69,6 +69,8 @@ func (c *Cluster) proxy(node, path string) (int, []byte) {
 			"kubelet_pod_worker_start_duration_seconds_count 1\n", n.kubelet.server)
 	case "pods", "runningpods":
 		return http.StatusOK, must(json.Marshal(n.listPods(path == "runningpods")))
+	case "containerLogs/kube-system/etcd-" + node + "/etcd":
+		return http.StatusOK, nil
 	}
 	c.violate(Unmodelled, "the kubelet's path /%s", path)
 	return http.StatusNotFound, nil

@@ -32,7 +32,9 @@ var ErrBlocked = errors.New("blocked")
 type Command struct {
 	// IgnoreChecks is as in --ignore-checks.
 	IgnoreChecks []string
-	Propose      func(context.Context, *operation.Session) (*operation.Proposal, error)
+	// ReadOnly takes no lock.
+	ReadOnly bool
+	Propose  func(context.Context, *operation.Session) (*operation.Proposal, error)
 }
 
 // Run is one process of cpjoin on an admin's workstation.
@@ -81,7 +83,7 @@ func (c *Cluster) Hosts() *host.Pool {
 }
 
 func (r *Run) helpers() host.Options {
-	return host.Options{Namespace: "kube-system", Lifetime: time.Hour, Exec: r.exec}
+	return host.Options{Namespace: "kube-system", Lifetime: time.Hour, ReadOnly: r.command.ReadOnly, Exec: r.exec}
 }
 
 // Wait returns the run's error once it has returned or died.
@@ -130,7 +132,9 @@ func (r *Run) carryOut(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, session.Close(ctx)) }()
-	r.cluster.Do(r.checkTakeOver)
+	if session.HoldsLock() {
+		r.cluster.Do(r.checkTakeOver)
+	}
 	propose := func(ctx context.Context) (*operation.Proposal, error) { return r.command.Propose(ctx, session) }
 	for propose != nil && err == nil {
 		propose, err = r.proposeAndAct(ctx, session, propose)
