@@ -18,8 +18,8 @@ type Conn interface {
 	Status(ctx context.Context) (*etcdserverpb.StatusResponse, error)
 	// Read makes a linearizable read.
 	Read(ctx context.Context) error
-	// Range returns the first keys under a prefix, with their values.
-	Range(ctx context.Context, prefix string, limit int64) (map[string][]byte, error)
+	// Range returns the first keys under a prefix that follow a key, with their values.
+	Range(ctx context.Context, prefix, after string, limit int64) (map[string][]byte, error)
 	// AddLearner returns the membership with the learner in it.
 	AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error)
 	Promote(ctx context.Context, id uint64) error

@@ -100,8 +100,9 @@ func (c *grpcConn) Read(ctx context.Context) error {
 	return c.explain(err)
 }
 
-func (c *grpcConn) Range(ctx context.Context, prefix string, limit int64) (map[string][]byte, error) {
-	reply, err := c.client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithLimit(limit))
+func (c *grpcConn) Range(ctx context.Context, prefix, after string, limit int64) (map[string][]byte, error) {
+	reply, err := c.client.Get(ctx, max(prefix, after+"\x00"), clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)),
+		clientv3.WithLimit(limit))
 	if err != nil {
 		return nil, c.explain(err)
 	}

@@ -8,11 +8,11 @@ import (
 
 const sampleTimeout = 30 * time.Second
 
-// Sample returns the first keys under a prefix with their values, from the first seed that answers.
-func (c *Client) Sample(ctx context.Context, prefix string, limit int64) (map[string][]byte, error) {
+// Sample returns the first keys under a prefix that follow a key, with their values, from the first seed that answers.
+func (c *Client) Sample(ctx context.Context, prefix, after string, limit int64) (map[string][]byte, error) {
 	var failures error
 	for _, seed := range c.seeds {
-		values, err := c.sampleFrom(ctx, seed, prefix, limit)
+		values, err := c.sampleFrom(ctx, seed, prefix, after, limit)
 		if err == nil {
 			return values, nil
 		}
@@ -21,12 +21,12 @@ func (c *Client) Sample(ctx context.Context, prefix string, limit int64) (map[st
 	return nil, failures
 }
 
-func (c *Client) sampleFrom(ctx context.Context, url, prefix string, limit int64) (map[string][]byte, error) {
+func (c *Client) sampleFrom(ctx context.Context, url, prefix, after string, limit int64) (map[string][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
 	conn, err := c.toURL(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	return conn.Range(ctx, prefix, limit)
+	return conn.Range(ctx, prefix, after, limit)
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -12,10 +14,12 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// A key that was replaced or dropped leaves most Secrets unreadable, so a sample shows it.
-const sampledSecrets = 100
+const encryptionOption = "encryption-provider-config"
 
-// secretStore is how the API server that runs now reaches its Secrets.
+// A value may have 1.5 MB, and etcd holds a whole page in memory.
+const valuesPerPage = 100
+
+// secretStore is how the API server that runs now reaches its objects.
 type secretStore struct {
 	servers     []string
 	credentials etcd.Credentials
@@ -23,32 +27,63 @@ type secretStore struct {
 }
 
 // CheckEncryption reports an API server that would start on an encryption configuration that cannot read the stored
-// Secrets.
-// If the file has been replaced, the running server's memory may hold the only copy of the key. Check includes this.
+// objects. If the file has been replaced, the running server's memory may hold the only copy of the key.
+// Check includes this.
 func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error) {
 	var (
 		config podFile
 		store  secretStore
+		// proven means that the running server has started on this very file.
+		proven bool
 	)
 	_, err := s.learn(ctx, s.Host.Node, s.Host.Run, func(start *podStart) {
 		if s.Next[kubeadm.APIServer] == nil || s.Current[kubeadm.APIServer] == nil {
 			return
 		}
 		server := start.component(kubeadm.APIServer, s.Next[kubeadm.APIServer])
-		if name := server.value("encryption-provider-config"); name != "" {
+		if name := server.value(encryptionOption); name != "" {
 			config, store = server.open(name), server.secretStore()
+			_, replaced := s.Files[config.path]
+			proven = !replaced && server.current().open(server.current().value(encryptionOption)).path == config.path &&
+				start.facts.ask("unchanged", kubeadm.APIServer, config.path).has("unchanged")
 		}
 	})
 	if err != nil || config.kind != "file" {
 		return nil, err
 	}
-	secrets, err := store.sample(ctx, s.Host.Dial)
-	if err != nil {
-		return check.EncryptionKey.Warn(s.Host.Node,
-			fmt.Sprintf("%s could not be tried on the stored Secrets: %v", config.path, err),
-			"make sure that it still has every key that they were written with"), ctx.Err()
+	client, err := etcd.NewClient(store.credentials, store.servers, s.Host.Dial)
+	var findings check.Findings
+	if err == nil {
+		defer client.Close()
+		findings, err = scanStore(ctx, client.Sample, store.prefix, proven, func(page map[string][]byte) check.Findings {
+			return judgeEncryption(s.Host.Node, config, store.prefix, page)
+		})
 	}
-	return judgeEncryption(s.Host.Node, config, secrets), nil
+	if err != nil && !proven {
+		findings = check.EncryptionKey.Block(s.Host.Node,
+			fmt.Sprintf("%s is not what the API server started on, and could not be tried on the stored objects: %v",
+				config.path, err),
+			"make sure that it has every key that they were written with, and then ignore this check")
+	}
+	return findings, ctx.Err()
+}
+
+// scanStore judges every stored object, since a key that was dropped too early leaves only some unreadable.
+// For a proven file it takes one page of Secrets, which shows a peer that writes with another key.
+func scanStore(
+	ctx context.Context, read func(ctx context.Context, prefix, after string, limit int64) (map[string][]byte, error),
+	prefix string, proven bool, judge func(map[string][]byte) check.Findings,
+) (check.Findings, error) {
+	if proven {
+		prefix += "secrets/"
+	}
+	for after := ""; ; {
+		page, err := read(ctx, prefix, after, valuesPerPage)
+		if findings := judge(page); err != nil || len(findings) > 0 || proven || len(page) < valuesPerPage {
+			return findings, err
+		}
+		after = slices.Max(slices.Collect(maps.Keys(page)))
+	}
 }
 
 func (c *podComponent) secretStore() secretStore {
@@ -59,15 +94,6 @@ func (c *podComponent) secretStore() secretStore {
 	return secretStore{
 		servers:     strings.Split(now.value("etcd-servers"), ","),
 		credentials: etcd.Credentials{CA: read("etcd-cafile"), Cert: read("etcd-certfile"), Key: read("etcd-keyfile")},
-		prefix:      path.Join("/", cmp.Or(now.value("etcd-prefix"), "registry"), "secrets") + "/",
+		prefix:      path.Join("/", cmp.Or(now.value("etcd-prefix"), "registry")) + "/",
 	}
-}
-
-func (s secretStore) sample(ctx context.Context, dial etcd.Dialer) (map[string][]byte, error) {
-	client, err := etcd.NewClient(s.credentials, s.servers, dial)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	return client.Sample(ctx, s.prefix, sampledSecrets)
 }

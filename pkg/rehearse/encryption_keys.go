@@ -27,21 +27,25 @@ type encryptionProvider map[string]struct {
 	}
 }
 
-// judgeEncryption tries a configuration on Secrets as etcd stores them, by their keys there.
-func judgeEncryption(node string, config podFile, secrets map[string][]byte) check.Findings {
-	providers := secretProviders(config.data)
-	unreadable := slices.DeleteFunc(slices.Sorted(maps.Keys(secrets)), func(key string) bool {
+// judgeEncryption tries a configuration on objects as etcd stores them, by their keys there.
+func judgeEncryption(node string, config podFile, prefix string, stored map[string][]byte) check.Findings {
+	ofSecrets, all := providersIn(config.data)
+	unreadable := slices.DeleteFunc(slices.Sorted(maps.Keys(stored)), func(key string) bool {
+		// Another resource's key does not tell its API group, and so which entry covers it.
+		providers := all
+		if strings.HasPrefix(key, prefix+"secrets/") {
+			providers = ofSecrets
+		}
 		return slices.ContainsFunc(providers, func(provider encryptionProvider) bool {
-			return provider.reads(key, secrets[key])
+			return provider.reads(key, stored[key])
 		})
 	})
 	if len(unreadable) == 0 {
 		return nil
 	}
-	problem := fmt.Sprintf("an API server that starts on %s could not read %d of %d sampled Secrets, such as %s",
-		config.path, len(unreadable), len(secrets), unreadable[0])
-	if parts := bytes.SplitN(secrets[unreadable[0]], []byte(":"), 6); len(parts) == 6 &&
-		bytes.HasPrefix(secrets[unreadable[0]], []byte(encryptedMark)) {
+	problem := fmt.Sprintf("an API server that starts on %s could not read %s", config.path, unreadable[0])
+	if parts := bytes.SplitN(stored[unreadable[0]], []byte(":"), 6); len(parts) == 6 &&
+		bytes.HasPrefix(stored[unreadable[0]], []byte(encryptedMark)) {
 		return check.EncryptionKey.Block(node,
 			fmt.Sprintf("%s: it lacks the %s key %q that wrote it", problem, parts[2], parts[4]),
 			"put that key back in the file, from another control-plane node or a backup. "+
@@ -52,8 +56,9 @@ func judgeEncryption(node string, config podFile, secrets map[string][]byte) che
 		"add `identity: {}` as the last provider for secrets")
 }
 
-// secretProviders returns the providers of every entry that covers Secrets. Without one, they are stored as they are.
-func secretProviders(config []byte) []encryptionProvider {
+// providersIn returns the providers of the entries that cover Secrets, and of all entries.
+// What no entry covers is stored as it is.
+func providersIn(config []byte) (ofSecrets, all []encryptionProvider) {
 	var parsed struct {
 		Resources []struct {
 			Resources []string
@@ -61,18 +66,19 @@ func secretProviders(config []byte) []encryptionProvider {
 		}
 	}
 	_ = yaml.Unmarshal(config, &parsed) // a damaged file is a finding of its own
-	var providers []encryptionProvider
+	plain := []encryptionProvider{{"identity": {}}}
 	for _, entry := range parsed.Resources {
+		all = append(all, entry.Providers...)
 		if slices.ContainsFunc(entry.Resources, func(name string) bool {
 			return slices.Contains([]string{"secrets", "*.", "*.*"}, name)
 		}) {
-			providers = append(providers, entry.Providers...)
+			ofSecrets = append(ofSecrets, entry.Providers...)
 		}
 	}
-	if providers == nil {
-		return []encryptionProvider{{"identity": {}}}
+	if ofSecrets == nil {
+		ofSecrets = plain
 	}
-	return providers
+	return ofSecrets, append(all, plain...)
 }
 
 // reads reports whether the provider can read a value, which begins "k8s:enc:KIND:VERSION:NAME:" if it is encrypted.

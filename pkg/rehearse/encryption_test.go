@@ -2,15 +2,20 @@ package rehearse
 
 import (
 	"bytes"
+	"context"
 	"crypto/aes"
 	"encoding/base64"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"k8s.io/apiserver/pkg/storage/value"
 	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/secretbox"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
 )
 
 // The values are sealed by the API server's own code.
@@ -61,12 +66,39 @@ func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
 	}
 	for _, row := range rows {
 		config := fmt.Sprintf("resources: [{resources: [%s], providers: [%s]}]", row.resource, row.providers)
-		findings := judgeEncryption("n1", podFile{path: "/e.yaml", data: []byte(config)}, map[string][]byte{
-			etcdKey: stored[row.storedBy],
-		})
+		findings := judgeEncryption("n1", podFile{path: "/e.yaml", data: []byte(config)}, "/registry/",
+			map[string][]byte{etcdKey: stored[row.storedBy]})
 		if (findings.Blocking() > 0) != (row.want != "") ||
 			row.want != "" && !strings.Contains(findings[0].Problem, row.want) {
 			t.Errorf("a Secret by %s, under %s: got %v, want %q", row.storedBy, config, findings, row.want)
+		}
+	}
+}
+
+func TestAChangedEncryptionConfigurationIsTriedOnEveryObject(t *testing.T) {
+	config := podFile{data: []byte("resources: [{resources: [secrets], providers: [{kms: {name: new}}]}]")}
+	for _, odd := range []string{"/registry/secrets/z/last", "/registry/configmaps/a/b", ""} {
+		stored := map[string][]byte{"/registry/pods/a/b": []byte("k8s\x00")}
+		for i := range 3 * valuesPerPage {
+			stored[fmt.Sprint("/registry/secrets/a/", i)] = []byte("k8s:enc:kms:v2:new:sealed")
+		}
+		if odd != "" {
+			stored[odd] = []byte("k8s:enc:kms:v2:old:sealed")
+		}
+		read := func(_ context.Context, prefix, after string, limit int64) (map[string][]byte, error) {
+			page := map[string][]byte{}
+			for _, key := range slices.Sorted(maps.Keys(stored)) {
+				if strings.HasPrefix(key, prefix) && key > after && len(page) < int(limit) {
+					page[key] = stored[key]
+				}
+			}
+			return page, nil
+		}
+		findings, err := scanStore(t.Context(), read, "/registry/", false, func(page map[string][]byte) check.Findings {
+			return judgeEncryption("n1", config, "/registry/", page)
+		})
+		if err != nil || (len(findings) > 0) != (odd != "") || odd != "" && !strings.Contains(findings[0].Problem, odd) {
+			t.Errorf("with %q under a dropped key: got %v and %v", odd, findings, err)
 		}
 	}
 }

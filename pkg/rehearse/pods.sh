@@ -42,6 +42,15 @@ processes() { # NAME
   done
 }
 
+# The time of the last change of the inode, unlike that of the content, is also new for a file that was moved there.
+unchanged() { # NAME PATH
+  boot=$(grep '^btime ' /proc/stat) changed=$(stat -L -c %Z "$2" 2>/dev/null) || return 0
+  for pid in $(static_pids "$1"); do
+    ticks=$(cut -d ' ' -f 22 "/proc/$pid/stat" 2>/dev/null) || continue
+    if [ "$changed" -lt $((${boot#btime } + ticks / 100)) ]; then say unchanged; fi
+  done
+}
+
 machine() {
   say time "$(date +%s)"
   addresses=$(ip -o address show)
@@ -102,6 +111,7 @@ while [ $# -gt 0 ]; do
     content) content "$2" "$3" ;;
     manifests) manifests "$2" ;;
     processes) processes "$2" ;;
+    unchanged) unchanged "$2" "$3" ;;
     machine) machine ;;
     reach) reach "$2" "$3" ;;
     etcd-data) etcd_data "$2" "$3" ;;

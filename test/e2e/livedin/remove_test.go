@@ -3,10 +3,14 @@
 package livedin
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
@@ -42,6 +46,7 @@ resources:
 		kill -9 "$old" || true`)
 	r.awaitOutput(t, removeTokens+" True", "-n", "kube-system", "get", "pod", "kube-apiserver-n1", "-o",
 		`jsonpath={.spec.containers[0].command[2]} {.status.conditions[?(@.type=="Ready")].status}`)
+	t.Run("a key that only the last Secret needs is dropped", r.droppedKey)
 	r.Plugin(t, "node", "n2", "--yes", "--no-snapshot").Exits(0)
 
 	t.Run("a worker with a tiered static pod", r.testTieredWorker)
@@ -168,4 +173,21 @@ func (r removeRig) testOperatorsBudget(t *testing.T) {
 	if cordoned := r.Kubectl(t, "get", "node", "n1", "-o", "jsonpath={.spec.unschedulable}"); cordoned != "" {
 		t.Error("n1 is still cordoned")
 	}
+}
+
+func (r removeRig) droppedKey(t *testing.T) {
+	r.Kubectl(t, "-n", "kube-system", "create", "secret", "generic", "zz", "--from-literal=a=b")
+	// As Secrets from before the encryption are stored, and more of them than one page holds.
+	plain := &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+	store := r.Etcd(t, 1)
+	for i := range 120 {
+		plain.ObjectMeta = metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("old-", i)}
+		value, err := json.Marshal(plain)
+		harness.Must(t, err)
+		_, err = store.Put(t.Context(), "/registry/secrets/default/"+plain.Name, string(value))
+		harness.Must(t, err)
+	}
+	r.Shell(t, 1, "cp -p "+removeEncryption+" /root/kept.yaml; sed -i /aescbc/d "+removeEncryption)
+	defer r.Shell(t, 1, "cat /root/kept.yaml >"+removeEncryption)
+	r.Plugin(t, "certs", "renew", "--dry-run").Exits(1).Says("encryption-key", "secrets/kube-system/zz")
 }

@@ -157,7 +157,7 @@ func (c *conn) Status(ctx context.Context) (*etcdserverpb.StatusResponse, error)
 func (c *conn) Read(ctx context.Context) error { return tell(ctx, c, "Read", c.cluster.throughRaft) }
 
 // Range finds nothing, since the simulated API keeps its objects itself.
-func (c *conn) Range(ctx context.Context, _ string, _ int64) (map[string][]byte, error) {
+func (c *conn) Range(ctx context.Context, _, _ string, _ int64) (map[string][]byte, error) {
 	return nil, tell(ctx, c, "Range", c.cluster.throughRaft)
 }
 
