@@ -54,6 +54,12 @@ func (u Update) corefile(live, wanted, fromImage, toImage string) (string, error
 	return migration.Migrate(from, to, live, false)
 }
 
+// KeepsCorefile reports the ConfigMap of an edited Corefile that stays as it is.
+func (c Change) KeepsCorefile() bool {
+	return slices.Contains(c.Kept, "data."+corefileKey) &&
+		c.Before.text("data", corefileKey) == c.After.text("data", corefileKey)
+}
+
 // release is an image's tag without the v.
 func release(image string) string {
 	_, version := splitImage(image)

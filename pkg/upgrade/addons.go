@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/trial"
@@ -86,10 +88,40 @@ func (a addOns) at(h *hop) addOns {
 	return addOns{proxy: image(proxyName, a.proxy, h.images.Proxy), dns: image(dnsName, a.dns, h.images.DNS)}
 }
 
+// checkCorefile asks the new CoreDNS itself where it can, and otherwise CoreDNS's migration library.
 func (j *job) checkCorefile(ctx context.Context) error {
+	if findings, tried, err := j.tryCoreDNS(ctx); tried || err != nil {
+		return j.Note(findings, err)
+	}
 	image := j.addOns.at(j.lastHop()).dns
 	if image == "" || image == j.addOns.dns || !j.updatesCluster(j.lastHop()) {
 		return nil
 	}
 	return j.Note(trial.Corefile(ctx, j.Session.Client, image))
+}
+
+// tryCoreDNS is for pods that are about to restart on a Corefile of the admin's.
+func (j *job) tryCoreDNS(ctx context.Context) (findings check.Findings, tried bool, err error) {
+	// The pod needs the ConfigMaps and the service account of its own namespace.
+	if j.Session.Hosts.Namespace() != metav1.NamespaceSystem {
+		return nil, false, nil
+	}
+	changes := j.addOnChanges()
+	index := slices.IndexFunc(changes, func(c addon.Change) bool {
+		return c.After.ID() == metav1.NamespaceSystem+"/"+addOnWorkloads[dnsName] && c.ReplacesPods()
+	})
+	if index < 0 || !slices.ContainsFunc(changes, addon.Change.KeepsCorefile) {
+		return nil, false, nil
+	}
+	_, spec, err := changes[index].After.Pods()
+	if err != nil {
+		return nil, false, err
+	}
+	pods, err := j.podsOf(ctx, changes[index].After)
+	for _, pod := range pods {
+		if cluster.PodReady(&pod) {
+			return trial.CoreDNS(ctx, j.Session.Hosts, pod.Spec.NodeName, spec)
+		}
+	}
+	return nil, false, err
 }

@@ -80,7 +80,7 @@ func checkPin(name string, outcome addon.Outcome, version string) check.Findings
 func (j *job) checkMirror(ctx context.Context, plan *addOnPlan, name string) error {
 	outcome := plan.outcomes[name]
 	if j.onlyLooks || outcome.Pinned || outcome.Image == outcome.DefaultImage ||
-		outcome.Changes[len(outcome.Changes)-1].Before.Image() == outcome.Image {
+		outcome.Workload().Before.Image() == outcome.Image {
 		return nil
 	}
 	failures, err := j.Session.Hosts.PullImages(ctx, plan.node.Object, []string{outcome.Image})

@@ -31,6 +31,8 @@ type addOnPlan struct {
 	updates            map[string]addon.Update
 	outcomes           map[string]addon.Outcome
 	bindsKubeletClient bool
+	// rollouts is filled as the add-ons are written.
+	rollouts []*rollout
 }
 
 func (p *addOnPlan) changes() []addon.Change {

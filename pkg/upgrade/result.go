@@ -19,6 +19,8 @@ type Result struct {
 	AddOns   []AddOnResult `json:"addOns,omitempty"`
 	// AddOnBackups names the ConfigMaps in kube-system that hold the add-ons as they were.
 	AddOnBackups []string `json:"addOnBackups,omitempty"`
+	// UntriedAddOns names the add-ons that were updated, but whose rollout has started no pod to judge them by.
+	UntriedAddOns []string `json:"untriedAddOns,omitempty"`
 }
 
 // NodeResult has a node's versions before the run, and what became of it.
@@ -116,6 +118,10 @@ func (j *job) conclusion() []string {
 		if names := byStatus[group.status]; len(names) > 0 {
 			lines = append(lines, group.title+": "+strings.Join(names, ", "))
 		}
+	}
+	for _, name := range j.result.UntriedAddOns {
+		lines = append(lines, "No new pod of "+name+" has come up yet; see `kubectl -n kube-system rollout status "+
+			addOnWorkloads[name]+"`.")
 	}
 	for _, name := range j.result.AddOnBackups {
 		lines = append(lines, "The add-ons as they were are in configmap/"+name+", in kube-system.")

@@ -26,8 +26,22 @@ func (j *job) addOnSteps(h *hop) []operation.Step {
 	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
 	return []operation.Step{{Node: plan.node.Name, Description: description, Commit: true,
 		Do: func(ctx context.Context) error {
+			if err := j.beginRollouts(ctx, plan); err != nil {
+				return err
+			}
 			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, h) })
 		},
+	}}
+}
+
+// addOnVerifySteps is apart from addOnSteps, so that the pods start while kubeadm runs.
+func (j *job) addOnVerifySteps(h *hop) []operation.Step {
+	if !j.updatesAddOns(h) {
+		return nil
+	}
+	return []operation.Step{{
+		Description: "see that new pods of " + strings.Join(j.addOns.plans[h].names, " and ") + " come up",
+		Do:          func(ctx context.Context) error { return j.verifyAddOns(ctx, h) },
 	}}
 }
 

@@ -60,7 +60,7 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 		},
 	}
 	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
-		return append(j.addOnSteps(h), finish), nil
+		return slices.Concat(j.addOnSteps(h), j.addOnVerifySteps(h), []operation.Step{finish}), nil
 	}
 	runners := j.runners(h)
 	// The first node has settled longest.
@@ -83,7 +83,8 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 	for i := range first {
 		first[i].Undo = nil // the manifests have the new configuration, and stay
 	}
-	return slices.Concat(first, j.addOnSteps(h), []operation.Step{step, finish}), rest
+	first = append(append(first, j.addOnSteps(h)...), step)
+	return append(append(first, j.addOnVerifySteps(h)...), finish), rest
 }
 
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.

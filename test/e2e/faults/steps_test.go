@@ -16,7 +16,7 @@ var (
 	// These steps only read, or write only a ConfigMap. Any other, such as a new one, gets every fault.
 	harmless = regexp.MustCompile(`^(save and verify a snapshot|note .*in the journal|drop .* from the journal|` +
 		`verify the rest of the control plane|copy ConfigMap|rewrite kubeadm-config|create ClusterRoleBinding|` +
-		`see that other nodes reach|see that a client accepts|close the journal|write the endpoint to ConfigMap)`)
+		`see that (other nodes reach|a client accepts|new pods)|close the journal|write the endpoint to ConfigMap)`)
 )
 
 // step is a line of a plan.

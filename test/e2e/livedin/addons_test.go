@@ -76,6 +76,16 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 	harness.ExpectContains(t, strings.Join(kept, "\n"), "data.Corefile", "data.kubeconfig.conf",
 		"resources.limits.memory", "rules")
 
+	t.Run("a Corefile that the running CoreDNS has refused to reload", func(t *testing.T) {
+		store := func(corefile string) {
+			system("patch", "configmap", "coredns", "-p", fmt.Sprintf(`{"data": {"Corefile": %q}}`, corefile))
+		}
+		system("rollout", "status", "--timeout=2m", "deployment/coredns")
+		defer store(addOnsCorefile)
+		store(strings.Replace(addOnsCorefile, "max_concurrent", "max_concurent", 1))
+		r.Plugin(t, apply...).Exits(1).Says("corefile", "unknown property 'max_concurent'")
+	})
+
 	// By then no node has the old kubeadm.
 	r.Start(t, apply...).SignalAfter("note in the journal that the cluster's objects", syscall.SIGKILL).Wait()
 	r.Plugin(t, append(apply, "--take-over")...).Exits(0).Says("keeps your data.Corefile")
@@ -109,6 +119,23 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 	harness.ExpectContains(t, last["kube-system/deployment/coredns"], "patched: here", "memory: 300Mi")
 	harness.ExpectContains(t, r.Shell(t, 1, "cat /var/lib/kubelet/config.yaml"), "# ours")
 	r.Plugin(t, upgrade("diff")...).Exits(0)
+
+	t.Run("new pods that crash", func(t *testing.T) {
+		patch := func(args string) string {
+			return "--patches=" + harness.Dir(t, map[string]string{
+				"corednsdeployment2.yaml": "spec: {template: {spec: {containers: [{name: coredns, args: " + args + "}]}}}",
+			})
+		}
+		// With the check waived, only the rollout can show it.
+		r.Plugin(t, append(apply, "--ignore-checks=corefile", patch("[-nosuch]"))...).Exits(1).
+			Says("the new coredns does not work", "keeps exiting", "put back")
+		if changed := addOnsChanged(last, addOnsDump(t, r)); len(changed) > 1 {
+			t.Errorf("more than the Deployment's revision has changed: %v", changed)
+		}
+		system("rollout", "status", "--timeout=2m", "deployment/coredns")
+		r.Plugin(t, append(apply, patch("[-conf, /etc/coredns/Corefile, -quiet]"))...).Exits(0)
+		harness.ExpectContains(t, system("get", "pods", "-l", "k8s-app=kube-dns", "-o", "yaml"), "-quiet")
+	})
 	r.ExpectNoLeftovers(t, 1)
 }
 

@@ -1,0 +1,167 @@
+package addon
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	// kube-proxy has no readiness probe, so a pod that is about to exit is Ready for a moment.
+	steadyFor = 3 * time.Second
+	// A controller manager that has just restarted first waits for the old lease to end.
+	controllerPatience = 45 * time.Second
+	podPatience        = 2 * time.Minute
+	maxRestarts        = 2
+)
+
+// Workload is the change of the add-on's Deployment or DaemonSet. The outcome must have changes.
+func (o Outcome) Workload() Change { return o.Changes[len(o.Changes)-1] }
+
+// ReplacesPods reports whether a workload's pods restart.
+func (c Change) ReplacesPods() bool {
+	return !same(below(c.Before, "spec", "template"), below(c.After, "spec", "template"))
+}
+
+// Pods returns a workload's label selector, and the spec of its pods.
+func (o Object) Pods() (selector string, spec corev1.PodSpec, err error) {
+	var workload struct {
+		Selector metav1.LabelSelector   `json:"selector"`
+		Template corev1.PodTemplateSpec `json:"template"`
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(below(o, "spec"), &workload); err != nil {
+		return "", spec, fmt.Errorf("reading %s: %w", o.ID(), err)
+	}
+	return metav1.FormatLabelSelector(&workload.Selector), workload.Template.Spec, nil
+}
+
+// Reverted takes back what the change did to the pods and their configuration, and leaves the rest of the live object.
+func (c Change) Reverted(live Object) Change {
+	reverted := live.clone()
+	for _, field := range [][]string{{"spec", "template"}, {"data"}, {"metadata", "annotations", hashAnnotation}} {
+		if value, found, _ := unstructured.NestedFieldNoCopy(c.Before, field...); found {
+			_ = unstructured.SetNestedField(reverted, value, field...) // the path holds only maps
+		}
+	}
+	return Change{Before: live, After: reverted}
+}
+
+// Verdict is what the pods of a rollout have shown so far.
+type Verdict int
+
+// The verdicts.
+const (
+	Pending Verdict = iota
+	// Works means that a new pod has come up and stayed.
+	Works
+	Fails
+	// Untried means that no new pod has run where an old one worked, as when a dead node holds the rollout up.
+	Untried
+)
+
+// Rollout judges an add-on's update by its first new pods. The rest take as long as the cluster is large.
+type Rollout struct {
+	tag   string
+	old   map[types.UID]bool
+	began time.Time
+	// excused has the nodes on which the old pod did not work either.
+	excused map[string]bool
+	// readySince is by the workstation's clock.
+	readySince map[podRun]time.Time
+}
+
+type podRun struct {
+	uid      types.UID
+	restarts int32
+}
+
+// NewRollout takes the workload's pods before the change is written. It returns nil if none of them works, as
+// in a cluster that has no pod network yet.
+func NewRollout(workload Change, pods []corev1.Pod) *Rollout {
+	r := &Rollout{tag: kubeadm.TagOf(workload.After.Image()), old: map[types.UID]bool{}, excused: map[string]bool{}}
+	works := false
+	for _, pod := range pods {
+		// If an interrupted run has written the change, only the tag tells new pods from old.
+		r.old[pod.UID] = workload.ReplacesPods() || !r.hasTag(pod)
+		if cluster.PodReady(&pod) {
+			works = true
+		} else if r.old[pod.UID] {
+			r.excused[pod.Spec.NodeName] = true
+		}
+	}
+	if !works {
+		return nil
+	}
+	return r
+}
+
+func (r *Rollout) hasTag(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return kubeadm.TagOf(c.Image) == r.tag
+	})
+}
+
+// Judge takes the workload's pods as they are now. With Fails, it also says what a new pod has to tell.
+func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
+	if r.began.IsZero() {
+		r.began = now
+	}
+	var (
+		before  = r.readySince
+		problem string
+		crashes bool
+	)
+	r.readySince = map[podRun]time.Time{}
+	for _, pod := range pods {
+		if r.old[pod.UID] || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
+			continue
+		}
+		run := podRun{uid: pod.UID}
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			run.restarts += status.RestartCount
+		}
+		switch since, seen := before[run]; {
+		case !cluster.PodReady(&pod):
+			if !r.excused[pod.Spec.NodeName] {
+				problem, crashes = describe(pod), crashes || run.restarts >= maxRestarts
+			}
+		case !seen:
+			r.readySince[run] = now
+		case now.Sub(since) >= steadyFor:
+			return Works, ""
+		default:
+			r.readySince[run] = since
+		}
+	}
+	switch waited := now.Sub(r.began); {
+	case len(r.readySince) > 0:
+		return Pending, ""
+	case crashes || problem != "" && waited > podPatience:
+		return Fails, problem
+	case problem == "" && waited > controllerPatience:
+		return Untried, ""
+	}
+	return Pending, ""
+}
+
+func describe(pod corev1.Pod) string {
+	states := []string{fmt.Sprintf("pod %s on %s is not ready", pod.Name, pod.Spec.NodeName)}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if ended := status.LastTerminationState.Terminated; ended != nil {
+			states = append(states, fmt.Sprintf("%s keeps exiting with status %d", status.Name, ended.ExitCode))
+		} else if waiting := status.State.Waiting; waiting != nil {
+			states = append(states, strings.TrimSpace(status.Name+": "+waiting.Reason+" "+waiting.Message))
+		}
+	}
+	return strings.Join(states, "; ")
+}

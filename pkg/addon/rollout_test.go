@@ -1,0 +1,92 @@
+package addon
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func daemonSetOf(tag string) Object {
+	containers := []any{map[string]any{"name": Proxy, "image": "r/kube-proxy:" + tag}}
+	return Object{
+		"kind": "DaemonSet", "metadata": map[string]any{"name": Proxy},
+		"spec": map[string]any{"template": map[string]any{"spec": map[string]any{"containers": containers}}},
+	}
+}
+
+func proxyPod(tag, node string, ready corev1.ConditionStatus, restarts int32) corev1.Pod {
+	status := corev1.ContainerStatus{Name: Proxy, RestartCount: restarts}
+	if restarts > 0 {
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1}
+	}
+	return corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: tag + node, UID: types.UID(tag + node)},
+		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Image: "mirror/kube-proxy:" + tag}}},
+		Status: corev1.PodStatus{
+			Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
+			ContainerStatuses: []corev1.ContainerStatus{status},
+		},
+	}
+}
+
+func TestRolloutIsJudgedByItsNewPods(t *testing.T) {
+	const up, down = corev1.ConditionTrue, corev1.ConditionFalse
+	type look struct {
+		second int
+		pod    corev1.Pod
+		want   Verdict
+	}
+	oldA, oldB, broken := proxyPod("v1", "a", up, 0), proxyPod("v1", "b", up, 0), proxyPod("v1", "b", down, 9)
+	for name, test := range map[string]struct {
+		from   string
+		before corev1.Pod
+		looks  []look
+	}{
+		"a new pod stays": {"v1", oldB, []look{
+			{0, oldB, Pending}, {5, oldB, Pending}, {6, proxyPod("v2", "b", up, 0), Pending},
+			{9, proxyPod("v2", "b", up, 0), Works},
+		}},
+		"it is ready only between crashes": {"v1", oldB, []look{
+			{0, proxyPod("v2", "b", up, 0), Pending}, {4, proxyPod("v2", "b", up, 1), Pending},
+			{6, proxyPod("v2", "b", down, 1), Pending}, {20, proxyPod("v2", "b", down, 2), Fails},
+		}},
+		"it never gets ready": {"v1", oldB, []look{
+			{0, proxyPod("v2", "b", down, 0), Pending}, {60, proxyPod("v2", "b", down, 0), Pending},
+			{121, proxyPod("v2", "b", down, 0), Fails},
+		}},
+		"the rollout stands still": {"v1", oldB, []look{{0, oldB, Pending}, {46, oldB, Untried}}},
+		"its node was broken before": {"v1", broken, []look{
+			{0, proxyPod("v2", "b", down, 5), Pending}, {46, proxyPod("v2", "b", down, 6), Untried},
+		}},
+		"an interrupted run left a crashing pod": {"v2", proxyPod("v2", "b", down, 3), []look{
+			{0, proxyPod("v2", "b", down, 3), Fails},
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			change := Change{Before: daemonSetOf(test.from), After: daemonSetOf("v2")}
+			rollout := NewRollout(change, []corev1.Pod{oldA, test.before})
+			for _, look := range test.looks {
+				got, problem := rollout.Judge([]corev1.Pod{oldA, look.pod}, time.Unix(int64(look.second), 0))
+				if got != look.want || strings.Contains(problem, "pod v2b on b") != (got == Fails) {
+					t.Errorf("after %d s: got %d and %q, want %d", look.second, got, problem, look.want)
+				}
+			}
+		})
+	}
+	if NewRollout(Change{After: daemonSetOf("v2")}, []corev1.Pod{broken}) != nil {
+		t.Error("an add-on that never worked is expected to")
+	}
+}
+
+func TestRevertedKeepsAnEditMadeSince(t *testing.T) {
+	live := daemonSetOf("v2")
+	below(live, "spec")["minReadySeconds"] = int64(7)
+	got := Change{Before: daemonSetOf("v1"), After: daemonSetOf("v2")}.Reverted(live).After
+	if got.Image() != "r/kube-proxy:v1" || below(got, "spec")["minReadySeconds"] != int64(7) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -1,0 +1,37 @@
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/host"
+)
+
+// CoreDNS starts one pod of the new CoreDNS on the live Corefile, outside the Service, on a node where the old one runs.
+// Only CoreDNS knows every option, and the running one ignores a Corefile that it cannot reload.
+// tried is false where no such pod can run beside the old one.
+func CoreDNS(
+	ctx context.Context, hosts *host.Pool, node string, spec corev1.PodSpec,
+) (findings check.Findings, tried bool, err error) {
+	if spec.HostNetwork || len(spec.InitContainers) > 0 || len(spec.Containers) != 1 {
+		return nil, false, nil
+	}
+	outcome, err := hosts.TryPod(ctx, node, spec)
+	switch _, refused := errors.AsType[*host.StartError](err); {
+	case refused:
+		return nil, false, nil
+	case err != nil:
+		return nil, false, fmt.Errorf("trying CoreDNS: %w", err)
+	case outcome.Unpulled != "":
+		return check.PullFailures(node, map[string]string{spec.Containers[0].Image: outcome.Unpulled}), true, nil
+	case outcome.Failure != "":
+		return check.Corefile.Block("",
+			fmt.Sprintf("%s does not start on the Corefile: %s", spec.Containers[0].Image, shorten(outcome.Failure)),
+			"correct it "+editCoreDNS+", or "+skipCoreDNS), true, nil
+	}
+	return nil, outcome.ID != "", nil
+}
