@@ -40,7 +40,8 @@ func (p *Pool) TryPod(ctx context.Context, node string, workload corev1.PodSpec)
 				continue
 			}
 			var known bool
-			if outcome, known = outcomeOf(status); outcome.ID == "" {
+			outcome, known = outcomeOf(status)
+			if outcome.ID == "" {
 				return known
 			}
 			if running.IsZero() {

@@ -55,9 +55,10 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 	var findings check.Findings
 	if err == nil {
 		defer client.Close()
-		findings, err = scanStore(ctx, client.Sample, store.prefix, proven, func(page map[string][]byte) check.Findings {
+		judge := func(page map[string][]byte) check.Findings {
 			return judgeEncryption(s.Host.Node, config, store.prefix, page)
-		})
+		}
+		findings, err = scanStore(ctx, client.Sample, store.prefix, proven, judge)
 	}
 	if err != nil && !proven {
 		findings = check.EncryptionKey.Block(s.Host.Node,

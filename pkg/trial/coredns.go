@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,7 +12,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-// CoreDNS starts one pod of the new CoreDNS on the live Corefile, outside the Service, on a node where the old one runs.
+// coreDNSTimeout includes the pull of a small image.
+const coreDNSTimeout = 2 * time.Minute
+
+// CoreDNS starts one pod of the new CoreDNS on the live Corefile, outside the Service, on a node that runs the old.
 // Only CoreDNS knows every option, and the running one ignores a Corefile that it cannot reload.
 // tried is false where no such pod can run beside the old one.
 func CoreDNS(
@@ -20,10 +24,16 @@ func CoreDNS(
 	if spec.HostNetwork || len(spec.InitContainers) > 0 || len(spec.Containers) != 1 {
 		return nil, false, nil
 	}
-	outcome, err := hosts.TryPod(ctx, node, spec)
+	waiting, cancel := context.WithTimeout(ctx, coreDNSTimeout)
+	defer cancel()
+	outcome, err := hosts.TryPod(waiting, node, spec)
 	switch _, refused := errors.AsType[*host.StartError](err); {
 	case refused:
 		return nil, false, nil
+	case err != nil && waiting.Err() != nil && ctx.Err() == nil:
+		return check.Corefile.Block(node, fmt.Sprintf("a pod of the new CoreDNS has not started in %s", coreDNSTimeout),
+			"`kubectl -n kube-system get events` tells why; a ConfigMap or Secret that it mounts may be gone, "+
+				"or the pod network may be down"), true, nil
 	case err != nil:
 		return nil, false, fmt.Errorf("trying CoreDNS: %w", err)
 	case outcome.Unpulled != "":

@@ -91,7 +91,8 @@ func (j *job) chooseTarget(ctx context.Context, from string) (target string, err
 	case asked != "":
 		target, err = j.options.Source.Latest(ctx, kubeadm.MinorOf(asked))
 	default:
-		if err = release.ErrNoRelease; kubeadm.MinorOf(from) < kubeadm.NewestMinor {
+		err = release.ErrNoRelease
+		if kubeadm.MinorOf(from) < kubeadm.NewestMinor {
 			target, err = j.options.Source.Latest(ctx, kubeadm.MinorOf(from)+1)
 		}
 		if errors.Is(err, release.ErrNoRelease) {

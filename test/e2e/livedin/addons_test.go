@@ -129,8 +129,10 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 		// With the check waived, only the rollout can show it.
 		r.Plugin(t, append(apply, "--ignore-checks=corefile", patch("[-nosuch]"))...).Exits(1).
 			Says("the new coredns does not work", "keeps exiting", "put back")
-		if changed := addOnsChanged(last, addOnsDump(t, r)); len(changed) > 1 {
-			t.Errorf("more than the Deployment's revision has changed: %v", changed)
+		// The Deployment has a new revision, and the work is unfinished.
+		now, want := addOnsDump(t, r), []string{"kube-system/configmap/cpjoin-journal", "kube-system/deployment/coredns"}
+		if changed := addOnsChanged(last, now); !slices.Equal(changed, want) || strings.Contains(now[want[1]], "-nosuch") {
+			t.Errorf("%v have changed, and the Deployment is:\n%s", changed, now[want[1]])
 		}
 		system("rollout", "status", "--timeout=2m", "deployment/coredns")
 		r.Plugin(t, append(apply, patch("[-conf, /etc/coredns/Corefile, -quiet]"))...).Exits(0)
