@@ -35,7 +35,9 @@ type Cluster struct {
 	streams map[*stream]bool
 	// podNodes names the node of each pod that a run has asked for.
 	podNodes map[string]string
-	runs     []*Run
+	// crashingImage is one whose containers keep exiting.
+	crashingImage string
+	runs          []*Run
 	faults
 	judge
 }

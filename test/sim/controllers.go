@@ -35,14 +35,27 @@ func (c *Cluster) onAPIChange(event watch.EventType, object runtime.Object) {
 	}
 }
 
-// replaceProxy is as much of the DaemonSet controller as a deleted pod needs.
+// replaceProxy is as much of the DaemonSet controller as a deleted pod and a new image need.
 func replaceProxy(c *Cluster, event watch.EventType, object runtime.Object) {
+	if set, isSet := object.(*appsv1.DaemonSet); isSet && event == watch.Modified {
+		c.after(time.Second, func() {
+			for _, pod := range api.List[*corev1.Pod](c.API, set.Namespace) {
+				if pod.Labels["k8s-app"] == proxyName &&
+					pod.Spec.Containers[0].Image != set.Spec.Template.Spec.Containers[0].Image {
+					api.Delete[*corev1.Pod](c.API, pod.Namespace, pod.Name)
+				}
+			}
+		})
+	}
 	if pod, isPod := object.(*corev1.Pod); isPod && event == watch.Deleted && pod.Labels["k8s-app"] == proxyName {
 		c.after(100*time.Millisecond, func() { c.createProxy(pod.Spec.NodeName) })
 	}
 }
 
 func (c *Cluster) createProxy(node string) {
+	if _, registered := api.Get[*corev1.Node](c.API, "", node); !registered {
+		return
+	}
 	set, _ := api.Get[*appsv1.DaemonSet](c.API, metav1.NamespaceSystem, proxyName)
 	pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
 	c.timers++

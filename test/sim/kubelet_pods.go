@@ -44,6 +44,9 @@ func (n *Node) startedStatus(pod *corev1.Pod) corev1.PodStatus {
 			security.RunAsUser != nil && *security.RunAsUser == 0 {
 			its.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError"}
 			status.Phase, status.Conditions = corev1.PodPending, nil
+		} else if container.Image != "" && container.Image == n.cluster.crashingImage {
+			its.RestartCount, status.Conditions = 2, nil
+			its.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1}
 		} else {
 			its.Ready, its.ContainerID = true, "containerd://"+pod.Name+"-"+container.Name
 			its.State.Running = &corev1.ContainerStateRunning{StartedAt: now}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,8 +79,7 @@ func (c *Cluster) createObjects() {
 		}},
 	)
 	for _, n := range c.Nodes {
-		c.API.Put(n.registration(), &coordinationv1.Lease{ObjectMeta: named(corev1.NamespaceNodeLease, n.Name)})
-		c.createProxy(n.Name)
+		n.register()
 	}
 }
 

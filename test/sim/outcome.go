@@ -20,6 +20,9 @@ func (c *Cluster) leftovers() (left []string) {
 	if _, exists := api.Get[*corev1.ConfigMap](c.API, metav1.NamespaceSystem, "cpjoin-journal"); exists {
 		left = append(left, "the journal")
 	}
+	if len(api.Peek[*corev1.Secret](c.API, "")) > 0 {
+		left = append(left, "a bootstrap token")
+	}
 	for _, pod := range api.Peek[*corev1.Pod](c.API, "") {
 		if pod.Labels[host.RunLabel] != "" {
 			left = append(left, "a pod on "+pod.Spec.NodeName)

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -110,4 +113,34 @@ func (n *Node) upgraded() (failures error) {
 			expect(hasTag(pod.manifest.pod.Spec, tag), "%s runs %s", pod.mirrorName(), tag))
 	}
 	return errors.Join(failures, expect(!n.object().Spec.Unschedulable, "%s is not cordoned", n.Name))
+}
+
+func TestAnAddOnThatCrashesIsPutBack(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		s := minorUpgrade(Topology{})
+		c := New(Topology{ControlPlanes: 1}, 1, nil)
+		defer c.Close()
+		s.Prepare(c)
+		c.Do(func() { c.crashingImage = "registry.k8s.io/kube-proxy:" + nextVersion })
+		err := c.Start("admin", s.Command(dir)).Wait()
+		if err == nil || !strings.Contains(err.Error(), "the new kube-proxy does not work") {
+			t.Errorf("got %v", err)
+		}
+		time.Sleep(settleTime)
+		c.Do(func() {
+			proxy, _ := api.Get[*appsv1.DaemonSet](c.API, metav1.NamespaceSystem, proxyName)
+			if _, undrained := api.Get[*corev1.Pod](c.API, "shop", "web"); !undrained ||
+				!hasTag(proxy.Spec.Template.Spec, Version) {
+				t.Error("the worker was drained, or kube-proxy is not on its old image")
+			}
+			c.crashingImage = ""
+		})
+		err = c.Start("admin", s.Command(dir)).Wait()
+		time.Sleep(settleTime)
+		c.Do(func() { err = errors.Join(err, s.Achieved(c)) })
+		if err != nil {
+			t.Errorf("once the image works: %v", err)
+		}
+	})
 }

@@ -30,7 +30,7 @@ var topologies = []Topology{
 // verbs make a scenario for a topology. One with no Command does not apply there. Each file adds its own.
 var verbs = map[string]func(Topology) Scenario{
 	"node": promotion, "remove": removal, "remove-dead": removalOfDead, "certs": renewal, "migrate-config": migration,
-	"endpoint": endpointChange,
+	"endpoint": endpointChange, "node-new": newMachine,
 }
 
 func scenarios() (all []Scenario) {
@@ -100,6 +100,31 @@ func promotion(Topology) Scenario {
 			return join.Options{Nodes: []string{Worker}, SnapshotPath: snapshot}
 		}),
 		Achieved: func(c *Cluster) error { return c.Node(Worker).hasRole(true) },
+	}
+}
+
+// newMachine differs from a promotion only before etcd is touched, so one topology is enough.
+func newMachine(topology Topology) Scenario {
+	if topology != (Topology{ControlPlanes: 1}) {
+		return Scenario{}
+	}
+	propose := func(ctx context.Context, session *operation.Session, o join.Options) (*operation.Proposal, error) {
+		return join.ProposeNew(ctx, session, o, join.JoinSettings{Lifetime: time.Hour, Show: func(string, string) {}})
+	}
+	return Scenario{
+		Prepare: func(c *Cluster) {
+			c.Do(c.Node(Worker).unregister)
+			c.Do(func() {
+				api.Edit(c.API, metav1.NamespacePublic, "cluster-info", func(info *corev1.ConfigMap) {
+					info.Data["kubeconfig"] = strings.Replace(info.Data["kubeconfig"], "    server:",
+						"    certificate-authority-data: "+encoded(authority("ca").certificate)+"\n    server:", 1)
+				})
+			})
+		},
+		Command: command(propose, func(snapshot string) join.Options {
+			return join.Options{Nodes: []string{Worker}, SnapshotPath: snapshot}
+		}),
+		Achieved: promotion(topology).Achieved,
 	}
 }
 
