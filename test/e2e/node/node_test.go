@@ -33,9 +33,3 @@ func TestLivedInCluster(t *testing.T) {
 		}
 	}
 }
-
-func TestStockCluster(t *testing.T) {
-	r := rig{harness.Up(t, lab.Options{Workers: 2})}
-	r.testOneToThree(t, true)
-	r.testPlainKubeadmTakesOver(t, true, false)
-}

@@ -22,7 +22,11 @@ func TestSmoke(t *testing.T) {
 	webhook.Use(t, r.Cluster, 1, 2, 3)
 	webhook.Install(t)
 
+	stopProbe := r.Probe(t.Context())
 	r.Plugin(t, "node", "n2", "n3", "--yes").Exits(0)
+	if probe := stopProbe(); probe.Failed > 0 {
+		t.Errorf("%d of %d API requests failed: %v", probe.Failed, probe.Total, probe.Errors)
+	}
 	r.ExpectVoters(t, 1, "n1", "n2", "n3")
 
 	r.Plugin(t, "upgrade", "apply", "v"+next, "--yes", "--mirror="+r.Mirror(t, next),
