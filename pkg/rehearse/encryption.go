@@ -60,13 +60,21 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 		}
 		findings, err = scanStore(ctx, client.Sample, store.prefix, proven, judge)
 	}
-	if err != nil && !proven {
-		findings = check.EncryptionKey.Block(s.Host.Node,
-			fmt.Sprintf("%s is not what the API server started on, and could not be tried on the stored objects: %v",
-				config.path, err),
-			"make sure that it has every key that they were written with, and then ignore this check")
+	if err != nil {
+		findings = untriedEncryption(s.Host.Node, config.path, proven, err)
 	}
 	return findings, ctx.Err()
+}
+
+// untriedEncryption only warns of a proven file, on which a restart changes nothing.
+func untriedEncryption(node, file string, proven bool, cause error) check.Findings {
+	problem := fmt.Sprintf("%s could not be tried on the stored objects: %v", file, cause)
+	const cure = "make sure that it still has every key that they were written with"
+	if proven {
+		return check.EncryptionKey.Warn(node, problem, cure)
+	}
+	return check.EncryptionKey.Block(node, problem, cure+", since the API server may have started on another; "+
+		"then ignore this check")
 }
 
 // scanStore judges every stored object, since a key that was dropped too early leaves only some unreadable.

@@ -102,3 +102,12 @@ func TestAChangedEncryptionConfigurationIsTriedOnEveryObject(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEncryptionConfigurationThatCannotBeTriedNeverPassesInSilence(t *testing.T) {
+	for proven, blocking := range map[bool]int{true: 0, false: 1} {
+		findings := untriedEncryption("n1", "/e.yaml", proven, context.DeadlineExceeded)
+		if len(findings) != 1 || findings.Blocking() != blocking {
+			t.Errorf("proven %t: got %v", proven, findings)
+		}
+	}
+}
