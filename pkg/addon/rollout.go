@@ -65,7 +65,7 @@ const (
 	// Works means that a new pod has come up and stayed.
 	Works
 	Fails
-	// Untried means that no new pod has run where an old one worked, as when a dead node holds the rollout up.
+	// Untried means that old pods still serve, and no new one has run, as when a dead node holds the rollout up.
 	Untried
 )
 
@@ -86,20 +86,23 @@ type podRun struct {
 }
 
 // NewRollout takes the workload's pods before the change is written. It returns nil if none of them works, as
-// in a cluster that has no pod network yet.
-func NewRollout(workload Change, pods []corev1.Pod) *Rollout {
+// in a cluster that has no pod network yet, unless they crash on what an interrupted run has written.
+func NewRollout(workload Change, pods []corev1.Pod, resumed bool) *Rollout {
 	r := &Rollout{tag: kubeadm.TagOf(workload.After.Image()), old: map[types.UID]bool{}, excused: map[string]bool{}}
-	works := false
+	replaces, awaited := workload.ReplacesPods(), false
 	for _, pod := range pods {
 		// If an interrupted run has written the change, only the tag tells new pods from old.
-		r.old[pod.UID] = workload.ReplacesPods() || !r.hasTag(pod)
-		if cluster.PodReady(&pod) {
-			works = true
-		} else if r.old[pod.UID] {
+		r.old[pod.UID] = replaces || !r.hasTag(pod)
+		switch {
+		case cluster.PodReady(&pod):
+			awaited = true
+		case r.old[pod.UID]:
 			r.excused[pod.Spec.NodeName] = true
+		case resumed && restarts(pod) > 0:
+			awaited = true
 		}
 	}
-	if !works {
+	if !awaited {
 		return nil
 	}
 	return r
@@ -126,10 +129,7 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 		if r.old[pod.UID] || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
 			continue
 		}
-		run := podRun{uid: pod.UID}
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			run.restarts += status.RestartCount
-		}
+		run := podRun{uid: pod.UID, restarts: restarts(pod)}
 		switch since, seen := before[run]; {
 		case !cluster.PodReady(&pod):
 			if !r.excused[pod.Spec.NodeName] {
@@ -143,6 +143,10 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 			r.readySince[run] = since
 		}
 	}
+	serves := func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && cluster.PodReady(&pod) }
+	if problem == "" && !slices.ContainsFunc(pods, serves) {
+		problem = "the old pods are gone, and no new one has come up"
+	}
 	switch waited := now.Sub(r.began); {
 	case len(r.readySince) > 0:
 		return Pending, ""
@@ -152,6 +156,13 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 		return Untried, ""
 	}
 	return Pending, ""
+}
+
+func restarts(pod corev1.Pod) (count int32) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		count += status.RestartCount
+	}
+	return count
 }
 
 func describe(pod corev1.Pod) string {

@@ -68,7 +68,7 @@ func TestRolloutIsJudgedByItsNewPods(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			change := Change{Before: daemonSetOf(test.from), After: daemonSetOf("v2")}
-			rollout := NewRollout(change, []corev1.Pod{oldA, test.before})
+			rollout := NewRollout(change, []corev1.Pod{oldA, test.before}, test.from == "v2")
 			for _, look := range test.looks {
 				got, problem := rollout.Judge([]corev1.Pod{oldA, look.pod}, time.Unix(int64(look.second), 0))
 				if got != look.want || strings.Contains(problem, "pod v2b on b") != (got == Fails) {
@@ -77,8 +77,31 @@ func TestRolloutIsJudgedByItsNewPods(t *testing.T) {
 			}
 		})
 	}
-	if NewRollout(Change{After: daemonSetOf("v2")}, []corev1.Pod{broken}) != nil {
+	if NewRollout(Change{After: daemonSetOf("v2")}, []corev1.Pod{broken}, true) != nil {
 		t.Error("an add-on that never worked is expected to")
+	}
+}
+
+func TestAnAddOnWhoseOnlyPodIsGoneHasFailed(t *testing.T) {
+	const up, down = corev1.ConditionTrue, corev1.ConditionFalse
+	start, written := time.Unix(0, 0), Change{Before: daemonSetOf("v2"), After: daemonSetOf("v2")}
+	crashing := []corev1.Pod{proxyPod("v2", "a", down, 3)}
+	if rollout := NewRollout(written, crashing, true); rollout == nil {
+		t.Error("what an interrupted run has broken counts as never having worked")
+	} else if got, _ := rollout.Judge(crashing, start); got != Fails {
+		t.Errorf("after an interruption: got %d", got)
+	}
+	if NewRollout(written, crashing, false) != nil {
+		t.Error("a pod that no run has changed is held against this one")
+	}
+
+	rollout := NewRollout(Change{Before: daemonSetOf("v1"), After: daemonSetOf("v2")},
+		[]corev1.Pod{proxyPod("v1", "a", up, 0)}, false)
+	unscheduled := []corev1.Pod{proxyPod("v2", "", down, 0)}
+	for i, want := range []Verdict{Pending, Pending, Fails} {
+		if got, _ := rollout.Judge(unscheduled, start.Add(time.Duration(i)*61*time.Second)); got != want {
+			t.Errorf("look %d at a pod that finds no node: got %d, want %d", i, got, want)
+		}
 	}
 }
 

@@ -26,9 +26,6 @@ func (j *job) addOnSteps(h *hop) []operation.Step {
 	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
 	return []operation.Step{{Node: plan.node.Name, Description: description, Commit: true,
 		Do: func(ctx context.Context) error {
-			if err := j.beginRollouts(ctx, plan); err != nil {
-				return err
-			}
 			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, h) })
 		},
 	}}
@@ -57,6 +54,13 @@ func (j *job) writeAddOns(ctx context.Context, h *hop) error {
 	plan.outcomes, err = plan.apply(live)
 	if err != nil {
 		return retry.Permanent(err)
+	}
+	// A second try finds part of it written already.
+	if plan.rollouts == nil {
+		j.addOns.plans[h].rollouts, err = j.beginRollouts(ctx, plan)
+		if err != nil {
+			return retry.Permanent(err)
+		}
 	}
 	changes := where(plan.changes(), addon.Change.Writes)
 	if err := j.backUpAddOns(ctx, changes); err != nil {

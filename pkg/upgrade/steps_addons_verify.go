@@ -4,25 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
-	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
-
-const rolloutPause = 500 * time.Millisecond
 
 // rollout is an add-on whose new pods are yet to be seen.
 type rollout struct {
 	*addon.Rollout
 	name string
-	// outcome is what the plan showed.
+	// outcome was merged just before the write, so putting it back keeps an edit made since the plan.
 	outcome addon.Outcome
-	untried bool
 }
 
 func (j *job) podsOf(ctx context.Context, workload addon.Object) ([]corev1.Pod, error) {
@@ -40,53 +38,59 @@ func (j *job) podsOf(ctx context.Context, workload addon.Object) ([]corev1.Pod, 
 	return pods.Items, nil
 }
 
-// beginRollouts notes the old pods, before anything is written.
-func (j *job) beginRollouts(ctx context.Context, plan *addOnPlan) error {
+// beginRollouts notes the old pods, before anything is written. Without an error, it never returns nil.
+func (j *job) beginRollouts(ctx context.Context, plan addOnPlan) ([]*rollout, error) {
+	_, resumed := j.journal.Left[operation.WholeCluster]
+	rollouts := []*rollout{}
 	for _, name := range where(plan.names, func(name string) bool { return len(plan.outcomes[name].Changes) > 0 }) {
 		outcome := plan.outcomes[name]
 		pods, err := j.podsOf(ctx, outcome.Workload().Before)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if judge := addon.NewRollout(outcome.Workload(), pods); judge != nil {
-			plan.rollouts = append(plan.rollouts, &rollout{Rollout: judge, name: name, outcome: outcome})
+		if judge := addon.NewRollout(outcome.Workload(), pods, resumed); judge != nil {
+			rollouts = append(rollouts, &rollout{Rollout: judge, name: name, outcome: outcome})
 		}
 	}
-	return nil
+	return rollouts, nil
 }
 
 // verifyAddOns comes before any worker is drained, which would take the last old CoreDNS pods away.
+// One add-on's failure does not end the wait for the other, which may have to be put back too.
 func (j *job) verifyAddOns(ctx context.Context, h *hop) error {
 	rollouts := j.addOns.plans[h].rollouts
-	err := await.Each(ctx, 0, rollouts, func(r *rollout, ctx context.Context) error {
-		return j.awaitRollout(ctx, h, r)
-	})
-	for _, r := range where(rollouts, func(r *rollout) bool { return r.untried }) {
-		j.result.UntriedAddOns = append(j.result.UntriedAddOns, r.name)
+	verdicts, failures := make([]addon.Verdict, len(rollouts)), make([]error, len(rollouts))
+	var group sync.WaitGroup
+	for i, r := range rollouts {
+		group.Go(func() { verdicts[i], failures[i] = j.awaitRollout(ctx, h, r) })
 	}
-	return err
+	group.Wait()
+	for i, r := range rollouts {
+		if verdicts[i] == addon.Untried {
+			j.result.UntriedAddOns = append(j.result.UntriedAddOns, r.name)
+		}
+	}
+	return errors.Join(failures...)
 }
 
-func (j *job) awaitRollout(ctx context.Context, h *hop, r *rollout) error {
-	for {
+func (j *job) awaitRollout(ctx context.Context, h *hop, r *rollout) (verdict addon.Verdict, err error) {
+	var problem string
+	err = retry.Until(ctx, func(ctx context.Context) error {
 		pods, err := j.podsOf(ctx, r.outcome.Workload().After)
 		if err != nil {
-			return err
+			return retry.Permanent(err)
 		}
-		verdict, problem := r.Judge(pods, time.Now())
-		if verdict == addon.Fails {
-			return errors.Join(fmt.Errorf("the new %s does not work: %s. `kubectl -n kube-system logs` and `describe` "+
-				"tell why; correct that, and run the command again", r.name, problem), j.revertAddOn(ctx, h, r))
-		} else if verdict != addon.Pending {
-			r.untried = verdict == addon.Untried
-			return nil
+		verdict, problem = r.Judge(pods, time.Now())
+		if verdict == addon.Pending {
+			return fmt.Errorf("no new pod of %s has come up yet", r.name)
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(rolloutPause):
-		}
+		return nil
+	})
+	if verdict == addon.Fails {
+		err = errors.Join(fmt.Errorf("the new %s does not work: %s. `kubectl -n kube-system logs` and `describe` "+
+			"tell why; correct that, and run the command again", r.name, problem), j.revertAddOn(ctx, h, r))
 	}
+	return verdict, err
 }
 
 // revertAddOn always returns an error, which says what state the add-on is left in.
@@ -96,7 +100,7 @@ func (j *job) revertAddOn(ctx context.Context, h *hop, r *rollout) error {
 		return errors.New("an earlier run changed it; " + undo)
 	}
 	api := j.addOns.plans[h].node.adminAPI(h)
-	// Another add-on's failure must not leave this one half way.
+	// An interrupt must not leave it half way.
 	err := retry.For(context.WithoutCancel(ctx), addOnsAPITimeout, func(ctx context.Context) error {
 		live, err := api.read(ctx, r.outcome.Objects())
 		for _, change := range where(r.outcome.Changes, addon.Change.Writes) {

@@ -83,8 +83,8 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 	for i := range first {
 		first[i].Undo = nil // the manifests have the new configuration, and stay
 	}
-	first = append(append(first, j.addOnSteps(h)...), step)
-	return append(append(first, j.addOnVerifySteps(h)...), finish), rest
+	first = slices.Concat(first, j.addOnSteps(h), []operation.Step{step}, j.addOnVerifySteps(h))
+	return append(first, finish), rest
 }
 
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.
