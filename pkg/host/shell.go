@@ -7,11 +7,10 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/rand"
 )

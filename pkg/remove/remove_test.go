@@ -1,14 +1,13 @@
 package remove
 
 import (
-	"slices"
-	"testing"
-
 	"bytes"
 	"context"
 	"crypto/tls"
 	"net"
 	"net/http/httptest"
+	"slices"
+	"testing"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/etcd"

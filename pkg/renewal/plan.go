@@ -3,6 +3,7 @@
 package renewal
 
 import (
+	"bytes"
 	"crypto/x509"
 	"fmt"
 	"path"
@@ -11,8 +12,6 @@ import (
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
-
-	"bytes"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"

@@ -2,7 +2,10 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -10,10 +13,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
-
-	"errors"
-	"net/http"
-	"net/url"
 
 	"github.com/cpjoin/cpjoin/pkg/certs"
 	"github.com/cpjoin/cpjoin/pkg/operation"
