@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/utils/lru"
 )
 
 // Current is what a kubeconfig's current context names. What it lacks is empty.
@@ -19,8 +20,24 @@ type Current struct {
 	HasCluster, HasUser bool
 }
 
-func load(text []byte) (*clientcmdapi.Config, clientcmdapi.Context, error) {
+// parsed holds kubeconfigs by their text, since a node's few are named by many flags and read by many checks.
+var parsed = lru.New(256)
+
+// decode returns a copy that the caller may change.
+func decode(text []byte) (*clientcmdapi.Config, error) {
+	cached, _ := parsed.Get(string(text))
+	if config, found := cached.(*clientcmdapi.Config); found {
+		return config.DeepCopy(), nil
+	}
 	config, err := clientcmd.Load(text)
+	if err == nil {
+		parsed.Add(string(text), config.DeepCopy())
+	}
+	return config, err
+}
+
+func load(text []byte) (*clientcmdapi.Config, clientcmdapi.Context, error) {
+	config, err := decode(text)
 	switch {
 	case err != nil:
 		return nil, clientcmdapi.Context{}, errors.New("it is not a valid kubeconfig")

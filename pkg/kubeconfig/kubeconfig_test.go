@@ -39,3 +39,14 @@ func TestAnErrorQuotesNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestACallersEditDoesNotReachTheNextReader(t *testing.T) {
+	const text = `{clusters: [{name: a, cluster: {server: "https://kept"}}]}`
+	for range 3 {
+		cluster := Clusters([]byte(text))[0]
+		if cluster.Server != "https://kept" {
+			t.Fatalf("got %s", cluster.Server)
+		}
+		cluster.Server = "https://edited"
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -44,8 +45,15 @@ func ReadableManifests(files host.Files, components []string) Manifests {
 	return manifests
 }
 
-// ParsePod reads a static pod's manifest.
+// parsedPods holds pods by their text, since most checks of a node read the same few manifests.
+var parsedPods = lru.New(256)
+
+// ParsePod reads a static pod's manifest. The caller may change the result.
 func ParsePod(manifest []byte) (*corev1.Pod, error) {
+	cached, _ := parsedPods.Get(string(manifest))
+	if pod, found := cached.(*corev1.Pod); found {
+		return pod.DeepCopy(), nil
+	}
 	var pod corev1.Pod
 	if err := yaml.Unmarshal(manifest, &pod); err != nil {
 		return nil, err
@@ -53,6 +61,7 @@ func ParsePod(manifest []byte) (*corev1.Pod, error) {
 	if pod.Kind != "Pod" || len(pod.Spec.Containers) == 0 {
 		return nil, errors.New("it is not a Pod with a container")
 	}
+	parsedPods.Add(string(manifest), pod.DeepCopy())
 	return &pod, nil
 }
 
