@@ -68,6 +68,7 @@ endif
 endif
 
 test-matrix: need-lab tools cross-compile
+	CPJOIN_SIM_CASES=100 $(GO_TEST) -timeout $(MATRIX_TIMEOUT) -run TestSweep ./test/sim
 	$(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) -run Matrix ./test/...
 
 cross-compile:

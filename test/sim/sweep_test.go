@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// casesFor gives each scenario about the same time. A case costs a little more than its command has calls.
+// casesFor draws more cases from a short command than from a long one, since a case costs as much as its calls.
 func casesFor(calls int) int {
 	switch {
 	case wanted == "all":
@@ -46,7 +46,7 @@ func casesFor(calls int) int {
 	case testing.Short() || raceDetector():
 		return max(1, 1000/calls)
 	}
-	return int(96_000 / math.Pow(float64(calls), 1.2))
+	return max(10, 5_450_000/(calls*calls))
 }
 
 func raceDetector() bool {
