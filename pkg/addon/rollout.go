@@ -1,11 +1,14 @@
 package addon
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -85,27 +88,59 @@ type podRun struct {
 	restarts int32
 }
 
-// NewRollout takes the workload's pods before the change is written. It returns nil if none of them works, as
-// in a cluster that has no pod network yet, unless they crash on what an interrupted run has written.
-func NewRollout(workload Change, pods []corev1.Pod, resumed bool) *Rollout {
+// NewRollout begins to follow an update, given the workload's pods before this run writes it. written means that
+// kubeadm or an interrupted run may have done that already.
+// It returns nil if the add-on did not work before the update, as in a cluster that has no pod network yet.
+func NewRollout(workload Change, pods []corev1.Pod, written bool, now time.Time) *Rollout {
 	r := &Rollout{tag: kubeadm.TagOf(workload.After.Image()), old: map[types.UID]bool{}, excused: map[string]bool{}}
-	replaces, awaited := workload.ReplacesPods(), false
+	var works, hasNew bool
+	latest, workedOn := latestRevision(pods), map[string]bool{}
 	for _, pod := range pods {
-		// If an interrupted run has written the change, only the tag tells new pods from old.
-		r.old[pod.UID] = replaces || !r.hasTag(pod)
+		r.old[pod.UID] = workload.ReplacesPods() || !r.hasTag(pod) || revision(pod) != latest
 		switch {
-		case cluster.PodReady(&pod):
-			awaited = true
+		case hasEnded(pod):
+		case worksOrJustDid(pod, now):
+			works, workedOn[pod.Spec.NodeName] = true, true
 		case r.old[pod.UID]:
 			r.excused[pod.Spec.NodeName] = true
-		case resumed && restarts(pod) > 0:
-			awaited = true
+		default:
+			hasNew = true
 		}
 	}
-	if !awaited {
-		return nil
+	maps.DeleteFunc(r.excused, func(node string, _ bool) bool { return workedOn[node] })
+	if works || written && hasNew && len(r.excused) == 0 {
+		return r
 	}
-	return r
+	return nil
+}
+
+// revision names the pod template from which a Deployment or a DaemonSet has made the pod.
+func revision(pod corev1.Pod) string {
+	return cmp.Or(pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], pod.Labels[appsv1.ControllerRevisionHashLabelKey])
+}
+
+func latestRevision(pods []corev1.Pod) string {
+	if len(pods) == 0 {
+		return ""
+	}
+	return revision(slices.MaxFunc(pods, func(a, b corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	}))
+}
+
+func hasEnded(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// worksOrJustDid reports a pod that is ready, or was until a moment ago and has not crashed since.
+// A kubelet that has just restarted calls its pods unready until it has probed them.
+func worksOrJustDid(pod corev1.Pod, now time.Time) bool {
+	waits := func(status corev1.ContainerStatus) bool { return status.State.Running == nil }
+	return cluster.PodReady(&pod) || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		since := c.LastTransitionTime.Time
+		return c.Type == corev1.PodReady && now.Sub(since) < time.Minute &&
+			since.Sub(pod.CreationTimestamp.Time) > podPatience && !slices.ContainsFunc(pod.Status.ContainerStatuses, waits)
+	})
 }
 
 func (r *Rollout) hasTag(pod corev1.Pod) bool {
@@ -114,7 +149,7 @@ func (r *Rollout) hasTag(pod corev1.Pod) bool {
 	})
 }
 
-// Judge takes the workload's pods as they are now. With Fails, it also says what a new pod has to tell.
+// Judge gives the verdict on the workload's pods as they are now. With Fails, it also describes a new pod.
 func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 	if r.began.IsZero() {
 		r.began = now
@@ -126,7 +161,7 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 	)
 	r.readySince = map[podRun]time.Time{}
 	for _, pod := range pods {
-		if r.old[pod.UID] || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
+		if r.old[pod.UID] || hasEnded(pod) || pod.Spec.NodeName == "" {
 			continue
 		}
 		run := podRun{uid: pod.UID, restarts: restarts(pod)}

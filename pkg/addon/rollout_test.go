@@ -68,7 +68,7 @@ func TestRolloutIsJudgedByItsNewPods(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			change := Change{Before: daemonSetOf(test.from), After: daemonSetOf("v2")}
-			rollout := NewRollout(change, []corev1.Pod{oldA, test.before}, test.from == "v2")
+			rollout := NewRollout(change, []corev1.Pod{oldA, test.before}, test.from == "v2", time.Time{})
 			for _, look := range test.looks {
 				got, problem := rollout.Judge([]corev1.Pod{oldA, look.pod}, time.Unix(int64(look.second), 0))
 				if got != look.want || strings.Contains(problem, "pod v2b on b") != (got == Fails) {
@@ -77,7 +77,7 @@ func TestRolloutIsJudgedByItsNewPods(t *testing.T) {
 			}
 		})
 	}
-	if NewRollout(Change{After: daemonSetOf("v2")}, []corev1.Pod{broken}, true) != nil {
+	if NewRollout(Change{After: daemonSetOf("v2")}, []corev1.Pod{broken}, true, time.Time{}) != nil {
 		t.Error("an add-on that never worked is expected to")
 	}
 }
@@ -86,22 +86,64 @@ func TestAnAddOnWhoseOnlyPodIsGoneHasFailed(t *testing.T) {
 	const up, down = corev1.ConditionTrue, corev1.ConditionFalse
 	start, written := time.Unix(0, 0), Change{Before: daemonSetOf("v2"), After: daemonSetOf("v2")}
 	crashing := []corev1.Pod{proxyPod("v2", "a", down, 3)}
-	if rollout := NewRollout(written, crashing, true); rollout == nil {
+	if rollout := NewRollout(written, crashing, true, start); rollout == nil {
 		t.Error("what an interrupted run has broken counts as never having worked")
 	} else if got, _ := rollout.Judge(crashing, start); got != Fails {
 		t.Errorf("after an interruption: got %d", got)
 	}
-	if NewRollout(written, crashing, false) != nil {
+	if NewRollout(written, crashing, false, start) != nil {
 		t.Error("a pod that no run has changed is held against this one")
 	}
 
 	rollout := NewRollout(Change{Before: daemonSetOf("v1"), After: daemonSetOf("v2")},
-		[]corev1.Pod{proxyPod("v1", "a", up, 0)}, false)
+		[]corev1.Pod{proxyPod("v1", "a", up, 0)}, false, start)
 	unscheduled := []corev1.Pod{proxyPod("v2", "", down, 0)}
 	for i, want := range []Verdict{Pending, Pending, Fails} {
 		if got, _ := rollout.Judge(unscheduled, start.Add(time.Duration(i)*61*time.Second)); got != want {
 			t.Errorf("look %d at a pod that finds no node: got %d, want %d", i, got, want)
 		}
+	}
+}
+
+func TestNoOtherPodHidesANewOneThatCrashes(t *testing.T) {
+	const up, down = corev1.ConditionTrue, corev1.ConditionFalse
+	now := time.Unix(10_000, 0)
+	made := func(pod corev1.Pod, revision string, at int64) corev1.Pod {
+		pod.UID, pod.CreationTimestamp = types.UID(revision+pod.Name), metav1.Unix(at, 0)
+		pod.Labels = map[string]string{"controller-revision-hash": revision}
+		return pod
+	}
+	old, crashing := made(proxyPod("v1", "a", up, 0), "old", 1), made(proxyPod("v2", "a", down, 3), "new", 9)
+	evicted := made(proxyPod("v1", "a", down, 0), "evicted", 0)
+	evicted.Status.Phase = corev1.PodFailed
+	unprobed := made(proxyPod("v1", "a", down, 0), "old", 1)
+	unprobed.Status.Conditions[0].LastTransitionTime = metav1.NewTime(now.Add(-time.Second))
+	unprobed.Status.ContainerStatuses[0].State.Running = &corev1.ContainerStateRunning{}
+	sameTag, unpulled := made(proxyPod("v2", "b", up, 0), "old", 1), made(proxyPod("v2", "a", down, 0), "new", 9)
+
+	for name, test := range map[string]struct {
+		from          string
+		before, after []corev1.Pod
+	}{
+		"beside an evicted pod":       {"v1", []corev1.Pod{old, evicted}, []corev1.Pod{old, evicted, crashing}},
+		"after a kubelet's restart":   {"v1", []corev1.Pod{unprobed}, []corev1.Pod{old, crashing}},
+		"resumed, with the same tag":  {"v2", []corev1.Pod{sameTag, crashing}, []corev1.Pod{sameTag, crashing}},
+		"resumed, and it never began": {"v2", []corev1.Pod{unpulled}, []corev1.Pod{unpulled}},
+	} {
+		change := Change{Before: daemonSetOf(test.from), After: daemonSetOf("v2")}
+		rollout := NewRollout(change, test.before, test.from == "v2", now)
+		if rollout == nil {
+			t.Errorf("%s: it is not awaited", name)
+			continue
+		}
+		rollout.Judge(test.after, now)
+		if got, _ := rollout.Judge(test.after, now.Add(3*time.Minute)); got != Fails {
+			t.Errorf("%s: got %d", name, got)
+		}
+	}
+	noNetwork := []corev1.Pod{made(proxyPod("v1", "", down, 0), "old", 1), made(proxyPod("v2", "", down, 0), "new", 9)}
+	if NewRollout(Change{Before: daemonSetOf("v2"), After: daemonSetOf("v2")}, noNetwork, true, now) != nil {
+		t.Error("a resumed run expects an add-on to work that never has")
 	}
 }
 

@@ -19,7 +19,7 @@ type Result struct {
 	AddOns   []AddOnResult `json:"addOns,omitempty"`
 	// AddOnBackups names the ConfigMaps in kube-system that hold the add-ons as they were.
 	AddOnBackups []string `json:"addOnBackups,omitempty"`
-	// UntriedAddOns names the add-ons that were updated, but whose rollout has started no pod to judge them by.
+	// UntriedAddOns names the add-ons that were updated, but of which no new pod was seen to work.
 	UntriedAddOns []string `json:"untriedAddOns,omitempty"`
 }
 

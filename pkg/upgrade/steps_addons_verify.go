@@ -17,6 +17,7 @@ import (
 
 // rollout is an add-on whose new pods are yet to be seen.
 type rollout struct {
+	// Rollout is nil if the add-on did not work beforehand, so that its new pods can show nothing.
 	*addon.Rollout
 	name string
 	// outcome was merged just before the write, so putting it back keeps an edit made since the plan.
@@ -41,6 +42,7 @@ func (j *job) podsOf(ctx context.Context, workload addon.Object) ([]corev1.Pod, 
 // beginRollouts notes the old pods, before anything is written. Without an error, it never returns nil.
 func (j *job) beginRollouts(ctx context.Context, plan addOnPlan) ([]*rollout, error) {
 	_, resumed := j.journal.Left[operation.WholeCluster]
+	written := resumed || j.options.ByKubeadm
 	rollouts := []*rollout{}
 	for _, name := range where(plan.names, func(name string) bool { return len(plan.outcomes[name].Changes) > 0 }) {
 		outcome := plan.outcomes[name]
@@ -48,14 +50,15 @@ func (j *job) beginRollouts(ctx context.Context, plan addOnPlan) ([]*rollout, er
 		if err != nil {
 			return nil, err
 		}
-		if judge := addon.NewRollout(outcome.Workload(), pods, resumed); judge != nil {
+		judge := addon.NewRollout(outcome.Workload(), pods, written, time.Now())
+		if judge != nil || written || outcome.Workload().ReplacesPods() {
 			rollouts = append(rollouts, &rollout{Rollout: judge, name: name, outcome: outcome})
 		}
 	}
 	return rollouts, nil
 }
 
-// verifyAddOns comes before any worker is drained, which would take the last old CoreDNS pods away.
+// verifyAddOns waits for a new pod of each add-on, before a drain can take the last old CoreDNS pods away.
 // One add-on's failure does not end the wait for the other, which may have to be put back too.
 func (j *job) verifyAddOns(ctx context.Context, h *hop) error {
 	rollouts := j.addOns.plans[h].rollouts
@@ -66,6 +69,7 @@ func (j *job) verifyAddOns(ctx context.Context, h *hop) error {
 	}
 	group.Wait()
 	for i, r := range rollouts {
+		j.result.UntriedAddOns = where(j.result.UntriedAddOns, func(name string) bool { return name != r.name })
 		if verdicts[i] == addon.Untried {
 			j.result.UntriedAddOns = append(j.result.UntriedAddOns, r.name)
 		}
@@ -74,6 +78,9 @@ func (j *job) verifyAddOns(ctx context.Context, h *hop) error {
 }
 
 func (j *job) awaitRollout(ctx context.Context, h *hop, r *rollout) (verdict addon.Verdict, err error) {
+	if r.Rollout == nil {
+		return addon.Untried, nil
+	}
 	var problem string
 	err = retry.Until(ctx, func(ctx context.Context) error {
 		pods, err := j.podsOf(ctx, r.outcome.Workload().After)
@@ -93,11 +100,11 @@ func (j *job) awaitRollout(ctx context.Context, h *hop, r *rollout) (verdict add
 	return verdict, err
 }
 
-// revertAddOn always returns an error, which says what state the add-on is left in.
+// revertAddOn writes the old pod template and configuration back. Its error says what state the add-on is left in.
 func (j *job) revertAddOn(ctx context.Context, h *hop, r *rollout) error {
 	undo := "`kubectl -n kube-system rollout undo " + addOnWorkloads[r.name] + "` brings the old pods back"
 	if !r.outcome.Workload().ReplacesPods() {
-		return errors.New("an earlier run changed it; " + undo)
+		return errors.New("kubeadm or an earlier run changed it; " + undo)
 	}
 	api := j.addOns.plans[h].node.adminAPI(h)
 	// An interrupt must not leave it half way.
@@ -113,5 +120,6 @@ func (j *job) revertAddOn(ctx context.Context, h *hop, r *rollout) error {
 	if err != nil {
 		return fmt.Errorf("putting the old one back failed (%w); %s", err, undo)
 	}
-	return errors.New("its pods and their configuration are put back as they were")
+	return errors.New("its old pod template and configuration are put back; `kubectl -n kube-system rollout status " +
+		addOnWorkloads[r.name] + "` follows the old pods' return")
 }
