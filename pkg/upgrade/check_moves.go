@@ -22,18 +22,21 @@ import (
 func (j *job) examine(ctx context.Context) error {
 	j.checkOutage()
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
-		group, ctx := errgroup.WithContext(ctx)
+		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }),
+			return await.Each(trying, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }),
 				(*node).examineNode)
 		})
-		group.Go(func() error { return j.checkDrains(ctx) })
-		group.Go(func() error { return j.checkCorefile(ctx) })
+		group.Go(func() error { return j.checkDrains(trying) })
 		for _, h := range j.hops {
-			group.Go(func() error { return j.tryComponents(ctx, h) })
-			group.Go(func() error { return j.tryEtcd(ctx, h) })
+			group.Go(func() error { return j.tryComponents(trying, h) })
+			group.Go(func() error { return j.tryEtcd(trying, h) })
 		}
-		return group.Wait()
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		// Last, since a kubelet pulls one image at a time, and this trial's time would run out behind the others.
+		return j.checkCorefile(ctx)
 	})
 }
 
