@@ -81,7 +81,8 @@ func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
 	}
 	first = j.handOverSteps(h)
 	for i := range first {
-		first[i].Undo = nil // the manifests have the new configuration, and stay
+		// The manifests have the new configuration, and stay.
+		first[i].Commit, first[i].Undo = first[i].Commit || first[i].Undo != nil, nil
 	}
 	first = slices.Concat(first, j.addOnSteps(h), []operation.Step{step}, j.addOnVerifySteps(h))
 	return append(first, finish), rest
