@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // Credentials are PEM files. They stay in memory.
@@ -24,6 +25,8 @@ type Client struct {
 
 	mutex       sync.Mutex
 	connections map[string]Conn
+	// sampled is the index of the seed that Sample asks first.
+	sampled atomic.Int32
 }
 
 // NewClient connects lazily. The seeds are client URLs from which the membership is learnt.
