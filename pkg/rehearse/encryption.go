@@ -44,8 +44,14 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 		if name := server.value(encryptionOption); name != "" {
 			config, store = server.open(name), server.secretStore()
 			_, replaced := s.Files[config.path]
-			proven = !replaced && server.current().open(server.current().value(encryptionOption)).path == config.path &&
-				start.facts.ask("unchanged", kubeadm.APIServer, config.path).has("unchanged")
+			running := server.current()
+			named := running.mountOf(running.value(encryptionOption))
+			unchanged := func(file string) bool {
+				return start.facts.ask("unchanged", kubeadm.APIServer, file).has("unchanged")
+			}
+			// The flag may name a link, which can be turned to an old file.
+			proven = !replaced && running.open(running.value(encryptionOption)).path == config.path &&
+				unchanged(config.path) && unchanged(path.Join(named.source, named.rest))
 		}
 	})
 	if err != nil || config.kind != "file" {

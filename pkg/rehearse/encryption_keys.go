@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/nacl/secretbox"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -29,14 +30,9 @@ type encryptionProvider map[string]struct {
 
 // judgeEncryption tries a configuration on objects as etcd stores them, by their keys there.
 func judgeEncryption(node string, config podFile, prefix string, stored map[string][]byte) check.Findings {
-	ofSecrets, all := providersIn(config.data)
+	configured := providersIn(config.data)
 	unreadable := slices.DeleteFunc(slices.Sorted(maps.Keys(stored)), func(key string) bool {
-		// Another resource's key does not tell its API group, and so which entry covers it.
-		providers := all
-		if strings.HasPrefix(key, prefix+"secrets/") {
-			providers = ofSecrets
-		}
-		return slices.ContainsFunc(providers, func(provider encryptionProvider) bool {
+		return slices.ContainsFunc(configured.of(strings.TrimPrefix(key, prefix)), func(provider encryptionProvider) bool {
 			return provider.reads(key, stored[key])
 		})
 	})
@@ -53,12 +49,13 @@ func judgeEncryption(node string, config podFile, prefix string, stored map[stri
 				"still has it: save `kubectl get secrets -A -o yaml` before anything restarts")
 	}
 	return check.EncryptionKey.Block(node, problem+", which is not encrypted",
-		"add `identity: {}` as the last provider for secrets")
+		"add `identity: {}` as the last provider for its resource")
 }
 
-// providersIn returns the providers of the entries that cover Secrets, and of all entries.
-// What no entry covers is stored as it is.
-func providersIn(config []byte) (ofSecrets, all []encryptionProvider) {
+// providers maps each resource that a configuration names, or a wildcard such as "*.apps", to its providers.
+type providers map[schema.GroupResource][]encryptionProvider
+
+func providersIn(config []byte) providers {
 	var parsed struct {
 		Resources []struct {
 			Resources []string
@@ -66,19 +63,43 @@ func providersIn(config []byte) (ofSecrets, all []encryptionProvider) {
 		}
 	}
 	_ = yaml.Unmarshal(config, &parsed) // a damaged file is a finding of its own
-	plain := []encryptionProvider{{"identity": {}}}
+	found := providers{}
 	for _, entry := range parsed.Resources {
-		all = append(all, entry.Providers...)
-		if slices.ContainsFunc(entry.Resources, func(name string) bool {
-			return slices.Contains([]string{"secrets", "*.", "*.*"}, name)
-		}) {
-			ofSecrets = append(ofSecrets, entry.Providers...)
+		for _, name := range entry.Resources {
+			resource := schema.ParseGroupResource(name)
+			found[resource] = append(found[resource], entry.Providers...)
 		}
 	}
-	if ofSecrets == nil {
-		ofSecrets = plain
+	return found
+}
+
+// coreResources are those of the core group whose keys in etcd begin with their names.
+var coreResources = []string{
+	"configmaps", "events", "limitranges", "namespaces", "persistentvolumeclaims", "persistentvolumes", "pods",
+	"podtemplates", "resourcequotas", "secrets", "serviceaccounts",
+}
+
+// of returns the providers that may read the object at a key below etcd's prefix. As for the API server, the most
+// specific entry alone counts, and what no entry covers is stored as it is.
+func (p providers) of(key string) []encryptionProvider {
+	plain := []encryptionProvider{{"identity": {}}}
+	first, rest, _ := strings.Cut(key, "/")
+	resource := schema.GroupResource{Resource: first}
+	if strings.Contains(first, ".") {
+		resource.Group = first
+		resource.Resource, _, _ = strings.Cut(rest, "/")
+	} else if !slices.Contains(coreResources, first) {
+		// The key of another built-in resource does not tell its group, and so which entry covers it.
+		return slices.Concat(append(slices.Collect(maps.Values(p)), plain)...)
 	}
-	return ofSecrets, append(all, plain...)
+	for _, entry := range []schema.GroupResource{
+		resource, {Group: resource.Group, Resource: "*"}, {Group: "*", Resource: "*"},
+	} {
+		if len(p[entry]) > 0 {
+			return p[entry]
+		}
+	}
+	return plain
 }
 
 // reads reports whether the provider can read a value, which begins "k8s:enc:KIND:VERSION:NAME:" if it is encrypted.

@@ -75,6 +75,32 @@ func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
 	}
 }
 
+func TestOnlyTheMostSpecificEntryReadsAnObject(t *testing.T) {
+	entry := func(resources, provider string) string {
+		return "{resources: [" + resources + "], providers: [{" + provider + ": {}}]},"
+	}
+	for _, test := range []struct {
+		entries, plainKey string
+		readable          bool
+	}{
+		{entry("secrets, configmaps", "kms"), "configmaps/a/b", false},
+		{entry("secrets, configmaps", "kms"), "pods/a/b", true},
+		{entry("'*.*'", "kms"), "pods/a/b", false},
+		{entry("'*.*'", "kms"), "masterleases/192.0.2.1", true},
+		{entry("secrets", "kms") + entry("'*.*'", "identity"), "secrets/a/b", false},
+		{entry("events", "identity") + entry("'*.'", "kms"), "events/a/b", true},
+		{entry("'*.'", "kms"), "example.com/widgets/a", true},
+		{entry("widgets.example.com", "kms"), "example.com/widgets/a", false},
+		{entry("'*.example.com'", "kms"), "example.com/widgets/a", false},
+	} {
+		findings := judgeEncryption("n1", podFile{data: []byte("resources: [" + test.entries + "]")}, "/registry/",
+			map[string][]byte{"/registry/" + test.plainKey: []byte("k8s\x00")})
+		if (len(findings) == 0) != test.readable {
+			t.Errorf("%s under %s: got %v", test.plainKey, test.entries, findings)
+		}
+	}
+}
+
 func TestAChangedEncryptionConfigurationIsTriedOnEveryObject(t *testing.T) {
 	config := podFile{data: []byte("resources: [{resources: [secrets], providers: [{kms: {name: new}}]}]")}
 	for _, odd := range []string{"/registry/secrets/z/last", "/registry/configmaps/a/b", ""} {

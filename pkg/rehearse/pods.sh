@@ -42,9 +42,23 @@ processes() { # NAME
   done
 }
 
-# The time of the last change of the inode, unlike that of the content, is also new for a file that was moved there.
+# Prints each time at which the path may have come to lead to other content. A move renews the time of the inode's
+# last change, and not that of its content's, by which a directory that was moved differs from one that got a new entry.
+change_times() ( # PATH
+  at=$1
+  while [ -n "$at" ]; do
+    if [ -L "$at" ] && [ -e "$at" ]; then
+      target=$(readlink "$at")
+      case $target in /*) change_times "$target" ;; *) change_times "${at%/*}/$target" ;; esac
+    fi
+    if [ -L "$at" ] || [ ! -d "$at" ] || [ "$(stat -c %y "$at")" != "$(stat -c %z "$at")" ]; then stat -c %Z "$at"; fi
+    at=${at%/*}
+  done
+)
+
 unchanged() { # NAME PATH
-  boot=$(grep '^btime ' /proc/stat) changed=$(stat -L -c %Z "$2" 2>/dev/null) || return 0
+  boot=$(grep '^btime ' /proc/stat) changed=$(change_times "$2" 2>/dev/null | sort -n | tail -n 1)
+  [ -n "$changed" ] || return 0
   for pid in $(static_pids "$1"); do
     ticks=$(cut -d ' ' -f 22 "/proc/$pid/stat" 2>/dev/null) || continue
     if [ "$changed" -lt $((${boot#btime } + ticks / 100)) ]; then say unchanged; fi
