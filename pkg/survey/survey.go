@@ -1,5 +1,6 @@
 // Package survey is the part of a verb that comes before consent: it observes the cluster, enters nodes, collects
-// findings, and turns them into a proposal. It changes nothing, except that it starts helper pods.
+// findings, and turns them into a proposal. It changes nothing that the cluster uses: a verb only starts helper pods,
+// pulls images, and stages files under /var/lib/cpjoin, which go again if the user declines.
 package survey
 
 import (

@@ -54,22 +54,30 @@ func look(t *testing.T, at func(context.Context, *Run, *operation.Session) error
 		if err := run.Wait(); err != nil {
 			t.Error(err)
 		}
-		time.Sleep(settleTime)
-		if !slices.Equal(before, c.files()) {
-			t.Error("the nodes' files have changed")
+		c.expectUntouched(t, before)
+	})
+}
+
+// expectUntouched fails if a run has changed a file, left anything, or written to the API other than for its helper
+// pods and for those resources.
+func (c *Cluster) expectUntouched(t *testing.T, files []string, written ...string) {
+	t.Helper()
+	time.Sleep(settleTime)
+	if !slices.Equal(files, c.files()) {
+		t.Error("the nodes' files have changed")
+	}
+	c.Do(func() {
+		if left := c.leftovers(); len(left)+len(c.violations) > 0 {
+			t.Errorf("left %q, and broke %v", left, c.violations)
 		}
-		c.Do(func() {
-			if left := c.leftovers(); len(left)+len(c.violations) > 0 {
-				t.Errorf("left %q, and broke %v", left, c.violations)
+		for _, call := range c.calls {
+			words := strings.Fields(call.Name)
+			if words[0] == "api" && !slices.Contains([]string{"get", "list", "watch"}, words[1]) &&
+				!slices.Contains(written, words[2]) &&
+				!strings.Contains(call.Name, "pods cpjoin-") && !strings.Contains(call.Name, "selfsubject") {
+				t.Errorf("it made the call %s", call)
 			}
-			for _, call := range c.calls {
-				words := strings.Fields(call.Name)
-				if words[0] == "api" && !slices.Contains([]string{"get", "list", "watch"}, words[1]) &&
-					!strings.Contains(call.Name, "pods cpjoin-") && !strings.Contains(call.Name, "selfsubject") {
-					t.Errorf("it made the call %s", call)
-				}
-			}
-		})
+		}
 	})
 }
 
