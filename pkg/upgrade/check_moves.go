@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -231,7 +232,9 @@ func (j *job) checkOutage() {
 	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
 		j.Report(check.WindowLosesQuorum(len(j.ControlPlane.EtcdStatus.Voters())))
 	}
-	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
-		j.Report(check.WindowOutage(j.ControlPlane.OutageReason()))
+	// A window's own checks report its outage.
+	if j.anyMove((*move).byKubeadm) {
+		j.Report(check.WindowOutage(cmp.Or(j.ControlPlane.OutageWithoutForwarding(),
+			"kubeadm stops each API server with no notice to the load balancer")))
 	}
 }

@@ -107,7 +107,7 @@ func (j *job) conclusion() []string {
 	byStatus := map[string][]string{}
 	for _, n := range j.result.Nodes {
 		byStatus[n.Status] = append(byStatus[n.Status], n.Name)
-		if n.OutageSeconds > 0 && j.ControlPlane.OutageReason() != "" {
+		if n.OutageSeconds > 0 && j.ControlPlane.Noticeable(n.Name) {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
 		}
 	}

@@ -33,6 +33,8 @@ type Node struct {
 	pods       map[string]*corev1.Pod
 	// listening holds the addresses of cpjoin's own listeners.
 	listening map[string]bool
+	// apiPort is read through steering.
+	apiPort *steering
 	// heardFrom is the kubelet's last heartbeat.
 	heardFrom time.Time
 	// proxyServer is the API server that its kube-proxy was given as it started.
@@ -74,6 +76,7 @@ func (n *Node) powerOff() {
 		pod.stop(simetcd.ByFault)
 	}
 	clear(n.listening)
+	n.apiPort = nil
 }
 
 func (n *Node) boot() {
