@@ -68,7 +68,7 @@ and waits for it to register.`,
 				permissions: permissions,
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					if flags.isNew {
-						return join.ProposeNew(ctx, session, options, flags.invitation(env))
+						return join.ProposeNew(ctx, session, options, flags.joinSettings(env))
 					}
 					return join.Propose(ctx, session, options)
 				},
@@ -95,8 +95,8 @@ and waits for it to register.`,
 	return cmd
 }
 
-// invitation puts the join line on standard output, for a script to take, unless that is for a document.
-func (f *nodeFlags) invitation(env *environment) join.JoinSettings {
+// joinSettings puts the join line on standard output, for a script to take, unless that is for a document.
+func (f *nodeFlags) joinSettings(env *environment) join.JoinSettings {
 	out := env.streams.Out
 	if f.output != "" {
 		out = env.streams.ErrOut

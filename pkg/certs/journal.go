@@ -43,12 +43,12 @@ func (r *renewRun) readJournal(context.Context) (err error) {
 }
 
 func (r *renewRun) noteStep() operation.Step {
-	for _, t := range r.turns {
+	for _, nr := range r.renewals {
 		var serials []string
-		for _, credential := range t.renewal.Renew {
+		for _, credential := range nr.renewal.Renew {
 			serials = append(serials, serial(credential.Old))
 		}
-		r.entry.Replacing[t.Name] = serials
+		r.entry.Replacing[nr.Name] = serials
 	}
 	command, names := "kubectl cpjoin certs renew", []string{}
 	for _, n := range where(r.controlPlaneNodes(), r.inJournal) {

@@ -41,17 +41,17 @@ func (r *renewRun) plan() operation.Plan {
 	if r.ControlPlane.Etcd != nil && r.asked.SnapshotPath != "" {
 		steps = append(steps, operation.SnapshotStep(r.ControlPlane.Etcd, r.asked.SnapshotPath, &r.result.Snapshot))
 	}
-	if len(r.turns) > 0 {
+	if len(r.renewals) > 0 {
 		steps = append(steps, r.noteStep())
 	}
 	if r.needsBinding() {
 		steps = append(steps, renewal.BindingStep(r.Session))
 	}
-	for _, t := range r.turns {
-		staging.Lanes = append(staging.Lanes, []operation.Step{t.stageStep()})
-		steps = append(steps, t.windowSteps()...)
+	for _, nr := range r.renewals {
+		staging.Lanes = append(staging.Lanes, []operation.Step{nr.stageStep()})
+		steps = append(steps, nr.windowSteps()...)
 	}
-	if (r.resumed || len(r.turns) > 0) && !r.leavesWork() {
+	if (r.resumed || len(r.renewals) > 0) && !r.leavesWork() {
 		steps = append(steps, r.journal.Close(operation.WholeCluster, "drop the renewal from the journal"))
 	}
 	return operation.Plan{staging, operation.InOrder(steps...)}

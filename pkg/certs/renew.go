@@ -33,8 +33,8 @@ type renewRun struct {
 	// entry is what the journal holds, or will. resumed means that an earlier run wrote it.
 	entry   journalEntry
 	resumed bool
-	// turns are the nodes to restart, in order.
-	turns []*turn
+	// renewals are the nodes to restart, in order.
+	renewals []*nodeRenewal
 	// issuer signs the workstation's certificate.
 	issuer *node
 }
@@ -47,7 +47,7 @@ func Renew(ctx context.Context, session *operation.Session, options RenewOptions
 	}
 	r := &renewRun{job: j, asked: options}
 	phases := []survey.Phase{
-		r.chooseNodes, r.readJournal, r.surveyControlPlane, r.chooseTurns, r.chooseIssuer, r.inspectEtcd, r.rehearse,
+		r.chooseNodes, r.readJournal, r.surveyControlPlane, r.chooseRenewals, r.chooseIssuer, r.inspectEtcd, r.rehearse,
 	}
 	if options.KubeconfigOnly {
 		phases = []survey.Phase{r.chooseNodes, r.surveyOneNode, r.chooseIssuer}
@@ -79,7 +79,7 @@ func (r *renewRun) surveyControlPlane(ctx context.Context) error {
 	})
 }
 
-func (r *renewRun) chooseTurns(ctx context.Context) error {
+func (r *renewRun) chooseRenewals(ctx context.Context) error {
 	for _, n := range where(r.chosenNodes(), func(n *node) bool {
 		return !n.RunsAPIServer() && slices.Contains(r.options.Nodes, n.Name)
 	}) {
@@ -107,7 +107,7 @@ func (r *renewRun) chooseTurns(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			r.turns = append(r.turns, r.newTurn(n, identity))
+			r.renewals = append(r.renewals, r.newNodeRenewal(n, identity))
 			r.Report(r.obstacles(n), n.renewal.Notice(n.Name))
 		}
 	}
@@ -136,7 +136,7 @@ func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity,
 
 // inspectEtcd also puts the leader last, so that leadership moves once.
 func (r *renewRun) inspectEtcd(ctx context.Context) error {
-	if len(r.turns) == 0 {
+	if len(r.renewals) == 0 {
 		return nil
 	}
 	var peers controlplane.Peers
@@ -144,6 +144,6 @@ func (r *renewRun) inspectEtcd(ctx context.Context) error {
 		peers = append(peers, n.Node)
 	}
 	err := r.Note(r.ControlPlane.ConnectForRestart(ctx, r.State.Config, peers))
-	r.turns = change.LeaderLast(r.turns, func(t *turn) *change.Change { return t.change })
+	r.renewals = change.LeaderLast(r.renewals, func(nr *nodeRenewal) *change.Change { return nr.change })
 	return err
 }

@@ -60,8 +60,8 @@ type Change struct {
 
 // Kubelet describes the kubelet that a change starts.
 type Kubelet struct {
-	// Program is a staged kubelet that replaces the unit's.
-	Program string
+	// Binary is a staged kubelet that replaces the unit's.
+	Binary string
 	// Version is set if the change is meant to start that version. Otherwise the kubelet must keep its minor.
 	Version string
 	// ServerComesLater means that the API server in its new kubeconfig cannot serve it until the plan has run.

@@ -71,15 +71,15 @@ func (c *Change) written() map[string][]byte {
 	return files
 }
 
-// kubeletProgram is the staged kubelet that will be the unit's by then, if any.
-func (c *Change) kubeletProgram() string {
+// kubeletBinary is the staged kubelet that will be the unit's by then, if any.
+func (c *Change) kubeletBinary() string {
 	switch {
 	case c == nil:
 		return ""
-	case c.Kubelet != nil && c.Kubelet.Program != "":
-		return c.Kubelet.Program
+	case c.Kubelet != nil && c.Kubelet.Binary != "":
+		return c.Kubelet.Binary
 	}
-	return c.After.kubeletProgram()
+	return c.After.kubeletBinary()
 }
 
 func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
@@ -89,7 +89,7 @@ func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 		Client: c.Session.Client, Host: c.Node.Host, Node: c.Node.Object, Drained: c.Kubelet.Drained,
 	}
 	next := old
-	next.Program, next.Files, next.ServerComesLater = c.kubeletProgram(), files, c.Kubelet.ServerComesLater
+	next.Binary, next.Files, next.ServerComesLater = c.kubeletBinary(), files, c.Kubelet.ServerComesLater
 	findings, err := next.Check(ctx)
 	if c.Kubelet.Version == "" {
 		findings = append(findings, check.RestartChangesMinor(c.Node.Machine, c.Node.KubeletVersion())...)
@@ -110,7 +110,7 @@ func (c *Change) checkKubelet(ctx context.Context) (check.Findings, error) {
 
 // startsAnotherKubelet reports that a rehearsal of the new kubelet says too little of the old one.
 func (c *Change) startsAnotherKubelet() bool {
-	return c.After == nil && (c.Kubelet.Program != "" || slices.ContainsFunc(c.paths(), func(path string) bool {
+	return c.After == nil && (c.Kubelet.Binary != "" || slices.ContainsFunc(c.paths(), func(path string) bool {
 		return strings.HasPrefix(path, "/var/lib/kubelet/") ||
 			path == kubeadm.KubeletKubeconfig && !c.Kubelet.ServerComesLater
 	}))

@@ -16,10 +16,10 @@ import (
 const mebibyte = 1 << 20
 
 // DiskTooFull reports file systems that cannot hold the bytes that their directories need together.
-func DiskTooFull(node string, room cluster.Capacity, needs map[string]int64) Findings {
+func DiskTooFull(node string, capacity cluster.Capacity, needs map[string]int64) Findings {
 	sharing := map[string][]string{}
 	for _, dir := range slices.Sorted(maps.Keys(needs)) {
-		if space, inspected := room.Dirs[dir]; inspected && needs[dir] > 0 {
+		if space, inspected := capacity.Dirs[dir]; inspected && needs[dir] > 0 {
 			sharing[space.FileSystem] = append(sharing[space.FileSystem], dir)
 		}
 	}
@@ -29,7 +29,7 @@ func DiskTooFull(node string, room cluster.Capacity, needs map[string]int64) Fin
 		for _, dir := range dirs {
 			needed += needs[dir]
 		}
-		if space := room.Dirs[dirs[0]]; needed > space.Free {
+		if space := capacity.Dirs[dirs[0]]; needed > space.Free {
 			findings = append(findings, DiskSpace.Block(node,
 				fmt.Sprintf("the upgrade needs %d MiB for %s, and the file system at %s has %d MiB free",
 					(needed+mebibyte-1)/mebibyte, strings.Join(dirs, " and "), space.MountPoint, space.Free/mebibyte),
@@ -41,11 +41,11 @@ func DiskTooFull(node string, room cluster.Capacity, needs map[string]int64) Fin
 }
 
 // UnsupportedCgroups reports a node on cgroup v1 where the target's kubelet would not start with that configuration.
-func UnsupportedCgroups(node string, room cluster.Capacity, target string, kubeletConfig []byte) Findings {
+func UnsupportedCgroups(node string, capacity cluster.Capacity, target string, kubeletConfig []byte) Findings {
 	var config struct {
 		FailCgroupV1 *bool `json:"failCgroupV1"`
 	}
-	if !room.CgroupV1 {
+	if !capacity.CgroupV1 {
 		return nil
 	}
 	if err := yaml.Unmarshal(kubeletConfig, &config); err != nil {

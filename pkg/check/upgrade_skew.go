@@ -53,17 +53,17 @@ func extremes(versions map[string]string) (oldest, newest string) {
 	return nodes[0], nodes[len(nodes)-1]
 }
 
-func notNewer(program string, versions map[string]string, target string) Findings {
+func notNewer(component string, versions map[string]string, target string) Findings {
 	var findings Findings
 	for node, version := range versions {
 		switch {
 		case !isVersion(version):
 			findings = append(findings, VersionSkew.Warn(node,
-				fmt.Sprintf("its %s's version is %q, so its skew cannot be judged", program, version),
+				fmt.Sprintf("its %s's version is %q, so its skew cannot be judged", component, version),
 				"compare it with Kubernetes' version skew policy yourself")...)
 		case newer(version, target):
 			findings = append(findings, VersionSkew.Block(node,
-				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade", program,
+				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade", component,
 					version, target),
 				"upgrade to "+version+" or later")...)
 		}

@@ -152,13 +152,13 @@ func TestCertificateExpiry(t *testing.T) {
 
 func TestFreeDisk(t *testing.T) {
 	root := cluster.DiskSpace{FileSystem: "/dev/a", MountPoint: "/", Free: 100 << 20}
-	room := cluster.Capacity{
+	capacity := cluster.Capacity{
 		Dirs: map[string]cluster.DiskSpace{
 			"/usr": root, "/var": root, "/etcd": {FileSystem: "/dev/b", Free: 100 << 20},
 		},
 	}
-	expect(t, "apart", DiskTooFull("a", room, map[string]int64{"/usr": 60 << 20, "/etcd": 100 << 20}))
-	expect(t, "together", DiskTooFull("a", room, map[string]int64{"/usr": 60 << 20, "/var": 60 << 20}),
+	expect(t, "apart", DiskTooFull("a", capacity, map[string]int64{"/usr": 60 << 20, "/etcd": 100 << 20}))
+	expect(t, "together", DiskTooFull("a", capacity, map[string]int64{"/usr": 60 << 20, "/var": 60 << 20}),
 		"blocking a: the upgrade needs 120 MiB for /usr and /var, and the file system at / has 100 MiB free")
 }
 

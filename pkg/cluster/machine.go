@@ -18,7 +18,7 @@ var machineScript string
 // Machine is what can only be seen from inside a node.
 type Machine struct {
 	Name string
-	// KubeadmVersion and KubeletVersion are of the programs on disk, and empty if there is none.
+	// KubeadmVersion and KubeletVersion are of the binaries on disk, and empty if there is none.
 	KubeadmVersion, KubeletVersion string
 	// Kubectl is a path, and empty if there is none.
 	Kubectl string

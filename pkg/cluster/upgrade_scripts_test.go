@@ -15,18 +15,18 @@ func runScript(script string, args ...string) (string, error) {
 	return string(output), err
 }
 
-func TestRoomOfDirectoriesToCome(t *testing.T) {
+func TestCapacityOfDirectoriesToCome(t *testing.T) {
 	dir := t.TempDir()
 	dirs := []string{dir, dir + "/not yet/$(made)", "/proc"}
-	output, err := runScript(roomScript, dirs...)
+	output, err := runScript(capacityScript, dirs...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	room, err := parseCapacity(output, dirs)
-	here, below, proc := room.Dirs[dirs[0]], room.Dirs[dirs[1]], room.Dirs[dirs[2]]
+	capacity, err := parseCapacity(output, dirs)
+	here, below, proc := capacity.Dirs[dirs[0]], capacity.Dirs[dirs[1]], capacity.Dirs[dirs[2]]
 	if err != nil || below.Free <= 0 || here.FileSystem != below.FileSystem || here.FileSystem == proc.FileSystem ||
 		proc.MountPoint != "/proc" {
-		t.Errorf("got %+v, %v", room, err)
+		t.Errorf("got %+v, %v", capacity, err)
 	}
 }
 
@@ -53,15 +53,15 @@ apiserver_request_total{group="",resource="pods",version="v1"} 7`)
 	}
 }
 
-func TestParseRoom(t *testing.T) {
-	room, err := parseCapacity("v1\n2 /dev/a /my disk\n", []string{"/x"})
-	if err != nil || !room.CgroupV1 ||
-		room.Dirs["/x"] != (DiskSpace{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
-		t.Errorf("got %+v, %v", room, err)
+func TestParseCapacity(t *testing.T) {
+	capacity, err := parseCapacity("v1\n2 /dev/a /my disk\n", []string{"/x"})
+	if err != nil || !capacity.CgroupV1 ||
+		capacity.Dirs["/x"] != (DiskSpace{FileSystem: "/dev/a", MountPoint: "/my disk", Free: 2048}) {
+		t.Errorf("got %+v, %v", capacity, err)
 	}
 	for _, output := range []string{"v2\n", "v2\n- /dev/a /\n"} {
-		if room, err := parseCapacity(output, []string{"/x"}); err == nil {
-			t.Errorf("%q gave %+v", output, room)
+		if capacity, err := parseCapacity(output, []string{"/x"}); err == nil {
+			t.Errorf("%q gave %+v", output, capacity)
 		}
 	}
 }

@@ -129,12 +129,12 @@ func checkVersionAndKind(config *value) error {
 // dropObsoleteFields removes the fields that v1beta3 removed from ClusterConfiguration.
 func (m *migration) dropObsoleteFields(cluster *value) {
 	if e := cluster.remove("useHyperKubeImage"); e != nil && slices.Contains(trueWords, e.value.text) {
-		e.epitaph = "removed from kubeadm"
+		e.leftoverComment = "removed from kubeadm"
 		m.warn(e.line(),
 			"useHyperKubeImage is dropped: there is no hyperkube image any more, so each component uses its own")
 	}
 	if e := cluster.get("dns").remove("type"); e != nil && e.value.text != "" && e.value.text != "CoreDNS" {
-		e.epitaph = "removed from kubeadm"
+		e.leftoverComment = "removed from kubeadm"
 		m.warn(e.line(),
 			"dns.type %q is dropped: kubeadm installs only CoreDNS; set dns.disabled to run your own", e.value.text)
 	}

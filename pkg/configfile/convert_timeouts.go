@@ -28,7 +28,7 @@ func (m *migration) moveDiscoveryTimeout(join *value) {
 		return
 	}
 	if !setTimeout(join, "discovery", old) && !lasts(old.value, defaultDiscoveryTimeout) {
-		old.epitaph = "replaced by timeouts.discovery"
+		old.leftoverComment = "replaced by timeouts.discovery"
 		m.warn(old.line(), "discovery.timeout %s is dropped, because timeouts already says otherwise", old.value.text)
 	}
 }
@@ -66,7 +66,7 @@ func (m *migration) moveControlPlaneTimeout(configs []*value) {
 	}
 	for _, old := range olds {
 		if obstacle != "" && !lasts(old.value, defaultHealthCheckTimeout) {
-			old.epitaph = "now timeouts." + healthCheckTimeout + " in InitConfiguration and JoinConfiguration"
+			old.leftoverComment = "now timeouts." + healthCheckTimeout + " in InitConfiguration and JoinConfiguration"
 			m.warn(old.line(),
 				"apiServer.timeoutForControlPlane %[1]s is dropped, because %[2]s; "+
 					"to keep it, set timeouts.%[3]s: %[1]s "+

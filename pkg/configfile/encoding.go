@@ -70,21 +70,21 @@ func (e encoding) encode(text string) []byte {
 	return file
 }
 
-// markStandIn is a comment for a "---" line, which holds the place of the byte-order mark after it.
-const markStandIn = " #\uE000"
+// markPlaceholder is a comment for a "---" line, which holds the place of the byte-order mark after it.
+const markPlaceholder = " #\uE000"
 
 var (
 	innerMark       = regexp.MustCompile(`(?m)^(---[^\r\n]*)(\r?\n)` + byteOrderMark)
-	hiddenInnerMark = regexp.MustCompile(markStandIn + `(\r?\n)`)
+	hiddenInnerMark = regexp.MustCompile(markPlaceholder + `(\r?\n)`)
 )
 
 // hideInnerMarks takes the byte-order mark off each later document, where joining files leaves one.
 // kubeadm reads past it, but the parser here would make it part of the first key.
 func hideInnerMarks(text string) (plain string, restore func(string) string) {
-	if !strings.Contains(text, "\n"+byteOrderMark) || strings.Contains(text, markStandIn) {
+	if !strings.Contains(text, "\n"+byteOrderMark) || strings.Contains(text, markPlaceholder) {
 		return text, func(text string) string { return text }
 	}
-	return innerMark.ReplaceAllString(text, "${1}"+markStandIn+"${2}"),
+	return innerMark.ReplaceAllString(text, "${1}"+markPlaceholder+"${2}"),
 		func(text string) string { return hiddenInnerMark.ReplaceAllString(text, "${1}"+byteOrderMark) }
 }
 

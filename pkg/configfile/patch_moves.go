@@ -12,7 +12,7 @@ type insertion struct {
 // removal is an entry that goes.
 type removal struct {
 	slot
-	epitaph string
+	leftoverComment string
 }
 
 // comments are those of one entry: whole lines above it, and the one at the end of its line.
@@ -28,8 +28,8 @@ func (p *patcher) insertBlock(offset, indent int, v *value) {
 // remove takes an entry out of its map. The entry is nil unless the migration itself removed it.
 func (p *patcher) remove(s slot, e *entry) {
 	r := removal{slot: s}
-	if e != nil && e.epitaph != "" {
-		r.epitaph = p.style.flowEntry(e) + " (" + e.epitaph + ")"
+	if e != nil && e.leftoverComment != "" {
+		r.leftoverComment = p.style.flowEntry(e) + " (" + e.leftoverComment + ")"
 	}
 	p.removals = append(p.removals, r)
 	p.removed[s.key] = s
@@ -117,8 +117,8 @@ func (p *patcher) removeFromBlockMap(r removal) {
 	start, end := p.start(r.key), p.entryEnd(r.key, r.node)
 	first, last := p.lineAt(start), p.lineAt(end)
 	var remains []string
-	if r.epitaph != "" {
-		remains = append(remains, "# "+r.epitaph)
+	if r.leftoverComment != "" {
+		remains = append(remains, "# "+r.leftoverComment)
 	}
 	if p.carried[r.key] {
 		first = p.lines[p.firstLineOf(r.slot)]

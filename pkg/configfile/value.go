@@ -43,8 +43,8 @@ type entry struct {
 	origin *entry
 	// after names the sibling that an added entry follows; by default it goes last.
 	after string
-	// epitaph is set on a removed entry whose text should stay behind as a comment.
-	epitaph string
+	// leftoverComment is set on a removed entry whose text should stay behind as a comment.
+	leftoverComment string
 }
 
 func newString(text string) *value { return &value{shape: stringShape, text: text} }

@@ -39,7 +39,7 @@ func Render(
 
 // Rendering is a request for the files that a kubeadm would write on a node.
 type Rendering struct {
-	// Kubeadm is the program's path or name on the host.
+	// Kubeadm is the binary's path or name on the host.
 	Kubeadm string
 	Config  kubeadm.ClusterConfiguration
 	Node    kubeadm.NodeIdentity

@@ -104,7 +104,7 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 // It refuses if that would cost the quorum. A member that is already gone is a success.
 func (c *Client) Remove(ctx context.Context, peerURL string) error {
 	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
-		status, err := c.dispensable(ctx, peerURL)
+		status, err := c.checkSafeToRemove(ctx, peerURL)
 		member, found := status.ByPeerURL(peerURL)
 		if err != nil || !found {
 			return err
@@ -119,13 +119,13 @@ func (c *Client) Remove(ctx context.Context, peerURL string) error {
 // YieldForRemoval is all of Remove but the removal.
 func (c *Client) YieldForRemoval(ctx context.Context, peerURL string) error {
 	return wrap("readying etcd to lose a member", retry.For(ctx, changePatience, func(ctx context.Context) error {
-		_, err := c.dispensable(ctx, peerURL)
+		_, err := c.checkSafeToRemove(ctx, peerURL)
 		return err
 	}))
 }
 
-// dispensable fails while the member is needed for the quorum or leads. A leader is told to hand over.
-func (c *Client) dispensable(ctx context.Context, peerURL string) (Status, error) {
+// checkSafeToRemove fails while the member is needed for the quorum or leads. A leader is told to hand over.
+func (c *Client) checkSafeToRemove(ctx context.Context, peerURL string) (Status, error) {
 	status, err := c.Status(ctx)
 	member, found := status.ByPeerURL(peerURL)
 	if err != nil || !found {

@@ -36,7 +36,7 @@ func (c *Client) Snapshot(ctx context.Context, path string) error {
 		err := c.saveSnapshot(ctx, path)
 		var local *os.PathError
 		attempts++
-		if attempts == snapshotAttempts || errors.As(err, &local) || errors.Is(err, host.ErrNoRoom) {
+		if attempts == snapshotAttempts || errors.As(err, &local) || errors.Is(err, host.ErrNoSpace) {
 			return retry.Permanent(err)
 		}
 		return err
@@ -67,7 +67,7 @@ func (c *Client) saveSnapshot(ctx context.Context, path string) error {
 	var full []error
 	for _, member := range slices.Backward(sources) { // spare the leader
 		err := c.saveSnapshotOf(ctx, member, path)
-		if !errors.Is(err, host.ErrNoRoom) {
+		if !errors.Is(err, host.ErrNoSpace) {
 			return err
 		}
 		full = append(full, fmt.Errorf("member %s holds %d MiB: %w", member, member.DBSize>>20, err))

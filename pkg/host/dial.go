@@ -77,8 +77,8 @@ func relayError(err error, stderr string) error {
 		first, _, _ := strings.Cut(stderr, "\n")
 		return fmt.Errorf("%s", strings.ToLower(first[strings.LastIndex(first, ": ")+2:]))
 	}
-	if strings.HasSuffix(stderr, ErrNoRoom.Error()) {
-		return ErrNoRoom
+	if strings.HasSuffix(stderr, ErrNoSpace.Error()) {
+		return ErrNoSpace
 	}
 	return streamError(err, stderr)
 }

@@ -109,7 +109,7 @@ func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duratio
 	if err := retry.Fence(ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel := lingering(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
+	ctx, cancel := withGracePeriod(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
 	defer cancel()
 	through := way{stream: h.stream}
 	// A shell would drop a NUL from an argument, which an exec refuses.
@@ -119,9 +119,9 @@ func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duratio
 	return h.launch(ctx, through, script, bytes.NewReader(script.Stdin), greeting)
 }
 
-// lingering ends a while after its parent. Closing a stream does not stop the script, which could
+// withGracePeriod ends a while after its parent. Closing a stream does not stop the script, which could
 // then write a key after the undo has deleted the others. So an interrupt waits for it.
-func lingering(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+func withGracePeriod(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(parent), timeout, errTooSlow)
 	stop := context.AfterFunc(parent, func() { time.AfterFunc(interruptGrace, cancel) })
 	return ctx, func() {

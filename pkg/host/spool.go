@@ -12,8 +12,8 @@ import (
 //go:embed scripts/spool.sh
 var spoolScript string
 
-// ErrNoRoom means that a spool would leave the node short of disk and of memory.
-var ErrNoRoom = errors.New("no room to spool")
+// ErrNoSpace means that a spool would leave the node short of disk and of memory.
+var ErrNoSpace = errors.New("no room to spool")
 
 // Memory comes last, and serves only for what is small beside it.
 var spoolDirs = []string{"/var/lib", "/var/tmp", "/dev/shm"}

@@ -94,11 +94,11 @@ func TestASpoolFreesTheServerFromItsReader(t *testing.T) {
 	}
 }
 
-func TestASpoolLeavesRoom(t *testing.T) {
+func TestASpoolLeavesFreeSpace(t *testing.T) {
 	address, _ := serveOnce(t, nil)
 	spoolIn(t)
 	if _, err := hostHere(t, rand.Text(), false).Dial(WithSpool(t.Context(), 1<<55),
-		address); !errors.Is(err, ErrNoRoom) {
+		address); !errors.Is(err, ErrNoSpace) {
 		t.Errorf("got %v", err)
 	}
 	// What stat says of the file system, in MiB, for a spool of 1 GiB.

@@ -120,12 +120,12 @@ func reachControlPlane(
 	return slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return node.Host == nil }), looking.Findings(), err
 }
 
-func askOn(ctx context.Context, on *host.Host, program string, settings Settings) (Images, error) {
+func askOn(ctx context.Context, on *host.Host, binary string, settings Settings) (Images, error) {
 	config, err := settings.forKubeadm()
 	if err != nil {
 		return Images{}, err
 	}
-	images, err := List(ctx, on, program, kubeadm.ClusterConfiguration{Text: string(config)})
+	images, err := List(ctx, on, binary, kubeadm.ClusterConfiguration{Text: string(config)})
 	return settings.withoutUnused(images), err
 }
 

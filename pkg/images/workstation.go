@@ -22,10 +22,10 @@ func ListOffline(ctx context.Context, settings Settings, binaries string) (Listi
 		return Listing{}, nil, err
 	}
 	settings.KubernetesVersion = version
-	switch program, err := localKubeadm(ctx, binaries, version); {
+	switch binary, err := localKubeadm(ctx, binaries, version); {
 	case err == nil:
-		images, err := askLocally(ctx, program, settings)
-		return Listing{version, images, Origin{Source: fromKubeadm, Version: version, Path: program}}, nil, err
+		images, err := askLocally(ctx, binary, settings)
+		return Listing{version, images, Origin{Source: fromKubeadm, Version: version, Path: binary}}, nil, err
 	case binaries != "":
 		return Listing{}, nil, fmt.Errorf(
 			"--binaries has no kubeadm %s that runs on this workstation (%w); "+
@@ -39,35 +39,35 @@ func ListOffline(ctx context.Context, settings Settings, binaries string) (Listi
 }
 
 func localKubeadm(ctx context.Context, dir, version string) (string, error) {
-	program := "kubeadm"
+	binary := "kubeadm"
 	if dir != "" {
 		dir, err := filepath.Abs(dir)
 		if err != nil {
 			return "", err
 		}
-		program = filepath.Join(dir, version, "linux", runtime.GOARCH, "kubeadm")
-		if _, err := os.Stat(program); err != nil {
-			program = filepath.Join(dir, "kubeadm")
+		binary = filepath.Join(dir, version, "linux", runtime.GOARCH, "kubeadm")
+		if _, err := os.Stat(binary); err != nil {
+			binary = filepath.Join(dir, "kubeadm")
 		}
 	}
-	program, err := exec.LookPath(program)
+	binary, err := exec.LookPath(binary)
 	if err != nil {
 		return "", err
 	}
-	printed, err := runLocally(ctx, nil, program, "version", "-o", "short")
+	printed, err := runLocally(ctx, nil, binary, "version", "-o", "short")
 	printed = strings.TrimSpace(printed)
 	if err == nil && printed != version {
-		err = fmt.Errorf("%s is %.40s", program, printed)
+		err = fmt.Errorf("%s is %.40s", binary, printed)
 	}
-	return program, err
+	return binary, err
 }
 
-func askLocally(ctx context.Context, program string, settings Settings) (Images, error) {
+func askLocally(ctx context.Context, binary string, settings Settings) (Images, error) {
 	config, err := settings.forKubeadm()
 	if err != nil {
 		return Images{}, err
 	}
-	output, err := runLocally(ctx, config, listCommand(program)...)
+	output, err := runLocally(ctx, config, listCommand(binary)...)
 	if err != nil {
 		return Images{}, err
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// considerWorkloads sees that the static pods fit beside the node's own, chooses its marks,
+// considerWorkloads sees that the static pods fit beside the node's own, chooses its labels and taint,
 // and lists who will feel them.
 func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod) error {
 	running, err := c.livePods(ctx, metav1.NamespaceAll, metav1.ListOptions{
@@ -31,12 +31,12 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 	if !c.record.Committed {
 		c.job.Report(check.Preemption(c.Name, c.allocatable(), running, static))
 	}
-	c.chooseMarks()
+	c.chooseLabelsAndTaint()
 	c.withholdTaint()
-	if taint := c.record.Marks.Taint; taint != nil {
+	if taint := c.record.Added.Taint; taint != nil {
 		c.result.IntolerantPods = intolerant(running, *taint)
 	}
-	if !slices.Contains(c.record.Marks.Labels, corev1.LabelNodeExcludeBalancers) {
+	if !slices.Contains(c.record.Added.Labels, corev1.LabelNodeExcludeBalancers) {
 		return nil
 	}
 	var services []corev1.Service

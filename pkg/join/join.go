@@ -39,8 +39,8 @@ type Options struct {
 type record struct {
 	Endpoint    netip.AddrPort `json:"endpoint"`
 	EtcdPeerURL string         `json:"etcdPeerURL,omitempty"`
-	// Marks are those that the node did not have before.
-	Marks marks `json:"marks"`
+	// Added holds the labels and the taint that the node did not have before.
+	Added labelsAndTaint `json:"marks"`
 	// Committed means that the node was verified, and only the cleaning up is left.
 	Committed bool `json:"committed,omitempty"`
 }

@@ -45,7 +45,7 @@ type newMachines struct {
 
 // ProposeNew plans that the machines join as workers. Their promotion is proposed next, once they can be inspected.
 func ProposeNew(
-	ctx context.Context, session *operation.Session, options Options, invitation JoinSettings,
+	ctx context.Context, session *operation.Session, options Options, settings JoinSettings,
 ) (*operation.Proposal, error) {
 	state, err := cluster.Observe(ctx, session.Client, options.Nodes...)
 	if err != nil {
@@ -54,7 +54,7 @@ func ProposeNew(
 	if findings := check.Unsupported(state); len(findings) > 0 {
 		return &operation.Proposal{Findings: findings}, nil
 	}
-	a := &newMachines{JoinSettings: invitation, session: session, options: options, state: state}
+	a := &newMachines{JoinSettings: settings, session: session, options: options, state: state}
 	absent := slices.DeleteFunc(slices.Clone(options.Nodes), func(name string) bool {
 		return state.Nodes[name] != nil && state.Nodes[name].Ready()
 	})
@@ -119,7 +119,7 @@ func (a *newMachines) plan(absent []string) operation.Plan {
 	for _, name := range absent {
 		steps = append(steps, operation.Step{
 			Node: name, Description: "make a bootstrap token, and print the line that joins with it",
-			Do: func(ctx context.Context) error { return a.invite(ctx, name) }, Undo: a.deleteTokens,
+			Do: func(ctx context.Context) error { return a.createToken(ctx, name) }, Undo: a.deleteTokens,
 			Pending: func() bool { return true },
 		})
 	}
@@ -129,7 +129,7 @@ func (a *newMachines) plan(absent []string) operation.Plan {
 			Description: "wait until it has joined and is Ready",
 			// The machine is the admin's to reset.
 			Commit: true,
-			Do:     func(ctx context.Context) error { return a.awaitArrival(ctx, name) },
+			Do:     func(ctx context.Context) error { return a.awaitNewNode(ctx, name) },
 		})
 	}
 	return operation.Plan{
@@ -139,7 +139,7 @@ func (a *newMachines) plan(absent []string) operation.Plan {
 	}
 }
 
-func (a *newMachines) awaitArrival(ctx context.Context, name string) error {
+func (a *newMachines) awaitNewNode(ctx context.Context, name string) error {
 	err := retry.Until(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()

@@ -29,7 +29,7 @@ const (
 	joiningGroup = "system:bootstrappers:kubeadm:default-node-token"
 )
 
-func (a *newMachines) invite(ctx context.Context, name string) error {
+func (a *newMachines) createToken(ctx context.Context, name string) error {
 	pins, err := a.authorityPins(ctx)
 	if err != nil {
 		return err

@@ -21,8 +21,8 @@ func (j *job) describe(proposal *operation.Proposal) {
 }
 
 func (c *candidate) describe() {
-	c.result.APIEndpoint, c.result.Labels = c.identity.Endpoint.String(), c.record.Marks.Labels
-	if taint := c.record.Marks.Taint; taint != nil {
+	c.result.APIEndpoint, c.result.Labels = c.identity.Endpoint.String(), c.record.Added.Labels
+	if taint := c.record.Added.Taint; taint != nil {
 		c.result.Taint = taint.ToString()
 	}
 	for _, extra := range c.endpointPods {

@@ -72,7 +72,7 @@ func (c *candidate) design(ctx context.Context) error {
 	pods := c.allPods()
 	group.Go(func() error { return c.pullImages(ctx, pods) })
 	group.Go(func() error { return c.considerWorkloads(ctx, pods) })
-	group.Go(func() error { return c.checkRoom(ctx) })
+	group.Go(func() error { return c.checkConflicts(ctx) })
 	group.Go(func() error { return c.designKubeletPatch(ctx) })
 	group.Go(func() error { return c.checkRightToBind(ctx) })
 	group.Go(func() error { return c.chooseAndValidateFiles(ctx, pods) })

@@ -28,7 +28,7 @@ func takesAnyPod(node *cluster.Node) bool {
 
 // withholdTaint leaves the last nodes that take ordinary pods untainted. An interrupted promotion keeps its choice.
 func (c *candidate) withholdTaint() {
-	taint := c.record.Marks.Taint
+	taint := c.record.Added.Taint
 	if taint == nil || !repels(*taint) || c.resumed || c.job.options.Taint ||
 		slices.ContainsFunc(c.job.remaining(), takesAnyPod) {
 		return
@@ -39,7 +39,7 @@ func (c *candidate) withholdTaint() {
 	}) {
 		return
 	}
-	c.record.Marks.Taint = nil
+	c.record.Added.Taint = nil
 	c.result.Withheld = append(c.result.Withheld,
 		Withheld{
 			Mark: "the taint " + taint.ToString(), Reason: "no node would be left to schedule on", Flag: "--taint",
@@ -71,7 +71,7 @@ func (c *candidate) withholdExclusion(ctx context.Context, services []corev1.Ser
 			})
 		}
 		if !served {
-			c.record.Marks.Labels = slices.DeleteFunc(c.record.Marks.Labels, func(label string) bool {
+			c.record.Added.Labels = slices.DeleteFunc(c.record.Added.Labels, func(label string) bool {
 				return label == corev1.LabelNodeExcludeBalancers
 			})
 			c.result.Withheld = append(c.result.Withheld, Withheld{

@@ -25,7 +25,7 @@ func readyNode(name string, taints ...corev1.Taint) corev1.Node {
 	}
 }
 
-// besideStockPeer is the node c, a peer with kubeadm's marks, and the others.
+// besideStockPeer is the node c, a peer with kubeadm's labels and taint, and the others.
 func besideStockPeer(t *testing.T, others ...corev1.Node) *candidate {
 	c, stock := joining(t, "a"), readyNode("a", controlPlaneTaint)
 	stock.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
@@ -54,9 +54,9 @@ func TestTheLastSchedulableNodeIsNotTainted(t *testing.T) {
 	} {
 		c := besideStockPeer(t, test.other)
 		c.job.options.Taint = test.asked
-		c.chooseMarks()
+		c.chooseLabelsAndTaint()
 		c.withholdTaint()
-		if tainted := c.record.Marks.Taint != nil; tainted != test.tainted || tainted == (len(c.result.Withheld) > 0) {
+		if tainted := c.record.Added.Taint != nil; tainted != test.tainted || tainted == (len(c.result.Withheld) > 0) {
 			t.Errorf("%s: tainted %t, withheld %v", name, tainted, c.result.Withheld)
 		}
 	}
@@ -76,9 +76,9 @@ func TestTheLastBalancedNodeIsNotExcluded(t *testing.T) {
 	} {
 		c := besideStockPeer(t, test.other)
 		c.job.options.ExcludeFromBalancers = test.asked
-		c.chooseMarks()
+		c.chooseLabelsAndTaint()
 		_, err := c.withholdExclusion(t.Context(), test.services)
-		if excluded := slices.Contains(c.record.Marks.Labels, corev1.LabelNodeExcludeBalancers); err != nil ||
+		if excluded := slices.Contains(c.record.Added.Labels, corev1.LabelNodeExcludeBalancers); err != nil ||
 			excluded != test.excluded {
 			t.Errorf("%s: excluded %t (%v)", name, excluded, err)
 		}
@@ -103,10 +103,10 @@ func TestStaticPodsPreemptNothing(t *testing.T) {
 		"containers: [{resources: {requests: {cpu: 400m}}}], initContainers: [{restartPolicy: Always, resources: " +
 			"{requests: {cpu: 400m}}}]": "leave 200m",
 	} {
-		c, room := joining(t), corev1.ResourceList{
+		c, allocatable := joining(t), corev1.ResourceList{
 			"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi"), "pods": resource.MustParse("3"),
 		}
-		c.job.Report(check.Preemption("c", room, []corev1.Pod{*parse(t, "web", spec)}, static))
+		c.job.Report(check.Preemption("c", allocatable, []corev1.Pod{*parse(t, "web", spec)}, static))
 		c.expectProblem(t, problem)
 	}
 	c := joining(t)

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Flag is one option on a component's command line.
+// Flag is one flag on a component's command line.
 type Flag struct {
 	Name  string
 	Value string
@@ -15,10 +15,10 @@ type Flag struct {
 	Words []string
 }
 
-// Flags is a command line's options, in order.
+// Flags is a command line's flags, in order.
 type Flags []Flag
 
-// ParseFlags splits a command line into the words before the first option, and the options.
+// ParseFlags splits a command line into the words before the first flag, and the flags.
 // The components take no operands, so a plain word after "--name" is its value.
 func ParseFlags(words []string) (program []string, flags Flags) {
 	for _, word := range words {
@@ -39,7 +39,7 @@ func ParseFlags(words []string) (program []string, flags Flags) {
 	return program, flags
 }
 
-// ContainerFlags returns the options in a container's command and args.
+// ContainerFlags returns the flags in a container's command and args.
 func ContainerFlags(container *corev1.Container) Flags {
 	_, flags := ParseFlags(slices.Concat(container.Command, container.Args))
 	return flags
@@ -64,7 +64,7 @@ func ComponentContainer(pod *corev1.Pod, component string) *corev1.Container {
 	return &pod.Spec.Containers[max(index, 0)]
 }
 
-// IsNodeFlag reports whether an option gives the address or name of the node that the component runs on.
+// IsNodeFlag reports whether a flag gives the address or name of the node that the component runs on.
 func IsNodeFlag(component, name string) bool {
 	if component != Etcd {
 		return name == "advertise-address" || name == "bind-address"

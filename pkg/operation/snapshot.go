@@ -16,7 +16,7 @@ func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 		Do: func(ctx context.Context) error {
 			if err := client.Snapshot(ctx, path); err != nil && ctx.Err() != nil {
 				return err
-			} else if errors.Is(err, host.ErrNoRoom) {
+			} else if errors.Is(err, host.ErrNoSpace) {
 				return fmt.Errorf(
 					"%w; free that much in /var/lib or /var/tmp on one of those nodes, beyond 256 MiB and the 15%% "+
 						"that a kubelet keeps free, or take a snapshot yourself and pass --no-snapshot", err)

@@ -27,7 +27,7 @@ func Diff(name, before, after string) string {
 	return udiff.Unified(name, name, Text(before), Text(after))
 }
 
-// Text hides environment variables, the values of options that look secret, and passwords in URLs.
+// Text hides environment variables, the values of flags that look secret, and passwords in URLs.
 func Text(text string) string {
 	var root yaml.Node
 	_ = yaml.Unmarshal([]byte(text), &root) // an environment file is not YAML, and has only flags to hide
@@ -55,7 +55,7 @@ func Text(text string) string {
 	}))
 }
 
-// FlagValue is what may be shown of an option's value.
+// FlagValue is what may be shown of a flag's value.
 func FlagValue(name, value string) string {
 	if secretName.MatchString(name) {
 		return unlessHarmless(value)

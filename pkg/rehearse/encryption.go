@@ -14,7 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const encryptionOption = "encryption-provider-config"
+const encryptionFlag = "encryption-provider-config"
 
 // A value may have 1.5 MB, and etcd holds a whole page in memory.
 const valuesPerPage = 100
@@ -41,16 +41,16 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 			return
 		}
 		server := start.component(kubeadm.APIServer, s.Next[kubeadm.APIServer])
-		if name := server.value(encryptionOption); name != "" {
+		if name := server.value(encryptionFlag); name != "" {
 			config, store = server.open(name), server.secretStore()
 			_, replaced := s.Files[config.path]
 			running := server.current()
-			named := running.mountOf(running.value(encryptionOption))
+			named := running.mountOf(running.value(encryptionFlag))
 			unchanged := func(file string) bool {
 				return start.facts.ask("unchanged", kubeadm.APIServer, file).has("unchanged")
 			}
 			// The flag may name a link, which can be turned to an old file.
-			proven = !replaced && running.open(running.value(encryptionOption)).path == config.path &&
+			proven = !replaced && running.open(running.value(encryptionFlag)).path == config.path &&
 				unchanged(config.path) && unchanged(path.Join(named.source, named.rest))
 		}
 	})
@@ -105,7 +105,7 @@ func (c *podComponent) secretStore() secretStore {
 	onDisk := *c.podStart
 	onDisk.Files = nil
 	now := onDisk.component(c.name, c.Current[c.name])
-	read := func(option string) []byte { return now.open(now.value(option)).data }
+	read := func(flag string) []byte { return now.open(now.value(flag)).data }
 	return secretStore{
 		servers:     strings.Split(now.value("etcd-servers"), ","),
 		credentials: etcd.Credentials{CA: read("etcd-cafile"), Cert: read("etcd-certfile"), Key: read("etcd-keyfile")},

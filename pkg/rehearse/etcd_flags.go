@@ -10,7 +10,7 @@ import (
 
 const forceNewCluster = "force-new-cluster"
 
-// OneTimeFlags reports an option that was meant for one start of etcd, and would drop every other member at the next.
+// OneTimeFlags reports a flag that was meant for one start of etcd, and would drop every other member at the next.
 func OneTimeFlags(node string, manifests staticpod.Manifests) check.Findings {
 	pod := manifests[kubeadm.Etcd]
 	if pod == nil || len(pod.Spec.Containers) == 0 {

@@ -26,8 +26,8 @@ type Kubelet struct {
 	Client kubernetes.Interface
 	Host   *host.Host
 	Node   *corev1.Node
-	// Program is a staged kubelet that will replace the unit's. It is empty for the unit's own.
-	Program string
+	// Binary is a staged kubelet that will replace the unit's. It is empty for the unit's own.
+	Binary string
 	// Files is what will be written before the restart, by path on the node. It may hold secrets. Paths that
 	// the kubelet does not read are ignored.
 	Files map[string][]byte

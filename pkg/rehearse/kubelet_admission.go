@@ -65,7 +65,7 @@ func (c kubeletCheck) judgeAdmission(pods []corev1.Pod, running, next kubeletSet
 			}
 		}
 	}
-	return append(findings, c.judgeRoom(pods, running, next)...)
+	return append(findings, c.judgeCapacity(pods, running, next)...)
 }
 
 func (c kubeletCheck) isGoneByThen(pod corev1.Pod) bool {
@@ -75,8 +75,8 @@ func (c kubeletCheck) isGoneByThen(pod corev1.Pod) bool {
 	return c.Drained && pod.Annotations["kubernetes.io/config.source"] == "api" && !kube.OutlastsDrain(&pod)
 }
 
-// judgeRoom compares what the pods request with what the node would offer on the next settings.
-func (c kubeletCheck) judgeRoom(pods []corev1.Pod, running, next kubeletSettings) (findings check.Findings) {
+// judgeCapacity compares what the pods request with what the node would offer on the next settings.
+func (c kubeletCheck) judgeCapacity(pods []corev1.Pod, running, next kubeletSettings) (findings check.Findings) {
 	requested := corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(len(pods)), resource.DecimalSI)}
 	for i := range pods {
 		for name, amount := range podresource.PodRequests(&pods[i], podresource.PodResourcesOptions{
@@ -93,20 +93,20 @@ func (c kubeletCheck) judgeRoom(pods []corev1.Pod, running, next kubeletSettings
 	}
 	for _, name := range slices.Sorted(maps.Keys(requested)) {
 		// The kubelet overlooks an extended resource that the node does not list.
-		room, listed := c.Node.Status.Allocatable[name]
-		room = room.DeepCopy()
-		room.Add(running.withheld(name, c.Node))
-		room.Sub(next.withheld(name, c.Node))
+		allocatable, listed := c.Node.Status.Allocatable[name]
+		allocatable = allocatable.DeepCopy()
+		allocatable.Add(running.withheld(name, c.Node))
+		allocatable.Sub(next.withheld(name, c.Node))
 		cure := "lower kubeReserved, systemReserved or evictionHard in the kubelet's configuration"
 		if name == corev1.ResourcePods {
-			room, cure = *resource.NewQuantity(next.podLimit(c.Node), resource.DecimalSI),
+			allocatable, cure = *resource.NewQuantity(next.podLimit(c.Node), resource.DecimalSI),
 				"raise maxPods or podsPerCore in the kubelet's configuration"
 		}
-		if total := requested[name]; listed && total.Cmp(room) > 0 {
+		if total := requested[name]; listed && total.Cmp(allocatable) > 0 {
 			findings = append(findings, check.KubeletAdmission.Block(c.Node.Name,
 				fmt.Sprintf(
 					"a restart of the kubelet would kill pods with OutOf%s: they take %s, and the node would have %s",
-					name, &total, &room),
+					name, &total, &allocatable),
 				cure+", or move some pods first")...)
 		}
 	}

@@ -22,7 +22,7 @@ var sandboxSymptom = regexp.MustCompile(
 
 // kubeletLaunch is the kubelet's process, as it would be started.
 type kubeletLaunch struct {
-	program     string
+	binary      string
 	args        []string
 	flags       kubeadm.Flags
 	environment map[string]string
@@ -116,7 +116,7 @@ func (c kubeletCheck) judgeCommands(
 }
 
 func (l *kubeletLaunch) setCommand(words []string) {
-	l.program, l.args = words[0], words[1:]
+	l.binary, l.args = words[0], words[1:]
 	l.flags = parseKubeletFlags(l.args)
 }
 

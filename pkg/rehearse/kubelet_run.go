@@ -56,7 +56,7 @@ func (c kubeletCheck) rehearse(
 ) (check.Findings, error) {
 	var orders sandboxOrders
 	// A script might not pass on the flag that stops the kubelet.
-	orders.add("compiled", launch.program)
+	orders.add("compiled", launch.binary)
 	orders.add("writable", settings.rootDir, settings.certDir)
 	files := maps.Clone(c.Files)
 	maps.DeleteFunc(files, func(name string, _ []byte) bool { return path.Dir(name) == kubeadm.ManifestsDir })
@@ -76,7 +76,7 @@ func (c kubeletCheck) rehearse(
 	for _, name := range reserved {
 		orders.add("exists", cgroupPlaces(name)...)
 	}
-	orders.run(kubeletSeconds, append([]string{cmp.Or(c.Program, launch.program)}, rehearsalArgs(launch, settings)...))
+	orders.run(kubeletSeconds, append([]string{cmp.Or(c.Binary, launch.binary)}, rehearsalArgs(launch, settings)...))
 	report, err := orders.carryOut(ctx, c.Host, "kubelet")
 	switch {
 	case err != nil:
@@ -139,7 +139,7 @@ func (c kubeletCheck) judgeRehearsal(run sandboxRun, launch kubeletLaunch) check
 			kubeletSeconds, reason),
 			"correct what they name, or try again when the node is less busy")
 	case run.status == statusNotFound || run.status == statusNotExecutable:
-		return c.wouldNotStart(cmp.Or(c.Program, launch.program)+" cannot be executed: "+reason,
+		return c.wouldNotStart(cmp.Or(c.Binary, launch.binary)+" cannot be executed: "+reason,
 			"install the kubelet of this node's version again")
 	}
 	if _, panicked, found := strings.Cut("\n"+run.output, "\npanic: "); found {

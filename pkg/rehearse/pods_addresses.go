@@ -13,10 +13,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// podListener is an address that an option makes a component bind.
+// podListener is an address that a flag makes a component bind.
 type podListener struct {
 	netip.AddrPort
-	option string
+	flag string
 }
 
 func (l podListener) overlaps(other podListener) bool {
@@ -25,11 +25,11 @@ func (l podListener) overlaps(other podListener) bool {
 }
 
 func (c *podComponent) listeners() (listeners []podListener) {
-	add := func(option, hostname, port string) {
+	add := func(flag, hostname, port string) {
 		address, err := netip.ParseAddr(strings.Replace(hostname, "localhost", "127.0.0.1", 1))
 		if number, _ := strconv.ParseUint(port, 10, 16); err == nil && number != 0 {
 			listeners = append(listeners, podListener{
-				netip.AddrPortFrom(address.Unmap().WithZone(""), uint16(number)), option,
+				netip.AddrPortFrom(address.Unmap().WithZone(""), uint16(number)), flag,
 			})
 		}
 	}
@@ -40,12 +40,12 @@ func (c *podComponent) listeners() (listeners []podListener) {
 		add("bind-address", cmp.Or(c.value("bind-address"), "0.0.0.0"), cmp.Or(c.value("secure-port"), port))
 		return listeners
 	}
-	for _, option := range []string{
+	for _, flag := range []string{
 		"listen-client-urls", "listen-client-http-urls", "listen-peer-urls", "listen-metrics-urls",
 	} {
-		for text := range strings.SplitSeq(c.value(option), ",") {
+		for text := range strings.SplitSeq(c.value(flag), ",") {
 			if parsed, err := url.Parse(text); err == nil {
-				add(option, parsed.Hostname(), parsed.Port())
+				add(flag, parsed.Hostname(), parsed.Port())
 			}
 		}
 	}
@@ -64,7 +64,7 @@ func (c *podComponent) judgeAddresses() {
 		if !bindable(machine, listener.Addr()) {
 			c.block(check.StaticPodAddress, cure,
 				"%s would not start: --%s names %s, which is not an address of the machine",
-				c.name, listener.option, listener.Addr())
+				c.name, listener.flag, listener.Addr())
 		}
 	}
 	// An address that is only advertised may be translated on its way.

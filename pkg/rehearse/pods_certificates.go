@@ -18,8 +18,8 @@ import (
 const reissueCure = "put back the certificate and key that belong together, or issue them again: " +
 	"`kubectl cpjoin certs renew`, or `kubeadm certs renew` on the node"
 
-// podPairs names, by component, the options of a certificate and its key,
-// and the component and option that must trust it.
+// podPairs names, by component, the flags of a certificate and its key,
+// and the component and flag that must trust it.
 var podPairs = map[string][]struct{ certificate, key, truster, authority string }{
 	kubeadm.APIServer: {
 		{"tls-cert-file", "tls-private-key-file", "", ""},
@@ -39,12 +39,12 @@ var podPairs = map[string][]struct{ certificate, key, truster, authority string 
 	},
 }
 
-// file returns what an option names, which is nothing if the component or the option is absent.
-func (c *podComponent) file(option string) podFile {
-	if c.value(option) == "" || !c.reads(option) {
+// file returns what a flag names, which is nothing if the component or the flag is absent.
+func (c *podComponent) file(flag string) podFile {
+	if c.value(flag) == "" || !c.reads(flag) {
 		return podFile{}
 	}
-	return c.open(c.value(option))
+	return c.open(c.value(flag))
 }
 
 // judgeCertificates leaves files that are missing or unreadable to judgeFiles.

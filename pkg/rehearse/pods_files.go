@@ -12,14 +12,14 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// inputOption goes by the components' habits of naming, so it also knows the options of later releases.
-var inputOption = regexp.MustCompile(
+// inputFlag goes by the components' habits of naming, so it also knows the flags of later releases.
+var inputFlag = regexp.MustCompile(
 	`(file|config|kubelet-client-certificate|-client-key|-certificate-authority|^tls-sni-cert-key)$`)
 
 var (
-	// notInputs look like inputOption, but name no file that must be there.
+	// notInputs look like inputFlag, but name no file that must be there.
 	notInputs = []string{"runtime-config", "log-file", "cloud-config", "leader-migration-config"}
-	// repeatable options add up. Of any other, the last one counts.
+	// repeatable flags add up. Of any other, the last one counts.
 	repeatable = []string{"service-account-key-file", "tls-sni-cert-key"}
 	// inEveryImage are paths that need no mount.
 	inEveryImage = regexp.MustCompile(`^/(dev/|proc/|etc/ssl/certs/ca-certificates\.crt$)`)
@@ -27,19 +27,19 @@ var (
 
 // podInput is a file that a component reads as it starts.
 type podInput struct {
-	// namedBy is the option or the file that names it, and format a key of podFormats.
+	// namedBy is the flag or the file that names it, and format a key of podFormats.
 	namedBy, path, format string
 	depth                 int
 }
 
-// inputs lists the files that the options and variables name.
+// inputs lists the files that the flags and variables name.
 func (c *podComponent) inputs() []podInput {
 	var inputs []podInput
 	for i, setting := range c.settings {
 		overridden := slices.ContainsFunc(c.settings[i+1:], func(later kubeadm.Flag) bool {
 			return later.Name == setting.Name
 		})
-		if !inputOption.MatchString(setting.Name) || overridden && !slices.Contains(repeatable, setting.Name) ||
+		if !inputFlag.MatchString(setting.Name) || overridden && !slices.Contains(repeatable, setting.Name) ||
 			!c.reads(setting.Name) {
 			continue
 		}
@@ -64,20 +64,20 @@ func (c *podComponent) inputs() []podInput {
 	return inputs
 }
 
-// reads is false for an option that other settings leave unused.
-func (c *podComponent) reads(option string) bool {
+// reads is false for a flag that other settings leave unused.
+func (c *podComponent) reads(flag string) bool {
 	switch {
-	case strings.HasPrefix(option, "cluster-signing-"):
+	case strings.HasPrefix(flag, "cluster-signing-"):
 		controllers := strings.Split(cmp.Or(c.value("controllers"), "*"), ",")
 		lists := func(sign string) bool {
 			return slices.Contains(controllers, sign+"csrsigning") ||
 				slices.Contains(controllers, sign+"certificatesigningrequest-signing-controller")
 		}
 		return lists("") || slices.Contains(controllers, "*") && !lists("-")
-	case option == "kubeconfig" && c.name == kubeadm.Scheduler:
+	case flag == "kubeconfig" && c.name == kubeadm.Scheduler:
 		return c.value("config") == ""
 	}
-	return !slices.Contains(notInputs, option)
+	return !slices.Contains(notInputs, flag)
 }
 
 func (c *podComponent) judgeFiles() {

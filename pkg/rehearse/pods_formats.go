@@ -49,8 +49,8 @@ var podFormats = map[string]func(data []byte) ([]podInput, error){
 	"EgressSelectorConfiguration": configInputs("EgressSelectorConfiguration"),
 }
 
-// formatOf returns the format of the file that an option names, or "" if any content may do.
-func formatOf(option string) string {
+// formatOf returns the format of the file that a flag names, or "" if any content may do.
+func formatOf(flag string) string {
 	known := map[string]string{
 		"audit-policy-file":             "Policy",
 		"encryption-provider-config":    "EncryptionConfiguration",
@@ -63,11 +63,11 @@ func formatOf(option string) string {
 		"admission-control-config-file": "yaml", "tracing-config-file": "yaml", "config-file": "yaml",
 	}
 	ends := func(suffixes ...string) bool {
-		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(option, suffix) })
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(flag, suffix) })
 	}
 	switch {
-	case known[option] != "":
-		return known[option]
+	case known[flag] != "":
+		return known[flag]
 	case ends("kubeconfig", "webhook-config-file"):
 		return "kubeconfig"
 	case ends("key-file", "keyfile", "client-key"):

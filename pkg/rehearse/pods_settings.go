@@ -26,7 +26,7 @@ func podCommand(container *corev1.Container) []string {
 	return words
 }
 
-// podSettings returns a component's options, however they are given:
+// podSettings returns a component's flags, however they are given:
 // as flags, inside a shell's command, or as etcd's variables.
 func podSettings(pod *corev1.Pod, component string) kubeadm.Flags {
 	container := kubeadm.ComponentContainer(pod, component)
@@ -37,8 +37,8 @@ func podSettings(pod *corev1.Pod, component string) kubeadm.Flags {
 	}
 	var settings kubeadm.Flags
 	for _, variable := range container.Env {
-		name, isOption := strings.CutPrefix(variable.Name, "ETCD_")
-		if isOption && component == kubeadm.Etcd && variable.Value != "" {
+		name, isFlag := strings.CutPrefix(variable.Name, "ETCD_")
+		if isFlag && component == kubeadm.Etcd && variable.Value != "" {
 			value := podCommand(&corev1.Container{Command: []string{variable.Value}, Env: container.Env})[0]
 			settings = append(settings, kubeadm.Flag{
 				Name: strings.ToLower(name), Value: value, Words: []string{variable.Name + "=" + value},
@@ -53,13 +53,13 @@ func podSettings(pod *corev1.Pod, component string) kubeadm.Flags {
 	return settings
 }
 
-// settingName is an option's name as the admin wrote it.
+// settingName is a flag's name as the admin wrote it.
 func settingName(setting kubeadm.Flag) string {
 	name, _, _ := strings.Cut(setting.Words[0], "=")
 	return name
 }
 
-// switchedOn returns the setting that turns a boolean option on, if the last one does.
+// switchedOn returns the setting that turns a boolean flag on, if the last one does.
 func switchedOn(settings kubeadm.Flags, name string) (kubeadm.Flag, bool) {
 	for _, setting := range slices.Backward(settings) {
 		if setting.Name == name {

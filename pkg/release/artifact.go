@@ -15,11 +15,11 @@ import (
 	"strings"
 )
 
-// build names one program of one release, for one architecture.
-type build struct{ program, version, architecture string }
+// build names one binary of one release, for one architecture.
+type build struct{ binary, version, architecture string }
 
 func (b build) sitePath() string {
-	return path.Join(b.version, "bin/linux", b.architecture, b.program)
+	return path.Join(b.version, "bin/linux", b.architecture, b.binary)
 }
 
 // artifact is a build that the source has: either a local file, or a file on a site.
@@ -48,13 +48,13 @@ func locateOnSite(ctx context.Context, mirror string, b build) (artifact, error)
 
 func locateInDir(dir string, b build) (found artifact, err error) {
 	nested := filepath.Join(dir, b.version, "linux", b.architecture)
-	name := filepath.Join(nested, b.program)
+	name := filepath.Join(nested, b.binary)
 	if _, err := os.Stat(nested); errors.Is(err, fs.ErrNotExist) {
-		name = filepath.Join(dir, b.program)
+		name = filepath.Join(dir, b.binary)
 	}
 	if info, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
 		return found, fmt.Errorf("--binaries has no %s %s for %s: put kubeadm, kubelet and kubectl in %s",
-			b.program, b.version, b.architecture, nested)
+			b.binary, b.version, b.architecture, nested)
 	}
 	file, err := os.Open(name)
 	if err != nil {
@@ -115,11 +115,11 @@ var architectures = map[elf.Machine]string{
 
 // checkArchitecture spares sending a file that the node could not run.
 func checkArchitecture(file io.ReaderAt, want string) error {
-	program, err := elf.NewFile(file)
+	binary, err := elf.NewFile(file)
 	if err != nil {
 		return errors.New("is not a whole Linux program")
 	}
-	if got, known := architectures[program.Machine]; known && got != want {
+	if got, known := architectures[binary.Machine]; known && got != want {
 		return fmt.Errorf("is built for %s, and the node's architecture is %s", got, want)
 	}
 	return nil

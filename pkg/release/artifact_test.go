@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// programFor is the least that passes for a Linux program.
-func programFor(t *testing.T, machine elf.Machine, body string) string {
+// binaryFor is the least that passes for a Linux binary.
+func binaryFor(t *testing.T, machine elf.Machine, body string) string {
 	header := elf.Header64{Type: uint16(elf.ET_EXEC), Machine: uint16(machine), Version: uint32(elf.EV_CURRENT)}
 	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01") // 64 bits, little-endian, version 1
 	data, err := binary.Append(nil, binary.LittleEndian, header)
@@ -18,8 +18,8 @@ func programFor(t *testing.T, machine elf.Machine, body string) string {
 
 func TestLocateInADirectory(t *testing.T) {
 	const nested = "v1.34.3/linux/arm64/"
-	arm, otherArm, intel := programFor(t, elf.EM_AARCH64, "a"), programFor(t, elf.EM_AARCH64, "b"),
-		programFor(t, elf.EM_X86_64, "")
+	arm, otherArm, intel := binaryFor(t, elf.EM_AARCH64, "a"), binaryFor(t, elf.EM_AARCH64, "b"),
+		binaryFor(t, elf.EM_X86_64, "")
 	for name, test := range map[string]struct {
 		files     map[string]string
 		complaint string

@@ -26,7 +26,7 @@ type Downgrade struct{ Problem, Cure string }
 func (c *Downloader) LaterDowngrade(
 	ctx context.Context, on *host.Host, installed Installation, version, dir string,
 ) (*Downgrade, error) {
-	to, err := newDelivery(on, version, dir)
+	to, err := newDownload(on, version, dir)
 	switch {
 	case err != nil:
 		return nil, err
@@ -39,10 +39,10 @@ func (c *Downloader) LaterDowngrade(
 }
 
 // unheldPackage is for a kubelet that is replaced behind its package's back.
-func (d delivery) unheldPackage(ctx context.Context, installed Installation) (*Downgrade, error) {
+func (d download) unheldPackage(ctx context.Context, installed Installation) (*Downgrade, error) {
 	output, err := d.host.Run(ctx, host.Script{
 		Name: "find-unheld-package", Text: unheldScript, Timeout: queryTimeout,
-		Args: []string{installed.Programs["kubelet"], strings.TrimPrefix(d.version, "v")},
+		Args: []string{installed.Binaries["kubelet"], strings.TrimPrefix(d.version, "v")},
 	})
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func parseUnheld(output, target string, canUsePackages bool) *Downgrade {
 		name, words[2], manager)}
 }
 
-func (d delivery) oldPin(ctx context.Context, installed Installation) (*Downgrade, error) {
+func (d download) oldPin(ctx context.Context, installed Installation) (*Downgrade, error) {
 	script, err := d.packageScript("pinned", installed, queryTimeout)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// runAmong runs a script in a directory of these files, with those under bin ahead of the machine's programs.
+// runAmong runs a script in a directory of these files, with those under bin ahead of the machine's binaries.
 func runAmong(t *testing.T, files map[string]string, script string, args ...string) string {
 	t.Helper()
 	root := t.TempDir()

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Downloader delivers releases from one source. It is safe for concurrent use, and fetches each file at most once,
+// Downloader downloads releases from one source. It is safe for concurrent use, and fetches each file at most once,
 // to disk, however many nodes need it.
 type Downloader struct {
 	source    Source
@@ -61,7 +61,7 @@ func (c *Downloader) open(ctx context.Context, b build) (*os.File, error) {
 		return found.file, err
 	}
 	return c.downloads.get(ctx, b, func() (*os.File, error) {
-		file, err := os.CreateTemp("", "cpjoin-"+b.program+"-")
+		file, err := os.CreateTemp("", "cpjoin-"+b.binary+"-")
 		if err != nil {
 			return nil, err
 		}

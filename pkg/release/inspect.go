@@ -20,20 +20,20 @@ var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+(~(alpha|beta|rc)\.\d+)?`
 
 // Installation is how kubeadm, the kubelet and kubectl are installed on a node.
 type Installation struct {
-	// Programs maps each that is installed to its real path. The kubelet is the one that systemd runs.
+	// Binaries maps each that is installed to its real path. The kubelet is the one that systemd runs.
 	// A kubectl that belongs to another product is left out.
-	Programs map[string]string
+	Binaries map[string]string
 	// Manager is "apt" or "dnf" if that owns both kubeadm and the kubelet, and otherwise empty.
 	Manager string
-	// Packages maps the programs that Manager owns to the names of their packages.
+	// Packages maps the binaries that Manager owns to the names of their packages.
 	Packages map[string]string
 	// PackageVersion is the lowest version among Packages, such as "v1.34.3".
 	PackageVersion string
-	// ReadOnly lists the programs whose directory cannot be written.
+	// ReadOnly lists the binaries whose directory cannot be written.
 	ReadOnly []string
 }
 
-// Inspect finds out how a node's programs are installed.
+// Inspect finds out how a node's binaries are installed.
 func Inspect(ctx context.Context, on *host.Host) (Installation, error) {
 	output, err := on.Run(ctx, host.Script{Name: "inspect-binaries", Text: inspectScript})
 	if err != nil {
@@ -44,17 +44,17 @@ func Inspect(ctx context.Context, on *host.Host) (Installation, error) {
 
 func parseInstallation(output string) Installation {
 	type ownership struct{ manager, name, version string }
-	installed, owners := Installation{Programs: map[string]string{}}, map[string]ownership{}
+	installed, owners := Installation{Binaries: map[string]string{}}, map[string]ownership{}
 	for line := range strings.Lines(output) {
 		key, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		program, value, _ := strings.Cut(rest, " ")
+		binary, value, _ := strings.Cut(rest, " ")
 		switch words := strings.Fields(value); {
 		case key == "path":
-			installed.Programs[program] = value
+			installed.Binaries[binary] = value
 		case key == "readonly":
-			installed.ReadOnly = append(installed.ReadOnly, program)
+			installed.ReadOnly = append(installed.ReadOnly, binary)
 		case key == "package" && len(words) >= 3:
-			owners[program] = ownership{
+			owners[binary] = ownership{
 				words[0], words[1], strings.Replace(upstreamVersion.FindString(words[2]), "~", "-", 1),
 			}
 		}
@@ -62,9 +62,9 @@ func parseInstallation(output string) Installation {
 	// A kubectl from some other product's package, such as a cloud's tools, has versions of its own.
 	if owner, owned := owners["kubectl"]; owned && !strings.HasPrefix(owner.version, "1.") {
 		delete(owners, "kubectl")
-		delete(installed.Programs, "kubectl")
-		installed.ReadOnly = slices.DeleteFunc(installed.ReadOnly, func(program string) bool {
-			return program == "kubectl"
+		delete(installed.Binaries, "kubectl")
+		installed.ReadOnly = slices.DeleteFunc(installed.ReadOnly, func(binary string) bool {
+			return binary == "kubectl"
 		})
 	}
 	slices.Sort(installed.ReadOnly)
@@ -74,11 +74,11 @@ func parseInstallation(output string) Installation {
 	}
 	installed.Manager, installed.Packages = manager, map[string]string{}
 	var lowest *version.Version
-	for program, owner := range owners {
+	for binary, owner := range owners {
 		if owner.manager != manager {
 			continue
 		}
-		installed.Packages[program] = owner.name
+		installed.Packages[binary] = owner.name
 		if parsed, err := version.ParseSemantic(owner.version); err == nil &&
 			(lowest == nil || parsed.LessThan(lowest)) {
 			lowest, installed.PackageVersion = parsed, "v"+owner.version

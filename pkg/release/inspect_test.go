@@ -18,11 +18,11 @@ func TestParseInstallation(t *testing.T) {
 		output string
 		want   Installation
 	}{
-		"nothing is installed": {"", Installation{Programs: map[string]string{}}},
+		"nothing is installed": {"", Installation{Binaries: map[string]string{}}},
 		"plain binaries, in any directory": {
 			"path kubelet /opt/程序 bin/kubelet\nreadonly kubelet\npath kubeadm /usr/bin/kubeadm\nreadonly kubeadm\n",
 			Installation{
-				Programs: map[string]string{"kubeadm": "/usr/bin/kubeadm", "kubelet": "/opt/程序 bin/kubelet"},
+				Binaries: map[string]string{"kubeadm": "/usr/bin/kubeadm", "kubelet": "/opt/程序 bin/kubelet"},
 				ReadOnly: []string{"kubeadm", "kubelet"},
 			},
 		},
@@ -30,23 +30,23 @@ func TestParseInstallation(t *testing.T) {
 			paths + "path kubectl /usr/bin/kubectl\npackage kubeadm apt kubeadm  1.33.10-1.1\n" +
 				"package kubelet apt kubelet  1:1.33.9-1.1\npackage kubectl apt kubectl  1.34.0-1.1\n",
 			Installation{
-				Programs: three, Manager: "apt", PackageVersion: "v1.33.9",
+				Binaries: three, Manager: "apt", PackageVersion: "v1.33.9",
 				Packages: map[string]string{"kubeadm": "kubeadm", "kubelet": "kubelet", "kubectl": "kubectl"},
 			},
 		},
 		"an unfinished installation has its old version": {
 			paths + "package kubeadm apt kubeadm 1.33.4-1.1 1.34.3-1.1\npackage kubelet apt kubelet  1.34.3-1.1\n",
-			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.33.4"},
+			Installation{Binaries: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.33.4"},
 		},
 		"a release candidate is older than its release": {
 			paths + "package kubeadm apt kubeadm  1.35.0-1.1\npackage kubelet apt kubelet  1.35.0~rc.1-1.1\n",
-			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.35.0-rc.1"},
+			Installation{Binaries: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.35.0-rc.1"},
 		},
 		"packages with other names, and a plain kubectl": {
 			paths + "path kubectl /usr/bin/kubectl\npackage kubeadm dnf kubernetes-kubeadm 1.33.4\n" +
 				"package kubelet dnf kubernetes 1.33.4\n",
 			Installation{
-				Programs: three, Manager: "dnf", PackageVersion: "v1.33.4",
+				Binaries: three, Manager: "dnf", PackageVersion: "v1.33.4",
 				Packages: map[string]string{"kubeadm": "kubernetes-kubeadm", "kubelet": "kubernetes"},
 			},
 		},
@@ -54,14 +54,14 @@ func TestParseInstallation(t *testing.T) {
 			paths +
 				"path kubectl /usr/lib/cloud/kubectl\nreadonly kubectl\npackage kubectl apt kubectl  1:540.0.0-0\n" +
 				"package kubeadm apt kubeadm  1.33.4-1.1\npackage kubelet apt kubelet  1.33.4-1.1\n",
-			Installation{Programs: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.33.4"},
+			Installation{Binaries: two, Manager: "apt", Packages: twoPackages, PackageVersion: "v1.33.4"},
 		},
 		"only the kubelet is packaged": {
-			paths + "package kubelet apt kubelet  1.33.4-1.1\n", Installation{Programs: two},
+			paths + "package kubelet apt kubelet  1.33.4-1.1\n", Installation{Binaries: two},
 		},
 		"two managers": {
 			paths + "package kubeadm dnf kubeadm 1.33.4\npackage kubelet apt kubelet  1.33.4-1.1\n",
-			Installation{Programs: two},
+			Installation{Binaries: two},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -31,14 +31,14 @@ func (c *Downloader) InstallPackages(
 	if !c.UsesPackages(installed) {
 		return nil
 	}
-	to, err := newDelivery(on, version, dir)
+	to, err := newDownload(on, version, dir)
 	if err != nil {
 		return err
 	}
 	return to.installPackages(ctx, installed)
 }
 
-func (d delivery) installPackages(ctx context.Context, installed Installation) error {
+func (d download) installPackages(ctx context.Context, installed Installation) error {
 	script, err := d.packageScript("install", installed, installTimeout)
 	if err != nil {
 		return err
@@ -47,14 +47,14 @@ func (d delivery) installPackages(ctx context.Context, installed Installation) e
 	return d.explainFullDisk(err)
 }
 
-func (d delivery) stagePackages(ctx context.Context, installed Installation) error {
+func (d download) stagePackages(ctx context.Context, installed Installation) error {
 	script, err := d.packageScript("download", installed, downloadTimeout)
 	if err != nil {
 		return err
 	}
 	checksums := map[string]string{}
-	for _, program := range programs {
-		checksums[program] = "packaged"
+	for _, binary := range binaries {
+		checksums[binary] = "packaged"
 	}
 	return d.supply(ctx, checksums, func() error {
 		_, err := d.host.Run(ctx, script)
@@ -62,7 +62,7 @@ func (d delivery) stagePackages(ctx context.Context, installed Installation) err
 	})
 }
 
-func (d delivery) packageScript(verb string, installed Installation, timeout time.Duration) (host.Script, error) {
+func (d download) packageScript(verb string, installed Installation, timeout time.Duration) (host.Script, error) {
 	manager, known := map[string]string{"apt": aptScript, "dnf": dnfScript}[installed.Manager]
 	if !known {
 		return host.Script{}, fmt.Errorf("%s has the unknown package manager %q: use --binaries",
@@ -70,8 +70,8 @@ func (d delivery) packageScript(verb string, installed Installation, timeout tim
 	}
 	// Package versions spell a pre-release with a tilde.
 	args := []string{verb, d.dir, strings.Replace(strings.TrimPrefix(d.version, "v"), "-", "~", 1)}
-	for _, program := range programs {
-		args = append(args, installed.Packages[program])
+	for _, binary := range binaries {
+		args = append(args, installed.Packages[binary])
 	}
 	return host.Script{
 		Name: installed.Manager + "-" + verb, Text: manager + packagesScript, Args: args, Timeout: timeout,

@@ -73,7 +73,7 @@ func TestSwitchKeepsALinkAndAMode(t *testing.T) {
 }
 
 func TestPackageScriptArguments(t *testing.T) {
-	to := delivery{node: "n1", version: "v1.35.0-rc.1", dir: "/staged"}
+	to := download{node: "n1", version: "v1.35.0-rc.1", dir: "/staged"}
 	script, err := to.packageScript("download",
 		Installation{Manager: "dnf", Packages: map[string]string{"kubeadm": "a", "kubelet": "b"}}, 0)
 	if want := []string{"download", "/staged", "1.35.0~rc.1", "a", "b", ""}; err != nil ||

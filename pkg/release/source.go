@@ -1,4 +1,4 @@
-// Package release finds Kubernetes releases, and delivers their kubeadm, kubelet and kubectl to nodes, verified,
+// Package release finds Kubernetes releases, and downloads their kubeadm, kubelet and kubectl to nodes, verified,
 // as plain binaries or as the node's own kind of package.
 package release
 
@@ -17,13 +17,13 @@ import (
 var ErrNoRelease = errors.New("no release")
 
 var (
-	programs       = []string{"kubeadm", "kubelet", "kubectl"}
+	binaries       = []string{"kubeadm", "kubelet", "kubectl"}
 	versionPattern = regexp.MustCompile(`^v1\.(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})(-(alpha|beta|rc)\.(0|[1-9]\d{0,3}))?$`)
 )
 
 // Source is where binaries come from. With neither field set, that is dl.k8s.io.
 type Source struct {
-	// Dir is a directory on the workstation that holds the programs, directly or under vX.Y.Z/linux/ARCH.
+	// Dir is a directory on the workstation that holds the binaries, directly or under vX.Y.Z/linux/ARCH.
 	Dir string
 	// Mirror is the URL of a site laid out like dl.k8s.io. It may hold a user name and password.
 	Mirror string

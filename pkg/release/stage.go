@@ -28,14 +28,14 @@ var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
 func (c *Downloader) Stage(
 	ctx context.Context, on *host.Host, architecture string, installed Installation, version, dir string,
 ) error {
-	to, err := newDelivery(on, version, dir)
+	to, err := newDownload(on, version, dir)
 	if err != nil {
 		return err
 	}
 	return c.stage(ctx, to, architecture, installed)
 }
 
-func (c *Downloader) stage(ctx context.Context, to delivery, architecture string, installed Installation) (err error) {
+func (c *Downloader) stage(ctx context.Context, to download, architecture string, installed Installation) (err error) {
 	switch {
 	case c.UsesPackages(installed):
 		err = to.stagePackages(ctx, installed)
@@ -47,12 +47,12 @@ func (c *Downloader) stage(ctx context.Context, to delivery, architecture string
 	return to.explainFullDisk(err)
 }
 
-func (c *Downloader) stageBinaries(ctx context.Context, to delivery, architecture string) error {
-	artifacts := make([]artifact, len(programs))
+func (c *Downloader) stageBinaries(ctx context.Context, to download, architecture string) error {
+	artifacts := make([]artifact, len(binaries))
 	group, locating := errgroup.WithContext(ctx)
-	for i, program := range programs {
+	for i, binary := range binaries {
 		group.Go(func() (err error) {
-			artifacts[i], err = c.locate(locating, build{program, to.version, architecture})
+			artifacts[i], err = c.locate(locating, build{binary, to.version, architecture})
 			return err
 		})
 	}
@@ -60,8 +60,8 @@ func (c *Downloader) stageBinaries(ctx context.Context, to delivery, architectur
 		return err
 	}
 	checksums, url := map[string]string{}, ""
-	for i, program := range programs {
-		checksums[program] = artifacts[i].checksum
+	for i, binary := range binaries {
+		checksums[binary] = artifacts[i].checksum
 	}
 	if c.source.Dir == "" {
 		url = artifacts[0].site.below(build{"", to.version, architecture}.sitePath()).root.String()
@@ -71,13 +71,13 @@ func (c *Downloader) stageBinaries(ctx context.Context, to delivery, architectur
 		return err
 	}
 	group, ctx = errgroup.WithContext(ctx)
-	for _, program := range lacking {
-		group.Go(func() error { return c.send(ctx, to, build{program, to.version, architecture}, checksums[program]) })
+	for _, binary := range lacking {
+		group.Go(func() error { return c.send(ctx, to, build{binary, to.version, architecture}, checksums[binary]) })
 	}
 	return group.Wait()
 }
 
-func (c *Downloader) send(ctx context.Context, to delivery, b build, checksum string) error {
+func (c *Downloader) send(ctx context.Context, to download, b build, checksum string) error {
 	file, err := c.open(ctx, b)
 	if err != nil {
 		return err
@@ -86,37 +86,37 @@ func (c *Downloader) send(ctx context.Context, to delivery, b build, checksum st
 	if err != nil {
 		return err
 	}
-	return to.supply(ctx, map[string]string{b.program: checksum}, func() error {
-		return to.host.Upload(ctx, path.Join(to.dir, "incoming", b.program), file, info.Size())
+	return to.supply(ctx, map[string]string{b.binary: checksum}, func() error {
+		return to.host.Upload(ctx, path.Join(to.dir, "incoming", b.binary), file, info.Size())
 	})
 }
 
-// machine is the part of host.Host that a delivery needs.
+// machine is the part of host.Host that a download needs.
 type machine interface {
 	Run(ctx context.Context, script host.Script) ([]byte, error)
 	RunDetached(ctx context.Context, name string, script host.Script) ([]byte, error)
 	Upload(ctx context.Context, path string, content io.ReaderAt, size int64) error
 }
 
-// delivery is one release on its way to a directory of one node.
-type delivery struct {
+// download is one release on its way to a directory of one node.
+type download struct {
 	host               machine
 	node, version, dir string
 }
 
-func newDelivery(on *host.Host, version, dir string) (delivery, error) {
+func newDownload(on *host.Host, version, dir string) (download, error) {
 	if !versionPattern.MatchString(version) {
-		return delivery{}, fmt.Errorf("%q is not a Kubernetes release: name one in full, as in v1.34.3", version)
+		return download{}, fmt.Errorf("%q is not a Kubernetes release: name one in full, as in v1.34.3", version)
 	}
 	dir = path.Clean(dir)
 	if !path.IsAbs(dir) || dir == "/" {
-		return delivery{}, fmt.Errorf("cannot stage in %q: the directory must be absolute, and for this alone", dir)
+		return download{}, fmt.Errorf("cannot stage in %q: the directory must be absolute, and for this alone", dir)
 	}
-	return delivery{on, on.Node, version, dir}, nil
+	return download{on, on.Node, version, dir}, nil
 }
 
-// supply has bring put programs in dir/incoming, and verifies them. A cut stream can lose one, so it tries twice.
-func (d delivery) supply(ctx context.Context, checksums map[string]string, bring func() error) (err error) {
+// supply has bring put binaries in dir/incoming, and verifies them. A cut stream can lose one, so it tries twice.
+func (d download) supply(ctx context.Context, checksums map[string]string, bring func() error) (err error) {
 	var lacking []string
 	for range 2 {
 		if err := bring(); err != nil {
@@ -132,14 +132,14 @@ func (d delivery) supply(ctx context.Context, checksums map[string]string, bring
 		strings.Join(lacking, " and "), d.node)
 }
 
-// verify runs stage.sh, and returns the programs of which the node has no whole copy.
-func (d delivery) verify(ctx context.Context, checksums map[string]string, url string) (lacking []string, err error) {
+// verify runs stage.sh, and returns the binaries of which the node has no whole copy.
+func (d download) verify(ctx context.Context, checksums map[string]string, url string) (lacking []string, err error) {
 	script := host.Script{
 		Name: "stage-binaries", Text: stageScript, Args: []string{d.dir, d.version}, Stdin: []byte(url + "\n"),
 		Timeout: downloadTimeout,
 	}
-	for program, checksum := range checksums {
-		script.Args = append(script.Args, program+"="+checksum)
+	for binary, checksum := range checksums {
+		script.Args = append(script.Args, binary+"="+checksum)
 	}
 	output, err := d.host.Run(ctx, script)
 	if err != nil {
@@ -147,27 +147,27 @@ func (d delivery) verify(ctx context.Context, checksums map[string]string, url s
 	}
 	verdicts := map[string]string{}
 	for line := range strings.Lines(string(output)) {
-		program, verdict, _ := strings.Cut(strings.TrimSpace(line), " ")
-		verdicts[program] = verdict
+		binary, verdict, _ := strings.Cut(strings.TrimSpace(line), " ")
+		verdicts[binary] = verdict
 	}
-	for _, program := range programs {
-		switch verdict, detail, _ := strings.Cut(verdicts[program], " "); {
-		case checksums[program] == "", verdict == "ready":
+	for _, binary := range binaries {
+		switch verdict, detail, _ := strings.Cut(verdicts[binary], " "); {
+		case checksums[binary] == "", verdict == "ready":
 		case verdict == "version":
 			return nil, fmt.Errorf("the %s staged on %s prints version %s, not %s: give a source that has %[4]s, "+
 				"or upgrade to the version that this one has",
-				program, d.node, detail, d.version)
+				binary, d.node, detail, d.version)
 		case verdict == "unrunnable":
 			return nil, fmt.Errorf("the %s staged on %s does not run (%s): %s",
-				program, d.node, detail, d.cureFor(detail))
+				binary, d.node, detail, d.cureFor(detail))
 		default:
-			lacking = append(lacking, program)
+			lacking = append(lacking, binary)
 		}
 	}
 	return lacking, nil
 }
 
-func (d delivery) cureFor(complaint string) string {
+func (d download) cureFor(complaint string) string {
 	switch {
 	case strings.Contains(complaint, "Permission denied"), strings.Contains(complaint, "not permitted"):
 		return "if " + d.dir + " is on a file system mounted noexec, remount that with exec; " +
@@ -178,7 +178,7 @@ func (d delivery) cureFor(complaint string) string {
 	return "use the official build for the node's architecture"
 }
 
-func (d delivery) explainFullDisk(err error) error {
+func (d download) explainFullDisk(err error) error {
 	if err == nil {
 		return nil
 	}

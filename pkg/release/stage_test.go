@@ -61,8 +61,8 @@ func (m *localMachine) Upload(ctx context.Context, path string, content io.Reade
 
 func printing(text string) string { return "#!/bin/sh\necho '" + text + "'\n" }
 
-func (p pages) publish(program, content string) {
-	p[testPath+program], p[testPath+program+".sha256"] = content, checksumOf(content)
+func (p pages) publish(binary, content string) {
+	p[testPath+binary], p[testPath+binary+".sha256"] = content, checksumOf(content)
 }
 
 func goodRelease() pages {
@@ -85,25 +85,25 @@ func closedToNodes(t *testing.T, release pages) *Downloader {
 	return downloaderFrom(t, Source{Mirror: strings.Replace(url, "://", "://me:secret@", 1)})
 }
 
-func localDelivery(t *testing.T) (delivery, *localMachine) {
+func localDownload(t *testing.T) (download, *localMachine) {
 	machine := &localMachine{}
-	return delivery{machine, "n1", testVersion, filepath.Join(t.TempDir(), "a 'dir' $é")}, machine
+	return download{machine, "n1", testVersion, filepath.Join(t.TempDir(), "a 'dir' $é")}, machine
 }
 
 func TestStageSendsOnlyWhatIsNotWhole(t *testing.T) {
 	release := goodRelease()
 	downloader := closedToNodes(t, release)
-	to, machine := localDelivery(t)
+	to, machine := localDownload(t)
 	stage := func(wantUploads int32) {
 		t.Helper()
 		must(t, downloader.stage(t.Context(), to, "amd64", Installation{}))
 		if got := machine.uploads.Load(); got != wantUploads {
 			t.Errorf("%d uploads so far, want %d", got, wantUploads)
 		}
-		for _, program := range programs {
+		for _, binary := range binaries {
 			if got, err := os.ReadFile(filepath.Join(to.dir, "bin",
-				program)); string(got) != release[testPath+program] {
-				t.Errorf("%s holds %q (%v)", program, got, err)
+				binary)); string(got) != release[testPath+binary] {
+				t.Errorf("%s holds %q (%v)", binary, got, err)
 			}
 		}
 	}
@@ -128,7 +128,7 @@ func TestStageRefuses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			release := goodRelease()
 			release.publish("kubelet", test.kubelet)
-			to, _ := localDelivery(t)
+			to, _ := localDownload(t)
 			expectError(t,
 				downloaderFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{}),
 				test.complaint)
@@ -137,10 +137,10 @@ func TestStageRefuses(t *testing.T) {
 	}
 }
 
-func TestAProgramWithAWrongChecksumIsNeverRun(t *testing.T) {
+func TestABinaryWithAWrongChecksumIsNeverRun(t *testing.T) {
 	release, evidence := goodRelease(), filepath.Join(t.TempDir(), "ran")
 	release[testPath+"kubelet"] += "touch " + evidence
-	to, _ := localDelivery(t)
+	to, _ := localDownload(t)
 	err := downloaderFrom(t, Source{Mirror: serve(t, release)}).stage(t.Context(), to, "amd64", Installation{})
 	expectError(t, err, testPath+"kubelet has SHA-256", "repair the site's copy")
 	expectAbsent(t, evidence)
@@ -148,7 +148,7 @@ func TestAProgramWithAWrongChecksumIsNeverRun(t *testing.T) {
 }
 
 func TestStageGivesUpOnWhatKeepsArrivingDamaged(t *testing.T) {
-	to, machine := localDelivery(t)
+	to, machine := localDownload(t)
 	machine.spoil.Store(100)
 	expectError(t, closedToNodes(t, goodRelease()).stage(t.Context(), to, "amd64", Installation{}),
 		"twice failed its SHA-256 check on n1")

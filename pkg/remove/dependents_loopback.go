@@ -88,7 +88,7 @@ func (j *job) checkTunnel(ctx context.Context) {
 	dial := func(ctx context.Context, address string) (net.Conn, error) {
 		return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 	}
-	for range standInTries {
+	for range failoverTries {
 		// With no answer it is behind a proxy, which hides where it leads.
 		if served, _ := servedCertificate(ctx, dial, server.Host); !bytes.Equal(served, own) {
 			return

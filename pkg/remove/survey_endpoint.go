@@ -25,7 +25,7 @@ import (
 
 const (
 	// With two servers, chance alone misses the other one about once in ten million runs.
-	standInTries     = 24
+	failoverTries    = 24
 	handshakeTimeout = 5 * time.Second
 )
 
@@ -82,7 +82,7 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	}
 	switch {
 	case !j.result.VirtualAddress.IsValid():
-		return j.checkStandIn(ctx)
+		return j.checkFailover(ctx)
 	case len(j.record.EndpointPods) == 0:
 		j.Report(check.VirtualAddress.Block(name,
 			fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod",
@@ -150,12 +150,12 @@ func runs(node *cluster.Node, wanted *corev1.Pod) bool {
 	return false
 }
 
-// checkStandIn connects to the endpoint as the node's kubelet will, until another API server answers.
-func (j *job) checkStandIn(ctx context.Context) error {
+// checkFailover connects to the endpoint as the node's kubelet will, until another API server answers.
+func (j *job) checkFailover(ctx context.Context) error {
 	endpoint := j.State.EndpointAddress()
 	own := j.ownCertificate()
 	var problem error
-	for try, failures := 0, 0; try < standInTries && failures < 3; try++ {
+	for try, failures := 0, 0; try < failoverTries && failures < 3; try++ {
 		// Each try is two connections to a balancer that we use too.
 		// In strict turn, it could pick the same server every time.
 		for range min(try, rand.IntN(len(j.peers)+1)) {

@@ -25,7 +25,7 @@ const renewTimeout = 5 * time.Minute
 // Staging says where and with what a plan's certificates are renewed.
 type Staging struct {
 	Host *host.Host
-	// Kubeadm is the program's path, and Dir a private directory, on the node.
+	// Kubeadm is the binary's path, and Dir a private directory, on the node.
 	Kubeadm, Dir string
 	Config       kubeadm.ClusterConfiguration
 	Identity     kubeadm.NodeIdentity

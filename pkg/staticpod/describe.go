@@ -11,7 +11,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/redact"
 )
 
-// Describe gives a line per edit. It leaves out the values of environment variables, and of options that look secret.
+// Describe gives a line per edit. It leaves out the values of environment variables, and of flags that look secret.
 func (e Edits) Describe() []string {
 	var lines []string
 	if e.program != nil {
@@ -32,7 +32,7 @@ func (e Edits) Describe() []string {
 	return lines
 }
 
-// DescribeFlag spells an option for output, without secrets.
+// DescribeFlag spells a flag for output, without secrets.
 func DescribeFlag(flag kubeadm.Flag) string {
 	if flag.Value == "" {
 		return flag.Words[0]

@@ -16,7 +16,7 @@ import (
 type Drift struct {
 	Component      string
 	Rendered, Live *corev1.Pod
-	// Configured holds options, volumes and variables that are no edit where the manifest lacks them:
+	// Configured holds flags, volumes and variables that are no edit where the manifest lacks them:
 	// they are not yet applied.
 	Configured kubeadm.Component
 }

@@ -17,9 +17,9 @@ import (
 // Replaying an edit that is already there changes nothing.
 type Edits struct {
 	component string
-	// program replaces the words before the first option, if it is not nil.
+	// program replaces the words before the first flag, if it is not nil.
 	program []string
-	// flags replaces every option of a name. An empty list removes it.
+	// flags replaces every flag of a name. An empty list removes it.
 	flags map[string]kubeadm.Flags
 	// patch is a strategic merge patch for all the rest.
 	patch []byte
@@ -86,7 +86,7 @@ func split(
 // Empty reports whether the two manifests were alike.
 func (e Edits) Empty() bool { return e.program == nil && len(e.flags) == 0 && string(e.patch) == "{}" }
 
-// Flags returns the options that the edits add or change.
+// Flags returns the flags that the edits add or change.
 func (e Edits) Flags() kubeadm.Flags {
 	var flags kubeadm.Flags
 	for _, name := range slices.Sorted(maps.Keys(e.flags)) {
@@ -115,7 +115,7 @@ func (e Edits) Apply(pod *corev1.Pod) (*corev1.Pod, error) {
 	return result, nil
 }
 
-// SetFlag gives one of a component's options a single value.
+// SetFlag gives one of a component's flags a single value.
 func SetFlag(pod *corev1.Pod, component, name, value string) {
 	rewriteCommand(kubeadm.ComponentContainer(pod, component), nil,
 		map[string]kubeadm.Flags{name: {{Name: name, Value: value, Words: []string{"--" + name + "=" + value}}}})

@@ -28,7 +28,7 @@ type patchOperation struct {
 	Value string `json:"value,omitempty"`
 }
 
-// Patch returns the edits other than options as a strategic merge patch in YAML, or nil if there are none.
+// Patch returns the edits other than flags as a strategic merge patch in YAML, or nil if there are none.
 func (e Edits) Patch() ([]byte, error) {
 	var patch map[string]any
 	if err := json.Unmarshal(e.patch, &patch); err != nil || len(patch) == 0 {
@@ -103,15 +103,15 @@ func (p Patches) Keep(edits Edits) (Patches, error) {
 	return result, err
 }
 
-// WithoutKeptFlags returns the patches that do not depend on where an option stands in a command.
+// WithoutKeptFlags returns the patches that do not depend on where a flag stands in a command.
 func (p Patches) WithoutKeptFlags() Patches {
 	result := maps.Clone(p)
 	maps.DeleteFunc(result, func(name string, _ []byte) bool { return strings.HasSuffix(name, keptFlagsSuffix) })
 	return result
 }
 
-// FitKeptFlags rewrites the kept options' patches for manifests that were rendered WithoutKeptFlags.
-// Only a JSON patch can take an option out of a command, and it does so by position, which releases change.
+// FitKeptFlags rewrites the kept flags' patches for manifests that were rendered WithoutKeptFlags.
+// Only a JSON patch can take a flag out of a command, and it does so by position, which releases change.
 func (p Patches) FitKeptFlags(rendered Manifests) (Patches, error) {
 	result := maps.Clone(p)
 	for component, pod := range rendered {

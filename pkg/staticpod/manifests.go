@@ -71,7 +71,7 @@ func ManifestFile(path string, pod *corev1.Pod) (host.File, error) {
 	return host.NewFile(path, text, 0o600), err
 }
 
-// Flags returns a component's options, or none if it is not among the manifests.
+// Flags returns a component's flags, or none if it is not among the manifests.
 func (m Manifests) Flags(component string) kubeadm.Flags {
 	if m[component] == nil {
 		return nil

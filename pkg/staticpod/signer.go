@@ -20,7 +20,7 @@ func WithoutDefaultSigner(pod *corev1.Pod, config kubeadm.ClusterConfiguration) 
 			})
 	}
 	const certificate, key = "cluster-signing-cert-file", "cluster-signing-key-file"
-	// A key that is kept elsewhere may well sign as ca.crt, and the one option is refused without the other.
+	// A key that is kept elsewhere may well sign as ca.crt, and the one flag is refused without the other.
 	if value, _ := flags.Get(key); value != "" && !isDefault(key, "ca.key") {
 		return
 	}

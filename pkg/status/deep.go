@@ -33,7 +33,7 @@ type inside struct {
 	guards map[string]guard.State
 	// balancers are its haproxy static pods.
 	balancers []*haproxy.Pod
-	// certificates are those that its components' options and kubeconfigs name, wherever they are.
+	// certificates are those that its components' flags and kubeconfigs name, wherever they are.
 	certificates []renewal.Credential
 }
 

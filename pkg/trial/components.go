@@ -103,7 +103,7 @@ func candidatesIn(
 	return candidates, containers, untried
 }
 
-// sharedWords leaves out the node's own address, which does not make its options another case.
+// sharedWords leaves out the node's own address, which does not make its flags another case.
 func sharedWords(component string, flags kubeadm.Flags) []string {
 	var words []string
 	for _, flag := range flags {
@@ -116,9 +116,9 @@ func sharedWords(component string, flags kubeadm.Flags) []string {
 }
 
 func (c *candidate) tryFlags(ctx context.Context, on Node, container string) (check.Findings, error) {
-	found, err := rejections(c.flags, func(options []string) (string, error) {
-		// First, or an option that lacks its value would take this for it.
-		output, accepted, err := on.run(ctx, "component", container, nil, append([]string{"--version"}, options...))
+	found, err := rejections(c.flags, func(args []string) (string, error) {
+		// First, or a flag that lacks its value would take this for it.
+		output, accepted, err := on.run(ctx, "component", container, nil, append([]string{"--version"}, args...))
 		if accepted || err != nil {
 			return "", err
 		}

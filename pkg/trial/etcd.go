@@ -32,7 +32,7 @@ var (
 		`(?m)^(flag provided but not defined|flag needs an argument|invalid (boolean )?value).*`)
 )
 
-// Etcd starts the manifest's image with its options and certificates as a cluster of one, on scratch data
+// Etcd starts the manifest's image with its flags and certificates as a cluster of one, on scratch data
 // in memory and in a network of its own, and reports it unless it becomes healthy. A nil manifest gives no finding.
 func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, error) {
 	if manifest == nil {
@@ -48,8 +48,8 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 			"try that image with these settings yourself: "+
 				"the last member's move to a new etcd minor cannot be undone"), nil
 	}
-	environment, options := scratchSettings(original.Env, flags)
-	mentioned := mentionedFiles(manifest, slices.Concat(environment, options))
+	environment, args := scratchSettings(original.Env, flags)
+	mentioned := mentionedFiles(manifest, slices.Concat(environment, args))
 	files, err := on.Host.List(ctx, 0, slices.Collect(maps.Values(mentioned))...)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 		if outcome.ID == "" {
 			return nil
 		}
-		log, healthy, err := on.run(ctx, "etcd", outcome.ID, environment, options)
+		log, healthy, err := on.run(ctx, "etcd", outcome.ID, environment, args)
 		if err == nil && !healthy {
 			findings = check.EtcdTrial.Block(node,
 				fmt.Sprintf(
@@ -83,7 +83,7 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 }
 
 // scratchSettings replaces what ties etcd to its data and its cluster, and keeps the rest.
-func scratchSettings(variables []corev1.EnvVar, flags kubeadm.Flags) (environment, options []string) {
+func scratchSettings(variables []corev1.EnvVar, flags kubeadm.Flags) (environment, args []string) {
 	loopback := func(flag, port string) string {
 		if urls, _ := flags.Get(flag); strings.HasPrefix(urls, "https:") {
 			return "https://127.0.0.1:" + port

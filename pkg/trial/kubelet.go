@@ -20,16 +20,16 @@ const noConfig = "/dev/null/cpjoin-trial"
 
 const dropInDepth = 8
 
-// kubeletFlag is an option, and the file that gives it.
+// kubeletFlag is a flag, and the file that gives it.
 type kubeletFlag struct {
 	kubeadm.Flag
 	file string
 }
 
-// Kubelet reports the flags and feature gates that the kubelet at the path program would reject, with the
+// Kubelet reports the flags and feature gates that the kubelet at the path binary would reject, with the
 // file that sets each. flagsFile and config stand in for the node's kubeadm-flags.env and config.yaml.
-// Everyone must be allowed to execute the program, since it is run as nobody.
-func Kubelet(ctx context.Context, on Node, program string, flagsFile, config []byte) (check.Findings, error) {
+// Everyone must be allowed to execute the binary, since it is run as nobody.
+func Kubelet(ctx context.Context, on Node, binary string, flagsFile, config []byte) (check.Findings, error) {
 	node := on.Node.Name
 	service, err := ReadUnit(ctx, on.Host, "")
 	if err != nil {
@@ -52,8 +52,8 @@ func Kubelet(ctx context.Context, on Node, program string, flagsFile, config []b
 	// Of two settings of a gate the later wins, and flags win over files.
 	given = append(gates, given...)
 	found, err := rejections(withoutFlags(plainFlags(given), "config", "config-dir"),
-		func(options []string) (string, error) {
-			output, _, err := on.run(ctx, "kubelet", program, nil, append([]string{"--config=" + noConfig}, options...))
+		func(args []string) (string, error) {
+			output, _, err := on.run(ctx, "kubelet", binary, nil, append([]string{"--config=" + noConfig}, args...))
 			if err != nil || strings.Contains(output, noConfig) {
 				return "", err
 			}

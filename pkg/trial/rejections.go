@@ -35,7 +35,7 @@ type rejection struct {
 
 // rejections finds all that a program rejects. It names one offender at a time, so each is dropped and
 // the rest tried again. try returns the program's complaint, or "" if it has none.
-func rejections(flags kubeadm.Flags, try func(options []string) (string, error)) ([]rejection, error) {
+func rejections(flags kubeadm.Flags, try func(args []string) (string, error)) ([]rejection, error) {
 	var found []rejection
 	// These would decide whether the program stops early, which is the caller's business.
 	flags = withoutFlags(flags, "version", "help", "h")
@@ -117,7 +117,7 @@ func parseComplaint(complaint string) rejection {
 	return rejection{}
 }
 
-// pluginsIn returns the admission plugins that the options name.
+// pluginsIn returns the admission plugins that the flags name.
 func pluginsIn(flags kubeadm.Flags) []string {
 	var plugins []string
 	for _, flag := range flags {

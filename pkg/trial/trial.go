@@ -45,12 +45,12 @@ func Permissions(_ string) []cluster.Permission {
 	}
 }
 
-// run has run.sh run a program. Options and variables may be secret, so they travel on standard input.
+// run has run.sh run a program. Flags and variables may be secret, so they travel on standard input.
 func (n Node) run(
-	ctx context.Context, mode, target string, environment, options []string,
+	ctx context.Context, mode, target string, environment, args []string,
 ) (output string, succeeded bool, err error) {
 	var input bytes.Buffer
-	for _, word := range slices.Concat(environment, []string{"--"}, options) {
+	for _, word := range slices.Concat(environment, []string{"--"}, args) {
 		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(word)))
 	}
 	input.WriteString("end\n")
@@ -67,8 +67,8 @@ func (n Node) run(
 // cannot reach its end and let the program go on.
 const neverEnds = "/dev/ptmx"
 
-// idleOptions make a component wait for a file before it opens a port or a connection.
-var idleOptions = map[string][]string{
+// idleFlags make a component wait for a file before it opens a port or a connection.
+var idleFlags = map[string][]string{
 	kubeadm.APIServer: {
 		"--service-account-signing-key-file=" + neverEnds, "--service-account-issuer=trial",
 		"--advertise-address=192.0.2.1", "--tls-cert-file=" + neverEnds, "--tls-private-key-file=" + neverEnds,
@@ -83,7 +83,7 @@ func idleContainer(name, component, image, program string) corev1.Container {
 	const nobody = int64(65534)
 	return corev1.Container{
 		Name: name, Image: image, ImagePullPolicy: corev1.PullIfNotPresent,
-		Command:                  append([]string{program}, idleOptions[component]...),
+		Command:                  append([]string{program}, idleFlags[component]...),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		SecurityContext: &corev1.SecurityContext{
 			RunAsUser: new(nobody), RunAsGroup: new(nobody), ReadOnlyRootFilesystem: new(true),
@@ -96,8 +96,8 @@ func idleContainer(name, component, image, program string) corev1.Container {
 	}
 }
 
-// commandOf returns a container's program and options, with $(NAME) replaced where the manifest gives the
-// value. The program is empty if it is a wrapper, whose options cannot be told from the component's.
+// commandOf returns a container's program and flags, with $(NAME) replaced where the manifest gives the
+// value. The program is empty if it is a wrapper, whose flags cannot be told from the component's.
 func commandOf(container *corev1.Container, component string) (string, kubeadm.Flags) {
 	words := slices.Concat(container.Command, container.Args)
 	for _, variable := range slices.Backward(container.Env) {
@@ -115,7 +115,7 @@ func commandOf(container *corev1.Container, component string) (string, kubeadm.F
 	return program[0], flags
 }
 
-// hideSecrets takes the values of secret-looking options out of a program's output.
+// hideSecrets takes the values of secret-looking flags out of a program's output.
 func hideSecrets(text string, flags kubeadm.Flags) string {
 	for _, flag := range flags {
 		if _, shown, _ := strings.Cut(staticpod.DescribeFlag(flag), "="); flag.Value != "" && shown != flag.Value {

@@ -63,8 +63,8 @@ func TestRejectionsDropEachOffender(t *testing.T) {
 	found, err := rejections(flagsOf(
 		"--version=false --old_flag 1 --v=x --port=$(PORT) --feature-gates=kube:Gone=true,Fine=true "+
 			"--feature-gates=Locked=false --token=hunter2"),
-		func(options []string) (string, error) {
-			last = strings.Join(options, " ")
+		func(args []string) (string, error) {
+			last = strings.Join(args, " ")
 			for _, answer := range answers {
 				if strings.Contains(last, answer[0]) {
 					return complaintIn(answer[1]), nil
@@ -115,15 +115,15 @@ func TestEtcdSeesNeitherDataNorMembers(t *testing.T) {
 		{Name: "all", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv"}}},
 	}
 
-	environment, options := scratchSettings(container.Env, kubeadm.ContainerFlags(container))
+	environment, args := scratchSettings(container.Env, kubeadm.ContainerFlags(container))
 	same(t, environment, []string{"ETCD_METRICS=basic"})
-	line := strings.Join(options, " ")
+	line := strings.Join(args, " ")
 	if strings.Contains(line, "10.0.0.") || strings.Contains(line, "/data/db") || strings.Contains(line, "wal") ||
 		!strings.Contains(line, "trial=https://") {
 		t.Errorf("options: %s", line)
 	}
 	var idle corev1.Container
-	volumes := mountScratchAndFiles(&idle, mentionedFiles(pod, options), host.Files{
+	volumes := mountScratchAndFiles(&idle, mentionedFiles(pod, args), host.Files{
 		"/srv": {Kind: host.Directory}, "/srv/tls/key": {Kind: host.Regular},
 	})
 	same(t, idle.VolumeMounts, []corev1.VolumeMount{

@@ -25,12 +25,12 @@ const proxyName, dnsName = addon.Proxy, addon.DNS
 // the user skips, has none.
 type addOns struct {
 	proxy, dns string
-	// plans has an entry for each hop that a control-plane node takes.
-	plans map[*hop]*addOnPlan
+	// plans has an entry for each version step that a control-plane node takes.
+	plans map[*versionStep]*addOnPlan
 }
 
 func (j *job) readAddOns(ctx context.Context) (addOns, error) {
-	found := addOns{plans: map[*hop]*addOnPlan{}}
+	found := addOns{plans: map[*versionStep]*addOnPlan{}}
 	apps, options := j.Session.Client.AppsV1(), j.options.Config.optionsFor(true)
 	imageIfOurs := func(meta metav1.ObjectMeta, pod corev1.PodSpec) string {
 		if options.skips("addon/"+meta.Name) || addon.Manager(meta.Labels, meta.Annotations) != "" {
@@ -59,10 +59,10 @@ func (j *job) readAddOns(ctx context.Context) (addOns, error) {
 	return found, nil
 }
 
-// namesAt lists the add-ons that a hop updates.
-func (a addOns) namesAt(h *hop) []string {
+// namesAt lists the add-ons that a version step updates.
+func (a addOns) namesAt(v *versionStep) []string {
 	var config struct{ Proxy, DNS struct{ Disabled bool } }
-	_ = yaml.Unmarshal([]byte(h.config.Text), &config) // it has been parsed before
+	_ = yaml.Unmarshal([]byte(v.config.Text), &config) // it has been parsed before
 	var names []string
 	if a.proxy != "" && !config.Proxy.Disabled {
 		names = append(names, proxyName)
@@ -73,11 +73,11 @@ func (a addOns) namesAt(h *hop) []string {
 	return names
 }
 
-// at gives the images that the nodes need for a hop. An image of the admin's that stays is not among them.
-func (a addOns) at(h *hop) addOns {
+// at gives the images that the nodes need for a version step. An image of the admin's that stays is not among them.
+func (a addOns) at(v *versionStep) addOns {
 	image := func(name, live, stock string) string {
 		next := live
-		if plan := a.plans[h]; plan != nil {
+		if plan := a.plans[v]; plan != nil {
 			next, stock = plan.outcomes[name].Image, plan.outcomes[name].DefaultImage
 		}
 		if next == live && next != stock {
@@ -85,7 +85,7 @@ func (a addOns) at(h *hop) addOns {
 		}
 		return next
 	}
-	return addOns{proxy: image(proxyName, a.proxy, h.images.Proxy), dns: image(dnsName, a.dns, h.images.DNS)}
+	return addOns{proxy: image(proxyName, a.proxy, v.images.Proxy), dns: image(dnsName, a.dns, v.images.DNS)}
 }
 
 // checkCorefile asks the new CoreDNS itself where it can, and otherwise CoreDNS's migration library.
@@ -93,8 +93,8 @@ func (j *job) checkCorefile(ctx context.Context) error {
 	if findings, tried, err := j.tryCoreDNS(ctx); tried || err != nil {
 		return j.Note(findings, err)
 	}
-	image := j.addOns.at(j.lastHop()).dns
-	if image == "" || image == j.addOns.dns || !j.updatesCluster(j.lastHop()) {
+	image := j.addOns.at(j.lastStep()).dns
+	if image == "" || image == j.addOns.dns || !j.updatesCluster(j.lastStep()) {
 		return nil
 	}
 	return j.Note(trial.Corefile(ctx, j.Session.Client, image))

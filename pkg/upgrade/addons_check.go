@@ -21,21 +21,21 @@ const maxProxySkew = 3
 
 var addOnWorkloads = map[string]string{proxyName: "daemonset/" + proxyName, dnsName: "deployment/" + dnsName}
 
-// checkAddOns judges a hop's plan. Only the first can be put to the API server, since the others build on it.
-func (j *job) checkAddOns(ctx context.Context, h *hop, first bool) error {
-	plan := j.addOns.plans[h]
-	if !kubeadm.UpgradePhases.In(h.release.Minor) && slices.ContainsFunc(h.moves, (*move).byKubeadm) {
-		if err := j.checkUnskippable(ctx, h); err != nil {
+// checkAddOns judges a version step's plan. Only the first can be put to the API server, since the others build on it.
+func (j *job) checkAddOns(ctx context.Context, v *versionStep, first bool) error {
+	plan := j.addOns.plans[v]
+	if !kubeadm.UpgradePhases.In(v.release.Minor) && slices.ContainsFunc(v.upgrades, (*nodeUpgrade).byKubeadm) {
+		if err := j.checkUnskippable(ctx, v); err != nil {
 			return err
 		}
 	}
-	if !j.updatesAddOns(h) {
+	if !j.updatesAddOns(v) {
 		return nil
 	}
 	for _, name := range plan.names {
 		outcome := plan.outcomes[name]
-		if h == j.lastHop() {
-			j.Report(checkPin(name, outcome, h.version))
+		if v == j.lastStep() {
+			j.Report(checkPin(name, outcome, v.version))
 		}
 		if err := j.checkMirror(ctx, plan, name); err != nil {
 			return err
@@ -45,7 +45,7 @@ func (j *job) checkAddOns(ctx context.Context, h *hop, first bool) error {
 		return first && c.Writes() && !j.onlyLooks
 	}) {
 		err := retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error {
-			return plan.node.adminAPI(h).write(ctx, change, true)
+			return plan.node.adminAPI(v).write(ctx, change, true)
 		})
 		var exit *host.ExitError
 		if errors.As(err, &exit) {
@@ -89,8 +89,8 @@ func (j *job) checkMirror(ctx context.Context, plan *addOnPlan, name string) err
 
 // checkUnskippable refuses to let a kubeadm without phases restart the components,
 // if it would overwrite the admin's work too.
-func (j *job) checkUnskippable(ctx context.Context, h *hop) error {
-	plan := j.addOns.plans[h]
+func (j *job) checkUnskippable(ctx context.Context, v *versionStep) error {
+	plan := j.addOns.plans[v]
 	var lost []string
 	for _, change := range plan.changes() {
 		// kubeadm keeps these two by itself.
@@ -113,7 +113,7 @@ func (j *job) checkUnskippable(ctx context.Context, h *hop) error {
 	if len(lost) > 0 {
 		j.Report(check.AddOns.Block("",
 			fmt.Sprintf("`kubeadm upgrade apply` %s can skip nothing, and would overwrite %s",
-				h.version, strings.Join(lost, "; ")),
+				v.version, strings.Join(lost, "; ")),
 			"leave out --strategy=kubeadm"))
 	}
 	return nil

@@ -45,7 +45,7 @@ type addOnDefaults struct {
 
 // renderAddOns changes nothing on the node.
 func (n *node) renderAddOns(
-	ctx context.Context, program string, config kubeadm.ClusterConfiguration, identity kubeadm.NodeIdentity,
+	ctx context.Context, binary string, config kubeadm.ClusterConfiguration, identity kubeadm.NodeIdentity,
 	patches staticpod.Patches, names []string,
 ) (addOnDefaults, error) {
 	defaults := addOnDefaults{byName: map[string]addon.Objects{}}
@@ -60,7 +60,7 @@ func (n *node) renderAddOns(
 	}
 	output, err := n.Host.Run(ctx, host.Script{
 		Name: "render-add-ons", Text: addOnsRenderScript, Stdin: append(input, "end\n"...), Timeout: addOnsAPITimeout,
-		Args: append([]string{program, config.CertificatesDir, cluster.KubeletClientBinding}, names...),
+		Args: append([]string{binary, config.CertificatesDir, cluster.KubeletClientBinding}, names...),
 	})
 	if err != nil {
 		return defaults, err
@@ -89,7 +89,9 @@ type adminAPI struct {
 	kubectl string
 }
 
-func (n *node) adminAPI(h *hop) adminAPI { return adminAPI{n.Host, n.program("kubectl", h.version)} }
+func (n *node) adminAPI(v *versionStep) adminAPI {
+	return adminAPI{n.Host, n.binary("kubectl", v.version)}
+}
 
 func (a adminAPI) call(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
 	output, err := a.host.Run(ctx, host.Script{

@@ -21,7 +21,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// addOnPlan is what one hop does to the add-ons.
+// addOnPlan is what one version step does to the add-ons.
 type addOnPlan struct {
 	// node renders and writes them.
 	node *node
@@ -58,21 +58,21 @@ func (p *addOnPlan) apply(live addon.Objects) (map[string]addon.Outcome, error) 
 	return outcomes, nil
 }
 
-// planAddOns merges the add-ons for each hop, and asks the API server whether it would take the result.
+// planAddOns merges the add-ons for each version step, and asks the API server whether it would take the result.
 func (j *job) planAddOns(ctx context.Context) error {
-	hops := where(j.versionHops(), func(h *hop) bool { return len(j.runners(h)) > 0 })
-	if len(hops) == 0 {
+	versionSteps := where(j.kubernetesSteps(), func(v *versionStep) bool { return len(j.runners(v)) > 0 })
+	if len(versionSteps) == 0 {
 		return nil
 	}
 	err := j.Session.Show("merge the add-ons with their new defaults", func() error {
 		from, previous := j.addOnsOrigin(), (*addOnPlan)(nil)
-		for _, h := range hops {
-			plan, err := j.planAddOnsAt(ctx, h, from, previous)
+		for _, v := range versionSteps {
+			plan, err := j.planAddOnsAt(ctx, v, from, previous)
 			if err != nil {
 				return err
 			}
-			j.addOns.plans[h], from, previous = plan, h.config, plan
-			if err := j.checkAddOns(ctx, h, h == hops[0]); err != nil {
+			j.addOns.plans[v], from, previous = plan, v.config, plan
+			if err := j.checkAddOns(ctx, v, v == versionSteps[0]); err != nil {
 				return err
 			}
 		}
@@ -107,23 +107,23 @@ func (j *job) addOnsOrigin() kubeadm.ClusterConfiguration {
 }
 
 func (j *job) planAddOnsAt(
-	ctx context.Context, h *hop, from kubeadm.ClusterConfiguration, previous *addOnPlan,
+	ctx context.Context, v *versionStep, from kubeadm.ClusterConfiguration, previous *addOnPlan,
 ) (*addOnPlan, error) {
-	runners := j.runners(h)
+	runners := j.runners(v)
 	n := runners[max(0, slices.IndexFunc(runners, func(n *node) bool { return len(addOnPatches(n.patches)) > 0 }))]
 	_, origin, err := configAt(from.Text, from.KubernetesVersion)
 	if err != nil {
 		return nil, err
 	}
-	plan := &addOnPlan{node: n, from: origin.Text, names: j.addOns.namesAt(h), updates: map[string]addon.Update{}}
-	old, next, wanted, err := n.renderThreeWays(ctx, h, origin, plan.names, previous == nil)
+	plan := &addOnPlan{node: n, from: origin.Text, names: j.addOns.namesAt(v), updates: map[string]addon.Update{}}
+	old, next, wanted, err := n.renderThreeWays(ctx, v, origin, plan.names, previous == nil)
 	plan.bindsKubeletClient = wanted.bindsKubeletClient
 	if err != nil || len(plan.names) == 0 {
 		return plan, err
 	}
 	for _, name := range plan.names {
 		update := addon.Update{Old: old.byName[name], New: next.byName[name], Wanted: wanted.byName[name]}
-		update.NewRelease = origin.KubernetesVersion != h.version
+		update.NewRelease = origin.KubernetesVersion != v.version
 		update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion),
 			addon.StockTags(name, j.result.From))
 		update.LostCorefile, update.RestartedAt = j.journal.Left[operation.WholeCluster].Corefile,
@@ -135,7 +135,7 @@ func (j *job) planAddOnsAt(
 		live = slices.Concat(previous.outcomes[proxyName].Objects(), previous.outcomes[dnsName].Objects())
 	} else {
 		err = retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) (err error) {
-			live, err = n.adminAPI(h).read(ctx, plan.wanted())
+			live, err = n.adminAPI(v).read(ctx, plan.wanted())
 			return err
 		})
 	}
@@ -150,10 +150,10 @@ func (j *job) planAddOnsAt(
 
 // renderThreeWays gives the defaults that addon.Update needs.
 func (n *node) renderThreeWays(
-	ctx context.Context, h *hop, origin kubeadm.ClusterConfiguration, names []string, first bool,
+	ctx context.Context, v *versionStep, origin kubeadm.ClusterConfiguration, names []string, first bool,
 ) (old, next, wanted addOnDefaults, err error) {
-	program, patches := n.program("kubeadm", h.version), addOnPatches(n.patches)
-	wanted, err = n.renderAddOns(ctx, program, h.config, n.identity, patches, names)
+	binary, patches := n.binary("kubeadm", v.version), addOnPatches(n.patches)
+	wanted, err = n.renderAddOns(ctx, binary, v.config, n.identity, patches, names)
 	if err != nil || len(names) == 0 {
 		return old, next, wanted, err
 	}
@@ -165,18 +165,18 @@ func (n *node) renderThreeWays(
 			return bytes.Equal(n.job.options.Patches[name], content)
 		})
 	}
-	_, config, err := configAt(origin.Text, h.version)
+	_, config, err := configAt(origin.Text, v.version)
 	next = wanted
-	if err == nil && (config.Text != h.config.Text || !maps.EqualFunc(applied, patches, bytes.Equal)) {
-		next, err = n.renderAddOns(ctx, program, config, n.identity, applied, names)
+	if err == nil && (config.Text != v.config.Text || !maps.EqualFunc(applied, patches, bytes.Equal)) {
+		next, err = n.renderAddOns(ctx, binary, config, n.identity, applied, names)
 	}
 	version := origin.KubernetesVersion
-	if err != nil || version == h.version {
+	if err != nil || version == v.version {
 		return next, next, wanted, err
 	}
 	for _, holder := range n.job.controlPlaneNodes() {
 		if slices.Contains(holder.staged, version) || holder.Machine.KubeadmVersion == version {
-			old, err = holder.renderAddOns(ctx, holder.program("kubeadm", version), origin, n.identity,
+			old, err = holder.renderAddOns(ctx, holder.binary("kubeadm", version), origin, n.identity,
 				knownAt(applied, version), names)
 			return old, next, wanted, err
 		}

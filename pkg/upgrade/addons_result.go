@@ -18,11 +18,11 @@ type AddOnResult struct {
 	Kept []string `json:"kept,omitempty"`
 }
 
-// addOnChanges goes from before the first hop to after the last.
+// addOnChanges goes from before the first version step to after the last.
 func (j *job) addOnChanges() []addon.Change {
 	var all []addon.Change
-	for _, h := range where(j.hops, j.updatesAddOns) {
-		for _, change := range j.addOns.plans[h].changes() {
+	for _, v := range where(j.versionSteps, j.updatesAddOns) {
+		for _, change := range j.addOns.plans[v].changes() {
 			if i := slices.IndexFunc(all,
 				func(c addon.Change) bool { return c.After.ID() == change.After.ID() }); i >= 0 {
 				all[i].After, all[i].Kept = change.After, change.Kept
@@ -61,8 +61,8 @@ func (j *job) addOnSummary() []operation.Section {
 			lines = append(lines, "  keeps your "+strings.TrimPrefix(field, "spec.template.spec."))
 		}
 	}
-	if len(j.hops) > 0 {
-		if plan := j.addOns.plans[j.lastHop()]; plan != nil && len(plan.names) > 0 && !j.completes(j.lastHop()) {
+	if len(j.versionSteps) > 0 {
+		if plan := j.addOns.plans[j.lastStep()]; plan != nil && len(plan.names) > 0 && !j.completes(j.lastStep()) {
 			lines = append(lines, strings.Join(plan.names, " and ")+": no change until the last API server is upgraded")
 		}
 	}

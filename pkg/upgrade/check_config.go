@@ -35,7 +35,7 @@ func (j *job) checkSkew(running []string) {
 }
 
 func (j *job) checkConfig() {
-	stored, next, file := j.State.Config, j.lastHop().config, j.options.Config
+	stored, next, file := j.State.Config, j.lastStep().config, j.options.Config
 	if stored.APIVersion != next.APIVersion {
 		j.Report(check.ConfigOutdated.Warn("",
 			"ConfigMap kube-system/kubeadm-config is "+stored.APIVersion+
@@ -69,8 +69,8 @@ func (j *job) checkConfig() {
 	} else if file.cluster != "" {
 		j.Report(checkOmitted(j.storedConfig, next.Text))
 	}
-	for _, h := range where(j.hops, func(h *hop) bool { return len(j.runners(h)) > 0 }) {
-		j.Report(checkSkips(h.version, file.optionsFor(true)))
+	for _, v := range where(j.versionSteps, func(v *versionStep) bool { return len(j.runners(v)) > 0 }) {
+		j.Report(checkSkips(v.version, file.optionsFor(true)))
 	}
 	if len(j.controlPlaneNodes()) > 1 {
 		j.Report(check.NodeSpecificArgs(next))

@@ -19,10 +19,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// move is what one hop does to one node.
-type move struct {
+// nodeUpgrade is what one version step does to one node.
+type nodeUpgrade struct {
 	*node
-	hop *hop
+	to *versionStep
 	// before and after are the node's files, and current and next the manifests among them.
 	before, after host.Files
 	current, next staticpod.Manifests
@@ -31,8 +31,8 @@ type move struct {
 	// stop lists the components to restart.
 	stop []string
 
-	newPrograms, renews, drains bool
-	// changesKubelet is about its program and its files. It also restarts with the API server.
+	newBinaries, renews, drains bool
+	// changesKubelet is about its binary and its files. It also restarts with the API server.
 	changesKubelet, restartsKubelet bool
 	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
 	commitsEtcd bool
@@ -50,54 +50,54 @@ type move struct {
 	change *change.Change
 }
 
-func (m *move) stops(component string) bool { return slices.Contains(m.stop, component) }
+func (u *nodeUpgrade) stops(component string) bool { return slices.Contains(u.stop, component) }
 
-func (m *move) disturbs() bool { return m.restartsKubelet || len(m.stop) > 0 }
+func (u *nodeUpgrade) disturbs() bool { return u.restartsKubelet || len(u.stop) > 0 }
 
 // hasWindow is false too if kubeadm restarts all that needs it.
-func (m *move) hasWindow() bool {
-	return m.disturbs() && (!m.byKubeadm() || m.changesKubelet || m.windowRestartsAfterKubeadm())
+func (u *nodeUpgrade) hasWindow() bool {
+	return u.disturbs() && (!u.byKubeadm() || u.changesKubelet || u.windowRestartsAfterKubeadm())
 }
 
-func (m *move) windowRenews() bool { return m.renewsBeyondKubeadm || m.renews && !m.byKubeadm() }
+func (u *nodeUpgrade) windowRenews() bool { return u.renewsBeyondKubeadm || u.renews && !u.byKubeadm() }
 
-func (m *move) windowRestartsAfterKubeadm() bool {
-	return m.renewsBeyondKubeadm || len(m.readers()) > 0
+func (u *nodeUpgrade) windowRestartsAfterKubeadm() bool {
+	return u.renewsBeyondKubeadm || len(u.readers()) > 0
 }
 
 // windowStops lists the components that the window, and not only kubeadm, restarts.
-func (m *move) windowStops() []string {
-	if m.byKubeadm() && m.fromKubelet == m.hop.version && !m.renewsBeyondKubeadm {
+func (u *nodeUpgrade) windowStops() []string {
+	if u.byKubeadm() && u.fromKubelet == u.to.version && !u.renewsBeyondKubeadm {
 		return nil
 	}
-	return m.stop
+	return u.stop
 }
 
-// changed lists the files that the move writes.
-func (m *move) changed() []string {
-	return where(slices.Sorted(maps.Keys(m.after)), func(path string) bool {
-		return !m.before.Has(path) || !bytes.Equal(m.before[path].Data, m.after[path].Data)
+// changed lists the files that the node upgrade writes.
+func (u *nodeUpgrade) changed() []string {
+	return where(slices.Sorted(maps.Keys(u.after)), func(path string) bool {
+		return !u.before.Has(path) || !bytes.Equal(u.before[path].Data, u.after[path].Data)
 	})
 }
 
-// design works out every node's files at every hop.
+// design works out every node's files at every version step.
 func (j *job) design(ctx context.Context) error {
 	err := j.Session.Show("render the new manifests and kubelet files", func() error {
-		for _, h := range j.hops {
-			if err := j.listImages(ctx, h); err != nil {
+		for _, v := range j.versionSteps {
+			if err := j.listImages(ctx, v); err != nil {
 				return j.unlessRejected(err)
 			}
 		}
 		if !j.onlyLooks {
-			j.insertEtcdHops()
+			j.insertEtcdSteps()
 		}
 		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), func(n *node, ctx context.Context) error {
-			return n.job.unlessRejected(n.designMoves(ctx))
+			return n.job.unlessRejected(n.designUpgrades(ctx))
 		})
 	})
 	for _, n := range j.chosenNodes() {
-		for _, m := range n.moves {
-			m.hop.moves = append(m.hop.moves, m)
+		for _, u := range n.upgrades {
+			u.to.upgrades = append(u.to.upgrades, u)
 		}
 	}
 	j.orderControlPlane()
@@ -122,106 +122,106 @@ func (j *job) unlessRejected(err error) error {
 	return nil
 }
 
-func (j *job) listImages(ctx context.Context, h *hop) (err error) {
+func (j *job) listImages(ctx context.Context, v *versionStep) (err error) {
 	nodes := j.chosenNodes()
-	if index := slices.IndexFunc(nodes, func(n *node) bool { return !n.isPast(h) }); index >= 0 {
-		h.images, err = images.List(ctx, nodes[index].Host, nodes[index].program("kubeadm", h.version), h.config)
+	if index := slices.IndexFunc(nodes, func(n *node) bool { return !n.isPast(v) }); index >= 0 {
+		v.images, err = images.List(ctx, nodes[index].Host, nodes[index].binary("kubeadm", v.version), v.config)
 	}
 	return err
 }
 
-func (n *node) designMoves(ctx context.Context) error {
-	n.patches, n.patchesAt = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer()), map[*hop]staticpod.Patches{}
-	hops := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.RunsAPIServer()) })
-	renderings, err := n.renderKeepingEdits(ctx, where(hops, func(h *hop) bool { return h.etcdTag == "" }))
+func (n *node) designUpgrades(ctx context.Context) error {
+	n.patches, n.patchesAt = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer()), map[*versionStep]staticpod.Patches{}
+	versionSteps := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer()) })
+	renderings, err := n.renderKeepingEdits(ctx, where(versionSteps, func(v *versionStep) bool { return v.etcdTag == "" }))
 	if err != nil {
 		return err
 	}
-	last := &move{node: n, after: n.Files, next: n.Manifests, hop: &hop{}, fromKubelet: n.KubeletVersion()}
-	for _, h := range hops {
-		m := &move{
-			node: n, hop: h, before: last.after, after: maps.Clone(last.after), current: last.next,
+	last := &nodeUpgrade{node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion()}
+	for _, v := range versionSteps {
+		u := &nodeUpgrade{
+			node: n, to: v, before: last.after, after: maps.Clone(last.after), current: last.next,
 			fromKubelet: last.toKubelet(),
 		}
-		if h.etcdTag != "" {
-			err = m.patchEtcd()
+		if v.etcdTag != "" {
+			err = u.patchEtcd()
 		} else {
-			err = m.adopt(renderings[h])
+			err = u.adopt(renderings[v])
 		}
 		if err != nil {
-			return fmt.Errorf("planning %s for %s: %w", h, n.Name, err)
+			return fmt.Errorf("planning %s for %s: %w", v, n.Name, err)
 		}
 		// An interrupted run may have left only the last steps undone.
-		last = m
-		if m.disturbs() || m.newPrograms || len(m.changed()) > 0 ||
-			h == n.job.lastHop() && (n.lacksPackages(h.version) || n.journaled && len(n.moves) == 0) {
-			n.moves = append(n.moves, m)
+		last = u
+		if u.disturbs() || u.newBinaries || len(u.changed()) > 0 ||
+			v == n.job.lastStep() && (n.lacksPackages(v.version) || n.journaled && len(n.upgrades) == 0) {
+			n.upgrades = append(n.upgrades, u)
 		}
 	}
 	n.final, n.designed = last.after, true
 	return nil
 }
 
-func (m *move) toKubelet() string {
-	if m.hop.version == "" || m.hop.etcdTag != "" {
-		return m.fromKubelet
+func (u *nodeUpgrade) toKubelet() string {
+	if u.to.version == "" || u.to.etcdTag != "" {
+		return u.fromKubelet
 	}
-	return m.hop.version
+	return u.to.version
 }
 
-func (m *move) patchEtcd() (err error) {
-	m.next = maps.Clone(m.current)
-	repository, tag := kubeadm.SplitImage(imageOf(m.current[kubeadm.Etcd]))
-	if !kubeadm.Older(tag, m.hop.etcdTag) {
+func (u *nodeUpgrade) patchEtcd() (err error) {
+	u.next = maps.Clone(u.current)
+	repository, tag := kubeadm.SplitImage(imageOf(u.current[kubeadm.Etcd]))
+	if !kubeadm.Older(tag, u.to.etcdTag) {
 		return nil
 	}
 	// A restart would start whichever kubelet is installed.
-	if m.Machine.KubeletVersion != m.fromKubelet && len(m.moves) == 0 {
-		m.job.Report(check.KubeletVersion.Block(m.Name,
+	if u.Machine.KubeletVersion != u.fromKubelet && len(u.upgrades) == 0 {
+		u.job.Report(check.KubeletVersion.Block(u.Name,
 			fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s",
-				m.fromKubelet, m.Machine.KubeletVersion),
-			"install kubelet "+m.fromKubelet+" again"))
+				u.fromKubelet, u.Machine.KubeletVersion),
+			"install kubelet "+u.fromKubelet+" again"))
 	}
-	path, pod := kubeadm.ManifestPath(kubeadm.Etcd), m.current[kubeadm.Etcd].DeepCopy()
-	kubeadm.ComponentContainer(pod, kubeadm.Etcd).Image = repository + ":" + m.hop.etcdTag
-	m.next[kubeadm.Etcd], m.stop, m.restartsKubelet = pod, m.job.State.Config.Components(), true
-	m.after[path], err = staticpod.ManifestFile(path, pod)
+	path, pod := kubeadm.ManifestPath(kubeadm.Etcd), u.current[kubeadm.Etcd].DeepCopy()
+	kubeadm.ComponentContainer(pod, kubeadm.Etcd).Image = repository + ":" + u.to.etcdTag
+	u.next[kubeadm.Etcd], u.stop, u.restartsKubelet = pod, u.job.State.Config.Components(), true
+	u.after[path], err = staticpod.ManifestFile(path, pod)
 	return err
 }
 
 // adopt takes from a rendering what really differs, and finds what must restart for it.
-func (m *move) adopt(rendered rendering) (err error) {
-	if err := m.adoptManifests(rendered); err != nil {
+func (u *nodeUpgrade) adopt(rendered rendering) (err error) {
+	if err := u.adoptManifests(rendered); err != nil {
 		return err
 	}
-	if err := m.adoptKubeletFiles(rendered); err != nil {
+	if err := u.adoptKubeletFiles(rendered); err != nil {
 		return err
 	}
-	version := m.hop.version
-	newKubelet := m.fromKubelet != version || m.Machine.KubeletVersion != version
-	m.newPrograms = newKubelet && slices.Contains(m.staged, version) || m.Machine.KubeadmVersion != version
+	version := u.to.version
+	newKubelet := u.fromKubelet != version || u.Machine.KubeletVersion != version
+	u.newBinaries = newKubelet && slices.Contains(u.staged, version) || u.Machine.KubeadmVersion != version
 	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
-	m.drains = (kubeadm.MinorOf(m.fromKubelet) != kubeadm.MinorOf(version) || m.cordoned ||
-		m.drained && m.job.options.AfterNode != "") && !m.job.options.NoDrain && len(m.job.nodes) > 1
-	if m.RunsAPIServer() && m.hop == m.job.lastHop() && m.apiVersion() != version && m.kubeadmOptions().renews() {
-		m.designRenewal()
+	u.drains = (kubeadm.MinorOf(u.fromKubelet) != kubeadm.MinorOf(version) || u.cordoned ||
+		u.drained && u.job.options.AfterNode != "") && !u.job.options.NoDrain && len(u.job.nodes) > 1
+	if u.RunsAPIServer() && u.to == u.job.lastStep() && u.apiVersion() != version && u.kubeadmOptions().renews() {
+		u.designRenewal()
 	}
 	switch {
 	// A new kubelet re-hashes static pods, and would restart them at a time of its own choosing.
-	case m.RunsAPIServer() && (newKubelet || m.renews || m.renewsBeyondKubeadm):
-		m.stop = m.hop.config.Components()
+	case u.RunsAPIServer() && (newKubelet || u.renews || u.renewsBeyondKubeadm):
+		u.stop = u.to.config.Components()
 	// An API server stalls while its etcd is away.
-	case m.stops(kubeadm.Etcd) && !m.stops(kubeadm.APIServer):
-		m.stop = append(m.stop, kubeadm.APIServer)
+	case u.stops(kubeadm.Etcd) && !u.stops(kubeadm.APIServer):
+		u.stop = append(u.stop, kubeadm.APIServer)
 	}
-	m.changesKubelet = m.changesKubelet || newKubelet
-	m.restartsKubelet = m.changesKubelet || m.stops(kubeadm.APIServer)
-	m.patchesAt[m.hop] = rendered.patches
+	u.changesKubelet = u.changesKubelet || newKubelet
+	u.restartsKubelet = u.changesKubelet || u.stops(kubeadm.APIServer)
+	u.patchesAt[u.to] = rendered.patches
 	for _, file := range rendered.patches.Files() {
-		m.after[file.Path] = file
+		u.after[file.Path] = file
 	}
-	if len(m.changed()) > 0 {
-		m.after[checksumsPath], err = checksumsFile(m.after, where(m.renderedPaths(), m.remakes))
+	if len(u.changed()) > 0 {
+		u.after[checksumsPath], err = checksumsFile(u.after, where(u.renderedPaths(), u.remakes))
 	}
 	return err
 }
@@ -242,15 +242,15 @@ func (n *node) remakes(path string) bool {
 		(path != kubeadm.KubeletConfig || !options.skips("kubelet-config"))
 }
 
-func (m *move) adoptManifests(rendered rendering) (err error) {
-	if !m.RunsAPIServer() {
+func (u *nodeUpgrade) adoptManifests(rendered rendering) (err error) {
+	if !u.RunsAPIServer() {
 		return nil
 	}
-	m.next = maps.Clone(m.current)
-	for _, component := range m.hop.config.Components() {
-		path, current, next := kubeadm.ManifestPath(component), m.current[component], rendered.manifests[component]
+	u.next = maps.Clone(u.current)
+	for _, component := range u.to.config.Components() {
+		path, current, next := kubeadm.ManifestPath(component), u.current[component], rendered.manifests[component]
 		file := rendered.files[path]
-		if !m.remakes(path) {
+		if !u.remakes(path) {
 			continue
 		}
 		if component == kubeadm.Etcd && kubeadm.MinorOf(kubeadm.TagOf(imageOf(next))) > 0 &&
@@ -265,9 +265,9 @@ func (m *move) adoptManifests(rendered rendering) (err error) {
 		if edits, err := staticpod.Diff(component, current, next); err != nil {
 			return err
 		} else if !edits.Empty() {
-			m.next[component], m.after[path], m.stop = next, file, append(m.stop, component)
+			u.next[component], u.after[path], u.stop = next, file, append(u.stop, component)
 		}
 	}
-	m.job.Report(checkManifests(m.Name, m.current, m.next))
+	u.job.Report(checkManifests(u.Name, u.current, u.next))
 	return nil
 }

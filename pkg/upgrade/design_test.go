@@ -24,15 +24,15 @@ func TestWhenAWorkerIsDrained(t *testing.T) {
 		{"resumed, with a hook still to run", target, Options{AfterNode: "reboot"}, true, true},
 		{"resumed, with no hook", target, Options{}, true, false},
 	} {
-		h := &hop{version: target}
+		v := &versionStep{version: target}
 		n := &node{
-			job:     &job{options: test.options, hops: []*hop{h}, nodes: make([]*node, 2)},
+			job:     &job{options: test.options, versionSteps: []*versionStep{v}, nodes: make([]*node, 2)},
 			Node:    &cluster.Node{Object: &corev1.Node{}},
-			drained: test.drainedBefore, patchesAt: map[*hop]staticpod.Patches{},
+			drained: test.drainedBefore, patchesAt: map[*versionStep]staticpod.Patches{},
 		}
-		m := &move{node: n, hop: h, after: host.Files{}, fromKubelet: test.kubelet}
-		if err := m.adopt(rendering{}); err != nil || m.drains != test.want {
-			t.Errorf("%s: drains is %t (%v)", test.name, m.drains, err)
+		u := &nodeUpgrade{node: n, to: v, after: host.Files{}, fromKubelet: test.kubelet}
+		if err := u.adopt(rendering{}); err != nil || u.drains != test.want {
+			t.Errorf("%s: drains is %t (%v)", test.name, u.drains, err)
 		}
 	}
 }

@@ -37,7 +37,7 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 	}
 	j.onlyLooks = true
 	proposal, err := j.Propose(ctx, survey.Verb{
-		Phases:   []survey.Phase{j.observe, j.inspect, j.chooseHops, j.stage},
+		Phases:   []survey.Phase{j.observe, j.inspect, j.chooseVersionSteps, j.stage},
 		Reviews:  []survey.Phase{j.design, j.planAddOns},
 		Describe: func(proposal *operation.Proposal) { proposal.Summary = j.addOnSummary() },
 	})
@@ -50,14 +50,14 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 			diffs.add(n.Name, path, string(n.Files[path].Data), string(n.final[path].Data))
 		}
 	}
-	if len(j.hops) > 0 && j.addOns.plans[j.lastHop()] != nil && j.updatesCluster(j.lastHop()) {
-		diffs.add("", "kube-system/configmap/"+kubeadm.ConfigMapName, j.storedConfig, j.lastHop().config.Text)
+	if len(j.versionSteps) > 0 && j.addOns.plans[j.lastStep()] != nil && j.updatesCluster(j.lastStep()) {
+		diffs.add("", "kube-system/configmap/"+kubeadm.ConfigMapName, j.storedConfig, j.lastStep().config.Text)
 	}
 	for _, change := range j.addOnChanges() {
 		diffs.add("", change.After.ID(), change.Before.YAML(), change.After.YAML())
 	}
 	// What would stop the upgrade does not stop a look at it.
-	if j.designed() && len(j.hops) > 0 {
+	if j.designed() && len(j.versionSteps) > 0 {
 		proposal.Findings = proposal.Findings.AsWarnings()
 	}
 	proposal.Details, proposal.Differs = diffs, len(diffs.Diffs) > 0

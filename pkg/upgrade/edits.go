@@ -25,37 +25,37 @@ var configFields = map[string]string{
 	kubeadm.Etcd: "etcd.local",
 }
 
-// renderKeepingEdits renders each hop, and deals with the hand edits that it would erase. The first hop
+// renderKeepingEdits renders each version step, and deals with the hand edits that it would erase. The first version step
 // counts as much as the last, since --config may hold an edit but applies only at the last.
-func (n *node) renderKeepingEdits(ctx context.Context, hops []*hop) (map[*hop]rendering, error) {
+func (n *node) renderKeepingEdits(ctx context.Context, versionSteps []*versionStep) (map[*versionStep]rendering, error) {
 	var origin, first rendering
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { origin, err = n.renderOrigin(both); return err })
-	group.Go(func() (err error) { first, err = n.renderHop(both, hops[0]); return err })
+	group.Go(func() (err error) { first, err = n.renderVersion(both, versionSteps[0]); return err })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	renderings := map[*hop]rendering{hops[0]: first}
-	render := func(h *hop) (err error) {
-		if _, done := renderings[h]; !done {
-			renderings[h], err = n.renderHop(ctx, h)
+	renderings := map[*versionStep]rendering{versionSteps[0]: first}
+	render := func(v *versionStep) (err error) {
+		if _, done := renderings[v]; !done {
+			renderings[v], err = n.renderVersion(ctx, v)
 		}
 		return err
 	}
-	for _, h := range where(hops, func(h *hop) bool {
-		return !n.job.options.DiscardEdits && (h == hops[0] || h == n.job.lastHop())
+	for _, v := range where(versionSteps, func(v *versionStep) bool {
+		return !n.job.options.DiscardEdits && (v == versionSteps[0] || v == n.job.lastStep())
 	}) {
-		if err := render(h); err != nil {
+		if err := render(v); err != nil {
 			return nil, err
 		}
-		if kept, err := n.judgeEdits(origin, renderings[h]); err != nil {
+		if kept, err := n.judgeEdits(origin, renderings[v]); err != nil {
 			return nil, err
 		} else if kept {
 			clear(renderings)
 		}
 	}
-	for _, h := range hops {
-		if err := render(h); err != nil {
+	for _, v := range versionSteps {
+		if err := render(v); err != nil {
 			return nil, err
 		}
 	}
@@ -76,11 +76,11 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 	if err != nil {
 		return rendering{}, err
 	}
-	program := n.installed.Programs["kubeadm"]
+	binary := n.installed.Binaries["kubeadm"]
 	if n.Machine.KubeadmVersion != version && slices.Contains(n.staged, version) {
-		program = n.program("kubeadm", version)
+		binary = n.binary("kubeadm", version)
 	}
-	return n.render(ctx, controlplane.Rendering{Kubeadm: program, Config: config, Patches: n.remembered})
+	return n.render(ctx, controlplane.Rendering{Kubeadm: binary, Config: config, Patches: n.remembered})
 }
 
 func (n *node) needsOrigin() bool {

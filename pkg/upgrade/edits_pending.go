@@ -42,7 +42,7 @@ func argsNotIn(args kubeadm.Args, live kubeadm.Flags) (names []string) {
 }
 
 // withoutArgs is the configuration as it was before those extraArgs were added. Against what that renders, kubeadm's
-// default for such an option is no edit, and any other value is.
+// default for such a flag is no edit, and any other value is.
 func withoutArgs(config kubeadm.ClusterConfiguration, names map[string][]string) (kubeadm.ClusterConfiguration, error) {
 	if len(slices.Concat(slices.Collect(maps.Values(names))...)) == 0 {
 		return config, nil
@@ -72,7 +72,7 @@ func withoutArgs(config kubeadm.ClusterConfiguration, names map[string][]string)
 	return kubeadm.ParseClusterConfiguration(string(text))
 }
 
-// replacedDefaults lists the live options that pending extraArgs replace, other than those that are reported as edits.
+// replacedDefaults lists the live flags that pending extraArgs replace, other than those that are reported as edits.
 func (n *node) replacedDefaults(component string, edits staticpod.Edits) (lines []string) {
 	pending := n.pendingArgs()[component]
 	for _, flag := range n.Manifests.Flags(component) {

@@ -99,13 +99,13 @@ func TestEtcdIsTriedOncePerChange(t *testing.T) {
 			kubeadm.Etcd: {Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: strings.Fields(command)}}}},
 		}
 	}
-	moves := []*move{
+	upgrades := []*nodeUpgrade{
 		{current: member("etcd --name=a"), next: member("etcd --name=a --x")},
 		{current: member("etcd --name=b"), next: member("etcd --name=b --x")},
 		{current: member("etcd --name=c --y"), next: member("etcd --name=c --y")},
 		{},
 	}
-	if got := etcdTrials(moves); !slices.Equal(got, moves[1:2]) {
+	if got := etcdTrials(upgrades); !slices.Equal(got, upgrades[1:2]) {
 		t.Errorf("got %d trials", len(got))
 	}
 }

@@ -27,10 +27,10 @@ func (n *node) etcdVersion() string {
 	return n.result.Etcd
 }
 
-// insertEtcdHops puts a hop for etcd alone before each that takes etcd to its next minor from too early a patch.
-func (j *job) insertEtcdHops() {
+// insertEtcdSteps puts a version step for etcd alone before each that takes etcd to its next minor from too early a patch.
+func (j *job) insertEtcdSteps() {
 	if !j.State.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() ||
-		len(j.runners(j.lastHop())) == 0 {
+		len(j.runners(j.lastStep())) == 0 {
 		return
 	}
 	oldest := ""
@@ -39,9 +39,9 @@ func (j *job) insertEtcdHops() {
 			oldest = n.etcdVersion()
 		}
 	}
-	var hops []*hop
-	for _, h := range j.hops {
-		next := kubeadm.TagOf(h.images.Etcd)
+	var versionSteps []*versionStep
+	for _, v := range j.versionSteps {
+		next := kubeadm.TagOf(v.images.Etcd)
 		tag, findings := etcdPatchStep(oldest, next, j.options.EtcdPatchTags)
 		if waivable := check.EtcdVersion.Block("",
 			fmt.Sprintf("etcd goes from %s to %s without the patch step that its makers require", oldest, next),
@@ -50,7 +50,7 @@ func (j *job) insertEtcdHops() {
 		}
 		j.Report(findings)
 		if tag != "" {
-			hops = append(hops, &hop{version: h.version, etcdTag: tag})
+			versionSteps = append(versionSteps, &versionStep{version: v.version, etcdTag: tag})
 			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
 				return !n.chosen && kubeadm.Older(n.etcdVersion(), kubeadm.EtcdFloors[kubeadm.MinorOf(tag)].Tag) &&
 					kubeadm.Older(n.etcdVersion(), tag)
@@ -61,12 +61,12 @@ func (j *job) insertEtcdHops() {
 					"include every control-plane node"))
 			}
 		}
-		hops = append(hops, h)
+		versionSteps = append(versionSteps, v)
 		if kubeadm.Older(oldest, next) {
 			oldest = next
 		}
 	}
-	j.hops = hops
+	j.versionSteps = versionSteps
 }
 
 // etcdPatchStep returns the tag that members must run on their way from one version to the next, if any.
@@ -98,7 +98,7 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 		"nothing, if the nodes can pull that tag; --etcd-patch-tag names another")
 }
 
-// orderControlPlane puts etcd's leader last in each hop, so that leadership moves once, and finds the move
+// orderControlPlane puts etcd's leader last in each version step, so that leadership moves once, and finds the node upgrade
 // after which etcd cannot go back.
 func (j *job) orderControlPlane() {
 	peerURLs, leader := []string{}, ""
@@ -112,18 +112,18 @@ func (j *job) orderControlPlane() {
 	for _, n := range j.controlPlaneNodes() {
 		minors[n] = kubeadm.MinorOf(n.etcdVersion())
 	}
-	for _, h := range j.hops {
-		if index := slices.IndexFunc(h.moves,
-			func(m *move) bool { return m.stops(kubeadm.Etcd) && m.Manifests.EtcdPeerURL() == leader }); index >= 0 {
-			last := h.moves[index]
-			h.moves = append(slices.Delete(h.moves, index, index+1), last)
+	for _, v := range j.versionSteps {
+		if index := slices.IndexFunc(v.upgrades,
+			func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) && u.Manifests.EtcdPeerURL() == leader }); index >= 0 {
+			last := v.upgrades[index]
+			v.upgrades = append(slices.Delete(v.upgrades, index, index+1), last)
 			// It hands over to the first of the others.
 			leader = peerURLs[max(0, slices.IndexFunc(peerURLs, func(url string) bool { return url != leader }))]
 		}
-		for _, m := range where(h.moves, func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
-			previous, next := minors[m.node], kubeadm.MinorOf(kubeadm.TagOf(imageOf(m.next[kubeadm.Etcd])))
-			minors[m.node] = max(previous, next)
-			m.commitsEtcd = next > previous &&
+		for _, u := range where(v.upgrades, func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
+			previous, next := minors[u.node], kubeadm.MinorOf(kubeadm.TagOf(imageOf(u.next[kubeadm.Etcd])))
+			minors[u.node] = max(previous, next)
+			u.commitsEtcd = next > previous &&
 				!slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool { return minors[n] < next })
 		}
 	}

@@ -32,32 +32,32 @@ func criSocket(files host.Files, settings cluster.KubeletSettings) string {
 	return kubeadm.SocketURL(cmp.Or(instance.ContainerRuntimeEndpoint, settings.ContainerRuntimeEndpoint))
 }
 
-func (m *move) adoptKubeletFiles(rendered rendering) error {
-	gates, options := m.hop.config.FeatureGates, m.kubeadmOptions()
+func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
+	gates, options := u.to.config.FeatureGates, u.kubeadmOptions()
 	set := func(path string, data []byte) {
-		if !bytes.Equal(m.before[path].Data, data) {
-			m.after[path], m.changesKubelet = host.NewFile(path, data, 0o644), true
+		if !bytes.Equal(u.before[path].Data, data) {
+			u.after[path], u.changesKubelet = host.NewFile(path, data, 0o644), true
 		}
 	}
-	if next := rendered.files[kubeadm.KubeletConfig].Data; m.remakes(kubeadm.KubeletConfig) &&
-		!staticpod.SameSettings(m.before[kubeadm.KubeletConfig].Data, next) {
+	if next := rendered.files[kubeadm.KubeletConfig].Data; u.remakes(kubeadm.KubeletConfig) &&
+		!staticpod.SameSettings(u.before[kubeadm.KubeletConfig].Data, next) {
 		set(kubeadm.KubeletConfig, next)
 	}
-	if kubeadm.NoPauseFlag.In(m.hop.release.Minor) {
-		set(kubeadm.KubeletFlags, withoutPauseFlag(m.before[kubeadm.KubeletFlags].Data, m.Name))
+	if kubeadm.NoPauseFlag.In(u.to.release.Minor) {
+		set(kubeadm.KubeletFlags, withoutPauseFlag(u.before[kubeadm.KubeletFlags].Data, u.Name))
 	}
 	// The rest is no reason to touch a node.
-	if !m.changesKubelet && len(m.stop) == 0 && m.fromKubelet == m.hop.version {
+	if !u.changesKubelet && len(u.stop) == 0 && u.fromKubelet == u.to.version {
 		return nil
 	}
-	if m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) &&
-		criSocket(m.before, cluster.KubeletSettings{}) == "" {
-		m.after[kubeadm.KubeletInstanceConfig] = host.NewFile(kubeadm.KubeletInstanceConfig,
-			kubeadm.InstanceConfig(m.identity.CRISocket), 0o644)
+	if u.to.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) &&
+		criSocket(u.before, cluster.KubeletSettings{}) == "" {
+		u.after[kubeadm.KubeletInstanceConfig] = host.NewFile(kubeadm.KubeletInstanceConfig,
+			kubeadm.InstanceConfig(u.identity.CRISocket), 0o644)
 	}
-	if m.RunsAPIServer() && m.hop.release.KubeletUsesLocalAPIServer(gates) && !options.skips("kubeconfig") {
-		local, err := kubeconfig.WithServer(m.before[kubeadm.KubeletKubeconfig].Data,
-			"https://"+m.identity.Endpoint.String())
+	if u.RunsAPIServer() && u.to.release.KubeletUsesLocalAPIServer(gates) && !options.skips("kubeconfig") {
+		local, err := kubeconfig.WithServer(u.before[kubeadm.KubeletKubeconfig].Data,
+			"https://"+u.identity.Endpoint.String())
 		if err != nil {
 			return fmt.Errorf("%s: %w", kubeadm.KubeletKubeconfig, err)
 		}

@@ -14,37 +14,37 @@ import (
 
 func (j *job) plan() operation.Plan {
 	preparation := operation.Stage{Limit: j.options.Parallel}
-	for _, n := range where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }) {
+	for _, n := range where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }) {
 		preparation.Lanes = append(preparation.Lanes, []operation.Step{
 			{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare},
 		})
 	}
 	plan := operation.Plan{preparation, operation.InOrder(j.returnWaitingNodes()...)}
-	if j.options.SnapshotPath != "" && j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
+	if j.options.SnapshotPath != "" && j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
 		plan = append(plan,
 			operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
-	if j.anyMove(func(m *move) bool { return m.needsBinding }) {
+	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.needsBinding }) {
 		plan = append(plan, operation.InOrder(renewal.BindingStep(j.Session)))
 	}
-	for _, h := range j.hops {
-		plan = append(plan, j.hopStages(h)...)
+	for _, v := range j.versionSteps {
+		plan = append(plan, j.stagesFor(v)...)
 	}
 	return append(plan, operation.InOrder(j.forgetDeletedNodes()...))
 }
 
-func (j *job) hopStages(h *hop) operation.Plan {
+func (j *job) stagesFor(v *versionStep) operation.Plan {
 	var plan operation.Plan
 	workers := operation.Stage{Limit: j.workersAtOnce()}
-	for _, m := range h.moves {
-		if m.RunsAPIServer() {
-			plan = append(plan, operation.InOrder(m.steps()...))
+	for _, u := range v.upgrades {
+		if u.RunsAPIServer() {
+			plan = append(plan, operation.InOrder(u.steps()...))
 		} else {
-			workers.Lanes = append(workers.Lanes, m.steps())
+			workers.Lanes = append(workers.Lanes, u.steps())
 		}
 	}
-	if j.updatesCluster(h) {
-		first, rest := j.clusterSteps(h)
+	if j.updatesCluster(v) {
+		first, rest := j.clusterSteps(v)
 		plan, workers.Beside = append(plan, operation.InOrder(first...)), rest
 	}
 	return append(plan, workers)
@@ -58,25 +58,25 @@ func (j *job) workersAtOnce() int {
 	return max(1, count)
 }
 
-func (m *move) steps() []operation.Step {
-	// Hooks gate a node's upgrade, which a hop for etcd alone is not.
-	hooks := m.hop.etcdTag == "" && (m.disturbs() || m.journaled)
+func (u *nodeUpgrade) steps() []operation.Step {
+	// Hooks gate a node's upgrade, which a version step for etcd alone is not.
+	hooks := u.to.etcdTag == "" && (u.disturbs() || u.journaled)
 	var steps []operation.Step
-	if hooks && m.job.options.BeforeNode != "" && m.disturbs() {
-		steps = append(steps, m.hookStep("--before-node", m.job.options.BeforeNode, m.fromKubelet))
+	if hooks && u.job.options.BeforeNode != "" && u.disturbs() {
+		steps = append(steps, u.hookStep("--before-node", u.job.options.BeforeNode, u.fromKubelet))
 	}
-	steps = append(steps, m.claimStep())
-	if m.byKubeadm() {
-		steps = append(steps, m.kubeadmRestartSteps()...)
+	steps = append(steps, u.claimStep())
+	if u.byKubeadm() {
+		steps = append(steps, u.kubeadmRestartSteps()...)
 	}
-	steps = append(steps, m.installSteps()...)
-	if !m.RunsAPIServer() {
-		steps = append(steps, m.kubeadmNodeStep(m.hop))
+	steps = append(steps, u.installSteps()...)
+	if !u.RunsAPIServer() {
+		steps = append(steps, u.kubeadmNodeStep(u.to))
 	}
-	if hooks && m.job.options.AfterNode != "" {
-		steps = append(steps, m.hookStep("--after-node", m.job.options.AfterNode, m.hop.version))
+	if hooks && u.job.options.AfterNode != "" {
+		steps = append(steps, u.hookStep("--after-node", u.job.options.AfterNode, u.to.version))
 	}
-	return append(steps, m.releaseStep())
+	return append(steps, u.releaseStep())
 }
 
 func (n *node) step(description string, do func(context.Context) error) operation.Step {
@@ -86,9 +86,9 @@ func (n *node) step(description string, do func(context.Context) error) operatio
 // returnWaitingNodes uncordons the nodes of an interrupted run whose turn is not the first,
 // since other drains need their room.
 func (j *job) returnWaitingNodes() []operation.Step {
-	var all []*move
-	for _, h := range j.hops {
-		all = append(append(all, where(h.moves, (*move).RunsAPIServer)...), h.moves...)
+	var all []*nodeUpgrade
+	for _, v := range j.versionSteps {
+		all = append(append(all, where(v.upgrades, (*nodeUpgrade).RunsAPIServer)...), v.upgrades...)
 	}
 	var steps []operation.Step
 	for _, n := range where(j.nodes, func(n *node) bool { return n.cordoned && len(all) > 0 && n != all[0].node }) {

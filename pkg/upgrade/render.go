@@ -19,15 +19,15 @@ type rendering struct {
 	patches staticpod.Patches
 }
 
-func (n *node) renderHop(ctx context.Context, h *hop) (rendering, error) {
+func (n *node) renderVersion(ctx context.Context, v *versionStep) (rendering, error) {
 	return n.render(ctx, controlplane.Rendering{
-		Kubeadm: n.program("kubeadm", h.version), Config: h.config, Patches: n.patches,
+		Kubeadm: n.binary("kubeadm", v.version), Config: v.config, Patches: n.patches,
 		KubeletConfig: n.job.kubeletConfig,
 		HealthTimeout: n.job.options.Config.upgrade.Timeouts[componentTimeout].Duration,
 	})
 }
 
-// render takes two passes if the patches keep options by their position.
+// render takes two passes if the patches keep flags by their position.
 func (n *node) render(ctx context.Context, request controlplane.Rendering) (rendering, error) {
 	request.Node, request.Environment, request.Manifests = n.identity, n.proxyEnvironment(), n.RunsAPIServer()
 	all := request.Patches

@@ -10,32 +10,32 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// designRenewal decides which certificates the move renews, and whether kubeadm may be left to do it.
-func (m *move) designRenewal() {
-	m.renewal = renewal.Design(renewal.Node{
-		Config: m.hop.config, Manifests: m.Manifests, Files: m.Files, HasKey: m.Files.Has,
-		Now: time.Now().Add(m.Machine.ClockAheadMax),
+// designRenewal decides which certificates the node upgrade renews, and whether kubeadm may be left to do it.
+func (u *nodeUpgrade) designRenewal() {
+	u.renewal = renewal.Design(renewal.Node{
+		Config: u.to.config, Manifests: u.Manifests, Files: u.Files, HasKey: u.Files.Has,
+		Now: time.Now().Add(u.Machine.ClockAheadMax),
 	})
-	m.job.Report(m.renewal.Notice(m.Name))
-	if m.job.options.ByKubeadm && !m.renewal.IsKubeadms() {
-		m.renewsBeyondKubeadm = len(m.renewal.Renew) > 0
+	u.job.Report(u.renewal.Notice(u.Name))
+	if u.job.options.ByKubeadm && !u.renewal.IsKubeadms() {
+		u.renewsBeyondKubeadm = len(u.renewal.Renew) > 0
 		return
 	}
-	m.renews = true
+	u.renews = true
 }
 
 // readers are the other static pods that mount a renewed file.
-func (m *move) readers() []*corev1.Pod {
-	return staticpod.Readers(m.Files, m.Links, m.hop.config.Components(), m.renewal.Paths())
+func (u *nodeUpgrade) readers() []*corev1.Pod {
+	return staticpod.Readers(u.Files, u.Links, u.to.config.Components(), u.renewal.Paths())
 }
 
-func (m *move) checkBinding(ctx context.Context) (err error) {
-	if !m.windowRenews() {
+func (u *nodeUpgrade) checkBinding(ctx context.Context) (err error) {
+	if !u.windowRenews() {
 		return nil
 	}
-	m.needsBinding, err = m.renewal.NeedsKubeletBinding(ctx, m.Host, m.program("kubeadm", m.hop.version))
-	if !m.needsBinding {
+	u.needsBinding, err = u.renewal.NeedsKubeletBinding(ctx, u.Host, u.binary("kubeadm", u.to.version))
+	if !u.needsBinding {
 		return err
 	}
-	return m.job.Note(renewal.CheckRightToBind(ctx, m.job.Session))
+	return u.job.Note(renewal.CheckRightToBind(ctx, u.job.Session))
 }

@@ -53,7 +53,7 @@ func (j *job) describe(proposal *operation.Proposal) {
 		n.result.Status = statusPlanned
 		if !n.chosen {
 			n.result.Status = statusSkipped
-		} else if n.designed && len(n.moves) == 0 {
+		} else if n.designed && len(n.upgrades) == 0 {
 			n.result.Status = statusUnchanged
 		}
 		j.result.Nodes = append(j.result.Nodes, &n.result)
@@ -75,10 +75,10 @@ func (j *job) summary() []operation.Section {
 			}, "\t"))
 	}
 	sections := []operation.Section{operation.Table("Nodes", rows)}
-	if len(j.hops) > 0 {
+	if len(j.versionSteps) > 0 {
 		route := []string{j.result.From}
-		for _, h := range j.hops {
-			route = append(route, h.String())
+		for _, v := range j.versionSteps {
+			route = append(route, v.String())
 		}
 		lines := []string{strings.Join(slices.Compact(route), " -> ")}
 		if count := j.workersAtOnce(); count > 1 {
@@ -91,9 +91,9 @@ func (j *job) summary() []operation.Section {
 
 // socketSummary shows the one change that kubeadm makes to the Nodes.
 func (j *job) socketSummary() []operation.Section {
-	if !j.anyMove(func(m *move) bool {
-		return m.hop.etcdTag == "" && m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" &&
-			m.hop.release.RemovesCRISocketAnnotation(m.hop.config.FeatureGates)
+	if !j.anyUpgrade(func(u *nodeUpgrade) bool {
+		return u.to.etcdTag == "" && u.Object.Annotations[kubeadm.CRISocketAnnotation] != "" &&
+			u.to.release.RemovesCRISocketAnnotation(u.to.config.FeatureGates)
 	}) {
 		return nil
 	}

@@ -24,8 +24,8 @@ var clearScript string
 
 const (
 	homeDir = "/var/lib/cpjoin"
-	// Rough upper bounds: three programs, and the images of a release, unpacked beside their archives.
-	programsSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
+	// Rough upper bounds: three binaries, and the images of a release, unpacked beside their archives.
+	binariesSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
 	runtimeDir                                             = "/var/lib/containerd"
 	clearTimeout                                           = 20 * time.Second
 )
@@ -38,20 +38,20 @@ func workDir(readOnly bool) string {
 	return homeDir + "/" + verb
 }
 
-// stage puts each hop's programs on the nodes that need them, and installs nothing.
+// stage puts each version step's binaries on the nodes that need them, and installs nothing.
 func (j *job) stage(ctx context.Context) error {
 	return j.Session.Show("fetch and verify the programs", func() error {
-		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), (*node).stagePrograms)
+		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), (*node).stageBinaries)
 	})
 }
 
-func (n *node) stagePrograms(ctx context.Context) (err error) {
-	needed := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) })
-	if err := n.checkPodRoom(ctx, needed); err != nil {
+func (n *node) stageBinaries(ctx context.Context) (err error) {
+	needed := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
+	if err := n.checkPodCapacity(ctx, needed); err != nil {
 		return err
 	}
-	// What is installed serves only the first hop, which may replace it.
-	if len(needed) > 0 && n.hasPrograms(needed[0].version) {
+	// What is installed serves only the first version step, which may replace it.
+	if len(needed) > 0 && n.hasBinaries(needed[0].version) {
 		needed = needed[1:]
 	}
 	needs := n.diskNeeds(int64(len(needed)))
@@ -67,7 +67,7 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 			"its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
 			"install the new programs as that system does, and run this again")...)
 	}
-	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
+	if n.installed.Binaries["kubeadm"] == "" || n.installed.Binaries["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there",
 			"install both, or leave the node out with --selector")...)
 	}
@@ -75,11 +75,11 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	if n.job.Blocks(findings) {
 		return nil
 	}
-	for _, h := range needed {
-		if err := n.stageVersion(ctx, h.version); err != nil {
+	for _, v := range needed {
+		if err := n.stageVersion(ctx, v.version); err != nil {
 			n.job.Report(check.Binaries.Block(n.Name, err.Error(),
 				"check the version; --mirror and --binaries choose another source"))
-			_ = n.checkDowngrade(ctx, h.version) // a pin that holds back a dependency may be the cause
+			_ = n.checkDowngrade(ctx, v.version) // a pin that holds back a dependency may be the cause
 			return ctx.Err()
 		}
 	}
@@ -106,12 +106,12 @@ func (n *node) stageOrigin(ctx context.Context) error {
 }
 
 func (n *node) diskNeeds(versions int64) map[string]int64 {
-	needs := map[string]int64{homeDir: (versions + 1) * programsSize, runtimeDir: versions * workerImagesSize}
+	needs := map[string]int64{homeDir: (versions + 1) * binariesSize, runtimeDir: versions * workerImagesSize}
 	if n.job.downloader.UsesPackages(n.installed) {
-		needs[homeDir] += versions * programsSize / 3
+		needs[homeDir] += versions * binariesSize / 3
 	}
-	if kubelet := n.installed.Programs["kubelet"]; kubelet != "" {
-		needs[path.Dir(kubelet)] = programsSize
+	if kubelet := n.installed.Binaries["kubelet"]; kubelet != "" {
+		needs[path.Dir(kubelet)] = binariesSize
 	}
 	if n.RunsAPIServer() {
 		needs[runtimeDir] = versions * controlPlaneImagesSize
@@ -138,16 +138,16 @@ func (n *node) stageVersion(ctx context.Context, version string) error {
 	return err
 }
 
-// isPast reports a hop that an earlier run has taken the node beyond.
-func (n *node) isPast(h *hop) bool {
-	return n.RunsAPIServer() && kubeadm.Older(h.version, n.apiVersion()) ||
-		h != n.job.lastHop() && kubeadm.Older(h.version, n.KubeletVersion())
+// isPast reports a version step that an earlier run has taken the node beyond.
+func (n *node) isPast(v *versionStep) bool {
+	return n.RunsAPIServer() && kubeadm.Older(v.version, n.apiVersion()) ||
+		v != n.job.lastStep() && kubeadm.Older(v.version, n.KubeletVersion())
 }
 
-// hasPrograms reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
-func (n *node) hasPrograms(version string) bool {
+// hasBinaries reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
+func (n *node) hasBinaries(version string) bool {
 	return n.Machine.KubeadmVersion == version && n.Machine.KubeletVersion == version && !n.lacksPackages(version) &&
-		(!n.RunsAPIServer() || n.installed.Programs["kubectl"] != "")
+		(!n.RunsAPIServer() || n.installed.Binaries["kubectl"] != "")
 }
 
 func (n *node) lacksPackages(version string) bool {
@@ -156,12 +156,12 @@ func (n *node) lacksPackages(version string) bool {
 
 func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }
 
-// program is where one of a version's programs is on the node, during the checks and during that version's hop.
-func (n *node) program(name, version string) string {
+// binary is where one of a version's binaries is on the node, during the checks and during that version's version step.
+func (n *node) binary(name, version string) string {
 	if slices.Contains(n.staged, version) {
 		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)
 	}
-	return n.installed.Programs[name]
+	return n.installed.Binaries[name]
 }
 
 // clearWorkDirs does its best. What it misses is reused or cleared by the next run.

@@ -21,10 +21,10 @@ func (n *node) checkDowngrade(ctx context.Context, version string) error {
 	return nil
 }
 
-// checkPodRoom looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly full.
-func (n *node) checkPodRoom(ctx context.Context, hops []*hop) error {
-	if !slices.ContainsFunc(hops, func(h *hop) bool {
-		return h.version != n.KubeletVersion() || n.RunsAPIServer() && h.version != n.apiVersion()
+// checkPodCapacity looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly full.
+func (n *node) checkPodCapacity(ctx context.Context, versionSteps []*versionStep) error {
+	if !slices.ContainsFunc(versionSteps, func(v *versionStep) bool {
+		return v.version != n.KubeletVersion() || n.RunsAPIServer() && v.version != n.apiVersion()
 	}) {
 		return nil
 	}

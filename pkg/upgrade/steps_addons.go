@@ -13,40 +13,40 @@ import (
 )
 
 // updatesAddOns waits for the last API server, under either strategy.
-func (j *job) updatesAddOns(h *hop) bool {
-	plan := j.addOns.plans[h]
-	return plan != nil && len(plan.names) > 0 && j.completes(h) && j.updatesCluster(h)
+func (j *job) updatesAddOns(v *versionStep) bool {
+	plan := j.addOns.plans[v]
+	return plan != nil && len(plan.names) > 0 && j.completes(v) && j.updatesCluster(v)
 }
 
-func (j *job) addOnSteps(h *hop) []operation.Step {
-	if !j.updatesAddOns(h) {
+func (j *job) addOnSteps(v *versionStep) []operation.Step {
+	if !j.updatesAddOns(v) {
 		return nil
 	}
-	plan := j.addOns.plans[h]
+	plan := j.addOns.plans[v]
 	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
 	return []operation.Step{{Node: plan.node.Name, Description: description, Commit: true,
 		Do: func(ctx context.Context) error {
-			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, h) })
+			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, v) })
 		},
 	}}
 }
 
 // addOnVerifySteps is apart from addOnSteps, so that the pods start while kubeadm runs.
-func (j *job) addOnVerifySteps(h *hop) []operation.Step {
-	if !j.updatesAddOns(h) {
+func (j *job) addOnVerifySteps(v *versionStep) []operation.Step {
+	if !j.updatesAddOns(v) {
 		return nil
 	}
 	return []operation.Step{{
-		Description: "see that new pods of " + strings.Join(j.addOns.plans[h].names, " and ") + " come up",
-		Do:          func(ctx context.Context) error { return j.verifyAddOns(ctx, h) },
+		Description: "see that new pods of " + strings.Join(j.addOns.plans[v].names, " and ") + " come up",
+		Do:          func(ctx context.Context) error { return j.verifyAddOns(ctx, v) },
 	}}
 }
 
 // writeAddOns merges anew, so that an edit made since the plan is kept too. Each object goes from its old content
 // to its final one in one write.
-func (j *job) writeAddOns(ctx context.Context, h *hop) error {
-	plan := *j.addOns.plans[h]
-	api := plan.node.adminAPI(h)
+func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
+	plan := *j.addOns.plans[v]
+	api := plan.node.adminAPI(v)
 	live, err := api.read(ctx, plan.wanted())
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (j *job) writeAddOns(ctx context.Context, h *hop) error {
 	}
 	// A second try finds part of it written already.
 	if plan.rollouts == nil {
-		j.addOns.plans[h].rollouts, err = j.beginRollouts(ctx, plan)
+		j.addOns.plans[v].rollouts, err = j.beginRollouts(ctx, plan)
 		if err != nil {
 			return retry.Permanent(err)
 		}

@@ -60,12 +60,12 @@ func (j *job) beginRollouts(ctx context.Context, plan addOnPlan) ([]*rollout, er
 
 // verifyAddOns waits for a new pod of each add-on, before a drain can take the last old CoreDNS pods away.
 // One add-on's failure does not end the wait for the other, which may have to be put back too.
-func (j *job) verifyAddOns(ctx context.Context, h *hop) error {
-	rollouts := j.addOns.plans[h].rollouts
+func (j *job) verifyAddOns(ctx context.Context, v *versionStep) error {
+	rollouts := j.addOns.plans[v].rollouts
 	verdicts, failures := make([]addon.Verdict, len(rollouts)), make([]error, len(rollouts))
 	var group sync.WaitGroup
 	for i, r := range rollouts {
-		group.Go(func() { verdicts[i], failures[i] = j.awaitRollout(ctx, h, r) })
+		group.Go(func() { verdicts[i], failures[i] = j.awaitRollout(ctx, v, r) })
 	}
 	group.Wait()
 	for i, r := range rollouts {
@@ -77,7 +77,7 @@ func (j *job) verifyAddOns(ctx context.Context, h *hop) error {
 	return errors.Join(failures...)
 }
 
-func (j *job) awaitRollout(ctx context.Context, h *hop, r *rollout) (verdict addon.Verdict, err error) {
+func (j *job) awaitRollout(ctx context.Context, v *versionStep, r *rollout) (verdict addon.Verdict, err error) {
 	if r.Rollout == nil {
 		return addon.Untried, nil
 	}
@@ -95,18 +95,18 @@ func (j *job) awaitRollout(ctx context.Context, h *hop, r *rollout) (verdict add
 	})
 	if verdict == addon.Fails {
 		err = errors.Join(fmt.Errorf("the new %s does not work: %s. `kubectl -n kube-system logs` and `describe` "+
-			"tell why; correct that, and run the command again", r.name, problem), j.revertAddOn(ctx, h, r))
+			"tell why; correct that, and run the command again", r.name, problem), j.revertAddOn(ctx, v, r))
 	}
 	return verdict, err
 }
 
 // revertAddOn writes the old pod template and configuration back. Its error says what state the add-on is left in.
-func (j *job) revertAddOn(ctx context.Context, h *hop, r *rollout) error {
+func (j *job) revertAddOn(ctx context.Context, v *versionStep, r *rollout) error {
 	undo := "`kubectl -n kube-system rollout undo " + addOnWorkloads[r.name] + "` brings the old pods back"
 	if !r.outcome.Workload().ReplacesPods() {
 		return errors.New("kubeadm or an earlier run changed it; " + undo)
 	}
-	api := j.addOns.plans[h].node.adminAPI(h)
+	api := j.addOns.plans[v].node.adminAPI(v)
 	// An interrupt must not leave it half way.
 	err := retry.For(context.WithoutCancel(ctx), addOnsAPITimeout, func(ctx context.Context) error {
 		live, err := api.read(ctx, r.outcome.Objects())

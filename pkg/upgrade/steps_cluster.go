@@ -15,82 +15,82 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// updatesCluster reports whether the cluster's configuration and add-ons must be brought to the hop.
+// updatesCluster reports whether the cluster's configuration and add-ons must be brought to the version step.
 // That waits for the last API server.
-func (j *job) updatesCluster(h *hop) bool {
-	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
+func (j *job) updatesCluster(v *versionStep) bool {
+	if slices.ContainsFunc(v.upgrades, (*nodeUpgrade).byKubeadm) {
 		return true
 	}
-	if h.etcdTag != "" || len(j.runners(h)) == 0 || !j.completes(h) {
+	if v.etcdTag != "" || len(j.runners(v)) == 0 || !j.completes(v) {
 		return false
 	}
 	_, interrupted := j.journal.Left[operation.WholeCluster]
-	return interrupted || j.State.Config.KubernetesVersion != h.version || j.changesConfig(h) ||
-		slices.ContainsFunc(j.addOns.plans[h].changes(), addon.Change.Writes)
+	return interrupted || j.State.Config.KubernetesVersion != v.version || j.changesConfig(v) ||
+		slices.ContainsFunc(j.addOns.plans[v].changes(), addon.Change.Writes)
 }
 
-// completes reports that no API server is left behind the hop.
-func (j *job) completes(h *hop) bool {
+// completes reports that no API server is left behind the version step.
+func (j *job) completes(v *versionStep) bool {
 	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool {
-		return !n.chosen && kubeadm.Older(n.apiVersion(), h.version)
+		return !n.chosen && kubeadm.Older(n.apiVersion(), v.version)
 	})
 }
 
-// runners are the control-plane nodes on which the hop's kubeadm can run.
-func (j *job) runners(h *hop) []*node {
-	return where(j.controlPlaneNodes(), func(n *node) bool { return n.chosen && !n.isPast(h) })
+// runners are the control-plane nodes on which the version step's kubeadm can run.
+func (j *job) runners(v *versionStep) []*node {
+	return where(j.controlPlaneNodes(), func(n *node) bool { return n.chosen && !n.isPast(v) })
 }
 
 // changesConfig reports a change beyond the version.
-func (j *job) changesConfig(h *hop) bool {
+func (j *job) changesConfig(v *versionStep) bool {
 	previous := j.storedConfig
-	if hops := j.versionHops(); h != hops[0] {
-		previous = hops[slices.Index(hops, h)-1].config.Text
+	if versionSteps := j.kubernetesSteps(); v != versionSteps[0] {
+		previous = versionSteps[slices.Index(versionSteps, v)-1].config.Text
 	}
-	text, err := configfile.SetString(previous, h.version, "kubernetesVersion")
-	return err != nil || !staticpod.SameSettings([]byte(text), []byte(h.config.Text))
+	text, err := configfile.SetString(previous, v.version, "kubernetesVersion")
+	return err != nil || !staticpod.SameSettings([]byte(text), []byte(v.config.Text))
 }
 
 // clusterSteps returns what the workers must wait for, and what they need not.
-func (j *job) clusterSteps(h *hop) (first, rest []operation.Step) {
+func (j *job) clusterSteps(v *versionStep) (first, rest []operation.Step) {
 	finish := operation.Step{
 		Description: "drop the cluster's entry from the journal", Do: func(ctx context.Context) error {
 			delete(j.journal.Left, operation.WholeCluster)
 			return j.journal.Forget(ctx, operation.WholeCluster)
 		},
 	}
-	if slices.ContainsFunc(h.moves, (*move).byKubeadm) {
-		return slices.Concat(j.addOnSteps(h), j.addOnVerifySteps(h), []operation.Step{finish}), nil
+	if slices.ContainsFunc(v.upgrades, (*nodeUpgrade).byKubeadm) {
+		return slices.Concat(j.addOnSteps(v), j.addOnVerifySteps(v), []operation.Step{finish}), nil
 	}
-	runners := j.runners(h)
+	runners := j.runners(v)
 	// The first node has settled longest.
-	if index := slices.IndexFunc(h.moves, (*move).RunsAPIServer); index >= 0 {
-		settled := h.moves[index].node
+	if index := slices.IndexFunc(v.upgrades, (*nodeUpgrade).RunsAPIServer); index >= 0 {
+		settled := v.upgrades[index].node
 		runners = append([]*node{settled}, where(runners, func(n *node) bool { return n != settled })...)
 	}
-	apply := kubeadmRun{node: runners[0], hop: h, leads: true}
+	apply := kubeadmRun{node: runners[0], to: v, leads: true}
 	step := apply.asStep()
 	step.Do = func(ctx context.Context) error {
-		if err := j.awaitMirrors(ctx, h); err != nil {
+		if err := j.awaitMirrors(ctx, v); err != nil {
 			return err
 		}
 		return apply.run(ctx)
 	}
 	for _, n := range runners[1:] {
-		rest = append(rest, n.kubeadmNodeStep(h))
+		rest = append(rest, n.kubeadmNodeStep(v))
 	}
-	first = j.handOverSteps(h)
+	first = j.handOverSteps(v)
 	for i := range first {
 		// The manifests have the new configuration, and stay.
 		first[i].Commit, first[i].Undo = first[i].Commit || first[i].Undo != nil, nil
 	}
-	first = slices.Concat(first, j.addOnSteps(h), []operation.Step{step}, j.addOnVerifySteps(h))
+	first = slices.Concat(first, j.addOnSteps(v), []operation.Step{step}, j.addOnVerifySteps(v))
 	return append(first, finish), rest
 }
 
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.
-func (j *job) handOverSteps(h *hop) []operation.Step {
-	plan := j.addOns.plans[h]
+func (j *job) handOverSteps(v *versionStep) []operation.Step {
+	plan := j.addOns.plans[v]
 	steps := []operation.Step{
 		{
 			Description: "note in the journal that the cluster's objects are to be updated",
@@ -98,7 +98,7 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 				return j.record(ctx, operation.WholeCluster, journalEntry{
 					Corefile:   j.journal.Left[operation.WholeCluster].Corefile,
 					AddOnsFrom: plan.from,
-					NewConfig:  j.options.Config.cluster != "" && h == j.lastHop(),
+					NewConfig:  j.options.Config.cluster != "" && v == j.lastStep(),
 				})
 			},
 		},
@@ -110,7 +110,7 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 			Do:          func(ctx context.Context) error { return cluster.BindKubeletClient(ctx, j.Session.Client) },
 		})
 	}
-	if !j.changesConfig(h) {
+	if !j.changesConfig(v) {
 		return steps
 	}
 	var previous, uploaded string
@@ -128,11 +128,11 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 				return err
 			}
 			// The version is raised once kubeadm has done the rest.
-			uploaded, err = configfile.SetString(h.config.Text, current.KubernetesVersion, "kubernetesVersion")
+			uploaded, err = configfile.SetString(v.config.Text, current.KubernetesVersion, "kubernetesVersion")
 			if err != nil {
 				return err
 			}
-			if h == j.versionHops()[0] && previous != j.storedConfig {
+			if v == j.kubernetesSteps()[0] && previous != j.storedConfig {
 				return kube.ChangedMeanwhile("it")
 			}
 			if err := cluster.SaveBackup(ctx, j.Session.Client, cluster.ConfigBackup(stored.Data)); err != nil {
@@ -143,7 +143,7 @@ func (j *job) handOverSteps(h *hop) []operation.Step {
 			})
 		},
 		Undo: func(ctx context.Context) error {
-			if h.applied {
+			if v.applied {
 				return nil
 			}
 			// What someone else has stored since is theirs to keep.

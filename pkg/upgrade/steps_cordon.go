@@ -51,56 +51,56 @@ func (o Options) command(target string) string {
 }
 
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
-func (m *move) runsAheadOfConfig() bool {
-	return m.RunsAPIServer() && m.hop == m.job.lastHop() && m.job.options.Config.cluster != "" && !m.byKubeadm() &&
-		m.job.changesConfig(m.hop)
+func (u *nodeUpgrade) runsAheadOfConfig() bool {
+	return u.RunsAPIServer() && u.to == u.job.lastStep() && u.job.options.Config.cluster != "" && !u.byKubeadm() &&
+		u.job.changesConfig(u.to)
 }
 
-func (m *move) claimStep() operation.Step {
-	step := m.step("note it in the journal", m.claim)
-	if m.drains {
+func (u *nodeUpgrade) claimStep() operation.Step {
+	step := u.step("note it in the journal", u.claim)
+	if u.drains {
 		step.Description = "cordon and drain it"
 	}
 	// One step per node undoes it, wherever the run stops.
-	if m == m.moves[0] {
-		step.Undo, step.Pending = m.suspend, func() bool { return m.journaled }
+	if u == u.upgrades[0] {
+		step.Undo, step.Pending = u.suspend, func() bool { return u.journaled }
 	}
-	if m != m.moves[0] || !m.journaled {
-		step.Forget = m.release
+	if u != u.upgrades[0] || !u.journaled {
+		step.Forget = u.release
 	}
 	return step
 }
 
-func (m *move) claim(ctx context.Context) error {
-	if m.drains {
-		current, err := kube.Get(ctx, m.job.Session.Client.CoreV1().Nodes(), m.Name)
+func (u *nodeUpgrade) claim(ctx context.Context) error {
+	if u.drains {
+		current, err := kube.Get(ctx, u.job.Session.Client.CoreV1().Nodes(), u.Name)
 		if err != nil {
 			return err
 		}
-		m.cordoned = m.cordoned || !current.Spec.Unschedulable
+		u.cordoned = u.cordoned || !current.Spec.Unschedulable
 	}
-	m.journaled, m.drained = true, m.drained || m.drains
-	if m.runsAheadOfConfig() {
-		m.job.aheadOfConfig.Store(m.Name, true)
+	u.journaled, u.drained = true, u.drained || u.drains
+	if u.runsAheadOfConfig() {
+		u.job.aheadOfConfig.Store(u.Name, true)
 	}
-	if err := m.job.record(ctx, m.Name, m.entry()); err != nil || !m.drains {
+	if err := u.job.record(ctx, u.Name, u.entry()); err != nil || !u.drains {
 		return err
 	}
-	if err := m.setUnschedulable(ctx, true); err != nil {
+	if err := u.setUnschedulable(ctx, true); err != nil {
 		return err
 	}
-	return drain.Drain(ctx, m.job.Session.Client, m.Name, m.job.options.Drain)
+	return drain.Drain(ctx, u.job.Session.Client, u.Name, u.job.options.Drain)
 }
 
-func (m *move) releaseStep() operation.Step {
-	step := m.step("drop it from the journal", func(ctx context.Context) error {
-		err := m.release(ctx)
-		if err == nil && m == m.moves[len(m.moves)-1] {
-			m.result.Status = statusUpgraded
+func (u *nodeUpgrade) releaseStep() operation.Step {
+	step := u.step("drop it from the journal", func(ctx context.Context) error {
+		err := u.release(ctx)
+		if err == nil && u == u.upgrades[len(u.upgrades)-1] {
+			u.result.Status = statusUpgraded
 		}
 		return err
 	})
-	if m.drains || m.cordoned {
+	if u.drains || u.cordoned {
 		step.Description = "uncordon it, unless it was cordoned before"
 	}
 	return step

@@ -31,8 +31,8 @@ const (
 // kubeadmRun is one `kubeadm upgrade apply` or `kubeadm upgrade node`.
 type kubeadmRun struct {
 	*node
-	hop *hop
-	// leads marks the one run after which the cluster stores the hop's version.
+	to *versionStep
+	// leads marks the one run after which the cluster stores the version step's version.
 	leads bool
 	// restarts lets kubeadm replace the manifests. Otherwise a window has, and kubeadm does only the rest.
 	restarts, renews bool
@@ -40,7 +40,7 @@ type kubeadmRun struct {
 
 // applies avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
 func (r kubeadmRun) applies() bool {
-	return r.leads && (r.restarts || kubeadm.UpgradePhases.In(r.hop.release.Minor))
+	return r.leads && (r.restarts || kubeadm.UpgradePhases.In(r.to.release.Minor))
 }
 
 func (r kubeadmRun) command() string {
@@ -57,11 +57,13 @@ func (r kubeadmRun) asStep() operation.Step {
 		restarted = "the components one by one"
 	}
 	step := r.step("run `kubeadm upgrade "+r.command()+"`, which restarts "+restarted, r.run)
-	step.Commit = r.leads || r.restarts || len(r.moves) == 0
+	step.Commit = r.leads || r.restarts || len(r.upgrades) == 0
 	return step
 }
 
-func (n *node) kubeadmNodeStep(h *hop) operation.Step { return kubeadmRun{node: n, hop: h}.asStep() }
+func (n *node) kubeadmNodeStep(v *versionStep) operation.Step {
+	return kubeadmRun{node: n, to: v}.asStep()
+}
 
 // skippedPhases leaves kubeadm the node's own files. Its other phases reset objects that an admin may have edited or
 // deleted, or restart the kubelet outside a window;
@@ -88,7 +90,7 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 		config.Node = options
 		return config
 	}
-	options.KubernetesVersion, options.ForceUpgrade = r.hop.version, true
+	options.KubernetesVersion, options.ForceUpgrade = r.to.version, true
 	if !r.hasPhase("preflight") {
 		options.IgnorePreflightErrors = []string{"all"}
 	}
@@ -97,16 +99,16 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 }
 
 func (r kubeadmRun) hasPhase(phase string) bool {
-	if !kubeadm.UpgradePhases.In(r.hop.release.Minor) {
+	if !kubeadm.UpgradePhases.In(r.to.release.Minor) {
 		return !r.applies() && (slices.Contains([]string{"preflight", "control-plane", "kubelet-config"}, phase) ||
-			phase == "kubeconfig" && r.hop.release.HasGate(kubeadm.GateLocalMode))
+			phase == "kubeconfig" && r.to.release.HasGate(kubeadm.GateLocalMode))
 	}
 	return r.applies() || phase == "control-plane" || slices.Contains(nodePhases, phase)
 }
 
 func (r kubeadmRun) run(ctx context.Context) error {
 	r.usesWorkDir = true
-	dir := r.filesDir(r.hop)
+	dir := r.filesDir(r.to)
 	config, err := yaml.Marshal(r.configuration(dir + "/patches"))
 	if err != nil {
 		return err
@@ -116,66 +118,66 @@ func (r kubeadmRun) run(ctx context.Context) error {
 		host.NewFile(dir+"/upgrade.yaml", config, 0o600),
 		host.NewFile(dir+"/environment", []byte(strings.Join(append(r.proxyEnvironment(), ""), "\n")), 0o600),
 	}
-	for name, content := range r.patchesAt[r.hop] {
+	for name, content := range r.patchesAt[r.to] {
 		files = append(files, host.NewFile(dir+"/patches/"+name, content, 0o600))
 	}
 	if err := r.Host.Write(ctx, files...); err != nil {
 		return err
 	}
-	args := append([]string{dir, r.program("kubeadm", r.hop.version)}, r.arguments()...)
+	args := append([]string{dir, r.binary("kubeadm", r.to.version)}, r.arguments()...)
 	_, err = r.Host.RunDetached(ctx, "kubeadm-upgrade", host.Script{
 		Name: "kubeadm-upgrade", Text: kubeadmScript, Args: args, Timeout: kubeadmTimeout,
 	})
 	if err != nil || !r.leads {
 		return err
 	}
-	r.hop.applied = true
-	return r.job.storeVersion(ctx, r.hop.version)
+	r.to.applied = true
+	return r.job.storeVersion(ctx, r.to.version)
 }
 
 func (r kubeadmRun) arguments() []string {
 	if r.applies() {
-		return []string{"upgrade", "apply", r.hop.version}
+		return []string{"upgrade", "apply", r.to.version}
 	}
 	// Before 1.31.5 and 1.32.1, `upgrade node` ignores the phases that its file skips.
 	return []string{"upgrade", "node", "--skip-phases=" + strings.Join(r.skippedPhases(), ",")}
 }
 
 // byKubeadm reports that kubeadm, and not the window, replaces the manifests.
-func (m *move) byKubeadm() bool {
-	return m.job.options.ByKubeadm && m.hop.etcdTag == "" && m.RunsAPIServer() &&
-		(m.renews || slices.ContainsFunc(m.changed(), func(path string) bool {
+func (u *nodeUpgrade) byKubeadm() bool {
+	return u.job.options.ByKubeadm && u.to.etcdTag == "" && u.RunsAPIServer() &&
+		(u.renews || slices.ContainsFunc(u.changed(), func(path string) bool {
 			return strings.HasPrefix(path, kubeadm.ManifestsDir)
 		}))
 }
 
 // kubeadmRestartSteps follows the documented procedure:
 // the first node runs apply, and the others find its version stored.
-func (m *move) kubeadmRestartSteps() []operation.Step {
-	run := kubeadmRun{node: m.node, hop: m.hop, restarts: true, renews: m.renews}
-	run.leads = m == m.hop.moves[slices.IndexFunc(m.hop.moves, (*move).byKubeadm)]
+func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
+	run := kubeadmRun{node: u.node, to: u.to, restarts: true, renews: u.renews}
+	run.leads = u == u.to.upgrades[slices.IndexFunc(u.to.upgrades, (*nodeUpgrade).byKubeadm)]
 	var steps []operation.Step
 	if run.leads {
-		steps = m.job.handOverSteps(m.hop)
+		steps = u.job.handOverSteps(u.to)
 	}
 	step, began := run.asStep(), false
 	step.Stays = func() bool { return began }
 	step.Do = func(ctx context.Context) error {
-		if err := m.awaitPeers(ctx); err != nil {
+		if err := u.awaitPeers(ctx); err != nil {
 			return err
 		}
-		m.result.Status, began = statusUnfinished, true
+		u.result.Status, began = statusUnfinished, true
 		return run.run(ctx)
 	}
 	return append(steps, step)
 }
 
 // awaitMirrors waits for what kubeadm reads: it finds each node by its mirror pods.
-func (j *job) awaitMirrors(ctx context.Context, h *hop) error {
+func (j *job) awaitMirrors(ctx context.Context, v *versionStep) error {
 	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
 	defer cancel()
-	for _, m := range where(h.moves, (*move).RunsAPIServer) {
-		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, m.Name), imageOf(m.next[kubeadm.APIServer])
+	for _, u := range where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
+		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, u.Name), imageOf(u.next[kubeadm.APIServer])
 		err := await.Pod(ctx, j.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
 			return pod != nil &&
 				kubeadm.TagOf(kubeadm.ComponentContainer(pod, kubeadm.APIServer).Image) == kubeadm.TagOf(image), nil

@@ -25,7 +25,7 @@ func TestKubeadmWritesNoObjectOfTheCluster(t *testing.T) {
 	} {
 		controlPlane := &cluster.Node{Files: host.Files{kubeadm.ManifestPath(kubeadm.APIServer): {}}}
 		run := kubeadmRun{
-			node: &node{Node: controlPlane, job: &job{}}, hop: &hop{release: kubeadm.Release{Minor: c.minor}},
+			node: &node{Node: controlPlane, job: &job{}}, to: &versionStep{release: kubeadm.Release{Minor: c.minor}},
 		}
 		run.leads, run.restarts = c.leads, c.restarts
 		config := run.configuration("/patches")

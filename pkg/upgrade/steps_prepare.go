@@ -20,21 +20,21 @@ func (n *node) prepare(ctx context.Context) error {
 	n.usesWorkDir = true
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.pullImages(ctx) })
-	for _, m := range n.moves {
-		group.Go(func() error { return m.stageFiles(ctx) })
+	for _, u := range n.upgrades {
+		group.Go(func() error { return u.stageFiles(ctx) })
 	}
 	return group.Wait()
 }
 
 func (n *node) pullImages(ctx context.Context) error {
 	var wanted []string
-	for _, m := range n.moves {
-		for component, pod := range m.next {
-			if imageOf(pod) != imageOf(m.current[component]) {
+	for _, u := range n.upgrades {
+		for component, pod := range u.next {
+			if imageOf(pod) != imageOf(u.current[component]) {
 				wanted = append(wanted, imageOf(pod))
 			}
 		}
-		if next := n.job.addOns.at(m.hop); m.hop.etcdTag == "" && m.newPrograms {
+		if next := n.job.addOns.at(u.to); u.to.etcdTag == "" && u.newBinaries {
 			wanted = append(wanted, strings.Fields(next.proxy+" "+next.dns)...)
 		}
 	}
@@ -51,25 +51,25 @@ func (n *node) pullImages(ctx context.Context) error {
 }
 
 // filesDir is private, since it holds keys.
-func (n *node) filesDir(h *hop) string {
-	return fmt.Sprintf("%s/files-%d", n.job.workDir, slices.Index(n.job.hops, h))
+func (n *node) filesDir(v *versionStep) string {
+	return fmt.Sprintf("%s/files-%d", n.job.workDir, slices.Index(n.job.versionSteps, v))
 }
 
-func (m *move) renewalDir() string { return m.filesDir(m.hop) + "/renewed" }
+func (u *nodeUpgrade) renewalDir() string { return u.filesDir(u.to) + "/renewed" }
 
-func (m *move) stageFiles(ctx context.Context) error {
-	dir := m.filesDir(m.hop)
+func (u *nodeUpgrade) stageFiles(ctx context.Context) error {
+	dir := u.filesDir(u.to)
 	// An earlier run's copies may be hard links to live files.
-	if _, err := m.Host.Command(ctx, "rm", "-rf", "--one-file-system", "--", dir); err != nil {
+	if _, err := u.Host.Command(ctx, "rm", "-rf", "--one-file-system", "--", dir); err != nil {
 		return err
 	}
-	if err := m.Host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil ||
-		!m.windowRenews() {
+	if err := u.Host.Write(ctx, host.File{Path: dir, Kind: host.Directory, Mode: 0o700}); err != nil ||
+		!u.windowRenews() {
 		return err
 	}
-	return m.renewal.Stage(ctx, renewal.Staging{
-		Host: m.Host, Kubeadm: m.program("kubeadm", m.hop.version), Dir: m.renewalDir(), Config: m.hop.config,
-		Identity: m.identity,
-		Edited:   []host.File{m.after[kubeadm.KubeletKubeconfig]},
+	return u.renewal.Stage(ctx, renewal.Staging{
+		Host: u.Host, Kubeadm: u.binary("kubeadm", u.to.version), Dir: u.renewalDir(), Config: u.to.config,
+		Identity: u.identity,
+		Edited:   []host.File{u.after[kubeadm.KubeletKubeconfig]},
 	})
 }

@@ -16,169 +16,169 @@ import (
 // The names of kubeadm's timeouts that bound a window.
 const componentTimeout, kubeletTimeout = "controlPlaneComponentHealthCheck", "kubeletHealthCheck"
 
-// rehearse works out each move's window, and shows that the node would come back from it. It comes last,
+// rehearse works out each node upgrade's window, and shows that the node would come back from it. It comes last,
 // since the trials name the cause of a rejected flag better.
 func (j *job) rehearse(ctx context.Context) error {
-	nodes := where(j.nodes, func(n *node) bool { return len(n.moves) > 0 })
+	nodes := where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 })
 	if j.Blocked() || len(nodes) == 0 {
 		return nil
 	}
 	return j.Session.Show("rehearse the restarts", func() error {
-		return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseMoves)
+		return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseUpgrades)
 	})
 }
 
-func (n *node) rehearseMoves(ctx context.Context) error {
+func (n *node) rehearseUpgrades(ctx context.Context) error {
 	var previous *change.Change
-	for _, m := range where(n.moves, (*move).disturbs) {
-		m.change = m.designChange(previous)
-		previous = m.change
-		if err := n.job.Note(m.change.Check(ctx)); err != nil {
+	for _, u := range where(n.upgrades, (*nodeUpgrade).disturbs) {
+		u.change = u.designChange(previous)
+		previous = u.change
+		if err := n.job.Note(u.change.Check(ctx)); err != nil {
 			return err
 		}
-		if err := m.checkBinding(ctx); err != nil {
+		if err := u.checkBinding(ctx); err != nil {
 			return err
 		}
-		m.leaveToKubeadm()
+		u.leaveToKubeadm()
 	}
 	return nil
 }
 
-// designChange gives all that the move does to the node, whether its window or kubeadm does it.
-func (m *move) designChange(previous *change.Change) *change.Change {
+// designChange gives all that the node upgrade does to the node, whether its window or kubeadm does it.
+func (u *nodeUpgrade) designChange(previous *change.Change) *change.Change {
 	c := &change.Change{
-		Target: m.job.Target(m.Node), Guard: guard.New(m.Host, verb), After: previous, OnState: m.follow,
-		Staged: m.renewal.Sources(m.renewalDir()),
-		Expect: m.expected(),
-		Limit:  m.job.options.Config.timeout(kubeletTimeout),
+		Target: u.job.Target(u.Node), Guard: guard.New(u.Host, verb), After: previous, OnState: u.follow,
+		Staged: u.renewal.Sources(u.renewalDir()),
+		Expect: u.expected(),
+		Limit:  u.job.options.Config.timeout(kubeletTimeout),
 	}
-	for _, path := range m.changed() {
-		c.Write = append(c.Write, m.after[path])
+	for _, path := range u.changed() {
+		c.Write = append(c.Write, u.after[path])
 	}
-	if m.restartsKubelet {
-		c.Kubelet = &change.Kubelet{Version: m.toKubelet(), Drained: m.drains}
+	if u.restartsKubelet {
+		c.Kubelet = &change.Kubelet{Version: u.toKubelet(), Drained: u.drains}
 	}
-	if m.newPrograms {
-		for name, path := range m.installed.Programs {
-			c.Staged[path] = m.program(name, m.hop.version)
+	if u.newBinaries {
+		for name, path := range u.installed.Binaries {
+			c.Staged[path] = u.binary(name, u.to.version)
 		}
 	}
-	if m.newPrograms && m.restartsKubelet {
-		c.Kubelet.Program = m.program("kubelet", m.hop.version)
+	if u.newBinaries && u.restartsKubelet {
+		c.Kubelet.Binary = u.binary("kubelet", u.to.version)
 	}
-	if !m.RunsAPIServer() {
+	if !u.RunsAPIServer() {
 		return c
 	}
-	c.Limit = max(c.Limit, m.job.options.Config.timeout(componentTimeout))
+	c.Limit = max(c.Limit, u.job.options.Config.timeout(componentTimeout))
 	c.Pods = &change.Pods{
-		Before: m.current, After: m.next, Restart: m.stop, Readers: m.readers(), Endpoint: m.identity.Endpoint,
-		Kubectl: m.program("kubectl", m.hop.version), RaisesEtcd: m.commitsEtcd, ControlPlane: &m.job.ControlPlane,
+		Before: u.current, After: u.next, Restart: u.stop, Readers: u.readers(), Endpoint: u.identity.Endpoint,
+		Kubectl: u.binary("kubectl", u.to.version), RaisesEtcd: u.commitsEtcd, ControlPlane: &u.job.ControlPlane,
 	}
-	if len(m.renewal.Renew) > 0 {
-		c.Effect = func(ctx context.Context) error { return m.renewal.Verify(ctx, m.Host, m.next) }
+	if len(u.renewal.Renew) > 0 {
+		c.Effect = func(ctx context.Context) error { return u.renewal.Verify(ctx, u.Host, u.next) }
 	}
 	return c
 }
 
 // expected holds the files that must not have been edited since the plan was made.
-func (m *move) expected() map[string][]byte {
+func (u *nodeUpgrade) expected() map[string][]byte {
 	files := map[string][]byte{}
-	for _, path := range m.renderedPaths() {
-		// After an earlier hop, kubeadm has written the files again, in its own layout.
-		if !m.byKubeadm() && (m == m.moves[0] || path != kubeadm.KubeletConfig && !m.job.options.ByKubeadm) {
-			files[path] = m.before[path].Data
+	for _, path := range u.renderedPaths() {
+		// After an earlier version step, kubeadm has written the files again, in its own layout.
+		if !u.byKubeadm() && (u == u.upgrades[0] || path != kubeadm.KubeletConfig && !u.job.options.ByKubeadm) {
+			files[path] = u.before[path].Data
 		}
 	}
 	return files
 }
 
 // leaveToKubeadm takes out of a checked change what kubeadm does before the window opens.
-func (m *move) leaveToKubeadm() {
-	if !m.byKubeadm() {
+func (u *nodeUpgrade) leaveToKubeadm() {
+	if !u.byKubeadm() {
 		return
 	}
-	c := m.change
+	c := u.change
 	c.Write = where(c.Write, func(file host.File) bool { return !strings.HasPrefix(file.Path, kubeadm.ManifestsDir) })
-	c.Pods.Restart, c.Pods.RaisesEtcd = m.windowStops(), false
-	if !m.windowRenews() {
-		maps.DeleteFunc(c.Staged, func(_, source string) bool { return strings.HasPrefix(source, m.renewalDir()) })
+	c.Pods.Restart, c.Pods.RaisesEtcd = u.windowStops(), false
+	if !u.windowRenews() {
+		maps.DeleteFunc(c.Staged, func(_, source string) bool { return strings.HasPrefix(source, u.renewalDir()) })
 	}
 }
 
-// installSteps put the move's files in place. The last is the node's commit point.
-func (m *move) installSteps() []operation.Step {
-	keep := "keep " + m.hop.String()
-	if !m.hasWindow() {
-		step := m.step(keep, m.installWithoutWindow)
+// installSteps put the node upgrade's files in place. The last is the node's commit point.
+func (u *nodeUpgrade) installSteps() []operation.Step {
+	keep := "keep " + u.to.String()
+	if !u.hasWindow() {
+		step := u.step(keep, u.installWithoutWindow)
 		step.Commit = true
 		return []operation.Step{step}
 	}
-	open := "open its window, which restarts " + m.change.Restarted()
-	if m.commitsEtcd {
+	open := "open its window, which restarts " + u.change.Restarted()
+	if u.commitsEtcd {
 		open += "; etcd cannot go back once it has come up"
 	}
-	return m.change.Steps(open, keep)
+	return u.change.Steps(open, keep)
 }
 
 // awaitPeers sees that the rest of the control plane can stand in for this node.
-func (m *move) awaitPeers(ctx context.Context) error {
-	return m.job.ControlPlane.AwaitPeersReady(ctx, m.Name, m.stop)
+func (u *nodeUpgrade) awaitPeers(ctx context.Context) error {
+	return u.job.ControlPlane.AwaitPeersReady(ctx, u.Name, u.stop)
 }
 
-// follow keeps the node's status, and finishes a move that has been kept.
-func (m *move) follow(ctx context.Context, state change.State) error {
+// follow keeps the node's status, and finishes a node upgrade that has been kept.
+func (u *nodeUpgrade) follow(ctx context.Context, state change.State) error {
 	switch state {
 	case change.Untouched:
 	case change.Unfinished:
-		m.result.Status = statusUnfinished
+		u.result.Status = statusUnfinished
 	case change.RolledBack:
-		m.result.Status = statusRolledBack
+		u.result.Status = statusRolledBack
 	case change.Kept:
-		m.result.OutageSeconds += m.change.Outage().Seconds()
-		return m.finish(ctx)
+		u.result.OutageSeconds += u.change.Outage().Seconds()
+		return u.finish(ctx)
 	}
 	return nil
 }
 
-// finish follows the installation of the move's files.
-func (m *move) finish(ctx context.Context) error {
-	if m.runsAheadOfConfig() {
-		entry := m.job.journal.Left[operation.WholeCluster]
+// finish follows the installation of the node upgrade's files.
+func (u *nodeUpgrade) finish(ctx context.Context) error {
+	if u.runsAheadOfConfig() {
+		entry := u.job.journal.Left[operation.WholeCluster]
 		entry.NewConfig = true
-		if err := m.job.record(ctx, operation.WholeCluster, entry); err != nil {
+		if err := u.job.record(ctx, operation.WholeCluster, entry); err != nil {
 			return err
 		}
 	}
 	// An installation that was cut short may have holds to put back.
-	if _, resumed := m.job.journal.Left[m.Name]; m.hop.etcdTag != "" || !resumed && !m.lacksPackages(m.hop.version) {
+	if _, resumed := u.job.journal.Left[u.Name]; u.to.etcdTag != "" || !resumed && !u.lacksPackages(u.to.version) {
 		return nil
 	}
-	return m.job.downloader.InstallPackages(ctx, m.Host, m.installed, m.hop.version, m.stagingDir(m.hop.version))
+	return u.job.downloader.InstallPackages(ctx, u.Host, u.installed, u.to.version, u.stagingDir(u.to.version))
 }
 
 // installWithoutWindow is for what nothing that runs depends on: patches, the record, kubeadm and kubectl.
-func (m *move) installWithoutWindow(ctx context.Context) error {
+func (u *nodeUpgrade) installWithoutWindow(ctx context.Context) error {
 	const install = `cp -p -- "$1" "$2.cpjoin" && sync -d -- "$2.cpjoin" && mv -fT -- "$2.cpjoin" "$2"`
-	m.result.Status = statusUnfinished
-	for name, path := range m.installed.Programs {
-		if !m.newPrograms || name == "kubelet" {
+	u.result.Status = statusUnfinished
+	for name, path := range u.installed.Binaries {
+		if !u.newBinaries || name == "kubelet" {
 			continue
 		}
-		if _, err := m.Host.Run(ctx,
+		if _, err := u.Host.Run(ctx,
 			host.Script{
-				Name: "install-program", Text: install, Args: []string{m.program(name, m.hop.version), path},
+				Name: "install-program", Text: install, Args: []string{u.binary(name, u.to.version), path},
 			}); err != nil {
 			return err
 		}
 	}
 	var files []host.File
-	for _, path := range where(m.changed(), func(path string) bool {
+	for _, path := range where(u.changed(), func(path string) bool {
 		return !strings.HasPrefix(path, kubeadm.ManifestsDir)
 	}) {
-		files = append(files, m.after[path])
+		files = append(files, u.after[path])
 	}
-	if err := m.Host.Write(ctx, files...); err != nil {
+	if err := u.Host.Write(ctx, files...); err != nil {
 		return err
 	}
-	return m.finish(ctx)
+	return u.finish(ctx)
 }

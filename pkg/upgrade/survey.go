@@ -32,17 +32,17 @@ type node struct {
 	identity kubeadm.NodeIdentity
 	// remembered are the patches on the node, and patches those that the upgrade applies.
 	remembered, patches staticpod.Patches
-	// patchesAt is patches as fitted to each hop's manifests.
-	patchesAt map[*hop]staticpod.Patches
+	// patchesAt is patches as fitted to each version step's manifests.
+	patchesAt map[*versionStep]staticpod.Patches
 	written   checksums
 
-	// staged holds the versions whose programs are in the work directory, which may exist if usesWorkDir.
+	// staged holds the versions whose binaries are in the work directory, which may exist if usesWorkDir.
 	staged      []string
 	usesWorkDir bool
-	// final is the node's files after the last hop.
+	// final is the node's files after the last version step.
 	final    host.Files
 	designed bool
-	moves    []*move
+	upgrades []*nodeUpgrade
 	// journaled means that the journal has an entry for it, which holds the other two.
 	journaled, cordoned, drained bool
 	result                       NodeResult

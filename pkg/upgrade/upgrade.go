@@ -90,8 +90,8 @@ type job struct {
 	journal                     operation.Entries[journalEntry]
 	target                      string
 	// nodes holds every node of the cluster, by name.
-	nodes []*node
-	hops  []*hop
+	nodes        []*node
+	versionSteps []*versionStep
 
 	// savedAddOns holds the objects that this run has backed up.
 	savedAddOns []string
@@ -110,7 +110,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 		return nil, err
 	}
 	return j.Propose(ctx, survey.Verb{
-		Phases:  []survey.Phase{j.observe, j.inspect, j.inspectEtcd, j.chooseHops, j.stage},
+		Phases:  []survey.Phase{j.observe, j.inspect, j.inspectEtcd, j.chooseVersionSteps, j.stage},
 		Reviews: []survey.Phase{j.design, j.planAddOns, j.examine, j.rehearse},
 		Plan:    j.plan, Describe: j.describe,
 		Again: func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) },

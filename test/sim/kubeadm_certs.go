@@ -126,7 +126,7 @@ func issueServingCertificate(p *process) error {
 
 // renewCertificates is pkg/renewal/renew.sh.
 func renewCertificates(p *process) error {
-	if p.programVersion(p.args[0]) == "" {
+	if p.binaryVersion(p.args[0]) == "" {
 		return exitError{127, p.args[0] + ": not found"}
 	}
 	p.sleep(time.Second)

@@ -56,7 +56,7 @@ var renderings memo[[3]string, []byte]
 
 // renderManifests is pkg/controlplane/render.sh.
 func renderManifests(p *process) error {
-	version := p.programVersion(p.args[0])
+	version := p.binaryVersion(p.args[0])
 	if version == "" {
 		return exitError{127, p.args[0] + ": not found"}
 	}

@@ -41,7 +41,7 @@ type kubelet struct {
 var configzs memo[[2]string, []byte]
 
 func (n *Node) loadKubelet() (*kubelet, error) {
-	k := &kubelet{node: n, version: n.programVersion("kubelet"), server: serverIn(n.read(kubeadm.KubeletKubeconfig))}
+	k := &kubelet{node: n, version: n.binaryVersion("kubelet"), server: serverIn(n.read(kubeadm.KubeletKubeconfig))}
 	k.local = k.server == n.at(apiPort)
 	_, flags, _ := strings.Cut(string(n.read(kubeadm.KubeletFlags)), "=")
 	k.command = append([]string{

@@ -50,14 +50,14 @@ func (n *Node) logf(format string, args ...any) {
 func (n *Node) at(port uint16) string { return netip.AddrPortFrom(n.Address, port).String() }
 func (n *Node) peerURL() string       { return "https://" + n.at(etcdPeerPort) }
 
-var releaseInProgram = regexp.MustCompile(`v1\.\d+\.\d+`)
+var releaseInBinary = regexp.MustCompile(`v1\.\d+\.\d+`)
 
-// programVersion reads a program, which here is any file that names its release. It is empty if there is none.
-func (n *Node) programVersion(program string) string {
+// binaryVersion reads a program, which here is any file that names its release. It is empty if there is none.
+func (n *Node) binaryVersion(program string) string {
 	if program == "" || program[0] != '/' {
 		program = "/usr/bin/" + program
 	}
-	return string(releaseInProgram.Find(n.read(program)))
+	return string(releaseInBinary.Find(n.read(program)))
 }
 
 // powerOff cuts the power. Whatever was written counts as synced.

@@ -56,7 +56,7 @@ func (n *Node) ailments() (wrong []string) {
 	case !n.kubeletAnswers():
 		wrong = append(wrong, "the kubelet on "+n.Name+" does not answer")
 	case n.kubelet.server != serverIn(n.read(kubeadm.KubeletKubeconfig)) ||
-		n.kubelet.version != n.programVersion("kubelet"):
+		n.kubelet.version != n.binaryVersion("kubelet"):
 		wrong = append(wrong, "the kubelet on "+n.Name+" runs on files that have been replaced")
 	}
 	for _, pod := range n.sortedStaticPods() {

@@ -30,7 +30,7 @@ func inspectMachine(p *process) error {
 		return p.unmodelled("resolving " + p.args[0])
 	}
 	p.printf("time %s\nkubeadm %s\nkubelet %s\nkubectl /usr/bin/kubectl\n",
-		clock(time.Now()), p.programVersion("kubeadm"), p.programVersion("kubelet"))
+		clock(time.Now()), p.binaryVersion("kubeadm"), p.binaryVersion("kubelet"))
 	p.printf("cpus 4\nmemory 8000000\nforward4 1\nforward6 0\ninterface lo\ninterface eth0\naddress lo 127.0.0.1\n"+
 		"address eth0 %s\n", p.Address)
 	for port := range ports {

@@ -97,7 +97,7 @@ func (n *Node) kubeletVerdict(program string, read func(string) []byte) (status 
 		return len(config) > 0 && yaml.Unmarshal(config, &map[string]any{}) == nil
 	})
 	switch {
-	case n.programVersion(program) == "":
+	case n.binaryVersion(program) == "":
 		return 127, program + ": not found"
 	case !readable:
 		return 1, "Error: failed to load kubelet config file"

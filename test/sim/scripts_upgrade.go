@@ -14,8 +14,8 @@ import (
 func init() {
 	scripts["inspect-binaries"] = inspectBinaries
 	scripts["stage-binaries"] = stageBinaries
-	scripts["install-program"] = installProgram
-	scripts["inspect-room"] = inspectRoom
+	scripts["install-program"] = installBinary
+	scripts["inspect-room"] = inspectCapacity
 	scripts["list-images"] = listImages
 	scripts["kubeadm-upgrade"] = kubeadmUpgrade
 	scripts["try-kubelet"] = tryKubelet
@@ -62,7 +62,7 @@ func stageBinaries(p *process) error {
 		if !p.exists(staged) && whole(incoming) {
 			p.write(staged, p.read(incoming), 0o755)
 		}
-		switch said := p.programVersion(staged); {
+		switch said := p.binaryVersion(staged); {
 		case said == version:
 			p.printf("%s ready\n", program)
 		case p.exists(staged):
@@ -78,7 +78,7 @@ func stageBinaries(p *process) error {
 	return nil
 }
 
-func installProgram(p *process) error {
+func installBinary(p *process) error {
 	if !p.exists(p.args[0]) {
 		return errors.New("cp: cannot stat '" + p.args[0] + "': No such file or directory")
 	}
@@ -86,14 +86,14 @@ func installProgram(p *process) error {
 	return nil
 }
 
-// inspectRoom is pkg/cluster/room.sh.
-func inspectRoom(p *process) error {
+// inspectCapacity is pkg/cluster/capacity.sh.
+func inspectCapacity(p *process) error {
 	p.printf("v2\n%s", strings.Repeat("50000000 /dev/sda1 /\n", len(p.args)))
 	return nil
 }
 
 func (p *process) notFound(program string) error {
-	if p.programVersion(program) == "" {
+	if p.binaryVersion(program) == "" {
 		return exitError{127, program + ": not found"}
 	}
 	return nil
@@ -101,7 +101,7 @@ func (p *process) notFound(program string) error {
 
 // listImages is `kubeadm config images list`.
 func listImages(p *process) error {
-	version, config := p.programVersion(p.args[0]), readSetup(p.stdin).config
+	version, config := p.binaryVersion(p.args[0]), readSetup(p.stdin).config
 	for _, name := range []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, proxyName} {
 		p.printf("%s/%s:%s\n", config.ImageRepository, name, config.KubernetesVersion)
 	}

@@ -66,7 +66,7 @@ func renderAddOns(p *process) error {
 	if rest != "end\n" {
 		return p.unmodelled("patches of add-ons")
 	}
-	version, config := p.programVersion(p.args[0]), must(base64.StdEncoding.DecodeString(strings.Fields(first)[1]))
+	version, config := p.binaryVersion(p.args[0]), must(base64.StdEncoding.DecodeString(strings.Fields(first)[1]))
 	for _, name := range p.args[3:] {
 		p.stdout.Write(renderings.get([3]string{version, name, string(config)}, func() []byte {
 			var text []byte

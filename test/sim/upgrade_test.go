@@ -102,7 +102,7 @@ func (c *Cluster) upgraded() error {
 func (n *Node) upgraded() (failures error) {
 	for _, program := range programs {
 		failures = errors.Join(failures,
-			expect(n.programVersion(program) == nextVersion, "%s on %s is new", program, n.Name))
+			expect(n.binaryVersion(program) == nextVersion, "%s on %s is new", program, n.Name))
 	}
 	for _, pod := range n.sortedStaticPods() {
 		tag := nextVersion

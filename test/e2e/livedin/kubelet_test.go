@@ -212,8 +212,8 @@ func TestMatrixLivedInKubelet(t *testing.T) {
 		program, err := os.ReadFile(binaries + "/kubelet")
 		harness.Must(t, err)
 		staged := worker
-		staged.Program = "/root/staged"
-		harness.Must(t, r.Node(2).WriteFile(t.Context(), staged.Program, program, 0o700))
+		staged.Binary = "/root/staged"
+		harness.Must(t, r.Node(2).WriteFile(t.Context(), staged.Binary, program, 0o700))
 		expect(t, staged, "")
 	})
 }

@@ -18,7 +18,7 @@ const (
 
 func packagedAt(manager, version string) release.Installation {
 	return release.Installation{
-		Programs: programPaths, Manager: manager, PackageVersion: version,
+		Binaries: binaryPaths, Manager: manager, PackageVersion: version,
 		Packages: map[string]string{"kubeadm": "kubeadm", "kubelet": "kubelet", "kubectl": "kubectl"},
 	}
 }
@@ -35,7 +35,7 @@ func (r rig) testApt(t *testing.T) {
 		return packages.Stage(t.Context(), r.host, runtime.GOARCH, installed, version, dir)
 	}
 	install := func() error { return packages.InstallPackages(t.Context(), r.host, installed, target, dir) }
-	expectNodeUntouched := r.unchanged(t, installedPrograms+"; "+aptFiles)
+	expectNodeUntouched := r.unchanged(t, installedBinaries+"; "+aptFiles)
 	expectKept := r.unchanged(t, "pgrep -x kubelet; cat /etc/default/kubelet")
 
 	t.Run("a release that the repository lacks", func(t *testing.T) {
@@ -84,7 +84,7 @@ kubernetes-cni 1.34.3-1.1 install ok installed`)
 		expectKept(t)
 	})
 	t.Run("installing again does nothing", func(t *testing.T) {
-		defer r.unchanged(t, installedPrograms+"; "+aptFiles)(t)
+		defer r.unchanged(t, installedBinaries+"; "+aptFiles)(t)
 		r.Shell(t, 1, "rm -r "+dir)
 		must(t, install())
 	})

@@ -24,17 +24,17 @@ import (
 
 const (
 	checksums = "cksum kubeadm kubelet kubectl"
-	// installedPrograms changes if a program is replaced or the kubelet is restarted.
-	installedPrograms = "stat -c '%i %Y %n' /usr/bin/kubeadm /usr/bin/kubelet /usr/bin/kubectl; pgrep -x kubelet"
+	// installedBinaries changes if a program is replaced or the kubelet is restarted.
+	installedBinaries = "stat -c '%i %Y %n' /usr/bin/kubeadm /usr/bin/kubelet /usr/bin/kubectl; pgrep -x kubelet"
 )
 
-var programPaths = map[string]string{
+var binaryPaths = map[string]string{
 	"kubeadm": "/usr/bin/kubeadm", "kubelet": "/usr/bin/kubelet", "kubectl": "/usr/bin/kubectl",
 }
 
 func (r rig) testBinaries(t *testing.T) {
-	installed := r.inspect(t, release.Installation{Programs: programPaths})
-	defer r.unchanged(t, installedPrograms)(t)
+	installed := r.inspect(t, release.Installation{Binaries: binaryPaths})
+	defer r.unchanged(t, installedBinaries)(t)
 	local, err := lab.Binaries(t.Context(), next)
 	must(t, err)
 

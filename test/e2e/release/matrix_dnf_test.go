@@ -42,7 +42,7 @@ func (r rig) testDnf(t *testing.T) {
 		return packages.Stage(t.Context(), r.host, runtime.GOARCH, installed, version, dir)
 	}
 	repositoryBefore := r.Shell(t, 1, "cat "+repository)
-	expectNodeUntouched := r.unchanged(t, installedPrograms+"; "+versions+"; cat "+repository)
+	expectNodeUntouched := r.unchanged(t, installedBinaries+"; "+versions+"; cat "+repository)
 	expectKept := r.unchanged(t,
 		"pgrep -x kubelet; cat /etc/sysconfig/kubelet; grep kubelet /etc/dnf/plugins/versionlock.list")
 

@@ -10,8 +10,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-//go:embed room.sh
-var roomScript string
+//go:embed capacity.sh
+var capacityScript string
 
 // Capacity is what a node has to offer a new kubelet and its files.
 type Capacity struct {
@@ -30,15 +30,15 @@ type DiskSpace struct {
 
 // InspectCapacity reads a node's cgroup version, and the free space for each directory.
 func InspectCapacity(ctx context.Context, on *host.Host, dirs ...string) (Capacity, error) {
-	output, err := on.Run(ctx, host.Script{Name: "inspect-room", Text: roomScript, Args: dirs})
+	output, err := on.Run(ctx, host.Script{Name: "inspect-room", Text: capacityScript, Args: dirs})
 	if err != nil {
 		return Capacity{}, err
 	}
-	room, err := parseCapacity(string(output), dirs)
+	capacity, err := parseCapacity(string(output), dirs)
 	if err != nil {
 		return Capacity{}, fmt.Errorf("reading the free space on %s: %w", on.Node, err)
 	}
-	return room, nil
+	return capacity, nil
 }
 
 func parseCapacity(output string, dirs []string) (Capacity, error) {
@@ -46,7 +46,7 @@ func parseCapacity(output string, dirs []string) (Capacity, error) {
 	if len(lines) != 1+len(dirs) {
 		return Capacity{}, fmt.Errorf("got %q for %d directories", output, len(dirs))
 	}
-	room := Capacity{Dirs: map[string]DiskSpace{}, CgroupV1: lines[0] == "v1"}
+	capacity := Capacity{Dirs: map[string]DiskSpace{}, CgroupV1: lines[0] == "v1"}
 	for i, line := range lines[1:] {
 		free, rest, _ := strings.Cut(line, " ")
 		fileSystem, mountPoint, _ := strings.Cut(rest, " ")
@@ -54,7 +54,7 @@ func parseCapacity(output string, dirs []string) (Capacity, error) {
 		if err != nil {
 			return Capacity{}, fmt.Errorf("df says %q of %s", line, dirs[i])
 		}
-		room.Dirs[dirs[i]] = DiskSpace{FileSystem: fileSystem, MountPoint: mountPoint, Free: kibibytes << 10}
+		capacity.Dirs[dirs[i]] = DiskSpace{FileSystem: fileSystem, MountPoint: mountPoint, Free: kibibytes << 10}
 	}
-	return room, nil
+	return capacity, nil
 }

@@ -16,8 +16,8 @@ import (
 
 const workDir = homeDir + "/" + verb
 
-// turn is one node's renewal.
-type turn struct {
+// nodeRenewal is one node's renewal.
+type nodeRenewal struct {
 	*node
 	run      *renewRun
 	identity kubeadm.NodeIdentity
@@ -31,9 +31,9 @@ var statusOf = map[change.State]string{
 	change.RolledBack: statusRolledBack,
 }
 
-func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
-	t, components := &turn{node: n, run: r, identity: identity}, r.State.Config.Components()
-	t.change = &change.Change{
+func (r *renewRun) newNodeRenewal(n *node, identity kubeadm.NodeIdentity) *nodeRenewal {
+	nr, components := &nodeRenewal{node: n, run: r, identity: identity}, r.State.Config.Components()
+	nr.change = &change.Change{
 		Target: r.Target(n.Node), Guard: guard.New(n.Host, verb), Staged: n.renewal.Sources(workDir),
 		Expect:  map[string][]byte{},
 		Kubelet: &change.Kubelet{},
@@ -42,33 +42,33 @@ func (r *renewRun) newTurn(n *node, identity kubeadm.NodeIdentity) *turn {
 			ControlPlane: &r.ControlPlane,
 			Readers:      staticpod.Readers(n.Files, n.Links, components, n.renewal.Paths()),
 		},
-		Effect: t.usesNewCertificates,
+		Effect: nr.usesNewCertificates,
 		OnState: func(_ context.Context, state change.State) error {
-			n.result.Status, n.result.OutageSeconds = statusOf[state], t.change.Outage().Seconds()
+			n.result.Status, n.result.OutageSeconds = statusOf[state], nr.change.Outage().Seconds()
 			return nil
 		},
 	}
 	for _, credential := range n.renewal.Renew {
-		t.change.Expect[credential.Path] = n.Files[credential.Path].Data
+		nr.change.Expect[credential.Path] = n.Files[credential.Path].Data
 	}
 	for _, component := range components {
-		t.change.Expect[kubeadm.ManifestPath(component)] = n.Files[kubeadm.ManifestPath(component)].Data
+		nr.change.Expect[kubeadm.ManifestPath(component)] = n.Files[kubeadm.ManifestPath(component)].Data
 	}
-	return t
+	return nr
 }
 
 // rehearse shows that each node would come back from its restart.
 func (r *renewRun) rehearse(ctx context.Context) error {
-	if len(r.turns) == 0 {
+	if len(r.renewals) == 0 {
 		return nil
 	}
 	return r.Session.Show("rehearse the restarts", func() error {
 		group, ctx := errgroup.WithContext(ctx)
-		for _, t := range r.turns {
-			group.Go(func() error { return r.Note(t.change.Check(ctx)) })
+		for _, nr := range r.renewals {
+			group.Go(func() error { return r.Note(nr.change.Check(ctx)) })
 			group.Go(func() (err error) {
-				t.needsBinding, err = t.renewal.NeedsKubeletBinding(ctx, t.Host, t.kubeadm)
-				if !t.needsBinding {
+				nr.needsBinding, err = nr.renewal.NeedsKubeletBinding(ctx, nr.Host, nr.kubeadm)
+				if !nr.needsBinding {
 					return err
 				}
 				return r.Note(renewal.CheckRightToBind(ctx, r.Session))
@@ -79,32 +79,32 @@ func (r *renewRun) rehearse(ctx context.Context) error {
 }
 
 func (r *renewRun) needsBinding() bool {
-	return slices.ContainsFunc(r.turns, func(t *turn) bool { return t.needsBinding })
+	return slices.ContainsFunc(r.renewals, func(nr *nodeRenewal) bool { return nr.needsBinding })
 }
 
-func (t *turn) stageStep() operation.Step {
+func (nr *nodeRenewal) stageStep() operation.Step {
 	return operation.Step{
-		Node: t.Name, Description: "renew a copy of its certificates", Do: func(ctx context.Context) error {
-			return t.renewal.Stage(ctx, renewal.Staging{
-				Host: t.Host, Kubeadm: t.kubeadm, Dir: workDir, Config: t.run.State.Config, Identity: t.identity,
+		Node: nr.Name, Description: "renew a copy of its certificates", Do: func(ctx context.Context) error {
+			return nr.renewal.Stage(ctx, renewal.Staging{
+				Host: nr.Host, Kubeadm: nr.kubeadm, Dir: workDir, Config: nr.run.State.Config, Identity: nr.identity,
 			})
 		},
 	}
 }
 
-func (t *turn) windowSteps() []operation.Step {
-	return t.change.Steps("open its window, which restarts "+t.change.Restarted(), "keep the new certificates")
+func (nr *nodeRenewal) windowSteps() []operation.Step {
+	return nr.change.Steps("open its window, which restarts "+nr.change.Restarted(), "keep the new certificates")
 }
 
 // usesNewCertificates also reads the node anew, for the result.
-func (t *turn) usesNewCertificates(ctx context.Context) error {
-	if err := t.renewal.Verify(ctx, t.Host, t.Manifests); err != nil {
+func (nr *nodeRenewal) usesNewCertificates(ctx context.Context) error {
+	if err := nr.renewal.Verify(ctx, nr.Host, nr.Manifests); err != nil {
 		return err
 	}
-	after := node{Node: new(*t.Node)}
-	if err := t.run.read(ctx, &after); err != nil {
+	after := node{Node: new(*nr.Node)}
+	if err := nr.run.read(ctx, &after); err != nil {
 		return err
 	}
-	t.result.Certificates, t.result.Served = after.result.Certificates, after.result.Served
+	nr.result.Certificates, nr.result.Served = after.result.Certificates, after.result.Served
 	return nil
 }

@@ -17,14 +17,14 @@ func fakeKubeadm(t *testing.T, dir, version string) string {
 	t.Helper()
 	script := "#!/bin/sh\n[ $1 != version ] || { echo " + version + "; exit; }\n" +
 		"for name in kube-apiserver kube-controller-manager kube-scheduler pause etcd; do echo asked/$name:1; done\n"
-	program := filepath.Join(dir, "kubeadm")
+	binary := filepath.Join(dir, "kubeadm")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(program, []byte(script), 0o700); err != nil {
+	if err := os.WriteFile(binary, []byte(script), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	return program
+	return binary
 }
 
 func TestOnlyTheVersionsOwnKubeadmIsAsked(t *testing.T) {

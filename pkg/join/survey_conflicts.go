@@ -15,8 +15,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// checkRoom looks for what stands where the components will go. After an interruption, that is our own work.
-func (c *candidate) checkRoom(ctx context.Context) error {
+// checkConflicts looks for what stands where the components will go. After an interruption, that is our own work.
+func (c *candidate) checkConflicts(ctx context.Context) error {
 	// Components hold their ports for a while after a guard has fired and gone.
 	if !c.resumed {
 		c.checkPorts()

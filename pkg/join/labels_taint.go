@@ -13,15 +13,15 @@ import (
 
 var controlPlaneTaint = corev1.Taint{Key: kubeadm.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
 
-// marks are what a promotion adds to the Node object.
-type marks struct {
+// labelsAndTaint is what a promotion adds to the Node object.
+type labelsAndTaint struct {
 	Labels []string      `json:"labels,omitempty"`
 	Taint  *corev1.Taint `json:"taint,omitempty"`
 }
 
-// chooseMarks follows the peers: the node is tainted, or kept out of load balancers, if any of them is.
-func (c *candidate) chooseMarks() {
-	wanted := marks{Labels: []string{kubeadm.ControlPlaneRole}}
+// chooseLabelsAndTaint follows the peers: the node is tainted, or kept out of load balancers, if any of them is.
+func (c *candidate) chooseLabelsAndTaint() {
+	wanted := labelsAndTaint{Labels: []string{kubeadm.ControlPlaneRole}}
 	if slices.ContainsFunc(c.job.peers, func(p *peer) bool { return p.HasLabel(corev1.LabelNodeExcludeBalancers) }) {
 		wanted.Labels = append(wanted.Labels, corev1.LabelNodeExcludeBalancers)
 	}
@@ -37,9 +37,9 @@ func (c *candidate) chooseMarks() {
 		wanted.Taint = new(controlPlaneTaint)
 	}
 	if !c.resumed {
-		c.record.Marks.Labels = slices.DeleteFunc(slices.Clone(wanted.Labels), c.HasLabel)
+		c.record.Added.Labels = slices.DeleteFunc(slices.Clone(wanted.Labels), c.HasLabel)
 		if wanted.Taint != nil && !slices.ContainsFunc(c.Object.Spec.Taints, sameTaint(wanted.Taint)) {
-			c.record.Marks.Taint = wanted.Taint
+			c.record.Added.Taint = wanted.Taint
 		}
 	}
 }
@@ -50,10 +50,10 @@ func sameTaint(taint *corev1.Taint) func(corev1.Taint) bool {
 
 func (c *candidate) mark(ctx context.Context) error {
 	return kube.EditNode(ctx, c.job.Session.Client, c.Name, func(node *corev1.Node) {
-		for _, label := range c.record.Marks.Labels {
+		for _, label := range c.record.Added.Labels {
 			metav1.SetMetaDataLabel(&node.ObjectMeta, label, "")
 		}
-		if taint := c.record.Marks.Taint; taint != nil && !slices.ContainsFunc(node.Spec.Taints, sameTaint(taint)) {
+		if taint := c.record.Added.Taint; taint != nil && !slices.ContainsFunc(node.Spec.Taints, sameTaint(taint)) {
 			node.Spec.Taints = append(node.Spec.Taints, *taint)
 		}
 		// Without this gate, kubeadm cannot upgrade or reset a control-plane node that lacks the annotation.
@@ -66,10 +66,10 @@ func (c *candidate) mark(ctx context.Context) error {
 
 func (c *candidate) unmark(ctx context.Context) error {
 	return kube.EditNode(ctx, c.job.Session.Client, c.Name, func(node *corev1.Node) {
-		for _, label := range c.record.Marks.Labels {
+		for _, label := range c.record.Added.Labels {
 			delete(node.Labels, label)
 		}
-		if taint := c.record.Marks.Taint; taint != nil {
+		if taint := c.record.Added.Taint; taint != nil {
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, sameTaint(taint))
 		}
 	})

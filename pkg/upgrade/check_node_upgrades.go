@@ -18,19 +18,19 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/trial"
 )
 
-// examine finds what the planned moves would run into.
+// examine finds what the planned node upgrades would run into.
 func (j *job) examine(ctx context.Context) error {
 	j.checkOutage()
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(trying, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }),
+			return await.Each(trying, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
 				(*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(trying) })
-		for _, h := range j.hops {
-			group.Go(func() error { return j.tryComponents(trying, h) })
-			group.Go(func() error { return j.tryEtcd(trying, h) })
+		for _, v := range j.versionSteps {
+			group.Go(func() error { return j.tryComponents(trying, v) })
+			group.Go(func() error { return j.tryEtcd(trying, v) })
 		}
 		if err := group.Wait(); err != nil {
 			return err
@@ -45,12 +45,12 @@ func (n *node) forTrial() trial.Node {
 }
 
 func (n *node) examineNode(ctx context.Context) error {
-	last := n.moves[len(n.moves)-1]
+	last := n.upgrades[len(n.upgrades)-1]
 	if n.RunsAPIServer() {
 		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
 			n.checkCertSANs())
 	}
-	moves := where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
+	upgrades := where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
 	foreign, err := n.foreignKubeletConfig(ctx)
 	if err != nil {
 		return err
@@ -59,25 +59,25 @@ func (n *node) examineNode(ctx context.Context) error {
 		rewritten := !bytes.Equal(n.Files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
 		n.job.Report(checkUnusedConfig(n.Name, foreign.Path, n.job.options.Patches, rewritten))
 	}
-	for i, m := range moves {
-		n.job.Report(m.checkSocketSource())
-		if !m.restartsKubelet {
+	for i, u := range upgrades {
+		n.job.Report(u.checkSocketSource())
+		if !u.restartsKubelet {
 			continue
 		}
-		version, config := m.hop.version, m.after[kubeadm.KubeletConfig].Data
+		version, config := u.to.version, u.after[kubeadm.KubeletConfig].Data
 		used := config
 		if foreign != nil {
 			used = foreign.Data
 		}
 		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, version, used),
 			check.OutdatedRuntime(n.Object, version))
-		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version),
-			m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
+		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.binary("kubelet", version),
+			u.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
 		}
-		// A later hop's kubeadm would refuse the cluster as it is now.
-		if options := n.kubeadmOptions(); i == 0 && m.newPrograms && !options.skips("preflight") {
-			if err := n.job.Note(trial.Preflight(ctx, n.forTrial(), n.program("kubeadm", version),
+		// A later version step's kubeadm would refuse the cluster as it is now.
+		if options := n.kubeadmOptions(); i == 0 && u.newBinaries && !options.skips("preflight") {
+			if err := n.job.Note(trial.Preflight(ctx, n.forTrial(), n.binary("kubeadm", version),
 				options.IgnorePreflightErrors)); err != nil {
 				return err
 			}
@@ -86,31 +86,31 @@ func (n *node) examineNode(ctx context.Context) error {
 	if !n.RunsAPIServer() || kubeadm.MinorOf(n.apiVersion()) == kubeadm.MinorOf(n.job.target) {
 		return nil
 	}
-	called, err := cluster.ReadDeprecatedAPIs(ctx, n.Host, n.program("kubectl", last.hop.version), n.identity.Endpoint)
+	called, err := cluster.ReadDeprecatedAPIs(ctx, n.Host, n.binary("kubectl", last.to.version), n.identity.Endpoint)
 	return n.job.Note(check.RemovedAPIs(n.Name, called, n.job.target), err)
 }
 
 // checkSocketSource reports a node on which kubeadm would fail after the window, for want of its CRI socket.
-func (m *move) checkSocketSource() check.Findings {
+func (u *nodeUpgrade) checkSocketSource() check.Findings {
 
-	readsFile := m.hop.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, m.hop.config.FeatureGates) ||
-		kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor)
-	if m.Object.Annotations[kubeadm.CRISocketAnnotation] != "" ||
-		readsFile && m.after.Has(kubeadm.KubeletInstanceConfig) ||
-		m.hop.release.NeverReadsCRISocketAnnotation() ||
-		!m.RunsAPIServer() && !kubeadm.WorkersNeedCRISocket.In(m.hop.release.Minor) {
+	readsFile := u.to.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, u.to.config.FeatureGates) ||
+		kubeadm.WorkersNeedCRISocket.In(u.to.release.Minor)
+	if u.Object.Annotations[kubeadm.CRISocketAnnotation] != "" ||
+		readsFile && u.after.Has(kubeadm.KubeletInstanceConfig) ||
+		u.to.release.NeverReadsCRISocketAnnotation() ||
+		!u.RunsAPIServer() && !kubeadm.WorkersNeedCRISocket.In(u.to.release.Minor) {
 		return nil
 	}
-	return check.ConfigOutdated.Block(m.Name, "kubeadm "+m.hop.version+" would not find the node's CRI socket",
+	return check.ConfigOutdated.Block(u.Name, "kubeadm "+u.to.version+" would not find the node's CRI socket",
 		fmt.Sprintf("run `kubectl cpjoin migrate-config` first, or `kubectl annotate node %s %s=%s`",
-			m.Name, kubeadm.CRISocketAnnotation, m.identity.CRISocket))
+			u.Name, kubeadm.CRISocketAnnotation, u.identity.CRISocket))
 }
 
 // checkCertSANs warns, since a renewal copies the names from the old certificate.
 func (n *node) checkCertSANs() check.Findings {
 	var findings check.Findings
 	path := n.job.State.Config.PKI("apiserver.crt")
-	for _, name := range n.job.lastHop().config.APIServer.CertSANs {
+	for _, name := range n.job.lastStep().config.APIServer.CertSANs {
 		if !slices.Contains(n.job.State.Config.APIServer.CertSANs, name) &&
 			len(check.CertificateLacksName(n.Name, name, n.Files[path].Data)) > 0 {
 			findings = append(findings, check.CertificateNames.Warn(n.Name,
@@ -158,44 +158,44 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 }
 
 // tryComponents needs one node for all, since the images are the same.
-func (j *job) tryComponents(ctx context.Context, h *hop) error {
-	moves := where(h.moves, func(m *move) bool { return len(m.stop) > 0 })
-	if h.etcdTag != "" || len(moves) == 0 {
+func (j *job) tryComponents(ctx context.Context, v *versionStep) error {
+	upgrades := where(v.upgrades, func(u *nodeUpgrade) bool { return len(u.stop) > 0 })
+	if v.etcdTag != "" || len(upgrades) == 0 {
 		return nil
 	}
 	manifests := map[string]staticpod.Manifests{}
-	for _, m := range moves {
-		manifests[m.Name] = m.next
+	for _, u := range upgrades {
+		manifests[u.Name] = u.next
 	}
-	return j.Note(trial.Components(ctx, moves[0].forTrial(), manifests))
+	return j.Note(trial.Components(ctx, upgrades[0].forTrial(), manifests))
 }
 
-func (j *job) tryEtcd(ctx context.Context, h *hop) error {
-	for _, m := range etcdTrials(h.moves) {
-		if err := j.Note(trial.Etcd(ctx, m.forTrial(), m.next[kubeadm.Etcd])); err != nil {
+func (j *job) tryEtcd(ctx context.Context, v *versionStep) error {
+	for _, u := range etcdTrials(v.upgrades) {
+		if err := j.Note(trial.Etcd(ctx, u.forTrial(), u.next[kubeadm.Etcd])); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// etcdTrials picks one move for each new way of running etcd.
+// etcdTrials picks one node upgrade for each new way of running etcd.
 // It prefers the last, which may be one that cannot be rolled back.
-func etcdTrials(moves []*move) (picked []*move) {
+func etcdTrials(upgrades []*nodeUpgrade) (picked []*nodeUpgrade) {
 	seen := map[string]bool{}
-	for _, m := range slices.Backward(moves) {
-		if m.next[kubeadm.Etcd] == nil ||
-			!m.commitsEtcd && etcdSettings(m.current, true) == etcdSettings(m.next, true) {
+	for _, u := range slices.Backward(upgrades) {
+		if u.next[kubeadm.Etcd] == nil ||
+			!u.commitsEtcd && etcdSettings(u.current, true) == etcdSettings(u.next, true) {
 			continue
 		}
-		if shared := etcdSettings(m.next, false); !seen[shared] || m.commitsEtcd {
-			seen[shared], picked = true, append(picked, m)
+		if shared := etcdSettings(u.next, false); !seen[shared] || u.commitsEtcd {
+			seen[shared], picked = true, append(picked, u)
 		}
 	}
 	return picked
 }
 
-// etcdSettings spells etcd's image, variables and options, with or without those that name its node.
+// etcdSettings spells etcd's image, variables and flags, with or without those that name its node.
 func etcdSettings(manifests staticpod.Manifests, ofNode bool) string {
 	container := kubeadm.ComponentContainer(manifests[kubeadm.Etcd], kubeadm.Etcd)
 	words := []string{container.Image}
@@ -213,7 +213,7 @@ func etcdSettings(manifests staticpod.Manifests, ofNode bool) string {
 func (j *job) checkDrains(ctx context.Context) error {
 	var names []string
 	for _, n := range j.nodes {
-		if slices.ContainsFunc(n.moves, func(m *move) bool { return m.drains }) {
+		if slices.ContainsFunc(n.upgrades, func(u *nodeUpgrade) bool { return u.drains }) {
 			names = append(names, n.Name)
 		}
 	}
@@ -223,15 +223,15 @@ func (j *job) checkDrains(ctx context.Context) error {
 	return j.Note(drain.Obstacles(ctx, j.Session.Client, names, j.options.Drain))
 }
 
-func (j *job) anyMove(matches func(*move) bool) bool {
-	return slices.ContainsFunc(j.hops, func(h *hop) bool { return slices.ContainsFunc(h.moves, matches) })
+func (j *job) anyUpgrade(matches func(*nodeUpgrade) bool) bool {
+	return slices.ContainsFunc(j.versionSteps, func(v *versionStep) bool { return slices.ContainsFunc(v.upgrades, matches) })
 }
 
 func (j *job) checkOutage() {
-	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.Etcd) }) {
+	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
 		j.Report(check.WindowLosesQuorum(len(j.ControlPlane.EtcdStatus.Voters())))
 	}
-	if j.anyMove(func(m *move) bool { return m.stops(kubeadm.APIServer) }) {
+	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.APIServer) }) {
 		j.Report(check.WindowOutage(j.ControlPlane.OutageReason()))
 	}
 }

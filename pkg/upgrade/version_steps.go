@@ -14,33 +14,33 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/release"
 )
 
-// hop is one version that the whole cluster reaches before it goes on.
-type hop struct {
+// versionStep is one version that the whole cluster reaches before it goes on.
+type versionStep struct {
 	version string
 	release kubeadm.Release
 	config  kubeadm.ClusterConfiguration
 	images  images.Images
-	// etcdTag makes it a hop for etcd alone, ahead of the version.
-	etcdTag string
-	moves   []*move
+	// etcdTag makes it a version step for etcd alone, ahead of the version.
+	etcdTag  string
+	upgrades []*nodeUpgrade
 	// applied means that `kubeadm upgrade apply` has succeeded.
 	applied bool
 }
 
-func (h *hop) String() string {
-	if h.etcdTag != "" {
-		return "etcd " + h.etcdTag
+func (v *versionStep) String() string {
+	if v.etcdTag != "" {
+		return "etcd " + v.etcdTag
 	}
-	return h.version
+	return v.version
 }
 
-func (j *job) versionHops() []*hop {
-	return where(j.hops, func(h *hop) bool { return h.etcdTag == "" })
+func (j *job) kubernetesSteps() []*versionStep {
+	return where(j.versionSteps, func(v *versionStep) bool { return v.etcdTag == "" })
 }
 
-func (j *job) lastHop() *hop { return j.hops[len(j.hops)-1] }
+func (j *job) lastStep() *versionStep { return j.versionSteps[len(j.versionSteps)-1] }
 
-func (j *job) chooseHops(ctx context.Context) (err error) {
+func (j *job) chooseVersionSteps(ctx context.Context) (err error) {
 	from := j.State.Config.KubernetesVersion
 	running := []string{from}
 	for _, n := range j.controlPlaneNodes() {
@@ -70,15 +70,15 @@ func (j *job) chooseHops(ctx context.Context) (err error) {
 		if version == j.target {
 			text = cmp.Or(j.options.Config.cluster, text)
 		}
-		h := &hop{version: version}
-		h.release, h.config, err = configAt(text, version)
+		v := &versionStep{version: version}
+		v.release, v.config, err = configAt(text, version)
 		if err != nil {
 			j.Report(check.ConfigOutdated.Block("",
 				fmt.Sprintf("the ClusterConfiguration cannot be brought to %s: %v", version, err),
 				"run `kubectl cpjoin migrate-config` first, and correct what it reports"))
 			return nil
 		}
-		j.hops = append(j.hops, h)
+		j.versionSteps = append(j.versionSteps, v)
 	}
 	j.checkConfig()
 	return nil
