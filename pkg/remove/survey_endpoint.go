@@ -72,7 +72,7 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	}
 	switch {
 	case !j.result.VirtualAddress.IsValid():
-		return j.checkStandIn(ctx)
+		return j.checkFailover(ctx)
 	case len(j.record.EndpointPods) == 0:
 		j.Report(check.VirtualAddress.Block(name,
 			fmt.Sprintf("it holds the endpoint's address %s, by something that is no static pod",
@@ -140,9 +140,9 @@ func runs(node *cluster.Node, wanted *corev1.Pod) bool {
 	return false
 }
 
-// checkStandIn connects to the endpoint as the node's kubelet will, until another API server has answered.
+// checkFailover connects to the endpoint as the node's kubelet will, until another API server has answered.
 // It also notes whether a balancer leads to this one.
-func (j *job) checkStandIn(ctx context.Context) error {
+func (j *job) checkFailover(ctx context.Context) error {
 	endpoint, own := j.State.EndpointAddress(), j.ownCertificate()
 	mayLeadHere := j.peers.Balanced(endpoint) && j.target.Manifests[kubeadm.APIServer] != nil
 	var (
