@@ -208,7 +208,7 @@ func TestAddLearner(t *testing.T) {
 }
 
 func TestAwaitCaughtUp(t *testing.T) {
-	simulate(t, "outwaits a long copy", 3, func(f *fixture) {
+	simulate(t, "waits out a long copy", 3, func(f *fixture) {
 		f.CatchUp = 3 * time.Minute
 		began := time.Now()
 		f.startLearner(4)

@@ -56,12 +56,12 @@ func TestSnapshot(t *testing.T) {
 		f.succeeds(f.snapshot())
 		f.did("Snapshot 2")
 	})
-	simulate(t, "moves on from a node with no room", 2, func(f *fixture) {
+	simulate(t, "moves on from a node with no disk space", 2, func(f *fixture) {
 		f.failSnapshots(func(url string) error { return map[string]error{clientURL(2): host.ErrNoSpace}[url] })
 		f.succeeds(f.snapshot())
 		f.did("Snapshot 1")
 	})
-	simulate(t, "says how much room it needs", 1, func(f *fixture) {
+	simulate(t, "says how much disk space it needs", 1, func(f *fixture) {
 		f.failSnapshots(func(string) error { return host.ErrNoSpace })
 		f.fails(f.snapshot(), "member n1 holds 4 MiB")
 	})

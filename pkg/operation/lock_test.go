@@ -33,7 +33,7 @@ func TestASecondAdmin(t *testing.T) {
 		w.open(w.newRun("bob"))
 	})
 	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
-		simulate(t, fmt.Sprint("outwaits a dead run's guards by a server's clock that is off by ", skew),
+		simulate(t, fmt.Sprint("waits out a dead run's guards by a server's clock that is off by ", skew),
 			func(w *world) {
 				w.api.Skew = skew
 				first := w.open(w.newRun("alice"))

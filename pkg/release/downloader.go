@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Downloader downloads releases from one source. It is safe for concurrent use, and fetches each file at most once,
+// Downloader gets releases from one source. It is safe for concurrent use, and fetches each file at most once,
 // to disk, however many nodes need it.
 type Downloader struct {
 	source    Source

@@ -154,7 +154,7 @@ func (s *survey) componentCondition(n *node, component string) Condition {
 	case !cluster.PodReady(pod), component == kubeadm.APIServer && n.api.unready,
 		component == kubeadm.Etcd && n.api.etcdFails:
 		return NotReady
-	// With the kubelet stopped, as in a window, only an API server that is ready vouches for the pods' status.
+	// With the kubelet stopped, as in a window, the pods' status counts only if the API server is ready.
 	case n.api.unready && s.kubeletSilentAlone(n):
 		return Unknown
 	}

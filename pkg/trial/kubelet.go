@@ -26,7 +26,7 @@ type kubeletFlag struct {
 	file string
 }
 
-// Kubelet reports the flags and feature gates that the kubelet at the path binary would reject, with the
+// Kubelet reports the flags and feature gates that that kubelet binary would reject, with the
 // file that sets each. flagsFile and config stand in for the node's kubeadm-flags.env and config.yaml.
 // Everyone must be allowed to execute the binary, since it is run as nobody.
 func Kubelet(ctx context.Context, on Node, binary string, flagsFile, config []byte) (check.Findings, error) {

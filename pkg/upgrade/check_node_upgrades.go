@@ -24,7 +24,8 @@ func (j *job) examine(ctx context.Context) error {
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(trying, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
+			return await.Each(trying, j.options.Parallel,
+				where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
 				(*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(trying) })
@@ -224,7 +225,9 @@ func (j *job) checkDrains(ctx context.Context) error {
 }
 
 func (j *job) anyUpgrade(matches func(*nodeUpgrade) bool) bool {
-	return slices.ContainsFunc(j.versionSteps, func(v *versionStep) bool { return slices.ContainsFunc(v.upgrades, matches) })
+	return slices.ContainsFunc(j.versionSteps, func(v *versionStep) bool {
+		return slices.ContainsFunc(v.upgrades, matches)
+	})
 }
 
 func (j *job) checkOutage() {

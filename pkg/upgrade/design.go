@@ -131,14 +131,19 @@ func (j *job) listImages(ctx context.Context, v *versionStep) (err error) {
 }
 
 func (n *node) designUpgrades(ctx context.Context) error {
-	n.patches, n.patchesAt = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer()), map[*versionStep]staticpod.Patches{}
-	versionSteps := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer()) })
-	renderings, err := n.renderKeepingEdits(ctx, where(versionSteps, func(v *versionStep) bool { return v.etcdTag == "" }))
+	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
+	n.patchesAt = map[*versionStep]staticpod.Patches{}
+	steps := where(n.job.versionSteps, func(v *versionStep) bool {
+		return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer())
+	})
+	renderings, err := n.renderKeepingEdits(ctx, where(steps, func(v *versionStep) bool { return v.etcdTag == "" }))
 	if err != nil {
 		return err
 	}
-	last := &nodeUpgrade{node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion()}
-	for _, v := range versionSteps {
+	last := &nodeUpgrade{
+		node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion(),
+	}
+	for _, v := range steps {
 		u := &nodeUpgrade{
 			node: n, to: v, before: last.after, after: maps.Clone(last.after), current: last.next,
 			fromKubelet: last.toKubelet(),

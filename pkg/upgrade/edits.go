@@ -25,25 +25,25 @@ var configFields = map[string]string{
 	kubeadm.Etcd: "etcd.local",
 }
 
-// renderKeepingEdits renders each version step, and deals with the hand edits that it would erase. The first version step
-// counts as much as the last, since --config may hold an edit but applies only at the last.
-func (n *node) renderKeepingEdits(ctx context.Context, versionSteps []*versionStep) (map[*versionStep]rendering, error) {
+// renderKeepingEdits renders each version step, and deals with the hand edits that it would erase. The first version
+// step counts as much as the last, since --config may hold an edit but applies only at the last.
+func (n *node) renderKeepingEdits(ctx context.Context, steps []*versionStep) (map[*versionStep]rendering, error) {
 	var origin, first rendering
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { origin, err = n.renderOrigin(both); return err })
-	group.Go(func() (err error) { first, err = n.renderVersion(both, versionSteps[0]); return err })
+	group.Go(func() (err error) { first, err = n.renderVersion(both, steps[0]); return err })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	renderings := map[*versionStep]rendering{versionSteps[0]: first}
+	renderings := map[*versionStep]rendering{steps[0]: first}
 	render := func(v *versionStep) (err error) {
 		if _, done := renderings[v]; !done {
 			renderings[v], err = n.renderVersion(ctx, v)
 		}
 		return err
 	}
-	for _, v := range where(versionSteps, func(v *versionStep) bool {
-		return !n.job.options.DiscardEdits && (v == versionSteps[0] || v == n.job.lastStep())
+	for _, v := range where(steps, func(v *versionStep) bool {
+		return !n.job.options.DiscardEdits && (v == steps[0] || v == n.job.lastStep())
 	}) {
 		if err := render(v); err != nil {
 			return nil, err
@@ -54,7 +54,7 @@ func (n *node) renderKeepingEdits(ctx context.Context, versionSteps []*versionSt
 			clear(renderings)
 		}
 	}
-	for _, v := range versionSteps {
+	for _, v := range steps {
 		if err := render(v); err != nil {
 			return nil, err
 		}

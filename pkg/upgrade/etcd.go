@@ -27,7 +27,8 @@ func (n *node) etcdVersion() string {
 	return n.result.Etcd
 }
 
-// insertEtcdSteps puts a version step for etcd alone before each that takes etcd to its next minor from too early a patch.
+// insertEtcdSteps puts a version step for etcd alone before each that takes etcd to its next minor from too early a
+// patch.
 func (j *job) insertEtcdSteps() {
 	if !j.State.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() ||
 		len(j.runners(j.lastStep())) == 0 {
@@ -98,8 +99,8 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 		"nothing, if the nodes can pull that tag; --etcd-patch-tag names another")
 }
 
-// orderControlPlane puts etcd's leader last in each version step, so that leadership moves once, and finds the node upgrade
-// after which etcd cannot go back.
+// orderControlPlane puts etcd's leader last in each version step, so that leadership moves once, and finds the node
+// upgrade after which etcd cannot go back.
 func (j *job) orderControlPlane() {
 	peerURLs, leader := []string{}, ""
 	for _, member := range j.ControlPlane.EtcdStatus.Voters() {
@@ -113,8 +114,9 @@ func (j *job) orderControlPlane() {
 		minors[n] = kubeadm.MinorOf(n.etcdVersion())
 	}
 	for _, v := range j.versionSteps {
-		if index := slices.IndexFunc(v.upgrades,
-			func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) && u.Manifests.EtcdPeerURL() == leader }); index >= 0 {
+		if index := slices.IndexFunc(v.upgrades, func(u *nodeUpgrade) bool {
+			return u.stops(kubeadm.Etcd) && u.Manifests.EtcdPeerURL() == leader
+		}); index >= 0 {
 			last := v.upgrades[index]
 			v.upgrades = append(slices.Delete(v.upgrades, index, index+1), last)
 			// It hands over to the first of the others.

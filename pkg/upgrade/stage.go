@@ -156,7 +156,7 @@ func (n *node) lacksPackages(version string) bool {
 
 func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }
 
-// binary is where one of a version's binaries is on the node, during the checks and during that version's version step.
+// binary is where one of a version's binaries is on the node, during the checks and during the step to that version.
 func (n *node) binary(name, version string) string {
 	if slices.Contains(n.staged, version) {
 		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)

@@ -21,7 +21,8 @@ func (n *node) checkDowngrade(ctx context.Context, version string) error {
 	return nil
 }
 
-// checkPodCapacity looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly full.
+// checkPodCapacity looks ahead to the pods that try and pull images, which run one at a time on a node that is nearly
+// full.
 func (n *node) checkPodCapacity(ctx context.Context, versionSteps []*versionStep) error {
 	if !slices.ContainsFunc(versionSteps, func(v *versionStep) bool {
 		return v.version != n.KubeletVersion() || n.RunsAPIServer() && v.version != n.apiVersion()

@@ -32,7 +32,7 @@ const (
 type kubeadmRun struct {
 	*node
 	to *versionStep
-	// leads marks the one run after which the cluster stores the version step's version.
+	// leads marks the one run after which the cluster stores the new version.
 	leads bool
 	// restarts lets kubeadm replace the manifests. Otherwise a window has, and kubeadm does only the rest.
 	restarts, renews bool

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// relay is relay.sh, and spool.sh, whose spool never runs out of room.
+// relay is relay.sh, and spool.sh, whose spool never runs out of disk space.
 func (e execution) relay(ctx context.Context, kind string, args []string) error {
 	address, attempts := net.JoinHostPort(args[0], args[1]), 1
 	if kind == "dial" {

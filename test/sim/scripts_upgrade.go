@@ -19,7 +19,7 @@ func init() {
 	scripts["list-images"] = listImages
 	scripts["kubeadm-upgrade"] = kubeadmUpgrade
 	scripts["try-kubelet"] = tryKubelet
-	// Every release here takes every option, no client uses a deprecated API, and each kubelet reads kubeadm's file.
+	// Every release here takes every flag, no client uses a deprecated API, and each kubelet reads kubeadm's file.
 	for _, silent := range []string{
 		"try-component", "try-etcd", "end-trial", "kubeadm-preflight", "read-deprecated-apis", "find-kubelet-config",
 		"find-unheld-package",

@@ -18,7 +18,7 @@ import (
 
 const interval = 5 * time.Second
 
-// Watcher polls, because an informer would go on vouching for a ConfigMap that it can no longer read.
+// Watcher polls, because an informer would go on serving a ConfigMap that it can no longer read.
 type Watcher struct {
 	client  kubernetes.Interface
 	current atomic.Pointer[admission.Cluster]
