@@ -114,7 +114,8 @@ func replacePrivately(path string, content []byte) error {
 		err = copyOwnership(temporary, path, info)
 	}
 	// Before the key is in it, since a copied ACL may let others read.
-	if err = errors.Join(err, temporary.Chmod(0o600)); err == nil {
+	err = errors.Join(err, temporary.Chmod(0o600))
+	if err == nil {
 		_, err = temporary.Write(content)
 	}
 	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {

@@ -113,7 +113,8 @@ func (p *endpointsPrinter) show(endpoints status.Endpoints, err error) error {
 // print writes once, so that a reader never sees part of a list.
 func (p *endpointsPrinter) print() (err error) {
 	var text strings.Builder
-	switch document := (endpointsDocument{headerOf("Endpoints"), p.printed}); {
+	document := endpointsDocument{headerOf("Endpoints"), p.printed}
+	switch {
 	case p.format == "":
 		for _, endpoint := range p.printed {
 			fmt.Fprintln(&text, endpoint.Address)

@@ -85,7 +85,8 @@ func (f *imagesFlags) run(
 	}
 
 	report := &report{kind: kind, proposal: &run.result, outcome: outcomeSucceeded}
-	if err = work(ctx, run); err != nil {
+	err = work(ctx, run)
+	if err != nil {
 		report.outcome = outcomeFailed
 		if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
 			err = fmt.Errorf("%w (%w)", err, cause)

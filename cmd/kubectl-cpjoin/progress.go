@@ -38,7 +38,8 @@ func showsEffects(out io.Writer) bool {
 
 func newProgress(out io.Writer) *progress {
 	p := &progress{out: out}
-	if file, _ := out.(*os.File); showsEffects(out) {
+	file, _ := out.(*os.File)
+	if showsEffects(out) {
 		p.spinner = spinner.New(spinner.CharSets[9], 100*time.Millisecond, spinner.WithWriterFile(file),
 			spinner.WithHiddenCursor(false))
 		p.spinner.PreUpdate = func(s *spinner.Spinner) {

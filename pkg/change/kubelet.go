@@ -44,7 +44,8 @@ func (c *Change) seeKubeletStart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = c.restartKubelet(ctx); err == nil {
+	err = c.restartKubelet(ctx)
+	if err == nil {
 		err = c.verifyKubelet(ctx, "")
 	}
 	if err != nil {

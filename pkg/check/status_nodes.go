@@ -29,7 +29,8 @@ func FirstExpiry(node, certificate string, authority bool, end, now time.Time) F
 	if authority {
 		notice, cure = authorityNotice, "rotate this certificate authority by hand: kubeadm renews none"
 	}
-	switch date := end.UTC().Format(time.DateOnly); {
+	date := end.UTC().Format(time.DateOnly)
+	switch {
 	case now.After(end):
 		return CertificatesExpire.Block(node, fmt.Sprintf("%s expired on %s", certificate, date), cure)
 	case end.Sub(now) < notice:

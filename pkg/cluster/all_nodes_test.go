@@ -38,7 +38,8 @@ func TestEachAsksAgainForAPageThatFailed(t *testing.T) {
 	}
 	var asked, seen []string
 	err := kube.Each(t.Context(), func(_ context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
-		switch asked = append(asked, options.Continue); len(asked) {
+		asked = append(asked, options.Continue)
+		switch len(asked) {
 		case 1:
 			return page("a", "more"), nil
 		case 2:

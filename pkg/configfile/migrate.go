@@ -46,7 +46,8 @@ func Migrate(name string, input []byte) (Result, error) {
 		err = checkTemplateBlocks(text)
 	}
 	if err != nil {
-		if err = m.reconsiderAsTemplate(name, text, err); err != nil {
+		err = m.reconsiderAsTemplate(name, text, err)
+		if err != nil {
 			return Result{}, inFile(name, err)
 		}
 		migrated = text

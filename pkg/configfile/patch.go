@@ -82,7 +82,8 @@ func (p *patcher) patchScalar(at slot, want *value) {
 		return
 	}
 	start, end := p.contentStart(node), p.end(node)
-	switch written := p.text[start:end]; {
+	written := p.text[start:end]
+	switch {
 	case !want.is(stringShape) || scalarShape(node) != stringShape:
 		p.replaceValue(at, want)
 	case node.Style&yaml.LiteralStyle != 0:

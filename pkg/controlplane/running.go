@@ -35,7 +35,8 @@ func ReadRunning(ctx context.Context, client kubernetes.Interface, node string) 
 	pods, err := cluster.RuntimePods(ctx, client, node)
 	running := Running{}
 	for _, pod := range pods {
-		if name := pod.Name + "_" + pod.Namespace; len(pod.Spec.Containers) > 0 {
+		name := pod.Name + "_" + pod.Namespace
+		if len(pod.Spec.Containers) > 0 {
 			running[name] = RunningPod{UIDs: append(running[name].UIDs, pod.UID), Containers: len(pod.Spec.Containers)}
 		}
 	}

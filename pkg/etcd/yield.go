@@ -13,7 +13,8 @@ import (
 func (c *Client) YieldLeadership(ctx context.Context, peerURL string) error {
 	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
 		status, err := c.Status(ctx)
-		if err = cmp.Or(err, status.Healthy()); err != nil {
+		err = cmp.Or(err, status.Healthy())
+		if err != nil {
 			return err
 		}
 		member, found := status.ByPeerURL(peerURL)

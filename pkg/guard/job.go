@@ -71,7 +71,8 @@ func (g *Guard) Await(ctx context.Context, limit time.Duration) (output string, 
 			return err
 		}
 		var state string
-		switch state, output, _ = strings.Cut(string(reply), "\n"); state {
+		state, output, _ = strings.Cut(string(reply), "\n")
+		switch state {
 		case "done":
 			return nil
 		case "none":

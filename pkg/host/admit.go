@@ -65,7 +65,8 @@ func (p *Pool) admit(
 	if err != nil {
 		return "", err
 	}
-	if err = started(name); err == nil {
+	err = started(name)
+	if err == nil {
 		return name, nil
 	}
 	_ = p.discard(ctx, name) // Close tries again

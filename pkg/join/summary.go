@@ -102,8 +102,8 @@ func (j *job) conclusion() []string {
 		}
 		lines = append(lines, fmt.Sprintf(advice, j.State.Config.ControlPlaneEndpoint, strings.Join(backends, ", ")))
 	}
-	if voters := len(j.peers) + len(backends); j.ControlPlane.Etcd != nil && len(backends) > 0 &&
-		len(backends) < len(j.candidates) {
+	voters := len(j.peers) + len(backends)
+	if j.ControlPlane.Etcd != nil && len(backends) > 0 && len(backends) < len(j.candidates) {
 		for _, finding := range check.EvenMemberCount(voters) {
 			lines = append(lines, fmt.Sprintf("Warning: without the rest, %s; %s", finding.Problem, finding.Cure))
 		}

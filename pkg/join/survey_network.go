@@ -23,7 +23,8 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 	wall := check.Firewall{
 		Joining: c.Name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.job.peers[0].Object),
 	}
-	if model := c.job.reachedPeers()[0]; c.config().StackedEtcd() {
+	model := c.job.reachedPeers()[0]
+	if c.config().StackedEtcd() {
 		for _, address := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
 			_, port, _ := net.SplitHostPort(address)
 			wall.EtcdPorts = append(wall.EtcdPorts, port)

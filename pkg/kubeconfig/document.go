@@ -55,8 +55,8 @@ func (d *Document) SetCredentials(name string, issued *clientcmdapi.AuthInfo) {
 	user.ClientCertificate, user.ClientKey = "", ""
 	user.ClientCertificateData, user.ClientKeyData = issued.ClientCertificateData, issued.ClientKeyData
 	for _, entry := range items(field(d.root(), "users")) {
-		if named, fields := field(entry, "name"), field(entry, "user"); named != nil &&
-			named.Value == name && fields != nil {
+		named, fields := field(entry, "name"), field(entry, "user")
+		if named != nil && named.Value == name && fields != nil {
 			// What is no mapping stays as it is, and Text then finds the edit missing.
 			_ = kyaml.NewRNode(fields).PipeE(kyaml.Tee(kyaml.Clear("client-certificate")), kyaml.Clear("client-key"))
 			set(fields, "client-certificate-data", base64.StdEncoding.EncodeToString(issued.ClientCertificateData))

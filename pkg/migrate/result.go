@@ -82,7 +82,8 @@ func (j *job) describe(proposal *operation.Proposal) {
 	}
 	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
 	proposal.OnNode = func(name string, outcome operation.Outcome) {
-		if node := outcomes[name]; outcome == operation.Failed {
+		node := outcomes[name]
+		if outcome == operation.Failed {
 			node.Status = Failed
 		} else if node.Status == Planned {
 			node.Status = Migrated

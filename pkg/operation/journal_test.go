@@ -86,7 +86,8 @@ func TestTheJournal(t *testing.T) {
 				return serve()
 			}
 			time.Sleep(time.Millisecond) // so that all have read the same version
-			if err := serve(); writes.Add(1)%3 != 0 {
+			err := serve()
+			if writes.Add(1)%3 != 0 {
 				return err
 			}
 			return api.ErrReset

@@ -166,7 +166,8 @@ func TestARunThatLosesTheLock(t *testing.T) {
 				lost(w, r.carryOut(plan(func(context.Context) error {
 					r.cutOff.Store(true)
 					time.Sleep(3 * time.Minute)
-					if rival := w.open(w.newRun("bob")); finished {
+					rival := w.open(w.newRun("bob"))
+					if finished {
 						w.succeeds(rival.Close(rival.ctx))
 					}
 					r.cutOff.Store(false)

@@ -34,7 +34,8 @@ func (c *podComponent) client(name string) (client podClient) {
 		return c.open(besideFile(name, named))
 	}
 	current, _ := kubeconfig.Read(file.data) // a damaged one is reported with the other files
-	if user := current.User; current.HasUser {
+	user := current.User
+	if current.HasUser {
 		client.certificate = part(user.ClientCertificateData, user.ClientCertificate)
 		client.key = part(user.ClientKeyData, user.ClientKey)
 	}

@@ -135,7 +135,8 @@ func (p Patches) keptFlags(component string) (map[string]kubeadm.Flags, error) {
 	for _, operation := range operations {
 		_, flags := kubeadm.ParseFlags([]string{operation.Value})
 		for _, flag := range flags {
-			if kept := byName[flag.Name]; operation.Op == "add" {
+			kept := byName[flag.Name]
+			if operation.Op == "add" {
 				byName[flag.Name] = append(kept, flag)
 			} else {
 				byName[flag.Name] = kept

@@ -58,7 +58,8 @@ func NeedsOf(pods []*corev1.Pod, skip []string) Needs {
 		var outputs []string
 		for i := range pod.Spec.Containers {
 			for _, flag := range kubeadm.ContainerFlags(&pod.Spec.Containers[i]) {
-				if paths := HostPathsIn(flag.Value, pod); slices.Contains(outputFlags, flag.Name) {
+				paths := HostPathsIn(flag.Value, pod)
+				if slices.Contains(outputFlags, flag.Name) {
 					outputs = append(outputs, paths...)
 				} else {
 					result.Named = append(result.Named, paths...)

@@ -94,8 +94,8 @@ func loadPatch(file string) ([]byte, error) {
 	}
 	documents, err := patchDocuments(text)
 	for _, document := range documents {
-		if isList, wantsList := document[0] == '[', match[2] == "json"; isList != wantsList ||
-			!isList && document[0] != '{' {
+		isList, wantsList := document[0] == '[', match[2] == "json"
+		if isList != wantsList || !isList && document[0] != '{' {
 			return nil, errors.New("a +json patch must be a list of operations, and any other patch a mapping; " +
 				"correct the file or its name")
 		}

@@ -182,7 +182,8 @@ func (s *survey) connectEtcd() *etcd.Client {
 			continue
 		}
 		var client *etcd.Client
-		if files := n.Files; !config.StackedEtcd() {
+		files := n.Files
+		if !config.StackedEtcd() {
 			credentials := etcd.Credentials{CA: files[ca].Data, Cert: files[cert].Data, Key: files[key].Data}
 			client, _ = etcd.NewClient(credentials, config.Etcd.External.Endpoints, n.Host.Dial)
 		} else if len(peers) > 0 {

@@ -89,7 +89,8 @@ func (u Unit) scan(wanted string, visit func(name string, value sourced)) {
 		section := ""
 		for line := range strings.Lines(strings.ReplaceAll(comment.ReplaceAllString(file.text, ""), "\\\n", " ")) {
 			name, value, _ := strings.Cut(line, "=")
-			switch name = strings.TrimSpace(name); {
+			name = strings.TrimSpace(name)
+			switch {
 			case strings.HasPrefix(name, "["):
 				section = name
 			case section == wanted:

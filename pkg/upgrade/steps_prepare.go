@@ -34,7 +34,8 @@ func (n *node) pullImages(ctx context.Context) error {
 				wanted = append(wanted, imageOf(pod))
 			}
 		}
-		if next := n.job.addOns.at(u.to); u.to.etcdTag == "" && u.newBinaries {
+		next := n.job.addOns.at(u.to)
+		if u.to.etcdTag == "" && u.newBinaries {
 			wanted = append(wanted, strings.Fields(next.proxy+" "+next.dns)...)
 		}
 	}

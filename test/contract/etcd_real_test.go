@@ -70,7 +70,8 @@ func newRealEtcd(t *testing.T, programs map[string]string, credentials etcd.Cred
 	t.Cleanup(func() {
 		for n := range e.processes {
 			e.kill(n)
-			if log, _ := os.ReadFile(e.dataDir(n) + ".log"); t.Failed() {
+			log, _ := os.ReadFile(e.dataDir(n) + ".log")
+			if t.Failed() {
 				t.Logf("n%d ends with:\n%s", n, log[max(0, len(log)-1500):])
 			}
 		}

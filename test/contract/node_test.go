@@ -43,7 +43,8 @@ func (n node) expectTree(want ...string) {
 	n.must(err)
 	var got []string
 	for _, file := range files.Below(n.dir) {
-		if name := strings.TrimPrefix(file.Path, n.dir+"/"); file.Kind == host.Directory {
+		name := strings.TrimPrefix(file.Path, n.dir+"/")
+		if file.Kind == host.Directory {
 			got = append(got, name+"/")
 		} else {
 			got = append(got, name+"="+string(file.Data))

@@ -59,7 +59,8 @@ func (r *Rig) ExpectVoters(tb testing.TB, through int, names ...string) {
 		}
 		got = append(got, member.Name)
 	}
-	if slices.Sort(got); !slices.Equal(got, names) {
+	slices.Sort(got)
+	if !slices.Equal(got, names) {
 		tb.Fatalf("etcd's members are %q, want %q", got, names)
 	}
 }
@@ -73,7 +74,8 @@ func (r *Rig) EtcdLeader(tb testing.TB, nodes ...int) int {
 		for _, node := range nodes {
 			client := r.Etcd(tb, node)
 			status, err := client.Status(ctx, client.Endpoints()[0])
-			if Must(tb, err); status.Leader == status.Header.MemberId {
+			Must(tb, err)
+			if status.Leader == status.Header.MemberId {
 				return node
 			}
 		}

@@ -43,7 +43,8 @@ func Up(tb testing.TB, options lab.Options) *Rig {
 		tb.Fatalf("building the plugin: %v\n%s", err, output)
 	}
 	var err error
-	if rig.Cluster, err = lab.Up(tb.Context(), options); err != nil {
+	rig.Cluster, err = lab.Up(tb.Context(), options)
+	if err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() {

@@ -93,7 +93,8 @@ func (c *Cluster) save() error {
 }
 
 func (c *Cluster) connect() (err error) {
-	if c.config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig()); err != nil {
+	c.config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
+	if err != nil {
 		return err
 	}
 	c.config.Dial = c.Dial

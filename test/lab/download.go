@@ -42,7 +42,8 @@ func downloadVerified(ctx context.Context, url, path string) (err error) {
 		return err
 	}
 	defer func() {
-		if err = errors.Join(err, file.Close()); err != nil {
+		err = errors.Join(err, file.Close())
+		if err != nil {
 			_ = os.Remove(path)
 		}
 	}()

@@ -55,7 +55,8 @@ func (i Image) WriteArchive(path string) error {
 			continue
 		}
 		// Left uncompressed: the archive never leaves this machine, and gzip would be most of the work.
-		if image, err = mutate.AppendLayers(image, static.NewLayer(layer, types.DockerUncompressedLayer)); err != nil {
+		image, err = mutate.AppendLayers(image, static.NewLayer(layer, types.DockerUncompressedLayer))
+		if err != nil {
 			return err
 		}
 	}

@@ -55,7 +55,8 @@ func (c *Cluster) configDocument(kind string, node *Node, patches ...string) ([]
 	if err != nil {
 		return nil, err
 	}
-	if document, err = yaml.YAMLToJSON(document); err != nil {
+	document, err = yaml.YAMLToJSON(document)
+	if err != nil {
 		return nil, err
 	}
 	for _, patch := range patches {
@@ -69,7 +70,8 @@ func (c *Cluster) configDocument(kind string, node *Node, patches ...string) ([]
 		if !bytes.HasPrefix(fields, []byte("{")) {
 			return nil, fmt.Errorf("the extra %s must be a YAML mapping of fields to values, not %s", kind, fields)
 		}
-		if document, err = jsonpatch.MergePatch(document, fields); err != nil {
+		document, err = jsonpatch.MergePatch(document, fields)
+		if err != nil {
 			return nil, fmt.Errorf("merging the extra %s: %w", kind, err)
 		}
 	}

@@ -59,10 +59,12 @@ func prepare(ctx context.Context, version string, log *logger) (*release, error)
 		return err
 	})
 	group.Go(func() (err error) {
-		if r.binaries, err = binaries(groupCtx, version, log); err != nil {
+		r.binaries, err = binaries(groupCtx, version, log)
+		if err != nil {
 			return err
 		}
-		if r.images, err = listImages(groupCtx, r.binaries, version); err != nil {
+		r.images, err = listImages(groupCtx, r.binaries, version)
+		if err != nil {
 			return err
 		}
 		r.coreDNS = r.images["coredns"]

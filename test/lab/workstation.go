@@ -80,7 +80,8 @@ func inNetns(name string, do func() error) error {
 			return
 		}
 		defer home.Close()
-		if err = netns.Set(target); err == nil {
+		err = netns.Set(target)
+		if err == nil {
 			err = do()
 		}
 		if netns.Set(home) == nil {

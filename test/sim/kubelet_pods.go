@@ -62,7 +62,8 @@ func (c *Cluster) proxy(node, path string) (int, []byte) {
 	if n == nil || !n.kubeletAnswers() {
 		return http.StatusServiceUnavailable, []byte("error trying to reach service: connection refused")
 	}
-	switch path = strings.Trim(path, "/"); path {
+	path = strings.Trim(path, "/")
+	switch path {
 	case "healthz":
 		return http.StatusOK, []byte("ok")
 	case "configz":

@@ -71,7 +71,8 @@ func rehearseKubelet(p *process) error {
 	}
 	for line := range strings.Lines(string(p.stdin)) {
 		kind, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		switch value = sandboxEscapes.Replace(value); kind {
+		value = sandboxEscapes.Replace(value)
+		switch kind {
 		case "path":
 			name = value
 		case "content":

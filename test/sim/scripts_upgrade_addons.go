@@ -91,7 +91,8 @@ func askAsAdmin(p *process) error {
 	for _, path := range p.args[3:] {
 		request := must(http.NewRequest(method, path, bytes.NewReader(p.stdin)))
 		response := must(p.cluster.API.Transport(nil).RoundTrip(request)) //nolint:bodyclose // It is in memory.
-		switch body := must(io.ReadAll(response.Body)); {
+		body := must(io.ReadAll(response.Body))
+		switch {
 		case method == http.MethodGet && response.StatusCode == http.StatusNotFound:
 		case response.StatusCode >= http.StatusMultipleChoices:
 			return fmt.Errorf("error from server (%s): %s",

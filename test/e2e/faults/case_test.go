@@ -58,7 +58,8 @@ func (s *site) begin(t *testing.T, c *command, p pace) turn {
 	begun := turn{
 		site: s, command: c, args: args, pace: p, writtenBefore: len(s.witness.written()), run: s.start(t, args),
 	}
-	if begun.run.follow(func() bool { return begun.run.planned }, nil); begun.run.over {
+	begun.run.follow(func() bool { return begun.run.planned }, nil)
+	if begun.run.over {
 		t.Fatalf("%s gave no plan, and exit status %d", c.name, begun.run.wait(t, "the run"))
 	}
 	begun.run.signal(syscall.SIGSTOP)
@@ -81,7 +82,8 @@ func (u turn) reach(c faultCase) (target step, reached bool) {
 	target = r.plan[slices.IndexFunc(r.plan, func(s step) bool { return s.kind() == c.kind })]
 	if !u.pace.hasBegun(r, target) {
 		r.signal(syscall.SIGCONT)
-		if r.follow(func() bool { return u.pace.hasBegun(r, target) }, nil); r.over || r.hasEnded(target) {
+		r.follow(func() bool { return u.pace.hasBegun(r, target) }, nil)
+		if r.over || r.hasEnded(target) {
 			return target, false
 		}
 	}

@@ -72,7 +72,8 @@ func cut(t *testing.T, v victim, hurry bool) {
 			break
 		}
 	}
-	if v.note(time.Now(), "--- no timer runs at this step"); !hurry {
+	v.note(time.Now(), "--- no timer runs at this step")
+	if !hurry {
 		t.Error("the full wait needs a step with a timer")
 	}
 }

@@ -64,7 +64,8 @@ func (s scenario) run(t *testing.T) (asked int) {
 		before := len(d.tried) + len(d.cases)
 		t.Run("cluster", d.useCluster)
 		if len(d.tried)+len(d.cases) == before {
-			if barren++; barren == 2 {
+			barren++
+			if barren == 2 {
 				t.Fatal("two clusters have served no case")
 			}
 		}

@@ -88,7 +88,8 @@ func (w *witness) watchQuorum(ctx context.Context) {
 			return !slices.Contains(voters, w.rig.Node(node).Address)
 		})
 		// One look can fall between a member's removal and the others' knowing of it.
-		if short++; voters == nil || len(up) > len(voters)/2 {
+		short++
+		if voters == nil || len(up) > len(voters)/2 {
 			short = 0
 		} else if short == 3 && ctx.Err() == nil {
 			w.mutex.Lock()

@@ -48,7 +48,8 @@ func (c certsResult) expectBlockedBy(t *testing.T, want ...string) {
 			got = append(got, finding.Check+":"+finding.Node)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("the blocking findings are %q, want %q", got, want)
 	}
 }

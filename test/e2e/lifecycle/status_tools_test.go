@@ -147,7 +147,8 @@ func (r rig) readyContainers(ctx context.Context, node string) (map[string]strin
 
 func (r rig) containersOn(t *testing.T, node string) (containers map[string]string) {
 	harness.Eventually(t, func() (err error) {
-		if containers, err = r.readyContainers(t.Context(), node); err == nil && len(containers) < 5 {
+		containers, err = r.readyContainers(t.Context(), node)
+		if err == nil && len(containers) < 5 {
 			return fmt.Errorf("want kube-proxy and four components, but only %v are ready", containers)
 		}
 		return err

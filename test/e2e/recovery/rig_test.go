@@ -82,7 +82,8 @@ func (r rig) awaitHealth(t *testing.T, names ...string) {
 		harness.Eventually(t, func() error {
 			output, err := r.PluginCommand(t, args...).Output()
 			var report status.Report
-			if err = errors.Join(err, json.Unmarshal(output, &report), healthy(report, names)); err != nil &&
+			err = errors.Join(err, json.Unmarshal(output, &report), healthy(report, names))
+			if err != nil &&
 				err.Error() != reported {
 				reported = err.Error()
 				t.Logf("not yet: %.400v", err)

@@ -165,7 +165,8 @@ func (r rig) expectTargetIn(t *testing.T, dir string) {
 
 var originalChecksums = sync.OnceValues(func() (_ []byte, err error) {
 	cmd := exec.Command("sh", "-c", checksums)
-	if cmd.Dir, err = lab.Binaries(context.Background(), next); err != nil {
+	cmd.Dir, err = lab.Binaries(context.Background(), next)
+	if err != nil {
 		return nil, err
 	}
 	return cmd.Output()

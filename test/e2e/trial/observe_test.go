@@ -57,7 +57,8 @@ spec: {nodeName: n1, terminationGracePeriodSeconds: 1, containers: [{name: c, im
 
 	options := drain.Options{Force: true, DeleteEmptyDirData: true, Timeout: 5 * time.Second}
 	err := drain.Drain(t.Context(), r.Client(), "n1", options)
-	if t.Log(err); err == nil ||
+	t.Log(err)
+	if err == nil ||
 		!strings.Contains(err.Error(), "pod default/lone cannot be evicted under PodDisruptionBudget default/keep") {
 		t.Error("the budget did not stop the drain, or was not named")
 	}

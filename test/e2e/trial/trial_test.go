@@ -201,7 +201,8 @@ func (r rig) preflight(t *testing.T) {
 	expect(t, try("all"))
 	// Whether SystemVerification has anything to say depends on the machine's kernel.
 	findings, err := try()()
-	if t.Logf("%+v", findings); err != nil || findings.Blocking() > 0 {
+	t.Logf("%+v", findings)
+	if err != nil || findings.Blocking() > 0 {
 		t.Errorf("SystemVerification must only warn: %v", err)
 	}
 

@@ -56,7 +56,8 @@ func (s suite) pod(ctx context.Context, name string) (*corev1.Pod, error) {
 func (s suite) awaitPodAnnotation(t *testing.T, name, key, want string) (pod *corev1.Pod) {
 	t.Helper()
 	rig.Eventually(t, name+" has "+key+"="+want, func(ctx context.Context) (err error) {
-		if pod, err = s.pod(ctx, name); err != nil {
+		pod, err = s.pod(ctx, name)
+		if err != nil {
 			return err
 		}
 		return expect(annotation(pod, key), want)
