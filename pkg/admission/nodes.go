@@ -32,9 +32,6 @@ func NewCluster(kubernetesVersion string, featureGates map[string]bool) (Cluster
 	}, nil
 }
 
-// Known reports whether the configuration was read.
-func (c Cluster) Known() bool { return c.known }
-
 // VersionCanProve reports whether a node's version alone can show its annotation to be stale.
 func (c Cluster) VersionCanProve() bool { return c.neverReads }
 

@@ -52,7 +52,7 @@ func TestMutateNode(t *testing.T) {
 			}
 
 			for removal, removes := range map[Removal]bool{
-				RemoveVerified: tc.stale, RemoveAlways: tc.cluster.Known(), RemoveNever: false,
+				RemoveVerified: tc.stale, RemoveAlways: tc.cluster.known, RemoveNever: false,
 			} {
 				want, wantAudit := "count CRISocketKept", "count CRISocketKept"
 				if removes {
@@ -99,7 +99,7 @@ func TestReadsInstanceFile(t *testing.T) {
 
 func TestNewClusterRefusesUnknownVersions(t *testing.T) {
 	for _, version := range []string{"", "stable-1", "v1.99.0"} {
-		if got, err := NewCluster(version, gateOn); err == nil || got.Known() {
+		if got, err := NewCluster(version, gateOn); err == nil || got.known {
 			t.Errorf("%q gave %+v, %v", version, got, err)
 		}
 	}

@@ -103,7 +103,7 @@ func (c *Change) restore(ctx context.Context) error {
 func (c *Change) seeRestored(ctx context.Context) error {
 	c.armed = false
 	if c.Kubelet != nil {
-		if err := c.AwaitKubelet(ctx); err != nil {
+		if err := c.awaitKubelet(ctx); err != nil {
 			return err
 		}
 	}

@@ -85,7 +85,7 @@ func (c *Change) readyWorkloads(ctx context.Context) ([]types.UID, error) {
 func (c *Change) verifyKubelet(ctx context.Context, version string) error {
 	group, checking := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.AwaitHeartbeat(checking, c.restarted) })
-	group.Go(func() error { return c.AwaitKubelet(checking) })
+	group.Go(func() error { return c.awaitKubelet(checking) })
 	group.Go(func() error { return c.awaitSettled(checking) })
 	if err := group.Wait(); err != nil {
 		return err
@@ -115,8 +115,8 @@ func (c *Change) awaitSettled(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), c.Guard.KubeletStillRuns(ctx))
 }
 
-// AwaitKubelet polls the kubelet's healthz at the address that it really uses. Port 0 turns that off.
-func (t Target) AwaitKubelet(ctx context.Context) error {
+// awaitKubelet polls the kubelet's healthz at the address that it really uses. Port 0 turns that off.
+func (t Target) awaitKubelet(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
 	defer cancel()
 	settings, err := cluster.ReadKubeletSettings(ctx, t.Session.Client, t.Node.Name)

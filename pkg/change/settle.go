@@ -113,7 +113,7 @@ func (l leftover) settle(ctx context.Context) error {
 
 // awaitBack waits for what the settling may have restarted, so that the next look finds the node as it stays.
 func (l leftover) awaitBack(ctx context.Context) error {
-	if err := l.AwaitKubelet(ctx); err != nil {
+	if err := l.awaitKubelet(ctx); err != nil {
 		return err
 	}
 	files, err := l.Node.Host.Read(ctx, 0, kubeadm.ManifestPath(apiServer), kubeadm.ManifestPath(etcdMember))

@@ -110,7 +110,7 @@ func parseEtcdURL(value string) (etcdURL, error) {
 		return etcdURL{}, errors.New("not a bare HTTP or HTTPS URL")
 	}
 
-	result := etcdURL{scheme: parsed.Scheme, host: strings.ToLower(parsed.Hostname()), port: EtcdClientPort}
+	result := etcdURL{scheme: parsed.Scheme, host: strings.ToLower(parsed.Hostname()), port: etcdClientPort}
 	if address, err := netip.ParseAddr(result.host); err == nil {
 		if address.IsUnspecified() || address.Is6() != strings.HasPrefix(parsed.Host, "[") {
 			return etcdURL{}, errors.New("not an address to dial")

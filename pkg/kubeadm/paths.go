@@ -35,7 +35,7 @@ const (
 // Ports that kubeadm uses unless told otherwise.
 const (
 	DefaultAPIPort = 6443
-	EtcdClientPort = 2379
+	etcdClientPort = 2379
 )
 
 // ManifestPath is where a component's static pod manifest lives.

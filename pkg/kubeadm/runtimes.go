@@ -2,7 +2,7 @@ package kubeadm
 
 // Container runtimes, as a Node's containerRuntimeVersion names them.
 const (
-	Containerd = "containerd"
+	containerd = "containerd"
 	CRIO       = "cri-o"
 )
 
@@ -22,7 +22,7 @@ func RuntimeNeeds(runtime string) []RuntimeNeed {
 		return RuntimeNeed{Feature: "the CRI call RuntimeConfig", Since: since, DeprecatedFrom: 35, RefusedFrom: 38}
 	}
 	switch runtime {
-	case Containerd:
+	case containerd:
 		return []RuntimeNeed{
 			{Feature: "CRI v1", Since: "1.6", DeprecatedFrom: 26, RefusedFrom: 26}, runtimeConfig("2.0"),
 		}
@@ -33,9 +33,9 @@ func RuntimeNeeds(runtime string) []RuntimeNeed {
 }
 
 // KubeletRefusesCgroupV1 reports whether that minor's kubelet exits on cgroup v1, given its failCgroupV1.
-func KubeletRefusesCgroupV1(minor uint, failCgroupV1 *bool) bool {
-	if failCgroupV1 == nil {
-		return FailCgroupV1ByDefault.In(minor)
+func KubeletRefusesCgroupV1(minor uint, setting *bool) bool {
+	if setting == nil {
+		return failCgroupV1ByDefault.In(minor)
 	}
-	return *failCgroupV1 && FailCgroupV1.In(minor)
+	return *setting && failCgroupV1.In(minor)
 }

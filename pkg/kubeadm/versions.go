@@ -57,9 +57,9 @@ const (
 	// CertificateValidity is certificateValidityPeriod. Before it, kubeadm issues only for a year.
 	CertificateValidity Feature = 31
 	CoreDNSPatches      Feature = 31
-	// FailCgroupV1 is that setting of the kubelet, and FailCgroupV1ByDefault turns it on.
-	FailCgroupV1          Feature = 31
-	FailCgroupV1ByDefault Feature = 35
+	// failCgroupV1 is that setting of the kubelet, and failCgroupV1ByDefault turns it on.
+	failCgroupV1          Feature = 31
+	failCgroupV1ByDefault Feature = 35
 	// UpgradePhases are those of `upgrade apply`, and that of `upgrade node` for add-ons.
 	UpgradePhases Feature = 32
 	// StrictEncryptionConfig means that the API server refuses an unknown field in that file, and StrictServerConfigs

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Runner carries out plans.
-type Runner struct {
+// runner carries out plans.
+type runner struct {
 	Progress Progress
 	// MayAct is asked before every step and every undo. It fails once another run owns the cluster.
 	MayAct func(context.Context) error
@@ -37,7 +37,7 @@ func (f *Failure) Error() string {
 func (f *Failure) Unwrap() error { return f.Cause }
 
 type execution struct {
-	Runner
+	runner
 	stop context.CancelCauseFunc
 
 	mutex sync.Mutex
@@ -52,9 +52,9 @@ type execution struct {
 
 // Run carries out the plan. When a step fails or ctx ends, it undoes what is not committed, newest
 // first, on a fresh deadline, and returns a *Failure.
-func (r Runner) Run(ctx context.Context, plan Plan) error {
+func (r runner) Run(ctx context.Context, plan Plan) error {
 	run := &execution{
-		Runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}, started: map[*Step]bool{},
+		runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}, started: map[*Step]bool{},
 		stuck: map[*Step]bool{},
 	}
 	for _, stage := range plan {

@@ -120,7 +120,7 @@ func TestRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			trace := &trace{failing: test.failing}
-			err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(),
+			err := runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(),
 				test.plan(trace))
 			if got := strings.Join(trace.events, " "); got != test.want || (err == nil) != (test.failing == "") {
 				t.Errorf("got %q and %v, want %q", got, err, test.want)
@@ -136,7 +136,7 @@ func TestAnInterruptUndoesOnAFreshContext(t *testing.T) {
 		InOrder(trace.step("a1"), Step{Do: func(context.Context) error { interrupt(); return nil }}, trace.step("a2")),
 	}
 	var failure *Failure
-	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(ctx, plan)
+	err := runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(ctx, plan)
 	if got := strings.Join(trace.events, " "); got != "a1 -a1" || !errors.As(err, &failure) ||
 		failure.UndoError != nil {
 		t.Errorf("got %q and %v", got, err)
@@ -151,7 +151,7 @@ func TestALostLockNeitherActsNorUndoes(t *testing.T) {
 		}
 		return nil
 	}
-	err := Runner{Progress: silent{}, MayAct: mayAct}.Run(t.Context(), Plan{
+	err := runner{Progress: silent{}, MayAct: mayAct}.Run(t.Context(), Plan{
 		InOrder(trace.step("a1"), trace.step("a2")),
 	})
 	if got := strings.Join(trace.events, " "); got != "a1" || !errors.Is(err, ErrLockLost) {
@@ -165,7 +165,7 @@ func TestAStepsContextOutlastsItsStage(t *testing.T) {
 		InOrder(Step{Do: func(ctx context.Context) error { first = ctx; return nil }}),
 		InOrder(Step{Do: func(context.Context) error { return first.Err() }}),
 	}
-	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), plan)
+	err := runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), plan)
 	if err != nil || first.Err() == nil {
 		t.Errorf("during the run: %v; after it: %v", err, first.Err())
 	}
@@ -177,7 +177,7 @@ func TestBesideRunsWhateverTheLimit(t *testing.T) {
 	send := Step{Do: func(context.Context) error { handshake <- struct{}{}; return errors.New("beside failed") }}
 	receive := Step{Do: func(context.Context) error { <-handshake; return nil }}
 	plan := Plan{{Limit: 1, Lanes: [][]Step{{receive}}, Beside: []Step{send}}}
-	err := Runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), plan)
+	err := runner{Progress: silent{}, MayAct: func(context.Context) error { return nil }}.Run(t.Context(), plan)
 	if err == nil || !strings.Contains(err.Error(), "beside failed") || len(plan.Steps()) != 2 {
 		t.Errorf("got %v, with %d steps", err, len(plan.Steps()))
 	}
@@ -186,11 +186,11 @@ func TestBesideRunsWhateverTheLimit(t *testing.T) {
 func TestOutcomesPerNode(t *testing.T) {
 	steps := &trace{failing: " b2"}
 	var told []string
-	runner := Runner{
+	r := runner{
 		Progress: silent{}, MayAct: func(context.Context) error { return nil },
 		OnNode: func(node string, outcome Outcome) { told = append(told, node+" "+string(outcome)) },
 	}
-	err := runner.Run(t.Context(), Plan{
+	err := r.Run(t.Context(), Plan{
 		InOrder(steps.step("a1"), steps.step("b1"), steps.step("c1"), steps.with("a2", done)),
 		InOrder(steps.step("b2"), steps.step("c2")),
 	})

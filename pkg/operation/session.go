@@ -56,7 +56,7 @@ type Proposal struct {
 	Differs bool
 	// Details is the verb's part of -o json|yaml. Steps may fill it in as they run.
 	Details any
-	// OnNode, if set, is the Runner's.
+	// OnNode, if set, is the runner's.
 	OnNode func(node string, outcome Outcome)
 	// Conclusion, if set, gives the lines to print at the end, however the run went.
 	Conclusion func() []string
@@ -147,7 +147,7 @@ func (s *Session) Run(ctx context.Context, proposal *Proposal) error {
 	if s.lock == nil {
 		return errors.New("a read-only session cannot run a plan")
 	}
-	return Runner{Progress: s.progress, MayAct: s.lock.held, OnNode: proposal.OnNode}.Run(ctx, proposal.Plan)
+	return runner{Progress: s.progress, MayAct: s.lock.held, OnNode: proposal.OnNode}.Run(ctx, proposal.Plan)
 }
 
 // Close deletes the helper pods and releases the lock, even if ctx has ended or the lock is lost.

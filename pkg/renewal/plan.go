@@ -106,9 +106,6 @@ func (p Plan) Covers(certificate *x509.Certificate) bool {
 	return holds(p.Renew, certificate) || holds(p.Outlast, certificate)
 }
 
-// Replaces reports whether a certificate is one that is renewed.
-func (p Plan) Replaces(certificate *x509.Certificate) bool { return holds(p.Renew, certificate) }
-
 func holds(credentials []Credential, certificate *x509.Certificate) bool {
 	return slices.ContainsFunc(credentials, func(credential Credential) bool {
 		return credential.Old.Equal(certificate)

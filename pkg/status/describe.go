@@ -16,8 +16,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
 )
 
-// Served stands for the certificate that an API server presents, where others have a path.
-const Served = "served"
+// servedCertificate stands for the certificate that an API server presents, where others have a path.
+const servedCertificate = "served"
 
 func (s *survey) report(options Options, now time.Time) *Report {
 	report := &Report{
@@ -106,7 +106,7 @@ func (n *node) kubeletServer() string {
 // expiries gives the first of the node's certificates to end, and the first of its authorities.
 func (s *survey) expiries(n *node) (leaf, authority *Expiry) {
 	if n.api.answered() {
-		leaf = &Expiry{Certificate: Served, NotAfter: n.api.certificate.NotAfter}
+		leaf = &Expiry{Certificate: servedCertificate, NotAfter: n.api.certificate.NotAfter}
 	}
 	if n.inside == nil {
 		return leaf, nil

@@ -90,7 +90,7 @@ func (s *survey) expiryFindings(n *node, now time.Time) check.Findings {
 	leaf, authority := s.expiries(n)
 	if leaf != nil {
 		name := leaf.Certificate
-		if name == Served {
+		if name == servedCertificate {
 			name = "the certificate that its API server serves"
 		}
 		findings = check.FirstExpiry(n.Name, name, false, leaf.NotAfter, now)
