@@ -5,16 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cpjoin/cpjoin/pkg/endpoint"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
-
-var plainShellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 type endpointSetFlags struct {
 	changeFlags
@@ -105,9 +103,7 @@ func (e *environment) setServerCommand(to endpoint.Address) string {
 		words = append(words, "--kubeconfig="+file)
 	}
 	for i, word := range words {
-		if !plainShellWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = kubeadm.ShellWord(word)
 	}
 	return strings.Join(words, " ")
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/coredns/corefile-migration/migration"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 const (
@@ -61,8 +63,4 @@ func (c Change) KeepsCorefile() bool {
 }
 
 // release is an image's tag without the v.
-func release(image string) string {
-	_, version := splitImage(image)
-	tag, _, _ := strings.Cut(version, "@")
-	return strings.TrimPrefix(strings.TrimPrefix(tag, ":"), "v")
-}
+func release(image string) string { return strings.TrimPrefix(kubeadm.TagOf(image), "v") }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 var probes = []string{"livenessProbe", "readinessProbe", "startupProbe"}
@@ -34,11 +36,8 @@ func (o Object) Image() string { return Object(o.container()).text("image") }
 
 // splitImage returns the version with its punctuation: ":TAG", "@DIGEST" or both.
 func splitImage(image string) (repository, version string) {
-	name := strings.LastIndex(image, "/") + 1
-	if at := strings.IndexAny(image[name:], ":@"); at >= 0 {
-		return image[:name+at], image[name+at:]
-	}
-	return image, ""
+	repository, _ = kubeadm.SplitImage(image)
+	return repository, image[len(repository):]
 }
 
 // image merges the repository and the version apart, so that an image from a mirror moves on, within that mirror.

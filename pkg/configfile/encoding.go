@@ -2,24 +2,26 @@ package configfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"regexp"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	textencoding "golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 )
 
 const byteOrderMark = "\uFEFF"
 
-type byteOrder interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
-}
+// These leave a byte-order mark in the text, so that encode writes one only where there was one.
+var (
+	utf16LE = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	utf16BE = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+)
 
 // encoding is how a file stores its text.
 type encoding struct {
 	// utf16 is nil for UTF-8.
-	utf16  byteOrder
+	utf16  textencoding.Encoding
 	marked bool
 }
 
@@ -33,25 +35,21 @@ func decode(file []byte) (string, encoding) {
 	e := encoding{utf16: utf16Order(file)}
 	text := string(file)
 	if e.utf16 != nil {
-		units := make([]uint16, len(file)/2)
-		for i := range units {
-			units[i] = e.utf16.Uint16(file[2*i:])
-		}
-		text = string(utf16.Decode(units))
+		text, _ = e.utf16.NewDecoder().String(text) // what is broken becomes U+FFFD, which Migrate notices
 	}
 	text, e.marked = strings.CutPrefix(text, byteOrderMark)
 	return text, e
 }
 
 // utf16Order recognizes UTF-16 by its byte-order mark, or else by the zero half of its first character.
-func utf16Order(file []byte) byteOrder {
+func utf16Order(file []byte) textencoding.Encoding {
 	switch {
 	case len(file) < 2:
 		return nil
 	case bytes.HasPrefix(file, []byte{0xFF, 0xFE}), file[0] != 0 && file[1] == 0:
-		return binary.LittleEndian
+		return utf16LE
 	case bytes.HasPrefix(file, []byte{0xFE, 0xFF}), file[0] == 0 && file[1] != 0:
-		return binary.BigEndian
+		return utf16BE
 	}
 	return nil
 }
@@ -60,14 +58,10 @@ func (e encoding) encode(text string) []byte {
 	if e.marked {
 		text = byteOrderMark + text
 	}
-	if e.utf16 == nil {
-		return []byte(text)
+	if e.utf16 != nil {
+		text, _ = e.utf16.NewEncoder().String(text) // UTF-16 has every character
 	}
-	file := make([]byte, 0, 2*len(text))
-	for _, unit := range utf16.Encode([]rune(text)) {
-		file = e.utf16.AppendUint16(file, unit)
-	}
-	return file
+	return []byte(text)
 }
 
 // markPlaceholder is a comment for a "---" line, which holds the place of the byte-order mark after it.

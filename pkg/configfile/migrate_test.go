@@ -1,7 +1,6 @@
 package configfile
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
@@ -84,9 +83,9 @@ func TestWaysOfSaving(t *testing.T) {
 		"no final break":       func(text string) string { return strings.TrimSuffix(text, "\n") },
 		"CRLF, no final break": func(text string) string { return crlf(strings.TrimSuffix(text, "\n")) },
 		"byte-order mark":      func(text string) string { return "\xEF\xBB\xBF" + text },
-		"UTF-16LE":             encoded(encoding{binary.LittleEndian, true}),
-		"UTF-16BE":             encoded(encoding{binary.BigEndian, true}),
-		"UTF-16LE, unmarked":   encoded(encoding{binary.LittleEndian, false}),
+		"UTF-16LE":             encoded(encoding{utf16LE, true}),
+		"UTF-16BE":             encoded(encoding{utf16BE, true}),
+		"UTF-16LE, unmarked":   encoded(encoding{utf16LE, false}),
 		"Latin-1 comment":      func(text string) string { return "# f\xFCr Z\xFCrich\n" + text },
 	} {
 		for _, e := range examples(t) {
@@ -106,7 +105,15 @@ func TestUTF16(t *testing.T) {
 	if got := Text([]byte("\xFF\xFEa\x00\x3D\xD8\x00\xDE")); got != "a😀" {
 		t.Errorf("Text = %q", got)
 	}
-	result := mustMigrate(t, string(encoding{binary.LittleEndian, true}.encode(oldCluster)))
+	if got := string(encoding{utf16BE, true}.encode("a😀")); got != "\xFE\xFF\x00a\xD8\x3D\xDE\x00" {
+		t.Errorf("encode = %q", got)
+	}
+	for _, lone := range []string{"\x3D\xD8", "\x3D\xD8a\x00", "\x00\xDE", "\x00\xDE\x00\xDE"} {
+		if _, err := Migrate("f", []byte("\xFF\xFE#\x00"+lone)); !strings.Contains(fmt.Sprint(err), "broken UTF-16") {
+			t.Errorf("half a surrogate pair, %q: %v", lone, err)
+		}
+	}
+	result := mustMigrate(t, string(encoding{utf16LE, true}.encode(oldCluster)))
 	if !strings.Contains(fmt.Sprint(result.Warnings), "UTF-16, which kubeadm cannot read") {
 		t.Errorf("warnings = %q", result.Warnings)
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -76,8 +75,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, check.Images.Warn(name, "skipped: "+why, cure)
 	}
 	switch {
-	case t.node.Object.Status.NodeInfo.OperatingSystem == "windows" ||
-		t.node.Object.Labels[corev1.LabelOSStable] == "windows":
+	case t.node.RunsWindows():
 		result.Missing = []string{}
 		return skip("it runs Windows", "pull its images with its own tools")
 	case !t.node.Ready():

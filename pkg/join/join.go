@@ -17,7 +17,7 @@ import (
 )
 
 // verb names this command's entries in the journal.
-const verb = "node"
+const verb = operation.JoinVerb
 
 // Options is what the user asked for.
 type Options struct {

@@ -46,13 +46,13 @@ func (w WorkerJoin) Line() (string, error) {
 	if w.Address.IsValid() {
 		return w.lineWithConfig()
 	}
-	line := "kubeadm join " + shellWord(w.Endpoint) + " --token " + shellWord(w.Token)
+	line := "kubeadm join " + ShellWord(w.Endpoint) + " --token " + ShellWord(w.Token)
 	for _, pin := range w.Pins {
-		line += " --discovery-token-ca-cert-hash " + shellWord(pin)
+		line += " --discovery-token-ca-cert-hash " + ShellWord(pin)
 	}
-	line += " --node-name " + shellWord(w.Name)
+	line += " --node-name " + ShellWord(w.Name)
 	if w.CRISocket != "" {
-		line += " --cri-socket " + shellWord(w.CRISocket)
+		line += " --cri-socket " + ShellWord(w.CRISocket)
 	}
 	return line, nil
 }
@@ -69,10 +69,11 @@ func (w WorkerJoin) lineWithConfig() (string, error) {
 		document.NodeRegistration.KubeletExtraArgs = map[string]string{"node-ip": w.Address.String()}
 	}
 	text, err := json.Marshal(document)
-	return "printf %s " + shellWord(string(text)) + " | kubeadm join --config /dev/stdin", err
+	return "printf %s " + ShellWord(string(text)) + " | kubeadm join --config /dev/stdin", err
 }
 
-func shellWord(text string) string {
+// ShellWord quotes a text as one word for a POSIX shell, unless it needs no quotes.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

@@ -16,7 +16,6 @@ const socketFlag = "container-runtime-endpoint"
 var (
 	// extraArgsFiles hold KUBELET_EXTRA_ARGS, for deb and rpm packages.
 	extraArgsFiles = []string{"/etc/default/kubelet", "/etc/sysconfig/kubelet"}
-	kubeadmArgs    = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS="([^"'\\\n]*)"[ \t\r]*$`)
 	setsSocketFlag = regexp.MustCompile(`(?m)^[^#\n]*--` + socketFlag)
 )
 
@@ -31,13 +30,13 @@ func planFlags(node string, kubelet kubeletState, source socketSource) (edit, ch
 		return append(notes, check.CRISocketKept.Warn(node,
 			fmt.Sprintf("--%s stays in %s: %s", socketFlag, kubeadm.KubeletFlags, why), cure)...)
 	}
-	matches := kubeadmArgs.FindAllStringSubmatchIndex(text, -1)
+	matches := slices.DeleteFunc(kubeadm.FindKubeletArgs(text), func(a kubeadm.KubeletArgs) bool { return !a.Plain })
 	if len(matches) != 1 || len(setsSocketFlag.FindAllString(text, -1)) != 1 ||
-		!strings.Contains(text[matches[0][2]:matches[0][3]], socketFlag) {
+		!strings.Contains(text[matches[0].Start:matches[0].End], socketFlag) {
 		return change, kept("the file is not as kubeadm writes it",
 			`make it one line, KUBELET_KUBEADM_ARGS="FLAGS", and run this again`)
 	}
-	start, end := matches[0][2], matches[0][3]
+	start, end := matches[0].Start, matches[0].End
 	words, flags := kubeadm.ParseFlags(strings.Fields(text[start:end]))
 	for _, flag := range flags {
 		if flag.Name != socketFlag {

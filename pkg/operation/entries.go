@@ -13,6 +13,12 @@ import (
 // WholeCluster stands in for a node's name in the entry for work on the whole cluster.
 const WholeCluster = ""
 
+// JoinVerb and RemoveVerb name the entries of the two verbs that other packages must know of. They are a stored format.
+const (
+	JoinVerb   = "node"
+	RemoveVerb = "remove"
+)
+
 // Entries is one verb's part of the journal. T is what the verb records, and is a stored format.
 //
 // An entry is recorded before the first change that a later run must know of. It is forgotten by the last step,
@@ -99,9 +105,9 @@ func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings 
 			problem += " with this node"
 		}
 		switch {
-		case itsVerb == "node":
+		case itsVerb == JoinVerb:
 			cure += "; to give the promotion up, run `kubectl cpjoin remove " + node + "`"
-		case itsVerb != "remove" && node != "":
+		case itsVerb != RemoveVerb && node != "":
 			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s.%s from ConfigMap kube-system/%s",
 				itsVerb, node, journalName)
 		}

@@ -22,7 +22,7 @@ import (
 
 const (
 	// verb names this command's entries in the journal.
-	verb = "remove"
+	verb = operation.RemoveVerb
 	// guardName is how later releases find an interrupted removal on the node.
 	guardName = "remove"
 )
@@ -137,7 +137,7 @@ func (j *job) readJournal(context.Context) (err error) {
 		j.result.Status = Unfinished
 	}
 	// A learner that never started has no name, so only its promotion's entry tells whose it is.
-	promotions, err := operation.EntriesOf[record](j.Session.Journal, "node")
+	promotions, err := operation.EntriesOf[record](j.Session.Journal, operation.JoinVerb)
 	promotion, promoting := promotions.Left[j.options.Name]
 	j.halfPromoted, j.record.EtcdPeerURL = promoting, cmp.Or(j.record.EtcdPeerURL, promotion.EtcdPeerURL)
 	j.record.Endpoint = cmp.Or(j.record.Endpoint, promotion.Endpoint)

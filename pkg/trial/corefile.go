@@ -3,7 +3,6 @@ package trial
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -114,8 +114,4 @@ func judgeCorefile(corefile, from, to string) check.Findings {
 }
 
 // versionOf returns an image's tag without the v.
-func versionOf(image string) string {
-	name, _, _ := strings.Cut(image, "@")
-	_, tag, _ := strings.Cut(path.Base(name), ":")
-	return strings.TrimPrefix(tag, "v")
-}
+func versionOf(image string) string { return strings.TrimPrefix(kubeadm.TagOf(image), "v") }

@@ -21,8 +21,7 @@ var (
 	kubeletFiles = []string{
 		kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig, kubeadm.KubeletFlags, kubeadm.KubeletKubeconfig,
 	}
-	kubeadmArgs = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS=(?:"([^"]*)"|'([^']*)'|([^"'\n]*))`)
-	pauseFlag   = regexp.MustCompile(`(?:^|\s+)--pod-infra-container-image[= ]\S+`)
+	pauseFlag = regexp.MustCompile(`(?:^|\s+)--pod-infra-container-image[= ]\S+`)
 )
 
 // criSocket is the one that kubeadm would use: the instance file's, or else the one that the kubelet runs with.
@@ -68,12 +67,11 @@ func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
 
 // withoutPauseFlag never leaves the flags empty, since some kubeadm releases cannot upgrade such a node.
 func withoutPauseFlag(file []byte, node string) []byte {
-	match := kubeadmArgs.FindSubmatchIndex(file)
-	if match == nil {
+	found := kubeadm.FindKubeletArgs(string(file))
+	if len(found) == 0 {
 		return file
 	}
-	group := 2 + slices.IndexFunc(match[2:], func(index int) bool { return index >= 0 })
-	start, end := match[group], match[group+1]
+	start, end := found[0].Start, found[0].End
 	if !pauseFlag.Match(file[start:end]) {
 		return file
 	}
