@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -137,17 +136,7 @@ func (j *job) configSteps() []operation.Step {
 	var steps []operation.Step
 	for _, edit := range j.edits {
 		if edit.observed.Name == kubeadm.ConfigMapName {
-			backup := cluster.ConfigBackup(edit.observed.Data)
-			steps = append(steps, operation.Step{
-				Description: "copy ConfigMap " + edit.name() + " to " + backup.Name,
-				Do: func(ctx context.Context) error {
-					if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
-						return err
-					}
-					j.result.Backup = backup.Name
-					return nil
-				},
-			})
+			steps = append(steps, operation.ConfigBackupStep(j.Session, edit.observed.Data, &j.result.Backup))
 		}
 		steps = append(steps, operation.Step{
 			Description: "write the endpoint to ConfigMap " + edit.name(),

@@ -1,13 +1,10 @@
 package images
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
@@ -43,11 +40,7 @@ func ReadSettings(name string, content []byte) (settings Settings, warnings []st
 }
 
 func clusterConfigurations(stream string) (found []string, err error) {
-	for documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(stream))); ; {
-		text, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return found, nil
-		}
+	for text, err := range configfile.Documents(stream) {
 		var document struct {
 			APIVersion string            `json:"apiVersion"`
 			Kind       string            `json:"kind"`
@@ -65,4 +58,5 @@ func clusterConfigurations(stream string) (found []string, err error) {
 			found = append(found, embedded)
 		}
 	}
+	return found, nil
 }

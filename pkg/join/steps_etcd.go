@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -54,10 +53,8 @@ func (c *candidate) guardMember(ctx context.Context) error {
 	for _, dir := range c.planned.EtcdDirs() {
 		paths = append(paths, dir+"/member", dir)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.holdPreparation(ctx) })
-	group.Go(func() error { return c.guards.etcd.Protect(ctx, paths...) })
-	return group.Wait()
+	return await.All(ctx, c.holdPreparation,
+		func(ctx context.Context) error { return c.guards.etcd.Protect(ctx, paths...) })
 }
 
 func (c *candidate) startLearner(ctx context.Context) error {

@@ -12,8 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
@@ -48,15 +47,11 @@ func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
 		}
 		trust.RootCAs.AppendCertsFromPEM(p.Files[c.config().PKI("ca.crt")].Data)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, observer := range c.observers {
-		group.Go(func() error {
-			return retry.For(ctx, outsidePatience, func(ctx context.Context) error {
-				return c.askFrom(ctx, observer, trust)
-			})
+	return await.Each(ctx, 0, c.observers, func(observer *host.Host, ctx context.Context) error {
+		return retry.For(ctx, outsidePatience, func(ctx context.Context) error {
+			return c.askFrom(ctx, observer, trust)
 		})
-	}
-	return group.Wait()
+	})
 }
 
 // askFrom has the observer call the new API server, and that server call the observer's kubelet.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -112,15 +113,9 @@ func (c *candidate) startEndpointPods(ctx context.Context) error {
 }
 
 func (c *candidate) awaitEndpointPods(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, extra := range c.endpointPods {
-		group.Go(func() error {
-			return controlplane.StaticPod{
-				Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod,
-			}.AwaitHealthy(ctx)
-		})
-	}
-	return group.Wait()
+	return await.Each(ctx, 0, c.endpointPods, func(extra endpointPod, ctx context.Context) error {
+		return controlplane.StaticPod{Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod}.AwaitHealthy(ctx)
+	})
 }
 
 func (c *candidate) verify(ctx context.Context) error {

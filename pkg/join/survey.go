@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 )
 
@@ -46,15 +47,11 @@ func (j *job) inspect(ctx context.Context) error {
 }
 
 func (j *job) compare(ctx context.Context, ready []*candidate) error {
-	group, comparing := errgroup.WithContext(ctx)
-	group.Go(func() error { return j.inspectEtcd(comparing) })
-	group.Go(func() error { return j.checkEncryption(comparing) })
+	tasks := []func(context.Context) error{j.inspectEtcd, j.checkEncryption}
 	for _, c := range ready {
-		group.Go(func() error { return c.checkNetwork(comparing) })
-		group.Go(func() error { return c.designLocalKubelet(comparing) })
-		group.Go(func() error { return c.design(comparing) })
+		tasks = append(tasks, c.checkNetwork, c.designLocalKubelet, c.design)
 	}
-	if err := group.Wait(); err != nil {
+	if err := await.All(ctx, tasks...); err != nil {
 		return err
 	}
 	j.checkEtcdIdentities()
@@ -68,15 +65,12 @@ func (c *candidate) design(ctx context.Context) error {
 	}
 	c.chooseSharedFiles()
 	c.chooseEndpointPods()
-	group, ctx := errgroup.WithContext(ctx)
 	pods := c.allPods()
-	group.Go(func() error { return c.pullImages(ctx, pods) })
-	group.Go(func() error { return c.considerWorkloads(ctx, pods) })
-	group.Go(func() error { return c.checkConflicts(ctx) })
-	group.Go(func() error { return c.designKubeletPatch(ctx) })
-	group.Go(func() error { return c.checkRightToBind(ctx) })
-	group.Go(func() error { return c.chooseAndValidateFiles(ctx, pods) })
-	err := group.Wait()
+	err := await.All(ctx,
+		func(ctx context.Context) error { return c.pullImages(ctx, pods) },
+		func(ctx context.Context) error { return c.considerWorkloads(ctx, pods) },
+		c.checkConflicts, c.designKubeletPatch, c.checkRightToBind,
+		func(ctx context.Context) error { return c.chooseAndValidateFiles(ctx, pods) })
 	c.endpointPods = slices.DeleteFunc(c.endpointPods, func(extra endpointPod) bool { return extra.dropped })
 	return err
 }

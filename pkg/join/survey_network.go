@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
@@ -31,10 +32,9 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 		}
 		wall.EtcdPorts = slices.Compact(slices.Sorted(slices.Values(wall.EtcdPorts)))
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.checkOutbound(ctx, wall) })
-	group.Go(func() error { return c.checkInbound(ctx, wall) })
-	return group.Wait()
+	return await.All(ctx,
+		func(ctx context.Context) error { return c.checkOutbound(ctx, wall) },
+		func(ctx context.Context) error { return c.checkInbound(ctx, wall) })
 }
 
 // checkOutbound has the node connect to etcd's members and to kubelets.

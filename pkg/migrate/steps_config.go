@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -15,14 +14,6 @@ import (
 
 func (j *job) configSteps() []operation.Step {
 	if len(j.config.actions) == 0 {
-		return nil
-	}
-	backup := cluster.ConfigBackup(j.config.before)
-	save := func(ctx context.Context) error {
-		if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
-			return err
-		}
-		j.result.Config.Backup = backup.Name
 		return nil
 	}
 	rewrite := func(ctx context.Context) error {
@@ -41,7 +32,7 @@ func (j *job) configSteps() []operation.Step {
 		return err
 	}
 	return []operation.Step{
-		{Description: "copy " + configMapTitle + " to " + backup.Name, Do: save},
+		operation.ConfigBackupStep(j.Session, j.config.before, &j.result.Config.Backup),
 		// Nodes will depend on the gate, so a later failure does not take it back.
 		{
 			Description: "rewrite " + kubeadm.ConfigMapName + ": " + strings.Join(j.config.actions, ", "),

@@ -1,11 +1,8 @@
 package staticpod
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path"
@@ -16,9 +13,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
+	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -105,13 +102,8 @@ func loadPatch(file string) ([]byte, error) {
 
 // patchDocuments returns each document that is not empty, as JSON.
 func patchDocuments(text []byte) ([][]byte, error) {
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
 	var documents [][]byte
-	for {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return documents, nil
-		}
+	for document, err := range configfile.Documents(string(text)) {
 		if err == nil {
 			document, err = yaml.YAMLToJSONStrict(document)
 		}
@@ -122,6 +114,7 @@ func patchDocuments(text []byte) ([][]byte, error) {
 			documents = append(documents, document)
 		}
 	}
+	return documents, nil
 }
 
 // RememberedPatches finds a node's patches among files read from StateDir, two levels deep.

@@ -1,17 +1,14 @@
 package upgrade
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
@@ -70,12 +67,7 @@ func ParseConfig(name string, file []byte) (Config, error) {
 		return Config{}, errors.New(checked.Warnings[index].String())
 	}
 	var config Config
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(configfile.Text(file))))
-	for {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		}
+	for document, err := range configfile.Documents(configfile.Text(file)) {
 		if err == nil {
 			err = config.add(document)
 		}
