@@ -37,12 +37,8 @@ func unnameProbePorts(container map[string]any) {
 // StockTags lists the tags that kubeadm gives an add-on's image at a Kubernetes version.
 func StockTags(name, version string) []string {
 	facts, err := kubeadm.ReleaseOf(version)
-	switch {
-	case name == Proxy || err != nil:
+	if name == Proxy || err != nil {
 		return []string{version}
-	case facts.Minor <= 31:
-		// Both minors changed it in a patch release.
-		return []string{"v1.11.1", "v1.11.3"}
 	}
-	return []string{facts.Tags.DNS}
+	return facts.DNSTags()
 }

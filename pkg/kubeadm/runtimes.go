@@ -17,14 +17,17 @@ type RuntimeNeed struct {
 
 // RuntimeNeeds lists what kubelets ask of a runtime, oldest first. It is empty for one that cpjoin does not know.
 func RuntimeNeeds(runtime string) []RuntimeNeed {
-	// KEP 4033 has put the refusal off twice, from 1.36 and from 1.37. Check it when adding 1.38.
 	runtimeConfig := func(since string) RuntimeNeed {
-		return RuntimeNeed{Feature: "the CRI call RuntimeConfig", Since: since, DeprecatedFrom: 35, RefusedFrom: 38}
+		return RuntimeNeed{
+			Feature: "the CRI call RuntimeConfig", Since: since,
+			DeprecatedFrom: uint(runtimeConfigExpected), RefusedFrom: uint(runtimeConfigRequired),
+		}
 	}
 	switch runtime {
 	case containerd:
 		return []RuntimeNeed{
-			{Feature: "CRI v1", Since: "1.6", DeprecatedFrom: 26, RefusedFrom: 26}, runtimeConfig("2.0"),
+			{Feature: "CRI v1", Since: "1.6", DeprecatedFrom: uint(criV1Required), RefusedFrom: uint(criV1Required)},
+			runtimeConfig("2.0"),
 		}
 	case CRIO:
 		return []RuntimeNeed{runtimeConfig("1.28")}

@@ -4,6 +4,7 @@ package kubeadm
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
@@ -46,6 +47,9 @@ var releases = []Release{
 	{37, V1beta4, ImageTags{"v1.37.2", "3.7.0-0", "v1.14.6", "3.10.2"}},
 }
 
+// patchDNSTags lists all of CoreDNS's tags for each minor that changed it in a patch release.
+var patchDNSTags = map[uint][]string{30: {"v1.11.1", "v1.11.3"}, 31: {"v1.11.1", "v1.11.3"}}
+
 // The supported Kubernetes minors.
 var OldestMinor, NewestMinor = releases[0].Minor, releases[len(releases)-1].Minor
 
@@ -76,6 +80,14 @@ const (
 	// EmptyKubeletFlags means that kubeadm can upgrade a node whose KubeletFlags holds no flag.
 	EmptyKubeletFlags Feature = 36
 	KubeProxyPatches  Feature = 37
+	// UpgradePullPolicy is UpgradeConfiguration's imagePullPolicy. Before it, an upgrade's preflight pulls images.
+	UpgradePullPolicy Feature = 31
+	// criV1Required means that the kubelet refuses a container runtime without CRI v1.
+	criV1Required Feature = 26
+	// runtimeConfigExpected deprecates a runtime without the CRI call RuntimeConfig, and runtimeConfigRequired refuses
+	// it. KEP 4033 has put the refusal off twice, from 1.36 and from 1.37. Check it when adding 1.38.
+	runtimeConfigExpected Feature = 35
+	runtimeConfigRequired Feature = 38
 )
 
 // In reports whether a minor has the feature.
@@ -90,6 +102,9 @@ type EtcdFloor struct {
 // EtcdFloors is by etcd minor. 3.5.26 has the fix for removed members that come back, and later patches add only
 // tools for v2 data, which cpjoin searches for anyway.
 var EtcdFloors = map[uint]EtcdFloor{5: {"3.5.32-0", "3.5.26-0"}, 6: {"3.6.11-0", "3.6.11-0"}}
+
+// LastEtcdWithV2 is the last etcd minor that starts on data of the v2 API.
+const LastEtcdWithV2 = 5
 
 // gateLife gives the minors in which a feature gate changed. Zero means never.
 type gateLife struct{ added, defaultOn, locked, removed uint }
@@ -123,6 +138,14 @@ func ReleaseOf(kubernetesVersion string) (Release, error) {
 func GateRemovedIn(gate string) (uint, bool) {
 	removed := gates[gate].removed
 	return removed, removed != 0
+}
+
+// DNSTags lists the tags that this minor's patch releases are known to give CoreDNS.
+func (r Release) DNSTags() []string {
+	if tags, changed := patchDNSTags[r.Minor]; changed {
+		return slices.Clone(tags)
+	}
+	return []string{r.Tags.DNS}
 }
 
 // HasGate reports whether this kubeadm accepts the gate in its configuration.

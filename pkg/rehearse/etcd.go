@@ -56,7 +56,7 @@ func (c *podComponent) judgeEtcd() {
 	if member, found := c.judgeMember(); found {
 		running = cmp.Or(kubeadm.MinorOf(member.Version), running)
 	}
-	if running == 5 && c.imageMinor() > 5 {
+	if running == kubeadm.LastEtcdWithV2 && c.imageMinor() > kubeadm.LastEtcdWithV2 {
 		c.judgeV2()
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 //go:embed preflight.sh
@@ -33,15 +34,15 @@ var (
 
 // Preflight reports what the preflight phase of `upgrade node` finds, run by the kubeadm at the given path.
 // ignore is the user's ignorePreflightErrors.
-func Preflight(ctx context.Context, on Node, kubeadm string, ignore []string) (check.Findings, error) {
+func Preflight(ctx context.Context, on Node, binary string, ignore []string) (check.Findings, error) {
 	// kubeadm refuses other names beside "all".
 	waived := []string{"all"}
 	if !listed(ignore, "all") {
 		waived = append([]string{systemVerification, imagePull}, ignore...)
 	}
 	output, err := on.Host.Run(ctx, host.Script{
-		Name: "kubeadm-preflight", Text: preflightScript, Args: []string{kubeadm, strings.Join(waived, ",")},
-		Timeout: 5 * time.Minute,
+		Name: "kubeadm-preflight", Text: preflightScript, Timeout: 5 * time.Minute,
+		Args: []string{binary, strings.Join(waived, ","), fmt.Sprint(uint(kubeadm.UpgradePullPolicy))},
 	})
 	exit, failed := errors.AsType[*host.ExitError](err)
 	if err != nil && (!failed || exit.Status != programFailed) {
