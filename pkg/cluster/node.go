@@ -39,10 +39,18 @@ func NodeOf(object *corev1.Node) *Node {
 
 // InControlPlane reports that the API shows the node as a control-plane node:
 // by its label, or by a component's mirror pod.
+//
+// It is the widest of five tests, which differ for a node that is half joined, half removed or broken:
+//   - InControlPlane asks whether the node has any trace of the role, so a label alone counts.
+//   - State.ControlPlane asks whether it may serve or vote: it has a mirror pod of the API server or of etcd.
+//   - RunsAPIServer asks whether a restart concerns an API server: the manifest is on disk, whatever the API shows.
+//   - join's isControlPlane asks whether a promotion has nothing to do: the node is Ready and labelled,
+//     and has every component's mirror pod, with no container that has exited and not come back.
+//   - remove's inspectNodes asks whether it can take over: it was entered, and its API server's manifest parses.
 func (n *Node) InControlPlane() bool { return len(n.Pods) > 0 || n.HasLabel(kubeadm.ControlPlaneRole) }
 
-// RunsAPIServer goes by the manifest once the node's files have been read, since a label can be wrong and a mirror pod
-// can be missing. Until then it is InControlPlane.
+// RunsAPIServer reports whether the node has the API server's manifest, which is surer than a label or a mirror pod.
+// Until the node's files have been read, it is InControlPlane.
 func (n *Node) RunsAPIServer() bool {
 	if n.Files == nil {
 		return n.InControlPlane()
