@@ -29,7 +29,7 @@ type changeFlags struct {
 	ignoreChecks          []string
 	timeout               time.Duration
 
-	// progress is set once the run has begun.
+	// progress shows the steps as they run. It is set once the run has begun.
 	progress *progress
 }
 

@@ -28,7 +28,8 @@ func commandLine(argv []string) []string {
 	return argv[1:]
 }
 
-// addCompletions goes by names, so that a new command's usual flags complete without more ado.
+// addCompletions sets up shell completion for a command's arguments and flags.
+// It goes by their names, so that a new command's usual flags need no code.
 func addCompletions(env *environment, cmd *cobra.Command) {
 	switch cmd.Name() {
 	case "node":
@@ -65,7 +66,8 @@ func inList(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
-// completeNodes offers nothing if the cluster cannot be asked.
+// completeNodes completes the names of the nodes that match a selector.
+// It offers nothing if the cluster cannot be asked.
 func completeNodes(env *environment, selector string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, named []string, typed string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)

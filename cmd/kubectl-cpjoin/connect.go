@@ -58,7 +58,8 @@ func (e *environment) connect(ctx context.Context) (kubernetes.Interface, *rest.
 	return client, config, nil
 }
 
-// helperNamespace ignores the context's namespace, which is seldom one that allows privileged pods.
+// helperNamespace returns the namespace for helper pods: --namespace, or else kube-system.
+// It ignores the context's namespace, which is seldom one that allows privileged pods.
 func (e *environment) helperNamespace() string {
 	return cmp.Or(*e.kube.Namespace, metav1.NamespaceSystem)
 }

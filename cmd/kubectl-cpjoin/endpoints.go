@@ -110,7 +110,7 @@ func (p *endpointsPrinter) show(endpoints status.Endpoints, err error) error {
 	return err
 }
 
-// print writes once, so that a reader never sees part of a list.
+// print prints the list in one write, so that a reader never sees part of it.
 func (p *endpointsPrinter) print() (err error) {
 	var text strings.Builder
 	document := endpointsDocument{headerOf("Endpoints"), p.printed}

@@ -28,8 +28,8 @@ func copyOwnership(file *os.File, original string, info fs.FileInfo) error {
 	return nil
 }
 
-// copyExtendedAttributes keeps ACLs and SELinux labels. Some attributes are the kernel's alone to set,
-// and some file systems have none, so a failure is no error.
+// copyExtendedAttributes copies a file's extended attributes, such as ACLs and SELinux labels.
+// Some attributes are the kernel's alone to set, and some file systems have none, so a failure is no error.
 func copyExtendedAttributes(file *os.File, original string) {
 	buffer := make([]byte, 64<<10)
 	size, err := unix.Listxattr(original, buffer)

@@ -89,7 +89,8 @@ func yieldPath(path string, streams genericiooptions.IOStreams, yield func(confi
 	return more
 }
 
-// mayBeConfigFile is false for documentation, backups, directories, pipes, devices and dangling links.
+// mayBeConfigFile reports whether a file is worth reading.
+// Documentation, backups, directories, pipes, devices and dangling links are not.
 func mayBeConfigFile(name string) bool {
 	lower := strings.ToLower(name)
 	if slices.ContainsFunc(skippedSuffixes, func(suffix string) bool { return strings.HasSuffix(lower, suffix) }) {

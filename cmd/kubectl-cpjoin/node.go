@@ -153,7 +153,7 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 	return options, err
 }
 
-// nodeNames also takes what `kubectl get nodes -o name` prints.
+// nodeNames validates arguments as node names. It also takes what `kubectl get nodes -o name` prints.
 func nodeNames(args []string) ([]string, error) {
 	if len(args) == 0 {
 		return nil, errors.New("name at least one node; `kubectl get nodes` lists them")

@@ -20,7 +20,8 @@ func (f *nodeChoiceFlags) addTo(flags *pflag.FlagSet, verb string) {
 	flags.StringVarP(&f.selector, "selector", "l", "", verb+" only the nodes with these labels")
 }
 
-// chosen refuses an empty --nodes or --selector, so that an unset shell variable does not choose every node.
+// chosen parses --nodes and --selector.
+// It refuses an empty --nodes or --selector, so that an unset shell variable does not choose every node.
 func (f *nodeChoiceFlags) chosen(
 	flags *pflag.FlagSet, verb string,
 ) (names []string, selector labels.Selector, err error) {

@@ -17,7 +17,7 @@ import (
 // progress prints a line for each step as it ends. On a terminal, a live line below shows what is running.
 type progress struct {
 	out io.Writer
-	// spinner is nil unless out is a terminal that takes escape codes.
+	// spinner draws the live line. It is nil unless out is a terminal that takes escape codes.
 	spinner *spinner.Spinner
 
 	// printing orders whole lines. The spinner takes only state, from inside its own lock.

@@ -48,7 +48,8 @@ func (f *snapshotFlags) path() (string, error) {
 		fmt.Sprintf("etcd-%s-%s.db", time.Now().UTC().Format("20060102T150405Z"), rand.String(4))))
 }
 
-// writable tries the nearest directory that exists, so that a dry run makes none.
+// writable fails unless a file can be made in dir.
+// It tries the nearest directory that exists, so that a dry run makes none.
 func writable(dir string) error {
 	probe, err := os.CreateTemp(dir, ".cpjoin-")
 	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {

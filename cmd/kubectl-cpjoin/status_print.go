@@ -46,7 +46,7 @@ func printStatus(out io.Writer, report *status.Report, now time.Time) {
 	}
 }
 
-// printTable leaves out a table that has only its heading.
+// printTable prints rows in aligned columns, or nothing if there is only the heading.
 func printTable(out io.Writer, rows [][]string) {
 	if len(rows) < 2 {
 		return

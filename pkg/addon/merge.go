@@ -51,7 +51,7 @@ func (m merger) fields(old, live, next map[string]any) map[string]any {
 	return merged
 }
 
-// list keeps the live order, and puts new items last.
+// list merges a list item by item. It keeps the live order, and puts new items last.
 func (m merger) list(old, live, next []any) []any {
 	merged := []any{}
 	for _, item := range live {

@@ -60,10 +60,10 @@ func (o Object) text(fields ...string) string {
 
 func (o Object) clone() Object { return runtime.DeepCopyJSON(o) }
 
-// Kind is such as "Deployment".
+// Kind returns the object's kind, such as "Deployment".
 func (o Object) Kind() string { return o.text("kind") }
 
-// ID is such as "kube-system/deployment/coredns", or "clusterrole/system:coredns".
+// ID names the object, as in "kube-system/deployment/coredns" or "clusterrole/system:coredns".
 func (o Object) ID() string {
 	return path.Join(o.text("metadata", "namespace"), strings.ToLower(o.Kind()), o.text("metadata", "name"))
 }
@@ -105,7 +105,7 @@ func (o Object) YAML() string {
 	return string(text)
 }
 
-// Find returns nil if there is no such object.
+// Find returns the object with that ID, or nil.
 func (objects Objects) Find(id string) Object {
 	for _, object := range objects {
 		if object.ID() == id {

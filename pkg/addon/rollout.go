@@ -79,7 +79,7 @@ type Rollout struct {
 	began time.Time
 	// excused has the nodes on which the old pod did not work either.
 	excused map[string]bool
-	// readySince is by the workstation's clock.
+	// readySince holds when each pod was first seen ready, by the workstation's clock.
 	readySince map[podRun]time.Time
 }
 

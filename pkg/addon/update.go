@@ -10,7 +10,7 @@ type Update struct {
 	Old, New Objects
 	// Wanted is New with the configuration and patches that the user passed. What they change wins over an edit.
 	Wanted Objects
-	// NewRelease is false if only the configuration changes.
+	// NewRelease means that the Kubernetes version changes, and not only the configuration.
 	NewRelease bool
 	// StockTags are further image tags that kubeadm may have written, and so are no pins.
 	StockTags []string
@@ -21,13 +21,14 @@ type Update struct {
 
 // Change is what becomes of one object.
 type Change struct {
-	// Before is nil for a new object. After keeps its resourceVersion, so that writing it is a compare-and-swap.
+	// Before and After are the object around the change. Before is nil for a new one.
+	// After keeps its resourceVersion, so that writing it is a compare-and-swap.
 	Before, After Object
 	// Kept lists the fields in which After differs from kubeadm's default.
 	Kept []string
 }
 
-// Writes is false for an object that stays as it is.
+// Writes reports whether the object changes.
 func (c Change) Writes() bool { return !same(c.Before, c.After) }
 
 // Outcome is what becomes of an add-on.
@@ -49,7 +50,7 @@ func (o Outcome) Objects() Objects {
 	return objects
 }
 
-// Apply merges. It is safe to repeat on its own result, or on a part of it.
+// Apply merges the update into an add-on's live objects. It is safe to repeat on its own result, or on a part of it.
 func (u Update) Apply(live Objects) (Outcome, error) {
 	index := slices.IndexFunc(u.Wanted, Object.isWorkload)
 	if index < 0 {

@@ -20,7 +20,8 @@ func below(fields map[string]any, names ...string) map[string]any {
 
 func (o Object) podSpec() map[string]any { return below(o, "spec", "template", "spec") }
 
-// container is the one named as the workload is, or else the first: a sidecar may stand before it.
+// container returns the workload's main container: the one of its own name, since a sidecar may stand before it, or
+// else the first.
 func (o Object) container() map[string]any {
 	containers, _ := o.podSpec()["containers"].([]any)
 	found := match(containers, map[string]any{"name": o.text("metadata", "name")})
@@ -40,7 +41,8 @@ func splitImage(image string) (repository, version string) {
 	return repository, image[len(repository):]
 }
 
-// image merges the repository and the version apart, so that an image from a mirror moves on, within that mirror.
+// image returns the workload's next image, and whether the admin has pinned it.
+// It merges the repository and the version apart, so that an image from a mirror moves on within that mirror.
 func (u Update) image(live, id string) (image string, pinned bool) {
 	repository, version := splitImage(live)
 	oldRepository, oldVersion := splitImage(u.Old.Find(id).Image())
@@ -58,7 +60,8 @@ func (u Update) image(live, id string) (image string, pinned bool) {
 	return repository + version, version != wantedVersion
 }
 
-// keepPortsWorking takes back what is right field by field, but wrong beside an edit.
+// keepPortsWorking undoes merged changes to ports and probes that are right field by field, but wrong beside an admin's
+// edit.
 func keepPortsWorking(live, merged Object) {
 	before, after := live.container(), merged.container()
 	// On the host's network, a new port would be claimed on the node.

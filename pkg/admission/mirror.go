@@ -9,8 +9,8 @@ import (
 
 const configHashAnnotation = "kubernetes.io/config.hash"
 
-// isMirror wants more than the mirror annotation, which anyone can write.
-// The API server lets no update add or remove it.
+// isMirror reports whether a request is for a real mirror pod.
+// The mirror annotation is not enough, since anyone can write it. The API server lets no update add or remove it.
 //
 // A kubelet may run with any credentials, so only Strict insists on a node's. A forgery that passes does not last:
 // a kubelet deletes every mirror pod on its node for which it has no static pod.

@@ -55,7 +55,7 @@ func (c Cluster) ReadsInstanceFile(kubeletVersion string) bool {
 // Node is what the rules need from a Node.
 type Node struct {
 	Annotations map[string]string
-	// KubeletVersion may be "", which proves nothing.
+	// KubeletVersion is the one that the Node reports. It may be "", which proves nothing.
 	KubeletVersion string
 }
 

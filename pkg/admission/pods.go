@@ -15,7 +15,7 @@ import (
 type PodRequest struct {
 	User authenticationv1.UserInfo
 	Pod  *corev1.Pod
-	// Old is nil on create.
+	// Old is the pod before an update, and nil on create.
 	Old *corev1.Pod
 }
 

@@ -15,7 +15,7 @@ func (m *Mutex) Lock() {
 	m.held <- struct{}{}
 }
 
-// Unlock must follow a Lock.
+// Unlock frees the mutex. It must follow a Lock.
 func (m *Mutex) Unlock() { <-m.held }
 
 // OnceValue is sync.OnceValue for a function that calls the cluster.

@@ -124,7 +124,8 @@ func (n *node) otherCredentials(config kubeadm.ClusterConfiguration, known []Cer
 	return list
 }
 
-// trueKind goes by who has signed a component's certificate, rather than by where it lies.
+// trueKind returns who renews a certificate.
+// For a component's, that goes by who has signed it, rather than by where it lies.
 func (n *node) trueKind(file Certificate) kind {
 	switch {
 	case file.Kind != kindRenewable && file.Kind != kindExternal:

@@ -23,7 +23,8 @@ type journalEntry struct {
 
 func serial(c *x509.Certificate) string { return c.SerialNumber.Text(16) }
 
-// finished goes by what is on the node, so there is no moment at which a crash loses the fact.
+// finished reports whether a node has replaced all the certificates that the entry lists for it, and uses the new ones.
+// It goes by what is on the node, so there is no moment at which a crash loses the fact.
 func (e journalEntry) finished(n *node) bool {
 	old, begun := e.Replacing[n.Name]
 	return begun && !slices.ContainsFunc(n.certificatesOf(kindRenewable), func(c Certificate) bool {

@@ -51,7 +51,8 @@ func (c Certificate) due(now time.Time, notice time.Duration) bool {
 	return c.NotAfter.Sub(now) < notice
 }
 
-// expiring gives one finding for each cure, since a node's certificates tend to end together.
+// expiring reports a node's certificates that end soon.
+// It gives one finding for each cure, since a node's certificates tend to end together.
 func expiring(node string, certificates []Certificate, now time.Time, notice time.Duration) check.Findings {
 	var findings check.Findings
 	for kind, cure := range cures {
@@ -73,7 +74,7 @@ func expiring(node string, certificates []Certificate, now time.Time, notice tim
 	return findings
 }
 
-// expiringAuthorities names no node, so that the copies on several make one finding.
+// expiringAuthorities reports the CAs that end soon. It names no node, so that the copies on several make one finding.
 func expiringAuthorities(certificates []Certificate, now time.Time, notice time.Duration) check.Findings {
 	var findings check.Findings
 	for _, ca := range where(certificates, func(c Certificate) bool {

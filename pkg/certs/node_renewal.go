@@ -96,7 +96,8 @@ func (nr *nodeRenewal) windowSteps() []operation.Step {
 	return nr.change.Steps("open its window, which restarts "+nr.change.Restarted(), "keep the new certificates")
 }
 
-// usesNewCertificates also reads the node anew, for the result.
+// usesNewCertificates verifies that the node has and serves its renewed certificates.
+// It also reads the node anew, for the result.
 func (nr *nodeRenewal) usesNewCertificates(ctx context.Context) error {
 	if err := nr.renewal.Verify(ctx, nr.Host, nr.Manifests); err != nil {
 		return err

@@ -57,7 +57,8 @@ func (r *renewRun) plan() operation.Plan {
 	return operation.Plan{staging, operation.InOrder(steps...)}
 }
 
-// clearWorkDirs does its best. What it misses is cleared by the next run.
+// clearWorkDirs deletes the work directory on each node, and ignores failures.
+// What it misses is cleared by the next run.
 func (r *renewRun) clearWorkDirs(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 	defer cancel()

@@ -67,7 +67,7 @@ func (r *renewRun) controlPlaneNodes() []*node {
 	return where(r.nodes, (*node).RunsAPIServer)
 }
 
-// surveyControlPlane needs the nodes that are not chosen too: they stand in for the one that restarts.
+// surveyControlPlane inspects every control-plane node, chosen or not, since the others serve while one restarts.
 func (r *renewRun) surveyControlPlane(ctx context.Context) error {
 	return r.inspect(ctx, r.controlPlaneNodes(), func(ctx context.Context, n *node) error {
 		unsettled, findings, err := r.Leftovers.Find(ctx, r.Target(n.Node), verb)
@@ -118,7 +118,7 @@ func (r *renewRun) chooseRenewals(ctx context.Context) error {
 	return nil
 }
 
-// identify gives what kubeadm would otherwise guess, and may fail to.
+// identify returns the node's name, endpoint and CRI socket, which kubeadm would otherwise guess, and may fail to.
 func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity, error) {
 	settings, err := cluster.ReadKubeletSettings(ctx, r.Session.Client, n.Name)
 	if err != nil {
@@ -134,7 +134,8 @@ func (r *renewRun) identify(ctx context.Context, n *node) (kubeadm.NodeIdentity,
 	return kubeadm.NodeIdentity{Name: n.Name, Endpoint: endpoint, CRISocket: settings.ContainerRuntimeEndpoint}, nil
 }
 
-// inspectEtcd also puts the leader last, so that leadership moves once.
+// inspectEtcd connects to etcd, and reports what forbids a restart.
+// It also puts the leader last, so that leadership moves once.
 func (r *renewRun) inspectEtcd(ctx context.Context) error {
 	if len(r.renewals) == 0 {
 		return nil

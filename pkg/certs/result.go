@@ -13,7 +13,7 @@ import (
 // Result is the details of -o json|yaml.
 type Result struct {
 	Nodes []*NodeResult `json:"nodes"`
-	// Workstation is absent for a user who has no client certificate.
+	// Workstation is the user's client certificate, and absent if they have none.
 	Workstation *ClientResult `json:"workstation,omitempty"`
 	Snapshot    string        `json:"snapshot,omitempty"`
 	// Kubeconfig is set once one has been written.
@@ -23,7 +23,7 @@ type Result struct {
 // NodeResult has a node's certificates as they were last seen.
 type NodeResult struct {
 	Name string `json:"name"`
-	// Status is a renewal's.
+	// Status is what a renewal did to the node.
 	Status       string        `json:"status,omitempty"`
 	Certificates []Certificate `json:"certificates"`
 	Served       []Served      `json:"served"`

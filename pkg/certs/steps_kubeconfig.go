@@ -24,7 +24,8 @@ import (
 // RSA-4096 keys take a while on a small machine.
 const issueTimeout = 2 * time.Minute
 
-// surveyOneNode serves a run that needs only a signature, which any node can give however the others are.
+// surveyOneNode inspects a single control-plane node, for a run that needs only a signature.
+// Any node can give that, however the others are.
 func (r *renewRun) surveyOneNode(ctx context.Context) error {
 	candidates := where(r.controlPlaneNodes(), func(n *node) bool { return n.chosen })
 	if len(candidates) == 0 {
@@ -36,7 +37,8 @@ func (r *renewRun) surveyOneNode(ctx context.Context) error {
 	return r.inspect(ctx, candidates[max(0, index):][:1], r.read)
 }
 
-// chooseIssuer refuses unless the user can be given the very identity that they have.
+// chooseIssuer picks the node that signs the user's new certificate.
+// It refuses unless the user can be given the very identity that they have.
 func (r *renewRun) chooseIssuer(context.Context) error {
 	if r.asked.Kubeconfig == nil {
 		return nil

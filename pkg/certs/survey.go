@@ -28,7 +28,7 @@ var surveyScript string
 type node struct {
 	*cluster.Node
 	chosen bool
-	// kubeadm is a path.
+	// kubeadm is the path of the node's kubeadm.
 	kubeadm string
 	// keys lists the authorities' keys that it has, and stale the kubeconfigs that are newer than their components.
 	keys, stale []string

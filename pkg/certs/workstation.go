@@ -23,7 +23,7 @@ import (
 type Workstation struct {
 	config  *rest.Config
 	context string
-	// certificate is nil for a user who has none.
+	// certificate is the user's client certificate, or nil.
 	certificate *x509.Certificate
 }
 

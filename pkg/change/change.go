@@ -47,7 +47,7 @@ type Change struct {
 	Pods    *Pods
 	// After is the plan's previous change to the node, if any. Check rehearses this one on top of it.
 	After *Change
-	// Limit replaces defaultLimit.
+	// Limit, if set, is how long the node may take to become healthy, in place of defaultLimit.
 	Limit time.Duration
 
 	// Effect, if set, looks for what only the verb knows that the change must bring about.
@@ -79,11 +79,11 @@ type Pods struct {
 	Readers []*corev1.Pod
 	// Endpoint is the node's own API server.
 	Endpoint netip.AddrPort
-	// Kubectl replaces the node's own, with which it judges itself.
+	// Kubectl, if set, is the path of the kubectl with which the node judges its window, in place of its own.
 	Kubectl string
 	// RaisesEtcd means that this is the last member to reach a new etcd minor. Once it has come up, it stays.
 	RaisesEtcd bool
-	// ControlPlane is needed if the API server or etcd restarts.
+	// ControlPlane reaches etcd and the other nodes. It is needed if the API server or etcd restarts.
 	ControlPlane *ControlPlane
 }
 

@@ -42,7 +42,7 @@ func (c *Change) Check(ctx context.Context) (check.Findings, error) {
 	return slices.Concat(found...), nil
 }
 
-// requireChecked keeps a verb from skipping Check: the findings then fail the step, with the node untouched.
+// requireChecked runs Check if the verb has not, so that a blocking finding fails the step with the node untouched.
 func (c *Change) requireChecked(ctx context.Context) error {
 	if c.checked || c.Kubelet == nil && c.Pods == nil {
 		return nil
@@ -116,7 +116,8 @@ func (c *Change) startsAnotherKubelet() bool {
 	}))
 }
 
-// oldKubeletIsInstalled is false if a package has replaced the kubelet that runs, so that no restart can bring it back.
+// oldKubeletIsInstalled reports whether the kubelet that runs is still on disk.
+// Once a package has replaced it, no restart can bring it back.
 func (c *Change) oldKubeletIsInstalled() bool {
 	if c.After != nil && c.After.Kubelet != nil {
 		return true

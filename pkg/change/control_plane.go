@@ -17,7 +17,7 @@ const apiServer, etcdMember = kubeadm.APIServer, kubeadm.Etcd
 type ControlPlane struct {
 	Config kubeadm.ClusterConfiguration
 	Peers  controlplane.Peers
-	// Etcd is nil if it is external. EtcdStatus is as Connect found it.
+	// Etcd is the client of a stacked etcd, and nil for an external one. EtcdStatus is as Connect found it.
 	Etcd       *etcd.Client
 	EtcdStatus etcd.Status
 }

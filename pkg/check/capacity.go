@@ -80,7 +80,8 @@ func requested(pod *corev1.Pod, name corev1.ResourceName) resource.Quantity {
 	return total
 }
 
-// request falls back on the limit, as defaulting does, which a manifest has not been through.
+// request returns how much of a resource a container asks for.
+// It falls back on the limit, as defaulting does, which a manifest has not been through.
 func request(resources corev1.ResourceRequirements, name corev1.ResourceName) resource.Quantity {
 	if quantity, set := resources.Requests[name]; set {
 		return quantity.DeepCopy()

@@ -97,7 +97,7 @@ func endpointOutage(host string, machines []cluster.Machine) string {
 	return ""
 }
 
-// all is false for no address.
+// all reports whether there are addresses, and the test holds for each.
 func all(addresses []netip.Addr, holds func(netip.Addr) bool) bool {
 	return len(addresses) > 0 &&
 		!slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !holds(address) })

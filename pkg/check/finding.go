@@ -24,7 +24,7 @@ const (
 type Finding struct {
 	Check    Name     `json:"check"`
 	Severity Severity `json:"severity"`
-	// Node is empty for a finding about the whole cluster.
+	// Node names the node concerned, and is empty for a finding about the whole cluster.
 	Node    string `json:"node,omitempty"`
 	Problem string `json:"problem"`
 	Cure    string `json:"cure"`

@@ -9,7 +9,7 @@ import (
 type Firewall struct {
 	Joining              string
 	APIPort, KubeletPort uint16
-	// EtcdPorts is empty if etcd is external.
+	// EtcdPorts are the ports of a stacked etcd, and empty for an external one.
 	EtcdPorts []string
 }
 

@@ -88,7 +88,7 @@ func certificateFiles(files host.Files, config kubeadm.ClusterConfiguration, ren
 	return list
 }
 
-// notAfter is zero for a file with no certificate.
+// notAfter returns when a file's certificate expires, or zero if it has none.
 func notAfter(files host.Files, name string) (time.Time, error) {
 	certificate, err := cluster.CertificateIn(files, name)
 	if certificate == nil {

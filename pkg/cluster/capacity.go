@@ -22,9 +22,9 @@ type Capacity struct {
 
 // DiskSpace describes the file system that holds a directory, or would hold it.
 type DiskSpace struct {
-	// FileSystem is equal for directories that draw on the same space.
+	// FileSystem identifies the file system, and is equal for directories that draw on the same space.
 	FileSystem, MountPoint string
-	// Free is in bytes, without those reserved for root.
+	// Free is the free space in bytes, without what is reserved for root.
 	Free int64
 }
 

@@ -31,7 +31,7 @@ func KubeletServer(ctx context.Context, client kubernetes.Interface, node string
 	return server, err
 }
 
-// KubeletMetrics are the only place outside a node that shows which API server its kubelet uses.
+// KubeletMetrics fetches a kubelet's metrics, the only place outside a node that shows which API server it uses.
 func KubeletMetrics(ctx context.Context, client kubernetes.Interface, node string) ([]byte, error) {
 	result := client.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("metrics").
 		SetHeader("Accept", "text/plain, */*").MaxRetries(0).Do(ctx)
@@ -39,7 +39,8 @@ func KubeletMetrics(ctx context.Context, client kubernetes.Interface, node strin
 	return metrics, result.Error()
 }
 
-// BusiestServer passes over the address that a new kubelet used only to get its certificate.
+// BusiestServer returns the API server to which a kubelet's metrics count the most requests.
+// It passes over the address that a new kubelet used only to get its certificate.
 func BusiestServer(metrics []byte) string {
 	busiest, requests := "", map[string]float64{}
 	for line := range bytes.Lines(metrics) {

@@ -20,7 +20,7 @@ type Machine struct {
 	Name string
 	// KubeadmVersion and KubeletVersion are of the binaries on disk, and empty if there is none.
 	KubeadmVersion, KubeletVersion string
-	// Kubectl is a path, and empty if there is none.
+	// Kubectl is the path of the node's kubectl, and empty if there is none.
 	Kubectl string
 	// KubeadmUsesKubeletBinding means that its API server certificate for kubelets gets its rights from a binding,
 	// not a group.

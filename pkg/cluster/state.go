@@ -17,7 +17,7 @@ import (
 type State struct {
 	// ServerVersion is that of the API server that answered.
 	ServerVersion string
-	// Config is valid only if ConfigProblem is empty.
+	// Config is the ClusterConfiguration in kubeadm-config. It is valid only if ConfigProblem is empty.
 	Config        kubeadm.ClusterConfiguration
 	ConfigProblem string
 	// ClusterInfoServer is the URL that kube-public/cluster-info gives to joining nodes, if any.

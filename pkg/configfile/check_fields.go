@@ -86,7 +86,8 @@ func suggest(name string, parent *schema, at place) string {
 	return ""
 }
 
-// nearest prefers the places below the misplaced field's parent, then those in its document.
+// nearest picks the places where a misplaced field most likely belongs.
+// It prefers the places below the misplaced field's parent, then those in its document.
 func nearest(places []place, at place) []string {
 	var below, sameKind, elsewhere []string
 	for _, p := range places {

@@ -20,7 +20,7 @@ var (
 
 // encoding is how a file stores its text.
 type encoding struct {
-	// utf16 is nil for UTF-8.
+	// utf16 is the codec of a UTF-16 file, and nil for UTF-8.
 	utf16  textencoding.Encoding
 	marked bool
 }

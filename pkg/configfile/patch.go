@@ -14,7 +14,8 @@ type patcher struct {
 	anchors map[*yaml.Node]*value
 	// removed holds the place of each entry that goes, by key node.
 	removed map[*yaml.Node]slot
-	// insertions and removals wait until every document is seen, because comments move between documents.
+	// insertions and removals are the entries to add and to drop.
+	// They wait until every document is seen, because comments move between documents.
 	insertions []insertion
 	removals   []removal
 	// carried marks the keys whose comments were written again elsewhere.

@@ -60,7 +60,7 @@ func quote(text string) string {
 
 func (s style) key(name string) string { return s.scalar(newString(name)) }
 
-// scalar keeps the quotes that a value was written with, where it can.
+// scalar returns a scalar value as text. It keeps the quotes that a value was written with, where it can.
 func (s style) scalar(v *value) string {
 	switch {
 	case v.is(nullShape):

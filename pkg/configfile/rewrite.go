@@ -64,7 +64,7 @@ func trimBreak(text string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 }
 
-// applyEdits fails if edits overlap. Insertions at one offset keep their order.
+// applyEdits returns the text with the edits made, or false if they overlap. Insertions at one offset keep their order.
 func applyEdits(text string, edits []edit) (string, bool) {
 	slices.SortStableFunc(edits, func(a, b edit) int {
 		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end))

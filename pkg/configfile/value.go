@@ -37,7 +37,7 @@ type value struct {
 type entry struct {
 	key   string
 	value *value
-	// keyNode is nil for an entry that the migration added.
+	// keyNode is where the key is written, and nil for an entry that the migration added.
 	keyNode *yaml.Node
 	// origin is the entry that this one takes the place, and the comments, of.
 	origin *entry

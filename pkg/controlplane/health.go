@@ -72,7 +72,8 @@ func AwaitAllServing(ctx context.Context, on *host.Host, manifests staticpod.Man
 	return group.Wait()
 }
 
-// awaitAsAdmin is for an API server whose probe has been changed, as is done where it answers no anonymous request.
+// awaitAsAdmin waits until an API server is ready, asking with the node's admin.conf.
+// It is for an API server whose probe has been changed, as is done where it answers no anonymous request.
 func awaitAsAdmin(ctx context.Context, on *host.Host, url string) error {
 	return retry.Until(ctx, func(ctx context.Context) error {
 		_, err := on.Command(ctx, "kubectl", "--kubeconfig", kubeadm.AdminKubeconfig, "--request-timeout=10s",

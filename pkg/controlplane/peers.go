@@ -57,7 +57,8 @@ func (p Peers) ConnectEtcd(config kubeadm.ClusterConfiguration, files host.Files
 		seeds, p.dialEtcd)
 }
 
-// dialEtcd goes through the member's own node, so that no window cuts the way to another member. Others, such as a new
+// dialEtcd connects to an etcd member.
+// It goes through the member's own node, so that no window cuts the way to another member. Others, such as a new
 // member, are reached from any peer: that proves the path, and does not depend on a kubelet that is being restarted.
 func (p Peers) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
 	target, _ := netip.ParseAddrPort(address)

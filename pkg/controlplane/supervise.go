@@ -62,7 +62,7 @@ func (p StaticPod) Supervise(ctx context.Context, wait func(context.Context) err
 	return fmt.Errorf("%s: %w%s", p.Manifest.Name, err, p.lastLogLines(ctx))
 }
 
-// failure returns only once the pod has failed, or ctx has ended.
+// failure waits until the pod has failed or ctx has ended, and returns why.
 func (p StaticPod) failure(ctx context.Context) error {
 	appearing, cancel := context.WithTimeout(ctx, mirrorTimeout)
 	defer cancel()

@@ -46,7 +46,7 @@ type Window struct {
 	// Limit is how long the node may take to become healthy.
 	Limit time.Duration
 
-	// The rest is for a control-plane node. Before and After are its manifests.
+	// Before and After are the node's manifests. They and the fields below are set only for a control-plane node.
 	Before, After staticpod.Manifests
 	Endpoint      netip.AddrPort
 	// Stop lists the components to restart.
@@ -61,7 +61,7 @@ type Window struct {
 	RaisesEtcd bool
 	// KeepKubelet leaves the kubelet running, to restart them. That suits only components that it does not depend on.
 	KeepKubelet bool
-	// Kubectl is a path on the node.
+	// Kubectl is the path of the kubectl with which the node judges the window.
 	Kubectl string
 }
 

@@ -78,7 +78,7 @@ func (b budgets) objections(pod *corev1.Pod) []reason {
 			"the drain waits for it until --drain-timeout"}}
 }
 
-// objectionsOf takes the budgets as they are now.
+// objectionsOf returns why the budgets that cover a pod would refuse its eviction, as they are now.
 func objectionsOf(covering []budget, pod *corev1.Pod) []reason {
 	if len(covering) == 0 {
 		return nil

@@ -23,7 +23,8 @@ const (
 	longestPause   = 2 * time.Second
 )
 
-// remove stands in for kubectl's loop, which polls slowly and gives up when an API server restarts.
+// remove evicts a pod, and waits until it is gone.
+// It stands in for kubectl's loop, which polls slowly and gives up when an API server restarts.
 func remove(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	if err := evict(ctx, client, pod); err != nil {
 		return evictionFailure(ctx, client, pod, err)
@@ -68,8 +69,8 @@ func evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) er
 	}
 }
 
-// requestEviction names the UID, since a StatefulSet's next pod has the same name. It goes without
-// client-go's own retries, which sleep for the 10 s that a busy budget asks for.
+// requestEviction makes one request to evict a pod. It names the UID, since a StatefulSet's next pod has the same name.
+// It goes without client-go's own retries, which sleep for the 10 s that a busy budget asks for.
 func requestEviction(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -81,7 +82,8 @@ func requestEviction(ctx context.Context, client kubernetes.Interface, pod *core
 	}).Do(ctx).Error()
 }
 
-// leftAnyway is true after an eviction whose answer was lost, or when somebody else deleted the pod.
+// leftAnyway reports whether the pod is gone or going, as after an eviction whose answer was lost, or when somebody
+// else deleted it.
 func leftAnyway(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

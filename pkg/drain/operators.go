@@ -24,7 +24,7 @@ func (b budget) operated(pod *corev1.Pod) bool {
 		!slices.Contains(builtInGroups, schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).Group)
 }
 
-// lasting leaves out the budgets that an operator may lift.
+// lasting returns the budgets that no operator may lift.
 func lasting(covering []budget, pod *corev1.Pod) []budget {
 	return slices.DeleteFunc(slices.Clone(covering), func(b budget) bool { return b.operated(pod) })
 }

@@ -45,7 +45,7 @@ func ParseAddress(text string) (Address, error) {
 	return address, nil
 }
 
-// newAddress gives port 0 for what is no port.
+// newAddress makes an Address, with port 0 for what is no port.
 func newAddress(host, port string) Address {
 	address := Address{host: canonicalHost(host)}
 	if number, err := strconv.ParseUint(port, 10, 16); err == nil {
@@ -100,7 +100,7 @@ func (a *Address) UnmarshalText(text []byte) error {
 	return err
 }
 
-// ip is invalid for a DNS name.
+// ip returns the host as an IP address, which is invalid for a DNS name.
 func (a Address) ip() netip.Addr {
 	ip, _ := netip.ParseAddr(a.host)
 	return ip

@@ -93,8 +93,9 @@ func (n *node) designCertificate(ctx context.Context) {
 	}
 }
 
-// reissueSteps restart nothing: an API server watches its certificate's files. The guard also covers a power cut
-// between the two, which would keep the API server from starting.
+// reissueSteps returns the steps that replace the node's serving certificate and key. They restart nothing: an API
+// server watches those files.
+// The guard also covers a power cut between the two, which would keep the API server from starting.
 func (n *node) reissueSteps() []operation.Step {
 	reissue := n.job.NewChange(n.Node, certificateGuard)
 	reissue.Effect = func(ctx context.Context) error { return n.awaitValid(ctx, n.own, reloadTimeout) }
@@ -139,7 +140,8 @@ func (n *node) issue(ctx context.Context) (certificate, key host.File, err error
 		n.job.config.PKI(servingKey), keyPEM, 0o600), nil
 }
 
-// issueConfig adds this node's own names, which do not belong in the cluster's configuration.
+// issueConfig returns the kubeadm configuration that issues the node's certificate.
+// It adds this node's own names, which do not belong in the cluster's configuration.
 func (n *node) issueConfig(ctx context.Context) ([]byte, error) {
 	config, err := withNames(n.job.config, namesIn(n.certificate))
 	if err == nil {

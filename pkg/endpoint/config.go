@@ -62,7 +62,7 @@ func (j *job) cannotEdit(edit configMapEdit, err error) {
 		"repair it with `kubectl edit`"))
 }
 
-// designConfig comes after the survey, which finds the names in the certificates.
+// designConfig plans the edit of kubeadm-config. It comes after the survey, which finds the names in the certificates.
 func (j *job) designConfig(ctx context.Context) error {
 	configMap, err := kube.ConfigMapOrEmpty(ctx, j.Session.Client, metav1.NamespaceSystem, kubeadm.ConfigMapName)
 	if err != nil {
@@ -131,7 +131,8 @@ func withNames(config kubeadm.ClusterConfiguration, names []string) (kubeadm.Clu
 	return kubeadm.ParseClusterConfiguration(text)
 }
 
-// configSteps are commit points: from the first on, a joining node may have taken the new address.
+// configSteps returns the steps that back up and edit the ConfigMaps.
+// Each edit is a commit point: from the first on, a joining node may have taken the new address.
 func (j *job) configSteps() []operation.Step {
 	var steps []operation.Step
 	for _, edit := range j.edits {

@@ -128,7 +128,8 @@ func (j *job) begin(ctx context.Context) (err error) {
 	return nil
 }
 
-// outsideServices refuses what would pass every probe today, and keep each node from coming back after a reboot.
+// outsideServices reports an endpoint in the Service subnet.
+// It would pass every probe today, and keep each node from coming back after a reboot.
 func outsideServices(address Address, config kubeadm.ClusterConfiguration) check.Findings {
 	for subnet := range strings.SplitSeq(config.Networking.ServiceSubnet, ",") {
 		if services, err := netip.ParsePrefix(strings.TrimSpace(subnet)); err == nil &&

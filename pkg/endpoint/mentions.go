@@ -35,7 +35,8 @@ type Mention struct {
 	Places []string `json:"places"`
 }
 
-// mentions takes a host without a port for the address, since many programs are given the two apart.
+// mentions reports whether a text names one of the addresses.
+// A host without a port counts, since many programs are given the two apart.
 func mentions(text string, addresses []Address) bool {
 	for _, pattern := range hostPatterns {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {

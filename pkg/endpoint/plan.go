@@ -9,8 +9,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-// plan moves no client before every API server has the new name. Until the ConfigMaps change, a failure
-// undoes everything; after that, one on the control plane stops the run, and one on a worker concerns only that worker.
+// plan orders the steps: certificates, ConfigMaps, and then clients, so that none moves before every API server has the
+// new name. Until the ConfigMaps change, a failure undoes everything; after that, one on the control plane stops the
+// run, and one on a worker concerns only that worker.
 func (j *job) plan() operation.Plan {
 	steps := slices.Concat(j.certificateSteps(), j.configSteps())
 	for _, n := range j.controlPlane {

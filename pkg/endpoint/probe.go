@@ -38,8 +38,8 @@ type prober struct {
 	clusterInfoUID types.UID
 }
 
-// probe asks for serverName, which a balancer may route by,
-// and returns the certificate whether or not it has that name.
+// probe connects to an address, and returns the certificate served there if it is this cluster's.
+// It asks for serverName, which a balancer may route by, but the certificate need not have that name.
 func (p prober) probe(ctx context.Context, address Address, serverName string) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -100,7 +100,8 @@ func (n *node) probe(ctx context.Context, address Address) (*x509.Certificate, e
 		address, n.job.route.to.host)
 }
 
-// tryEndpoint tries more than once, since an exec can be cut for reasons of its own.
+// tryEndpoint reports a node from which the new endpoint does not lead to this cluster.
+// It tries more than once, since an exec can be cut for reasons of its own.
 func (n *node) tryEndpoint(ctx context.Context) {
 	if !n.changeable() {
 		return

@@ -29,7 +29,7 @@ const (
 
 // proxyState is what becomes of kube-proxy.
 type proxyState struct {
-	// daemonSet is nil unless kube-proxy runs, and its ConfigMap names the new endpoint or is about to.
+	// daemonSet is kube-proxy's. It is nil unless that runs, and its ConfigMap names the new endpoint or is about to.
 	daemonSet *appsv1.DaemonSet
 	// stale means that its pods may have read the old address.
 	stale bool
@@ -62,7 +62,8 @@ func (j *job) designProxy(ctx context.Context) error {
 		})
 }
 
-// proxied matters because kube-proxy is Ready whether or not it reaches an API server.
+// proxied reports whether an environment sends requests for the address through an HTTP proxy. kube-proxy is Ready
+// whether or not it reaches an API server, so nothing else would show that.
 // kubeadm gives it the proxy variables of its own shell.
 func proxied(environment []corev1.EnvVar, address Address) bool {
 	var config httpproxy.Config
@@ -78,12 +79,14 @@ func proxied(environment []corev1.EnvVar, address Address) bool {
 	return proxy != nil
 }
 
-// restartsProxy also holds for a node that an earlier run skipped, which shows by its kubelet.
+// restartsProxy reports whether the node's kube-proxy must restart.
+// That includes a node that an earlier run skipped, which shows by its kubelet.
 func (n *node) restartsProxy() bool {
 	return n.job.proxy.daemonSet != nil && (n.job.proxy.stale || n.restartsKubelet())
 }
 
-// proxyStep deletes the pod, since a rollout of the DaemonSet would stall at a node that is down.
+// proxyStep returns the step that restarts the node's kube-proxy.
+// It deletes the pod, since a rollout of the DaemonSet would stall at a node that is down.
 func (n *node) proxyStep() operation.Step {
 	return operation.Step{
 		Node: n.Name, Description: "restart kube-proxy", Commit: true, Do: func(ctx context.Context) error {

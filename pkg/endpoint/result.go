@@ -71,7 +71,7 @@ func (j *job) describe(proposal *operation.Proposal) {
 	proposal.OnNode = func(node string, outcome operation.Outcome) { outcomes[node].Status = statusAfter[outcome] }
 }
 
-// summary puts the changes in the result too.
+// summary describes the changes for people, and puts them in the result too.
 func (j *job) summary() []operation.Section {
 	var sections []operation.Section
 	for _, edit := range j.edits {

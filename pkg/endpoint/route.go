@@ -18,7 +18,8 @@ type route struct {
 	servers []Address
 }
 
-// newRoute takes further old addresses from the user and from an interrupted run.
+// newRoute collects the addresses that clients must leave.
+// It takes further old addresses from the user and from an interrupted run.
 func newRoute(state *cluster.State, to Address, further ...Address) route {
 	r := route{to: to}
 	for _, node := range state.ControlPlane() {
@@ -48,7 +49,8 @@ func newRoute(state *cluster.State, to Address, further ...Address) route {
 	return r
 }
 
-// isOld counts an API server's own address too: that is where clients were before the cluster had an endpoint.
+// isOld reports whether a client at that address must move.
+// It counts an API server's own address too: that is where clients were before the cluster had an endpoint.
 func (r route) isOld(address Address) bool {
 	return address != r.to && (slices.Contains(r.previous, address) || slices.Contains(r.servers, address))
 }

@@ -27,7 +27,7 @@ type node struct {
 	*cluster.Node
 	job *job
 
-	// own and certificate are set only on a node with an API server.
+	// own and certificate are the address and the serving certificate of the node's API server, if it has one.
 	own         Address
 	certificate *x509.Certificate
 	reissue     bool
@@ -40,10 +40,11 @@ type node struct {
 	outcome *NodeResult
 }
 
-// changeable is false for a node that could not be entered, or is skipped.
+// changeable reports whether the node was entered, and is not skipped.
 func (n *node) changeable() bool { return n.Host != nil && n.outcome.Status != Skipped }
 
-// surveyControlPlane comes first, since it holds the CA, and so that a mistyped address starts no pod on any worker.
+// surveyControlPlane inspects the control-plane nodes, and tries the new endpoint from them.
+// They come first, since they hold the CA, and so that a mistyped address starts no pod on any worker.
 func (j *job) surveyControlPlane(ctx context.Context) error {
 	return j.Session.Show("inspect the control plane, and try "+j.route.to.String()+" from it", func() error {
 		if err := j.onEach(ctx, j.controlPlane, (*node).inspect); err != nil || j.Leftovers.Any() {

@@ -29,7 +29,7 @@ type Client struct {
 	sampled atomic.Int32
 }
 
-// NewClient connects lazily. The seeds are client URLs from which the membership is learnt.
+// NewClient returns a client that connects on first use. The seeds are client URLs from which the membership is learnt.
 func NewClient(credentials Credentials, seeds []string, dial Dialer) (*Client, error) {
 	pair, err := tls.X509KeyPair(credentials.Cert, credentials.Key)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 // Conn is etcd's API at one client URL. It holds no rule of ours: those are all in Client.
 // A call waits for a connection until its context ends, and then says why there was none.
 type Conn interface {
-	// Members and Alarms go through raft, so they need a voter with a quorum.
+	// Members and Alarms list the members and the alarms. They go through raft, so they need a voter with a quorum.
 	Members(ctx context.Context) ([]*etcdserverpb.Member, error)
 	Alarms(ctx context.Context) ([]*etcdserverpb.AlarmMember, error)
 	// Status is the member's own view, which it gives even when cut off.
@@ -24,7 +24,7 @@ type Conn interface {
 	AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error)
 	Promote(ctx context.Context, id uint64) error
 	Remove(ctx context.Context, id uint64) error
-	// MoveLeader must be asked of the leader.
+	// MoveLeader hands leadership to another member. It must be asked of the leader.
 	MoveLeader(ctx context.Context, to uint64) error
 	// Snapshot copies the database of member, which is the one at this URL, followed by its SHA-256.
 	Snapshot(ctx context.Context, member Member, to io.Writer) error

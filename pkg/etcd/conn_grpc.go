@@ -85,7 +85,7 @@ func (c *grpcConn) Alarms(ctx context.Context) ([]*etcdserverpb.AlarmMember, err
 	return reply.Alarms, nil
 }
 
-// Status makes a raw call, since the client's own would dial a second connection each time.
+// Status implements Conn. It makes a raw call, since the client's own would dial a second connection each time.
 func (c *grpcConn) Status(ctx context.Context) (*etcdserverpb.StatusResponse, error) {
 	maintenance := etcdserverpb.NewMaintenanceClient(c.client.ActiveConnection())
 	reply, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{}, grpc.WaitForReady(true))

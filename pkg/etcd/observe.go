@@ -33,7 +33,8 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return status, ctx.Err()
 }
 
-// membership takes the first answer from the seeds. Both reads go through raft, so any answer is current.
+// membership returns the members and the alarms, from the first seed that answers.
+// Both reads go through raft, so any answer is current.
 func (c *Client) membership(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()

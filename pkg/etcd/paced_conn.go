@@ -61,7 +61,7 @@ func (c *pacedConn) change(change func()) {
 	c.changed.Broadcast()
 }
 
-// consumer is to be written whatever was made of the bytes read.
+// consumer returns a writer for whatever was made of the bytes read. Each write lets the connection read as much more.
 func (c *pacedConn) consumer() io.Writer { return consumer{c} }
 
 type consumer struct{ conn *pacedConn }

@@ -37,7 +37,7 @@ func (c *grpcConn) Snapshot(ctx context.Context, member Member, to io.Writer) er
 	return c.downloadByGRPC(ctx, member, to)
 }
 
-// withMargin allows for framing, and for growth since the size was read.
+// withMargin returns a snapshot's size with an allowance for framing, and for growth since the size was read.
 func withMargin(size int64) int64 { return size + size/20 + 32<<20 }
 
 func (c *grpcConn) dialSpooled(ctx context.Context, member Member, size int64) (*pacedConn, error) {
@@ -91,7 +91,8 @@ func (c *grpcConn) downloadByGRPC(ctx context.Context, member Member, to io.Writ
 	return err
 }
 
-// downloadByGateway serves for any size, since HTTP/1 has no window. It sends a third more, and can be switched off.
+// downloadByGateway downloads a snapshot through etcd's HTTP gateway.
+// It serves for any size, since HTTP/1 has no window. It sends a third more, and can be switched off.
 func (c *grpcConn) downloadByGateway(ctx context.Context, member Member, to io.Writer) error {
 	conn, err := c.dialSpooled(ctx, member, member.DBSize/3*4)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 // Member is one member as etcd itself reports it.
 type Member struct {
 	ID uint64
-	// Name is empty until the member has started for the first time.
+	// Name is the member's --name, and empty until it has started for the first time.
 	Name       string
 	PeerURLs   []string
 	ClientURLs []string
@@ -35,7 +35,7 @@ func (m Member) String() string {
 // Status is the membership and its health at one moment.
 type Status struct {
 	Members []Member
-	// Alarms are such as "NOSPACE on n1".
+	// Alarms describes each active alarm, as in "NOSPACE on n1".
 	Alarms []string
 }
 
@@ -91,7 +91,7 @@ func (s Status) SafeToRemove(id uint64) error {
 	return nil
 }
 
-// healthyVotersBut puts the leader first.
+// healthyVotersBut returns the healthy voters other than that member, with the leader first.
 func (s Status) healthyVotersBut(id uint64) []Member {
 	var members []Member
 	for _, member := range s.Voters() {

@@ -51,7 +51,8 @@ func edited(files []host.File, edit Edit) (changed []host.File, err error) {
 	return changed, nil
 }
 
-// validate passes a pod in which no haproxy runs: nothing there serves, so nothing can be lost.
+// validate has the pod's haproxy check the files.
+// It passes a pod in which no haproxy runs: nothing there serves, so nothing can be lost.
 func (p *Pod) validate(ctx context.Context, files []host.File) error {
 	for _, file := range files {
 		_, err := p.runInside(ctx, "validate", file)

@@ -79,7 +79,7 @@ func (s Server) isHost(host string) bool {
 	return strings.HasPrefix(strings.ToLower(host)+".", s.Name+".") || slices.Contains(s.Aliases, host)
 }
 
-// listedBy takes a line with no port, which passes on the client's, for the API server's.
+// listedBy reports whether a line names this server. One with no port counts, since it passes on the client's.
 func (s Server) listedBy(line serverLine) bool {
 	return s.isHost(line.host) && (line.port == s.port() || line.port == "")
 }

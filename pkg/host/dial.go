@@ -70,7 +70,8 @@ func (h *Host) relay(ctx context.Context, address string, command []string, args
 	return nil, fmt.Errorf("connecting from %s to %s: %w", h.Node, address, err)
 }
 
-// relayError keeps only the system's reason from bash's "name: line 1: /dev/tcp/...: reason".
+// relayError explains a relay's failure.
+// It keeps only the system's reason from bash's "name: line 1: /dev/tcp/...: reason".
 func relayError(err error, stderr string) error {
 	stderr = strings.TrimSpace(stderr)
 	if strings.Contains(stderr, "/dev/tcp/") {

@@ -106,7 +106,8 @@ func (j *job) await(ctx context.Context) ([]byte, error) {
 
 var errAskAgain = errors.New("the node did not answer")
 
-// ask returns errAskAgain after a cut stream, so that the caller can choose the next call afresh.
+// ask makes one call of job.sh, and returns its answer.
+// It returns errAskAgain after a cut stream, so that the caller can choose the next call afresh.
 func (j *job) ask(ctx context.Context, call Script, deadline time.Time) ([]byte, error) {
 	for greeting := jobGreetingTimeout; ; greeting *= 2 { // the node may only be busy
 		answer, err := j.host.attempt(ctx, call, greeting)

@@ -48,7 +48,7 @@ type Pool struct {
 	holdsLock bool
 }
 
-// NewPool creates nothing until Open is called.
+// NewPool returns an empty pool, which creates nothing until Open is called.
 func NewPool(client kubernetes.Interface, config *rest.Config, options Options) *Pool {
 	return &Pool{
 		client: client, config: config, options: options, run: rand.String(8),
@@ -124,7 +124,8 @@ func (p *Pool) Close(ctx context.Context) error {
 	return all
 }
 
-// create names the pod itself, so that a retry after a lost answer makes no second one.
+// create creates a pod from a template, and returns its name.
+// It names the pod itself, so that a retry after a lost answer makes no second one.
 func (p *Pool) create(ctx context.Context, template *corev1.Pod) (string, error) {
 	pod := template.DeepCopy()
 	pod.Name, pod.GenerateName = pod.GenerateName+rand.String(8), ""

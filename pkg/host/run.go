@@ -33,9 +33,9 @@ var (
 type Script struct {
 	// Name appears in errors.
 	Name string
-	// Text is constant: anything a user or a node supplied goes in Args or Stdin.
+	// Text is the script itself, and is constant: anything a user or a node supplied goes in Args or Stdin.
 	Text string
-	// Args appear in the node's process list, so secrets go in Stdin.
+	// Args are the script's arguments. They appear in the node's process list, so secrets go in Stdin.
 	Args  []string
 	Stdin []byte
 	// Timeout bounds the first try, without its time in the node's queue. Zero means 30 s.

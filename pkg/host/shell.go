@@ -130,7 +130,7 @@ func (s *shell) run(ctx context.Context, argv []string, size int, stdin io.Reade
 
 // shellOutput passes one of a shell's outputs on to the present command's writer, without the end mark.
 type shellOutput struct {
-	// end's first byte occurs only once in it.
+	// end is the marker that ends a command's output. Its first byte occurs only once in it.
 	end []byte
 
 	mutex sync.Mutex

@@ -65,7 +65,7 @@ type Host struct {
 	template *corev1.Pod
 	tries    *tries
 	stream   streamFunc
-	// shells is nil if each script gets an exec of its own.
+	// shells holds the execs that can be used again. It is nil if each script gets an exec of its own.
 	shells *shells
 
 	mutex await.Mutex
@@ -78,7 +78,7 @@ func (h *Host) podName() string {
 	return h.pod
 }
 
-// start leaves the name of the last pod that it tried in h.pod, even if that is gone.
+// start starts the helper pod. It leaves the name of the last pod that it tried in h.pod, even if that is gone.
 func (h *Host) start(ctx context.Context, pressed bool) error {
 	_, err := h.pool.admit(ctx, h.template, pressed, func(name string) error {
 		h.pod = name

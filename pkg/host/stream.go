@@ -47,7 +47,8 @@ func (h *Host) exec(ctx context.Context, argv []string, stdin io.Reader, stdout,
 	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 }
 
-// lockedBuffer is needed because a cancelled stream returns while its copiers may still write.
+// lockedBuffer is a buffer that is safe for concurrent use, since a cancelled stream returns while its copiers may
+// still write.
 type lockedBuffer struct {
 	mutex  sync.Mutex
 	buffer bytes.Buffer

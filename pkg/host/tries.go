@@ -35,7 +35,8 @@ func newTries(prefix string, abandoned ...string) *tries {
 	return &tries{prefix: prefix, slots: make(chan struct{}, scriptsAtOnce), abandoned: abandoned}
 }
 
-// triesOn marks tries with the Node's UID, since a machine also sees the processes of any cluster nested in it.
+// triesOn returns this run's account of its tries on a node.
+// It marks tries with the Node's UID, since a machine also sees the processes of any cluster nested in it.
 func (p *Pool) triesOn(node *corev1.Node) *tries {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
@@ -85,7 +86,8 @@ func (t *tries) greetedAfter(wait time.Duration) {
 	t.lastGreeting = wait
 }
 
-// greetingTimeout allows for a node that is known to be slow, where giving up on an exec only adds another.
+// greetingTimeout returns how long to wait for an exec's greeting.
+// It allows for a node that is known to be slow, where giving up on an exec only adds another.
 func (t *tries) greetingTimeout(least time.Duration) time.Duration {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()

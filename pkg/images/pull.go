@@ -27,8 +27,8 @@ type NodeResult struct {
 	Missing []string `json:"missing"`
 }
 
-// WithoutSkippedAddOns leaves out each add-on whose ConfigMap is missing, which is how kubeadm's upgrade tells
-// that a cluster does without it.
+// WithoutSkippedAddOns returns the images without those of each add-on whose ConfigMap is missing, which is how
+// kubeadm's upgrade tells that a cluster does without it.
 func WithoutSkippedAddOns(ctx context.Context, client kubernetes.Interface, images Images) (Images, error) {
 	for name, image := range map[string]*string{"kube-proxy": &images.Proxy, "coredns": &images.DNS} {
 		_, err := kube.Get(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem), name)

@@ -77,8 +77,9 @@ func FullVersion(text string) (string, error) {
 	return "v" + parsed.String(), err
 }
 
-// forKubeadm leaves out all that has no bearing on images, so that a release's kubeadm answers even if it would
-// refuse the configuration's API version or feature gates, and on a machine that is no node.
+// forKubeadm returns the settings as a kubeadm configuration file.
+// It leaves out all that has no bearing on images, so that a release's kubeadm answers even if it would refuse the
+// configuration's API version or feature gates, and on a machine that is no node.
 func (s Settings) forKubeadm() ([]byte, error) {
 	fixed, err := FullVersion(s.KubernetesVersion)
 	if err != nil {
@@ -109,7 +110,7 @@ func (s Settings) withoutUnused(images Images) Images {
 	return images
 }
 
-// name follows kubeadm's rules, given the tags that a release has built in.
+// name works out the images by kubeadm's rules, given the tags that a release has built in.
 func (s Settings) name(release kubeadm.ImageTags) Images {
 	component := func(name string) string {
 		return s.ImageRepository + "/" + name + ":" + strings.ReplaceAll(s.KubernetesVersion, "+", "_")

@@ -14,7 +14,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// ListOffline needs no cluster and no network. It asks the kubeadm in the directory binaries, if that is given.
+// ListOffline lists a version's images without a cluster or a network. It asks the kubeadm in the directory binaries,
+// if that is given.
 // Otherwise it asks the one on PATH if that has the very version, and failing that uses cpjoin's table.
 func ListOffline(ctx context.Context, settings Settings, binaries string) (Listing, check.Findings, error) {
 	version, err := FullVersion(settings.KubernetesVersion)

@@ -60,7 +60,7 @@ func (c *candidate) considerWorkloads(ctx context.Context, static []*corev1.Pod)
 	return nil
 }
 
-// livePods leaves out those that have ended, and cpjoin's own.
+// livePods lists the matching pods, other than those that have ended and cpjoin's own.
 func (c *candidate) livePods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
 	var pods []corev1.Pod
 	err := kube.Each(ctx, c.job.Session.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {

@@ -66,7 +66,7 @@ func (j *job) considerBalancersOn(ctx context.Context, on *host.Host, files host
 	return nil
 }
 
-// copiedBalancers have the files that the node has already, and otherwise those that it will get.
+// copiedBalancers returns the haproxy pods that the node gets from its peers, each with the files that it will have.
 func (c *candidate) copiedBalancers(ctx context.Context) ([]*haproxy.Pod, error) {
 	var pods []*haproxy.Pod
 	for _, extra := range c.endpointPods {
@@ -84,7 +84,8 @@ func (c *candidate) copiedBalancers(ctx context.Context) ([]*haproxy.Pod, error)
 	return pods, nil
 }
 
-// considerBalancer validates only a pod that runs. A copy's original does, and the step validates each once more.
+// considerBalancer plans the edit of one haproxy pod, or reports why there can be none.
+// Only a pod that runs can validate it: a copy's original does, and the step validates each once more.
 func (j *job) considerBalancer(ctx context.Context, pod *haproxy.Pod, runs bool) error {
 	present, all, err := j.servers(ctx, pod)
 	if err != nil {
@@ -150,7 +151,8 @@ func server(node *cluster.Node, identity kubeadm.NodeIdentity) haproxy.Server {
 	return server
 }
 
-// balancerSteps belong to the last node, so that each pod restarts once, when every server that it is given answers.
+// balancerSteps returns the steps that add the new API servers to the haproxy pods.
+// They belong to the last node, so that each pod restarts once, when every server that it is given answers.
 func (c *candidate) balancerSteps() []operation.Step {
 	if c != c.job.candidates[len(c.job.candidates)-1] {
 		return nil

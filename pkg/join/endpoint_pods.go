@@ -25,7 +25,8 @@ type endpointPod struct {
 	dropped bool
 }
 
-// chooseEndpointPods goes through the peers' other static pods.
+// chooseEndpointPods picks, among the peers' other static pods, those that serve the endpoint and that the node must
+// run too.
 func (c *candidate) chooseEndpointPods() {
 	seen := map[string]bool{}
 	for _, component := range c.config().Components() {
@@ -107,7 +108,7 @@ func mounts(pod *corev1.Pod, file string) bool {
 	})
 }
 
-// dropEndpointPodsOf leaves out the pods that could not run without a file.
+// dropEndpointPodsOf marks as dropped the pods that mount a file, since they could not run without it.
 func (c *candidate) dropEndpointPodsOf(file string) {
 	for i := range c.endpointPods {
 		c.endpointPods[i].dropped = c.endpointPods[i].dropped || mounts(c.endpointPods[i].pod, file)

@@ -26,8 +26,8 @@ var memberCertificates = []string{"etcd-server", "etcd-peer"}
 // kubeconfigPhase is the phase of `kubeadm join` that makes all three kubeconfigs.
 const kubeconfigPhase = "kubeconfig"
 
-// issueSteps come in two parts where they can: a learner needs only etcd's certificates, and the
-// rest are made while it catches up.
+// issueSteps returns the steps that issue the node's certificates.
+// They come in two parts where they can: a learner needs only etcd's, and the rest are made while it catches up.
 func (c *candidate) issueSteps() (first operation.Step, rest []operation.Step) {
 	all, kinds := c.certificateNames(), "certificates"
 	if !c.kubeconfigsCanWait() {

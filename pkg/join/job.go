@@ -29,7 +29,7 @@ type job struct {
 	nodes []*cluster.Node
 	// worker is one that stays a worker, to look at the new nodes from. It is nil if none could be entered.
 	worker *cluster.Node
-	// noWorker says why, if there are workers.
+	// noWorker says why no worker could be used, if the cluster has any.
 	noWorker string
 	// balancers are the haproxy static pods that must learn of the new nodes.
 	balancers []balancer
@@ -61,7 +61,7 @@ type candidate struct {
 	prefetched func() []string
 
 	patches staticpod.Patches
-	// planned is nil if they could not be worked out.
+	// planned holds the manifests that the node will get, and is nil if they could not be worked out.
 	planned      staticpod.Manifests
 	endpointPods []endpointPod
 	// writes are the keys and other files to place before anything starts.
@@ -72,8 +72,8 @@ type candidate struct {
 	observers []*host.Host
 	observing sync.Mutex
 	kubelets  []string
-	// kubeletPatch is nil if the kubelet has no patches.
-	// localKubelet shares its guard with the start of the components.
+	// kubeletPatch restarts the kubelet on its patches, and is nil if it has none.
+	// localKubelet points it at its own API server, under the guard of the components' start.
 	kubeletPatch, localKubelet *change.Change
 }
 

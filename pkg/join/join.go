@@ -22,7 +22,8 @@ const verb = operation.JoinVerb
 // Options is what the user asked for.
 type Options struct {
 	Nodes []string
-	// AdvertiseAddress is for a single node. Unset, it is the address that routes to the peers.
+	// AdvertiseAddress is the new API server's address, if there is a single node.
+	// Unset, it is the address that routes to the peers.
 	AdvertiseAddress netip.Addr
 	// BindPort is the peers' port if zero.
 	BindPort uint16
@@ -68,7 +69,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	})
 }
 
-// checkCluster needs only what the API server has told.
+// checkCluster reads the journal, chooses the nodes, and makes the checks that need only what the API server has told.
 func (j *job) checkCluster(context.Context) (err error) {
 	j.journal, err = operation.EntriesOf[record](j.Session.Journal, verb)
 	if err != nil {
@@ -135,7 +136,8 @@ func rank(first bool) int {
 	return 0
 }
 
-// isControlPlane is false for a node that only looks like one, such as one whose etcd was removed and keeps exiting.
+// isControlPlane reports whether a node is a working control-plane node already.
+// One whose etcd was removed and keeps exiting only looks like one.
 func (j *job) isControlPlane(node *cluster.Node) bool {
 	return node.Ready() && node.HasLabel(kubeadm.ControlPlaneRole) &&
 		!slices.ContainsFunc(j.State.Config.Components(), func(component string) bool {

@@ -18,7 +18,8 @@ func inAGroup(certificatePEM []byte) bool {
 	return err == nil && len(certificates[0].Subject.Organization) > 0
 }
 
-// needsKubeletBinding is false if a peer manages without a group, which shows that the binding is there.
+// needsKubeletBinding reports whether the new API server needs kubeadm's ClusterRoleBinding to be created before it can
+// reach kubelets. It is false if a peer manages without a group, which shows that the binding is there.
 func (c *candidate) needsKubeletBinding() bool {
 	path := c.config().PKI(kubeletClientCert)
 	if slices.ContainsFunc(c.job.reachedPeers(), func(p *peer) bool { return !inAGroup(p.Files[path].Data) }) {

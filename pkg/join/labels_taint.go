@@ -19,7 +19,8 @@ type labelsAndTaint struct {
 	Taint  *corev1.Taint `json:"taint,omitempty"`
 }
 
-// chooseLabelsAndTaint follows the peers: the node is tainted, or kept out of load balancers, if any of them is.
+// chooseLabelsAndTaint decides what the promotion adds to the Node.
+// It follows the peers: the node is tainted, or kept out of load balancers, if any of them is.
 func (c *candidate) chooseLabelsAndTaint() {
 	wanted := labelsAndTaint{Labels: []string{kubeadm.ControlPlaneRole}}
 	if slices.ContainsFunc(c.job.peers, func(p *peer) bool { return p.HasLabel(corev1.LabelNodeExcludeBalancers) }) {

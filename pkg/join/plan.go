@@ -21,8 +21,8 @@ const (
 	startGuard   = "join-start"
 )
 
-// guards are separate because their timers stop at different moments. Once etcd may have a member on the
-// node, no timer may touch that member's keys, manifest or data.
+// guards holds a promotion's guards on one node. They are separate because their timers stop at different moments.
+// Once etcd may have a member on the node, no timer may touch that member's keys, manifest or data.
 type guards struct {
 	files, kubelet, etcd, start *guard.Guard
 }
@@ -71,8 +71,8 @@ func (j *job) plan() operation.Plan {
 	return plan
 }
 
-// begun makes a failure undo the interrupted run's work too, in the right order:
-// the keys must never go before the member.
+// begun marks the steps of a resumed promotion as Begun, so that a failure undoes the interrupted run's work too, in
+// the right order: the keys must never go before the member.
 func (c *candidate) begun(steps []operation.Step) []operation.Step {
 	for i := range steps {
 		steps[i].Begun = c.resumed
@@ -86,7 +86,8 @@ func (c *candidate) writeRecord(ctx context.Context) error {
 	return c.job.journal.Record(ctx, c.Name, "kubectl cpjoin node "+strings.Join(c.job.options.Nodes, " "), c.record)
 }
 
-// forgetRecord keeps the record while the node has a guard of the join, such as one that only an earlier run knew.
+// forgetRecord drops the node's entry from the journal.
+// It fails while the node has a guard of the join, such as one that only an earlier run knew.
 func (c *candidate) forgetRecord(ctx context.Context) error {
 	if err := c.clearUnusedGuard(ctx); err != nil {
 		return err

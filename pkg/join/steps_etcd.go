@@ -14,8 +14,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// etcdSteps are driven from the workstation rather than by `kubeadm join`, so nothing on the node can
-// add or promote a member behind an undo's back.
+// etcdSteps returns the steps that add the node's member as a learner, and promote it. They are driven from the
+// workstation rather than by `kubeadm join`, so nothing on the node can add or promote a member behind an undo's back.
 func (c *candidate) etcdSteps() (learn, promote operation.Step) {
 	learn = operation.Step{
 		Node: c.Name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
@@ -99,7 +99,8 @@ func initialCluster(members []etcd.Member, ownName, ownPeerURL string) string {
 	return strings.Join(entries, ",")
 }
 
-// removeMember keeps the one safe order: out of the membership, then stopped, and the data last.
+// removeMember undoes the node's etcd member, in the one safe order: out of the membership, then stopped, and the data
+// last.
 func (c *candidate) removeMember(ctx context.Context) error {
 	if err := c.job.ControlPlane.Etcd.Remove(ctx, c.etcdPeerURL()); err != nil {
 		return err

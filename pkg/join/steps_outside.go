@@ -93,7 +93,8 @@ func deniedByAPIServer(code int, body string) bool {
 	return (code == http.StatusUnauthorized || code == http.StatusForbidden) && strings.HasPrefix(body, "{")
 }
 
-// connectsToKubelet is all that can be seen where admin.conf gives no right to call a kubelet.
+// connectsToKubelet fails unless the node can open a connection to the named node's kubelet.
+// It is all that can be seen where admin.conf gives no right to call a kubelet.
 func (c *candidate) connectsToKubelet(ctx context.Context, name string) error {
 	for address, node := range c.kubeletAddresses() {
 		if node != name || !slices.Contains(c.kubelets, name) {

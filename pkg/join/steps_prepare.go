@@ -12,7 +12,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
-// prepareSteps leave the node a worker that the rest of the cluster does not depend on.
+// prepareSteps returns the steps that put keys, files and patches on the node.
+// They leave it a worker that the rest of the cluster does not depend on.
 func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 	steps := []operation.Step{
 		{Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Forget: c.forgetRecord},
@@ -77,7 +78,7 @@ func (c *candidate) patchesKubelet() bool {
 	return c.found[kubeletGuard] != "" || !bytes.Equal(patched, current)
 }
 
-// kubeletIsPatched is true if an earlier run verified the kubelet on just these patches.
+// kubeletIsPatched reports whether an earlier run verified the kubelet on just these patches.
 func (c *candidate) kubeletIsPatched(ctx context.Context) (bool, error) {
 	if c.found[kubeletGuard] != guard.Held {
 		return false, nil
@@ -86,7 +87,8 @@ func (c *candidate) kubeletIsPatched(ctx context.Context) (bool, error) {
 	return bytes.Equal(patched, c.Files[kubeadm.KubeletConfig].Data), err
 }
 
-// patchedOriginal starts from the guard's backup, since a JSON patch must not be applied twice.
+// patchedOriginal returns the kubelet's configuration with the patches applied.
+// It starts from the guard's backup, since a JSON patch must not be applied twice.
 func (c *candidate) patchedOriginal(ctx context.Context) ([]byte, error) {
 	original, err := c.guards.kubelet.Original(ctx, kubeadm.KubeletConfig)
 	if err != nil {
@@ -95,7 +97,8 @@ func (c *candidate) patchedOriginal(ctx context.Context) ([]byte, error) {
 	return c.patchedKubeletConfig(original)
 }
 
-// patchKubelet comes before etcd, so that a patch that breaks the kubelet breaks only a worker.
+// patchKubelet restarts the kubelet on its patched configuration.
+// It comes before etcd, so that a patch that breaks the kubelet breaks only a worker.
 func (c *candidate) patchKubelet(ctx context.Context) error {
 	if err := c.kubeletPatch.Arm(ctx); err != nil {
 		return err

@@ -20,7 +20,8 @@ import (
 
 var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
 
-// startSteps could each cut our way to the node, so they share a guard whose timer runs until all is verified.
+// startSteps returns the steps that start the components and move the kubelet to them.
+// Each could cut our way to the node, so they share a guard whose timer runs until all is verified.
 func (c *candidate) startSteps() []operation.Step {
 	description := "start the API server, controller manager and scheduler"
 	if c.kubeconfigsCanWait() {
@@ -100,7 +101,8 @@ func (c *candidate) stopComponents(ctx context.Context) error {
 	return failures
 }
 
-// startEndpointPods comes after the API server is ready, since the virtual address may then move here.
+// startEndpointPods starts the static pods that serve the endpoint.
+// It comes after the API server is ready, since the virtual address may then move here.
 func (c *candidate) startEndpointPods(ctx context.Context) error {
 	var files []host.File
 	for _, extra := range c.endpointPods {

@@ -32,7 +32,8 @@ func (c *candidate) checkConflicts(ctx context.Context) error {
 	return err
 }
 
-// checkPorts never tells the user to stop the proxy by which the node's own kubelet reaches the API.
+// checkPorts reports the components' ports that are in use.
+// It never tells the user to stop the proxy by which the node's own kubelet reaches the API.
 func (c *candidate) checkPorts() {
 	needed := neededPorts(c.planned)
 	if port, proxied := c.kubeletProxyPort(); proxied && needed[port] != "" && c.Machine.Listening[port] {

@@ -26,7 +26,8 @@ func takesAnyPod(node *cluster.Node) bool {
 		!slices.ContainsFunc(node.Object.Spec.Taints, repels)
 }
 
-// withholdTaint leaves the last nodes that take ordinary pods untainted. An interrupted promotion keeps its choice.
+// withholdTaint drops the planned taint if no other node would be left for ordinary pods.
+// An interrupted promotion keeps its choice.
 func (c *candidate) withholdTaint() {
 	taint := c.record.Added.Taint
 	if taint == nil || !repels(*taint) || c.resumed || c.job.options.Taint ||

@@ -15,7 +15,7 @@ func Numbers(text string) *version.Version {
 	return parsed
 }
 
-// MinorOf gives 0 for what is no version.
+// MinorOf returns a version's minor, or 0 for what is no version.
 func MinorOf(text string) uint { return Numbers(text).Minor() }
 
 // Older reports whether a is an earlier version than b.

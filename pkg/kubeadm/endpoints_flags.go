@@ -45,8 +45,8 @@ func advertisedAPIEndpoint(flags Flags) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(address, port), nil
 }
 
-// advertisedAPIAddress follows kube-apiserver, which falls back on its bind address, and then on
-// the host's default route, which a pod does not show.
+// advertisedAPIAddress returns the address that an API server with these flags advertises. It follows kube-apiserver,
+// which falls back on its bind address, and then on the host's default route, which a pod does not show.
 func advertisedAPIAddress(flags Flags) (netip.Addr, error) {
 	if value, _ := flags.Get("advertise-address"); value != "" {
 		address, err := netip.ParseAddr(value)

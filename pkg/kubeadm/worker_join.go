@@ -17,7 +17,7 @@ type WorkerJoin struct {
 	// Pins are the hashes of the CAs to trust.
 	Pins []string
 	Name string
-	// Address and CRISocket are left to the machine if unset.
+	// Address and CRISocket are the machine's node IP and runtime socket, and are left to it if unset.
 	Address   netip.Addr
 	CRISocket string
 }
@@ -30,7 +30,7 @@ type workerDocument struct {
 	} `json:"discovery"`
 	NodeRegistration struct {
 		nodeRegistration
-		// KubeletExtraArgs is a map in v1beta3, and a list later.
+		// KubeletExtraArgs holds the kubelet's flags: a map in v1beta3, and a list later.
 		KubeletExtraArgs any `json:"kubeletExtraArgs"`
 	} `json:"nodeRegistration"`
 }
@@ -57,7 +57,8 @@ func (w WorkerJoin) Line() (string, error) {
 	return line, nil
 }
 
-// lineWithConfig is needed because no flag of kubeadm's sets a worker's address.
+// lineWithConfig returns a line that pipes a JoinConfiguration to kubeadm, since no flag of kubeadm's sets a worker's
+// address.
 func (w WorkerJoin) lineWithConfig() (string, error) {
 	document := workerDocument{APIVersion: w.APIVersion, Kind: "JoinConfiguration"}
 	document.Discovery.BootstrapToken = tokenDiscovery{

@@ -48,7 +48,7 @@ func load(text []byte) (*clientcmdapi.Config, clientcmdapi.Context, error) {
 	return config, *config.Contexts[config.CurrentContext], nil
 }
 
-// Read follows the current context. It fails only on text that is no kubeconfig.
+// Read returns the cluster and the user of a kubeconfig's current context. It fails only on text that is no kubeconfig.
 func Read(text []byte) (current Current, err error) {
 	config, context, err := load(text)
 	if err != nil {

@@ -59,8 +59,8 @@ func (n *node) forget(ctx context.Context) error {
 	return n.job.journal.Forget(ctx, n.Name)
 }
 
-// designKubeletChange restarts the kubelet unless only the instance file changes,
-// which kubeadm reads and the kubelet does not.
+// designKubeletChange plans the edits of the kubelet's files, or returns nil if there are none.
+// It restarts the kubelet unless only the instance file changes, which kubeadm reads and the kubelet does not.
 func (n *node) designKubeletChange() *change.Change {
 	if !slices.ContainsFunc(n.socket.files, edit.changes) {
 		return nil
@@ -82,8 +82,8 @@ func (n *node) keepsItsSocket(ctx context.Context) error {
 	return err
 }
 
-// designRepairChange swaps the manifests in one window. A running kubelet would stop etcd, and then wait a minute
-// to start it again, for an answer from the API server that needs that etcd.
+// designRepairChange plans one window that swaps the repaired manifests. A running kubelet would stop etcd, and then
+// wait a minute to start it again, for an answer from the API server that needs that etcd.
 func (n *node) designRepairChange() *change.Change {
 	var edits []edit
 	for _, r := range n.repairs {
@@ -115,7 +115,8 @@ func (n *node) repairSteps() []operation.Step {
 	return n.changeSteps(n.repairChange, apply, "the manifest of "+repaired)
 }
 
-// apiEndpoint goes by the flags first, since an annotation that is left as it is may be wrong.
+// apiEndpoint returns the address of the node's API server.
+// It goes by the flags first, since an annotation that is left as it is may be wrong.
 func (n *node) apiEndpoint() netip.AddrPort {
 	endpoint, err := kubeadm.ParseAPIEndpoint(
 		kubeadm.JudgeEndpoint(kubeadm.APIServer, n.repaired[kubeadm.APIServer]).Want)

@@ -57,7 +57,8 @@ const (
 	dropGate
 )
 
-// gateEdit drops the gate once it is on by default for every node, since kubeadm 1.37 rejects it.
+// gateEdit decides what becomes of the feature gate NodeLocalCRISocket.
+// It drops the gate once it is on by default for every node, since kubeadm 1.37 rejects it.
 func (j *job) gateEdit() gateEdit {
 	if j.wantsGate() {
 		return turnOnGate
@@ -76,8 +77,9 @@ func (j *job) gateEdit() gateEdit {
 	return dropGate
 }
 
-// wantsGate needs no word from the other nodes: with the gate on, kubeadm still reads the annotation
-// of a node that has no instance file, and one that is too old for the gate only prints a notice.
+// wantsGate reports whether turning the gate on would make some chosen node's kubeadm read the instance file.
+// It needs no word from the other nodes: with the gate on, kubeadm still reads the annotation of a node that has no
+// instance file, and one that is too old for the gate only prints a notice.
 func (j *job) wantsGate() bool {
 	on := map[string]bool{kubeadm.GateNodeLocalCRISocket: true}
 	return slices.ContainsFunc(j.nodes, func(n *node) bool {
@@ -86,8 +88,8 @@ func (j *job) wantsGate() bool {
 	})
 }
 
-// objectionsToV1beta4 takes nothing on trust:
-// a kubeadm that this run did not see counts only if an earlier one marked its node.
+// objectionsToV1beta4 reports what keeps kubeadm-config from being converted to v1beta4.
+// It takes nothing on trust: a kubeadm that this run did not see counts only if an earlier one marked its node.
 func (j *job) objectionsToV1beta4() check.Findings {
 	stays := configMapTitle + " stays " + j.State.Config.APIVersion + ": "
 	if version := j.State.Config.KubernetesVersion; !readsV1beta4(version) {

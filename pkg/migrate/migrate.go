@@ -70,7 +70,8 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 	})
 }
 
-// choose observes every worker, chosen or not, since each has a say in the format of kubeadm-config.
+// choose reads the journal, and picks the nodes to migrate.
+// It observes every worker, chosen or not, since each has a say in the format of kubeadm-config.
 func (j *job) choose(ctx context.Context) (err error) {
 	j.journal, err = operation.EntriesOf[record](j.Session.Journal, verb)
 	if err == nil {

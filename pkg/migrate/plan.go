@@ -9,7 +9,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-// plan puts the gate before the nodes that depend on it, and the restarts of static pods last.
+// plan orders the steps: the gate before the nodes that depend on it, and the restarts of static pods last.
 // A failure on the control plane stops the run; one on a worker concerns only that worker.
 func (j *job) plan() operation.Plan {
 	var plan operation.Plan

@@ -25,7 +25,8 @@ type repair struct {
 	manifest  edit
 }
 
-// findRepairs judges the manifests rather than the mirror pods, which a webhook may have patched.
+// findRepairs finds the node's endpoint annotations that need a repair.
+// It judges the manifests rather than the mirror pods, which a webhook may have patched.
 func (n *node) findRepairs(ctx context.Context) error {
 	for _, component := range repairable {
 		if n.Pods[component] == nil && !n.HasLabel(kubeadm.ControlPlaneRole) ||
@@ -72,7 +73,8 @@ func (n *node) readManifests(ctx context.Context) error {
 	return nil
 }
 
-// repairManifest fails where the annotation looks wrong, but the right value is not certain.
+// repairManifest returns the edit that corrects a manifest's endpoint annotation.
+// It fails where the annotation looks wrong, but the right value is not certain.
 func repairManifest(
 	component, text string, config kubeadm.ClusterConfiguration, machine cluster.Machine,
 ) (edit, error) {

@@ -50,7 +50,8 @@ func (n *node) holdBackRepairs(findings check.Findings) {
 	n.obstacles, n.repairs, n.repairChange = append(n.obstacles, findings...), nil, nil
 }
 
-// inspectControlPlane enters the nodes that are not chosen too: they serve while another restarts.
+// inspectControlPlane enters every control-plane node, chosen or not, and reports what forbids a restart.
+// The others serve while one restarts.
 func (j *job) inspectControlPlane(ctx context.Context) (check.Findings, error) {
 	peers := j.State.ControlPlane()
 	for _, n := range j.nodes {

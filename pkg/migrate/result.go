@@ -100,7 +100,7 @@ func (n *node) noteStatus() {
 	}
 }
 
-// summary puts the diffs in the result too.
+// summary describes the changes for people, and puts their diffs in the result too.
 func (j *job) summary() []operation.Section {
 	var sections []operation.Section
 	describe := func(title string, edits ...edit) (changes []Change) {

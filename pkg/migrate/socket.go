@@ -17,7 +17,8 @@ import (
 
 const socketField = "containerRuntimeEndpoint"
 
-// kubeletFiles are in the order of writing: the flag goes last, so that the kubelet has its socket at every moment.
+// kubeletFiles lists the files that hold the socket, in the order of writing: the flag goes last, so that the kubelet
+// has its socket at every moment.
 var kubeletFiles = []string{kubeadm.KubeletInstanceConfig, kubeadm.KubeletConfig, kubeadm.KubeletFlags}
 
 // kubeletState is a kubelet as it runs.

@@ -32,9 +32,9 @@ type node struct {
 
 	socket  socketChange
 	repairs []repair
-	// repaired are as they will be after the repairs.
+	// repaired holds the node's manifests as they will be after the repairs.
 	repaired staticpod.Manifests
-	// kubeletChange and repairChange are nil if there is no such work.
+	// kubeletChange moves the CRI socket, and repairChange repairs the manifests. Each is nil if there is no such work.
 	kubeletChange, repairChange *change.Change
 
 	// obstacles keep work from being done, and so fail the run. notes only inform.

@@ -8,7 +8,7 @@ import (
 
 // socketSource says where a node's kubeadm looks for the CRI socket.
 type socketSource struct {
-	// whyNotFile is empty if kubeadm reads the instance file.
+	// whyNotFile says why kubeadm ignores the instance file, and is empty if it reads it.
 	whyNotFile, cure string
 	// unknown means that there is no kubeadm to judge.
 	unknown         bool
@@ -17,8 +17,8 @@ type socketSource struct {
 
 func (s socketSource) readsFile() bool { return s.whyNotFile == "" }
 
-// judgeSocketSource asks both the node's kubeadm and the cluster's,
-// which the node must install before its next upgrade.
+// judgeSocketSource works out where kubeadm looks for a node's CRI socket.
+// It asks both the node's kubeadm and the cluster's, which the node must install before its next upgrade.
 func judgeSocketSource(clusterVersion, kubeadmVersion string, gates map[string]bool) socketSource {
 	const ignores = "%s takes the CRI socket from the annotation and ignores " + kubeadm.KubeletInstanceConfig
 	switch {

@@ -19,7 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-// LockStatus is the lock as someone sees it who does not want it.
+// LockStatus describes who holds the lock, for a command that only reports it.
 type LockStatus struct {
 	Holder  string `json:"holder"`
 	Command string `json:"command"`
@@ -29,7 +29,7 @@ type LockStatus struct {
 	Abandoned bool `json:"abandoned"`
 }
 
-// ReadLock returns nil if nobody has the lock. It only reads.
+// ReadLock returns the lock's status, or nil if nobody has it. It only reads.
 func ReadLock(ctx context.Context, client kubernetes.Interface, config *rest.Config) (*LockStatus, error) {
 	lease, err := kube.Get(ctx, client.CoordinationV1().Leases(metav1.NamespaceSystem), lockName)
 	if apierrors.IsNotFound(err) {

@@ -63,8 +63,9 @@ func (l *lock) acquire(ctx context.Context, takeOver bool) error {
 	})
 }
 
-// timeLeft uses only the API server's clock, since workstations' clocks may disagree: managedFields has
-// the time of the last write, and a dry run's creationTimestamp is now.
+// timeLeft returns how long another holder's lease still lasts.
+// It uses only the API server's clock, since workstations' clocks may disagree: managedFields has the time of the last
+// write, and a dry run's creationTimestamp is now.
 func (l *lock) timeLeft(ctx context.Context, lease *coordinationv1.Lease) (time.Duration, error) {
 	probe, err := l.leases.Create(ctx,
 		&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{GenerateName: lockName + "-"}},
@@ -153,7 +154,8 @@ func (l *lock) lose(to string) error {
 	return l.lost
 }
 
-// held asks the cluster if the last renewal is old enough for another run to have come in.
+// held fails if the lock is lost.
+// It asks the cluster if the last renewal is old enough for another run to have come in.
 func (l *lock) held(ctx context.Context) error {
 	l.mutex.Lock()
 	lost, age := l.lost, time.Since(l.renewed)

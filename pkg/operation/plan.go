@@ -5,7 +5,7 @@ import "context"
 
 // Step is one action. Do and Undo must be safe to repeat, and Undo must cope with a Do that got only part way.
 type Step struct {
-	// Node is empty for a step that concerns the whole cluster.
+	// Node names the node that the step changes, and is empty for the whole cluster.
 	Node        string
 	Description string
 	// Done, if set, reports that there is nothing left to do. The step can still be undone.

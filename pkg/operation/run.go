@@ -80,7 +80,7 @@ func (r runner) Run(ctx context.Context, plan Plan) error {
 	return &run.failure
 }
 
-// stage returns the first failure, rather than that of a lane which it cut short.
+// stage runs a stage's lanes side by side. It returns the first failure, rather than that of a lane which it cut short.
 func (e *execution) stage(ctx context.Context, stage Stage) error {
 	var limited, beside errgroup.Group
 	limited.SetLimit(cmp.Or(stage.Limit, -1))

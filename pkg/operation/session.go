@@ -50,13 +50,13 @@ type Proposal struct {
 	Findings check.Findings
 	// Summary is shown above the steps, for people.
 	Summary []Section
-	// Plan is empty if there is nothing to do, and may be if a finding blocks.
+	// Plan is what would be done. It is empty if there is nothing to do, and may be if a finding blocks.
 	Plan Plan
 	// Differs means that there is something to report, although there is no plan.
 	Differs bool
 	// Details is the verb's part of -o json|yaml. Steps may fill it in as they run.
 	Details any
-	// OnNode, if set, is the runner's.
+	// OnNode, if set, is told when a step has Failed on a node, and when a node's last step has Succeeded.
 	OnNode func(node string, outcome Outcome)
 	// Conclusion, if set, gives the lines to print at the end, however the run went.
 	Conclusion func() []string
@@ -128,7 +128,7 @@ func (s *Session) takeLock(ctx context.Context, options SessionOptions) (context
 	return ctx, s.Hosts.Sweep(ctx)
 }
 
-// HoldsLock is false for a run that changes nothing.
+// HoldsLock reports whether the session has the lock, which a run that changes nothing does not take.
 func (s *Session) HoldsLock() bool { return s.lock != nil }
 
 // Show runs work that is not a step of the plan, with a line of progress.

@@ -9,7 +9,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-// SnapshotStep comes before a plan's first change to etcd. It sets saved to the path once the file is whole.
+// SnapshotStep returns the step that saves a snapshot, to go before a plan's first change to etcd.
+// It sets saved to the path once the file is whole.
 func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 	return Step{
 		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,

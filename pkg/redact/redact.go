@@ -63,8 +63,8 @@ func FlagValue(name, value string) string {
 	return withoutUserInfo(value)
 }
 
-// unlessHarmless spares a switch, as in --use-service-account-credentials, and a file's name,
-// as in --kubelet-client-key.
+// unlessHarmless hides a value that may be secret.
+// It spares a switch, as in --use-service-account-credentials, and a file's name, as in --kubelet-client-key.
 func unlessHarmless(value string) string {
 	if value == "true" || value == "false" || pemFile.MatchString(value) {
 		return value

@@ -72,7 +72,8 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 	return findings, ctx.Err()
 }
 
-// untriedEncryption only warns of a proven file, on which a restart changes nothing.
+// untriedEncryption reports an encryption configuration that could not be tried on the stored objects.
+// It only warns of a proven file, on which a restart changes nothing.
 func untriedEncryption(node, file string, proven bool, cause error) check.Findings {
 	problem := fmt.Sprintf("%s could not be tried on the stored objects: %v", file, cause)
 	const cure = "make sure that it still has every key that they were written with"

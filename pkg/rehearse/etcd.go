@@ -138,8 +138,8 @@ func (c *podComponent) judgeMember() (etcd.Member, bool) {
 	return member, true
 }
 
-// servesPeerURL gives a name, or an address that is not the machine's, the benefit of the doubt:
-// it may lead to any listener.
+// servesPeerURL reports whether etcd would listen at the peer URL under which it is registered.
+// It gives a name, or an address that is not the machine's, the benefit of the doubt: it may lead to any listener.
 func (c *podComponent) servesPeerURL(registered string) bool {
 	wanted, err := url.Parse(registered)
 	if err != nil || strings.Contains(c.value("listen-peer-urls"), "$") {

@@ -74,7 +74,8 @@ func (c kubeletCheck) loadAccess(ctx context.Context, s kubeletSettings) (config
 	return config, fault, nil
 }
 
-// config holds only data from the node. Nothing in a node's kubeconfig may name a file or a program on the workstation.
+// config returns the kubelet's client settings, made only of data from the node.
+// Nothing in a node's kubeconfig may name a file or a program on the workstation.
 func (a kubeletAccess) config(files host.Files, rotated, node string, now time.Time) (*rest.Config, error) {
 	var missing error
 	content := func(data []byte, file string) []byte {

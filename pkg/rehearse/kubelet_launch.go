@@ -120,7 +120,7 @@ func (l *kubeletLaunch) setCommand(words []string) {
 	l.flags = parseKubeletFlags(l.args)
 }
 
-// parseKubeletFlags spells names with dashes, since the kubelet takes underscores too.
+// parseKubeletFlags parses a kubelet's arguments. It spells names with dashes, since the kubelet takes underscores too.
 func parseKubeletFlags(args []string) kubeadm.Flags {
 	_, flags := kubeadm.ParseFlags(args)
 	for i := range flags {

@@ -24,11 +24,12 @@ const kubeletSeconds = 40
 
 var errKubeletIsScript = errors.New("the unit's kubelet is a script")
 
-// actingFlags would have an effect before the stop. The running kubelet may exit when another opens its lock file,
-// and a pod CIDR is sent to the runtime.
+// actingFlags lists the flags that a rehearsal leaves out, since they would have an effect before the stop.
+// The running kubelet may exit when another opens its lock file, and a pod CIDR is sent to the runtime.
 var actingFlags = []string{"lock-file", "exit-on-lock-contention", "pod-cidr"}
 
-// rehearsalArgs puts its own flags first, where no unfinished flag of the unit's can take them for its value.
+// rehearsalArgs returns the arguments of a rehearsed kubelet.
+// It puts its own flags first, where no unfinished flag of the unit's can take them for its value.
 func rehearsalArgs(launch kubeletLaunch, settings kubeletSettings) []string {
 	args := []string{
 		"--allowed-unsafe-sysctls=" +
@@ -149,7 +150,7 @@ func (c kubeletCheck) judgeRehearsal(run sandboxRun, launch kubeletLaunch) check
 	return c.wouldNotStart(reason, strings.ReplaceAll(kubeletCure(reason), "NAME", c.Node.Name))
 }
 
-// kubeletCure goes by the kubelet's words. An unknown cause still blocks.
+// kubeletCure picks a cure by the words with which the kubelet failed. An unknown cause still blocks.
 func kubeletCure(reason string) string {
 	for _, known := range []struct{ words, cure string }{
 		{

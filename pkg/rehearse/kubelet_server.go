@@ -102,7 +102,8 @@ func kubeletProxy(environment map[string]string) func(*http.Request) (*url.URL, 
 	return func(request *http.Request) (*url.URL, error) { return choose(request.URL) }
 }
 
-// proxyFor leaves out the proxy's password. It is empty for a direct connection.
+// proxyFor returns the host of the proxy that leads to a server, without its password.
+// It is empty for a direct connection.
 func proxyFor(config *rest.Config, server string) string {
 	address, err := url.Parse(server)
 	if err != nil {

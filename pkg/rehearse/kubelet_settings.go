@@ -53,7 +53,7 @@ type kubeletSettings struct {
 		} `json:"x509"`
 	} `json:"authentication"`
 
-	// These have only flags.
+	// rootDir, certDir and kubeconfig are settings that only flags give.
 	rootDir, certDir, kubeconfig string
 	// unreadable means that a configuration file is missing or malformed.
 	unreadable bool
@@ -98,7 +98,8 @@ func resolveAgainst(dir, name string) string {
 	return path.Join(dir, name)
 }
 
-// mergeKubeletSettings lets drop-ins win over the configuration file, and flags over both, as the kubelet does.
+// mergeKubeletSettings works out the settings that a kubelet would start with.
+// It lets drop-ins win over the configuration file, and flags over both, as the kubelet does.
 func mergeKubeletSettings(launch kubeletLaunch, files host.Files) kubeletSettings {
 	s := kubeletSettings{
 		rootDir:    launch.path("root-dir", kubeletRoot),
@@ -177,7 +178,7 @@ func (s kubeletSettings) resolvConf() string {
 	return *cmp.Or(s.ResolvConf, new("/etc/resolv.conf"))
 }
 
-// reservedCgroups must exist before the kubelet starts.
+// reservedCgroups lists the cgroups that must exist before the kubelet starts.
 func (s kubeletSettings) reservedCgroups() (names []string) {
 	for key, name := range map[string]string{
 		"kube-reserved": s.KubeReservedCgroup, "system-reserved": s.SystemReservedCgroup,

@@ -61,7 +61,8 @@ func (s StaticPods) Check(ctx context.Context) (check.Findings, error) {
 // scriptRunner is a Host's Run.
 type scriptRunner func(context.Context, host.Script) ([]byte, error)
 
-// examine also reports whether all that is wrong may be that the kubelet has yet to act on a manifest.
+// examine checks the start once, and returns its findings.
+// The bool reports that all that is wrong may be that the kubelet has yet to act on a manifest.
 func (s StaticPods) examine(ctx context.Context, node string, run scriptRunner) (check.Findings, bool, error) {
 	start, err := s.learn(ctx, node, run, (*podStart).judge)
 	if err != nil {

@@ -47,7 +47,8 @@ func (c *podComponent) file(flag string) podFile {
 	return c.open(c.value(flag))
 }
 
-// judgeCertificates leaves files that are missing or unreadable to judgeFiles.
+// judgeCertificates reports certificates that do not fit their keys, or that a component would not trust.
+// It leaves files that are missing or unreadable to judgeFiles.
 func (c *podComponent) judgeCertificates() {
 	for _, pair := range podPairs[c.name] {
 		certificate := c.file(pair.certificate)

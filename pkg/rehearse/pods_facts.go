@@ -44,7 +44,7 @@ type podFacts struct {
 	pods map[string]*corev1.Pod
 }
 
-// ask returns nil until the question has been answered.
+// ask returns the node's answer to a question. Until there is one, it notes the question and returns nil.
 func (f *podFacts) ask(kind, first, second string) podAnswer {
 	question := podQuestion{kind, first, second}
 	if f.answers[question] == nil && !slices.Contains(f.open, question) {

@@ -12,14 +12,15 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// inputFlag goes by the components' habits of naming, so it also knows the flags of later releases.
+// inputFlag matches the flags that name a file to read.
+// It goes by the components' habits of naming, so it also knows the flags of later releases.
 var inputFlag = regexp.MustCompile(
 	`(file|config|kubelet-client-certificate|-client-key|-certificate-authority|^tls-sni-cert-key)$`)
 
 var (
 	// notInputs look like inputFlag, but name no file that must be there.
 	notInputs = []string{"runtime-config", "log-file", "cloud-config", "leader-migration-config"}
-	// repeatable flags add up. Of any other, the last one counts.
+	// repeatable lists the flags whose values add up. Of any other, the last one counts.
 	repeatable = []string{"service-account-key-file", "tls-sni-cert-key"}
 	// inEveryImage are paths that need no mount.
 	inEveryImage = regexp.MustCompile(`^/(dev/|proc/|etc/ssl/certs/ca-certificates\.crt$)`)
@@ -64,7 +65,7 @@ func (c *podComponent) inputs() []podInput {
 	return inputs
 }
 
-// reads is false for a flag that other settings leave unused.
+// reads reports whether the component reads the file that a flag names. Other settings can leave it unused.
 func (c *podComponent) reads(flag string) bool {
 	switch {
 	case strings.HasPrefix(flag, "cluster-signing-"):

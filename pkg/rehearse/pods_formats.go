@@ -129,7 +129,8 @@ func configInputs(kind string) func([]byte) ([]podInput, error) {
 	}
 }
 
-// namedInputs walks a configuration. The value is that of a field, which belongs to the field parent.
+// namedInputs returns the files that a part of a configuration names.
+// The value is that of a field, which belongs to the field parent.
 func namedInputs(parent, field string, value any) (named []podInput, err error) {
 	add := func(inputs []podInput, failure error) {
 		named = append(named, inputs...)

@@ -23,7 +23,7 @@ func (c *podComponent) judgeManifest() {
 	}
 }
 
-// manifestFaults covers what patches and hand edits get wrong.
+// manifestFaults lists what makes a manifest invalid, of the kinds that patches and hand edits get wrong.
 // The kubelet only logs such a file, and runs no pod for it.
 func manifestFaults(pod *corev1.Pod) (faults []string) {
 	fault := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }

@@ -19,7 +19,7 @@ type podFile struct {
 	// kind is as pods.sh names it, or "unmounted".
 	// It is empty for a file that will be there, but cannot be read beforehand.
 	kind string
-	// path is on the node, unless it is unmounted.
+	// path is the file's path on the node, or in the container if it is unmounted.
 	path string
 	data []byte
 }
@@ -59,7 +59,8 @@ func (c *podComponent) mountOf(name string) (found podMount) {
 	return found
 }
 
-// open follows symbolic links as the container would: one that leaves the mounts leads nowhere.
+// open returns what the container finds at a path.
+// It follows symbolic links as the container would: one that leaves the mounts leads nowhere.
 func (c *podComponent) open(name string) podFile {
 	for range maxPodLinks {
 		mount := c.mountOf(name)

@@ -17,7 +17,8 @@ import (
 // podClient is what a kubeconfig embeds or names.
 type podClient struct {
 	certificate, key, authority podFile
-	// server is nil unless it is dialled directly, and local says that it is the node's own API server.
+	// server is the kubeconfig's server, or nil unless it is dialled directly.
+	// local says that it is the node's own API server.
 	server *url.URL
 	local  bool
 }
@@ -59,8 +60,8 @@ func (c *podComponent) client(name string) (client podClient) {
 	return client
 }
 
-// judgeKubeconfig dials only the server of the controller manager or the scheduler.
-// The API server starts without its webhooks.
+// judgeKubeconfig reports a kubeconfig whose credentials or server would fail the component.
+// It dials only the server of the controller manager or the scheduler. The API server starts without its webhooks.
 func (c *podComponent) judgeKubeconfig(kubeconfig string) {
 	client := c.client(kubeconfig)
 	c.judgePair(client.certificate, client.key)
@@ -97,7 +98,8 @@ func (c *podComponent) judgeEtcdServers() {
 		"%s would not start: it can reach none of --etcd-servers=%s", c.name, c.value("etcd-servers"))
 }
 
-// unreachable is false on a new node, where the server may be one that starts with the component.
+// unreachable reports whether the node cannot connect to a server.
+// It is false on a new node, where the server may be one that starts with the component.
 func (c *podComponent) unreachable(server *url.URL) bool {
 	return c.Current != nil && c.facts.ask("reach", server.Hostname(), cmp.Or(server.Port(), "443")).has("unreached")
 }

@@ -92,7 +92,7 @@ func checkBeside(name, checksum string) error {
 	return err
 }
 
-// parseChecksum takes a bare checksum, or a line of sha256sum's.
+// parseChecksum reads a bare SHA-256 checksum, or a line of sha256sum's.
 func parseChecksum(text, origin string) (string, error) {
 	if words := strings.Fields(text); len(words) > 0 {
 		if sum, err := hex.DecodeString(words[0]); err == nil && len(sum) == sha256.Size {
@@ -113,7 +113,7 @@ var architectures = map[elf.Machine]string{
 	elf.EM_386: "386", elf.EM_RISCV: "riscv64",
 }
 
-// checkArchitecture spares sending a file that the node could not run.
+// checkArchitecture fails unless a file is a Linux binary that the node could run, which spares sending one in vain.
 func checkArchitecture(file io.ReaderAt, want string) error {
 	binary, err := elf.NewFile(file)
 	if err != nil {

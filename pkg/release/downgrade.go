@@ -38,7 +38,8 @@ func (c *Downloader) LaterDowngrade(
 	return nil, nil
 }
 
-// unheldPackage is for a kubelet that is replaced behind its package's back.
+// unheldPackage finds a package that would put an older kubelet back, for a kubelet that is replaced behind its
+// package's back.
 func (d download) unheldPackage(ctx context.Context, installed Installation) (*Downgrade, error) {
 	output, err := d.host.Run(ctx, host.Script{
 		Name: "find-unheld-package", Text: unheldScript, Timeout: queryTimeout,

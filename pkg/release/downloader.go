@@ -17,7 +17,7 @@ type Downloader struct {
 	cleanups []func()
 }
 
-// NewDownloader fetches nothing until Stage is called.
+// NewDownloader returns a Downloader for a source. It fetches nothing until Stage is called.
 func NewDownloader(source Source) *Downloader { return &Downloader{source: source} }
 
 // Close deletes what the downloader downloaded to the workstation.

@@ -19,7 +19,8 @@ var (
 	dnfScript string
 )
 
-// installTimeout includes the wait for another user of the package database, such as unattended upgrades.
+// installTimeout bounds the installation of packages.
+// It includes the wait for another user of the package database, such as unattended upgrades.
 const installTimeout = 20 * time.Minute
 
 // InstallPackages makes a node's package database agree with the binaries that Stage left in dir: it switches the

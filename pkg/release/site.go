@@ -24,7 +24,7 @@ const (
 
 var errNotFound = errors.New("not found")
 
-// client keeps to HTTPS once it has it, since nothing else authenticates a checksum.
+// client fetches from a release site. It keeps to HTTPS once it has it, since nothing else authenticates a checksum.
 var client = &http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 	if earlier[len(earlier)-1].URL.Scheme == "https" && next.URL.Scheme != "https" {
 		return errors.New("redirected from HTTPS to plain HTTP")

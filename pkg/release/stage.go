@@ -18,7 +18,8 @@ import (
 //go:embed scripts/stage.sh
 var stageScript string
 
-// downloadTimeout is long, since the tools on the node notice a download that has stopped moving.
+// downloadTimeout bounds a download on a node.
+// It is long, since the tools on the node notice a download that has stopped moving.
 const downloadTimeout = 30 * time.Minute
 
 var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
@@ -115,7 +116,8 @@ func newDownload(on *host.Host, version, dir string) (download, error) {
 	return download{on, on.Node, version, dir}, nil
 }
 
-// supply has bring put binaries in dir/incoming, and verifies them. A cut stream can lose one, so it tries twice.
+// supply calls bring, which puts binaries in dir/incoming, and verifies them.
+// A cut stream can lose one, so it tries twice.
 func (d download) supply(ctx context.Context, checksums map[string]string, bring func() error) (err error) {
 	var lacking []string
 	for range 2 {

@@ -20,7 +20,8 @@ type backendEdit struct {
 	changes []haproxy.Change
 }
 
-// checkBackends goes through the haproxy pods that stay: the peers', and the node's own if that serves its loopback.
+// checkBackends plans to take the node's API server out of the haproxy pods that stay: the peers', and the node's own
+// if that serves its loopback.
 func (j *job) checkBackends(ctx context.Context) error {
 	if !j.record.Endpoint.IsValid() {
 		return nil

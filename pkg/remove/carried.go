@@ -35,7 +35,8 @@ type carriedFile struct {
 	namedBy []string
 }
 
-// holdsSecret takes a mere password only in a file that the control plane reads, and nothing in a program.
+// holdsSecret reports whether the file has a key or a password.
+// A mere password counts only in a file that the control plane reads, and nothing counts in a program.
 func (f *carriedFile) holdsSecret() bool {
 	program := bytes.HasPrefix(f.Data, []byte("#!")) || bytes.ContainsRune(f.Data, 0)
 	return !program && (keyContent.Match(f.Data) || f.named && passwordContent.Match(f.Data))
@@ -65,7 +66,8 @@ func (c carriedFiles) decide() (going []string, staying map[string]string) {
 	return going, staying
 }
 
-// userOf follows files that name each other: what needs a kubeconfig needs its key too.
+// userOf says what still needs a file, or returns "".
+// It follows files that name each other: what needs a kubeconfig needs its key too.
 func (c carriedFiles) userOf(name string, visited []string) string {
 	if c[name].user != "" || slices.Contains(visited, name) {
 		return c[name].user
@@ -99,8 +101,9 @@ func (c carriedFiles) noteUsers(output string) {
 	}
 }
 
-// notePod keeps what a pod that stays on the node mounts. A mount of all /etc or the like, as monitors have, counts
-// only for a file that the pod names, and for a cloud's configuration right in it, which drivers read by default.
+// notePod marks the files that a pod which stays on the node mounts, so that they are kept.
+// A mount of all /etc or the like, as monitors have, counts only for a file that the pod names, and for a cloud's
+// configuration right in it, which drivers read by default.
 func (c carriedFiles) notePod(pod *corev1.Pod, cloudConfigs []string) {
 	settings := strings.Join(slices.AppendSeq(commandLines(pod.Spec), maps.Values(variables(pod.Spec))), " ")
 	for _, volume := range pod.Spec.Volumes {

@@ -96,8 +96,8 @@ func (j *job) dependent(what, cure string) {
 	j.Report(check.AddressStillNeeded.Block(j.options.Name, what+" uses its address, and not the endpoint", cure))
 }
 
-// unlessInstaller withholds a cure that would trade an installer's balancer on each node for an endpoint that may be
-// one node.
+// unlessInstaller returns the cure, or points to the cluster's installer if it has one.
+// The cure would trade an installer's balancer on each node for an endpoint that may be one node.
 func (j *job) unlessInstaller(cure string) string {
 	if name, _ := j.State.Installer(); name != "" {
 		return "remove the node through " + name + ", which sets up each node's way to the API servers"

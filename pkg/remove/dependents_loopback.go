@@ -26,7 +26,8 @@ var (
 	portSetting   = regexp.MustCompile(`(?i)^(kubernetes|k8s)[-_]?service[-_]?port$`)
 )
 
-// servesLoopback is false for an API server that leaves its port on loopback to a balancer.
+// servesLoopback reports whether the node's API server listens on loopback, rather than leaving its port there to a
+// balancer.
 func (j *job) servesLoopback() bool {
 	bound, _ := j.asRun().Flags(kubeadm.APIServer).Get("bind-address")
 	address, err := netip.ParseAddr(bound)
@@ -51,7 +52,8 @@ func (j *job) checkLoopback(configMaps map[string]map[string]string, port string
 	}
 }
 
-// usesLoopback takes kube-system's ConfigMaps by name. Only on the host's network is loopback the node's.
+// usesLoopback reports whether a pod's settings name that port on the node's loopback.
+// configMaps holds kube-system's, by name. Only on the host's network is loopback the node's.
 func usesLoopback(pod *corev1.Pod, configMaps map[string]map[string]string, port string) bool {
 	if !pod.Spec.HostNetwork {
 		return false

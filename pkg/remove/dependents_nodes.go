@@ -67,7 +67,8 @@ func namesAt(port string, servers ...string) []string {
 	return names
 }
 
-// checkNames resolves on the node, whose /etc/hosts may say what no other's does.
+// checkNames reports the server names that, on another node, lead only to the one being removed.
+// They are resolved there, since its /etc/hosts may say what no other's does.
 func (j *job) checkNames(ctx context.Context, node *cluster.Node, names []string, connected bool) {
 	for _, name := range names {
 		addresses, err := j.resolveOn(ctx, node, name)
@@ -105,7 +106,7 @@ func (j *job) resolveOn(ctx context.Context, node *cluster.Node, name string) ([
 	return cluster.Resolve(ctx, node.Host, name)
 }
 
-// allAmong is false for no address.
+// allAmong reports whether there are addresses, and each is among own.
 func allAmong(addresses, own []netip.Addr) bool {
 	return len(addresses) > 0 &&
 		!slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !slices.Contains(own, address) })

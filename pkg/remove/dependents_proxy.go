@@ -23,8 +23,9 @@ var clientsScript string
 
 const proxyName = "kube-proxy"
 
-// checkRunningProxies covers a ConfigMap that was corrected without a restart. A kube-proxy does not say which
-// server it uses, so one is suspect if it is older than its ConfigMap and its node is connected straight to this one.
+// checkRunningProxies reports kube-proxy pods that may still use the node, since their ConfigMap was corrected without
+// a restart. A kube-proxy does not say which server it uses, so one is suspect if it is older than its ConfigMap and
+// its node is connected straight to this one.
 func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bool) error {
 	core := j.Session.Client.CoreV1()
 	config, err := kube.Get(ctx, core.ConfigMaps(metav1.NamespaceSystem), proxyName)

@@ -84,7 +84,7 @@ func (j *job) writeRecord(ctx context.Context) error {
 	return j.journal.Record(ctx, j.options.Name, j.options.Command(), j.record)
 }
 
-// stillDead catches a machine that was only rebooting.
+// stillDead fails if the Node has become Ready again, as that of a machine which was only rebooting does.
 func (j *job) stillDead(ctx context.Context) error {
 	node, err := kube.Get(ctx, j.Session.Client.CoreV1().Nodes(), j.options.Name)
 	if err == nil && cluster.NodeOf(node).Ready() {
@@ -102,7 +102,8 @@ func (j *job) forgetRecord(ctx context.Context) error {
 	return nil
 }
 
-// commit drops the backups before the member: a manifest put back over deleted data would start a new, empty cluster.
+// commit records the commit point, drops the backups, and removes the etcd member.
+// The backups go first: a manifest put back over deleted data would start a new, empty cluster.
 func (j *job) commit(ctx context.Context) error {
 	j.record.Committed = true
 	if err := j.writeRecord(ctx); err != nil {

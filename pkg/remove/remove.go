@@ -84,7 +84,7 @@ type job struct {
 	halfPromoted bool
 	result       Result
 
-	// node is nil if there is no such Node.
+	// node is the one to remove, or nil if there is no such Node.
 	node *cluster.Node
 	// alive means that the node is Ready, and so is cleaned rather than written off.
 	alive bool
@@ -98,7 +98,7 @@ type job struct {
 	// peers are the other control-plane nodes that were reached.
 	peers controlplane.Peers
 
-	// member is nil if etcd has none for the node.
+	// member is the node's etcd member, or nil.
 	member     *etcd.Member
 	daemonSets []*appsv1.DaemonSet
 	// stayingPods are those that a live node will still run as a worker.

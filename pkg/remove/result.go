@@ -24,7 +24,7 @@ type Result struct {
 	// Snapshot is the file that was saved, if one was.
 	Snapshot string `json:"snapshot,omitempty"`
 
-	// backendEdits show in the plan's steps.
+	// backendEdits are the changes to haproxy pods, which show in the plan's steps.
 	backendEdits []backendEdit
 }
 
@@ -111,7 +111,8 @@ func (j *job) conclusion() []string {
 	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)
 }
 
-// backend falls back on the member's address, if the Node and its pods are gone.
+// backend names the node as a load balancer may list it.
+// It falls back on the member's address, if the Node and its pods are gone.
 func (j *job) backend() string {
 	if j.result.APIEndpoint != "" {
 		return j.result.APIEndpoint

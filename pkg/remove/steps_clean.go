@@ -28,7 +28,8 @@ const (
 	legacyRole = "node-role.kubernetes.io/master"
 )
 
-// discardGuards covers those of other commands too, whose backups hold manifests.
+// discardGuards drops the node's guards and their backups.
+// That includes those of other commands, whose backups hold manifests.
 func (j *job) discardGuards(ctx context.Context) error {
 	for _, name := range append([]string{guardName}, j.foreignGuards...) {
 		left := j.guard
@@ -42,7 +43,8 @@ func (j *job) discardGuards(ctx context.Context) error {
 	return nil
 }
 
-// stopEtcd also takes away any other manifest that has come back.
+// stopEtcd deletes etcd's manifest, and waits until it has stopped.
+// It also takes away any other manifest that has come back.
 func (j *job) stopEtcd(ctx context.Context) error {
 	argv := []string{"rm", "-f", "--"}
 	for _, component := range j.State.Config.Components() {

@@ -28,7 +28,8 @@ const (
 
 var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
 
-// arm leaves etcd's manifest out: no timer ever touches a voting member.
+// arm starts the guard over the manifests that the removal deletes, and the kubelet's kubeconfig.
+// It leaves etcd's manifest out: no timer ever touches a voting member.
 func (j *job) arm(ctx context.Context) error {
 	if err := j.holdPromotion(ctx); err != nil {
 		return err
@@ -83,8 +84,8 @@ func (j *job) endpointPodFiles() []string {
 	return names
 }
 
-// stopEndpointPods comes while the kubelet still uses its local API server,
-// so that the move of the address does not cut it off.
+// stopEndpointPods stops the node's static pods that serve the endpoint.
+// The kubelet still uses its local API server by then, so the move of the address does not cut it off.
 func (j *job) stopEndpointPods(ctx context.Context) error {
 	on := j.target.Host
 	if err := j.guard.Delete(ctx, j.record.EndpointPods...); err != nil {
@@ -173,8 +174,8 @@ func (j *job) awaitAnyPeerReady(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// disarm takes the mirror pods' deletion as proof:
-// only the node's kubelet does that, and only through another API server.
+// disarm stops the guard's timer, once the kubelet is seen to work without its own API server. It takes the mirror
+// pods' deletion as proof: only the node's kubelet does that, and only through another API server.
 // With no mirror pod, it waits for the kubelet's next heartbeat.
 func (j *job) disarm(ctx context.Context) error {
 	if err := j.guard.UnlessFired(ctx,

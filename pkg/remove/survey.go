@@ -15,7 +15,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// examine goes on wherever it still can, so that the user sees every finding at once.
+// examine checks etcd, the endpoint and what depends on the node.
+// It goes on wherever it still can, so that the user sees every finding at once.
 func (j *job) examine(ctx context.Context) error {
 	return j.Session.Show("check etcd, the endpoint and what depends on the node", func() error {
 		if err := j.inspectEtcd(ctx); err != nil {
@@ -154,8 +155,8 @@ func (j *job) learn() {
 	}
 }
 
-// checkJournal lets a dead or half-promoted node go whatever else is unfinished,
-// since that work may be waiting for just this.
+// checkJournal reports other unfinished work, and a cluster that something else manages.
+// It lets a dead or half-promoted node go whatever else is unfinished, since that work may be waiting for just this.
 func (j *job) checkJournal() {
 	others := j.journal.Others(j.options.Name)
 	if !j.alive || j.halfPromoted {

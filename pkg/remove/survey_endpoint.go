@@ -93,7 +93,8 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	return nil
 }
 
-// ownAddresses leaves out the machine's other addresses, since a virtual one is among them.
+// ownAddresses returns the addresses that belong to the node alone.
+// It leaves out the machine's other addresses, since a virtual one is among them.
 func (j *job) ownAddresses() []netip.Addr {
 	own := []netip.Addr{j.record.Endpoint.Addr()}
 	if address, err := netip.ParseAddr(kubeadm.URLHost(j.record.EtcdPeerURL)); err == nil {
@@ -105,8 +106,8 @@ func (j *job) ownAddresses() []netip.Addr {
 	return slices.DeleteFunc(own, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
-// endpointAddresses goes by what a name means on the nodes, since the workstation may know it by another address,
-// or not at all.
+// endpointAddresses returns the addresses to which the endpoint leads.
+// It goes by what a name means on the nodes, since the workstation may know it by another address, or not at all.
 func (j *job) endpointAddresses() []netip.Addr {
 	name, _ := j.State.Config.Endpoint()
 	if address, err := netip.ParseAddr(name); err == nil {
@@ -181,8 +182,8 @@ func (j *job) checkFailover(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// servedCertificate names no server, so that an API server with a certificate for the endpoint's name still shows the
-// one that tells it from the others.
+// servedCertificate returns the certificate that an address presents. It names no server, so that an API server with a
+// certificate for the endpoint's name still shows the one that tells it from the others.
 func servedCertificate(ctx context.Context, dial etcd.Dialer, address string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

@@ -12,7 +12,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
-// inspectEtcd reaches every member from the peers, so that nothing done to the node cuts the way to etcd.
+// inspectEtcd finds the node's member, and checks that etcd can spare it.
+// It reaches every member from the peers, so that nothing done to the node cuts the way to etcd.
 func (j *job) inspectEtcd(ctx context.Context) error {
 	findings, err := j.ControlPlane.Connect(ctx, j.State.Config, j.peers)
 	if err != nil || len(findings) > 0 || j.ControlPlane.Etcd == nil {
@@ -39,8 +40,9 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 	return nil
 }
 
-// checkOneTimeFlags only warns of the other members, since a removal restarts none. The node's own exits once it is
-// out, and its kubelet may start it again: with --force-new-cluster it would then take writes, as a cluster of its own.
+// checkOneTimeFlags reports etcd flags that were meant for one start.
+// It only warns of the other members, since a removal restarts none. The node's own exits once it is out, and its
+// kubelet may start it again: with --force-new-cluster it would then take writes, as a cluster of its own.
 func (j *job) checkOneTimeFlags() {
 	for _, peer := range j.peers {
 		j.Report(rehearse.OneTimeFlags(peer.Name, peer.Manifests).AsWarnings())

@@ -134,7 +134,8 @@ func filesInVolumes(volumes []string, listed host.Files) []string {
 	return names
 }
 
-// compareWithPeers covers the CAs' keys too, which go in any case. No secret leaves a peer for this.
+// compareWithPeers finds out which of the node's files a peer has too.
+// It covers the CAs' keys too, which go in any case. No secret leaves a peer for this.
 func (j *job) compareWithPeers(ctx context.Context, files carriedFiles) error {
 	keys := []string{j.State.Config.PKI("sa.key")}
 	for _, authority := range j.State.Config.Authorities() {

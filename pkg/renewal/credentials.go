@@ -153,7 +153,7 @@ func namedByFlags(pod *corev1.Pod, flags kubeadm.Flags, files host.Files) []Cred
 	return list
 }
 
-// inKubeconfig follows a kubeconfig's current user to its certificate.
+// inKubeconfig returns the credential of a kubeconfig's current user.
 // onNode maps an absolute path as its reader sees it.
 func inKubeconfig(files host.Files, file string, onNode func(string) string) Credential {
 	current, _ := kubeconfig.Read(files[file].Data)

@@ -24,8 +24,9 @@ func PastDenial[T any](ctx context.Context, exec func() (T, error)) (result T, e
 	return result, err
 }
 
-// mayBeStaleDenial has only the kubelet's wording to go by: an exec's refusal arrives as an internal error,
-// and a proxied one has the same status as the API server's own.
+// mayBeStaleDenial reports whether an error may be a denial that a kubelet only remembers.
+// It has only the kubelet's wording to go by: an exec's refusal arrives as an internal error, and a proxied one has the
+// same status as the API server's own.
 func mayBeStaleDenial(err error, waited time.Duration) bool {
 	return err != nil && waited < denialPatience && strings.Contains(err.Error(), "Forbidden (user=")
 }

@@ -52,7 +52,8 @@ func Poll(ctx context.Context, try func(context.Context) error) error {
 	return repeat(ctx, pollPause, briskPolls, try)
 }
 
-// repeat lengthens the pause once the steady tries are used up.
+// repeat calls try until it succeeds, fails permanently, or ctx ends.
+// It lengthens the pause once the steady tries are used up.
 func repeat(ctx context.Context, pause time.Duration, steady int, try func(context.Context) error) error {
 	var last error
 	for tries := 1; ; tries++ {

@@ -11,7 +11,7 @@ var (
 	ipv6Word = regexp.MustCompile(`[0-9A-Fa-f]*:[0-9A-Fa-f:]+`)
 )
 
-// ReplaceAddress replaces whole addresses only: 10.0.0.1 is not found in 10.0.0.12.
+// ReplaceAddress replaces an address in a text, but only where it is whole: 10.0.0.1 is not found in 10.0.0.12.
 func ReplaceAddress(text string, from, to netip.Addr) string {
 	return wordsLike(from).ReplaceAllStringFunc(text, func(word string) string {
 		if isAddress(word, from) {

@@ -59,7 +59,8 @@ func (d Drift) liveAsConfigured() *corev1.Pod {
 	return pod
 }
 
-// adopt takes the configured items from rendered, and puts all in its order, since order is no edit.
+// adopt returns the live items, with the configured ones that only rendered has.
+// It puts them in rendered's order, since order is no edit.
 func adopt[T any](live, rendered []T, configured []kubeadm.Named, name func(T) string) []T {
 	var result []T
 	for _, item := range rendered {

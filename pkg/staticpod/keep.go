@@ -146,8 +146,8 @@ func (p Patches) keptFlags(component string) (map[string]kubeadm.Flags, error) {
 	return byName, nil
 }
 
-// flagsPatch tests each word before it removes it,
-// so under another release plain kubeadm fails rather than removing the wrong one.
+// flagsPatch returns a JSON patch that gives a component those flags. It tests each word before it removes it, so under
+// another release plain kubeadm fails rather than removing the wrong one.
 func flagsPatch(pod *corev1.Pod, component string, flags map[string]kubeadm.Flags) ([]byte, error) {
 	index := max(0, slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == component }))
 	container, operations := pod.Spec.Containers[index], []patchOperation{}

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// HostPath follows the innermost mount that holds a path inside the pod.
+// HostPath returns the node's path for a path inside the pod, by the innermost mount that holds it.
 func HostPath(pod *corev1.Pod, inside string) (string, bool) {
 	inside = path.Clean(inside)
 	var onNode, innermost string

@@ -51,7 +51,8 @@ type Needs struct {
 	Required []string
 }
 
-// NeedsOf leaves out the volumes in skip, which are filled in other ways.
+// NeedsOf works out what the pods take from the node's disk.
+// It leaves out the volumes in skip, which are filled in other ways.
 func NeedsOf(pods []*corev1.Pod, skip []string) Needs {
 	var result Needs
 	for _, pod := range pods {

@@ -75,7 +75,8 @@ func (s *survey) askNodes(ctx context.Context, client kubernetes.Interface, conf
 	group.Wait()
 }
 
-// listensAt prefers the flags, because a wrong annotation may name any machine.
+// listensAt returns the address of the node's API server, or "".
+// It prefers the flags, because a wrong annotation may name any machine.
 func (n *node) listensAt() string {
 	if pod := n.Pods[kubeadm.APIServer]; pod != nil {
 		if want := kubeadm.JudgeEndpoint(kubeadm.APIServer, pod).Want; want != "" {
@@ -88,7 +89,8 @@ func (n *node) listensAt() string {
 	return ""
 }
 
-// askAPIServer sends no credentials. It calls reached as soon as it has seen a certificate of this cluster.
+// askAPIServer asks the API server at an address whether it is ready, and sends no credentials.
+// It calls reached as soon as it has seen a certificate of this cluster.
 func askAPIServer(ctx context.Context, config *rest.Config, address string, reached func()) apiAnswer {
 	trust, err := rest.TLSConfigFor(rest.AnonymousClientConfig(config))
 	if err != nil || trust == nil {

@@ -60,7 +60,7 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 	return nil
 }
 
-// enter leaves the node as it was unless all of it could be read.
+// enter reads a node through a helper pod. It leaves the node as it was unless all of it could be read.
 func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout,
 		fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
@@ -107,7 +107,8 @@ func (n *node) read(ctx context.Context, state *cluster.State, paths []string) (
 	return group.Wait()
 }
 
-// readCertificates leaves out the kubelet's, which it rotates itself.
+// readCertificates reads the certificates that the node's components use.
+// It leaves out the kubelet's, which it rotates itself.
 func (n *node) readCertificates(ctx context.Context, config kubeadm.ClusterConfiguration) error {
 	n.Manifests = staticpod.ReadableManifests(n.Files, config.Components())
 	files := maps.Clone(n.Files)
@@ -117,7 +118,7 @@ func (n *node) readCertificates(ctx context.Context, config kubeadm.ClusterConfi
 	return err
 }
 
-// wantedFiles leaves the authorities' keys on the node.
+// wantedFiles lists the files to read on each node. It leaves the authorities' keys on the node.
 func (s *survey) wantedFiles() []string {
 	leaves, authorities := s.certificatePaths()
 	ca, cert, key := s.etcdCredentialPaths()
@@ -129,8 +130,8 @@ func (s *survey) wantedFiles() []string {
 	return slices.DeleteFunc(slices.Compact(paths), func(name string) bool { return name == "" })
 }
 
-// certificatePaths has kubelet.conf for a certificate embedded there.
-// The one that the kubelet rotates is in another file.
+// certificatePaths lists kubeadm's certificates and kubeconfigs, and its CAs.
+// It has kubelet.conf for a certificate embedded there. The one that the kubelet rotates is in another file.
 func (s *survey) certificatePaths() (leaves, authorities []string) {
 	config := s.state.Config
 	leaves = slices.DeleteFunc(append(config.IssuedFiles(), kubeadm.KubeletKubeconfig), func(name string) bool {
@@ -166,7 +167,7 @@ func (s *survey) askEtcd(ctx context.Context) {
 	}
 }
 
-// connectEtcd returns nil if no node that was entered has a way to etcd.
+// connectEtcd returns a client of etcd, or nil if no node that was entered has a way to it.
 func (s *survey) connectEtcd() *etcd.Client {
 	var peers controlplane.Peers
 	for _, n := range s.nodes {

@@ -91,7 +91,8 @@ func describeMember(member etcd.Member) Member {
 	return described
 }
 
-// kubeletServer prefers what the kubelet really uses to its file, which counts only from its next start.
+// kubeletServer returns the host and port of the kubelet's API server.
+// It prefers what the kubelet really uses to its file, which counts only from its next start.
 func (n *node) kubeletServer() string {
 	if n.kubelet.server != "" {
 		return n.kubelet.server

@@ -113,7 +113,7 @@ type Operation struct {
 // Unseen is something that the report lacks.
 type Unseen struct {
 	What string `json:"what"`
-	// Nodes is empty for what concerns the whole cluster.
+	// Nodes names the nodes concerned, and is empty for the whole cluster.
 	Nodes []string `json:"nodes,omitempty"`
 	Why   string   `json:"why"`
 }

@@ -49,7 +49,7 @@ type node struct {
 	kubelet kubeletAnswer
 	// missedMembers are the IDs of the members that its etcd says it cannot reach.
 	missedMembers []string
-	// inside is nil unless a helper pod has looked. outside then says why one that was tried has not.
+	// inside is what a helper pod saw, or nil if none has looked. outside then says why one that was tried has not.
 	inside  *inside
 	outside error
 }
@@ -96,7 +96,8 @@ func (s *survey) collectNodes() {
 
 func (s *survey) knowsConfig() bool { return !s.denied.Config && s.state.ConfigProblem == "" }
 
-// stackedEtcd goes by the pods where the configuration is not known.
+// stackedEtcd reports whether etcd runs on the control-plane nodes.
+// It goes by the pods where the configuration is not known.
 func (s *survey) stackedEtcd() bool {
 	if s.knowsConfig() || s.denied.Pods {
 		return s.state.Config.StackedEtcd()
@@ -112,8 +113,8 @@ func (s *survey) components() []string {
 	return all
 }
 
-// condition does not wait for Kubernetes, which calls a dead node Ready for most of a minute. One silent
-// server is not held against a node whose other server answers.
+// condition returns how a node is doing. It does not wait for Kubernetes, which calls a dead node Ready for most of a
+// minute. One silent server is not held against a node whose other server answers.
 func (s *survey) condition(n *node) Condition {
 	switch {
 	case !n.hidden && !n.Ready():
@@ -126,13 +127,14 @@ func (s *survey) condition(n *node) Condition {
 	return Ready
 }
 
-// apiSilent needs another API server to have answered, since many workstations reach only the load balancer.
+// apiSilent reports whether the node's API server is known not to answer.
+// It needs another API server to have answered, since many workstations reach only the load balancer.
 func (s *survey) apiSilent(n *node) bool {
 	return n.api.silent && slices.ContainsFunc(s.nodes, func(other *node) bool { return other.api.answered() })
 }
 
-// kubeletSilentAlone is false where no kubelet answers, which is a firewall or a slow link:
-// some node has just served us.
+// kubeletSilentAlone reports whether the node's kubelet is silent while another answers.
+// If none does, that is a firewall or a slow link: some node has just served us.
 func (s *survey) kubeletSilentAlone(n *node) bool {
 	return n.kubelet.silent && slices.ContainsFunc(s.nodes, func(other *node) bool { return other.kubelet.answered })
 }
@@ -142,7 +144,8 @@ func (s *survey) down(n *node) bool {
 	return condition == NotReady || condition == Silent
 }
 
-// componentCondition does not believe the pods of a node that is down: nobody is there to update them.
+// componentCondition returns how a component on a node is doing.
+// It does not believe the pods of a node that is down: nobody is there to update them.
 func (s *survey) componentCondition(n *node, component string) Condition {
 	switch pod := n.Pods[component]; {
 	case s.denied.Pods:

@@ -62,8 +62,9 @@ func (s *survey) tolerance() *Tolerance {
 	return &least
 }
 
-// voters asks etcd if it can. Otherwise every control-plane node is taken for a voter, so that one whose
-// mirror pod is gone counts against the quorum, and so is each other member that etcd's log misses.
+// voters counts etcd's healthy voters, and all of them. It asks etcd if it can.
+// Otherwise every control-plane node is taken for a voter, so that one whose mirror pod is gone counts against the
+// quorum, and so is each other member that etcd's log misses.
 func (s *survey) voters() (healthy, all int) {
 	switch {
 	case s.etcd != nil:

@@ -8,7 +8,7 @@ import (
 
 type unseenList []Unseen
 
-// add names the nodes that share a gap in one entry.
+// add notes something that could not be seen. Nodes that share a gap share one entry.
 func (l *unseenList) add(what, why string, nodes ...string) {
 	if index := slices.IndexFunc(*l, func(u Unseen) bool { return u.What == what && u.Why == why }); index >= 0 {
 		(*l)[index].Nodes = append((*l)[index].Nodes, nodes...)

@@ -12,12 +12,12 @@ import (
 type Verb struct {
 	// Phases run in order, until one ends with a finding that blocks or with leftovers to settle.
 	Phases []Phase
-	// Reviews follow, for as long as there are no leftovers and none returns ErrEnough. A finding does not stop them,
-	// so that the user sees all findings at once.
+	// Reviews are phases that run after Phases, for as long as there are no leftovers and none returns ErrEnough.
+	// A finding does not stop them, so that the user sees all findings at once.
 	Reviews []Phase
 	// Describe fills in the proposal's details, summary and conclusion, however far the survey got.
 	Describe func(*operation.Proposal)
-	// Plan is called only if nothing blocks. It is nil for a command that only looks.
+	// Plan returns the steps, and is called only if nothing blocks. It is nil for a command that only looks.
 	Plan func() operation.Plan
 	// Again surveys anew, once the leftovers are settled.
 	Again func(context.Context) (*operation.Proposal, error)

@@ -30,7 +30,7 @@ type Phase = func(context.Context) error
 type Survey struct {
 	Session *operation.Session
 	State   *cluster.State
-	// ControlPlane is empty until the verb connects it.
+	// ControlPlane is the run's one connection to etcd. It is empty until the verb connects it.
 	ControlPlane change.ControlPlane
 	// Leftovers are the guards that an interrupted run of the verb has left.
 	Leftovers change.Leftovers

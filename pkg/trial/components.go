@@ -103,7 +103,8 @@ func candidatesIn(
 	return candidates, containers, untried
 }
 
-// sharedWords leaves out the node's own address, which does not make its flags another case.
+// sharedWords returns a component's flags as words, to compare between nodes.
+// It leaves out the node's own address, which does not make its flags another case.
 func sharedWords(component string, flags kubeadm.Flags) []string {
 	var words []string
 	for _, flag := range flags {

@@ -14,8 +14,8 @@ import (
 //go:embed end.sh
 var endScript string
 
-// withContainers ends the containers itself. The kubelet would take some seconds, in which the node would
-// seem to run a second API server.
+// withContainers runs containers on the node for as long as use takes. It ends the containers itself.
+// The kubelet would take some seconds, in which the node would seem to run a second API server.
 func (n Node) withContainers(
 	ctx context.Context, containers []corev1.Container, volumes []corev1.Volume,
 	use func(map[string]host.Outcome) error,

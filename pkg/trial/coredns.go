@@ -12,7 +12,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-// coreDNSTimeout includes the pull of a small image.
+// coreDNSTimeout bounds the trial, including the pull of a small image.
 const coreDNSTimeout = 2 * time.Minute
 
 // CoreDNS starts one pod of the new CoreDNS on the live Corefile, outside the Service, on a node that runs the old.

@@ -190,7 +190,7 @@ func lastLines(log string) []string {
 	return lines
 }
 
-// gist leaves out a structured log line's time, stack trace and other fields.
+// gist returns a structured log line's level, message and error, without its time, stack trace and other fields.
 func gist(line string) string {
 	var entry struct{ Level, Msg, Error string }
 	if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg == "" {

@@ -14,8 +14,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// noConfig cannot exist. The kubelet's --version comes before it looks at feature gates; failing to
-// load its configuration comes just after, and before it does anything.
+// noConfig is a path for --config that cannot exist. The kubelet's --version comes before it looks at feature gates;
+// failing to load its configuration comes just after, and before it does anything.
 const noConfig = "/dev/null/cpjoin-trial"
 
 const dropInDepth = 8

@@ -27,9 +27,9 @@ var (
 type rejection struct {
 	// flag and gate name the offender, if the program did.
 	flag, gate string
-	// problem follows the program's name in a sentence.
+	// problem says what is wrong, in words that follow the program's name.
 	problem string
-	// fix comes before the name of a place.
+	// fix says what to do, in words that come before the name of a place.
 	fix string
 }
 
@@ -88,7 +88,7 @@ func complaintIn(output string) string {
 		"it failed and printed nothing")
 }
 
-// parseComplaint never quotes a value, which may be secret.
+// parseComplaint works out what a program's error message rejects. It never quotes a value, which may be secret.
 func parseComplaint(complaint string) rejection {
 	if match := unknownGate.FindStringSubmatch(complaint); match != nil {
 		return rejection{

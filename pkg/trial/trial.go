@@ -78,7 +78,8 @@ var idleFlags = map[string][]string{
 	kubeadm.Etcd:              {"--config-file=" + neverEnds},
 }
 
-// idleContainer keeps an image mounted, so that run.sh can run its program. The images have no sleep.
+// idleContainer returns a container that only keeps an image mounted, so that run.sh can run its program.
+// The images have no sleep.
 func idleContainer(name, component, image, program string) corev1.Container {
 	const nobody = int64(65534)
 	return corev1.Container{

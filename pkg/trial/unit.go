@@ -108,7 +108,7 @@ func (u Unit) specifiers() *strings.Replacer {
 		"%h", "/root", "%t", "/run", "%E", "/etc", "%S", "/var/lib", "%L", "/var/log")
 }
 
-// environment lets files win over Environment, wherever they are named, as systemd does.
+// environment returns the unit's variables. Files win over Environment, wherever they are named, as in systemd.
 func (u Unit) environment() map[string]sourced {
 	variables := map[string]sourced{}
 	for line := range strings.Lines(u.Facts["manager-environment"]) {

@@ -100,7 +100,7 @@ func (j *job) checkCorefile(ctx context.Context) error {
 	return j.Note(trial.Corefile(ctx, j.Session.Client, image))
 }
 
-// tryCoreDNS is for pods that are about to restart on a Corefile of the admin's.
+// tryCoreDNS tries the new CoreDNS, if its pods are about to restart on a Corefile of the admin's.
 func (j *job) tryCoreDNS(ctx context.Context) (findings check.Findings, tried bool, err error) {
 	// The pod needs the ConfigMaps and the service account of its own namespace.
 	if j.Session.Hosts.Namespace() != metav1.NamespaceSystem {

@@ -43,7 +43,7 @@ type addOnDefaults struct {
 	bindsKubeletClient bool
 }
 
-// renderAddOns changes nothing on the node.
+// renderAddOns has a kubeadm print the named add-ons' default objects. It changes nothing on the node.
 func (n *node) renderAddOns(
 	ctx context.Context, binary string, config kubeadm.ClusterConfiguration, identity kubeadm.NodeIdentity,
 	patches staticpod.Patches, names []string,

@@ -31,7 +31,7 @@ type addOnPlan struct {
 	updates            map[string]addon.Update
 	outcomes           map[string]addon.Outcome
 	bindsKubeletClient bool
-	// rollouts is filled as the add-ons are written.
+	// rollouts follows the add-ons' new pods, and is filled as they are written.
 	rollouts []*rollout
 }
 

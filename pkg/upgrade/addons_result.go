@@ -18,7 +18,7 @@ type AddOnResult struct {
 	Kept []string `json:"kept,omitempty"`
 }
 
-// addOnChanges goes from before the first version step to after the last.
+// addOnChanges returns each add-on object's change, from before the first version step to after the last.
 func (j *job) addOnChanges() []addon.Change {
 	var all []addon.Change
 	for _, v := range where(j.versionSteps, j.updatesAddOns) {

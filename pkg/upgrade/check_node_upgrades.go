@@ -107,7 +107,8 @@ func (u *nodeUpgrade) checkSocketSource() check.Findings {
 			u.Name, kubeadm.CRISocketAnnotation, u.identity.CRISocket))
 }
 
-// checkCertSANs warns, since a renewal copies the names from the old certificate.
+// checkCertSANs warns of new certSANs that the serving certificate will lack, since a renewal copies the names from the
+// old one.
 func (n *node) checkCertSANs() check.Findings {
 	var findings check.Findings
 	path := n.job.State.Config.PKI("apiserver.crt")
@@ -158,7 +159,8 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 	return findings
 }
 
-// tryComponents needs one node for all, since the images are the same.
+// tryComponents asks a version step's components whether they accept their flags.
+// It needs one node for all, since the images are the same.
 func (j *job) tryComponents(ctx context.Context, v *versionStep) error {
 	upgrades := where(v.upgrades, func(u *nodeUpgrade) bool { return len(u.stop) > 0 })
 	if v.etcdTag != "" || len(upgrades) == 0 {

@@ -122,7 +122,8 @@ func (o commandOptions) validate(field string, phases []string) error {
 	return nil
 }
 
-// optionsFor merges both sections for a control-plane node, since any of them may be the one that runs apply.
+// optionsFor returns the UpgradeConfiguration's settings for a node.
+// It merges both sections for a control-plane node, since any of them may be the one that runs apply.
 func (c Config) optionsFor(controlPlane bool) commandOptions {
 	apply, node := c.upgrade.Apply, c.upgrade.Node
 	if !controlPlane {

@@ -32,7 +32,8 @@ type nodeUpgrade struct {
 	stop []string
 
 	newBinaries, renews, drains bool
-	// changesKubelet is about its binary and its files. It also restarts with the API server.
+	// changesKubelet means that the kubelet's binary or files change.
+	// restartsKubelet means that it restarts, for that reason or with the API server.
 	changesKubelet, restartsKubelet bool
 	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
 	commitsEtcd bool
@@ -54,7 +55,8 @@ func (u *nodeUpgrade) stops(component string) bool { return slices.Contains(u.st
 
 func (u *nodeUpgrade) disturbs() bool { return u.restartsKubelet || len(u.stop) > 0 }
 
-// hasWindow is false too if kubeadm restarts all that needs it.
+// hasWindow reports whether the node's upgrade needs a window.
+// It needs none if nothing restarts, or if kubeadm does all the restarts.
 func (u *nodeUpgrade) hasWindow() bool {
 	return u.disturbs() && (!u.byKubeadm() || u.changesKubelet || u.windowRestartsAfterKubeadm())
 }
@@ -240,7 +242,7 @@ func (n *node) renderedPaths() []string {
 	return append(paths, kubeadm.KubeletConfig)
 }
 
-// remakes is false for a rendered file that the user has asked to leave as it is.
+// remakes reports whether the upgrade replaces a rendered file. The user may have asked to leave it as it is.
 func (n *node) remakes(path string) bool {
 	options := n.kubeadmOptions()
 	return (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&

@@ -16,7 +16,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// editsCure lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
+// editsCure is the cure for hand edits.
+// It lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
 const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them, " +
 	"which is also how to apply a change to ConfigMap kube-system/"
 
@@ -93,7 +94,8 @@ func (n *node) modifiedComponents() []string {
 	})
 }
 
-// judgeEdits reports whether it has added to the node's patches.
+// judgeEdits reports the hand edits that the next rendering would erase, or with --keep-edits makes patches of them.
+// It returns whether it has added any.
 func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 	for _, component := range n.modifiedComponents() {
 		path := kubeadm.ManifestPath(component)

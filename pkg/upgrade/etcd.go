@@ -18,7 +18,7 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 	return j.Note(j.ControlPlane.ConnectForRestart(ctx, j.State.Config, peers))
 }
 
-// etcdVersion trusts the member's own word over its image's tag.
+// etcdVersion returns the version of the node's etcd member. It trusts the member's own word over its image's tag.
 func (n *node) etcdVersion() string {
 	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found &&
 		member.Version != "" {

@@ -45,7 +45,7 @@ func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
 	if kubeadm.NoPauseFlag.In(u.to.release.Minor) {
 		set(kubeadm.KubeletFlags, withoutPauseFlag(u.before[kubeadm.KubeletFlags].Data, u.Name))
 	}
-	// The rest is no reason to touch a node.
+	// The instance file and the kubeconfig change only along with something else, since neither is worth a restart.
 	if !u.changesKubelet && len(u.stop) == 0 && u.fromKubelet == u.to.version {
 		return nil
 	}
@@ -65,7 +65,8 @@ func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
 	return nil
 }
 
-// withoutPauseFlag never leaves the flags empty, since some kubeadm releases cannot upgrade such a node.
+// withoutPauseFlag returns kubeadm-flags.env without --pod-infra-container-image.
+// It never leaves the flags empty, since some kubeadm releases cannot upgrade such a node.
 func withoutPauseFlag(file []byte, node string) []byte {
 	found := kubeadm.FindKubeletArgs(string(file))
 	if len(found) == 0 {

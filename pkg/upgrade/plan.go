@@ -50,7 +50,8 @@ func (j *job) stagesFor(v *versionStep) operation.Plan {
 	return append(plan, workers)
 }
 
-// workersAtOnce rounds down, as a Deployment does, but never to none.
+// workersAtOnce returns how many workers --max-unavailable lets upgrade together.
+// It rounds down, as a Deployment does, but never to none.
 func (j *job) workersAtOnce() int {
 	workers := len(j.nodes) - len(j.controlPlaneNodes())
 	// The command has checked the value.

@@ -27,7 +27,7 @@ func (n *node) renderVersion(ctx context.Context, v *versionStep) (rendering, er
 	})
 }
 
-// render takes two passes if the patches keep flags by their position.
+// render has kubeadm make the node's files. It takes two passes if the patches keep flags by their position.
 func (n *node) render(ctx context.Context, request controlplane.Rendering) (rendering, error) {
 	request.Node, request.Environment, request.Manifests = n.identity, n.proxyEnvironment(), n.RunsAPIServer()
 	all := request.Patches

@@ -30,7 +30,8 @@ const (
 	clearTimeout                                           = 20 * time.Second
 )
 
-// workDir is the same for every run that holds the lock, so a second run reuses what the first has sent.
+// workDir returns the directory in which a run stages on a node.
+// It is the same for every run that holds the lock, so a second run reuses what the first has sent.
 func workDir(readOnly bool) string {
 	if readOnly {
 		return homeDir + "/plan-" + rand.String(8)
@@ -164,7 +165,8 @@ func (n *node) binary(name, version string) string {
 	return n.installed.Binaries[name]
 }
 
-// clearWorkDirs does its best. What it misses is reused or cleared by the next run.
+// clearWorkDirs deletes the work directory on each node, and ignores failures.
+// What it misses is reused or cleared by the next run.
 func (j *job) clearWorkDirs(ctx context.Context) {
 	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
 		func(n *node, ctx context.Context) error {

@@ -12,7 +12,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-// updatesAddOns waits for the last API server, under either strategy.
+// updatesAddOns reports whether a version step updates the add-ons.
+// Under either strategy, it does so only if it leaves no API server behind.
 func (j *job) updatesAddOns(v *versionStep) bool {
 	plan := j.addOns.plans[v]
 	return plan != nil && len(plan.names) > 0 && j.completes(v) && j.updatesCluster(v)
@@ -31,7 +32,8 @@ func (j *job) addOnSteps(v *versionStep) []operation.Step {
 	}}
 }
 
-// addOnVerifySteps is apart from addOnSteps, so that the pods start while kubeadm runs.
+// addOnVerifySteps returns the step that waits for the add-ons' new pods.
+// It is apart from addOnSteps, so that the pods start while kubeadm runs.
 func (j *job) addOnVerifySteps(v *versionStep) []operation.Step {
 	if !j.updatesAddOns(v) {
 		return nil
@@ -42,8 +44,8 @@ func (j *job) addOnVerifySteps(v *versionStep) []operation.Step {
 	}}
 }
 
-// writeAddOns merges anew, so that an edit made since the plan is kept too. Each object goes from its old content
-// to its final one in one write.
+// writeAddOns backs up the add-ons, and writes their changes. It merges anew, so that an edit made since the plan is
+// kept too. Each object goes from its old content to its final one in one write.
 func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
 	plan := *j.addOns.plans[v]
 	api := plan.node.adminAPI(v)
@@ -74,7 +76,8 @@ func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
 	return nil
 }
 
-// backUpAddOns skips what this run has saved already, when a conflict has made it start over.
+// backUpAddOns saves the objects in a ConfigMap, as they are before the changes.
+// It skips what this run has saved already, when a conflict has made it start over.
 func (j *job) backUpAddOns(ctx context.Context, changes []addon.Change) error {
 	data := map[string]string{}
 	for _, change := range changes {

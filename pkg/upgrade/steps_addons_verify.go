@@ -17,10 +17,12 @@ import (
 
 // rollout is an add-on whose new pods are yet to be seen.
 type rollout struct {
-	// Rollout is nil if the add-on did not work beforehand, so that its new pods can show nothing.
+	// Rollout judges the new pods.
+	// It is nil if the add-on did not work beforehand, so that its new pods can show nothing.
 	*addon.Rollout
 	name string
-	// outcome was merged just before the write, so putting it back keeps an edit made since the plan.
+	// outcome is what was written.
+	// It was merged just before the write, so putting it back keeps an edit made since the plan.
 	outcome addon.Outcome
 }
 

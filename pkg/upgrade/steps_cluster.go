@@ -157,8 +157,8 @@ func (j *job) handOverSteps(v *versionStep) []operation.Step {
 	})
 }
 
-// storeVersion changes nothing else in the ClusterConfiguration. kubeadm's own upload would drop its comments, and
-// reset the rights to read it.
+// storeVersion sets kubernetesVersion in the stored ClusterConfiguration, and changes nothing else.
+// kubeadm's own upload would drop its comments, and reset the rights to read it.
 func (j *job) storeVersion(ctx context.Context, version string) error {
 	return j.editConfig(ctx, func(data map[string]string) (err error) {
 		data[kubeadm.ClusterConfigKey], err = configfile.SetString(data[kubeadm.ClusterConfigKey], version,

@@ -29,8 +29,8 @@ func (j *job) record(ctx context.Context, node string, entry journalEntry) error
 	return j.journal.Record(ctx, node, j.options.command(j.target), entry)
 }
 
-// command keeps the flags without which a second run would do something else.
-// Paths and hooks may be private, and are only named.
+// command returns the command line that finishes this upgrade, for the journal. It keeps the flags without which a
+// second run would do something else. Paths and hooks may be private, and are only named.
 func (o Options) command(target string) string {
 	command := "kubectl cpjoin upgrade apply " + target
 	add := func(given bool, flag string) {

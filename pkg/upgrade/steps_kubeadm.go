@@ -38,7 +38,8 @@ type kubeadmRun struct {
 	restarts, renews bool
 }
 
-// applies avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
+// applies reports whether the run is `upgrade apply` rather than `upgrade node`.
+// It avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
 func (r kubeadmRun) applies() bool {
 	return r.leads && (r.restarts || kubeadm.UpgradePhases.In(r.to.release.Minor))
 }
@@ -50,7 +51,8 @@ func (r kubeadmRun) command() string {
 	return "node"
 }
 
-// asStep is a commit point, unless it only completes one of the node's own: cpjoin undoes none of kubeadm's work.
+// asStep returns the run as a step.
+// That is a commit point, unless it only completes one of the node's own: cpjoin undoes none of kubeadm's work.
 func (r kubeadmRun) asStep() operation.Step {
 	restarted := "nothing"
 	if r.restarts {
@@ -65,9 +67,9 @@ func (n *node) kubeadmNodeStep(v *versionStep) operation.Step {
 	return kubeadmRun{node: n, to: v}.asStep()
 }
 
-// skippedPhases leaves kubeadm the node's own files. Its other phases reset objects that an admin may have edited or
-// deleted, or restart the kubelet outside a window;
-// and its preflight, which the checks have run, would fail on our cordon.
+// skippedPhases lists the phases that kubeadm must skip: all but those for the node's own files.
+// The others reset objects that an admin may have edited or deleted, or restart the kubelet outside a window; and its
+// preflight, which the checks have run, would fail on our cordon.
 func (r kubeadmRun) skippedPhases() []string {
 	phases := append([]string{"preflight", "upload-config", "kubeconfig", "bootstrap-token", "addon"},
 		r.kubeadmOptions().SkipPhases...)
@@ -151,8 +153,8 @@ func (u *nodeUpgrade) byKubeadm() bool {
 		}))
 }
 
-// kubeadmRestartSteps follows the documented procedure:
-// the first node runs apply, and the others find its version stored.
+// kubeadmRestartSteps returns the steps in which kubeadm restarts the node's components.
+// It follows the documented procedure: the first node runs apply, and the others find its version stored.
 func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
 	run := kubeadmRun{node: u.node, to: u.to, restarts: true, renews: u.renews}
 	run.leads = u == u.to.upgrades[slices.IndexFunc(u.to.upgrades, (*nodeUpgrade).byKubeadm)]

@@ -15,7 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
-// prepare does all that disturbs nothing.
+// prepare pulls the node's images and stages its files, which disturbs nothing.
 func (n *node) prepare(ctx context.Context) error {
 	n.usesWorkDir = true
 	group, ctx := errgroup.WithContext(ctx)
@@ -51,7 +51,7 @@ func (n *node) pullImages(ctx context.Context) error {
 	return err
 }
 
-// filesDir is private, since it holds keys.
+// filesDir returns the directory in which a version step's files are staged. It is private, since it holds keys.
 func (n *node) filesDir(v *versionStep) string {
 	return fmt.Sprintf("%s/files-%d", n.job.workDir, slices.Index(n.job.versionSteps, v))
 }

@@ -140,7 +140,8 @@ func (u *nodeUpgrade) follow(ctx context.Context, state change.State) error {
 	return nil
 }
 
-// finish follows the installation of the node upgrade's files.
+// finish completes a node's upgrade once its files are in place: it notes a --config that the cluster has yet to store,
+// and installs the packages.
 func (u *nodeUpgrade) finish(ctx context.Context) error {
 	if u.runsAheadOfConfig() {
 		entry := u.job.journal.Left[operation.WholeCluster]
@@ -156,7 +157,7 @@ func (u *nodeUpgrade) finish(ctx context.Context) error {
 	return u.job.downloader.InstallPackages(ctx, u.Host, u.installed, u.to.version, u.stagingDir(u.to.version))
 }
 
-// installWithoutWindow is for what nothing that runs depends on: patches, the record, kubeadm and kubectl.
+// installWithoutWindow installs what nothing that runs depends on: patches, the checksums, kubeadm and kubectl.
 func (u *nodeUpgrade) installWithoutWindow(ctx context.Context) error {
 	const install = `cp -p -- "$1" "$2.cpjoin" && sync -d -- "$2.cpjoin" && mv -fT -- "$2.cpjoin" "$2"`
 	u.result.Status = statusUnfinished

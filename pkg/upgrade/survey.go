@@ -43,7 +43,7 @@ type node struct {
 	final    host.Files
 	designed bool
 	upgrades []*nodeUpgrade
-	// journaled means that the journal has an entry for it, which holds the other two.
+	// journaled means that the journal has an entry for the node, which records cordoned and drained.
 	journaled, cordoned, drained bool
 	result                       NodeResult
 }
@@ -133,7 +133,8 @@ func (n *node) inspect(ctx context.Context) error {
 	return nil
 }
 
-// address is any that kubeadm will accept for a worker, whose files do not depend on it.
+// address returns an address that kubeadm will accept for a worker.
+// Any will do, since a worker's files do not depend on it.
 func (n *node) address() netip.Addr {
 	for _, listed := range n.Object.Status.Addresses {
 		if address, err := netip.ParseAddr(listed.Address); err == nil && address.IsGlobalUnicast() {

@@ -97,7 +97,7 @@ type job struct {
 	savedAddOns []string
 	// aheadOfConfig holds the names of the nodes that this run has begun to give a --config which is not yet stored.
 	aheadOfConfig sync.Map
-	// onlyLooks leaves out what has no bearing on the files.
+	// onlyLooks marks a diff, which leaves out what has no bearing on the files.
 	onlyLooks bool
 
 	result Result

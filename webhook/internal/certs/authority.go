@@ -95,7 +95,7 @@ func issue(template *x509.Certificate, ca *keyPair) (keyPair, error) {
 // authorities are the CAs in use, oldest first: one, or two during a rotation.
 type authorities []keyPair
 
-// renewed drops the expired, and adds a successor when the newest is due.
+// renewed returns the CAs without those that have expired, and with a successor if the newest is due.
 func (a authorities) renewed(now time.Time, lifetime time.Duration) (authorities, error) {
 	var live authorities
 	for _, ca := range a {

@@ -33,7 +33,8 @@ func (c *configuration) add(name string, caBundle []byte) {
 	c.bundles = append(c.bundles, entry)
 }
 
-// configurations leaves out one that is absent: deleting it is how an admin switches the webhook off.
+// configurations reads the mutating and the validating webhook configuration.
+// It leaves out one that is absent: deleting it is how an admin switches the webhook off.
 func (r *Rotator) configurations(ctx context.Context) ([]configuration, error) {
 	var found []configuration
 	api := r.client.AdmissionregistrationV1()

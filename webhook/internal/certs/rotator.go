@@ -35,7 +35,7 @@ type Rotator struct {
 	lifetime        time.Duration
 	issued          chan struct{}
 
-	// Only Run touches these two.
+	// published holds the CAs that were last put in the caBundles. Only Run touches it and publishedAt.
 	published authorities
 	// publishedAt is when this replica first knew each CA, by its PEM, to be in every caBundle.
 	publishedAt map[string]time.Time

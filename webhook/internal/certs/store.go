@@ -12,7 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// secretKey carries the format's version in its name, so that two formats can share the Secret.
+// secretKey is the Secret's key that holds the CAs.
+// It carries the format's version in its name, so that two formats can share the Secret.
 const secretKey = "authorities.v1.json"
 
 type storedAuthority struct {

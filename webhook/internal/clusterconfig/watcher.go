@@ -18,7 +18,8 @@ import (
 
 const interval = 5 * time.Second
 
-// Watcher polls, because an informer would go on serving a ConfigMap that it can no longer read.
+// Watcher keeps track of kubeadm's ClusterConfiguration.
+// It polls, because an informer would go on serving a ConfigMap that it can no longer read.
 type Watcher struct {
 	client  kubernetes.Interface
 	current atomic.Pointer[admission.Cluster]

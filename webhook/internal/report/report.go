@@ -26,7 +26,8 @@ const (
 // maxMessage keeps a huge annotation that a message quotes out of logs and Events.
 const maxMessage = 1024
 
-// Reporter never blocks: Events are queued, and dropped if the queue is full.
+// Reporter turns decisions into logs, metrics and Events.
+// It never blocks: Events are queued, and dropped if the queue is full.
 type Reporter struct {
 	Events record.EventRecorder
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/cpjoin/cpjoin/webhook/internal/report"
 )
 
-// maxBody has room for an update: two objects at the API server's own limit of 3 MiB.
+// maxBody bounds a request's size. It has room for an update: two objects at the API server's own limit of 3 MiB.
 const maxBody = 7 << 20
 
 // usualBody is as much as is set aside on the word of Content-Length alone.

@@ -39,7 +39,8 @@ func (f finding) response(uid types.UID) *admissionv1.AdmissionResponse {
 
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
-// patch can count on the annotations map: only mirror pods are repaired, and they have an annotation.
+// patch returns the JSON patch that carries out the decision.
+// It can count on the annotations map: only mirror pods are repaired, and they have an annotation.
 func (f finding) patch() []byte {
 	operation := map[string]string{"op": "remove", "path": "/metadata/annotations/" + pointerEscaper.Replace(f.Key)}
 	if f.Action == admission.Set {

@@ -53,7 +53,8 @@ func Run(ctx context.Context, config *rest.Config, podName string, out io.Writer
 	return err
 }
 
-// submit uses apply because RBAC can hold that, unlike a plain create, to one name.
+// submit sends the pod as a dry run, and judges the answer.
+// It uses apply because RBAC can hold that, unlike a plain create, to one name.
 func submit(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	body, err := json.Marshal(pod)
 	if err != nil {

@@ -20,11 +20,13 @@ import (
 )
 
 const (
-	// drainTimeout is longer than the chart lets the API server wait for an answer.
+	// drainTimeout bounds the wait for reviews in flight at shutdown.
+	// It is longer than the chart lets the API server wait for an answer.
 	drainTimeout = 10 * time.Second
 	// requestTimeout is the longest that any API server waits for one.
 	requestTimeout = 30 * time.Second
-	// idleTimeout outlasts the API server's 90 s, so that it never sends on a connection that we are closing.
+	// idleTimeout is how long an idle connection is kept.
+	// It outlasts the API server's 90 s, so that it never sends on a connection that we are closing.
 	idleTimeout = 2 * time.Minute
 )
 
@@ -82,7 +84,7 @@ func serve(ctx context.Context, options Options, reviews http.Handler, listener,
 	return errors.Join(err, secure.Shutdown(draining), plain.Close())
 }
 
-// tlsConfig follows the provider's certificate until ctx ends.
+// tlsConfig returns a TLS configuration that follows the provider's certificate until ctx ends.
 func tlsConfig(ctx context.Context, provider dynamiccertificates.CertKeyContentProvider) (*tls.Config, error) {
 	// The API server speaks HTTP/1.1 to a Service, so HTTP/2 would only add buffers.
 	base := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}

@@ -45,8 +45,8 @@ func newNodeInformer(nodes metadata.ResourceInterface, keys queue) (cache.Store,
 	})
 }
 
-// listTrimmed trims page by page. An informer's own list holds every Node whole, managed fields
-// and all, before it transforms the first; that would be this program's peak of memory.
+// listTrimmed lists the Nodes, and trims them page by page. An informer's own list holds every Node whole, managed
+// fields and all, before it transforms the first; that would be this program's peak of memory.
 func listTrimmed(ctx context.Context, nodes metadata.ResourceInterface) (*metav1.PartialObjectMetadataList, error) {
 	all := &metav1.PartialObjectMetadataList{}
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {

@@ -39,7 +39,8 @@ type Sweeper struct {
 	lock     resourcelock.Interface
 }
 
-// New gives the sweep and its Lease clients of their own, so that a long sweep uses up nobody's rate limit.
+// New returns a Sweeper.
+// It gives the sweep and its Lease clients of their own, so that a long sweep uses up nobody's rate limit.
 func New(config *rest.Config, options Options) (*Sweeper, error) {
 	sweeper := &Sweeper{Options: options}
 	var err error

@@ -61,7 +61,8 @@ func (v *verifier) handle(ctx context.Context, name string) error {
 	return v.mark(ctx, node)
 }
 
-// mark passes over a Node that was replaced, or given another socket, while the pod ran.
+// mark sets the marker on a Node whose instance file was seen.
+// It passes over a Node that was replaced, or given another socket, while the pod ran.
 func (v *verifier) mark(ctx context.Context, verified *corev1.Node) error {
 	marker := admission.Decision{
 		Reason: nodeVerified, Action: admission.Set, Key: kubeadm.CRISocketMarker, Value: kubeadm.CRISocketMarkerV1,

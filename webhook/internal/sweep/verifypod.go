@@ -23,7 +23,7 @@ import (
 const (
 	// VerifyCommand is the subcommand that calls ReportInstanceFile.
 	VerifyCommand = "read-instance-file"
-	// verifyTimeout leaves time to pull the image.
+	// verifyTimeout bounds the verifying pod, and leaves time to pull the image.
 	verifyTimeout = 2 * time.Minute
 	mountPath     = "/instance-config.yaml"
 )
