@@ -3,11 +3,11 @@ package certs
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
@@ -59,8 +59,6 @@ func (j *job) chooseNodes(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) chosenNodes() []*node { return where(j.nodes, func(n *node) bool { return n.chosen }) }
-
-func where[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+func (j *job) chosenNodes() []*node {
+	return filter.Where(j.nodes, func(n *node) bool { return n.chosen })
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
@@ -27,7 +28,7 @@ func Check(
 }
 
 func (j *job) check(ctx context.Context, notice time.Duration) error {
-	for _, n := range where(j.chosenNodes(), (*node).RunsWindows) {
+	for _, n := range filter.Where(j.chosenNodes(), (*node).RunsWindows) {
 		n.chosen = false
 		j.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
 			"look at its kubelet's certificates on the node"))

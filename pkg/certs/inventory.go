@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
@@ -55,7 +56,7 @@ func controlPlaneFiles(config kubeadm.ClusterConfiguration, keys []string) []Cer
 			Path: external.CertFile, Kind: kindExternal,
 		})
 	}
-	return where(list, func(file Certificate) bool { return file.Path != "" })
+	return filter.Where(list, func(file Certificate) bool { return file.Path != "" })
 }
 
 func kubeletFiles(files host.Files) []Certificate {
@@ -76,7 +77,7 @@ func kubeletFiles(files host.Files) []Certificate {
 func (n *node) inventory(config kubeadm.ClusterConfiguration, ports []Served) (found []Certificate, unread []string) {
 	list := controlPlaneFiles(config, n.keys)
 	if !n.RunsAPIServer() {
-		list = where(list[:1], func(ca Certificate) bool { return n.Files.Has(ca.Path) })
+		list = filter.Where(list[:1], func(ca Certificate) bool { return n.Files.Has(ca.Path) })
 	}
 	for _, port := range ports {
 		if port.Path != "" &&
@@ -137,5 +138,5 @@ func (n *node) trueKind(file Certificate) kind {
 }
 
 func (n *node) certificatesOf(wanted kind) []Certificate {
-	return where(n.result.Certificates, func(c Certificate) bool { return c.Kind == wanted })
+	return filter.Where(n.result.Certificates, func(c Certificate) bool { return c.Kind == wanted })
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -52,7 +53,7 @@ func (r *renewRun) noteStep() operation.Step {
 		r.entry.Replacing[nr.Name] = serials
 	}
 	command, names := "kubectl cpjoin certs renew", []string{}
-	for _, n := range where(r.controlPlaneNodes(), r.inJournal) {
+	for _, n := range filter.Where(r.controlPlaneNodes(), r.inJournal) {
 		names = append(names, n.Name)
 	}
 	if len(names) < len(r.controlPlaneNodes()) {

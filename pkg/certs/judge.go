@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 )
 
 const (
@@ -56,7 +57,7 @@ func (c Certificate) due(now time.Time, notice time.Duration) bool {
 func expiring(node string, certificates []Certificate, now time.Time, notice time.Duration) check.Findings {
 	var findings check.Findings
 	for kind, cure := range cures {
-		due := where(certificates, func(c Certificate) bool { return c.Kind == kind && c.due(now, notice) })
+		due := filter.Where(certificates, func(c Certificate) bool { return c.Kind == kind && c.due(now, notice) })
 		if len(due) == 0 {
 			continue
 		}
@@ -77,7 +78,7 @@ func expiring(node string, certificates []Certificate, now time.Time, notice tim
 // expiringAuthorities reports the CAs that end soon. It names no node, so that the copies on several make one finding.
 func expiringAuthorities(certificates []Certificate, now time.Time, notice time.Duration) check.Findings {
 	var findings check.Findings
-	for _, ca := range where(certificates, func(c Certificate) bool {
+	for _, ca := range filter.Where(certificates, func(c Certificate) bool {
 		return c.Kind == kindAuthority && c.due(now, max(notice, authorityNotice))
 	}) {
 		report := check.AuthorityExpires.Warn
@@ -97,12 +98,12 @@ func expiringAuthorities(certificates []Certificate, now time.Time, notice time.
 func notInUse(result NodeResult, now time.Time) check.Findings {
 	var findings check.Findings
 	const cure = "restart that component, as `kubectl cpjoin certs renew` would"
-	for _, file := range where(result.Certificates, func(c Certificate) bool { return c.Stale }) {
+	for _, file := range filter.Where(result.Certificates, func(c Certificate) bool { return c.Stale }) {
 		findings = append(findings, check.CertificateNotInUse.Block(result.Name,
 			file.Path+" was written after its component started, which reads it only once and may still use an "+
 				"older certificate", cure)...)
 	}
-	for _, port := range where(result.Served, func(s Served) bool { return s.Differs }) {
+	for _, port := range filter.Where(result.Served, func(s Served) bool { return s.Differs }) {
 		findings = append(findings, check.CertificateNotInUse.Block(result.Name,
 			fmt.Sprintf("%s at %s serves another certificate than %s, one that %s",
 				port.Name, port.Address, port.Path, ends(port.NotAfter, now)),

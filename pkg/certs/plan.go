@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
@@ -62,7 +63,7 @@ func (r *renewRun) plan() operation.Plan {
 func (r *renewRun) clearWorkDirs(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 	defer cancel()
-	_ = await.Each(ctx, 0, where(r.nodes, func(n *node) bool { return n.Host != nil }),
+	_ = await.Each(ctx, 0, filter.Where(r.nodes, func(n *node) bool { return n.Host != nil }),
 		func(n *node, ctx context.Context) error {
 			_, _ = n.Host.Run(ctx, host.Script{
 				Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb},

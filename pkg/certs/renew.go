@@ -8,6 +8,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/survey"
@@ -64,7 +65,7 @@ func Renew(ctx context.Context, session *operation.Session, options RenewOptions
 }
 
 func (r *renewRun) controlPlaneNodes() []*node {
-	return where(r.nodes, (*node).RunsAPIServer)
+	return filter.Where(r.nodes, (*node).RunsAPIServer)
 }
 
 // surveyControlPlane inspects every control-plane node, chosen or not, since the others serve while one restarts.
@@ -80,7 +81,7 @@ func (r *renewRun) surveyControlPlane(ctx context.Context) error {
 }
 
 func (r *renewRun) chooseRenewals(ctx context.Context) error {
-	for _, n := range where(r.chosenNodes(), func(n *node) bool {
+	for _, n := range filter.Where(r.chosenNodes(), func(n *node) bool {
 		return !n.RunsAPIServer() && slices.Contains(r.options.Nodes, n.Name)
 	}) {
 		r.Report(check.NodeUnknown.Block(n.Name,

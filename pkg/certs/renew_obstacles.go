@@ -2,6 +2,7 @@ package certs
 
 import (
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 )
 
 // obstacles reports what keeps a node from being renewed, and what a renewal will leave as it is.
@@ -27,7 +28,7 @@ func (j *job) obstacles(n *node) check.Findings {
 					"`kubectl cpjoin certs check` shows when they expire")...)
 	}
 	// The restarted kubelet and components must be able to come back.
-	expired := where(n.result.Certificates, func(c Certificate) bool {
+	expired := filter.Where(n.result.Certificates, func(c Certificate) bool {
 		return c.Kind != kindRenewable && j.now.After(c.NotAfter)
 	})
 	return append(findings, expiring(n.Name, expired, j.now, 0)...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
@@ -27,7 +28,7 @@ const issueTimeout = 2 * time.Minute
 // surveyOneNode inspects a single control-plane node, for a run that needs only a signature.
 // Any node can give that, however the others are.
 func (r *renewRun) surveyOneNode(ctx context.Context) error {
-	candidates := where(r.controlPlaneNodes(), func(n *node) bool { return n.chosen })
+	candidates := filter.Where(r.controlPlaneNodes(), func(n *node) bool { return n.chosen })
 	if len(candidates) == 0 {
 		r.Report(check.NodeUnknown.Block("", "no control-plane node is chosen to sign the certificate",
 			"leave out --nodes and --selector"))

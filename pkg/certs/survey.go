@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
@@ -137,7 +138,7 @@ func (n *node) readNamedFiles(ctx context.Context, ports []Served) error {
 		}
 	}
 	more, err := n.Host.Read(ctx, 0,
-		where(named, func(path string) bool { return path != "" && !n.Files.Has(path) })...)
+		filter.Where(named, func(path string) bool { return path != "" && !n.Files.Has(path) })...)
 	maps.Copy(n.Files, more)
 	return err
 }

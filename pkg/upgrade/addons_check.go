@@ -11,6 +11,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
@@ -41,7 +42,7 @@ func (j *job) checkAddOns(ctx context.Context, v *versionStep, first bool) error
 			return err
 		}
 	}
-	for _, change := range where(plan.changes(), func(c addon.Change) bool {
+	for _, change := range filter.Where(plan.changes(), func(c addon.Change) bool {
 		return first && c.Writes() && !j.onlyLooks
 	}) {
 		err := retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error {
@@ -94,14 +95,14 @@ func (j *job) checkUnskippable(ctx context.Context, v *versionStep) error {
 	var lost []string
 	for _, change := range plan.changes() {
 		// kubeadm keeps these two by itself.
-		for _, field := range where(change.Kept, func(field string) bool {
+		for _, field := range filter.Where(change.Kept, func(field string) bool {
 			return field != "spec.replicas" && field != "data.config.conf"
 		}) {
 			lost = append(lost, field+" of "+change.After.ID())
 		}
 	}
 	// It installs any add-on whose ConfigMap exists.
-	for _, name := range where([]string{proxyName, dnsName}, func(name string) bool {
+	for _, name := range filter.Where([]string{proxyName, dnsName}, func(name string) bool {
 		return !slices.Contains(plan.names, name)
 	}) {
 		if _, err := j.configMap(ctx, name); err == nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -60,7 +61,7 @@ func (p *addOnPlan) apply(live addon.Objects) (map[string]addon.Outcome, error) 
 
 // planAddOns merges the add-ons for each version step, and asks the API server whether it would take the result.
 func (j *job) planAddOns(ctx context.Context) error {
-	versionSteps := where(j.kubernetesSteps(), func(v *versionStep) bool { return len(j.runners(v)) > 0 })
+	versionSteps := filter.Where(j.kubernetesSteps(), func(v *versionStep) bool { return len(j.runners(v)) > 0 })
 	if len(versionSteps) == 0 {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -21,7 +22,7 @@ type AddOnResult struct {
 // addOnChanges returns each add-on object's change, from before the first version step to after the last.
 func (j *job) addOnChanges() []addon.Change {
 	var all []addon.Change
-	for _, v := range where(j.versionSteps, j.updatesAddOns) {
+	for _, v := range filter.Where(j.versionSteps, j.updatesAddOns) {
 		for _, change := range j.addOns.plans[v].changes() {
 			if i := slices.IndexFunc(all,
 				func(c addon.Change) bool { return c.After.ID() == change.After.ID() }); i >= 0 {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -69,7 +70,7 @@ func (j *job) checkConfig() {
 	} else if file.cluster != "" {
 		j.Report(checkOmitted(j.storedConfig, next.Text))
 	}
-	for _, v := range where(j.versionSteps, func(v *versionStep) bool { return len(j.runners(v)) > 0 }) {
+	for _, v := range filter.Where(j.versionSteps, func(v *versionStep) bool { return len(j.runners(v)) > 0 }) {
 		j.Report(checkSkips(v.version, file.optionsFor(true)))
 	}
 	if len(j.controlPlaneNodes()) > 1 {
@@ -79,7 +80,7 @@ func (j *job) checkConfig() {
 
 // checkSkips refuses to skip what an `upgrade apply` without phases would do all the same.
 func checkSkips(version string, options commandOptions) check.Findings {
-	ignored := where(
+	ignored := filter.Where(
 		[]string{"addon/coredns", "addon/kube-proxy", "bootstrap-token", "kubelet-config", "upload-config/kubelet"},
 		options.skips)
 	if kubeadm.UpgradePhases.In(kubeadm.MinorOf(version)) || len(ignored) == 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/trial"
@@ -25,7 +26,7 @@ func (j *job) examine(ctx context.Context) error {
 		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
 			return await.Each(trying, j.options.Parallel,
-				where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
+				filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
 				(*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(trying) })
@@ -51,7 +52,7 @@ func (n *node) examineNode(ctx context.Context) error {
 		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
 			n.checkCertSANs())
 	}
-	upgrades := where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
+	upgrades := filter.Where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
 	foreign, err := n.foreignKubeletConfig(ctx)
 	if err != nil {
 		return err
@@ -162,7 +163,7 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 // tryComponents asks a version step's components whether they accept their flags.
 // It needs one node for all, since the images are the same.
 func (j *job) tryComponents(ctx context.Context, v *versionStep) error {
-	upgrades := where(v.upgrades, func(u *nodeUpgrade) bool { return len(u.stop) > 0 })
+	upgrades := filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return len(u.stop) > 0 })
 	if v.etcdTag != "" || len(upgrades) == 0 {
 		return nil
 	}

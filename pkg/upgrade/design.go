@@ -11,6 +11,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -77,7 +78,7 @@ func (u *nodeUpgrade) windowStops() []string {
 
 // changed lists the files that the node upgrade writes.
 func (u *nodeUpgrade) changed() []string {
-	return where(slices.Sorted(maps.Keys(u.after)), func(path string) bool {
+	return filter.Where(slices.Sorted(maps.Keys(u.after)), func(path string) bool {
 		return !u.before.Has(path) || !bytes.Equal(u.before[path].Data, u.after[path].Data)
 	})
 }
@@ -135,10 +136,12 @@ func (j *job) listImages(ctx context.Context, v *versionStep) (err error) {
 func (n *node) designUpgrades(ctx context.Context) error {
 	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
 	n.patchesAt = map[*versionStep]staticpod.Patches{}
-	steps := where(n.job.versionSteps, func(v *versionStep) bool {
+	steps := filter.Where(n.job.versionSteps, func(v *versionStep) bool {
 		return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer())
 	})
-	renderings, err := n.renderKeepingEdits(ctx, where(steps, func(v *versionStep) bool { return v.etcdTag == "" }))
+	renderings, err := n.renderKeepingEdits(ctx, filter.Where(steps, func(v *versionStep) bool {
+		return v.etcdTag == ""
+	}))
 	if err != nil {
 		return err
 	}
@@ -228,7 +231,7 @@ func (u *nodeUpgrade) adopt(rendered rendering) (err error) {
 		u.after[file.Path] = file
 	}
 	if len(u.changed()) > 0 {
-		u.after[checksumsPath], err = checksumsFile(u.after, where(u.renderedPaths(), u.remakes))
+		u.after[checksumsPath], err = checksumsFile(u.after, filter.Where(u.renderedPaths(), u.remakes))
 	}
 	return err
 }

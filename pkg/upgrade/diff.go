@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/redact"
@@ -45,7 +46,7 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 		return nil, nil, err
 	}
 	diffs := &Diffs{From: j.result.From, To: j.result.To, Diffs: []FileDiff{}, AddOns: j.addOnResults()}
-	for _, n := range where(j.nodes, func(n *node) bool { return n.designed }) {
+	for _, n := range filter.Where(j.nodes, func(n *node) bool { return n.designed }) {
 		for _, path := range n.renderedPaths() {
 			diffs.add(n.Name, path, string(n.Files[path].Data), string(n.final[path].Data))
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/redact"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
@@ -43,7 +44,7 @@ func (n *node) renderKeepingEdits(ctx context.Context, steps []*versionStep) (ma
 		}
 		return err
 	}
-	for _, v := range where(steps, func(v *versionStep) bool {
+	for _, v := range filter.Where(steps, func(v *versionStep) bool {
 		return !n.job.options.DiscardEdits && (v == steps[0] || v == n.job.lastStep())
 	}) {
 		if err := render(v); err != nil {
@@ -89,7 +90,7 @@ func (n *node) needsOrigin() bool {
 }
 
 func (n *node) modifiedComponents() []string {
-	return where(slices.Sorted(maps.Keys(n.Manifests)), func(component string) bool {
+	return filter.Where(slices.Sorted(maps.Keys(n.Manifests)), func(component string) bool {
 		return !n.written.matches(n.Files[kubeadm.ManifestPath(component)])
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -52,7 +53,7 @@ func (j *job) insertEtcdSteps() {
 		j.Report(findings)
 		if tag != "" {
 			versionSteps = append(versionSteps, &versionStep{version: v.version, etcdTag: tag})
-			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
+			for _, n := range filter.Where(j.controlPlaneNodes(), func(n *node) bool {
 				return !n.chosen && kubeadm.Older(n.etcdVersion(), kubeadm.EtcdFloors[kubeadm.MinorOf(tag)].Tag) &&
 					kubeadm.Older(n.etcdVersion(), tag)
 			}) {
@@ -122,7 +123,7 @@ func (j *job) orderControlPlane() {
 			// It hands over to the first of the others.
 			leader = peerURLs[max(0, slices.IndexFunc(peerURLs, func(url string) bool { return url != leader }))]
 		}
-		for _, u := range where(v.upgrades, func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
+		for _, u := range filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
 			previous, next := minors[u.node], kubeadm.MinorOf(kubeadm.TagOf(imageOf(u.next[kubeadm.Etcd])))
 			minors[u.node] = max(previous, next)
 			u.commitsEtcd = next > previous &&

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
@@ -14,7 +15,7 @@ import (
 
 func (j *job) plan() operation.Plan {
 	preparation := operation.Stage{Limit: j.options.Parallel}
-	for _, n := range where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }) {
+	for _, n := range filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }) {
 		preparation.Lanes = append(preparation.Lanes, []operation.Step{
 			{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare},
 		})
@@ -89,10 +90,12 @@ func (n *node) step(description string, do func(context.Context) error) operatio
 func (j *job) returnWaitingNodes() []operation.Step {
 	var all []*nodeUpgrade
 	for _, v := range j.versionSteps {
-		all = append(append(all, where(v.upgrades, (*nodeUpgrade).RunsAPIServer)...), v.upgrades...)
+		all = append(append(all, filter.Where(v.upgrades, (*nodeUpgrade).RunsAPIServer)...), v.upgrades...)
 	}
 	var steps []operation.Step
-	for _, n := range where(j.nodes, func(n *node) bool { return n.cordoned && len(all) > 0 && n != all[0].node }) {
+	for _, n := range filter.Where(j.nodes, func(n *node) bool {
+		return n.cordoned && len(all) > 0 && n != all[0].node
+	}) {
 		steps = append(steps, n.step("uncordon it until its turn", n.suspend))
 	}
 	return steps

@@ -15,6 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -47,7 +48,7 @@ func (j *job) stage(ctx context.Context) error {
 }
 
 func (n *node) stageBinaries(ctx context.Context) (err error) {
-	needed := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
+	needed := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
 	if err := n.checkPodCapacity(ctx, needed); err != nil {
 		return err
 	}
@@ -168,7 +169,7 @@ func (n *node) binary(name, version string) string {
 // clearWorkDirs deletes the work directory on each node, and ignores failures.
 // What it misses is reused or cleared by the next run.
 func (j *job) clearWorkDirs(ctx context.Context) {
-	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
+	_ = await.Each(ctx, j.options.Parallel, filter.Where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
 		func(n *node, ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 			defer cancel()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -64,7 +65,7 @@ func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
 			return retry.Permanent(err)
 		}
 	}
-	changes := where(plan.changes(), addon.Change.Writes)
+	changes := filter.Where(plan.changes(), addon.Change.Writes)
 	if err := j.backUpAddOns(ctx, changes); err != nil {
 		return retry.Permanent(err)
 	}

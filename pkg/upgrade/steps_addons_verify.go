@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -46,7 +47,9 @@ func (j *job) beginRollouts(ctx context.Context, plan addOnPlan) ([]*rollout, er
 	_, resumed := j.journal.Left[operation.WholeCluster]
 	written := resumed || j.options.ByKubeadm
 	rollouts := []*rollout{}
-	for _, name := range where(plan.names, func(name string) bool { return len(plan.outcomes[name].Changes) > 0 }) {
+	for _, name := range filter.Where(plan.names, func(name string) bool {
+		return len(plan.outcomes[name].Changes) > 0
+	}) {
 		outcome := plan.outcomes[name]
 		pods, err := j.podsOf(ctx, outcome.Workload().Before)
 		if err != nil {
@@ -71,7 +74,7 @@ func (j *job) verifyAddOns(ctx context.Context, v *versionStep) error {
 	}
 	group.Wait()
 	for i, r := range rollouts {
-		j.result.UntriedAddOns = where(j.result.UntriedAddOns, func(name string) bool { return name != r.name })
+		j.result.UntriedAddOns = filter.Where(j.result.UntriedAddOns, func(name string) bool { return name != r.name })
 		if verdicts[i] == addon.Untried {
 			j.result.UntriedAddOns = append(j.result.UntriedAddOns, r.name)
 		}
@@ -112,7 +115,7 @@ func (j *job) revertAddOn(ctx context.Context, v *versionStep, r *rollout) error
 	// An interrupt must not leave it half way.
 	err := retry.For(context.WithoutCancel(ctx), addOnsAPITimeout, func(ctx context.Context) error {
 		live, err := api.read(ctx, r.outcome.Objects())
-		for _, change := range where(r.outcome.Changes, addon.Change.Writes) {
+		for _, change := range filter.Where(r.outcome.Changes, addon.Change.Writes) {
 			if object := live.Find(change.After.ID()); err == nil && object != nil {
 				err = api.write(ctx, change.Reverted(object), false)
 			}

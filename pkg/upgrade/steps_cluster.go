@@ -9,6 +9,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -38,7 +39,7 @@ func (j *job) completes(v *versionStep) bool {
 
 // runners are the control-plane nodes on which the version step's kubeadm can run.
 func (j *job) runners(v *versionStep) []*node {
-	return where(j.controlPlaneNodes(), func(n *node) bool { return n.chosen && !n.isPast(v) })
+	return filter.Where(j.controlPlaneNodes(), func(n *node) bool { return n.chosen && !n.isPast(v) })
 }
 
 // changesConfig reports a change beyond the version.
@@ -66,7 +67,7 @@ func (j *job) clusterSteps(v *versionStep) (first, rest []operation.Step) {
 	// The first node has settled longest.
 	if index := slices.IndexFunc(v.upgrades, (*nodeUpgrade).RunsAPIServer); index >= 0 {
 		settled := v.upgrades[index].node
-		runners = append([]*node{settled}, where(runners, func(n *node) bool { return n != settled })...)
+		runners = append([]*node{settled}, filter.Where(runners, func(n *node) bool { return n != settled })...)
 	}
 	apply := kubeadmRun{node: runners[0], to: v, leads: true}
 	step := apply.asStep()

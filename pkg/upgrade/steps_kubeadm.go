@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -76,7 +77,7 @@ func (r kubeadmRun) skippedPhases() []string {
 	if !r.restarts {
 		phases = append(phases, "control-plane")
 	}
-	return where(slices.Compact(slices.Sorted(slices.Values(phases))), r.hasPhase)
+	return filter.Where(slices.Compact(slices.Sorted(slices.Values(phases))), r.hasPhase)
 }
 
 func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
@@ -178,7 +179,7 @@ func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
 func (j *job) awaitMirrors(ctx context.Context, v *versionStep) error {
 	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
 	defer cancel()
-	for _, u := range where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
+	for _, u := range filter.Where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
 		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, u.Name), imageOf(u.next[kubeadm.APIServer])
 		err := await.Pod(ctx, j.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
 			return pod != nil &&

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -19,7 +20,7 @@ const componentTimeout, kubeletTimeout = "controlPlaneComponentHealthCheck", "ku
 // rehearse works out each node upgrade's window, and shows that the node would come back from it. It comes last,
 // since the trials name the cause of a rejected flag better.
 func (j *job) rehearse(ctx context.Context) error {
-	nodes := where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 })
+	nodes := filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 })
 	if j.Blocked() || len(nodes) == 0 {
 		return nil
 	}
@@ -30,7 +31,7 @@ func (j *job) rehearse(ctx context.Context) error {
 
 func (n *node) rehearseUpgrades(ctx context.Context) error {
 	var previous *change.Change
-	for _, u := range where(n.upgrades, (*nodeUpgrade).disturbs) {
+	for _, u := range filter.Where(n.upgrades, (*nodeUpgrade).disturbs) {
 		u.change = u.designChange(previous)
 		previous = u.change
 		if err := n.job.Note(u.change.Check(ctx)); err != nil {
@@ -98,7 +99,9 @@ func (u *nodeUpgrade) leaveToKubeadm() {
 		return
 	}
 	c := u.change
-	c.Write = where(c.Write, func(file host.File) bool { return !strings.HasPrefix(file.Path, kubeadm.ManifestsDir) })
+	c.Write = filter.Where(c.Write, func(file host.File) bool {
+		return !strings.HasPrefix(file.Path, kubeadm.ManifestsDir)
+	})
 	c.Pods.Restart, c.Pods.RaisesEtcd = u.windowStops(), false
 	if !u.windowRenews() {
 		maps.DeleteFunc(c.Staged, func(_, source string) bool { return strings.HasPrefix(source, u.renewalDir()) })
@@ -173,7 +176,7 @@ func (u *nodeUpgrade) installWithoutWindow(ctx context.Context) error {
 		}
 	}
 	var files []host.File
-	for _, path := range where(u.changed(), func(path string) bool {
+	for _, path := range filter.Where(u.changed(), func(path string) bool {
 		return !strings.HasPrefix(path, kubeadm.ManifestsDir)
 	}) {
 		files = append(files, u.after[path])

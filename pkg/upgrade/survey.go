@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/release"
@@ -60,14 +61,16 @@ func (n *node) kubeadmOptions() commandOptions {
 }
 
 func (j *job) controlPlaneNodes() []*node {
-	return where(j.nodes, (*node).RunsAPIServer)
+	return filter.Where(j.nodes, (*node).RunsAPIServer)
 }
 
-func (j *job) chosenNodes() []*node { return where(j.nodes, func(n *node) bool { return n.chosen }) }
+func (j *job) chosenNodes() []*node {
+	return filter.Where(j.nodes, func(n *node) bool { return n.chosen })
+}
 
 func (j *job) inspect(ctx context.Context) error {
 	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
-		entered := where(j.nodes, func(n *node) bool { return n.chosen || n.RunsAPIServer() })
+		entered := filter.Where(j.nodes, func(n *node) bool { return n.chosen || n.RunsAPIServer() })
 		return survey.EachNode(ctx, j.options.Parallel, entered, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
 				return fmt.Errorf("inspecting %s: %w", n.Name, err)

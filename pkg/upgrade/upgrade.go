@@ -5,7 +5,6 @@ package upgrade
 import (
 	"context"
 	"io"
-	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -132,8 +131,4 @@ func newJob(ctx context.Context, session *operation.Session, options Options) (*
 		j.clearWorkDirs(ctx)
 	})
 	return j, nil
-}
-
-func where[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }

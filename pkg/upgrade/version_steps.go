@@ -9,6 +9,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/release"
@@ -35,7 +36,7 @@ func (v *versionStep) String() string {
 }
 
 func (j *job) kubernetesSteps() []*versionStep {
-	return where(j.versionSteps, func(v *versionStep) bool { return v.etcdTag == "" })
+	return filter.Where(j.versionSteps, func(v *versionStep) bool { return v.etcdTag == "" })
 }
 
 func (j *job) lastStep() *versionStep { return j.versionSteps[len(j.versionSteps)-1] }
@@ -116,7 +117,7 @@ func route(from, target string, via, running []string, latest func(minor uint) (
 	}
 	var versions []string
 	for minor := kubeadm.MinorOf(from) + 1; minor < kubeadm.MinorOf(target); minor++ {
-		candidates := where(slices.Concat(via, running), func(version string) bool {
+		candidates := filter.Where(slices.Concat(via, running), func(version string) bool {
 			return kubeadm.MinorOf(version) == minor
 		})
 		if len(candidates) == 0 {
