@@ -129,7 +129,8 @@ func latestRevision(pods []corev1.Pod) string {
 }
 
 func hasEnded(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	return pod.DeletionTimestamp != nil ||
+		pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 // worksOrJustDid reports a pod that is ready, or was until a moment ago and has not crashed since.
@@ -139,7 +140,8 @@ func worksOrJustDid(pod corev1.Pod, now time.Time) bool {
 	return cluster.PodReady(&pod) || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		since := c.LastTransitionTime.Time
 		return c.Type == corev1.PodReady && now.Sub(since) < time.Minute &&
-			since.Sub(pod.CreationTimestamp.Time) > podPatience && !slices.ContainsFunc(pod.Status.ContainerStatuses, waits)
+			since.Sub(pod.CreationTimestamp.Time) > podPatience &&
+			!slices.ContainsFunc(pod.Status.ContainerStatuses, waits)
 	})
 }
 

@@ -32,7 +32,8 @@ type encryptionProvider map[string]struct {
 func judgeEncryption(node string, config podFile, prefix string, stored map[string][]byte) check.Findings {
 	configured := providersIn(config.data)
 	unreadable := slices.DeleteFunc(slices.Sorted(maps.Keys(stored)), func(key string) bool {
-		return slices.ContainsFunc(configured.of(strings.TrimPrefix(key, prefix)), func(provider encryptionProvider) bool {
+		readers := configured.of(strings.TrimPrefix(key, prefix))
+		return slices.ContainsFunc(readers, func(provider encryptionProvider) bool {
 			return provider.reads(key, stored[key])
 		})
 	})
