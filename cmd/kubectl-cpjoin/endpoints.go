@@ -110,10 +110,11 @@ func (p *endpointsPrinter) show(endpoints status.Endpoints, err error) error {
 	return err
 }
 
-// print writes once, so that a reader never sees part of a list.
+// print prints the list in one write, so that a reader never sees part of it.
 func (p *endpointsPrinter) print() (err error) {
 	var text strings.Builder
-	switch document := (endpointsDocument{headerOf("Endpoints"), p.printed}); {
+	document := endpointsDocument{headerOf("Endpoints"), p.printed}
+	switch {
 	case p.format == "":
 		for _, endpoint := range p.printed {
 			fmt.Fprintln(&text, endpoint.Address)

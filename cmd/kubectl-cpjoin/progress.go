@@ -17,7 +17,7 @@ import (
 // progress prints a line for each step as it ends. On a terminal, a live line below shows what is running.
 type progress struct {
 	out io.Writer
-	// spinner is nil unless out is a terminal that takes escape codes.
+	// spinner draws the live line. It is nil unless out is a terminal that takes escape codes.
 	spinner *spinner.Spinner
 
 	// printing orders whole lines. The spinner takes only state, from inside its own lock.
@@ -38,7 +38,8 @@ func showsEffects(out io.Writer) bool {
 
 func newProgress(out io.Writer) *progress {
 	p := &progress{out: out}
-	if file, _ := out.(*os.File); showsEffects(out) {
+	file, _ := out.(*os.File)
+	if showsEffects(out) {
 		p.spinner = spinner.New(spinner.CharSets[9], 100*time.Millisecond, spinner.WithWriterFile(file),
 			spinner.WithHiddenCursor(false))
 		p.spinner.PreUpdate = func(s *spinner.Spinner) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 var probes = []string{"livenessProbe", "readinessProbe", "startupProbe"}
@@ -18,7 +20,8 @@ func below(fields map[string]any, names ...string) map[string]any {
 
 func (o Object) podSpec() map[string]any { return below(o, "spec", "template", "spec") }
 
-// container is the one named as the workload is, or else the first: a sidecar may stand before it.
+// container returns the workload's main container: the one of its own name, since a sidecar may stand before it, or
+// else the first.
 func (o Object) container() map[string]any {
 	containers, _ := o.podSpec()["containers"].([]any)
 	found := match(containers, map[string]any{"name": o.text("metadata", "name")})
@@ -34,14 +37,12 @@ func (o Object) Image() string { return Object(o.container()).text("image") }
 
 // splitImage returns the version with its punctuation: ":TAG", "@DIGEST" or both.
 func splitImage(image string) (repository, version string) {
-	name := strings.LastIndex(image, "/") + 1
-	if at := strings.IndexAny(image[name:], ":@"); at >= 0 {
-		return image[:name+at], image[name+at:]
-	}
-	return image, ""
+	repository, _ = kubeadm.SplitImage(image)
+	return repository, image[len(repository):]
 }
 
-// image merges the repository and the version apart, so that an image from a mirror moves on, within that mirror.
+// image returns the workload's next image, and whether the admin has pinned it.
+// It merges the repository and the version apart, so that an image from a mirror moves on within that mirror.
 func (u Update) image(live, id string) (image string, pinned bool) {
 	repository, version := splitImage(live)
 	oldRepository, oldVersion := splitImage(u.Old.Find(id).Image())
@@ -59,7 +60,8 @@ func (u Update) image(live, id string) (image string, pinned bool) {
 	return repository + version, version != wantedVersion
 }
 
-// keepPortsWorking takes back what is right field by field, but wrong beside an edit.
+// keepPortsWorking undoes merged changes to ports and probes that are right field by field, but wrong beside an admin's
+// edit.
 func keepPortsWorking(live, merged Object) {
 	before, after := live.container(), merged.container()
 	// On the host's network, a new port would be claimed on the node.

@@ -32,9 +32,6 @@ func NewCluster(kubernetesVersion string, featureGates map[string]bool) (Cluster
 	}, nil
 }
 
-// Known reports whether the configuration was read.
-func (c Cluster) Known() bool { return c.known }
-
 // VersionCanProve reports whether a node's version alone can show its annotation to be stale.
 func (c Cluster) VersionCanProve() bool { return c.neverReads }
 
@@ -58,7 +55,7 @@ func (c Cluster) ReadsInstanceFile(kubeletVersion string) bool {
 // Node is what the rules need from a Node.
 type Node struct {
 	Annotations map[string]string
-	// KubeletVersion may be "", which proves nothing.
+	// KubeletVersion is the one that the Node reports. It may be "", which proves nothing.
 	KubeletVersion string
 }
 

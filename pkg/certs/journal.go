@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -23,7 +24,8 @@ type journalEntry struct {
 
 func serial(c *x509.Certificate) string { return c.SerialNumber.Text(16) }
 
-// finished goes by what is on the node, so there is no moment at which a crash loses the fact.
+// finished reports whether a node has replaced all the certificates that the entry lists for it, and uses the new ones.
+// It goes by what is on the node, so there is no moment at which a crash loses the fact.
 func (e journalEntry) finished(n *node) bool {
 	old, begun := e.Replacing[n.Name]
 	return begun && !slices.ContainsFunc(n.certificatesOf(kindRenewable), func(c Certificate) bool {
@@ -51,7 +53,7 @@ func (r *renewRun) noteStep() operation.Step {
 		r.entry.Replacing[nr.Name] = serials
 	}
 	command, names := "kubectl cpjoin certs renew", []string{}
-	for _, n := range where(r.controlPlaneNodes(), r.inJournal) {
+	for _, n := range filter.Where(r.controlPlaneNodes(), r.inJournal) {
 		names = append(names, n.Name)
 	}
 	if len(names) < len(r.controlPlaneNodes()) {

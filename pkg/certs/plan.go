@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
@@ -57,11 +58,12 @@ func (r *renewRun) plan() operation.Plan {
 	return operation.Plan{staging, operation.InOrder(steps...)}
 }
 
-// clearWorkDirs does its best. What it misses is cleared by the next run.
+// clearWorkDirs deletes the work directory on each node, and ignores failures.
+// What it misses is cleared by the next run.
 func (r *renewRun) clearWorkDirs(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 	defer cancel()
-	_ = await.Each(ctx, 0, where(r.nodes, func(n *node) bool { return n.Host != nil }),
+	_ = await.Each(ctx, 0, filter.Where(r.nodes, func(n *node) bool { return n.Host != nil }),
 		func(n *node, ctx context.Context) error {
 			_, _ = n.Host.Run(ctx, host.Script{
 				Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, verb},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/kubeconfig"
@@ -28,7 +29,7 @@ var surveyScript string
 type node struct {
 	*cluster.Node
 	chosen bool
-	// kubeadm is a path.
+	// kubeadm is the path of the node's kubeadm.
 	kubeadm string
 	// keys lists the authorities' keys that it has, and stale the kubeconfigs that are newer than their components.
 	keys, stale []string
@@ -137,7 +138,7 @@ func (n *node) readNamedFiles(ctx context.Context, ports []Served) error {
 		}
 	}
 	more, err := n.Host.Read(ctx, 0,
-		where(named, func(path string) bool { return path != "" && !n.Files.Has(path) })...)
+		filter.Where(named, func(path string) bool { return path != "" && !n.Files.Has(path) })...)
 	maps.Copy(n.Files, more)
 	return err
 }

@@ -14,7 +14,8 @@ type patcher struct {
 	anchors map[*yaml.Node]*value
 	// removed holds the place of each entry that goes, by key node.
 	removed map[*yaml.Node]slot
-	// insertions and removals wait until every document is seen, because comments move between documents.
+	// insertions and removals are the entries to add and to drop.
+	// They wait until every document is seen, because comments move between documents.
 	insertions []insertion
 	removals   []removal
 	// carried marks the keys whose comments were written again elsewhere.
@@ -82,7 +83,8 @@ func (p *patcher) patchScalar(at slot, want *value) {
 		return
 	}
 	start, end := p.contentStart(node), p.end(node)
-	switch written := p.text[start:end]; {
+	written := p.text[start:end]
+	switch {
 	case !want.is(stringShape) || scalarShape(node) != stringShape:
 		p.replaceValue(at, want)
 	case node.Style&yaml.LiteralStyle != 0:

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -63,7 +62,7 @@ func (j *job) cannotEdit(edit configMapEdit, err error) {
 		"repair it with `kubectl edit`"))
 }
 
-// designConfig comes after the survey, which finds the names in the certificates.
+// designConfig plans the edit of kubeadm-config. It comes after the survey, which finds the names in the certificates.
 func (j *job) designConfig(ctx context.Context) error {
 	configMap, err := kube.ConfigMapOrEmpty(ctx, j.Session.Client, metav1.NamespaceSystem, kubeadm.ConfigMapName)
 	if err != nil {
@@ -132,22 +131,13 @@ func withNames(config kubeadm.ClusterConfiguration, names []string) (kubeadm.Clu
 	return kubeadm.ParseClusterConfiguration(text)
 }
 
-// configSteps are commit points: from the first on, a joining node may have taken the new address.
+// configSteps returns the steps that back up and edit the ConfigMaps.
+// Each edit is a commit point: from the first on, a joining node may have taken the new address.
 func (j *job) configSteps() []operation.Step {
 	var steps []operation.Step
 	for _, edit := range j.edits {
 		if edit.observed.Name == kubeadm.ConfigMapName {
-			backup := cluster.ConfigBackup(edit.observed.Data)
-			steps = append(steps, operation.Step{
-				Description: "copy ConfigMap " + edit.name() + " to " + backup.Name,
-				Do: func(ctx context.Context) error {
-					if err := cluster.SaveBackup(ctx, j.Session.Client, backup); err != nil {
-						return err
-					}
-					j.result.Backup = backup.Name
-					return nil
-				},
-			})
+			steps = append(steps, operation.ConfigBackupStep(j.Session, edit.observed.Data, &j.result.Backup))
 		}
 		steps = append(steps, operation.Step{
 			Description: "write the endpoint to ConfigMap " + edit.name(),

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -28,8 +27,8 @@ type NodeResult struct {
 	Missing []string `json:"missing"`
 }
 
-// WithoutSkippedAddOns leaves out each add-on whose ConfigMap is missing, which is how kubeadm's upgrade tells
-// that a cluster does without it.
+// WithoutSkippedAddOns returns the images without those of each add-on whose ConfigMap is missing, which is how
+// kubeadm's upgrade tells that a cluster does without it.
 func WithoutSkippedAddOns(ctx context.Context, client kubernetes.Interface, images Images) (Images, error) {
 	for name, image := range map[string]*string{"kube-proxy": &images.Proxy, "coredns": &images.DNS} {
 		_, err := kube.Get(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem), name)
@@ -76,8 +75,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, check.Images.Warn(name, "skipped: "+why, cure)
 	}
 	switch {
-	case t.node.Object.Status.NodeInfo.OperatingSystem == "windows" ||
-		t.node.Object.Labels[corev1.LabelOSStable] == "windows":
+	case t.node.RunsWindows():
 		result.Missing = []string{}
 		return skip("it runs Windows", "pull its images with its own tools")
 	case !t.node.Ready():

@@ -21,7 +21,8 @@ import (
 
 var servingComponents = []string{kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
 
-// startSteps could each cut our way to the node, so they share a guard whose timer runs until all is verified.
+// startSteps returns the steps that start the components and move the kubelet to them.
+// Each could cut our way to the node, so they share a guard whose timer runs until all is verified.
 func (c *candidate) startSteps() []operation.Step {
 	description := "start the API server, controller manager and scheduler"
 	if c.kubeconfigsCanWait() {
@@ -124,7 +125,8 @@ func (c *candidate) stopComponents(ctx context.Context) error {
 	return errors.Join(failures, controlplane.StopSteering(ctx, c.Host))
 }
 
-// startEndpointPods comes after the API server is ready, since the virtual address may then move here.
+// startEndpointPods starts the static pods that serve the endpoint.
+// It comes after the API server is ready, since the virtual address may then move here.
 func (c *candidate) startEndpointPods(ctx context.Context) error {
 	var files []host.File
 	for _, extra := range c.endpointPods {
@@ -137,15 +139,9 @@ func (c *candidate) startEndpointPods(ctx context.Context) error {
 }
 
 func (c *candidate) awaitEndpointPods(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, extra := range c.endpointPods {
-		group.Go(func() error {
-			return controlplane.StaticPod{
-				Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod,
-			}.AwaitHealthy(ctx)
-		})
-	}
-	return group.Wait()
+	return await.Each(ctx, 0, c.endpointPods, func(extra endpointPod, ctx context.Context) error {
+		return controlplane.StaticPod{Client: c.job.Session.Client, Host: c.Host, Manifest: extra.pod}.AwaitHealthy(ctx)
+	})
 }
 
 func (c *candidate) verify(ctx context.Context) error {

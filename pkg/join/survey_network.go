@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -30,17 +31,17 @@ func (c *candidate) checkNetwork(ctx context.Context) error {
 	wall := check.Firewall{
 		Joining: c.Name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.job.peers[0].Object),
 	}
-	if model := c.job.reachedPeers()[0]; c.config().StackedEtcd() {
+	model := c.job.reachedPeers()[0]
+	if c.config().StackedEtcd() {
 		for _, address := range hostPorts(slices.Concat(model.EtcdPeerURLs(), model.EtcdClientURLs())) {
 			_, port, _ := net.SplitHostPort(address)
 			wall.EtcdPorts = append(wall.EtcdPorts, port)
 		}
 		wall.EtcdPorts = slices.Compact(slices.Sorted(slices.Values(wall.EtcdPorts)))
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.checkOutbound(ctx, wall) })
-	group.Go(func() error { return c.checkInbound(ctx, wall) })
-	return group.Wait()
+	return await.All(ctx,
+		func(ctx context.Context) error { return c.checkOutbound(ctx, wall) },
+		func(ctx context.Context) error { return c.checkInbound(ctx, wall) })
 }
 
 // checkOutbound has the node connect to etcd's members and to kubelets.

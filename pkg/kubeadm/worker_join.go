@@ -17,7 +17,7 @@ type WorkerJoin struct {
 	// Pins are the hashes of the CAs to trust.
 	Pins []string
 	Name string
-	// Address and CRISocket are left to the machine if unset.
+	// Address and CRISocket are the machine's node IP and runtime socket, and are left to it if unset.
 	Address   netip.Addr
 	CRISocket string
 }
@@ -30,7 +30,7 @@ type workerDocument struct {
 	} `json:"discovery"`
 	NodeRegistration struct {
 		nodeRegistration
-		// KubeletExtraArgs is a map in v1beta3, and a list later.
+		// KubeletExtraArgs holds the kubelet's flags: a map in v1beta3, and a list later.
 		KubeletExtraArgs any `json:"kubeletExtraArgs"`
 	} `json:"nodeRegistration"`
 }
@@ -46,18 +46,19 @@ func (w WorkerJoin) Line() (string, error) {
 	if w.Address.IsValid() {
 		return w.lineWithConfig()
 	}
-	line := "kubeadm join " + shellWord(w.Endpoint) + " --token " + shellWord(w.Token)
+	line := "kubeadm join " + ShellWord(w.Endpoint) + " --token " + ShellWord(w.Token)
 	for _, pin := range w.Pins {
-		line += " --discovery-token-ca-cert-hash " + shellWord(pin)
+		line += " --discovery-token-ca-cert-hash " + ShellWord(pin)
 	}
-	line += " --node-name " + shellWord(w.Name)
+	line += " --node-name " + ShellWord(w.Name)
 	if w.CRISocket != "" {
-		line += " --cri-socket " + shellWord(w.CRISocket)
+		line += " --cri-socket " + ShellWord(w.CRISocket)
 	}
 	return line, nil
 }
 
-// lineWithConfig is needed because no flag of kubeadm's sets a worker's address.
+// lineWithConfig returns a line that pipes a JoinConfiguration to kubeadm, since no flag of kubeadm's sets a worker's
+// address.
 func (w WorkerJoin) lineWithConfig() (string, error) {
 	document := workerDocument{APIVersion: w.APIVersion, Kind: "JoinConfiguration"}
 	document.Discovery.BootstrapToken = tokenDiscovery{
@@ -69,10 +70,11 @@ func (w WorkerJoin) lineWithConfig() (string, error) {
 		document.NodeRegistration.KubeletExtraArgs = map[string]string{"node-ip": w.Address.String()}
 	}
 	text, err := json.Marshal(document)
-	return "printf %s " + shellWord(string(text)) + " | kubeadm join --config /dev/stdin", err
+	return "printf %s " + ShellWord(string(text)) + " | kubeadm join --config /dev/stdin", err
 }
 
-func shellWord(text string) string {
+// ShellWord quotes a text as one word for a POSIX shell, unless it needs no quotes.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

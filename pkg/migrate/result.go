@@ -82,7 +82,8 @@ func (j *job) describe(proposal *operation.Proposal) {
 	}
 	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
 	proposal.OnNode = func(name string, outcome operation.Outcome) {
-		if node := outcomes[name]; outcome == operation.Failed {
+		node := outcomes[name]
+		if outcome == operation.Failed {
 			node.Status = Failed
 		} else if node.Status == Planned {
 			node.Status = Migrated
@@ -99,7 +100,7 @@ func (n *node) noteStatus() {
 	}
 }
 
-// summary puts the diffs in the result too.
+// summary describes the changes for people, and puts their diffs in the result too.
 func (j *job) summary() []operation.Section {
 	var sections []operation.Section
 	describe := func(title string, edits ...edit) (changes []Change) {

@@ -33,7 +33,7 @@ func TestASecondAdmin(t *testing.T) {
 		w.open(w.newRun("bob"))
 	})
 	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
-		simulate(t, fmt.Sprint("outwaits a dead run's guards by a server's clock that is off by ", skew),
+		simulate(t, fmt.Sprint("waits out a dead run's guards by a server's clock that is off by ", skew),
 			func(w *world) {
 				w.api.Skew = skew
 				first := w.open(w.newRun("alice"))
@@ -166,7 +166,8 @@ func TestARunThatLosesTheLock(t *testing.T) {
 				lost(w, r.carryOut(plan(func(context.Context) error {
 					r.cutOff.Store(true)
 					time.Sleep(3 * time.Minute)
-					if rival := w.open(w.newRun("bob")); finished {
+					rival := w.open(w.newRun("bob"))
+					if finished {
 						w.succeeds(rival.Close(rival.ctx))
 					}
 					r.cutOff.Store(false)

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Downloader downloads releases from one source. It is safe for concurrent use, and fetches each file at most once,
+// Downloader gets releases from one source. It is safe for concurrent use, and fetches each file at most once,
 // to disk, however many nodes need it.
 type Downloader struct {
 	source    Source
@@ -17,7 +17,7 @@ type Downloader struct {
 	cleanups []func()
 }
 
-// NewDownloader fetches nothing until Stage is called.
+// NewDownloader returns a Downloader for a source. It fetches nothing until Stage is called.
 func NewDownloader(source Source) *Downloader { return &Downloader{source: source} }
 
 // Close deletes what the downloader downloaded to the workstation.

@@ -22,7 +22,7 @@ import (
 
 const (
 	// verb names this command's entries in the journal.
-	verb = "remove"
+	verb = operation.RemoveVerb
 	// guardName is how later releases find an interrupted removal on the node.
 	guardName = "remove"
 )
@@ -84,7 +84,7 @@ type job struct {
 	halfPromoted bool
 	result       Result
 
-	// node is nil if there is no such Node.
+	// node is the one to remove, or nil if there is no such Node.
 	node *cluster.Node
 	// alive means that the node is Ready, and so is cleaned rather than written off.
 	alive bool
@@ -103,7 +103,7 @@ type job struct {
 	// peers are the other control-plane nodes that were reached.
 	peers controlplane.Peers
 
-	// member is nil if etcd has none for the node.
+	// member is the node's etcd member, or nil.
 	member     *etcd.Member
 	daemonSets []*appsv1.DaemonSet
 	// stayingPods are those that a live node will still run as a worker.
@@ -142,7 +142,7 @@ func (j *job) readJournal(context.Context) (err error) {
 		j.result.Status = Unfinished
 	}
 	// A learner that never started has no name, so only its promotion's entry tells whose it is.
-	promotions, err := operation.EntriesOf[record](j.Session.Journal, "node")
+	promotions, err := operation.EntriesOf[record](j.Session.Journal, operation.JoinVerb)
 	promotion, promoting := promotions.Left[j.options.Name]
 	j.halfPromoted, j.record.EtcdPeerURL = promoting, cmp.Or(j.record.EtcdPeerURL, promotion.EtcdPeerURL)
 	j.record.Endpoint = cmp.Or(j.record.Endpoint, promotion.Endpoint)

@@ -83,7 +83,8 @@ func (j *job) checkEndpoint(ctx context.Context) error {
 	return nil
 }
 
-// ownAddresses leaves out the machine's other addresses, since a virtual one is among them.
+// ownAddresses returns the addresses that belong to the node alone.
+// It leaves out the machine's other addresses, since a virtual one is among them.
 func (j *job) ownAddresses() []netip.Addr {
 	own := []netip.Addr{j.record.Endpoint.Addr()}
 	if address, err := netip.ParseAddr(kubeadm.URLHost(j.record.EtcdPeerURL)); err == nil {
@@ -95,8 +96,8 @@ func (j *job) ownAddresses() []netip.Addr {
 	return slices.DeleteFunc(own, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
-// endpointAddresses goes by what a name means on the nodes, since the workstation may know it by another address,
-// or not at all.
+// endpointAddresses returns the addresses to which the endpoint leads.
+// It goes by what a name means on the nodes, since the workstation may know it by another address, or not at all.
 func (j *job) endpointAddresses() []netip.Addr {
 	name, _ := j.State.Config.Endpoint()
 	if address, err := netip.ParseAddr(name); err == nil {

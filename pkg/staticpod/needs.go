@@ -51,14 +51,16 @@ type Needs struct {
 	Required []string
 }
 
-// NeedsOf leaves out the volumes in skip, which are filled in other ways.
+// NeedsOf works out what the pods take from the node's disk.
+// It leaves out the volumes in skip, which are filled in other ways.
 func NeedsOf(pods []*corev1.Pod, skip []string) Needs {
 	var result Needs
 	for _, pod := range pods {
 		var outputs []string
 		for i := range pod.Spec.Containers {
 			for _, flag := range kubeadm.ContainerFlags(&pod.Spec.Containers[i]) {
-				if paths := HostPathsIn(flag.Value, pod); slices.Contains(outputFlags, flag.Name) {
+				paths := HostPathsIn(flag.Value, pod)
+				if slices.Contains(outputFlags, flag.Name) {
 					outputs = append(outputs, paths...)
 				} else {
 					result.Named = append(result.Named, paths...)

@@ -14,8 +14,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// noConfig cannot exist. The kubelet's --version comes before it looks at feature gates; failing to
-// load its configuration comes just after, and before it does anything.
+// noConfig is a path for --config that cannot exist. The kubelet's --version comes before it looks at feature gates;
+// failing to load its configuration comes just after, and before it does anything.
 const noConfig = "/dev/null/cpjoin-trial"
 
 const dropInDepth = 8
@@ -26,7 +26,7 @@ type kubeletFlag struct {
 	file string
 }
 
-// Kubelet reports the flags and feature gates that the kubelet at the path binary would reject, with the
+// Kubelet reports the flags and feature gates that that kubelet binary would reject, with the
 // file that sets each. flagsFile and config stand in for the node's kubeadm-flags.env and config.yaml.
 // Everyone must be allowed to execute the binary, since it is run as nobody.
 func Kubelet(ctx context.Context, on Node, binary string, flagsFile, config []byte) (check.Findings, error) {

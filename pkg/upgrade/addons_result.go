@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -18,10 +19,10 @@ type AddOnResult struct {
 	Kept []string `json:"kept,omitempty"`
 }
 
-// addOnChanges goes from before the first version step to after the last.
+// addOnChanges returns each add-on object's change, from before the first version step to after the last.
 func (j *job) addOnChanges() []addon.Change {
 	var all []addon.Change
-	for _, v := range where(j.versionSteps, j.updatesAddOns) {
+	for _, v := range filter.Where(j.versionSteps, j.updatesAddOns) {
 		for _, change := range j.addOns.plans[v].changes() {
 			if i := slices.IndexFunc(all,
 				func(c addon.Change) bool { return c.After.ID() == change.After.ID() }); i >= 0 {

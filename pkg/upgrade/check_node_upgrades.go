@@ -14,6 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/trial"
@@ -25,7 +26,8 @@ func (j *job) examine(ctx context.Context) error {
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(trying, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
+			return await.Each(trying, j.options.Parallel,
+				filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
 				(*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(trying) })
@@ -51,7 +53,7 @@ func (n *node) examineNode(ctx context.Context) error {
 		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
 			n.checkCertSANs())
 	}
-	upgrades := where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
+	upgrades := filter.Where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
 	foreign, err := n.foreignKubeletConfig(ctx)
 	if err != nil {
 		return err
@@ -107,7 +109,8 @@ func (u *nodeUpgrade) checkSocketSource() check.Findings {
 			u.Name, kubeadm.CRISocketAnnotation, u.identity.CRISocket))
 }
 
-// checkCertSANs warns, since a renewal copies the names from the old certificate.
+// checkCertSANs warns of new certSANs that the serving certificate will lack, since a renewal copies the names from the
+// old one.
 func (n *node) checkCertSANs() check.Findings {
 	var findings check.Findings
 	path := n.job.State.Config.PKI("apiserver.crt")
@@ -158,9 +161,10 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 	return findings
 }
 
-// tryComponents needs one node for all, since the images are the same.
+// tryComponents asks a version step's components whether they accept their flags.
+// It needs one node for all, since the images are the same.
 func (j *job) tryComponents(ctx context.Context, v *versionStep) error {
-	upgrades := where(v.upgrades, func(u *nodeUpgrade) bool { return len(u.stop) > 0 })
+	upgrades := filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return len(u.stop) > 0 })
 	if v.etcdTag != "" || len(upgrades) == 0 {
 		return nil
 	}
@@ -225,7 +229,9 @@ func (j *job) checkDrains(ctx context.Context) error {
 }
 
 func (j *job) anyUpgrade(matches func(*nodeUpgrade) bool) bool {
-	return slices.ContainsFunc(j.versionSteps, func(v *versionStep) bool { return slices.ContainsFunc(v.upgrades, matches) })
+	return slices.ContainsFunc(j.versionSteps, func(v *versionStep) bool {
+		return slices.ContainsFunc(v.upgrades, matches)
+	})
 }
 
 func (j *job) checkOutage() {

@@ -11,6 +11,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -32,7 +33,8 @@ type nodeUpgrade struct {
 	stop []string
 
 	newBinaries, renews, drains bool
-	// changesKubelet is about its binary and its files. It also restarts with the API server.
+	// changesKubelet means that the kubelet's binary or files change.
+	// restartsKubelet means that it restarts, for that reason or with the API server.
 	changesKubelet, restartsKubelet bool
 	// commitsEtcd marks the last member to reach a new etcd minor. The old one then refuses the data.
 	commitsEtcd bool
@@ -54,7 +56,8 @@ func (u *nodeUpgrade) stops(component string) bool { return slices.Contains(u.st
 
 func (u *nodeUpgrade) disturbs() bool { return u.restartsKubelet || len(u.stop) > 0 }
 
-// hasWindow is false too if kubeadm restarts all that needs it.
+// hasWindow reports whether the node's upgrade needs a window.
+// It needs none if nothing restarts, or if kubeadm does all the restarts.
 func (u *nodeUpgrade) hasWindow() bool {
 	return u.disturbs() && (!u.byKubeadm() || u.changesKubelet || u.windowRestartsAfterKubeadm())
 }
@@ -75,7 +78,7 @@ func (u *nodeUpgrade) windowStops() []string {
 
 // changed lists the files that the node upgrade writes.
 func (u *nodeUpgrade) changed() []string {
-	return where(slices.Sorted(maps.Keys(u.after)), func(path string) bool {
+	return filter.Where(slices.Sorted(maps.Keys(u.after)), func(path string) bool {
 		return !u.before.Has(path) || !bytes.Equal(u.before[path].Data, u.after[path].Data)
 	})
 }
@@ -131,14 +134,21 @@ func (j *job) listImages(ctx context.Context, v *versionStep) (err error) {
 }
 
 func (n *node) designUpgrades(ctx context.Context) error {
-	n.patches, n.patchesAt = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer()), map[*versionStep]staticpod.Patches{}
-	versionSteps := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer()) })
-	renderings, err := n.renderKeepingEdits(ctx, where(versionSteps, func(v *versionStep) bool { return v.etcdTag == "" }))
+	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
+	n.patchesAt = map[*versionStep]staticpod.Patches{}
+	steps := filter.Where(n.job.versionSteps, func(v *versionStep) bool {
+		return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer())
+	})
+	renderings, err := n.renderKeepingEdits(ctx, filter.Where(steps, func(v *versionStep) bool {
+		return v.etcdTag == ""
+	}))
 	if err != nil {
 		return err
 	}
-	last := &nodeUpgrade{node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion()}
-	for _, v := range versionSteps {
+	last := &nodeUpgrade{
+		node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion(),
+	}
+	for _, v := range steps {
 		u := &nodeUpgrade{
 			node: n, to: v, before: last.after, after: maps.Clone(last.after), current: last.next,
 			fromKubelet: last.toKubelet(),
@@ -221,7 +231,7 @@ func (u *nodeUpgrade) adopt(rendered rendering) (err error) {
 		u.after[file.Path] = file
 	}
 	if len(u.changed()) > 0 {
-		u.after[checksumsPath], err = checksumsFile(u.after, where(u.renderedPaths(), u.remakes))
+		u.after[checksumsPath], err = checksumsFile(u.after, filter.Where(u.renderedPaths(), u.remakes))
 	}
 	return err
 }
@@ -235,7 +245,7 @@ func (n *node) renderedPaths() []string {
 	return append(paths, kubeadm.KubeletConfig)
 }
 
-// remakes is false for a rendered file that the user has asked to leave as it is.
+// remakes reports whether the upgrade replaces a rendered file. The user may have asked to leave it as it is.
 func (n *node) remakes(path string) bool {
 	options := n.kubeadmOptions()
 	return (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&

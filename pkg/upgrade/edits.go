@@ -11,12 +11,14 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/redact"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-// editsCure lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
+// editsCure is the cure for hand edits.
+// It lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
 const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them, " +
 	"which is also how to apply a change to ConfigMap kube-system/"
 
@@ -25,25 +27,25 @@ var configFields = map[string]string{
 	kubeadm.Etcd: "etcd.local",
 }
 
-// renderKeepingEdits renders each version step, and deals with the hand edits that it would erase. The first version step
-// counts as much as the last, since --config may hold an edit but applies only at the last.
-func (n *node) renderKeepingEdits(ctx context.Context, versionSteps []*versionStep) (map[*versionStep]rendering, error) {
+// renderKeepingEdits renders each version step, and deals with the hand edits that it would erase. The first version
+// step counts as much as the last, since --config may hold an edit but applies only at the last.
+func (n *node) renderKeepingEdits(ctx context.Context, steps []*versionStep) (map[*versionStep]rendering, error) {
 	var origin, first rendering
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { origin, err = n.renderOrigin(both); return err })
-	group.Go(func() (err error) { first, err = n.renderVersion(both, versionSteps[0]); return err })
+	group.Go(func() (err error) { first, err = n.renderVersion(both, steps[0]); return err })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	renderings := map[*versionStep]rendering{versionSteps[0]: first}
+	renderings := map[*versionStep]rendering{steps[0]: first}
 	render := func(v *versionStep) (err error) {
 		if _, done := renderings[v]; !done {
 			renderings[v], err = n.renderVersion(ctx, v)
 		}
 		return err
 	}
-	for _, v := range where(versionSteps, func(v *versionStep) bool {
-		return !n.job.options.DiscardEdits && (v == versionSteps[0] || v == n.job.lastStep())
+	for _, v := range filter.Where(steps, func(v *versionStep) bool {
+		return !n.job.options.DiscardEdits && (v == steps[0] || v == n.job.lastStep())
 	}) {
 		if err := render(v); err != nil {
 			return nil, err
@@ -54,7 +56,7 @@ func (n *node) renderKeepingEdits(ctx context.Context, versionSteps []*versionSt
 			clear(renderings)
 		}
 	}
-	for _, v := range versionSteps {
+	for _, v := range steps {
 		if err := render(v); err != nil {
 			return nil, err
 		}
@@ -88,12 +90,13 @@ func (n *node) needsOrigin() bool {
 }
 
 func (n *node) modifiedComponents() []string {
-	return where(slices.Sorted(maps.Keys(n.Manifests)), func(component string) bool {
+	return filter.Where(slices.Sorted(maps.Keys(n.Manifests)), func(component string) bool {
 		return !n.written.matches(n.Files[kubeadm.ManifestPath(component)])
 	})
 }
 
-// judgeEdits reports whether it has added to the node's patches.
+// judgeEdits reports the hand edits that the next rendering would erase, or with --keep-edits makes patches of them.
+// It returns whether it has added any.
 func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 	for _, component := range n.modifiedComponents() {
 		path := kubeadm.ManifestPath(component)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -18,7 +19,7 @@ func (j *job) inspectEtcd(ctx context.Context) error {
 	return j.Note(j.ControlPlane.ConnectForRestart(ctx, j.State.Config, peers))
 }
 
-// etcdVersion trusts the member's own word over its image's tag.
+// etcdVersion returns the version of the node's etcd member. It trusts the member's own word over its image's tag.
 func (n *node) etcdVersion() string {
 	if member, found := n.job.ControlPlane.EtcdStatus.ByPeerURL(n.Manifests.EtcdPeerURL()); found &&
 		member.Version != "" {
@@ -27,7 +28,8 @@ func (n *node) etcdVersion() string {
 	return n.result.Etcd
 }
 
-// insertEtcdSteps puts a version step for etcd alone before each that takes etcd to its next minor from too early a patch.
+// insertEtcdSteps puts a version step for etcd alone before each that takes etcd to its next minor from too early a
+// patch.
 func (j *job) insertEtcdSteps() {
 	if !j.State.Config.StackedEtcd() || !j.options.Config.optionsFor(true).upgradesEtcd() ||
 		len(j.runners(j.lastStep())) == 0 {
@@ -51,7 +53,7 @@ func (j *job) insertEtcdSteps() {
 		j.Report(findings)
 		if tag != "" {
 			versionSteps = append(versionSteps, &versionStep{version: v.version, etcdTag: tag})
-			for _, n := range where(j.controlPlaneNodes(), func(n *node) bool {
+			for _, n := range filter.Where(j.controlPlaneNodes(), func(n *node) bool {
 				return !n.chosen && kubeadm.Older(n.etcdVersion(), kubeadm.EtcdFloors[kubeadm.MinorOf(tag)].Tag) &&
 					kubeadm.Older(n.etcdVersion(), tag)
 			}) {
@@ -98,8 +100,8 @@ func etcdPatchStep(from, to string, chosenTags []string) (string, check.Findings
 		"nothing, if the nodes can pull that tag; --etcd-patch-tag names another")
 }
 
-// orderControlPlane puts etcd's leader last in each version step, so that leadership moves once, and finds the node upgrade
-// after which etcd cannot go back.
+// orderControlPlane puts etcd's leader last in each version step, so that leadership moves once, and finds the node
+// upgrade after which etcd cannot go back.
 func (j *job) orderControlPlane() {
 	peerURLs, leader := []string{}, ""
 	for _, member := range j.ControlPlane.EtcdStatus.Voters() {
@@ -113,14 +115,15 @@ func (j *job) orderControlPlane() {
 		minors[n] = kubeadm.MinorOf(n.etcdVersion())
 	}
 	for _, v := range j.versionSteps {
-		if index := slices.IndexFunc(v.upgrades,
-			func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) && u.Manifests.EtcdPeerURL() == leader }); index >= 0 {
+		if index := slices.IndexFunc(v.upgrades, func(u *nodeUpgrade) bool {
+			return u.stops(kubeadm.Etcd) && u.Manifests.EtcdPeerURL() == leader
+		}); index >= 0 {
 			last := v.upgrades[index]
 			v.upgrades = append(slices.Delete(v.upgrades, index, index+1), last)
 			// It hands over to the first of the others.
 			leader = peerURLs[max(0, slices.IndexFunc(peerURLs, func(url string) bool { return url != leader }))]
 		}
-		for _, u := range where(v.upgrades, func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
+		for _, u := range filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
 			previous, next := minors[u.node], kubeadm.MinorOf(kubeadm.TagOf(imageOf(u.next[kubeadm.Etcd])))
 			minors[u.node] = max(previous, next)
 			u.commitsEtcd = next > previous &&

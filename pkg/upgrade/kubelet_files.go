@@ -21,8 +21,7 @@ var (
 	kubeletFiles = []string{
 		kubeadm.KubeletConfig, kubeadm.KubeletInstanceConfig, kubeadm.KubeletFlags, kubeadm.KubeletKubeconfig,
 	}
-	kubeadmArgs = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS=(?:"([^"]*)"|'([^']*)'|([^"'\n]*))`)
-	pauseFlag   = regexp.MustCompile(`(?:^|\s+)--pod-infra-container-image[= ]\S+`)
+	pauseFlag = regexp.MustCompile(`(?:^|\s+)--pod-infra-container-image[= ]\S+`)
 )
 
 // criSocket is the one that kubeadm would use: the instance file's, or else the one that the kubelet runs with.
@@ -46,7 +45,7 @@ func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
 	if kubeadm.NoPauseFlag.In(u.to.release.Minor) {
 		set(kubeadm.KubeletFlags, withoutPauseFlag(u.before[kubeadm.KubeletFlags].Data, u.Name))
 	}
-	// The rest is no reason to touch a node.
+	// The instance file and the kubeconfig change only along with something else, since neither is worth a restart.
 	if !u.changesKubelet && len(u.stop) == 0 && u.fromKubelet == u.to.version {
 		return nil
 	}
@@ -66,14 +65,14 @@ func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
 	return nil
 }
 
-// withoutPauseFlag never leaves the flags empty, since some kubeadm releases cannot upgrade such a node.
+// withoutPauseFlag returns kubeadm-flags.env without --pod-infra-container-image.
+// It never leaves the flags empty, since some kubeadm releases cannot upgrade such a node.
 func withoutPauseFlag(file []byte, node string) []byte {
-	match := kubeadmArgs.FindSubmatchIndex(file)
-	if match == nil {
+	found := kubeadm.FindKubeletArgs(string(file))
+	if len(found) == 0 {
 		return file
 	}
-	group := 2 + slices.IndexFunc(match[2:], func(index int) bool { return index >= 0 })
-	start, end := match[group], match[group+1]
+	start, end := found[0].Start, found[0].End
 	if !pauseFlag.Match(file[start:end]) {
 		return file
 	}

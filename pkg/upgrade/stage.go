@@ -15,6 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
@@ -30,7 +31,8 @@ const (
 	clearTimeout                                           = 20 * time.Second
 )
 
-// workDir is the same for every run that holds the lock, so a second run reuses what the first has sent.
+// workDir returns the directory in which a run stages on a node.
+// It is the same for every run that holds the lock, so a second run reuses what the first has sent.
 func workDir(readOnly bool) string {
 	if readOnly {
 		return homeDir + "/plan-" + rand.String(8)
@@ -46,7 +48,7 @@ func (j *job) stage(ctx context.Context) error {
 }
 
 func (n *node) stageBinaries(ctx context.Context) (err error) {
-	needed := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
+	needed := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
 	if err := n.checkPodCapacity(ctx, needed); err != nil {
 		return err
 	}
@@ -156,7 +158,7 @@ func (n *node) lacksPackages(version string) bool {
 
 func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }
 
-// binary is where one of a version's binaries is on the node, during the checks and during that version's version step.
+// binary is where one of a version's binaries is on the node, during the checks and during the step to that version.
 func (n *node) binary(name, version string) string {
 	if slices.Contains(n.staged, version) {
 		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)
@@ -164,9 +166,10 @@ func (n *node) binary(name, version string) string {
 	return n.installed.Binaries[name]
 }
 
-// clearWorkDirs does its best. What it misses is reused or cleared by the next run.
+// clearWorkDirs deletes the work directory on each node, and ignores failures.
+// What it misses is reused or cleared by the next run.
 func (j *job) clearWorkDirs(ctx context.Context) {
-	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
+	_ = await.Each(ctx, j.options.Parallel, filter.Where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
 		func(n *node, ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 			defer cancel()

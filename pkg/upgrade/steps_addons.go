@@ -8,11 +8,13 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-// updatesAddOns waits for the last API server, under either strategy.
+// updatesAddOns reports whether a version step updates the add-ons.
+// Under either strategy, it does so only if it leaves no API server behind.
 func (j *job) updatesAddOns(v *versionStep) bool {
 	plan := j.addOns.plans[v]
 	return plan != nil && len(plan.names) > 0 && j.completes(v) && j.updatesCluster(v)
@@ -31,7 +33,8 @@ func (j *job) addOnSteps(v *versionStep) []operation.Step {
 	}}
 }
 
-// addOnVerifySteps is apart from addOnSteps, so that the pods start while kubeadm runs.
+// addOnVerifySteps returns the step that waits for the add-ons' new pods.
+// It is apart from addOnSteps, so that the pods start while kubeadm runs.
 func (j *job) addOnVerifySteps(v *versionStep) []operation.Step {
 	if !j.updatesAddOns(v) {
 		return nil
@@ -42,8 +45,8 @@ func (j *job) addOnVerifySteps(v *versionStep) []operation.Step {
 	}}
 }
 
-// writeAddOns merges anew, so that an edit made since the plan is kept too. Each object goes from its old content
-// to its final one in one write.
+// writeAddOns backs up the add-ons, and writes their changes. It merges anew, so that an edit made since the plan is
+// kept too. Each object goes from its old content to its final one in one write.
 func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
 	plan := *j.addOns.plans[v]
 	api := plan.node.adminAPI(v)
@@ -62,7 +65,7 @@ func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
 			return retry.Permanent(err)
 		}
 	}
-	changes := where(plan.changes(), addon.Change.Writes)
+	changes := filter.Where(plan.changes(), addon.Change.Writes)
 	if err := j.backUpAddOns(ctx, changes); err != nil {
 		return retry.Permanent(err)
 	}
@@ -74,7 +77,8 @@ func (j *job) writeAddOns(ctx context.Context, v *versionStep) error {
 	return nil
 }
 
-// backUpAddOns skips what this run has saved already, when a conflict has made it start over.
+// backUpAddOns saves the objects in a ConfigMap, as they are before the changes.
+// It skips what this run has saved already, when a conflict has made it start over.
 func (j *job) backUpAddOns(ctx context.Context, changes []addon.Change) error {
 	data := map[string]string{}
 	for _, change := range changes {

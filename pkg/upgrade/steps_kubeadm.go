@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -32,13 +33,14 @@ const (
 type kubeadmRun struct {
 	*node
 	to *versionStep
-	// leads marks the one run after which the cluster stores the version step's version.
+	// leads marks the one run after which the cluster stores the new version.
 	leads bool
 	// restarts lets kubeadm replace the manifests. Otherwise a window has, and kubeadm does only the rest.
 	restarts, renews bool
 }
 
-// applies avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
+// applies reports whether the run is `upgrade apply` rather than `upgrade node`.
+// It avoids an `upgrade apply` without phases where it can, since that overwrites the add-ons.
 func (r kubeadmRun) applies() bool {
 	return r.leads && (r.restarts || kubeadm.UpgradePhases.In(r.to.release.Minor))
 }
@@ -50,7 +52,8 @@ func (r kubeadmRun) command() string {
 	return "node"
 }
 
-// asStep is a commit point, unless it only completes one of the node's own: cpjoin undoes none of kubeadm's work.
+// asStep returns the run as a step.
+// That is a commit point, unless it only completes one of the node's own: cpjoin undoes none of kubeadm's work.
 func (r kubeadmRun) asStep() operation.Step {
 	restarted := "nothing"
 	if r.restarts {
@@ -65,16 +68,16 @@ func (n *node) kubeadmNodeStep(v *versionStep) operation.Step {
 	return kubeadmRun{node: n, to: v}.asStep()
 }
 
-// skippedPhases leaves kubeadm the node's own files. Its other phases reset objects that an admin may have edited or
-// deleted, or restart the kubelet outside a window;
-// and its preflight, which the checks have run, would fail on our cordon.
+// skippedPhases lists the phases that kubeadm must skip: all but those for the node's own files.
+// The others reset objects that an admin may have edited or deleted, or restart the kubelet outside a window; and its
+// preflight, which the checks have run, would fail on our cordon.
 func (r kubeadmRun) skippedPhases() []string {
 	phases := append([]string{"preflight", "upload-config", "kubeconfig", "bootstrap-token", "addon"},
 		r.kubeadmOptions().SkipPhases...)
 	if !r.restarts {
 		phases = append(phases, "control-plane")
 	}
-	return where(slices.Compact(slices.Sorted(slices.Values(phases))), r.hasPhase)
+	return filter.Where(slices.Compact(slices.Sorted(slices.Values(phases))), r.hasPhase)
 }
 
 func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
@@ -151,8 +154,8 @@ func (u *nodeUpgrade) byKubeadm() bool {
 		}))
 }
 
-// kubeadmRestartSteps follows the documented procedure:
-// the first node runs apply, and the others find its version stored.
+// kubeadmRestartSteps returns the steps in which kubeadm restarts the node's components.
+// It follows the documented procedure: the first node runs apply, and the others find its version stored.
 func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
 	run := kubeadmRun{node: u.node, to: u.to, restarts: true, renews: u.renews}
 	run.leads = u == u.to.upgrades[slices.IndexFunc(u.to.upgrades, (*nodeUpgrade).byKubeadm)]
@@ -176,7 +179,7 @@ func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
 func (j *job) awaitMirrors(ctx context.Context, v *versionStep) error {
 	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
 	defer cancel()
-	for _, u := range where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
+	for _, u := range filter.Where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
 		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, u.Name), imageOf(u.next[kubeadm.APIServer])
 		err := await.Pod(ctx, j.Session.Client, metav1.NamespaceSystem, name, func(pod *corev1.Pod) (bool, error) {
 			return pod != nil &&

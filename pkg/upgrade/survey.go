@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/release"
@@ -43,7 +44,7 @@ type node struct {
 	final    host.Files
 	designed bool
 	upgrades []*nodeUpgrade
-	// journaled means that the journal has an entry for it, which holds the other two.
+	// journaled means that the journal has an entry for the node, which records cordoned and drained.
 	journaled, cordoned, drained bool
 	result                       NodeResult
 }
@@ -60,14 +61,16 @@ func (n *node) kubeadmOptions() commandOptions {
 }
 
 func (j *job) controlPlaneNodes() []*node {
-	return where(j.nodes, (*node).RunsAPIServer)
+	return filter.Where(j.nodes, (*node).RunsAPIServer)
 }
 
-func (j *job) chosenNodes() []*node { return where(j.nodes, func(n *node) bool { return n.chosen }) }
+func (j *job) chosenNodes() []*node {
+	return filter.Where(j.nodes, func(n *node) bool { return n.chosen })
+}
 
 func (j *job) inspect(ctx context.Context) error {
 	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
-		entered := where(j.nodes, func(n *node) bool { return n.chosen || n.RunsAPIServer() })
+		entered := filter.Where(j.nodes, func(n *node) bool { return n.chosen || n.RunsAPIServer() })
 		return survey.EachNode(ctx, j.options.Parallel, entered, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
 				return fmt.Errorf("inspecting %s: %w", n.Name, err)
@@ -133,7 +136,8 @@ func (n *node) inspect(ctx context.Context) error {
 	return nil
 }
 
-// address is any that kubeadm will accept for a worker, whose files do not depend on it.
+// address returns an address that kubeadm will accept for a worker.
+// Any will do, since a worker's files do not depend on it.
 func (n *node) address() netip.Addr {
 	for _, listed := range n.Object.Status.Addresses {
 		if address, err := netip.ParseAddr(listed.Address); err == nil && address.IsGlobalUnicast() {
