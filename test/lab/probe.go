@@ -23,7 +23,7 @@ const (
 // ProbeResult is what a client of the API endpoint would have felt.
 type ProbeResult struct {
 	Total  int
-	Failed int      // refused, not answered in 5 s, or answered with anything but 200
+	Failed int      // refused, not answered in 5 s, or answered with no success
 	Slow   int      // answered, but after more than 1 s
 	Errors []string // one for each failure, with its time since the start
 }
@@ -102,7 +102,7 @@ func send(client *http.Client, request *http.Request) error {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
+	if err == nil && response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
 		return fmt.Errorf("%s: %.200s", response.Status, body)
 	}
 	return err

@@ -5,7 +5,6 @@ package lab
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -23,12 +22,13 @@ type Client struct {
 	// Address is an IP address and port. The default is the endpoint.
 	Address string
 	// KeepsConnection makes it use one HTTP/2 connection for as long as the server lets it, as controllers do.
+	// Like them, it repeats a request that meets the API server in the moment between its last request and its GOAWAY.
 	KeepsConnection bool
 	// Trickle, if set, is how long it takes to send each write, of which it then makes one a second.
 	Trickle time.Duration
 }
 
-// ProbeAs is Probe for a client that reads and writes in turn, each five times a second.
+// ProbeAs is Probe for a client that reads and writes in turn, five times a second.
 func (c *Cluster) ProbeAs(ctx context.Context, as Client) (stop func() ProbeResult) {
 	tlsConfig, err := rest.TLSConfigFor(c.config)
 	if err != nil {
@@ -45,25 +45,33 @@ func (c *Cluster) ProbeAs(ctx context.Context, as Client) (stop func() ProbeResu
 			return dialFrom(ctx, namespace, network, address)
 		},
 	}}
-	url, interval := "https://"+cmp.Or(as.Address, c.Endpoint())+probedPath, probeInterval
+	url, interval := "https://"+cmp.Or(as.Address, c.Endpoint())+probedPath, 2*probeInterval
 	if as.Trickle > 0 {
 		interval = time.Second
 	}
-	return repeat(ctx, interval, func(ctx context.Context, number int) error {
+	request := func(ctx context.Context, number int) error {
 		if number%2 == 0 && as.Trickle == 0 {
 			return get(ctx, client, url)
 		}
-		patch := fmt.Sprintf(`{"metadata": {"annotations": {"probed": "%d"}}}`, time.Now().UnixNano())
-		var body io.Reader = strings.NewReader(patch)
+		// Each write makes an object of its own, since writes to one would wait for each other.
+		var body io.Reader = strings.NewReader(`{"metadata": {"generateName": "probe-"}}`)
 		if as.Trickle > 0 {
 			body = io.MultiReader(strings.NewReader(" "), pause(as.Trickle), body)
 		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodPatch, url, body)
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/configmaps", body)
 		if err != nil {
 			return err
 		}
-		request.Header.Set("Content-Type", "application/merge-patch+json")
+		request.Header.Set("Content-Type", "application/json")
 		return send(client, request)
+	}
+	return repeat(ctx, interval, func(ctx context.Context, number int) error {
+		err := request(ctx, number)
+		if as.KeepsConnection && err != nil && strings.Contains(err.Error(), "apiserver is shutting down") {
+			time.Sleep(time.Second)
+			return request(ctx, number)
+		}
+		return err
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 
 // The address stays on n1 throughout. The client on loopback asks as kube-vip does for its lease.
 func TestMatrixNoRequestFailsAtAVirtualAddress(t *testing.T) {
-	r := rig{harness.Up(t, lab.Options{ControlPlanes: 3})}
+	r := rig{harness.Up(t, lab.Options{ControlPlanes: 3, ClusterConfiguration: "encryptionAlgorithm: ECDSA-P256"})}
 	r.DiagnoseOnFailure(t)
 	r.loadKeepalived(t)
 	r.Write(t, 1, "/etc/keepalived/keepalived.conf", keepalivedConfig)

@@ -16,7 +16,8 @@ import (
 const service = "10.96.0.1:443"
 
 func TestNoClientNoticesARestart(t *testing.T) {
-	r := harness.Up(t, lab.Options{ControlPlanes: 3, Workers: 1})
+	// The clients' handshakes share two cores with the cluster.
+	r := harness.Up(t, lab.Options{ControlPlanes: 3, Workers: 1, ClusterConfiguration: "encryptionAlgorithm: ECDSA-P256"})
 	r.DiagnoseOnFailure(t)
 	r.Shell(t, 2, "mv /usr/sbin/nft /usr/sbin/nft.away")
 	r.Shell(t, 3, "nft 'table inet firewall { chain through { type filter hook forward priority 0; policy drop; }; }'")
