@@ -37,6 +37,11 @@ type Node struct {
 	heardFrom time.Time
 	// proxyServer is the API server that its kube-proxy was given as it started.
 	proxyServer string
+	// stopTime, if set, is how long its pods take to stop. behindNAT hides its address from the servers that it calls.
+	stopTime  time.Duration
+	behindNAT bool
+	// resolvConf, if set, is what kubeadm finds on the machine and puts in the kubelet's configuration.
+	resolvConf string
 	// etcdEditor is who last changed etcd's manifest, and so answers for what the kubelet makes of that.
 	etcdEditor simetcd.Cause
 }

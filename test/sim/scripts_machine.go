@@ -18,8 +18,9 @@ func init() {
 	scripts["read-log"] = readLog
 	scripts["stop-serving"] = stopServing
 	scripts["await-end"] = awaitEnd
+	scripts["list-clients"] = listClients
 	// No release here needs kubeadm's binding for kubelets, and nothing but cpjoin uses a node's files or ports.
-	for _, silent := range []string{"inspect-kubeadm", "find-users", "list-clients"} {
+	for _, silent := range []string{"inspect-kubeadm", "find-users"} {
 		scripts[silent] = func(*process) error { return nil }
 	}
 }
@@ -49,6 +50,16 @@ func tryAddresses(p *process) error {
 	for pair := range slices.Chunk(p.args, 2) {
 		if _, reason := p.connect(net.JoinHostPort(pair[0], pair[1])); reason != "" {
 			p.printf("%s %s %s\n", pair[0], pair[1], reason)
+		}
+	}
+	return nil
+}
+
+// listClients is pkg/remove/clients.sh. Only the other nodes' kubelets are clients here.
+func listClients(p *process) error {
+	for _, n := range p.cluster.Nodes {
+		if n != p.Node && n.kubelet != nil && n.kubelet.server == p.at(apiPort) && !n.behindNAT {
+			p.printf("%s\n", n.at(40000))
 		}
 	}
 	return nil
