@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
@@ -21,11 +20,14 @@ import (
 // examine finds what the planned moves would run into.
 func (j *job) examine(ctx context.Context) error {
 	j.checkOutage()
+	for _, n := range where(j.followers(), (*node).hasMoves) {
+		n.judgeMoves()
+		j.Report(n.restart)
+	}
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }),
-				(*node).examineNode)
+			return j.visitEach(ctx, where(j.triedNodes(), (*node).hasMoves), (*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(ctx) })
 		group.Go(func() error { return j.checkCorefile(ctx) })
@@ -41,33 +43,47 @@ func (n *node) forTrial() trial.Node {
 	return trial.Node{Hosts: n.job.Session.Hosts, Node: n.Object, Host: n.Host, Client: n.job.Session.Client}
 }
 
-func (n *node) examineNode(ctx context.Context) error {
+func (n *node) hasMoves() bool { return len(n.moves) > 0 }
+
+func (n *node) versionMoves() []*move {
+	return where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
+}
+
+// judgeMoves makes the checks that ask nothing more of the node.
+func (n *node) judgeMoves() {
 	last := n.moves[len(n.moves)-1]
 	if n.RunsAPIServer() {
 		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
 			n.checkCertSANs())
 	}
-	moves := where(n.moves, func(m *move) bool { return m.hop.etcdTag == "" })
-	foreign, err := n.foreignKubeletConfig(ctx)
-	if err != nil {
-		return err
-	}
-	if foreign != nil {
+	if n.foreign != nil {
 		rewritten := !bytes.Equal(n.Files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
-		n.job.Report(checkUnusedConfig(n.Name, foreign.Path, n.job.options.Patches, rewritten))
+		n.job.Report(checkUnusedConfig(n.Name, n.foreign.Path, n.job.options.Patches, rewritten))
 	}
-	for i, m := range moves {
+	for _, m := range n.versionMoves() {
 		n.job.Report(m.checkSocketSource())
 		if !m.restartsKubelet {
 			continue
 		}
-		version, config := m.hop.version, m.after[kubeadm.KubeletConfig].Data
-		used := config
-		if foreign != nil {
-			used = foreign.Data
+		used := m.after[kubeadm.KubeletConfig].Data
+		if n.foreign != nil {
+			used = n.foreign.Data
 		}
-		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, version, used),
-			check.OutdatedRuntime(n.Object, version))
+		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, m.hop.version, used),
+			check.OutdatedRuntime(n.Object, m.hop.version))
+	}
+}
+
+func (n *node) examineNode(ctx context.Context) error {
+	if err := n.findForeignConfig(ctx); err != nil {
+		return err
+	}
+	n.judgeMoves()
+	for i, m := range n.versionMoves() {
+		if !m.restartsKubelet {
+			continue
+		}
+		version, config := m.hop.version, m.after[kubeadm.KubeletConfig].Data
 		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.program("kubelet", version),
 			m.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
@@ -83,6 +99,7 @@ func (n *node) examineNode(ctx context.Context) error {
 	if !n.RunsAPIServer() || kubeadm.MinorOf(n.apiVersion()) == kubeadm.MinorOf(n.job.target) {
 		return nil
 	}
+	last := n.moves[len(n.moves)-1]
 	called, err := cluster.ReadDeprecatedAPIs(ctx, n.Host, n.program("kubectl", last.hop.version), n.identity.Endpoint)
 	return n.job.Note(check.RemovedAPIs(n.Name, called, n.job.target), err)
 }

@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -48,6 +48,8 @@ type move struct {
 
 	// change is its window, if it has one.
 	change *change.Change
+	// turn is a worker's place in the queue, once its lane has begun.
+	turn *drain.Turn
 }
 
 func (m *move) stops(component string) bool { return slices.Contains(m.stop, component) }
@@ -91,15 +93,23 @@ func (j *job) design(ctx context.Context) error {
 		if !j.onlyLooks {
 			j.insertEtcdHops()
 		}
-		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), func(n *node, ctx context.Context) error {
-			return n.job.unlessRejected(n.designMoves(ctx))
+		err := j.visitEach(ctx, j.triedNodes(), func(n *node, ctx context.Context) error {
+			return n.job.unlessRejected(n.renderAndDesign(ctx))
 		})
+		for _, n := range j.followers() {
+			if err == nil && n.model.designed {
+				n.patches, n.renderings = n.model.patches, n.model.renderings
+				err = n.designMoves()
+			}
+		}
+		return err
 	})
 	for _, n := range j.chosenNodes() {
 		for _, m := range n.moves {
 			m.hop.moves = append(m.hop.moves, m)
 		}
 	}
+	j.orderWorkers()
 	j.orderControlPlane()
 	if err == nil && !j.designed() {
 		return survey.ErrEnough
@@ -122,23 +132,35 @@ func (j *job) unlessRejected(err error) error {
 	return nil
 }
 
-func (j *job) listImages(ctx context.Context, h *hop) (err error) {
-	nodes := j.chosenNodes()
-	if index := slices.IndexFunc(nodes, func(n *node) bool { return !n.isPast(h) }); index >= 0 {
-		h.images, err = images.List(ctx, nodes[index].Host, nodes[index].program("kubeadm", h.version), h.config)
+func (j *job) listImages(ctx context.Context, h *hop) error {
+	nodes := where(j.triedNodes(), func(n *node) bool { return !n.isPast(h) })
+	if len(nodes) == 0 {
+		return nil
 	}
-	return err
+	return nodes[0].visit(ctx, func(n *node, ctx context.Context) (err error) {
+		h.images, err = images.List(ctx, n.Host, n.program("kubeadm", h.version), h.config)
+		return err
+	})
 }
 
-func (n *node) designMoves(ctx context.Context) error {
-	n.patches, n.patchesAt = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer()), map[*hop]staticpod.Patches{}
-	hops := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.RunsAPIServer()) })
-	renderings, err := n.renderKeepingEdits(ctx, where(hops, func(h *hop) bool { return h.etcdTag == "" }))
+// ownHops are those that the node has yet to take.
+func (n *node) ownHops() []*hop {
+	return where(n.job.hops, func(h *hop) bool { return !n.isPast(h) && (h.etcdTag == "" || n.RunsAPIServer()) })
+}
+
+func (n *node) renderAndDesign(ctx context.Context) (err error) {
+	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
+	n.renderings, err = n.renderKeepingEdits(ctx, where(n.ownHops(), func(h *hop) bool { return h.etcdTag == "" }))
 	if err != nil {
 		return err
 	}
+	return n.designMoves()
+}
+
+func (n *node) designMoves() (err error) {
+	n.patchesAt = map[*hop]staticpod.Patches{}
 	last := &move{node: n, after: n.Files, next: n.Manifests, hop: &hop{}, fromKubelet: n.KubeletVersion()}
-	for _, h := range hops {
+	for _, h := range n.ownHops() {
 		m := &move{
 			node: n, hop: h, before: last.after, after: maps.Clone(last.after), current: last.next,
 			fromKubelet: last.toKubelet(),
@@ -146,7 +168,7 @@ func (n *node) designMoves(ctx context.Context) error {
 		if h.etcdTag != "" {
 			err = m.patchEtcd()
 		} else {
-			err = m.adopt(renderings[h])
+			err = m.adopt(n.renderings[h])
 		}
 		if err != nil {
 			return fmt.Errorf("planning %s for %s: %w", h, n.Name, err)

@@ -40,21 +40,33 @@ func (j *job) versionHops() []*hop {
 
 func (j *job) lastHop() *hop { return j.hops[len(j.hops)-1] }
 
-func (j *job) chooseHops(ctx context.Context) (err error) {
-	from := j.State.Config.KubernetesVersion
-	running := []string{from}
+// runningVersions gives the stored version and the API servers', and the oldest of them.
+func (j *job) runningVersions() (from string, running []string) {
+	from = j.State.Config.KubernetesVersion
+	running = []string{from}
 	for _, n := range j.controlPlaneNodes() {
 		running = append(running, n.apiVersion())
 		if kubeadm.Older(n.apiVersion(), from) {
 			from = n.apiVersion()
 		}
 	}
-	j.result.From = from
-	j.target, err = j.chooseTarget(ctx, from)
-	if err != nil {
+	return from, running
+}
+
+// findTarget asks the source at most once.
+func (j *job) findTarget(ctx context.Context) (err error) {
+	if from, _ := j.runningVersions(); j.target == "" {
+		j.target, err = j.chooseTarget(ctx, from)
+	}
+	return err
+}
+
+func (j *job) chooseHops(ctx context.Context) error {
+	if err := j.findTarget(ctx); err != nil {
 		return err
 	}
-	j.result.To = j.target
+	from, running := j.runningVersions()
+	j.result.From, j.result.To = from, j.target
 	j.checkSkew(running)
 	if j.Blocked() {
 		return nil

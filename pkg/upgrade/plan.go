@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/renewal"
@@ -14,7 +12,7 @@ import (
 
 func (j *job) plan() operation.Plan {
 	preparation := operation.Stage{Limit: j.options.Parallel}
-	for _, n := range where(j.nodes, func(n *node) bool { return len(n.moves) > 0 }) {
+	for _, n := range where(j.nodes, func(n *node) bool { return len(n.moves) > 0 && !n.transient }) {
 		preparation.Lanes = append(preparation.Lanes, []operation.Step{
 			{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare},
 		})
@@ -27,35 +25,35 @@ func (j *job) plan() operation.Plan {
 	if j.anyMove(func(m *move) bool { return m.needsBinding }) {
 		plan = append(plan, operation.InOrder(renewal.BindingStep(j.Session)))
 	}
-	for _, h := range j.hops {
-		plan = append(plan, j.hopStages(h)...)
+	firstUpdate := slices.IndexFunc(j.hops, j.updatesCluster)
+	for i, h := range j.hops {
+		var pulls operation.Stage
+		if i == firstUpdate {
+			pulls = j.pullStage()
+		}
+		plan = append(plan, j.hopStages(h, pulls)...)
 	}
 	return append(plan, operation.InOrder(j.forgetDeletedNodes()...))
 }
 
-func (j *job) hopStages(h *hop) operation.Plan {
+// hopStages puts the pulls as late as the add-ons allow.
+func (j *job) hopStages(h *hop, pulls operation.Stage) operation.Plan {
 	var plan operation.Plan
-	workers := operation.Stage{Limit: j.workersAtOnce()}
-	for _, m := range h.moves {
-		if m.RunsAPIServer() {
-			plan = append(plan, operation.InOrder(m.steps()...))
-		} else {
-			workers.Lanes = append(workers.Lanes, m.steps())
-		}
+	for _, m := range where(h.moves, (*move).RunsAPIServer) {
+		plan = append(plan, operation.InOrder(m.steps()...))
 	}
+	// A kubeadm without phases updates them along with the control plane.
+	if !kubeadm.UpgradePhases.In(h.release.Minor) && slices.ContainsFunc(h.moves, (*move).byKubeadm) {
+		plan = slices.Insert(plan, 0, pulls)
+	} else {
+		plan = append(plan, pulls)
+	}
+	workers := j.workerStage(h)
 	if j.updatesCluster(h) {
 		first, rest := j.clusterSteps(h)
 		plan, workers.Beside = append(plan, operation.InOrder(first...)), rest
 	}
 	return append(plan, workers)
-}
-
-// workersAtOnce rounds down, as a Deployment does, but never to none.
-func (j *job) workersAtOnce() int {
-	workers := len(j.nodes) - len(j.controlPlaneNodes())
-	// The command has checked the value.
-	count, _ := intstr.GetScaledValueFromIntOrPercent(&j.options.MaxUnavailable, workers, false)
-	return max(1, count)
 }
 
 func (m *move) steps() []operation.Step {

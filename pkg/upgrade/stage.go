@@ -2,66 +2,61 @@ package upgrade
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/rand"
-
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-//go:embed clear.sh
-var clearScript string
-
 const (
-	homeDir = "/var/lib/cpjoin"
 	// Rough upper bounds: three programs, and the images of a release, unpacked beside their archives.
 	programsSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
 	runtimeDir                                             = "/var/lib/containerd"
-	clearTimeout                                           = 20 * time.Second
 )
 
-// workDir is the same for every run that holds the lock, so a second run reuses what the first has sent.
-func workDir(readOnly bool) string {
-	if readOnly {
-		return homeDir + "/plan-" + rand.String(8)
-	}
-	return homeDir + "/" + verb
-}
-
-// stage puts each hop's programs on the nodes that need them, and installs nothing.
+// stage puts each hop's programs on the nodes that are tried, and installs nothing.
 func (j *job) stage(ctx context.Context) error {
 	return j.Session.Show("fetch and verify the programs", func() error {
-		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), (*node).stagePrograms)
+		if err := j.chooseModels(ctx); err != nil {
+			return err
+		}
+		err := j.visitEach(ctx, j.triedNodes(), (*node).stagePrograms)
+		for _, n := range j.followers() {
+			n.staged = slices.Clone(n.model.staged)
+			j.Report(n.checkRoomForPrograms())
+		}
+		return err
 	})
 }
 
-func (n *node) stagePrograms(ctx context.Context) (err error) {
+// neededHops are those whose programs must be fetched.
+func (n *node) neededHops() []*hop {
 	needed := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) })
-	if err := n.checkPodRoom(ctx, needed); err != nil {
-		return err
-	}
 	// What is installed serves only the first hop, which may replace it.
 	if len(needed) > 0 && n.hasPrograms(needed[0].version) {
-		needed = needed[1:]
+		return needed[1:]
 	}
-	needs := n.diskNeeds(int64(len(needed)))
-	n.capacity, err = cluster.InspectCapacity(ctx, n.Host, slices.Sorted(maps.Keys(needs))...)
-	if err != nil {
-		return err
-	} else if len(needed) == 0 {
-		return n.stageOrigin(ctx)
+	return needed
+}
+
+func (n *node) inspectCapacity(ctx context.Context) (err error) {
+	n.capacity, err = cluster.InspectCapacity(ctx, n.Host, slices.Sorted(maps.Keys(n.diskNeeds(0)))...)
+	return err
+}
+
+// checkRoomForPrograms counts no space for what `upgrade prepare` has already brought.
+func (n *node) checkRoomForPrograms() check.Findings {
+	needed := n.neededHops()
+	if len(needed) == 0 {
+		return nil
 	}
-	findings := check.DiskTooFull(n.Name, n.capacity, needs)
+	lacking := where(needed, func(h *hop) bool { return !slices.Contains(n.prepared, h.version) })
+	findings := check.DiskTooFull(n.Name, n.capacity, n.diskNeeds(int64(len(lacking))))
 	if len(n.installed.ReadOnly) > 0 {
 		findings = append(findings, check.Binaries.Block(n.Name,
 			"its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
@@ -70,6 +65,20 @@ func (n *node) stagePrograms(ctx context.Context) (err error) {
 	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there",
 			"install both, or leave the node out with --selector")...)
+	}
+	return findings
+}
+
+func (n *node) stagePrograms(ctx context.Context) error {
+	if err := n.checkPodRoom(ctx, where(n.job.hops, func(h *hop) bool { return !n.isPast(h) })); err != nil {
+		return err
+	}
+	if err := n.inspectCapacity(ctx); err != nil {
+		return err
+	}
+	needed, findings := n.neededHops(), n.checkRoomForPrograms()
+	if len(needed) == 0 {
+		return n.stageOrigin(ctx)
 	}
 	n.job.Report(findings)
 	if n.job.Blocks(findings) {
@@ -130,9 +139,12 @@ func (n *node) diskNeeds(versions int64) map[string]int64 {
 
 func (n *node) stageVersion(ctx context.Context, version string) error {
 	n.usesWorkDir = true
+	if err := n.usePrepared(ctx, version); err != nil {
+		return err
+	}
 	err := n.job.downloader.Stage(ctx, n.Host, n.Object.Status.NodeInfo.Architecture, n.installed, version,
 		n.stagingDir(version))
-	if err == nil {
+	if err == nil && !slices.Contains(n.staged, version) {
 		n.staged = append(n.staged, version)
 	}
 	return err
@@ -162,17 +174,4 @@ func (n *node) program(name, version string) string {
 		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)
 	}
 	return n.installed.Programs[name]
-}
-
-// clearWorkDirs does its best. What it misses is reused or cleared by the next run.
-func (j *job) clearWorkDirs(ctx context.Context) {
-	_ = await.Each(ctx, j.options.Parallel, where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
-		func(n *node, ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, clearTimeout)
-			defer cancel()
-			_, _ = n.Host.Run(ctx, host.Script{
-				Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir},
-			})
-			return nil
-		})
 }

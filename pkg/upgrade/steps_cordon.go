@@ -89,7 +89,11 @@ func (m *move) claim(ctx context.Context) error {
 	if err := m.setUnschedulable(ctx, true); err != nil {
 		return err
 	}
-	return drain.Drain(ctx, m.job.Session.Client, m.Name, m.job.options.Drain)
+	err := drain.Drain(ctx, m.job.Session.Client, m.Name, m.job.options.Drain)
+	if err == nil && m.turn != nil {
+		m.turn.Drained()
+	}
+	return err
 }
 
 func (m *move) releaseStep() operation.Step {

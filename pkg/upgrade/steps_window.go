@@ -5,7 +5,6 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/guard"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -19,20 +18,27 @@ const componentTimeout, kubeletTimeout = "controlPlaneComponentHealthCheck", "ku
 // rehearse works out each move's window, and shows that the node would come back from it. It comes last,
 // since the trials name the cause of a rejected flag better.
 func (j *job) rehearse(ctx context.Context) error {
-	nodes := where(j.nodes, func(n *node) bool { return len(n.moves) > 0 })
-	if j.Blocked() || len(nodes) == 0 {
+	if j.Blocked() {
+		return nil
+	}
+	for _, n := range j.nodes {
+		var previous *change.Change
+		for _, m := range where(n.moves, (*move).disturbs) {
+			m.change = m.designChange(previous)
+			previous = m.change
+		}
+	}
+	nodes := where(j.triedNodes(), (*node).hasMoves)
+	if len(nodes) == 0 {
 		return nil
 	}
 	return j.Session.Show("rehearse the restarts", func() error {
-		return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseMoves)
+		return j.visitEach(ctx, nodes, (*node).rehearseMoves)
 	})
 }
 
 func (n *node) rehearseMoves(ctx context.Context) error {
-	var previous *change.Change
 	for _, m := range where(n.moves, (*move).disturbs) {
-		m.change = m.designChange(previous)
-		previous = m.change
 		if err := n.job.Note(m.change.Check(ctx)); err != nil {
 			return err
 		}
