@@ -3,14 +3,19 @@ package upgrade
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/rehearse"
 )
 
-// workersScreenedAtOnce bounds light work on many workers, and so their helper pods, unless --parallel is more.
-const workersScreenedAtOnce = 64
+const (
+	// workersScreenedAtOnce bounds light work on many workers, and so their helper pods, unless --parallel is more.
+	workersScreenedAtOnce = 64
+	// mostUnentered ends the screening. Each such worker blocks the run, and may keep a helper pod until that ends.
+	mostUnentered = 20
+)
 
 func (j *job) width() int { return max(workersScreenedAtOnce, j.options.Parallel) }
 
@@ -23,10 +28,17 @@ func (j *job) screen(ctx context.Context) error {
 	if err := j.findTarget(ctx); err != nil {
 		return err
 	}
+	var unentered atomic.Int32
 	return j.Session.Show(fmt.Sprintf("check the %d workers", len(workers)), func() error {
 		return await.Each(ctx, j.width(), workers, func(n *node, ctx context.Context) error {
+			if unentered.Load() >= mostUnentered && j.Blocked() {
+				return nil
+			}
 			if err := n.screen(ctx); err != nil {
 				return fmt.Errorf("inspecting %s: %w", n.Name, err)
+			}
+			if n.Host == nil {
+				unentered.Add(1)
 			}
 			return nil
 		})

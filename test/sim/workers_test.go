@@ -190,6 +190,17 @@ func TestEveryWorkerIsCheckedBeforeConsent(t *testing.T) {
 	}
 }
 
+func TestTheCheckEndsWhenNoWorkerCanBeEntered(t *testing.T) {
+	withFleet(t, 100, nil, func(f *fleet) {
+		err := f.run(f.apply(1, 1), "check the 100 workers", func() { f.crashingImage = "registry.k8s.io/pause:3.10" })
+		f.Do(func() {
+			if tried := f.countCalls(0, "create pods cpjoin-helper-w"); !errors.Is(err, ErrBlocked) || tried > 84 {
+				t.Errorf("it tried %d workers, and ended with %.200v", tried, err)
+			}
+		})
+	})
+}
+
 func TestAWorkerThatIsNotAsPlannedIsHeldBack(t *testing.T) {
 	const certificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 	for want, spoil := range map[string]func(*Node){
