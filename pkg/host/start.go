@@ -62,10 +62,10 @@ func (e *StartError) Error() string {
 type Host struct {
 	Node string
 
-	pool     *Pool
-	template *corev1.Pod
-	tries    *tries
-	stream   streamFunc
+	pool                     *Pool
+	architecture, pauseImage string
+	tries                    *tries
+	stream                   streamFunc
 	// shells is nil if each script gets an exec of its own.
 	shells *shells
 
@@ -85,7 +85,8 @@ func (h *Host) podName() string {
 
 // start leaves the name of the last pod that it tried in h.pod, even if that is gone.
 func (h *Host) start(ctx context.Context, pressed bool) error {
-	_, err := h.pool.admit(ctx, h.template, pressed, func(name string) error {
+	template := h.pool.helperPod(h.Node, h.architecture, h.pauseImage)
+	_, err := h.pool.admit(ctx, template, pressed, func(name string) error {
 		h.pod = name
 		return h.awaitStart(ctx, name)
 	})

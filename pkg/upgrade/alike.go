@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -40,6 +42,8 @@ func (j *job) chooseModels(ctx context.Context) error {
 		n.planned = n.likeness()
 		n.model = models[n.planned]
 		if n.model != nil {
+			n.shrinkObject()
+			n.shrinkFiles()
 			continue
 		}
 		models[n.planned] = n
@@ -48,6 +52,27 @@ func (j *job) chooseModels(ctx context.Context) error {
 		}
 	}
 	return await.Each(ctx, 0, staying, func(n *node, ctx context.Context) error { return n.Host.Return(ctx) })
+}
+
+// shrinkObject keeps of a follower's Node what is read outside its turn, which begins by reading it again.
+func (n *node) shrinkObject() {
+	object := &corev1.Node{}
+	object.Name, object.UID, object.Status.NodeInfo = n.Name, n.Object.UID, n.Object.Status.NodeInfo
+	object.Labels = map[string]string{corev1.LabelTopologyZone: n.zone()}
+	object.Annotations = map[string]string{
+		kubeadm.CRISocketAnnotation: n.Object.Annotations[kubeadm.CRISocketAnnotation],
+	}
+	n.Object = object
+}
+
+// shrinkFiles drops a follower's credentials, which no move of a worker reads, and shares its model's configuration.
+func (n *node) shrinkFiles() {
+	for _, path := range append(n.job.State.Config.SharedFiles(), kubeadm.KubeletKubeconfig) {
+		delete(n.Files, path)
+	}
+	config := n.Files[kubeadm.KubeletConfig]
+	config.Data = n.model.Files[kubeadm.KubeletConfig].Data
+	n.Files[kubeadm.KubeletConfig] = config
 }
 
 // triedNodes are those that get the new programs before consent.

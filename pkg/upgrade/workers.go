@@ -80,6 +80,9 @@ func (m *move) tidy(ctx context.Context) {
 		m.clearWorkDir(ctx)
 	}
 	m.Host.Leave(ctx)
+	if m.model != nil {
+		m.shrinkObject()
+	}
 }
 
 // pullStage brings the add-ons' images to the transient workers. It precedes the add-ons' update, since a DaemonSet
