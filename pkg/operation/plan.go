@@ -47,7 +47,7 @@ type Stage struct {
 	Lanes [][]Step
 	// Limit is how many lanes run at once. Zero means all.
 	Limit int
-	// Admit, if set, is called for each lane in turn, which starts once it returns. ended follows, however the lane ends.
+	// Admit, if set, is called for each lane in turn, which starts once it returns. ended follows the lane's end.
 	Admit func(ctx context.Context, lane int) (ended func(), err error)
 	// Beside is a lane that runs meanwhile, whatever the limit.
 	Beside []Step

@@ -126,12 +126,14 @@ func (j *job) conclusion() []string {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
 		}
 		for _, finding := range where(n.Findings, func(f check.Finding) bool { return f.Severity != check.Blocking }) {
-			lines = append(lines, fmt.Sprintf("%s [%s:%s] %s", finding.Severity, finding.Check, n.Name, finding.Problem))
+			lines = append(lines,
+				fmt.Sprintf("%s [%s:%s] %s", finding.Severity, finding.Check, n.Name, finding.Problem))
 		}
 	}
 	for _, group := range []struct{ status, title string }{
 		{statusUpgraded, "Up to date, on " + j.target}, {statusUnchanged, "Unchanged"}, {statusSkipped, "Skipped"},
-		{statusPrepared, "Prepared for " + j.target}, {statusHeldBack, "Held back, until the same command is run again"},
+		{statusPrepared, "Prepared for " + j.target},
+		{statusHeldBack, "Held back, until the same command is run again"},
 		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
 	} {
 		if names := byStatus[group.status]; len(names) > 0 {

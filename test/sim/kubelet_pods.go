@@ -43,13 +43,14 @@ func (n *Node) startedStatus(pod *corev1.Pod) corev1.PodStatus {
 	}
 	for _, container := range pod.Spec.Containers {
 		its := corev1.ContainerStatus{Name: container.Name, Image: container.Image}
-		if pullsOnly(container) {
+		switch {
+		case pullsOnly(container):
 			its.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError"}
 			status.Phase, status.Conditions = corev1.PodPending, nil
-		} else if container.Image != "" && container.Image == n.cluster.crashingImage {
+		case container.Image != "" && container.Image == n.cluster.crashingImage:
 			its.RestartCount, status.Conditions = 2, nil
 			its.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1}
-		} else {
+		default:
 			its.Ready, its.ContainerID = true, "containerd://"+pod.Name+"-"+container.Name
 			its.State.Running = &corev1.ContainerStateRunning{StartedAt: now}
 		}
