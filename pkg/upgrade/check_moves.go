@@ -25,17 +25,20 @@ func (j *job) examine(ctx context.Context) error {
 		j.Report(n.restart)
 	}
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
-		group, ctx := errgroup.WithContext(ctx)
+		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return j.visitEach(ctx, where(j.triedNodes(), (*node).hasMoves), (*node).examineNode)
+			return j.visitEach(trying, where(j.triedNodes(), (*node).hasMoves), (*node).examineNode)
 		})
-		group.Go(func() error { return j.checkDrains(ctx) })
-		group.Go(func() error { return j.checkCorefile(ctx) })
+		group.Go(func() error { return j.checkDrains(trying) })
 		for _, h := range j.hops {
-			group.Go(func() error { return j.tryComponents(ctx, h) })
-			group.Go(func() error { return j.tryEtcd(ctx, h) })
+			group.Go(func() error { return j.tryComponents(trying, h) })
+			group.Go(func() error { return j.tryEtcd(trying, h) })
 		}
-		return group.Wait()
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		// Last, since a kubelet pulls one image at a time, and this trial's time would run out behind the others.
+		return j.checkCorefile(ctx)
 	})
 }
 
