@@ -6,13 +6,13 @@ import (
 	"sync"
 )
 
-// Downloader delivers releases from one source. It is safe for concurrent use, and fetches each file at most once,
+// Downloader downloads releases from one source. It is safe for concurrent use, and fetches each file at most once,
 // to disk, however many nodes need it.
 type Downloader struct {
 	source    Source
 	artifacts memo[artifact]
 	downloads memo[*os.File]
-	// sending has a place for each node that may be sent programs at once. Nil means all.
+	// sending has a place for each node that may be sent binaries at once. Nil means all.
 	sending chan struct{}
 
 	mutex    sync.Mutex
@@ -22,7 +22,7 @@ type Downloader struct {
 // NewDownloader fetches nothing until Stage is called.
 func NewDownloader(source Source) *Downloader { return &Downloader{source: source} }
 
-// LimitSending bounds the nodes that the workstation sends programs to at once, since they share its link with the
+// LimitSending bounds the nodes that the workstation sends binaries to at once, since they share its link with the
 // heartbeats of guards. It must precede Stage.
 func (c *Downloader) LimitSending(nodes int) { c.sending = make(chan struct{}, max(1, nodes)) }
 
@@ -67,7 +67,7 @@ func (c *Downloader) open(ctx context.Context, b build) (*os.File, error) {
 		return found.file, err
 	}
 	return c.downloads.get(ctx, b, func() (*os.File, error) {
-		file, err := os.CreateTemp("", "cpjoin-"+b.program+"-")
+		file, err := os.CreateTemp("", "cpjoin-"+b.binary+"-")
 		if err != nil {
 			return nil, err
 		}

@@ -18,7 +18,7 @@ import (
 var ownValue = regexp.MustCompile(
 	`(--(?:node-ip|hostname-override|provider-id|node-labels|register-with-taints))[= ][^\s"']*`)
 
-// likeness is equal for workers that get the same programs and files, and on which the same kubelet runs alike.
+// likeness is equal for workers that get the same binaries and files, and on which the same kubelet runs alike.
 func (n *node) likeness() [sha256.Size]byte {
 	info, config := n.Object.Status.NodeInfo, n.Files[kubeadm.KubeletConfig]
 	facts := []any{
@@ -75,7 +75,7 @@ func (n *node) shrinkFiles() {
 	n.Files[kubeadm.KubeletConfig] = config
 }
 
-// triedNodes are those that get the new programs before consent.
+// triedNodes are those that get the new binaries before consent.
 func (j *job) triedNodes() []*node {
 	return where(j.nodes, func(n *node) bool { return n.chosen && n.model == nil })
 }

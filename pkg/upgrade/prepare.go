@@ -7,7 +7,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// Prepare plans the delivery of an upgrade's programs and images, which restarts nothing. The programs stay on the
+// Prepare plans the delivery of an upgrade's binaries and images, which restarts nothing. The binaries stay on the
 // nodes until an upgrade has used them.
 func Prepare(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, error) {
 	// Hand edits have no bearing on what is delivered, so they are left for the upgrade to report.
@@ -18,7 +18,7 @@ func Prepare(ctx context.Context, session *operation.Session, options Options) (
 	}
 	j.onlyDelivers = true
 	return j.Propose(ctx, survey.Verb{
-		Phases:  []survey.Phase{j.observe, j.inspect, j.screen, j.chooseHops, j.stage},
+		Phases:  []survey.Phase{j.observe, j.inspect, j.screen, j.chooseVersionSteps, j.stage},
 		Reviews: []survey.Phase{j.design, j.planAddOns},
 		Plan:    j.planDelivery, Describe: j.describe,
 		Again: func(ctx context.Context) (*operation.Proposal, error) { return Prepare(ctx, session, options) },
@@ -43,7 +43,7 @@ func (n *node) deliver(ctx context.Context) error {
 		work = append(work, n.reenter)
 	}
 	if n.model != nil {
-		work = append(work, n.stagePrograms)
+		work = append(work, n.stageBinaries)
 	}
 	err := n.workUnlessBlocked(ctx, append(work, n.keepPrepared, n.pullImages)...)
 	if err == nil {

@@ -19,7 +19,7 @@ var preparedScript string
 // preparedDir holds what `upgrade prepare` leaves on a node. prepared.sh describes the format.
 const preparedDir, preparedFormat = homeDir + "/prepared", "1"
 
-// readPrepared passes over a newer format, since the programs can always be fetched again.
+// readPrepared passes over a newer format, since the binaries can always be fetched again.
 func (n *node) readPrepared(home host.Files) {
 	n.prepared = nil
 	if format := strings.TrimSpace(string(home[preparedDir+"/format"].Data)); format != "" && format != preparedFormat {

@@ -19,7 +19,7 @@ const (
 
 func (j *job) width() int { return max(workersScreenedAtOnce, j.options.Parallel) }
 
-// screen makes, on each of many workers, the checks that need no new program, and leaves no helper pod there.
+// screen makes, on each of many workers, the checks that need no new binary, and leaves no helper pod there.
 func (j *job) screen(ctx context.Context) error {
 	workers := where(j.nodes, func(n *node) bool { return n.transient })
 	if len(workers) == 0 {
@@ -61,7 +61,9 @@ func (n *node) screen(ctx context.Context) error {
 	// Nothing later asks for these, and a node has an interface for each of its pods.
 	n.Machine.Interfaces, n.Machine.Addresses, n.Machine.Listening = nil, nil, nil
 	return await.All(ctx, n.inspectCapacity, n.findForeignConfig, n.screenRestart, n.screenPackages,
-		func(ctx context.Context) error { return n.checkPodRoom(ctx, []*hop{{version: n.job.target}}) })
+		func(ctx context.Context) error {
+			return n.checkPodCapacity(ctx, []*versionStep{{version: n.job.target}})
+		})
 }
 
 // screenRestart rehearses the kubelet that runs, which is the way back. What has changed on a machine since its
@@ -80,8 +82,8 @@ func (n *node) screenRestart(ctx context.Context) (err error) {
 
 // screenPackages leaves out a node that uses its packages, since a pin shows only once they are downloaded.
 func (n *node) screenPackages(ctx context.Context) error {
-	if n.job.downloader.UsesPackages(n.installed) || n.hasPrograms(n.job.target) ||
-		n.installed.Programs["kubelet"] == "" {
+	if n.job.downloader.UsesPackages(n.installed) || n.hasBinaries(n.job.target) ||
+		n.installed.Binaries["kubelet"] == "" {
 		return nil
 	}
 	return n.checkDowngrade(ctx, n.job.target)

@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// Rough upper bounds: three programs, and the images of a release, unpacked beside their archives.
-	programsSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
+	// Rough upper bounds: three binaries, and the images of a release, unpacked beside their archives.
+	binariesSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
 	runtimeDir                                             = "/var/lib/containerd"
 )
 
-// stage puts each hop's programs on the nodes that are tried, and installs nothing.
+// stage puts each version step's binaries on the nodes that are tried, and installs nothing.
 func (j *job) stage(ctx context.Context) error {
 	return j.Session.Show("fetch and verify the programs", func() error {
 		if err := j.chooseModels(ctx); err != nil {
 			return err
 		}
-		err := j.visitEach(ctx, j.triedNodes(), (*node).stagePrograms)
+		err := j.visitEach(ctx, j.triedNodes(), (*node).stageBinaries)
 		for _, n := range j.followers() {
 			n.staged = slices.Clone(n.model.staged)
 			j.Report(n.checkRoomForPrograms())
@@ -34,11 +34,11 @@ func (j *job) stage(ctx context.Context) error {
 	})
 }
 
-// neededHops are those whose programs must be fetched.
-func (n *node) neededHops() []*hop {
-	needed := where(n.job.hops, func(h *hop) bool { return !n.isPast(h) })
-	// What is installed serves only the first hop, which may replace it.
-	if len(needed) > 0 && n.hasPrograms(needed[0].version) {
+// neededHops are those whose binaries must be fetched.
+func (n *node) neededHops() []*versionStep {
+	needed := where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
+	// What is installed serves only the first version step, which may replace it.
+	if len(needed) > 0 && n.hasBinaries(needed[0].version) {
 		return needed[1:]
 	}
 	return needed
@@ -55,22 +55,22 @@ func (n *node) checkRoomForPrograms() check.Findings {
 	if len(needed) == 0 {
 		return nil
 	}
-	lacking := where(needed, func(h *hop) bool { return !slices.Contains(n.prepared, h.version) })
+	lacking := where(needed, func(v *versionStep) bool { return !slices.Contains(n.prepared, v.version) })
 	findings := check.DiskTooFull(n.Name, n.capacity, n.diskNeeds(int64(len(lacking))))
 	if len(n.installed.ReadOnly) > 0 {
 		findings = append(findings, check.Binaries.Block(n.Name,
 			"its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
 			"install the new programs as that system does, and run this again")...)
 	}
-	if n.installed.Programs["kubeadm"] == "" || n.installed.Programs["kubelet"] == "" {
+	if n.installed.Binaries["kubeadm"] == "" || n.installed.Binaries["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there",
 			"install both, or leave the node out with --selector")...)
 	}
 	return findings
 }
 
-func (n *node) stagePrograms(ctx context.Context) error {
-	if err := n.checkPodRoom(ctx, where(n.job.hops, func(h *hop) bool { return !n.isPast(h) })); err != nil {
+func (n *node) stageBinaries(ctx context.Context) error {
+	if err := n.checkPodCapacity(ctx, where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })); err != nil {
 		return err
 	}
 	if err := n.inspectCapacity(ctx); err != nil {
@@ -84,11 +84,11 @@ func (n *node) stagePrograms(ctx context.Context) error {
 	if n.job.Blocks(findings) {
 		return nil
 	}
-	for _, h := range needed {
-		if err := n.stageVersion(ctx, h.version); err != nil {
+	for _, v := range needed {
+		if err := n.stageVersion(ctx, v.version); err != nil {
 			n.job.Report(check.Binaries.Block(n.Name, err.Error(),
 				"check the version; --mirror and --binaries choose another source"))
-			_ = n.checkDowngrade(ctx, h.version) // a pin that holds back a dependency may be the cause
+			_ = n.checkDowngrade(ctx, v.version) // a pin that holds back a dependency may be the cause
 			return ctx.Err()
 		}
 	}
@@ -115,12 +115,12 @@ func (n *node) stageOrigin(ctx context.Context) error {
 }
 
 func (n *node) diskNeeds(versions int64) map[string]int64 {
-	needs := map[string]int64{homeDir: (versions + 1) * programsSize, runtimeDir: versions * workerImagesSize}
+	needs := map[string]int64{homeDir: (versions + 1) * binariesSize, runtimeDir: versions * workerImagesSize}
 	if n.job.downloader.UsesPackages(n.installed) {
-		needs[homeDir] += versions * programsSize / 3
+		needs[homeDir] += versions * binariesSize / 3
 	}
-	if kubelet := n.installed.Programs["kubelet"]; kubelet != "" {
-		needs[path.Dir(kubelet)] = programsSize
+	if kubelet := n.installed.Binaries["kubelet"]; kubelet != "" {
+		needs[path.Dir(kubelet)] = binariesSize
 	}
 	if n.RunsAPIServer() {
 		needs[runtimeDir] = versions * controlPlaneImagesSize
@@ -150,16 +150,16 @@ func (n *node) stageVersion(ctx context.Context, version string) error {
 	return err
 }
 
-// isPast reports a hop that an earlier run has taken the node beyond.
-func (n *node) isPast(h *hop) bool {
-	return n.RunsAPIServer() && kubeadm.Older(h.version, n.apiVersion()) ||
-		h != n.job.lastHop() && kubeadm.Older(h.version, n.KubeletVersion())
+// isPast reports a version step that an earlier run has taken the node beyond.
+func (n *node) isPast(v *versionStep) bool {
+	return n.RunsAPIServer() && kubeadm.Older(v.version, n.apiVersion()) ||
+		v != n.job.lastStep() && kubeadm.Older(v.version, n.KubeletVersion())
 }
 
-// hasPrograms reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
-func (n *node) hasPrograms(version string) bool {
+// hasBinaries reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
+func (n *node) hasBinaries(version string) bool {
 	return n.Machine.KubeadmVersion == version && n.Machine.KubeletVersion == version && !n.lacksPackages(version) &&
-		(!n.RunsAPIServer() || n.installed.Programs["kubectl"] != "")
+		(!n.RunsAPIServer() || n.installed.Binaries["kubectl"] != "")
 }
 
 func (n *node) lacksPackages(version string) bool {
@@ -168,10 +168,10 @@ func (n *node) lacksPackages(version string) bool {
 
 func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }
 
-// program is where one of a version's programs is on the node, during the checks and during that version's hop.
-func (n *node) program(name, version string) string {
+// binary is where one of a version's binaries is on the node, during the checks and during that version's version step.
+func (n *node) binary(name, version string) string {
 	if slices.Contains(n.staged, version) {
 		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)
 	}
-	return n.installed.Programs[name]
+	return n.installed.Binaries[name]
 }

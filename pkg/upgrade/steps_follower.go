@@ -18,20 +18,20 @@ import (
 
 // readyStep does for a transient worker, just ahead of its turn, what was done for the others at the start.
 // A worker that fails it has not been touched, so the others go on.
-func (m *move) readyStep() operation.Step {
-	description, work := "start its helper pod", []func(context.Context) error{m.reenter}
+func (u *nodeUpgrade) readyStep() operation.Step {
+	description, work := "start its helper pod", []func(context.Context) error{u.reenter}
 	switch {
-	case m != m.moves[0]:
-	case m.model == nil:
-		description, work = "stage its new files", append(work, m.prepare)
+	case u != u.upgrades[0]:
+	case u.model == nil:
+		description, work = "stage its new files", append(work, u.prepare)
 	default:
 		description = "fetch and try its programs, and stage its new files"
-		work = append(work, m.seeAsPlanned, m.stagePrograms, m.seeSameRendering, m.examineNode, m.rehearseMoves,
-			m.prepare)
+		work = append(work, u.seeAsPlanned, u.stageBinaries, u.seeSameRendering, u.examineNode, u.rehearseUpgrades,
+			u.prepare)
 	}
-	step := m.step(description, func(ctx context.Context) error { return m.workUnlessBlocked(ctx, work...) })
+	step := u.step(description, func(ctx context.Context) error { return u.workUnlessBlocked(ctx, work...) })
 	// One that an earlier run has left cordoned must not stay so while the others go on.
-	step.Preliminary = !m.cordoned
+	step.Preliminary = !u.cordoned
 	return step
 }
 
@@ -100,15 +100,15 @@ func (n *node) seeAsPlanned(ctx context.Context) error {
 
 // seeSameRendering holds the plan against the node's own kubeadm, which also looks at the machine.
 func (n *node) seeSameRendering(ctx context.Context) error {
-	for _, h := range where(n.job.hops, func(h *hop) bool { return n.renderings[h].files != nil }) {
-		own, err := n.renderHop(ctx, h)
+	for _, v := range where(n.job.versionSteps, func(v *versionStep) bool { return n.renderings[v].files != nil }) {
+		own, err := n.renderVersion(ctx, v)
 		if err != nil {
 			return err
 		}
 		if n.remakes(kubeadm.KubeletConfig) && !staticpod.SameSettings(own.files[kubeadm.KubeletConfig].Data,
-			n.renderings[h].files[kubeadm.KubeletConfig].Data) {
+			n.renderings[v].files[kubeadm.KubeletConfig].Data) {
 			return fmt.Errorf("kubeadm %s makes another %s there than on %s, which stood for it in the plan; "+
-				"run the command again, which plans it anew", h.version, kubeadm.KubeletConfig, n.model.Name)
+				"run the command again, which plans it anew", v.version, kubeadm.KubeletConfig, n.model.Name)
 		}
 	}
 	return nil

@@ -43,22 +43,22 @@ type node struct {
 	identity kubeadm.NodeIdentity
 	// remembered are the patches on the node, and patches those that the upgrade applies.
 	remembered, patches staticpod.Patches
-	// patchesAt is patches as fitted to each hop's manifests.
-	patchesAt map[*hop]staticpod.Patches
+	// patchesAt is patches as fitted to each version step's manifests.
+	patchesAt map[*versionStep]staticpod.Patches
 	written   checksums
-	// renderings are what each hop's kubeadm makes of those patches.
-	renderings map[*hop]rendering
+	// renderings are what each version step's kubeadm makes of those patches.
+	renderings map[*versionStep]rendering
 
-	// staged holds the versions whose programs are in the work directory by its turn. That may exist if usesWorkDir.
+	// staged holds the versions whose binaries are in the work directory by its turn. That may exist if usesWorkDir.
 	staged      []string
 	usesWorkDir bool
 	// prepared holds the versions that `upgrade prepare` has left there.
 	prepared []string
 	pulled   bool
-	// final is the node's files after the last hop.
+	// final is the node's files after the last version step.
 	final    host.Files
 	designed bool
-	moves    []*move
+	upgrades []*nodeUpgrade
 	// journaled means that the journal has an entry for it, which holds the other two.
 	journaled, cordoned, drained bool
 	result                       NodeResult

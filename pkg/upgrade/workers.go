@@ -31,57 +31,57 @@ func (n *node) zone() string {
 }
 
 func (j *job) orderWorkers() {
-	for _, h := range j.hops {
-		slices.SortStableFunc(h.moves, func(a, b *move) int { return strings.Compare(a.zone(), b.zone()) })
+	for _, v := range j.versionSteps {
+		slices.SortStableFunc(v.upgrades, func(a, b *nodeUpgrade) int { return strings.Compare(a.zone(), b.zone()) })
 	}
 }
 
-// workerStage takes a hop's workers through a queue. Fetching can take longer than a turn, so twice as many are
+// workerStage takes a version step's workers through a queue. Fetching can take longer than a turn, so twice as many are
 // made ready as are out.
-func (j *job) workerStage(h *hop) operation.Stage {
-	moves, slots := where(h.moves, func(m *move) bool { return !m.RunsAPIServer() }), j.workersAtOnce()
+func (j *job) workerStage(v *versionStep) operation.Stage {
+	upgrades, slots := where(v.upgrades, func(u *nodeUpgrade) bool { return !u.RunsAPIServer() }), j.workersAtOnce()
 	queue := &drain.Queue{Slots: slots, Ahead: max(j.options.Parallel, 2*slots)}
 	stage := operation.Stage{Admit: func(ctx context.Context, lane int) (ended func(), err error) {
-		m := moves[lane]
-		m.turn, err = queue.Join(ctx, drain.Entrant{Zone: m.zone(), Slow: m.transient, Out: m.cordoned})
+		u := upgrades[lane]
+		u.turn, err = queue.Join(ctx, drain.Entrant{Zone: u.zone(), Slow: u.transient, Out: u.cordoned})
 		return func() {
-			m.turn.Leave()
-			m.tidy(ctx)
+			u.turn.Leave()
+			u.tidy(ctx)
 		}, err
 	}}
-	for _, m := range moves {
-		steps := m.steps()
-		steps[0].Await = func(ctx context.Context) error { return m.awaitSlot(ctx, slots) }
-		if m.transient {
-			steps = slices.Insert(steps, 0, m.readyStep())
+	for _, u := range upgrades {
+		steps := u.steps()
+		steps[0].Await = func(ctx context.Context) error { return u.awaitSlot(ctx, slots) }
+		if u.transient {
+			steps = slices.Insert(steps, 0, u.readyStep())
 		}
 		stage.Lanes = append(stage.Lanes, steps)
 	}
 	return stage
 }
 
-func (m *move) awaitSlot(ctx context.Context, slots int) (err error) {
+func (u *nodeUpgrade) awaitSlot(ctx context.Context, slots int) (err error) {
 	var demand drain.Demand
-	if m.drains && slots > 1 {
-		demand, err = m.job.budgets.Demand(ctx, m.Name)
+	if u.drains && slots > 1 {
+		demand, err = u.job.budgets.Demand(ctx, u.Name)
 	}
 	if err != nil {
 		return err
 	}
-	return m.turn.Await(ctx, demand)
+	return u.turn.Await(ctx, demand)
 }
 
 // tidy leaves a transient worker whose turn is over. After a failure, an undo may still need it.
-func (m *move) tidy(ctx context.Context) {
-	if !m.transient || ctx.Err() != nil {
+func (u *nodeUpgrade) tidy(ctx context.Context) {
+	if !u.transient || ctx.Err() != nil {
 		return
 	}
-	if m == m.moves[len(m.moves)-1] || m.result.Status == statusHeldBack {
-		m.clearWorkDir(ctx)
+	if u == u.upgrades[len(u.upgrades)-1] || u.result.Status == statusHeldBack {
+		u.clearWorkDir(ctx)
 	}
-	m.Host.Leave(ctx)
-	if m.model != nil {
-		m.shrinkObject()
+	u.Host.Leave(ctx)
+	if u.model != nil {
+		u.shrinkObject()
 	}
 }
 
