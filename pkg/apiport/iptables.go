@@ -33,7 +33,8 @@ func (r Rules) IPTables() []string {
 
 func iptablesMatch(each rule) string {
 	if each.chain == leaving {
-		return fmt.Sprintf("-m conntrack --ctstate DNAT --ctorigdst %s --ctorigdstport %d", each.to.Addr(), each.to.Port())
+		return fmt.Sprintf("-m conntrack --ctstate DNAT --ctorigdst %s --ctorigdstport %d",
+			each.to.Addr(), each.to.Port())
 	}
 	words := []string{fmt.Sprintf("-d %s --dport %d --syn", each.to.Addr(), each.to.Port())}
 	if each.from.IsValid() {

@@ -63,7 +63,8 @@ func nftMatch(family string, each rule) string {
 
 func (r Rules) nftAction(each rule) string {
 	return map[action]string{
-		toPeer: "dnat to " + r.Peer.String(), masquerade: "masquerade", toRelay: "tproxy to " + r.relayFor(each).String(),
-		reset: "reject with tcp reset", drop: "drop",
+		toPeer: "dnat to " + r.Peer.String(), masquerade: "masquerade",
+		toRelay: "tproxy to " + r.relayFor(each).String(),
+		reset:   "reject with tcp reset", drop: "drop",
 	}[each.action]
 }

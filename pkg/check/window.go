@@ -52,8 +52,8 @@ func NoForwarding(node, obstacle, stranded string) Findings {
 // VirtualAddressMayMove warns of a node that cannot forward what its own programs send to loopback.
 func VirtualAddressMayMove(node string) Findings {
 	return RestartOutage.Warn(node,
-		"it cannot forward connections to 127.0.0.1 during its window; if that is where the endpoint's virtual address "+
-			"is watched, as by kube-vip, the address moves, and the API is away for a few seconds",
+		"it cannot forward connections to 127.0.0.1 during its window; if that is where the endpoint's "+
+			"virtual address is watched, as by kube-vip, the address moves, and the API is briefly away",
 		"choose a quiet time; forwarding them needs systemd-socket-proxyd, the kernel's TPROXY, and ::1 on loopback")
 }
 

@@ -78,7 +78,8 @@ func (p Peers) Balanced(endpoint string) bool {
 	_, port, _ := net.SplitHostPort(endpoint)
 	return endpoint != "" && !slices.ContainsFunc(p, func(peer *cluster.Node) bool {
 		own, _ := peer.AsRun().APIEndpoint()
-		return strconv.Itoa(int(own.Port())) == port && slices.ContainsFunc(p.EndpointAddresses(endpoint), peer.Machine.Holds)
+		return strconv.Itoa(int(own.Port())) == port &&
+			slices.ContainsFunc(p.EndpointAddresses(endpoint), peer.Machine.Holds)
 	})
 }
 

@@ -89,7 +89,8 @@ func runsAsRoot(server *corev1.Pod) bool {
 
 // machineAddresses lists those at which another machine may reach this one. IPVS gives it every Service's too.
 func machineAddresses(machine cluster.Machine) []netip.Addr {
-	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(machine.Addresses), netip.Addr.Compare), func(a netip.Addr) bool {
+	all := slices.SortedFunc(maps.Keys(machine.Addresses), netip.Addr.Compare)
+	return slices.DeleteFunc(all, func(a netip.Addr) bool {
 		return !a.IsGlobalUnicast() || machine.Addresses[a] == "kube-ipvs0"
 	})
 }

@@ -68,7 +68,8 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	for _, extra := range c.endpointPods {
 		paths = append(paths, extra.file.Path)
 	}
-	err := await.All(ctx, c.holdConnections, func(ctx context.Context) error { return c.localKubelet.Arm(ctx, paths...) })
+	err := await.All(ctx, c.holdConnections,
+		func(ctx context.Context) error { return c.localKubelet.Arm(ctx, paths...) })
 	if err != nil {
 		return err
 	}

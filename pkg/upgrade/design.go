@@ -148,12 +148,15 @@ func (j *job) listImages(ctx context.Context, v *versionStep) error {
 
 // ownSteps are those that the node has yet to take.
 func (n *node) ownSteps() []*versionStep {
-	return filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer()) })
+	return filter.Where(n.job.versionSteps, func(v *versionStep) bool {
+		return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer())
+	})
 }
 
 func (n *node) renderAndDesign(ctx context.Context) (err error) {
 	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
-	n.renderings, err = n.renderKeepingEdits(ctx, filter.Where(n.ownSteps(), func(v *versionStep) bool { return v.etcdTag == "" }))
+	n.renderings, err = n.renderKeepingEdits(ctx,
+		filter.Where(n.ownSteps(), func(v *versionStep) bool { return v.etcdTag == "" }))
 	if err != nil {
 		return err
 	}
@@ -162,7 +165,9 @@ func (n *node) renderAndDesign(ctx context.Context) (err error) {
 
 func (n *node) designUpgrades() (err error) {
 	n.patchesAt = map[*versionStep]staticpod.Patches{}
-	last := &nodeUpgrade{node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion()}
+	last := &nodeUpgrade{
+		node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion(),
+	}
 	for _, v := range n.ownSteps() {
 		u := &nodeUpgrade{
 			node: n, to: v, before: last.after, after: maps.Clone(last.after), current: last.next,

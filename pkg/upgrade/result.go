@@ -126,7 +126,8 @@ func (j *job) conclusion() []string {
 		if n.OutageSeconds > 0 && j.ControlPlane.Noticeable(n.Name) {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
 		}
-		for _, finding := range filter.Where(n.Findings, func(f check.Finding) bool { return f.Severity != check.Blocking }) {
+		warnings := filter.Where(n.Findings, func(f check.Finding) bool { return f.Severity != check.Blocking })
+		for _, finding := range warnings {
 			lines = append(lines,
 				fmt.Sprintf("%s [%s:%s] %s", finding.Severity, finding.Check, n.Name, finding.Problem))
 		}

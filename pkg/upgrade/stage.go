@@ -71,7 +71,8 @@ func (n *node) checkRoomForPrograms() check.Findings {
 }
 
 func (n *node) stageBinaries(ctx context.Context) error {
-	if err := n.checkPodCapacity(ctx, filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })); err != nil {
+	ahead := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
+	if err := n.checkPodCapacity(ctx, ahead); err != nil {
 		return err
 	}
 	if err := n.inspectCapacity(ctx); err != nil {

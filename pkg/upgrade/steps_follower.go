@@ -53,9 +53,9 @@ func (n *node) workUnlessBlocked(ctx context.Context, parts ...func(context.Cont
 			break
 		}
 	}
-	n.result.Findings = append(n.result.Findings, filter.Where(n.job.FindingsOn(n.Name), func(found check.Finding) bool {
+	n.result.Findings = append(n.result.Findings, filter.Where(n.job.FindingsOn(n.Name), func(f check.Finding) bool {
 		return !slices.ContainsFunc(shown, func(known check.Finding) bool {
-			return known.Check == found.Check && known.Problem == found.Problem && known.Severity == found.Severity
+			return known.Check == f.Check && known.Problem == f.Problem && known.Severity == f.Severity
 		})
 	})...)
 	if err != nil && ctx.Err() == nil {
@@ -101,7 +101,8 @@ func (n *node) seeAsPlanned(ctx context.Context) error {
 
 // seeSameRendering holds the plan against the node's own kubeadm, which also looks at the machine.
 func (n *node) seeSameRendering(ctx context.Context) error {
-	for _, v := range filter.Where(n.job.versionSteps, func(v *versionStep) bool { return n.renderings[v].files != nil }) {
+	rendered := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return n.renderings[v].files != nil })
+	for _, v := range rendered {
 		own, err := n.renderVersion(ctx, v)
 		if err != nil {
 			return err

@@ -51,7 +51,8 @@ func (j *job) clearWorkDirs(ctx context.Context) {
 	if j.Leftovers.Any() && !j.onlyLooks {
 		return
 	}
-	_ = await.Each(ctx, j.width(), filter.Where(j.nodes, (*node).needsClearing), func(n *node, ctx context.Context) error {
+	nodes := filter.Where(j.nodes, (*node).needsClearing)
+	_ = await.Each(ctx, j.width(), nodes, func(n *node, ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 		defer cancel()
 		_ = n.visit(ctx, func(n *node, ctx context.Context) error {

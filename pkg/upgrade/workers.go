@@ -37,10 +37,12 @@ func (j *job) orderWorkers() {
 	}
 }
 
-// workerStage takes a version step's workers through a queue. Fetching can take longer than a turn, so twice as many are
+// workerStage takes a version step's workers through a queue.
+// Fetching can take longer than a turn, so twice as many are
 // made ready as are out.
 func (j *job) workerStage(v *versionStep) operation.Stage {
-	upgrades, slots := filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return !u.RunsAPIServer() }), j.workersAtOnce()
+	upgrades := filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return !u.RunsAPIServer() })
+	slots := j.workersAtOnce()
 	queue := &drain.Queue{Slots: slots, Ahead: max(j.options.Parallel, 2*slots)}
 	stage := operation.Stage{Admit: func(ctx context.Context, lane int) (ended func(), err error) {
 		u := upgrades[lane]

@@ -51,6 +51,16 @@ func TestNoClientNoticesARestart(t *testing.T) {
 		r.ExpectNoLeftovers(t, 1, 2, 3)
 	})
 
+	t.Run("a power cut", func(t *testing.T) {
+		run := r.Start(t, "certs", "renew", "--yes", "--nodes", "n1")
+		awaitSteering(t, r, 1, true)
+		run.Signal(syscall.SIGKILL).Wait()
+		harness.Must(t, r.Node(1).PowerOff(t.Context()))
+		harness.Must(t, r.Node(1).PowerOn(t.Context()))
+		r.Plugin(t, "certs", "renew", "--yes", "--nodes", "n1").Exits(0)
+		r.ExpectNoLeftovers(t, 1, 2, 3)
+	})
+
 	t.Run("a removal and a promotion", func(t *testing.T) {
 		expectNoFailure := r.Clients(t, map[string]lab.Client{
 			"the balancer": {}, "one connection": {KeepsConnection: true}, "the Service": {From: 4, Address: service},
