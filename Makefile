@@ -47,7 +47,7 @@ test-unit: tools
 
 # Under the race detector, the sweep takes only a small sample.
 test-sweep:
-	$(GO_TEST) -run TestSweep ./test/sim
+	CPJOIN_SIM_CASES=broad $(GO_TEST) -run TestSweep ./test/sim
 
 test-smoke: need-lab tools
 	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) ./test/e2e/smoke

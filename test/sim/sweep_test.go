@@ -37,16 +37,19 @@ func TestMain(m *testing.M) {
 }
 
 // casesFor draws more cases from a short command than from a long one, since a case costs as much as its calls.
+// The default must fit in the three minutes of `go test ./...`, and leans that way more than the broad one.
 func casesFor(calls int) int {
 	switch {
 	case wanted == "all":
 		return math.MaxInt
+	case wanted == "broad":
+		return max(10, 5_450_000/(calls*calls))
 	case wanted != "":
 		return must(strconv.Atoi(wanted))
 	case testing.Short() || raceDetector():
 		return max(1, 1000/calls)
 	}
-	return max(10, 5_450_000/(calls*calls))
+	return max(5, int(8.72e9/math.Pow(float64(calls), 3.5)))
 }
 
 func raceDetector() bool {
