@@ -16,6 +16,8 @@ func TestWithoutPauseFlag(t *testing.T) {
 		`'--pod-infra-container-image pause:3.10 --v=2'`:              `'--v=2'`,
 		`"--pod-infra-container-image=pause:3.10"`:                    `"--hostname-override=n1"`,
 		`--pod-infra-container-image=pause:3.10`:                      `--hostname-override=n1`,
+		"\"--v=2 \\\n  --pod-infra-container-image=pause:3.10\"":      `"--v=2"`,
+		"\"--pod-infra-container-image=pause:3.10 \\\n --v=2\"":       `"--v=2"`,
 		`"--v=2  --node-labels=a=b"`:                                  `"--v=2  --node-labels=a=b"`,
 	} {
 		file := func(flags string) string { return "# mine\nKUBELET_KUBEADM_ARGS=" + flags + "\nOTHER=1\n" }

@@ -73,10 +73,11 @@ func withoutPauseFlag(file []byte, node string) []byte {
 		return file
 	}
 	start, end := found[0].Start, found[0].End
-	if !pauseFlag.Match(file[start:end]) {
+	// Continued lines are joined, as systemd does. A backslash that was left behind would escape the closing quote.
+	joined := strings.ReplaceAll(string(file[start:end]), "\\\n", "")
+	if !pauseFlag.MatchString(joined) {
 		return file
 	}
-	flags := cmp.Or(strings.TrimSpace(pauseFlag.ReplaceAllString(string(file[start:end]), "")),
-		"--hostname-override="+node)
+	flags := cmp.Or(strings.TrimSpace(pauseFlag.ReplaceAllString(joined, "")), "--hostname-override="+node)
 	return slices.Concat(file[:start], []byte(flags), file[end:])
 }
