@@ -47,7 +47,7 @@ func judgeEncryption(node string, config podFile, prefix string, stored map[stri
 			fmt.Sprintf("%s: it lacks the %s key %q that wrote it", problem, parts[2], parts[4]),
 			"put that key back in the file, from another control-plane node or a backup. "+
 				"If it is lost, only the running API server "+
-				"still has it: save `kubectl get secrets -A -o yaml` before anything restarts")
+				"still has it: save each encrypted resource with `kubectl get -A -o yaml` before anything restarts")
 	}
 	return check.EncryptionKey.Block(node, problem+", which is not encrypted",
 		"add `identity: {}` as the last provider for its resource")

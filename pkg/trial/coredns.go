@@ -41,7 +41,8 @@ func CoreDNS(
 	case outcome.Failure != "":
 		return check.Corefile.Block("",
 			fmt.Sprintf("%s does not start on the Corefile: %s", spec.Containers[0].Image, shorten(outcome.Failure)),
-			"correct it "+editCoreDNS+", or "+skipCoreDNS), true, nil
+			"correct it "+editCoreDNS+", or the Deployment or its patch if the fault is there; or "+
+				skipCoreDNS), true, nil
 	}
 	return nil, outcome.ID != "", nil
 }
