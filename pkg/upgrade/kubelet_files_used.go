@@ -17,19 +17,17 @@ import (
 //go:embed kubelet_files_used.sh
 var usedConfigScript string
 
-// findForeignConfig notes the file that the kubelet reads in place of kubeadm's, as under Kubespray, if any.
+// foreignKubeletConfig returns the file that the kubelet reads in place of kubeadm's, as under Kubespray, or nil.
 // Its path is empty if the kubelet has only flags.
-func (n *node) findForeignConfig(ctx context.Context) error {
-	n.foreign = nil
+func (n *node) foreignKubeletConfig(ctx context.Context) (*host.File, error) {
 	output, err := n.Host.Run(ctx, host.Script{
 		Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig},
 	})
 	if err != nil || len(output) == 0 {
-		return err
+		return nil, err
 	}
 	path, content, _ := bytes.Cut(output, []byte("\n"))
-	n.foreign = new(host.NewFile(string(path), content, 0o600))
-	return nil
+	return new(host.NewFile(string(path), content, 0o600)), nil
 }
 
 // checkUnusedConfig reports settings that would be written to a file that the kubelet does not read.

@@ -89,11 +89,7 @@ func (u *nodeUpgrade) claim(ctx context.Context) error {
 	if err := u.setUnschedulable(ctx, true); err != nil {
 		return err
 	}
-	err := drain.Drain(ctx, u.job.Session.Client, u.Name, u.job.options.Drain)
-	if err == nil && u.turn != nil {
-		u.turn.Drained()
-	}
-	return err
+	return drain.Drain(ctx, u.job.Session.Client, u.Name, u.job.options.Drain)
 }
 
 func (u *nodeUpgrade) releaseStep() operation.Step {

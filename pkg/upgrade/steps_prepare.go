@@ -26,7 +26,7 @@ func (n *node) prepare(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (n *node) wantedImages() []string {
+func (n *node) pullImages(ctx context.Context) error {
 	var wanted []string
 	for _, u := range n.upgrades {
 		for component, pod := range u.next {
@@ -39,21 +39,15 @@ func (n *node) wantedImages() []string {
 			wanted = append(wanted, strings.Fields(next.proxy+" "+next.dns)...)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(wanted)))
-}
-
-func (n *node) pullImages(ctx context.Context) error {
-	wanted := n.wantedImages()
-	if len(wanted) == 0 || n.pulled {
+	if len(wanted) == 0 {
 		return nil
 	}
-	failures, err := n.job.Session.Hosts.PullImages(ctx, n.Object, wanted)
+	failures, err := n.job.Session.Hosts.PullImages(ctx, n.Object, slices.Compact(slices.Sorted(slices.Values(wanted))))
 	if findings := check.PullFailures(n.Name, failures); err == nil && n.job.Blocks(findings) {
 		for _, finding := range findings {
 			err = errors.Join(err, errors.New(finding.Problem+"; "+finding.Cure))
 		}
 	}
-	n.pulled = err == nil
 	return err
 }
 
