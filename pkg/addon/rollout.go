@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -94,11 +95,11 @@ type podRun struct {
 func NewRollout(workload Change, pods []corev1.Pod, written bool, now time.Time) *Rollout {
 	r := &Rollout{tag: kubeadm.TagOf(workload.After.Image()), old: map[types.UID]bool{}, excused: map[string]bool{}}
 	var works, hasNew bool
-	latest, workedOn := latestRevision(pods), map[string]bool{}
+	replaces, latest, workedOn := workload.ReplacesPods(), latestRevision(pods), map[string]bool{}
 	for _, pod := range pods {
-		r.old[pod.UID] = workload.ReplacesPods() || !r.hasTag(pod) || revision(pod) != latest
+		r.old[pod.UID] = replaces || !r.hasTag(pod) || revision(pod) != latest
 		switch {
-		case hasEnded(pod):
+		case endsOrHasEnded(pod):
 		case worksOrJustDid(pod, now):
 			works, workedOn[pod.Spec.NodeName] = true, true
 		case r.old[pod.UID]:
@@ -128,10 +129,7 @@ func latestRevision(pods []corev1.Pod) string {
 	}))
 }
 
-func hasEnded(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil ||
-		pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-}
+func endsOrHasEnded(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || kube.PodEnded(&pod) }
 
 // worksOrJustDid reports a pod that is ready, or was until a moment ago and has not crashed since.
 // A kubelet that has just restarted calls its pods unready until it has probed them.
@@ -163,7 +161,7 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 	)
 	r.readySince = map[podRun]time.Time{}
 	for _, pod := range pods {
-		if r.old[pod.UID] || hasEnded(pod) || pod.Spec.NodeName == "" {
+		if r.old[pod.UID] || endsOrHasEnded(pod) || pod.Spec.NodeName == "" {
 			continue
 		}
 		run := podRun{uid: pod.UID, restarts: restarts(pod)}
