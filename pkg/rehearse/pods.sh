@@ -46,7 +46,7 @@ processes() { # NAME
 # last change, and not that of its content's, by which a directory that was moved differs from one that got a new entry.
 change_times() ( # PATH
   at=$1
-  while [ -n "$at" ]; do
+  while [ "$at" != "${at%/*}" ]; do
     if [ -L "$at" ] && [ -e "$at" ]; then
       target=$(readlink "$at")
       case $target in /*) change_times "$target" ;; *) change_times "${at%/*}/$target" ;; esac
