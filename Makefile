@@ -77,6 +77,7 @@ cross-compile:
 
 bench: need-lab
 	$(GO_TEST) -p 1 -run '^$$' -bench . -benchmem ./pkg/...
+	$(GO_TEST) -timeout $(BENCH_TIMEOUT) -run '^$$' -bench Size ./test/sim
 	$(LAB_TEST) -tags e2e -timeout $(BENCH_TIMEOUT) -run '^$$' -bench . ./test/bench/...
 
 need-lab:

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -41,7 +42,7 @@ func (e *environment) connect(ctx context.Context) (kubernetes.Interface, *rest.
 	config = rest.CopyConfig(config)
 	// Exec sends none by default, and audit logs should show whose commands these are.
 	config.UserAgent = rest.DefaultKubernetesUserAgent()
-	config.QPS, config.Burst, config.WarningHandler = 100, 200, rest.NoWarnings{}
+	config.QPS, config.Burst, config.WarningHandler = operation.QPS, operation.Burst, rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)

@@ -12,7 +12,8 @@ import (
 
 func newUpgradeCommand(env *environment) *cobra.Command {
 	return newCommandGroup("upgrade", "Upgrade the cluster, or apply a changed configuration",
-		newUpgradePlanCommand(env), newUpgradeDiffCommand(env), newUpgradeApplyCommand(env))
+		newUpgradePlanCommand(env), newUpgradeDiffCommand(env), newUpgradePrepareCommand(env),
+		newUpgradeApplyCommand(env))
 }
 
 func newUpgradeApplyCommand(env *environment) *cobra.Command {

@@ -21,7 +21,7 @@ var (
 	etcdTag           = regexp.MustCompile(`^v?3\.\d+\.\d+[\w.-]*$`)
 )
 
-// upgradeFlags are shared by `upgrade plan`, `diff` and `apply`.
+// upgradeFlags are shared by `upgrade plan`, `diff`, `prepare` and `apply`.
 type upgradeFlags struct {
 	changeFlags
 	snapshot snapshotFlags
@@ -49,9 +49,16 @@ func (f *upgradeFlags) addFileFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&f.parsed.Parallel, "parallel", 5, "How many nodes to check and prepare at once")
 }
 
+// addRouteFlags adds those that decide what else must be delivered, and where.
+func (f *upgradeFlags) addRouteFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.parsed.ControlPlaneOnly, "control-plane-only", false, "Leave the workers as they are")
+	flags.StringSliceVar(&f.parsed.EtcdPatchTags, "etcd-patch-tag", nil,
+		"Tag of the etcd image to pass through before an etcd minor (default: the oldest that is safe)")
+}
+
 func (f *upgradeFlags) addRolloutFlags(flags *pflag.FlagSet) {
 	f.snapshot.addTo(flags)
-	flags.BoolVar(&f.parsed.ControlPlaneOnly, "control-plane-only", false, "Leave the workers as they are")
+	f.addRouteFlags(flags)
 	flags.StringVar(&f.maxUnavailable, "max-unavailable", f.maxUnavailable,
 		"How many workers may be drained at once: a number or a percentage")
 	flags.DurationVar(&f.parsed.Drain.Timeout, "drain-timeout", 10*time.Minute,
@@ -66,8 +73,6 @@ func (f *upgradeFlags) addRolloutFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&f.parsed.AfterNode, "after-node", "",
 		"Shell command to run here after each node, before it is uncordoned; a failure stops the run")
 	flags.StringVar(&f.strategy, "strategy", f.strategy, "Who restarts the components: window, or kubeadm")
-	flags.StringSliceVar(&f.parsed.EtcdPatchTags, "etcd-patch-tag", nil,
-		"Tag of the etcd image to pass through before an etcd minor (default: the oldest that is safe)")
 }
 
 func (f *upgradeFlags) options(

@@ -102,7 +102,7 @@ func (r *renewRun) conclusion() []string {
 			name += " (until " + firstExpiry(n.certificatesOf(kindRenewable)) + ")"
 		}
 		names[n.result.Status] = append(names[n.result.Status], name)
-		if n.result.OutageSeconds > 0 && r.ControlPlane.OutageReason() != "" {
+		if n.result.OutageSeconds > 0 && r.ControlPlane.Noticeable(n.Name) {
 			lines = append(lines,
 				fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
 		}

@@ -89,6 +89,16 @@ func (c *Change) openWindow(ctx context.Context) error {
 	}
 	maps.Copy(sources, c.Staged)
 	window := c.window(sources)
+	if c.restarts(apiServer) {
+		if err := c.Pods.ControlPlane.awaitLastOneBack(ctx); err != nil {
+			return err
+		}
+		window.Steering, err = c.chooseSteering(ctx)
+		if err != nil {
+			return err
+		}
+		c.Pods.ControlPlane.lastRestarted = c.Node.Name
+	}
 	if c.Pods != nil {
 		if err := c.seeKubeletStart(ctx); err != nil {
 			return err

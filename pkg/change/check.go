@@ -27,6 +27,9 @@ func (c *Change) Check(ctx context.Context) (check.Findings, error) {
 	if c.Pods != nil {
 		checks = append(checks, c.checkPods, c.checkImages, c.checkJudge)
 	}
+	if c.restarts(apiServer) {
+		checks = append(checks, c.checkOutage)
+	}
 	found := make([]check.Findings, len(checks))
 	group, checking := errgroup.WithContext(ctx)
 	for i, run := range checks {
@@ -151,7 +154,9 @@ func (c *Change) checkPods(ctx context.Context) (check.Findings, error) {
 	}
 	var disruption check.Findings
 	if around := c.Pods.ControlPlane; around != nil {
-		disruption = around.Disruption(c.Pods.Restart)
+		if c.restarts(etcdMember) {
+			disruption = check.WindowLosesQuorum(len(around.EtcdStatus.Voters()))
+		}
 		if around.Etcd != nil {
 			pods.Etcd = &around.EtcdStatus
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -20,6 +21,13 @@ type ControlPlane struct {
 	// Etcd is the client of a stacked etcd, and nil for an external one. EtcdStatus is as Connect found it.
 	Etcd       *etcd.Client
 	EtcdStatus etcd.Status
+
+	// forwarding holds what each node that was looked at can do, under the mutex.
+	mutex      sync.Mutex
+	forwarding map[string]*controlplane.Forwarding
+	// behindEndpoint are the nodes to which the endpoint led before the first API server restarted.
+	behindEndpoint controlplane.Peers
+	lastRestarted  string
 }
 
 // Connect asks a stacked etcd for its status, through the peers, and reports one that does not answer.
@@ -27,7 +35,7 @@ type ControlPlane struct {
 func (p *ControlPlane) Connect(
 	ctx context.Context, config kubeadm.ClusterConfiguration, peers controlplane.Peers,
 ) (_ check.Findings, err error) {
-	p.Config, p.Peers = config, peers
+	p.Config, p.Peers, p.forwarding = config, peers, map[string]*controlplane.Forwarding{}
 	if !config.StackedEtcd() {
 		return nil, nil
 	}
@@ -66,21 +74,21 @@ func (p *ControlPlane) Close() {
 	}
 }
 
-// OutageReason says why clients cannot go to another node while an API server restarts, or is empty.
-func (p *ControlPlane) OutageReason() string {
+// unavoidableOutage says why no other node can serve while an API server restarts, or is empty.
+func (p *ControlPlane) unavoidableOutage() string {
+	return check.UnavoidableOutage(p.Config, len(p.Peers), len(p.EtcdStatus.Voters()))
+}
+
+// OutageWithoutForwarding says why clients would not go to another node by themselves, or is empty.
+func (p *ControlPlane) OutageWithoutForwarding() string {
 	return check.OutageReason(p.Config, p.Peers.Machines(), len(p.EtcdStatus.Voters()))
 }
 
-// Disruption reports what the restart of a node's components costs the cluster.
-func (p *ControlPlane) Disruption(components []string) check.Findings {
-	var findings check.Findings
-	if slices.Contains(components, etcdMember) {
-		findings = check.WindowLosesQuorum(len(p.EtcdStatus.Voters()))
-	}
-	if slices.Contains(components, apiServer) {
-		findings = append(findings, check.WindowOutage(p.OutageReason())...)
-	}
-	return findings
+// Noticeable reports whether the plan has said that clients may notice the restart of a node's API server.
+func (p *ControlPlane) Noticeable(node string) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.forwarding[node] == nil || p.forwarding[node].Obstacle != ""
 }
 
 // AwaitPeersReady waits until the other nodes can do without those components of a node,

@@ -112,6 +112,11 @@ func (c *Change) seeRestored(ctx context.Context) error {
 			return err
 		}
 	}
+	if c.restarts(apiServer) && c.opened {
+		if err := controlplane.FinishSteering(ctx, c.Node.Host); err != nil {
+			return err
+		}
+	}
 	if c.state == Untouched {
 		return c.enter(ctx, Untouched)
 	}

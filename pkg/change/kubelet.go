@@ -40,6 +40,10 @@ func (c *Change) seeKubeletStart(ctx context.Context) error {
 	if c.Kubelet == nil || c.oldKubeletFails || !c.oldKubeletIsInstalled() {
 		return nil
 	}
+	// This run's last change has just shown it, on the very files that are there now.
+	if c.After != nil && c.After.Kubelet != nil && c.After.state == Kept {
+		return nil
+	}
 	before, err := c.readyWorkloads(ctx)
 	if err != nil {
 		return err

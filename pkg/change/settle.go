@@ -124,6 +124,11 @@ func (l leftover) awaitBack(ctx context.Context) error {
 	for _, manifest := range staticpod.In(files) {
 		_ = controlplane.AwaitAllServing(ctx, l.Node.Host, staticpod.Manifests{manifest.Name: manifest}, kubeletTimeout)
 	}
+	if files.Has(kubeadm.ManifestPath(apiServer)) {
+		if err := controlplane.FinishSteering(ctx, l.Node.Host); err != nil {
+			return err
+		}
+	}
 	if now, err := cluster.InspectMachine(ctx, l.Node.Host); err == nil {
 		_ = l.AwaitReady(ctx, kubeletTimeout, now.KubeletVersion)
 	}

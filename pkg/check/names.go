@@ -43,6 +43,7 @@ var (
 	DrainBlocked       = canIgnore("drain-blocked")
 	LastControlPlane   = cannotIgnore("last-control-plane")
 	RestartOutage      = cannotIgnore("restart-outage")
+	APIForwarding      = canIgnore("api-forwarding")
 )
 
 // Checks of the endpoint.

@@ -53,6 +53,16 @@ func healthURL(pod *corev1.Pod) (string, bool) {
 	return own.String(), found
 }
 
+// probeWords gives a URL as request.sh takes it: "HOST PORT SERVER PATH".
+func probeWords(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	server := parsed.Scheme + "://" + parsed.Host
+	return strings.Join([]string{parsed.Hostname(), parsed.Port(), server, parsed.RequestURI()}, " ")
+}
+
 func ownHealth(pod *corev1.Pod) (url.URL, bool) {
 	flags := kubeadm.ContainerFlags(kubeadm.ComponentContainer(pod, pod.Name))
 	if pod.Name == kubeadm.Etcd {

@@ -58,20 +58,3 @@ end_pod() { # POD
   signal TERM "$old"
   reap "$old" 30
 }
-
-# A connection that is accepted just as the API server stops is lost, but one that is refused is tried
-# elsewhere by a load balancer. The rule expires by itself, should this job die.
-refuse_connections() {
-  nft -f - >/dev/null 2>&1 <<RULES || return 0
-table inet cpjoin {
-  set ports { type inet_service; flags timeout; elements = { $(values api-port) timeout 20s }; }
-  chain input {
-    type filter hook input priority -10;
-    $(values api-match) tcp dport @ports tcp flags & (syn | ack) == syn reject with tcp reset
-  }
-}
-RULES
-  sleep 0.4
-}
-
-accept_connections() { nft delete table inet cpjoin >/dev/null 2>&1 || true; }

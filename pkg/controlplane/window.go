@@ -1,14 +1,11 @@
 package controlplane
 
 import (
-	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
 	"maps"
-	"math"
 	"net/netip"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -63,6 +60,8 @@ type Window struct {
 	KeepKubelet bool
 	// Kubectl is the path of the kubectl with which the node judges the window.
 	Kubectl string
+	// Steering is needed if the API server restarts.
+	Steering Steering
 }
 
 // Job is the window as a guard runs it. A control-plane node judges itself, down to whether the API
@@ -79,31 +78,18 @@ func (w Window) Job() guard.Job {
 		input = append(input, w.controlPlaneInput()...)
 	}
 	return guard.Job{
-		Script: "logs() {\n" + logsScript + "}\n" + processesScript + judgeScript + windowScript, Input: input,
-		Limit: w.Limit + shutdownDelay(w.Before) + stopTimeout, Judges: w.After != nil,
+		Script: "logs() {\n" + logsScript + "}\n" + apiServerScript + judgeScript + windowScript, Input: input,
+		Limit: w.jobLimit(), Judges: w.After != nil,
 	}
 }
 
-// apiServerInput is what a script needs to stop an API server without losing a request.
-func apiServerInput(running staticpod.Manifests) []string {
-	flags := running.Flags(kubeadm.APIServer)
-	written, _ := flags.Get("secure-port")
-	port, _ := strconv.Atoi(written)
-	input := []string{
-		fmt.Sprint("api-port ", cmp.Or(port, kubeadm.DefaultAPIPort)),
-		fmt.Sprintf("api-delay %.0f", math.Ceil(shutdownDelay(running).Seconds())),
-	}
-	// A load balancer on the node may use the same port at another address.
-	bound, _ := flags.Get("bind-address")
-	if address, err := netip.ParseAddr(bound); err == nil && !address.IsUnspecified() {
-		input = append(input,
-			"api-match "+map[bool]string{true: "ip", false: "ip6"}[address.Is4()]+" daddr "+address.String())
-	}
-	return input
-}
+func (w Window) jobLimit() time.Duration { return w.Limit + shutdownDelay(w.Before) + stopTimeout }
 
 func (w Window) controlPlaneInput() []string {
-	input := append(apiServerInput(w.Before), "kubectl "+w.Kubectl)
+	input := []string{"kubectl " + w.Kubectl}
+	if slices.Contains(w.Stop, kubeadm.APIServer) {
+		input = w.Steering.stopInput(w.Before, w.jobLimit())
+	}
 	for _, component := range w.Stop {
 		input = append(input, "stop "+component)
 		input = append(input, w.Running.input(componentName(component, w.Node))...)
@@ -147,18 +133,9 @@ func (w Window) probeInput() (input []string) {
 	}
 	probes["kubelet"] = "https://" + w.Endpoint.String() + "/api/v1/nodes/" + w.Node + "/proxy/healthz"
 	for _, name := range slices.Sorted(maps.Keys(probes)) {
-		if parsed, err := url.Parse(probes[name]); err == nil {
-			input = append(input, fmt.Sprintf("probe-%s %s %s %s://%s %s",
-				name, parsed.Hostname(), parsed.Port(), parsed.Scheme, parsed.Host, parsed.RequestURI()))
-		}
+		input = append(input, "probe-"+name+" "+probeWords(probes[name]))
 	}
 	return input
-}
-
-func shutdownDelay(running staticpod.Manifests) time.Duration {
-	written, _ := running.Flags(kubeadm.APIServer).Get("shutdown-delay-duration")
-	delay, _ := time.ParseDuration(written) // none if unset
-	return delay
 }
 
 // WindowTimes reads a finished job's output: when, by the node's clock, the old kubelet had stopped, and

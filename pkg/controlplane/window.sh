@@ -1,11 +1,11 @@
 #!/bin/sh
 # usage: apply|undo|undone GUARD_DIR
 # Stops the kubelet and some static pods, swaps files, starts them again and judges the result.
-# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. processes.sh and window_judge.sh are put before this text.
+# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. api_server.sh and window_judge.sh are put before this text.
 # shellcheck disable=SC2034,SC2154 # variables are shared with those two
 set -eu
 dir=$2
-input=$(cat "$dir/job.in")
+take_input "$(cat "$dir/job.in")"
 node=$(values node)
 etcd_manifest=/etc/kubernetes/manifests/etcd.yaml
 
@@ -15,14 +15,13 @@ stops() { grep -qx "stop $1" "$dir/job.in"; }
 note() { : >"$dir/job.$1" && sync -d -- "$dir/job.$1" "$dir"; }
 
 stop_api_server() {
-  api=$(pids kube-apiserver) delay=$(values api-delay)
-  [ -n "$api" ] || return 0
-  [ "$delay" -gt 0 ] || refuse_connections
+  api=$(pids kube-apiserver)
+  prepare_to_stop "$api"
   signal TERM "$api"
-  sleep "$delay"
-  # Requests in flight end within this time. The API server would wait a minute more, for watches.
-  reap "$api" 2
-  accept_connections
+  [ -z "$api" ] || sleep "$(values api-delay)"
+  finish_stopping "$api"
+  # Even with no server to stop, the next must take no request before it is ready.
+  steer_away "$api" || true
 }
 
 stop_readers() { values reader | while read -r pod _; do end_pod "$pod"; done; }
@@ -145,9 +144,12 @@ case $1 in
       sync -d -- "$dir/job.etcd-new"
       mv -- "$dir/job.etcd-new" "$dir/job.etcd-before"
     fi
+    # The last thing that may fail while everything still runs.
+    ! forwards || steer_away "$(pids kube-apiserver)" || { echo "it could not forward its API port" && exit 1; }
     if [ -n "$(values keep-kubelet)" ]; then swap_under_kubelet; else swap_while_stopped; fi
     deadline=$(($(now) + $(values limit) * 100))
     if [ -n "$(values probe-kubelet)" ]; then judge; else judge_kubelet; fi
+    [ -z "$steered" ] || steer await 15
     [ ! -e "$dir/job.times" ] || cat "$dir/job.times"
     ;;
   undo)
@@ -156,8 +158,9 @@ case $1 in
       stop_all
       [ ! -e "$dir/job.readers" ] || stop_readers
       take_etcd_back
+    elif forwards; then
+      steer stop
     fi
-    accept_connections
     ;;
   undone) [ ! -e "$dir/kubelet" ] || see_old_etcd_start ;;
 esac

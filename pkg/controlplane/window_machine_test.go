@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
@@ -63,6 +64,9 @@ func newMachine(t *testing.T) *machine {
 		m.write(kubeadm.ManifestPath(component), command)
 		m.window.Before[component], m.window.After[component] = podThatRuns(command), podThatRuns(command)
 	}
+	address := m.window.Endpoint.Addr()
+	m.window.Steering = NewSteering(cluster.Machine{Addresses: map[netip.Addr]string{address: "eth0"}},
+		m.window.Before[kubeadm.APIServer], m.window.Endpoint, nil, "kubectl")
 	m.prepare("systemctl start kubelet")
 	return m
 }
@@ -167,7 +171,7 @@ func (m *machine) restore() {
 func (m *machine) did(want ...string) {
 	m.Helper()
 	got := slices.DeleteFunc(strings.Split(m.read("events"), "\n"), func(event string) bool {
-		return event == "" || strings.HasPrefix(event, "start ") && event != "start kubelet"
+		return event == "" || strings.HasPrefix(event, "start ") && event != "start kubelet" && event != "start steering"
 	})
 	got = slices.Compact(got)
 	if !slices.Equal(got, want) {

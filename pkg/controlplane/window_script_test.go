@@ -26,15 +26,15 @@ func TestAWindowStopsClientsBeforeServersAndOnlyThenSwaps(t *testing.T) {
 	}
 	output := m.succeeds("apply")
 	m.did("stop kubelet", "TERM kube-controller-manager", "TERM kube-scheduler",
-		"refuse connections", "TERM kube-apiserver", "accept connections", "TERM etcd", "swap", "restart kubelet")
+		"start steering", "TERM kube-apiserver", "TERM etcd", "swap", "restart kubelet", "await steering")
 	for component := range stockCommands {
 		m.runs(component, "--new")
 	}
 	if stopped, ready := WindowTimes(output); stopped.IsZero() || ready.Before(stopped) {
 		t.Errorf("it printed %q", output)
 	}
-	if rules := m.read("rules"); !strings.Contains(rules, "6443 timeout 20s") {
-		t.Errorf("its rule would not expire: %s", rules)
+	if rules := m.read("rules"); !strings.Contains(rules, "reject with tcp reset") {
+		t.Errorf("it would not refuse connections: %s", rules)
 	}
 }
 
@@ -80,8 +80,8 @@ func TestAWindowRestartsReadersOnceTheAPIServerIsBack(t *testing.T) {
 	}
 	m.restart(kubeadm.APIServer, "--new")
 	m.succeeds("apply")
-	m.did("stop kubelet", "refuse connections", "TERM kube-apiserver", "accept connections", "swap",
-		"restart kubelet", "TERM kube-vip", "restart kubelet")
+	m.did("stop kubelet", "start steering", "TERM kube-apiserver", "swap",
+		"restart kubelet", "TERM kube-vip", "restart kubelet", "await steering")
 	m.runs("kube-vip", "")
 }
 
@@ -110,7 +110,7 @@ func TestAWindowStopsNothingIf(t *testing.T) {
 			m.fails(complaint)
 			m.did()
 			m.restore()
-			m.did("accept connections")
+			m.did()
 			m.isAsBefore()
 		})
 	}
@@ -161,8 +161,7 @@ func TestAnUndoStopsTheNewProcessesInTheSameOrder(t *testing.T) {
 	m.restart(kubeadm.APIServer, "--new")
 	m.succeeds("apply")
 	m.restore()
-	m.did("stop kubelet", "refuse connections", "TERM kube-apiserver", "accept connections", "TERM etcd",
-		"accept connections", "restart kubelet")
+	m.did("stop kubelet", "start steering", "TERM kube-apiserver", "TERM etcd", "restart kubelet")
 	m.isAsBefore()
 }
 
@@ -198,12 +197,12 @@ func TestTheLastEtcdMember(t *testing.T) {
 		m.raiseEtcd("--sick")
 		m.fails("etcd was not healthy")
 		m.restore()
-		m.did("stop kubelet", "TERM etcd", "swap", "accept connections", "restart kubelet", "stop kubelet", "swap",
+		m.did("stop kubelet", "TERM etcd", "swap", "restart kubelet", "stop kubelet", "swap",
 			"start kubelet")
 		m.runs(kubeadm.Etcd, "--minor=6")
 		// As after a power cut in the middle of the restore.
 		m.restore()
-		m.did("stop kubelet", "TERM etcd", "accept connections", "restart kubelet")
+		m.did("stop kubelet", "TERM etcd", "restart kubelet")
 		m.runs(kubeadm.Etcd, "--minor=6")
 	})
 }

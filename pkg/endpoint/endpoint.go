@@ -40,6 +40,8 @@ type record struct {
 	Previous []Address `json:"previous"`
 	// RestartProxy means that kube-proxy's pods may be older than its ConfigMap.
 	RestartProxy bool `json:"restartProxy"`
+	// OldProxies narrows that to the pods with these IDs. It is nil until the ConfigMap has changed.
+	OldProxies []string `json:"oldProxies,omitzero"`
 }
 
 // job is one run.

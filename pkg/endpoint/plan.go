@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -13,7 +15,7 @@ import (
 // new name. Until the ConfigMaps change, a failure undoes everything; after that, one on the control plane stops the
 // run, and one on a worker concerns only that worker.
 func (j *job) plan() operation.Plan {
-	steps := slices.Concat(j.certificateSteps(), j.configSteps())
+	steps := slices.Concat(j.certificateSteps(), j.configSteps(), j.listProxiesSteps())
 	for _, n := range j.controlPlane {
 		steps = append(steps, n.clientSteps()...)
 	}
@@ -30,15 +32,23 @@ func (j *job) plan() operation.Plan {
 	return operation.Plan{
 		operation.InOrder(slices.Insert(steps, 0, j.recordStep())...), workers, operation.InOrder(j.finishStep()),
 	}
-
 }
 
 func (j *job) recordStep() operation.Step {
-	restartsProxy := j.proxy.stale ||
+	return j.journal.Open(operation.Step{Description: "note the old address in the journal"}, j.command(),
+		new(j.entry()))
+}
+
+func (j *job) command() string { return "kubectl cpjoin endpoint set " + j.route.to.String() }
+
+func (j *job) entry() record {
+	entry := record{Endpoint: j.route.to, Previous: j.route.previous}
+	entry.RestartProxy = j.proxy.stale ||
 		slices.ContainsFunc(slices.Concat(j.controlPlane, j.workers), (*node).restartsProxy)
-	return j.journal.Open(operation.Step{Description: "note the old address in the journal"},
-		"kubectl cpjoin endpoint set "+j.route.to.String(),
-		&record{Endpoint: j.route.to, Previous: j.route.previous, RestartProxy: restartsProxy})
+	if j.proxy.old != nil {
+		entry.OldProxies = sets.List(j.proxy.old)
+	}
+	return entry
 }
 
 func (j *job) finishStep() operation.Step {

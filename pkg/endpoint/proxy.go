@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
@@ -33,6 +34,10 @@ type proxyState struct {
 	daemonSet *appsv1.DaemonSet
 	// stale means that its pods may have read the old address.
 	stale bool
+	// old holds the IDs of the pods that may have, and is nil if the ConfigMap is yet to change.
+	old sets.Set[string]
+	// renewed holds the nodes on which an earlier run has seen the restart through.
+	renewed sets.Set[string]
 }
 
 func (j *job) designProxy(ctx context.Context) error {
@@ -48,7 +53,7 @@ func (j *job) designProxy(ctx context.Context) error {
 	j.repointConfigMap(configMap, proxyKey)
 	j.proxy.stale = server != j.route.to || j.interrupted.RestartProxy
 	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", proxyName).String()}
-	return kube.Each(ctx, j.Session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named,
+	err = kube.Each(ctx, j.Session.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).List, named,
 		func(daemonSet *appsv1.DaemonSet) {
 			j.proxy.daemonSet = daemonSet
 			if environment := daemonSet.Spec.Template.Spec.Containers[0].Env; server != j.route.to &&
@@ -60,6 +65,10 @@ func (j *job) designProxy(ctx context.Context) error {
 						" to NO_PROXY in DaemonSet kube-system/kube-proxy, and wherever the nodes set that"))
 			}
 		})
+	if err != nil || j.proxy.daemonSet == nil || server != j.route.to {
+		return err
+	}
+	return j.findOldProxies(ctx)
 }
 
 // proxied reports whether an environment sends requests for the address through an HTTP proxy. kube-proxy is Ready
@@ -82,7 +91,8 @@ func proxied(environment []corev1.EnvVar, address Address) bool {
 // restartsProxy reports whether the node's kube-proxy must restart.
 // That includes a node that an earlier run skipped, which shows by its kubelet.
 func (n *node) restartsProxy() bool {
-	return n.job.proxy.daemonSet != nil && (n.job.proxy.stale || n.restartsKubelet())
+	proxy := n.job.proxy
+	return proxy.daemonSet != nil && (proxy.stale && !proxy.renewed.Has(n.Name) || n.restartsKubelet())
 }
 
 // proxyStep returns the step that restarts the node's kube-proxy.
@@ -98,6 +108,9 @@ func (n *node) proxyStep() operation.Step {
 				return err
 			}
 			for _, pod := range old {
+				if !n.job.proxy.old.Has(proxyID(pod)) {
+					continue
+				}
 				if err := kube.Delete(ctx, n.job.Session.Client.CoreV1().Pods(pod.Namespace), pod.Name,
 					metav1.DeleteOptions{}); err != nil {
 					return err
@@ -116,15 +129,19 @@ func (n *node) proxyStep() operation.Step {
 }
 
 func (n *node) proxyPods(ctx context.Context) (pods []*corev1.Pod, err error) {
-	options := metav1.ListOptions{
-		LabelSelector: metav1.FormatLabelSelector(n.job.proxy.daemonSet.Spec.Selector),
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String(),
-	}
-	err = kube.Each(ctx, n.job.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options,
-		func(pod *corev1.Pod) {
-			if metav1.IsControlledBy(pod, n.job.proxy.daemonSet) {
-				pods = append(pods, pod)
-			}
-		})
+	err = n.job.eachProxy(ctx, fields.OneTermEqualSelector("spec.nodeName", n.Name), func(pod *corev1.Pod) {
+		pods = append(pods, pod)
+	})
 	return pods, err
+}
+
+func (j *job) eachProxy(ctx context.Context, among fields.Selector, visit func(*corev1.Pod)) error {
+	options := metav1.ListOptions{
+		LabelSelector: metav1.FormatLabelSelector(j.proxy.daemonSet.Spec.Selector), FieldSelector: among.String(),
+	}
+	return kube.Each(ctx, j.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *corev1.Pod) {
+		if metav1.IsControlledBy(pod, j.proxy.daemonSet) {
+			visit(pod)
+		}
+	})
 }

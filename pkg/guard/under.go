@@ -9,8 +9,12 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
-//go:embed under.sh
-var underScript string
+var (
+	//go:embed under.sh
+	underScript string
+	//go:embed replace.sh
+	replaceScript string
+)
 
 // Not statusGone, which the script that follows may end with too.
 const statusGoneBefore = 113
@@ -55,4 +59,10 @@ func (g *Guard) Write(ctx context.Context, files ...host.File) error {
 		return err
 	}
 	return g.Run(ctx, writing)
+}
+
+// ReplaceCommand returns a command for a script on the node, which gives a protected file the content of a staged
+// one, unless the guard has fired.
+func (g *Guard) ReplaceCommand(staged, path string) []string {
+	return []string{"sh", "-c", underScript + replaceScript, "replace", g.name, staged, path}
 }

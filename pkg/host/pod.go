@@ -45,8 +45,8 @@ func (p *Pool) basePod(prefix, node string) *corev1.Pod {
 	}
 }
 
-func (p *Pool) helperPod(node *corev1.Node, pauseImage string) *corev1.Pod {
-	pod := p.basePod("cpjoin-helper-", node.Name)
+func (p *Pool) helperPod(node, architecture, pauseImage string) *corev1.Pod {
+	pod := p.basePod("cpjoin-helper-", node)
 	pod.Spec.HostPID = true
 	// So that the way in is still there after the node reboots.
 	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
@@ -66,7 +66,7 @@ func (p *Pool) helperPod(node *corev1.Node, pauseImage string) *corev1.Pod {
 	}
 	if IsPauseImage(container.Image) {
 		container.Env = []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin:/usr/sbin"}}
-		for _, dir := range toolDirectories(node.Status.NodeInfo.Architecture) {
+		for _, dir := range toolDirectories(architecture) {
 			name := path.Base(dir)
 			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
 				Name: name, MountPath: dir, ReadOnly: true,

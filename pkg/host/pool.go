@@ -62,7 +62,10 @@ func (p *Pool) Namespace() string { return p.options.Namespace }
 // Open starts a helper pod on the node, from pauseImage unless the options name another.
 // A *StartError says why the pod cannot run.
 func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (*Host, error) {
-	host := &Host{Node: node.Name, pool: p, template: p.helperPod(node, pauseImage), tries: p.triesOn(node)}
+	host := &Host{
+		Node: node.Name, pool: p, architecture: node.Status.NodeInfo.Architecture, pauseImage: pauseImage,
+		tries: p.triesOn(node),
+	}
 	host.stream = host.exec
 	if p.options.Exec == nil {
 		host.shells = &shells{}

@@ -60,15 +60,21 @@ func (s *shells) wayFor(ctx context.Context, exec streamFunc, size int) way {
 	stream := func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
 		if err := one.run(ctx, argv, size, stdin, stdout, stderr); err != nil {
 			// Whatever has cut or silenced this stream has probably done the same to the others.
-			for ; one != nil; one = s.take() {
-				one.hangUp(nil)
-			}
+			one.hangUp(nil)
+			s.hangUp()
 			return err
 		}
 		s.put(one)
 		return nil
 	}
 	return way{stream: stream, reused: reused}
+}
+
+// hangUp ends the idle shells.
+func (s *shells) hangUp() {
+	for one := s.take(); one != nil; one = s.take() {
+		one.hangUp(nil)
+	}
 }
 
 // take returns the shell that was used last, or nil.

@@ -21,6 +21,7 @@ const (
 	noticeTimeout = 20 * time.Second
 	startTimeout  = 2 * time.Minute
 	fullPause     = 2 * time.Second
+	lookPause     = time.Second
 )
 
 // Reason says why a node cannot be reached.
@@ -61,15 +62,19 @@ func (e *StartError) Error() string {
 type Host struct {
 	Node string
 
-	pool     *Pool
-	template *corev1.Pod
-	tries    *tries
-	stream   streamFunc
+	pool                     *Pool
+	architecture, pauseImage string
+	tries                    *tries
+	stream                   streamFunc
 	// shells holds the execs that can be used again. It is nil if each script gets an exec of its own.
 	shells *shells
 
 	mutex await.Mutex
 	pod   string
+	// left means that Leave has deleted the pod.
+	left bool
+	// seen is when replaceIfGone last found no reason to replace it.
+	seen time.Time
 }
 
 func (h *Host) podName() string {
@@ -80,10 +85,12 @@ func (h *Host) podName() string {
 
 // start starts the helper pod. It leaves the name of the last pod that it tried in h.pod, even if that is gone.
 func (h *Host) start(ctx context.Context, pressed bool) error {
-	_, err := h.pool.admit(ctx, h.template, pressed, func(name string) error {
+	template := h.pool.helperPod(h.Node, h.architecture, h.pauseImage)
+	_, err := h.pool.admit(ctx, template, pressed, func(name string) error {
 		h.pod = name
 		return h.awaitStart(ctx, name)
 	})
+	h.left = h.left && err != nil
 	return err
 }
 
@@ -162,10 +169,15 @@ func pullFailed(reason string) bool {
 func (h *Host) replaceIfGone(ctx context.Context) error {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
+	// Scripts try many times a second while a kubelet restarts, and on many nodes at once.
+	if !h.left && time.Since(h.seen) < lookPause {
+		return nil
+	}
 	looking, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	pod, err := h.pool.client.CoreV1().Pods(h.pool.options.Namespace).Get(looking, h.pod, metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) && (err != nil || pod.Status.Phase != corev1.PodFailed) {
+		h.seen = time.Now()
 		return nil
 	}
 	err = h.start(ctx, err == nil && pod.Status.Reason == evicted)
@@ -184,4 +196,28 @@ func (h *Host) Try(ctx context.Context, script Script) ([]byte, error) {
 		return nil, cmp.Or[error](h.stopped(ctx), &StartError{Node: h.Node, Reason: ExecFails, Detail: err.Error()})
 	}
 	return output, err
+}
+
+// Leave deletes the helper pod, for a node that is not needed for a while. Return starts another.
+func (h *Host) Leave(ctx context.Context) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if h.left {
+		return
+	}
+	h.left = true
+	if h.shells != nil {
+		h.shells.hangUp()
+	}
+	_ = h.pool.discard(ctx, h.pod) // Close tries again
+}
+
+// Return starts a helper pod after Leave, and otherwise does nothing. A *StartError says why the pod cannot run.
+func (h *Host) Return(ctx context.Context) error {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if !h.left {
+		return nil
+	}
+	return h.start(ctx, false)
 }

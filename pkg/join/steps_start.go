@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cpjoin/cpjoin/pkg/apiport"
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
@@ -67,7 +68,9 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	for _, extra := range c.endpointPods {
 		paths = append(paths, extra.file.Path)
 	}
-	if err := c.localKubelet.Arm(ctx, paths...); err != nil {
+	err := await.All(ctx, c.holdConnections,
+		func(ctx context.Context) error { return c.localKubelet.Arm(ctx, paths...) })
+	if err != nil {
 		return err
 	}
 	if err := c.guards.start.Write(ctx, files[0]); err != nil {
@@ -80,7 +83,7 @@ func (c *candidate) startComponents(ctx context.Context) error {
 	// An undo must not run beside it.
 	defer issuing.Wait() //nolint:errcheck // it matters only to the other two, below
 	// Until the API server answers, those could only take processor time from it.
-	return c.guards.start.UnlessFired(ctx, func(ctx context.Context) error {
+	err = c.guards.start.UnlessFired(ctx, func(ctx context.Context) error {
 		return c.staticPod(kubeadm.APIServer).AwaitHealthyAfter(ctx, func() error {
 			if err := issuing.Wait(); err != nil {
 				return err
@@ -88,6 +91,28 @@ func (c *candidate) startComponents(ctx context.Context) error {
 			return c.guards.start.Write(ctx, files[1:]...)
 		})
 	})
+	if err != nil {
+		return err
+	}
+	return controlplane.StopSteering(ctx, c.Host)
+}
+
+// holdConnections keeps clients from the new API server until it is ready, since it denies everyone at first.
+// They are not refused: the server joins the Service kubernetes a moment before the rules go.
+func (c *candidate) holdConnections(ctx context.Context) error {
+	// Its own probe would come back from outside, and be held too.
+	if !c.Machine.Holds(c.identity.Endpoint.Addr()) {
+		return nil
+	}
+	steering := controlplane.NewSteering(c.Machine, c.planned[kubeadm.APIServer], c.identity.Endpoint, nil,
+		c.Machine.Kubectl)
+	steering.Mode = apiport.Hold
+	err := steering.Start(ctx, c.Host)
+	// A node with neither nft nor iptables starts its server as kubeadm would.
+	if _, refused := errors.AsType[*host.ExitError](err); refused {
+		return nil
+	}
+	return err
 }
 
 func (c *candidate) stopComponents(ctx context.Context) error {
@@ -98,7 +123,7 @@ func (c *candidate) stopComponents(ctx context.Context) error {
 	for _, component := range servingComponents {
 		failures = errors.Join(failures, c.staticPod(component).AwaitGone(ctx))
 	}
-	return failures
+	return errors.Join(failures, controlplane.StopSteering(ctx, c.Host))
 }
 
 // startEndpointPods starts the static pods that serve the endpoint.

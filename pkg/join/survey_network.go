@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/host"
 )
 
@@ -20,6 +21,12 @@ import (
 func (c *candidate) checkNetwork(ctx context.Context) error {
 	if c.record.Committed {
 		return nil
+	}
+	// An interrupted run's hold on the API port would pass for a firewall. It is swept like that run's helper pods.
+	if c.resumed && c.job.Session.HoldsLock() {
+		if err := controlplane.StopSteering(ctx, c.Host); err != nil {
+			return err
+		}
 	}
 	wall := check.Firewall{
 		Joining: c.Name, APIPort: c.identity.Endpoint.Port(), KubeletPort: kubeletPort(c.job.peers[0].Object),

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,7 +30,14 @@ type Journal struct {
 	configMaps coreclient.ConfigMapInterface
 	// opened is the data as it was when the run began.
 	opened map[string]string
+
+	// writing is held for one write, which takes along all the edits that are waiting by then.
+	writing chan struct{}
+	mutex   sync.Mutex
+	waiting []*journalEdit
 }
+
+type journalEdit struct{ change func(map[string]string) }
 
 type journalEntry[T any] struct {
 	// Command finishes the work.
@@ -37,7 +46,7 @@ type journalEntry[T any] struct {
 }
 
 func openJournal(ctx context.Context, configMaps coreclient.ConfigMapInterface) (*Journal, error) {
-	journal := &Journal{configMaps: configMaps}
+	journal := &Journal{configMaps: configMaps, writing: make(chan struct{}, 1)}
 	configMap, err := kube.Get(ctx, configMaps, journalName)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -73,7 +82,40 @@ func (j *Journal) mentions(node string) bool {
 	return false
 }
 
+// edit returns once the change is stored. Lanes that each wrote for themselves would mostly conflict with each other.
 func (j *Journal) edit(ctx context.Context, change func(map[string]string)) error {
+	own := &journalEdit{change}
+	j.mutex.Lock()
+	j.waiting = append(j.waiting, own)
+	j.mutex.Unlock()
+	select {
+	case j.writing <- struct{}{}:
+		defer func() { <-j.writing }()
+	case <-ctx.Done():
+		j.withdraw(own)
+		return fmt.Errorf("writing the journal: %w", context.Cause(ctx))
+	}
+	j.mutex.Lock()
+	edits := slices.Clone(j.waiting)
+	j.mutex.Unlock()
+	if !slices.Contains(edits, own) {
+		return nil
+	}
+	err := j.write(ctx, edits)
+	if err != nil {
+		edits = []*journalEdit{own} // the others try for themselves
+	}
+	j.withdraw(edits...)
+	return err
+}
+
+func (j *Journal) withdraw(edits ...*journalEdit) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.waiting = slices.DeleteFunc(j.waiting, func(edit *journalEdit) bool { return slices.Contains(edits, edit) })
+}
+
+func (j *Journal) write(ctx context.Context, edits []*journalEdit) error {
 	err := retry.Call(ctx, func(ctx context.Context) error {
 		configMap, err := j.configMaps.Get(ctx, journalName, metav1.GetOptions{})
 		missing := apierrors.IsNotFound(err)
@@ -84,7 +126,9 @@ func (j *Journal) edit(ctx context.Context, change func(map[string]string)) erro
 		} else if err != nil {
 			return err
 		}
-		change(configMap.Data)
+		for _, edit := range edits {
+			edit.change(configMap.Data)
+		}
 		switch empty := len(configMap.Data) == 1; {
 		case empty && missing:
 			return nil
@@ -95,7 +139,7 @@ func (j *Journal) edit(ctx context.Context, change func(map[string]string)) erro
 		default:
 			_, err = j.configMaps.Update(ctx, configMap, metav1.UpdateOptions{})
 		}
-		// Lanes of one run write side by side.
+		// An earlier try may have arrived late.
 		if apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
 			return apierrors.NewConflict(corev1.Resource("configmaps"), journalName, err)
 		}

@@ -105,12 +105,32 @@ func TestTheJournal(t *testing.T) {
 		sideBySide(func(node string) error { return r.forget("node", node) })
 		w.journalHas()
 	})
+	simulate(t, "takes few writes for many lanes", func(w *world) {
+		r := w.newRun("alice")
+		var writes atomic.Int32
+		r.hook = func(_ context.Context, request api.Request, serve func() error) error {
+			if request.Writes() && request.Resource == "configmaps" {
+				writes.Add(1)
+				time.Sleep(10 * time.Millisecond)
+			}
+			return serve()
+		}
+		w.open(r)
+		var lanes errgroup.Group
+		for n := range 40 {
+			lanes.Go(func() error { return r.record("node", fmt.Sprint("n", n)) })
+		}
+		w.succeeds(lanes.Wait())
+		if stored, _ := api.Get[*corev1.ConfigMap](w.api, system, journalName); len(stored.Data) != 41 || writes.Load() > 2 {
+			w.Errorf("%d writes stored %d keys", writes.Load(), len(stored.Data))
+		}
+	})
 	simulate(t, "is not deleted over an entry that has just come", func(w *world) {
 		w.storeJournal(map[string]string{"format": "1", "node.n2": "{}"})
 		r := w.newRun("alice")
 		r.hook = func(_ context.Context, request api.Request, serve func() error) error {
 			if request.String() == "delete configmaps kube-system/"+journalName {
-				w.succeeds(r.record("node", "n3"))
+				w.storeJournal(map[string]string{"format": "1", "node.n2": "{}", "node.n3": "{}"})
 			}
 			return serve()
 		}

@@ -8,6 +8,8 @@ type Step struct {
 	// Node names the node that the step changes, and is empty for the whole cluster.
 	Node        string
 	Description string
+	// Await, if set, holds the step back until it may begin. The wait is not shown as the step's time.
+	Await func(context.Context) error
 	// Done, if set, reports that there is nothing left to do. The step can still be undone.
 	Done func(context.Context) (bool, error)
 	Do   func(context.Context) error
@@ -21,6 +23,9 @@ type Step struct {
 	Commit bool
 	// Barrier keeps its node's earlier steps in place if this step's own Undo fails.
 	Barrier bool
+	// Preliminary marks a step that leaves nothing to undo. Its failure ends only its own lane: the stage's other lanes
+	// run to their ends, and the run fails then.
+	Preliminary bool
 	// Stays, if set, reports whether a failed run has left the step's change in place.
 	// Otherwise that is so for a commit point.
 	Stays func() bool
@@ -42,6 +47,8 @@ type Stage struct {
 	Lanes [][]Step
 	// Limit is how many lanes run at once. Zero means all.
 	Limit int
+	// Admit, if set, is called for each lane in turn, which starts once it returns. ended follows the lane's end.
+	Admit func(ctx context.Context, lane int) (ended func(), err error)
 	// Beside is a lane that runs meanwhile, whatever the limit.
 	Beside []Step
 	// Independent lanes do not stop each other: one that fails is undone alone, the plan goes on

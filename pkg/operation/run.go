@@ -44,7 +44,11 @@ type execution struct {
 	// steps is the whole plan, and undoable says which of them a failure must undo.
 	steps    []*Step
 	undoable map[*Step]bool
-	dropped  map[string]bool
+	// byNode has each node's steps, in the plan's order.
+	byNode  map[string][]*Step
+	dropped map[string]bool
+	// heldBack has the failures of the present stage's preliminary steps.
+	heldBack []error
 	// started has the steps that this run has begun, and stuck those whose Undo has failed.
 	started, stuck map[*Step]bool
 	failure        Failure
@@ -55,12 +59,13 @@ type execution struct {
 func (r runner) Run(ctx context.Context, plan Plan) error {
 	run := &execution{
 		runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}, started: map[*Step]bool{},
-		stuck: map[*Step]bool{},
+		stuck: map[*Step]bool{}, byNode: map[string][]*Step{},
 	}
 	for _, stage := range plan {
 		for _, lane := range stage.allLanes() {
 			for i := range lane {
 				run.steps = append(run.steps, &lane[i])
+				run.byNode[lane[i].Node] = append(run.byNode[lane[i].Node], &lane[i])
 				run.undoable[&lane[i]] = lane[i].Begun
 			}
 		}
@@ -85,8 +90,10 @@ func (e *execution) stage(ctx context.Context, stage Stage) error {
 	var limited, beside errgroup.Group
 	limited.SetLimit(cmp.Or(stage.Limit, -1))
 	failures := make(chan error, len(stage.Lanes)+1)
-	run := func(lane []Step) func() error {
+	run := func(lane []Step, ended func()) func() error {
 		return func() error {
+			// After the stop, so that no other lane takes the place of one that has failed.
+			defer ended()
 			if err := e.lane(ctx, lane, stage.Independent); err != nil {
 				failures <- err
 				e.stop(err)
@@ -94,13 +101,30 @@ func (e *execution) stage(ctx context.Context, stage Stage) error {
 			return nil
 		}
 	}
-	beside.Go(run(stage.Beside))
-	for _, lane := range stage.Lanes {
-		limited.Go(run(lane))
+	beside.Go(run(stage.Beside, func() {}))
+	var refusal error
+	for i, lane := range stage.Lanes {
+		ended := func() {}
+		if stage.Admit != nil {
+			ended, refusal = stage.Admit(ctx, i)
+		}
+		if refusal != nil {
+			break
+		}
+		limited.Go(run(lane, ended))
 	}
-	err := errors.Join(limited.Wait(), beside.Wait())
+	err := errors.Join(limited.Wait(), beside.Wait(), refusal)
 	close(failures)
-	return cmp.Or(<-failures, err)
+	return errors.Join(cmp.Or(<-failures, err), joinFirst(e.heldBack))
+}
+
+// joinFirst joins as many errors as one would read, and counts the rest.
+func joinFirst(failures []error) error {
+	const shown = 10
+	if len(failures) <= shown {
+		return errors.Join(failures...)
+	}
+	return errors.Join(errors.Join(failures[:shown]...), fmt.Errorf("and %d more", len(failures)-shown))
 }
 
 func (e *execution) lane(ctx context.Context, lane []Step, independent bool) error {
@@ -108,6 +132,10 @@ func (e *execution) lane(ctx context.Context, lane []Step, independent bool) err
 		err := e.step(ctx, &lane[i])
 		if err == nil {
 			continue
+		}
+		if step.Preliminary && ctx.Err() == nil {
+			e.holdBack(err)
+			break
 		}
 		if !independent || ctx.Err() != nil {
 			return err
@@ -119,7 +147,18 @@ func (e *execution) lane(ctx context.Context, lane []Step, independent bool) err
 	return nil
 }
 
+func (e *execution) holdBack(cause error) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.heldBack = append(e.heldBack, cause)
+}
+
 func (e *execution) step(ctx context.Context, step *Step) error {
+	if step.Await != nil {
+		if err := step.Await(ctx); err != nil {
+			return err
+		}
+	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -144,12 +183,12 @@ func (e *execution) step(ctx context.Context, step *Step) error {
 
 // tell passes on what a step's outcome means for its node.
 func (e *execution) tell(step *Step, outcome Outcome) {
-	later := e.steps[slices.Index(e.steps, step)+1:]
+	own := e.byNode[step.Node]
 	switch {
 	case e.OnNode == nil || step.Node == "":
 	case outcome == Failed:
 		e.OnNode(step.Node, Failed)
-	case !slices.ContainsFunc(later, func(other *Step) bool { return other.Node == step.Node }):
+	case step == own[len(own)-1]:
 		e.OnNode(step.Node, Succeeded)
 	}
 }
@@ -176,8 +215,9 @@ func (e *execution) start(step *Step) bool {
 	case step.Node != "" && e.dropped[step.Node]:
 		return false
 	case step.Commit:
-		for _, earlier := range e.steps[:slices.Index(e.steps, step)] {
-			e.undoable[earlier] = e.undoable[earlier] && earlier.Node != step.Node
+		own := e.byNode[step.Node]
+		for _, earlier := range own[:slices.Index(own, step)] {
+			e.undoable[earlier] = false
 		}
 	default:
 		e.undoable[step] = true

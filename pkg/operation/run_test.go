@@ -67,6 +67,14 @@ func TestRun(t *testing.T) {
 				return Plan{InOrder(t.step("a1"), t.step("b1")), InOrder(t.with("a2", commit)), InOrder(t.step("b2"))}
 			}, " b2", "a1 b1 a2 b2 -b2 -b1",
 		},
+		"a preliminary step's failure lets the other lanes end, and stops the plan then": {
+			func(t *trace) Plan {
+				look := t.with("a1", func(s *Step) { s.Preliminary, s.Undo = true, nil })
+				return Plan{
+					{Limit: 1, Lanes: [][]Step{{look, t.step("a2")}, {t.with("b1", commit)}}}, InOrder(t.step("c1")),
+				}
+			}, " a1", "a1 b1",
+		},
 		"a failed undo goes on": {
 			func(t *trace) Plan { return Plan{InOrder(t.step("a1"), t.step("a2"))} }, " a2 -a2", "a1 a2 -a2 -a1",
 		},

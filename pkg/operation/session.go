@@ -18,6 +18,10 @@ import (
 
 const closeTimeout = 30 * time.Second
 
+// QPS and Burst limit the requests of a session's client, other than execs and watches.
+// They leave room for a hundred workers at once; the API server's own priorities and queues protect it.
+const QPS, Burst = 500, 1000
+
 // Session is one command's hold on a cluster: its lock, journal and helper pods.
 type Session struct {
 	Client kubernetes.Interface

@@ -46,8 +46,8 @@ func (e *execution) takeUndoable(concerns func(Step) bool) (steps []*Step) {
 func (e *execution) takeForgettable(concerns func(Step) bool) (steps []*Step) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	for i, step := range e.steps {
-		if step.Forget != nil && (e.started[step] || step.Begun) && concerns(*step) && !e.leftInPlace(step.Node, i) {
+	for _, step := range e.steps {
+		if step.Forget != nil && (e.started[step] || step.Begun) && concerns(*step) && !e.leftInPlace(step) {
 			steps = append(steps, &Step{Node: step.Node, Description: "its entry in the journal", Undo: step.Forget})
 			step.Forget = nil
 		}
@@ -55,12 +55,14 @@ func (e *execution) takeForgettable(concerns func(Step) bool) (steps []*Step) {
 	return steps
 }
 
-// leftInPlace reports that an undo has failed on the node, or that one of its steps from that index on stays.
-func (e *execution) leftInPlace(node string, from int) bool {
-	for i, step := range e.steps {
-		if node != WholeCluster && step.Node != node {
-			continue
-		}
+// leftInPlace reports that an undo has failed on the first step's node, or that one of its steps from there on stays.
+func (e *execution) leftInPlace(first *Step) bool {
+	steps := e.byNode[first.Node]
+	if first.Node == WholeCluster {
+		steps = e.steps
+	}
+	from := slices.Index(steps, first)
+	for i, step := range steps {
 		if e.stuck[step] || i >= from && e.started[step] && step.stays() {
 			return true
 		}

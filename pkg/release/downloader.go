@@ -12,6 +12,8 @@ type Downloader struct {
 	source    Source
 	artifacts memo[artifact]
 	downloads memo[*os.File]
+	// sending has a place for each node that may be sent binaries at once. Nil means all.
+	sending chan struct{}
 
 	mutex    sync.Mutex
 	cleanups []func()
@@ -19,6 +21,10 @@ type Downloader struct {
 
 // NewDownloader returns a Downloader for a source. It fetches nothing until Stage is called.
 func NewDownloader(source Source) *Downloader { return &Downloader{source: source} }
+
+// LimitSending bounds the nodes that the workstation sends binaries to at once, since they share its link with the
+// heartbeats of guards. It must precede Stage.
+func (c *Downloader) LimitSending(nodes int) { c.sending = make(chan struct{}, max(1, nodes)) }
 
 // Close deletes what the downloader downloaded to the workstation.
 func (c *Downloader) Close() {

@@ -68,8 +68,16 @@ func (c *Downloader) stageBinaries(ctx context.Context, to download, architectur
 		url = artifacts[0].site.below(build{"", to.version, architecture}.sitePath()).root.String()
 	}
 	lacking, err := to.verify(ctx, checksums, url)
-	if err != nil {
+	if err != nil || len(lacking) == 0 {
 		return err
+	}
+	if c.sending != nil {
+		select {
+		case c.sending <- struct{}{}:
+			defer func() { <-c.sending }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 	group, ctx = errgroup.WithContext(ctx)
 	for _, binary := range lacking {

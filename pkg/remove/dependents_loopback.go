@@ -18,8 +18,12 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
+
+// With two servers, chance alone misses the other one about once in ten million runs.
+const tunnelTries = 24
 
 var (
 	loopbackHosts = []string{"127.0.0.1", "localhost", "::1", "0.0.0.0"}
@@ -90,9 +94,9 @@ func (j *job) checkTunnel(ctx context.Context) {
 	dial := func(ctx context.Context, address string) (net.Conn, error) {
 		return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 	}
-	for range failoverTries {
+	for range tunnelTries {
 		// With no answer it is behind a proxy, which hides where it leads.
-		if served, _ := servedCertificate(ctx, dial, server.Host); !bytes.Equal(served, own) {
+		if served, _ := controlplane.ServedCertificate(ctx, dial, server.Host); !bytes.Equal(served, own) {
 			return
 		}
 	}

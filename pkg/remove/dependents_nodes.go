@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
@@ -13,31 +14,70 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
-// In a larger cluster, a worker gets a helper pod only if it is connected straight to the node's API server.
+// In a larger cluster, a worker gets a helper pod only if it is connected straight to the node's API server,
+// and only so many of the other workers' kubelets are asked.
 const allEnteredUpTo = 50
 
-// checkNodes asks each kubelet where it sends its requests, which needs no helper pod,
-// and each node what names mean there.
+// checkNodes asks the kubelets where they send their requests, which needs no helper pod,
+// and the nodes what names mean there.
+//
+// The answer is somewhere in 200 kB of metrics. A kubelet that uses the node stays connected to it, so of the nodes
+// with no connection a sample is asked. If that holds such a kubelet, as it can behind NAT, all are.
 func (j *job) checkNodes(ctx context.Context, address apiAddress, clients map[netip.Addr]bool) error {
 	nodes, err := cluster.AllNodes(ctx, j.Session.Client)
 	if err != nil {
 		return err
 	}
-	return survey.EachNode(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) error {
-		if node.Name == j.options.Name || !node.Ready() {
-			return nil
+	connected := func(node *cluster.Node) bool {
+		return slices.ContainsFunc(node.OwnAddresses(), func(own netip.Addr) bool { return clients[own] })
+	}
+	var first, unlikely []*cluster.Node
+	for _, node := range nodes {
+		switch {
+		case node.Name == j.options.Name || !node.Ready():
+		case connected(node) || len(nodes) <= allEnteredUpTo || node.InControlPlane():
+			first = append(first, node)
+		default:
+			unlikely = append(unlikely, node)
 		}
-		connected := slices.ContainsFunc(node.OwnAddresses(), func(own netip.Addr) bool { return clients[own] })
-		names := namesAt(address.port, j.checkKubelet(ctx, node.Name, address), j.State.EndpointAddress())
-		if len(names) > 0 && (connected || len(nodes) <= allEnteredUpTo || node.InControlPlane()) {
-			j.checkNames(ctx, node, names, connected)
-		}
+	}
+	err = survey.EachNode(ctx, 0, first, func(node *cluster.Node, ctx context.Context) error {
+		server, _ := j.checkKubelet(ctx, node.Name, address)
+		j.checkNames(ctx, node, namesAt(address.port, server, j.State.EndpointAddress()), connected(node))
 		return ctx.Err()
 	})
+	if err != nil {
+		return err
+	}
+	var found atomic.Bool
+	ask := func(node *cluster.Node, ctx context.Context) error {
+		if _, depends := j.checkKubelet(ctx, node.Name, address); depends {
+			found.Store(true)
+		}
+		return ctx.Err()
+	}
+	sample, rest := sampleOf(unlikely, allEnteredUpTo)
+	if err := survey.EachNode(ctx, 0, sample, ask); err != nil || !found.Load() {
+		return err
+	}
+	return survey.EachNode(ctx, 0, rest, ask)
+}
+
+// sampleOf takes at most so many, evenly, since the nodes of one pool tend to sort together.
+func sampleOf(nodes []*cluster.Node, size int) (sample, rest []*cluster.Node) {
+	stride := (len(nodes) + size - 1) / size
+	for i, node := range nodes {
+		if i%stride == 0 {
+			sample = append(sample, node)
+		} else {
+			rest = append(rest, node)
+		}
+	}
+	return sample, rest
 }
 
 // checkKubelet returns the kubelet's server, unless that is unknown or has been reported.
-func (j *job) checkKubelet(ctx context.Context, node string, address apiAddress) string {
+func (j *job) checkKubelet(ctx context.Context, node string, address apiAddress) (server string, depends bool) {
 	server, err := cluster.KubeletServer(ctx, j.Session.Client, node)
 	switch {
 	case err != nil:
@@ -48,10 +88,11 @@ func (j *job) checkKubelet(ctx context.Context, node string, address apiAddress)
 		j.dependent("the kubelet on "+node, j.unlessInstaller(
 			fmt.Sprintf("set the server in %s there to https://%s, and restart it",
 				kubeadm.KubeletKubeconfig, j.State.EndpointAddress())))
+		return "", true
 	default:
-		return server
+		return server, false
 	}
-	return ""
+	return "", false
 }
 
 // namesAt returns the servers' hosts that are names, and have the given port.

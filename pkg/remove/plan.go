@@ -45,6 +45,10 @@ func (j *job) plan() operation.Plan {
 		add(true, operation.Step{
 			Description: "point the kubelet at the endpoint, " + j.State.EndpointAddress(), Do: j.useEndpoint,
 		})
+		add(j.delayedManifest != nil, operation.Step{
+			Description: "restart the API server with a shutdown delay, in which the load balancer can let go of it",
+			Do:          j.addShutdownDelay, Undo: j.dropShutdownDelay,
+		})
 		add(member, operation.Step{Description: "move etcd's leadership away, if it leads", Do: j.yieldLeadership})
 		add(true, operation.Step{
 			Description: "stop the API server, controller manager and scheduler", Do: j.stopServing,

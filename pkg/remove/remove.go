@@ -93,6 +93,11 @@ type job struct {
 	guard  *guard.Guard
 	// kubeletMove points a live node's kubelet at the endpoint, under that guard.
 	kubeletMove *change.Change
+	// behindBalancer means that a load balancer leads to the node. delayedManifest is set if its API server restarts
+	// with a shutdown delay, and withdrawal once a peer has seen it forward for that.
+	behindBalancer  bool
+	delayedManifest []byte
+	withdrawal      *controlplane.Steering
 	// foreignGuards are those that other commands left on the node.
 	foreignGuards []string
 	// peers are the other control-plane nodes that were reached.

@@ -71,9 +71,9 @@ func (j *job) restore(ctx context.Context) error {
 	manifests, incomplete := staticpod.ParseManifests(files, servingComponents)
 	// A node that was no working control-plane node before will not become one.
 	if incomplete == nil && (j.member != nil || !j.State.Config.StackedEtcd()) {
-		return controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
+		err = controlplane.AwaitAllServing(ctx, j.target.Host, manifests, comeBackTimeout)
 	}
-	return nil
+	return errors.Join(err, controlplane.FinishSteering(ctx, j.target.Host))
 }
 
 func (j *job) endpointPodFiles() []string {
@@ -110,7 +110,7 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 		if now.Addresses[j.result.VirtualAddress] != "" && j.result.VirtualAddress.IsValid() {
 			return fmt.Errorf("it still holds %s", j.result.VirtualAddress)
 		}
-		_, err = servedCertificate(ctx, on.Dial, j.State.EndpointAddress())
+		_, err = controlplane.ServedCertificate(ctx, on.Dial, j.State.EndpointAddress())
 		return err
 	})
 }
@@ -146,13 +146,6 @@ func (j *job) useEndpoint(ctx context.Context) error { return j.kubeletMove.Make
 
 func (j *job) yieldLeadership(ctx context.Context) error {
 	return j.ControlPlane.Etcd.YieldForRemoval(ctx, j.record.EtcdPeerURL)
-}
-
-func (j *job) stopServing(ctx context.Context) error {
-	if err := j.awaitAnyPeerReady(ctx); err != nil {
-		return err
-	}
-	return controlplane.StopServing(ctx, j.Session.Client, j.target.Host, j.guard, j.target.Manifests)
 }
 
 // awaitAnyPeerReady waits until any other API server is ready.

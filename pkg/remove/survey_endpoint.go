@@ -4,29 +4,19 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
-	"github.com/cpjoin/cpjoin/pkg/etcd"
-	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
-)
-
-const (
-	// With two servers, chance alone misses the other one about once in ten million runs.
-	failoverTries    = 24
-	handshakeTimeout = 5 * time.Second
 )
 
 // checkEndpoint sees that the endpoint does not go with the node.
@@ -151,51 +141,34 @@ func runs(node *cluster.Node, wanted *corev1.Pod) bool {
 	return false
 }
 
-// checkFailover connects to the endpoint as the node's kubelet will, until another API server answers.
+// checkFailover connects to the endpoint as the node's kubelet will, until another API server has answered.
+// It also notes whether a balancer leads to this one.
 func (j *job) checkFailover(ctx context.Context) error {
-	endpoint := j.State.EndpointAddress()
-	own := j.ownCertificate()
-	var problem error
-	for try, failures := 0, 0; try < failoverTries && failures < 3; try++ {
-		// Each try is two connections to a balancer that we use too.
-		// In strict turn, it could pick the same server every time.
-		for range min(try, rand.IntN(len(j.peers)+1)) {
-			connect := host.Script{Name: "true", Text: `"$@"`, Args: []string{"true"}, OwnExec: true}
-			if _, err := j.target.Host.Run(ctx, connect); err != nil {
-				return err
-			}
-		}
-		served, err := servedCertificate(ctx, j.target.Host.Dial, endpoint)
-		switch {
-		case err != nil:
+	endpoint, own := j.State.EndpointAddress(), j.ownCertificate()
+	mayLeadHere := j.peers.Balanced(endpoint) && j.target.Manifests[kubeadm.APIServer] != nil
+	var (
+		problem       = errors.New("this node's own API server answers every connection")
+		failures      int
+		leadsToOthers bool
+	)
+	for served, err := range controlplane.Answers(ctx, j.target.Host, endpoint, len(j.peers)+1) {
+		if err != nil {
 			problem, failures = err, failures+1
-		case !bytes.Equal(served, own):
-			return nil
-		default:
-			problem = errors.New("this node's own API server answers every connection")
+		} else {
+			// A certificate that all servers share tells nothing, so both are taken to be so.
+			leadsToOthers = leadsToOthers || !bytes.Equal(served, own)
+			j.behindBalancer = j.behindBalancer || mayLeadHere && (own == nil || bytes.Equal(served, own))
 		}
+		if failures == 3 || leadsToOthers && j.behindBalancer == mayLeadHere {
+			break
+		}
+	}
+	if leadsToOthers {
+		return j.designWithdrawal(ctx)
 	}
 	j.Report(check.EndpointNoStandIn.Block(j.options.Name,
 		fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
 		"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, "+
 			"ignore this check"))
 	return ctx.Err()
-}
-
-// servedCertificate returns the certificate that an address presents. It names no server, so that an API server with a
-// certificate for the endpoint's name still shows the one that tells it from the others.
-func servedCertificate(ctx context.Context, dial etcd.Dialer, address string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	stream, err := dial(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	// This only asks who answers, and sends nothing.
-	conn := tls.Client(stream, &tls.Config{InsecureSkipVerify: true})
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return nil, err
-	}
-	return conn.ConnectionState().PeerCertificates[0].Raw, nil
 }

@@ -74,6 +74,19 @@ func (s *Survey) Findings() check.Findings {
 	return s.Session.Waivers.Apply(s.findings)
 }
 
+// FindingsOn is Findings for one node, and for the whole cluster.
+func (s *Survey) FindingsOn(node string) check.Findings {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var findings check.Findings
+	for _, finding := range s.findings {
+		if finding.Node == node || finding.Node == "" {
+			findings = append(findings, finding)
+		}
+	}
+	return s.Session.Waivers.Apply(findings)
+}
+
 // Blocked reports whether a finding so far stops the command.
 func (s *Survey) Blocked() bool { return s.Findings().Blocking() > 0 }
 

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
@@ -22,12 +22,14 @@ import (
 // examine finds what the planned node upgrades would run into.
 func (j *job) examine(ctx context.Context) error {
 	j.checkOutage()
+	for _, n := range filter.Where(j.followers(), (*node).hasUpgrades) {
+		n.judgeUpgrades()
+		j.Report(n.restart)
+	}
 	return j.Session.Show("try the new programs, and look for obstacles", func() error {
 		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return await.Each(trying, j.options.Parallel,
-				filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }),
-				(*node).examineNode)
+			return j.visitEach(trying, filter.Where(j.triedNodes(), (*node).hasUpgrades), (*node).examineNode)
 		})
 		group.Go(func() error { return j.checkDrains(trying) })
 		for _, v := range j.versionSteps {
@@ -46,33 +48,47 @@ func (n *node) forTrial() trial.Node {
 	return trial.Node{Hosts: n.job.Session.Hosts, Node: n.Object, Host: n.Host, Client: n.job.Session.Client}
 }
 
-func (n *node) examineNode(ctx context.Context) error {
+func (n *node) hasUpgrades() bool { return len(n.upgrades) > 0 }
+
+func (n *node) versionMoves() []*nodeUpgrade {
+	return filter.Where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
+}
+
+// judgeUpgrades makes the checks that ask nothing more of the node.
+func (n *node) judgeUpgrades() {
 	last := n.upgrades[len(n.upgrades)-1]
 	if n.RunsAPIServer() {
 		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
 			n.checkCertSANs())
 	}
-	upgrades := filter.Where(n.upgrades, func(u *nodeUpgrade) bool { return u.to.etcdTag == "" })
-	foreign, err := n.foreignKubeletConfig(ctx)
-	if err != nil {
-		return err
-	}
-	if foreign != nil {
+	if n.foreign != nil {
 		rewritten := !bytes.Equal(n.Files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
-		n.job.Report(checkUnusedConfig(n.Name, foreign.Path, n.job.options.Patches, rewritten))
+		n.job.Report(checkUnusedConfig(n.Name, n.foreign.Path, n.job.options.Patches, rewritten))
 	}
-	for i, u := range upgrades {
+	for _, u := range n.versionMoves() {
 		n.job.Report(u.checkSocketSource())
 		if !u.restartsKubelet {
 			continue
 		}
-		version, config := u.to.version, u.after[kubeadm.KubeletConfig].Data
-		used := config
-		if foreign != nil {
-			used = foreign.Data
+		used := u.after[kubeadm.KubeletConfig].Data
+		if n.foreign != nil {
+			used = n.foreign.Data
 		}
-		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, version, used),
-			check.OutdatedRuntime(n.Object, version))
+		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, u.to.version, used),
+			check.OutdatedRuntime(n.Object, u.to.version))
+	}
+}
+
+func (n *node) examineNode(ctx context.Context) error {
+	if err := n.findForeignConfig(ctx); err != nil {
+		return err
+	}
+	n.judgeUpgrades()
+	for i, u := range n.versionMoves() {
+		if !u.restartsKubelet {
+			continue
+		}
+		version, config := u.to.version, u.after[kubeadm.KubeletConfig].Data
 		if err := n.job.Note(trial.Kubelet(ctx, n.forTrial(), n.binary("kubelet", version),
 			u.after[kubeadm.KubeletFlags].Data, config)); err != nil {
 			return err
@@ -88,6 +104,7 @@ func (n *node) examineNode(ctx context.Context) error {
 	if !n.RunsAPIServer() || kubeadm.MinorOf(n.apiVersion()) == kubeadm.MinorOf(n.job.target) {
 		return nil
 	}
+	last := n.upgrades[len(n.upgrades)-1]
 	called, err := cluster.ReadDeprecatedAPIs(ctx, n.Host, n.binary("kubectl", last.to.version), n.identity.Endpoint)
 	return n.job.Note(check.RemovedAPIs(n.Name, called, n.job.target), err)
 }
@@ -237,7 +254,9 @@ func (j *job) checkOutage() {
 	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
 		j.Report(check.WindowLosesQuorum(len(j.ControlPlane.EtcdStatus.Voters())))
 	}
-	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.APIServer) }) {
-		j.Report(check.WindowOutage(j.ControlPlane.OutageReason()))
+	// A window's own checks report its outage.
+	if j.anyUpgrade((*nodeUpgrade).byKubeadm) {
+		j.Report(check.WindowOutage(cmp.Or(j.ControlPlane.OutageWithoutForwarding(),
+			"kubeadm stops each API server with no notice to the load balancer")))
 	}
 }

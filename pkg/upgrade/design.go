@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/images"
@@ -50,6 +50,8 @@ type nodeUpgrade struct {
 
 	// change is its window, if it has one.
 	change *change.Change
+	// turn is a worker's place in the queue, once its lane has begun.
+	turn *drain.Turn
 }
 
 func (u *nodeUpgrade) stops(component string) bool { return slices.Contains(u.stop, component) }
@@ -94,15 +96,23 @@ func (j *job) design(ctx context.Context) error {
 		if !j.onlyLooks {
 			j.insertEtcdSteps()
 		}
-		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), func(n *node, ctx context.Context) error {
-			return n.job.unlessRejected(n.designUpgrades(ctx))
+		err := j.visitEach(ctx, j.triedNodes(), func(n *node, ctx context.Context) error {
+			return n.job.unlessRejected(n.renderAndDesign(ctx))
 		})
+		for _, n := range j.followers() {
+			if err == nil && n.model.designed {
+				n.patches, n.renderings = n.model.patches, n.model.renderings
+				err = n.designUpgrades()
+			}
+		}
+		return err
 	})
 	for _, n := range j.chosenNodes() {
 		for _, u := range n.upgrades {
 			u.to.upgrades = append(u.to.upgrades, u)
 		}
 	}
+	j.orderWorkers()
 	j.orderControlPlane()
 	if err == nil && !j.designed() {
 		return survey.ErrEnough
@@ -125,30 +135,40 @@ func (j *job) unlessRejected(err error) error {
 	return nil
 }
 
-func (j *job) listImages(ctx context.Context, v *versionStep) (err error) {
-	nodes := j.chosenNodes()
-	if index := slices.IndexFunc(nodes, func(n *node) bool { return !n.isPast(v) }); index >= 0 {
-		v.images, err = images.List(ctx, nodes[index].Host, nodes[index].binary("kubeadm", v.version), v.config)
+func (j *job) listImages(ctx context.Context, v *versionStep) error {
+	nodes := filter.Where(j.triedNodes(), func(n *node) bool { return !n.isPast(v) })
+	if len(nodes) == 0 {
+		return nil
 	}
-	return err
+	return nodes[0].visit(ctx, func(n *node, ctx context.Context) (err error) {
+		v.images, err = images.List(ctx, n.Host, n.binary("kubeadm", v.version), v.config)
+		return err
+	})
 }
 
-func (n *node) designUpgrades(ctx context.Context) error {
-	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
-	n.patchesAt = map[*versionStep]staticpod.Patches{}
-	steps := filter.Where(n.job.versionSteps, func(v *versionStep) bool {
+// ownSteps are those that the node has yet to take.
+func (n *node) ownSteps() []*versionStep {
+	return filter.Where(n.job.versionSteps, func(v *versionStep) bool {
 		return !n.isPast(v) && (v.etcdTag == "" || n.RunsAPIServer())
 	})
-	renderings, err := n.renderKeepingEdits(ctx, filter.Where(steps, func(v *versionStep) bool {
-		return v.etcdTag == ""
-	}))
+}
+
+func (n *node) renderAndDesign(ctx context.Context) (err error) {
+	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
+	n.renderings, err = n.renderKeepingEdits(ctx,
+		filter.Where(n.ownSteps(), func(v *versionStep) bool { return v.etcdTag == "" }))
 	if err != nil {
 		return err
 	}
+	return n.designUpgrades()
+}
+
+func (n *node) designUpgrades() (err error) {
+	n.patchesAt = map[*versionStep]staticpod.Patches{}
 	last := &nodeUpgrade{
 		node: n, after: n.Files, next: n.Manifests, to: &versionStep{}, fromKubelet: n.KubeletVersion(),
 	}
-	for _, v := range steps {
+	for _, v := range n.ownSteps() {
 		u := &nodeUpgrade{
 			node: n, to: v, before: last.after, after: maps.Clone(last.after), current: last.next,
 			fromKubelet: last.toKubelet(),
@@ -156,7 +176,7 @@ func (n *node) designUpgrades(ctx context.Context) error {
 		if v.etcdTag != "" {
 			err = u.patchEtcd()
 		} else {
-			err = u.adopt(renderings[v])
+			err = u.adopt(n.renderings[v])
 		}
 		if err != nil {
 			return fmt.Errorf("planning %s for %s: %w", v, n.Name, err)

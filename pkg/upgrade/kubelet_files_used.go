@@ -17,17 +17,19 @@ import (
 //go:embed kubelet_files_used.sh
 var usedConfigScript string
 
-// foreignKubeletConfig returns the file that the kubelet reads in place of kubeadm's, as under Kubespray, or nil.
+// findForeignConfig notes the file that the kubelet reads in place of kubeadm's, as under Kubespray, if any.
 // Its path is empty if the kubelet has only flags.
-func (n *node) foreignKubeletConfig(ctx context.Context) (*host.File, error) {
+func (n *node) findForeignConfig(ctx context.Context) error {
+	n.foreign = nil
 	output, err := n.Host.Run(ctx, host.Script{
 		Name: "find-kubelet-config", Text: usedConfigScript, Args: []string{kubeadm.KubeletConfig},
 	})
 	if err != nil || len(output) == 0 {
-		return nil, err
+		return err
 	}
 	path, content, _ := bytes.Cut(output, []byte("\n"))
-	return new(host.NewFile(string(path), content, 0o600)), nil
+	n.foreign = new(host.NewFile(string(path), content, 0o600))
+	return nil
 }
 
 // checkUnusedConfig reports settings that would be written to a file that the kubelet does not read.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -15,7 +13,7 @@ import (
 
 func (j *job) plan() operation.Plan {
 	preparation := operation.Stage{Limit: j.options.Parallel}
-	for _, n := range filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 }) {
+	for _, n := range filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 && !n.transient }) {
 		preparation.Lanes = append(preparation.Lanes, []operation.Step{
 			{Node: n.Name, Description: "pull its images, and stage its new files", Do: n.prepare},
 		})
@@ -28,36 +26,35 @@ func (j *job) plan() operation.Plan {
 	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.needsBinding }) {
 		plan = append(plan, operation.InOrder(renewal.BindingStep(j.Session)))
 	}
-	for _, v := range j.versionSteps {
-		plan = append(plan, j.stagesFor(v)...)
+	firstUpdate := slices.IndexFunc(j.versionSteps, j.updatesCluster)
+	for i, v := range j.versionSteps {
+		var pulls operation.Stage
+		if i == firstUpdate {
+			pulls = j.pullStage()
+		}
+		plan = append(plan, j.stagesFor(v, pulls)...)
 	}
 	return append(plan, operation.InOrder(j.forgetDeletedNodes()...))
 }
 
-func (j *job) stagesFor(v *versionStep) operation.Plan {
+// stagesFor puts the pulls as late as the add-ons allow.
+func (j *job) stagesFor(v *versionStep, pulls operation.Stage) operation.Plan {
 	var plan operation.Plan
-	workers := operation.Stage{Limit: j.workersAtOnce()}
-	for _, u := range v.upgrades {
-		if u.RunsAPIServer() {
-			plan = append(plan, operation.InOrder(u.steps()...))
-		} else {
-			workers.Lanes = append(workers.Lanes, u.steps())
-		}
+	for _, u := range filter.Where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
+		plan = append(plan, operation.InOrder(u.steps()...))
 	}
+	// A kubeadm without phases updates them along with the control plane.
+	if !kubeadm.UpgradePhases.In(v.release.Minor) && slices.ContainsFunc(v.upgrades, (*nodeUpgrade).byKubeadm) {
+		plan = slices.Insert(plan, 0, pulls)
+	} else {
+		plan = append(plan, pulls)
+	}
+	workers := j.workerStage(v)
 	if j.updatesCluster(v) {
 		first, rest := j.clusterSteps(v)
 		plan, workers.Beside = append(plan, operation.InOrder(first...)), rest
 	}
 	return append(plan, workers)
-}
-
-// workersAtOnce returns how many workers --max-unavailable lets upgrade together.
-// It rounds down, as a Deployment does, but never to none.
-func (j *job) workersAtOnce() int {
-	workers := len(j.nodes) - len(j.controlPlaneNodes())
-	// The command has checked the value.
-	count, _ := intstr.GetScaledValueFromIntOrPercent(&j.options.MaxUnavailable, workers, false)
-	return max(1, count)
 }
 
 func (u *nodeUpgrade) steps() []operation.Step {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -34,6 +36,10 @@ type NodeResult struct {
 	Status    string `json:"status"`
 	// OutageSeconds is how long its API server was away, over all its windows.
 	OutageSeconds float64 `json:"outageSeconds,omitempty"`
+	// Like names the worker that was tried before consent in this one's place.
+	Like string `json:"like,omitempty"`
+	// Findings are those that came only in its turn.
+	Findings check.Findings `json:"findings,omitempty"`
 }
 
 const (
@@ -46,6 +52,8 @@ const (
 	statusSkipped    = "skipped"
 	statusRolledBack = "rolled-back"
 	statusUnfinished = "unfinished"
+	statusHeldBack   = "held-back"
+	statusPrepared   = "prepared"
 )
 
 func (j *job) describe(proposal *operation.Proposal) {
@@ -56,9 +64,14 @@ func (j *job) describe(proposal *operation.Proposal) {
 		} else if n.designed && len(n.upgrades) == 0 {
 			n.result.Status = statusUnchanged
 		}
+		if n.model != nil {
+			n.result.Like = n.model.Name
+		}
 		j.result.Nodes = append(j.result.Nodes, &n.result)
 	}
-	j.result.AddOns = j.addOnResults()
+	if !j.onlyDelivers {
+		j.result.AddOns = j.addOnResults()
+	}
 	proposal.Details, proposal.Summary, proposal.Conclusion = &j.result, j.summary(), j.conclusion
 }
 
@@ -82,11 +95,14 @@ func (j *job) summary() []operation.Section {
 		}
 		lines := []string{strings.Join(slices.Compact(route), " -> ")}
 		if count := j.workersAtOnce(); count > 1 {
-			lines = append(lines, fmt.Sprintf("up to %d workers are out at once", count))
+			lines = append(lines, fmt.Sprintf("up to %d workers are out at once, all in one zone", count))
 		}
 		sections = append(sections, operation.Section{Title: "Route", Lines: lines})
 	}
-	return slices.Concat(sections, j.socketSummary(), j.addOnSummary())
+	if j.onlyDelivers {
+		return sections
+	}
+	return slices.Concat(sections, j.modelSummary(), j.socketSummary(), j.addOnSummary())
 }
 
 // socketSummary shows the one change that kubeadm makes to the Nodes.
@@ -107,16 +123,23 @@ func (j *job) conclusion() []string {
 	byStatus := map[string][]string{}
 	for _, n := range j.result.Nodes {
 		byStatus[n.Status] = append(byStatus[n.Status], n.Name)
-		if n.OutageSeconds > 0 && j.ControlPlane.OutageReason() != "" {
+		if n.OutageSeconds > 0 && j.ControlPlane.Noticeable(n.Name) {
 			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
+		}
+		warnings := filter.Where(n.Findings, func(f check.Finding) bool { return f.Severity != check.Blocking })
+		for _, finding := range warnings {
+			lines = append(lines,
+				fmt.Sprintf("%s [%s:%s] %s", finding.Severity, finding.Check, n.Name, finding.Problem))
 		}
 	}
 	for _, group := range []struct{ status, title string }{
 		{statusUpgraded, "Up to date, on " + j.target}, {statusUnchanged, "Unchanged"}, {statusSkipped, "Skipped"},
+		{statusPrepared, "Prepared for " + j.target},
+		{statusHeldBack, "Held back, until the same command is run again"},
 		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
 	} {
 		if names := byStatus[group.status]; len(names) > 0 {
-			lines = append(lines, group.title+": "+strings.Join(names, ", "))
+			lines = append(lines, group.title+": "+someOf(names))
 		}
 	}
 	for _, name := range j.result.UntriedAddOns {

@@ -2,68 +2,62 @@ package upgrade
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/rand"
-
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/filter"
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-//go:embed clear.sh
-var clearScript string
-
 const (
-	homeDir = "/var/lib/cpjoin"
 	// Rough upper bounds: three binaries, and the images of a release, unpacked beside their archives.
 	binariesSize, workerImagesSize, controlPlaneImagesSize = 300 << 20, 250 << 20, 900 << 20
 	runtimeDir                                             = "/var/lib/containerd"
-	clearTimeout                                           = 20 * time.Second
 )
 
-// workDir returns the directory in which a run stages on a node.
-// It is the same for every run that holds the lock, so a second run reuses what the first has sent.
-func workDir(readOnly bool) string {
-	if readOnly {
-		return homeDir + "/plan-" + rand.String(8)
-	}
-	return homeDir + "/" + verb
-}
-
-// stage puts each version step's binaries on the nodes that need them, and installs nothing.
+// stage puts each version step's binaries on the nodes that are tried, and installs nothing.
 func (j *job) stage(ctx context.Context) error {
 	return j.Session.Show("fetch and verify the programs", func() error {
-		return await.Each(ctx, j.options.Parallel, j.chosenNodes(), (*node).stageBinaries)
+		if err := j.chooseModels(ctx); err != nil {
+			return err
+		}
+		err := j.visitEach(ctx, j.triedNodes(), (*node).stageBinaries)
+		for _, n := range j.followers() {
+			n.staged = slices.Clone(n.model.staged)
+			j.Report(n.checkRoomForPrograms())
+		}
+		return err
 	})
 }
 
-func (n *node) stageBinaries(ctx context.Context) (err error) {
+// neededSteps are those whose binaries must be fetched.
+func (n *node) neededSteps() []*versionStep {
 	needed := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
-	if err := n.checkPodCapacity(ctx, needed); err != nil {
-		return err
-	}
 	// What is installed serves only the first version step, which may replace it.
 	if len(needed) > 0 && n.hasBinaries(needed[0].version) {
-		needed = needed[1:]
+		return needed[1:]
 	}
-	needs := n.diskNeeds(int64(len(needed)))
-	n.capacity, err = cluster.InspectCapacity(ctx, n.Host, slices.Sorted(maps.Keys(needs))...)
-	if err != nil {
-		return err
-	} else if len(needed) == 0 {
-		return n.stageOrigin(ctx)
+	return needed
+}
+
+func (n *node) inspectCapacity(ctx context.Context) (err error) {
+	n.capacity, err = cluster.InspectCapacity(ctx, n.Host, slices.Sorted(maps.Keys(n.diskNeeds(0)))...)
+	return err
+}
+
+// checkRoomForPrograms counts no space for what `upgrade prepare` has already brought.
+func (n *node) checkRoomForPrograms() check.Findings {
+	needed := n.neededSteps()
+	if len(needed) == 0 {
+		return nil
 	}
-	findings := check.DiskTooFull(n.Name, n.capacity, needs)
+	lacking := filter.Where(needed, func(v *versionStep) bool { return !slices.Contains(n.prepared, v.version) })
+	findings := check.DiskTooFull(n.Name, n.capacity, n.diskNeeds(int64(len(lacking))))
 	if len(n.installed.ReadOnly) > 0 {
 		findings = append(findings, check.Binaries.Block(n.Name,
 			"its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
@@ -72,6 +66,21 @@ func (n *node) stageBinaries(ctx context.Context) (err error) {
 	if n.installed.Binaries["kubeadm"] == "" || n.installed.Binaries["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there",
 			"install both, or leave the node out with --selector")...)
+	}
+	return findings
+}
+
+func (n *node) stageBinaries(ctx context.Context) error {
+	ahead := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
+	if err := n.checkPodCapacity(ctx, ahead); err != nil {
+		return err
+	}
+	if err := n.inspectCapacity(ctx); err != nil {
+		return err
+	}
+	needed, findings := n.neededSteps(), n.checkRoomForPrograms()
+	if len(needed) == 0 {
+		return n.stageOrigin(ctx)
 	}
 	n.job.Report(findings)
 	if n.job.Blocks(findings) {
@@ -132,9 +141,12 @@ func (n *node) diskNeeds(versions int64) map[string]int64 {
 
 func (n *node) stageVersion(ctx context.Context, version string) error {
 	n.usesWorkDir = true
+	if err := n.usePrepared(ctx, version); err != nil {
+		return err
+	}
 	err := n.job.downloader.Stage(ctx, n.Host, n.Object.Status.NodeInfo.Architecture, n.installed, version,
 		n.stagingDir(version))
-	if err == nil {
+	if err == nil && !slices.Contains(n.staged, version) {
 		n.staged = append(n.staged, version)
 	}
 	return err
@@ -164,18 +176,4 @@ func (n *node) binary(name, version string) string {
 		return fmt.Sprintf("%s/bin/%s", n.stagingDir(version), name)
 	}
 	return n.installed.Binaries[name]
-}
-
-// clearWorkDirs deletes the work directory on each node, and ignores failures.
-// What it misses is reused or cleared by the next run.
-func (j *job) clearWorkDirs(ctx context.Context) {
-	_ = await.Each(ctx, j.options.Parallel, filter.Where(j.nodes, func(n *node) bool { return n.usesWorkDir }),
-		func(n *node, ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, clearTimeout)
-			defer cancel()
-			_, _ = n.Host.Run(ctx, host.Script{
-				Name: "clear-work-dir", Text: clearScript, Args: []string{homeDir, j.workDir},
-			})
-			return nil
-		})
 }

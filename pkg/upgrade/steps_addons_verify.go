@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/filter"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -32,14 +33,17 @@ func (j *job) podsOf(ctx context.Context, workload addon.Object) ([]corev1.Pod, 
 	if err != nil {
 		return nil, err
 	}
-	pods, err := retry.Value(ctx, func(ctx context.Context) (*corev1.PodList, error) {
-		return j.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx,
-			metav1.ListOptions{LabelSelector: selector})
-	})
+	// kube-proxy has a pod on every node.
+	var pods []corev1.Pod
+	err = kube.Each(ctx, j.Session.Client.CoreV1().Pods(metav1.NamespaceSystem).List,
+		metav1.ListOptions{LabelSelector: selector}, func(pod *corev1.Pod) {
+			pod.ManagedFields, pod.Spec.Volumes, pod.Spec.Tolerations, pod.Spec.Affinity = nil, nil, nil, nil
+			pods = append(pods, *pod)
+		})
 	if err != nil {
 		return nil, fmt.Errorf("listing the pods of %s: %w", workload.ID(), err)
 	}
-	return pods.Items, nil
+	return pods, nil
 }
 
 // beginRollouts notes the old pods, before anything is written. Without an error, it never returns nil.

@@ -89,7 +89,11 @@ func (u *nodeUpgrade) claim(ctx context.Context) error {
 	if err := u.setUnschedulable(ctx, true); err != nil {
 		return err
 	}
-	return drain.Drain(ctx, u.job.Session.Client, u.Name, u.job.options.Drain)
+	err := drain.Drain(ctx, u.job.Session.Client, u.Name, u.job.options.Drain)
+	if err == nil && u.turn != nil {
+		u.turn.Drained()
+	}
+	return err
 }
 
 func (u *nodeUpgrade) releaseStep() operation.Step {

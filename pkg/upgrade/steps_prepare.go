@@ -26,7 +26,7 @@ func (n *node) prepare(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (n *node) pullImages(ctx context.Context) error {
+func (n *node) wantedImages() []string {
 	var wanted []string
 	for _, u := range n.upgrades {
 		for component, pod := range u.next {
@@ -39,15 +39,21 @@ func (n *node) pullImages(ctx context.Context) error {
 			wanted = append(wanted, strings.Fields(next.proxy+" "+next.dns)...)
 		}
 	}
-	if len(wanted) == 0 {
+	return slices.Compact(slices.Sorted(slices.Values(wanted)))
+}
+
+func (n *node) pullImages(ctx context.Context) error {
+	wanted := n.wantedImages()
+	if len(wanted) == 0 || n.pulled {
 		return nil
 	}
-	failures, err := n.job.Session.Hosts.PullImages(ctx, n.Object, slices.Compact(slices.Sorted(slices.Values(wanted))))
+	failures, err := n.job.Session.Hosts.PullImages(ctx, n.Object, wanted)
 	if findings := check.PullFailures(n.Name, failures); err == nil && n.job.Blocks(findings) {
 		for _, finding := range findings {
 			err = errors.Join(err, errors.New(finding.Problem+"; "+finding.Cure))
 		}
 	}
+	n.pulled = err == nil
 	return err
 }
 

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/guard"
@@ -20,20 +19,27 @@ const componentTimeout, kubeletTimeout = "controlPlaneComponentHealthCheck", "ku
 // rehearse works out each node upgrade's window, and shows that the node would come back from it. It comes last,
 // since the trials name the cause of a rejected flag better.
 func (j *job) rehearse(ctx context.Context) error {
-	nodes := filter.Where(j.nodes, func(n *node) bool { return len(n.upgrades) > 0 })
-	if j.Blocked() || len(nodes) == 0 {
+	if j.Blocked() {
+		return nil
+	}
+	for _, n := range j.nodes {
+		var previous *change.Change
+		for _, u := range filter.Where(n.upgrades, (*nodeUpgrade).disturbs) {
+			u.change = u.designChange(previous)
+			previous = u.change
+		}
+	}
+	nodes := filter.Where(j.triedNodes(), (*node).hasUpgrades)
+	if len(nodes) == 0 {
 		return nil
 	}
 	return j.Session.Show("rehearse the restarts", func() error {
-		return await.Each(ctx, j.options.Parallel, nodes, (*node).rehearseUpgrades)
+		return j.visitEach(ctx, nodes, (*node).rehearseUpgrades)
 	})
 }
 
 func (n *node) rehearseUpgrades(ctx context.Context) error {
-	var previous *change.Change
 	for _, u := range filter.Where(n.upgrades, (*nodeUpgrade).disturbs) {
-		u.change = u.designChange(previous)
-		previous = u.change
 		if err := n.job.Note(u.change.Check(ctx)); err != nil {
 			return err
 		}

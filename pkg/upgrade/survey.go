@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -30,16 +31,31 @@ type node struct {
 	installed release.Installation
 	capacity  cluster.Capacity
 
+	// transient means that it has a helper pod only while it is worked on.
+	transient bool
+	// model is the alike worker that is tried before consent in this one's place, if any.
+	model *node
+	// planned is its likeness when the plan was made.
+	planned [sha256.Size]byte
+	// restart is what a rehearsal of its present kubelet has found, and foreign what findForeignConfig has.
+	restart check.Findings
+	foreign *host.File
+
 	identity kubeadm.NodeIdentity
 	// remembered are the patches on the node, and patches those that the upgrade applies.
 	remembered, patches staticpod.Patches
 	// patchesAt is patches as fitted to each version step's manifests.
 	patchesAt map[*versionStep]staticpod.Patches
 	written   checksums
+	// renderings are what each version step's kubeadm makes of those patches.
+	renderings map[*versionStep]rendering
 
-	// staged holds the versions whose binaries are in the work directory, which may exist if usesWorkDir.
+	// staged holds the versions whose binaries are in the work directory by its turn. That may exist if usesWorkDir.
 	staged      []string
 	usesWorkDir bool
+	// prepared holds the versions that `upgrade prepare` has left there.
+	prepared []string
+	pulled   bool
 	// final is the node's files after the last version step.
 	final    host.Files
 	designed bool
@@ -68,9 +84,14 @@ func (j *job) chosenNodes() []*node {
 	return filter.Where(j.nodes, func(n *node) bool { return n.chosen })
 }
 
+// inspect takes the control plane, and the workers too if there are so few that all can be tried at once.
 func (j *job) inspect(ctx context.Context) error {
+	workers := filter.Where(j.chosenNodes(), func(n *node) bool { return !n.RunsAPIServer() })
+	for _, n := range workers {
+		n.transient = len(workers) > j.options.Parallel
+	}
 	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
-		entered := filter.Where(j.nodes, func(n *node) bool { return n.chosen || n.RunsAPIServer() })
+		entered := filter.Where(j.nodes, func(n *node) bool { return n.chosen && !n.transient || n.RunsAPIServer() })
 		return survey.EachNode(ctx, j.options.Parallel, entered, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
 				return fmt.Errorf("inspecting %s: %w", n.Name, err)
@@ -82,12 +103,6 @@ func (j *job) inspect(ctx context.Context) error {
 		j.Report(check.NotKubeadm.Block("", "no node has "+kubeadm.ManifestPath(kubeadm.APIServer),
 			"use cpjoin on a cluster that kubeadm made"))
 	}
-	if j.Leftovers.Any() && !j.onlyLooks {
-		// The next look reuses what the interrupted run has sent.
-		for _, n := range j.nodes {
-			n.usesWorkDir = false
-		}
-	}
 	return err
 }
 
@@ -98,19 +113,24 @@ func (n *node) inspect(ctx context.Context) error {
 	}
 	entry, left := n.job.journal.Left[n.Name]
 	n.journaled, n.cordoned = left && n.chosen, entry.Cordoned && n.chosen
-	// A run that was killed after its last step has left files, and nothing in the journal.
-	n.drained, n.usesWorkDir = entry.Drained, n.chosen && !n.job.options.ReadOnly
+	n.drained = entry.Drained
 	unsettled, findings, err := n.job.Leftovers.Find(ctx, n.job.Target(n.Node), verb)
 	n.job.Report(findings)
 	if err != nil || unsettled && !n.job.onlyLooks {
 		return err
 	}
+	return n.readFacts(ctx)
+}
+
+// readFacts reads the files and the settings from which the node's moves are worked out.
+func (n *node) readFacts(ctx context.Context) error {
 	config := n.job.State.Config
 	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(),
 		[]string{kubeadm.SuperAdminKubeconfig, staticpod.StateDir, kubeadm.ManifestsDir})
 	var settings cluster.KubeletSettings
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { n.Files, err = n.Host.Read(reading, 2, paths...); return err })
+	group.Go(func() error { return n.readHome(reading) })
 	group.Go(func() (err error) { n.installed, err = release.Inspect(reading, n.Host); return err })
 	group.Go(func() (err error) {
 		settings, err = cluster.ReadKubeletSettings(reading, n.job.Session.Client, n.Name)

@@ -98,6 +98,10 @@ type job struct {
 	aheadOfConfig sync.Map
 	// onlyLooks marks a diff, which leaves out what has no bearing on the files.
 	onlyLooks bool
+	// onlyDelivers is set for `upgrade prepare`, which restarts nothing.
+	onlyDelivers bool
+	// budgets paces the workers' drains.
+	budgets drain.Budgets
 
 	result Result
 }
@@ -109,7 +113,7 @@ func Propose(ctx context.Context, session *operation.Session, options Options) (
 		return nil, err
 	}
 	return j.Propose(ctx, survey.Verb{
-		Phases:  []survey.Phase{j.observe, j.inspect, j.inspectEtcd, j.chooseVersionSteps, j.stage},
+		Phases:  []survey.Phase{j.observe, j.inspect, j.screen, j.inspectEtcd, j.chooseVersionSteps, j.stage},
 		Reviews: []survey.Phase{j.design, j.planAddOns, j.examine, j.rehearse},
 		Plan:    j.plan, Describe: j.describe,
 		Again: func(ctx context.Context) (*operation.Proposal, error) { return Propose(ctx, session, options) },
@@ -123,9 +127,10 @@ func newJob(ctx context.Context, session *operation.Session, options Options) (*
 	}
 	j := &job{
 		Survey: observed, options: options, downloader: release.NewDownloader(options.Source),
-		workDir: workDir(options.ReadOnly),
-		result:  Result{Nodes: []*NodeResult{}},
+		workDir: workDir(options.ReadOnly), budgets: drain.Budgets{Client: session.Client},
+		result: Result{Nodes: []*NodeResult{}},
 	}
+	j.downloader.LimitSending(options.Parallel)
 	j.OnClose(func(ctx context.Context) {
 		j.downloader.Close()
 		j.clearWorkDirs(ctx)

@@ -41,21 +41,33 @@ func (j *job) kubernetesSteps() []*versionStep {
 
 func (j *job) lastStep() *versionStep { return j.versionSteps[len(j.versionSteps)-1] }
 
-func (j *job) chooseVersionSteps(ctx context.Context) (err error) {
-	from := j.State.Config.KubernetesVersion
-	running := []string{from}
+// runningVersions gives the stored version and the API servers', and the oldest of them.
+func (j *job) runningVersions() (from string, running []string) {
+	from = j.State.Config.KubernetesVersion
+	running = []string{from}
 	for _, n := range j.controlPlaneNodes() {
 		running = append(running, n.apiVersion())
 		if kubeadm.Older(n.apiVersion(), from) {
 			from = n.apiVersion()
 		}
 	}
-	j.result.From = from
-	j.target, err = j.chooseTarget(ctx, from)
-	if err != nil {
+	return from, running
+}
+
+// findTarget asks the source at most once.
+func (j *job) findTarget(ctx context.Context) (err error) {
+	if from, _ := j.runningVersions(); j.target == "" {
+		j.target, err = j.chooseTarget(ctx, from)
+	}
+	return err
+}
+
+func (j *job) chooseVersionSteps(ctx context.Context) error {
+	if err := j.findTarget(ctx); err != nil {
 		return err
 	}
-	j.result.To = j.target
+	from, running := j.runningVersions()
+	j.result.From, j.result.To = from, j.target
 	j.checkSkew(running)
 	if j.Blocked() {
 		return nil

@@ -23,7 +23,8 @@ func (r *Rig) ExpectNoLeftovers(tb testing.TB, nodes ...int) {
 		found := r.Shell(tb, node, `
 			find /etc /var/lib /tmp /var/tmp /run /root -xdev \( -path /var/lib/containerd -o -path /run/containerd -o -path /var/lib/kubelet/pods \) -prune -o \
 				\( -name '*cpjoin*' ! -path /etc/kubernetes/cpjoin -o -name 'kubeadm-*dryrun*' \) -print 2>/dev/null || true
-			systemctl list-units --all --no-legend 'cpjoin*' | grep -v ' loaded  *inactive  *dead ' || true`)
+			systemctl list-units --all --no-legend 'cpjoin*' | grep -v ' loaded  *inactive  *dead ' || true
+			{ nft list tables; iptables-save; } 2>/dev/null | grep cpjoin || true`)
 		if found != "" {
 			tb.Errorf("left on n%d:\n%s", node, found)
 		}

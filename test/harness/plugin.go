@@ -169,6 +169,15 @@ func (r *Run) Says(texts ...string) *Run {
 	return r
 }
 
+// DoesNotSay fails the test if the text is in the plugin's output.
+func (r *Run) DoesNotSay(text string) *Run {
+	r.tb.Helper()
+	if strings.Contains(r.Stderr+"\n"+r.Stdout, text) {
+		r.tb.Errorf("the output says %q", text)
+	}
+	return r
+}
+
 // Decode reads the result of -o json.
 func (r *Run) Decode(into any) {
 	r.tb.Helper()

@@ -163,7 +163,11 @@ func (n *Node) PowerOff(ctx context.Context) error {
 	if err := n.deleteContainer(ctx); err != nil {
 		return err
 	}
-	return ipBatch(ctx, workstationNetns, "link set "+n.bridgePort()+" down")
+	if err := ipBatch(ctx, workstationNetns, "link set "+n.bridgePort()+" down"); err != nil {
+		return err
+	}
+	// The network namespace outlives the container, and a machine's firewall rules would not.
+	return run(ctx, "nsenter", "--net="+netnsPath(n.netns()), "nft", "flush", "ruleset")
 }
 
 func (n *Node) running(ctx context.Context) bool {

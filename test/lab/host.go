@@ -70,6 +70,7 @@ func installHostPackages(ctx context.Context, log *logger) error {
 		{"iproute2", onPath("ip")},
 		{"libc6-dev", exists("/usr/include/signal.h")},
 		{"mmdebstrap", onPath("mmdebstrap")},
+		{"nftables", onPath("nft")},
 		{"runc", onPath("runc")},
 	} {
 		if !need.present {

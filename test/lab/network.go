@@ -38,6 +38,7 @@ func (w network) workstation() netip.Addr    { return w.host(1) }
 func (w network) node(number int) netip.Addr { return w.host(10 + number) }
 
 func (w network) LoadBalancer() netip.AddrPort   { return netip.AddrPortFrom(w.workstation(), apiPort) }
+func (w network) TCPBalancer() netip.AddrPort    { return netip.AddrPortFrom(w.workstation(), apiPort+1) }
 func (w network) APIServer(n int) netip.AddrPort { return netip.AddrPortFrom(w.node(n), apiPort) }
 func (w network) PodSubnet() string              { return w.pick("10.244.0.0/16", "fd00:244::/56") }
 func (w network) ServiceSubnet() string          { return w.pick("10.96.0.0/12", "fd00:96::/112") }

@@ -17,12 +17,13 @@ const (
 	probeInterval = 100 * time.Millisecond
 	probeTimeout  = 5 * time.Second
 	probeSlow     = time.Second
+	probedPath    = "/api/v1/namespaces/default"
 )
 
 // ProbeResult is what a client of the API endpoint would have felt.
 type ProbeResult struct {
 	Total  int
-	Failed int      // refused, not answered in 5 s, or answered with anything but 200
+	Failed int      // refused, not answered in 5 s, or answered with no success
 	Slow   int      // answered, but after more than 1 s
 	Errors []string // one for each failure, with its time since the start
 }
@@ -38,19 +39,24 @@ func (c *Cluster) Probe(ctx context.Context) (stop func() ProbeResult) {
 		Timeout:   probeTimeout,
 		Transport: &http.Transport{DialContext: c.Dial, TLSClientConfig: tlsConfig, DisableKeepAlives: true},
 	}
-	return probe(ctx, client, "https://"+c.Endpoint()+"/api/v1/namespaces/default")
+	return probe(ctx, client, "https://"+c.Endpoint()+probedPath)
 }
 
 func probe(ctx context.Context, client *http.Client, url string) func() ProbeResult {
+	return repeat(ctx, probeInterval, func(ctx context.Context, _ int) error { return get(ctx, client, url) })
+}
+
+// repeat makes a numbered request at each interval, whether or not the last has ended.
+func repeat(ctx context.Context, interval time.Duration, request func(context.Context, int) error) func() ProbeResult {
 	var (
 		mu     sync.Mutex
 		result ProbeResult
 		reads  sync.WaitGroup
 		start  = time.Now()
 	)
-	read := func() {
+	read := func(number int) {
 		began := time.Now()
-		err := get(context.WithoutCancel(ctx), client, url) // stopping must not fail the reads under way
+		err := request(context.WithoutCancel(ctx), number) // stopping must not fail the reads under way
 		took := time.Since(began)
 		mu.Lock()
 		defer mu.Unlock()
@@ -64,9 +70,9 @@ func probe(ctx context.Context, client *http.Client, url string) func() ProbeRes
 	}
 	probing, cancel := context.WithCancel(ctx)
 	reads.Go(func() {
-		ticks := time.Tick(probeInterval)
-		for {
-			reads.Go(read)
+		ticks := time.Tick(interval)
+		for number := 0; ; number++ {
+			reads.Go(func() { read(number) })
 			select {
 			case <-probing.Done():
 				return
@@ -86,13 +92,17 @@ func get(ctx context.Context, client *http.Client, url string) error {
 	if err != nil {
 		return err
 	}
+	return send(client, request)
+}
+
+func send(client *http.Client, request *http.Request) error {
 	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
+	if err == nil && response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
 		return fmt.Errorf("%s: %.200s", response.Status, body)
 	}
 	return err

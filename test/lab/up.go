@@ -147,7 +147,7 @@ func (c *Cluster) startWorkstation(ctx context.Context, r *release) error {
 	if err := os.Symlink(filepath.Join(r.binaries, "kubectl"), statePath("bin", "kubectl")); err != nil {
 		return err
 	}
-	return c.startLoadBalancer(ctx)
+	return c.startLoadBalancer(ctx, "files/haproxy.cfg")
 }
 
 // initialize runs kubeadm init, and connects to the result.

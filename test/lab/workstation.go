@@ -33,11 +33,15 @@ func (c *Cluster) Command(ctx context.Context, name string, args ...string) *exe
 func (c *Cluster) Workstation() netip.Addr { return c.network().workstation() }
 
 // Dial connects from the workstation to an IP address and port.
-func (c *Cluster) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return dialFrom(ctx, workstationNetns, network, address)
+}
+
+func dialFrom(ctx context.Context, namespace, network, address string) (conn net.Conn, err error) {
 	if err := checkLiteral(address); err != nil {
 		return nil, err
 	}
-	err = inNetns(workstationNetns, func() (err error) {
+	err = inNetns(namespace, func() (err error) {
 		conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
 		return err
 	})
@@ -92,28 +96,15 @@ func inNetns(name string, do func() error) error {
 	return <-done
 }
 
-// startService runs a program on the workstation until Down, with its output in state/NAME.log.
+// startService runs a program on the workstation until Down, with its output in state/NAME.log and its ID in
+// state/NAME.pid.
 func (c *Cluster) startService(ctx context.Context, name, program string, args ...string) error {
 	cmd := c.Command(context.WithoutCancel(ctx), program, args...)
 	if err := startDetached(cmd, statePath(name+".log")); err != nil {
 		return err
 	}
 	go func() { _ = cmd.Wait() }() // reaps it
-	return nil
-}
-
-func (c *Cluster) startLoadBalancer(ctx context.Context) error {
-	config, err := render("files/haproxy.cfg", c.facts())
-	if err != nil {
-		return err
-	}
-	if err := writeFile(statePath("haproxy.cfg"), config, 0o644); err != nil {
-		return err
-	}
-	if err := c.startService(ctx, "haproxy", "haproxy", "-db", "-f", statePath("haproxy.cfg")); err != nil {
-		return err
-	}
-	return c.awaitService(ctx, "haproxy", c.LoadBalancer())
+	return writeFile(statePath(name+".pid"), fmt.Append(nil, cmd.Process.Pid), 0o644)
 }
 
 func (c *Cluster) awaitService(ctx context.Context, name, address string) error {

@@ -7,7 +7,6 @@ package sim
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +20,8 @@ type Cluster struct {
 	Etcd  *simetcd.Cluster
 	Nodes []*Node
 
+	byName   map[string]*Node
+	latency  Latency
 	topology Topology
 	seed     uint64
 	began    time.Time
@@ -43,13 +44,7 @@ type Cluster struct {
 }
 
 // Node returns the machine of that name.
-func (c *Cluster) Node(name string) *Node {
-	index := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.Name == name })
-	if index < 0 {
-		return nil
-	}
-	return c.Nodes[index]
-}
+func (c *Cluster) Node(name string) *Node { return c.byName[name] }
 
 // Do runs a function that reads or changes the model. It must not wait.
 func (c *Cluster) Do(act func()) {

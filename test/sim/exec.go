@@ -30,7 +30,7 @@ type stream struct {
 func (r *Run) openStream(namespace, pod string) (s *stream, err error) {
 	c := r.cluster
 	c.Do(func() {
-		c.turns++
+		c.turns = (c.turns + 1) % len(c.candidates())
 		n, server := c.Node(c.podNodes[pod]), c.apiServerAt(Endpoint)
 		switch {
 		case server == nil || r.isCutOff():
@@ -164,6 +164,7 @@ func (e execution) start(
 				p.within(longestDelay, func() bool { return ctx.Err() != nil })
 				p.sleep(lateness)
 			}
+			p.spend(n.cluster.latency.Exec + n.cluster.latency.Scripts[script.name])
 			return runScript(p)
 		})
 		p.try, p.run = e.try, e.run

@@ -82,7 +82,7 @@ var memberFiles = []string{
 // checkInvariants follows every event that has changed something.
 func (c *Cluster) checkInvariants() {
 	c.judgeEtcd()
-	for _, n := range c.Nodes {
+	for _, n := range c.candidates() {
 		member, isMember := n.member()
 		for _, name := range memberFiles {
 			if isMember && !member.Learner && !n.exists(name) {
@@ -172,7 +172,8 @@ func (r *Run) checkTakeOver() {
 }
 
 // harmless matches the steps that leave a node's own files, pods and Node as they are.
-var harmless = regexp.MustCompile(`journal|^pull its images|^renew a copy|^see that it is still|until its turn$`)
+var harmless = regexp.MustCompile(`journal|^pull its images|^renew a copy|^see that it is still|until its turn$|` +
+	`stage its new files$|^start its helper pod$`)
 
 // checkPlan sees that a failure in any step would be undone, by that step or an earlier one of its node, or else that
 // the plan has told the user of a commit point.

@@ -52,7 +52,7 @@ func readSetup(text []byte) setup {
 	})
 }
 
-var renderings memo[[3]string, []byte]
+var renderings memo[[4]string, []byte]
 
 // renderManifests is pkg/controlplane/render.sh.
 func renderManifests(p *process) error {
@@ -73,8 +73,12 @@ func renderManifests(p *process) error {
 	}
 	p.sleep(200 * time.Millisecond)
 	for _, phase := range p.args[2:] {
-		p.stdout.Write(renderings.get([3]string{version, phase, string(config)}, func() []byte {
-			return readSetup(config).render(version, phase)
+		p.stdout.Write(renderings.get([4]string{version, phase, string(config), p.resolvConf}, func() []byte {
+			s := readSetup(config)
+			if p.resolvConf != "" {
+				s.kubeletConfig += "resolvConf: " + p.resolvConf + "\n"
+			}
+			return s.render(version, phase)
 		}))
 	}
 	return nil

@@ -36,13 +36,15 @@ type kubelet struct {
 	serving bool
 	// awake means that a sync is due, and reported that the Node shows this process.
 	awake, reported bool
+	// waitingSince times the pods that take a while to start or to stop.
+	waitingSince map[string]time.Time
 }
 
 var configzs memo[[2]string, []byte]
 
 func (n *Node) loadKubelet() (*kubelet, error) {
 	k := &kubelet{node: n, version: n.binaryVersion("kubelet"), server: serverIn(n.read(kubeadm.KubeletKubeconfig))}
-	k.local = k.server == n.at(apiPort)
+	k.local, k.waitingSince = k.server == n.at(apiPort), map[string]time.Time{}
 	_, flags, _ := strings.Cut(string(n.read(kubeadm.KubeletFlags)), "=")
 	k.command = append([]string{
 		"/usr/bin/kubelet", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
@@ -98,7 +100,7 @@ func (n *Node) restartKubelet() {
 	}
 	n.kubeletStarts++
 	n.logf("kubelet %s starts, for %s", k.version, k.server)
-	k.after(kubeletStartTime, k.serve)
+	k.after(cmp.Or(n.cluster.latency.KubeletStart, kubeletStartTime), k.serve)
 }
 
 // after does nothing once the process has ended.
@@ -116,7 +118,7 @@ func (k *kubelet) serve() {
 	k.beat()
 }
 
-func (k *kubelet) connected() bool { return k.node.cluster.apiServerAt(k.server) != nil }
+func (k *kubelet) connected() bool { return k.node.cluster.serves(k.server) }
 
 // kubeletAnswers is false for a kubelet whose own API server is away, since it cannot authorize a request.
 func (n *Node) kubeletAnswers() bool {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -21,8 +22,10 @@ func (k *kubelet) syncBoundPods() {
 		switch pod := n.pods[key]; {
 		case pod == nil || isMirror(pod):
 		case pod.DeletionTimestamp != nil:
-			api.Delete[*corev1.Pod](server, pod.Namespace, pod.Name)
-		case pod.Status.StartTime == nil:
+			if k.due("stop "+key, cmp.Or(n.stopTime, n.cluster.latency.PodStop)) {
+				api.Delete[*corev1.Pod](server, pod.Namespace, pod.Name)
+			}
+		case pod.Status.StartTime == nil && k.due("start "+key, n.cluster.latency.startOf(pod)):
 			if pod.Labels["k8s-app"] == proxyName {
 				n.proxyServer = serverIn(
 					[]byte(n.cluster.configMap(metav1.NamespaceSystem, proxyName)["kubeconfig.conf"]))
@@ -40,14 +43,14 @@ func (n *Node) startedStatus(pod *corev1.Pod) corev1.PodStatus {
 	}
 	for _, container := range pod.Spec.Containers {
 		its := corev1.ContainerStatus{Name: container.Name, Image: container.Image}
-		if security := container.SecurityContext; security != nil && security.RunAsNonRoot != nil &&
-			security.RunAsUser != nil && *security.RunAsUser == 0 {
+		switch {
+		case pullsOnly(container):
 			its.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError"}
 			status.Phase, status.Conditions = corev1.PodPending, nil
-		} else if container.Image != "" && container.Image == n.cluster.crashingImage {
+		case container.Image != "" && container.Image == n.cluster.crashingImage:
 			its.RestartCount, status.Conditions = 2, nil
 			its.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1}
-		} else {
+		default:
 			its.Ready, its.ContainerID = true, "containerd://"+pod.Name+"-"+container.Name
 			its.State.Running = &corev1.ContainerStateRunning{StartedAt: now}
 		}

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,11 +75,6 @@ func (n *Node) connect(address string) (listener, string) {
 	if isBalancer(address) {
 		c.turns++
 		behind := c.apiServerAt(address)
-		// Another node comes first. remove would otherwise try again a random number of times, which no seed repeats.
-		if behind == n {
-			c.turns = slices.Index(c.Nodes, n) + 1
-			behind = c.apiServerAt(address)
-		}
 		if behind == nil {
 			return listener{}, refused
 		}
@@ -90,6 +84,13 @@ func (n *Node) connect(address string) (listener, string) {
 	for _, other := range c.Nodes {
 		if !other.up || other.Address != target.Addr() && (other != n || !target.Addr().IsLoopback()) {
 			continue
+		}
+		if s := other.steering(); s != nil && target.Port() == apiPort && other != n {
+			peer := c.apiServerAt(s.peer)
+			if peer == nil {
+				return listener{}, refused
+			}
+			other = peer
 		}
 		if !other.listens(target.Port()) {
 			return listener{}, refused

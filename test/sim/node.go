@@ -33,10 +33,17 @@ type Node struct {
 	pods       map[string]*corev1.Pod
 	// listening holds the addresses of cpjoin's own listeners.
 	listening map[string]bool
+	// apiPort is read through steering.
+	apiPort *steering
 	// heardFrom is the kubelet's last heartbeat.
 	heardFrom time.Time
 	// proxyServer is the API server that its kube-proxy was given as it started.
 	proxyServer string
+	// stopTime, if set, is how long its pods take to stop. behindNAT hides its address from the servers that it calls.
+	stopTime  time.Duration
+	behindNAT bool
+	// resolvConf, if set, is what kubeadm finds on the machine and puts in the kubelet's configuration.
+	resolvConf string
 	// etcdEditor is who last changed etcd's manifest, and so answers for what the kubelet makes of that.
 	etcdEditor simetcd.Cause
 }
@@ -74,6 +81,7 @@ func (n *Node) powerOff() {
 		pod.stop(simetcd.ByFault)
 	}
 	clear(n.listening)
+	n.apiPort = nil
 }
 
 func (n *Node) boot() {

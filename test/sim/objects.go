@@ -101,7 +101,7 @@ func (n *Node) registration() *corev1.Node {
 	}}
 	node.Labels = map[string]string{corev1.LabelOSStable: "linux", corev1.LabelHostname: n.Name}
 	node.Annotations = map[string]string{kubeadm.CRISocketAnnotation: criSocket}
-	if n.Name != Worker {
+	if !n.beganAsWorker() {
 		node.Labels[kubeadm.ControlPlaneRole], node.Labels[corev1.LabelNodeExcludeBalancers] = "", ""
 		node.Spec.Taints = []corev1.Taint{{Key: kubeadm.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
 	}

@@ -29,6 +29,9 @@ func (c *Cluster) leftovers() (left []string) {
 		}
 	}
 	for _, n := range c.Nodes {
+		if n.steering() != nil {
+			left = append(left, "the steering of the API port on "+n.Name)
+		}
 		if n.up && n.exists(homeDir) {
 			left = append(left, fmt.Sprint(homeDir, " on ", n.Name, ", with ", n.below(homeDir)))
 		}

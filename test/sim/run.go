@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,12 @@ type Command struct {
 	IgnoreChecks []string
 	// ReadOnly takes no lock.
 	ReadOnly bool
-	Propose  func(context.Context, *operation.Session) (*operation.Proposal, error)
+	// Timeout, if set, is --timeout. Throttled gives the client the plugin's limit on requests.
+	Timeout   time.Duration
+	Throttled bool
+	// OnStep, if set, is told of each line of progress as it begins.
+	OnStep  func(description string) (end func())
+	Propose func(context.Context, *operation.Session) (*operation.Proposal, error)
 }
 
 // Run is one process of cpjoin on an admin's workstation.
@@ -117,6 +123,9 @@ func (r *Run) isCutOff() bool { return r.dead || time.Now().Before(r.cutOffUntil
 func (r *Run) Config() *rest.Config {
 	config := r.cluster.API.Config(r.apiHook)
 	config.Host = "https://" + Endpoint
+	if r.command.Throttled {
+		config.QPS, config.Burst = operation.QPS, operation.Burst
+	}
 	return config
 }
 
@@ -147,7 +156,7 @@ type proposer = func(context.Context) (*operation.Proposal, error)
 func (r *Run) proposeAndAct(
 	ctx context.Context, session *operation.Session, propose proposer,
 ) (next proposer, err error) {
-	checking, cancel := context.WithTimeout(ctx, commandTimeout)
+	checking, cancel := context.WithTimeout(ctx, cmp.Or(r.command.Timeout, commandTimeout))
 	defer cancel()
 	proposal, err := propose(checking)
 	if err != nil {
@@ -162,7 +171,7 @@ func (r *Run) proposeAndAct(
 	if err := pause(ctx, consentTime); err != nil {
 		return nil, err
 	}
-	acting, cancel := context.WithTimeout(ctx, commandTimeout)
+	acting, cancel := context.WithTimeout(ctx, cmp.Or(r.command.Timeout, commandTimeout))
 	defer cancel()
 	r.cluster.Do(func() { r.cluster.checkPlan(proposal.Plan) })
 	r.cluster.Do(func() { r.acting = true })
@@ -196,5 +205,9 @@ func (r *Run) Begin(description string) func(operation.Outcome) {
 			r.checkLock(description)
 		}
 	})
-	return func(operation.Outcome) {}
+	end := func() {}
+	if r.command.OnStep != nil {
+		end = r.command.OnStep(description)
+	}
+	return func(operation.Outcome) { end() }
 }

@@ -16,10 +16,10 @@ func init() {
 	scripts["kubelet-command"] = printKubeletCommand
 	scripts["survey-certificates"] = surveyCertificates
 	scripts["read-log"] = readLog
-	scripts["stop-serving"] = stopServing
 	scripts["await-end"] = awaitEnd
+	scripts["list-clients"] = listClients
 	// No release here needs kubeadm's binding for kubelets, and nothing but cpjoin uses a node's files or ports.
-	for _, silent := range []string{"inspect-kubeadm", "find-users", "list-clients"} {
+	for _, silent := range []string{"inspect-kubeadm", "find-users"} {
 		scripts[silent] = func(*process) error { return nil }
 	}
 }
@@ -54,6 +54,16 @@ func tryAddresses(p *process) error {
 	return nil
 }
 
+// listClients is pkg/remove/clients.sh. Only the other nodes' kubelets are clients here.
+func listClients(p *process) error {
+	for _, n := range p.cluster.Nodes {
+		if n != p.Node && n.kubelet != nil && n.kubelet.server == p.at(apiPort) && !n.behindNAT {
+			p.printf("%s\n", n.at(40000))
+		}
+	}
+	return nil
+}
+
 func printKubeletCommand(p *process) error {
 	if p.kubelet == nil {
 		return errors.New("cat: /proc/0/cmdline: No such file or directory")
@@ -82,18 +92,6 @@ func surveyCertificates(p *process) error {
 func readLog(p *process) error {
 	if pod := p.staticPods[strings.TrimSuffix(p.args[0], "-"+p.Name+"_kube-system")]; pod != nil {
 		p.printf("%s\n", pod.lastExit)
-	}
-	return nil
-}
-
-// stopServing is pkg/controlplane/retire.sh, whose command is "sh GUARD_SCRIPT delete NAME PATH...".
-func stopServing(p *process) error {
-	server := p.container(kubeadm.APIServer)
-	if err := p.callGuard(p.args[3], p.args[4], p.args[5:]); err != nil {
-		return exitError{1, err.Error()}
-	}
-	if server != nil && !p.within(32*time.Second, func() bool { return p.container(kubeadm.APIServer) != server }) {
-		server.pod.stop(p.cause)
 	}
 	return nil
 }

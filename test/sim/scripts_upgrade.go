@@ -14,6 +14,7 @@ import (
 func init() {
 	scripts["inspect-binaries"] = inspectBinaries
 	scripts["stage-binaries"] = stageBinaries
+	scripts["keep-prepared"], scripts["use-prepared"] = linkPrepared, linkPrepared
 	scripts["install-program"] = installBinary
 	scripts["inspect-room"] = inspectCapacity
 	scripts["list-images"] = listImages
@@ -49,6 +50,10 @@ func stageBinaries(p *process) error {
 	if strings.TrimSpace(string(p.stdin)) != "" {
 		return p.unmodelled("a download")
 	}
+	// The workstation sends them here, which takes no time. The profile's time is that of a mirror.
+	if !p.exists(dir + "/bin") {
+		p.spend(p.cluster.latency.Fetch)
+	}
 	for _, made := range []string{dir, dir + "/bin", dir + "/incoming"} {
 		p.mkdir(made, 0o700)
 	}
@@ -74,6 +79,31 @@ func stageBinaries(p *process) error {
 			p.printf("%s missing\n", program)
 		}
 		p.remove(incoming)
+	}
+	return nil
+}
+
+// linkPrepared is pkg/upgrade/prepared.sh.
+func linkPrepared(p *process) error {
+	verb, prepared, work, versions := p.args[0], p.args[1], p.args[2], p.args[3:]
+	from, to := prepared, work
+	p.mkdir(work, 0o700)
+	if verb == "keep" {
+		from, to = work, prepared
+		p.remove(prepared)
+		p.write(prepared+"/format", []byte("1\n"), 0o600)
+	}
+	for _, version := range versions {
+		source := from + "/" + version
+		if !p.exists(source) && verb == "keep" {
+			return errors.New("cp: cannot stat '" + source + "': No such file or directory")
+		}
+		if !p.exists(source) || p.exists(to+"/"+version) {
+			continue
+		}
+		for _, name := range append([]string{source}, p.below(source)...) {
+			p.put(to+strings.TrimPrefix(name, from), p.files[name])
+		}
 	}
 	return nil
 }
@@ -138,7 +168,7 @@ func kubeadmUpgrade(p *process) error {
 	if server == "" {
 		server = serverIn(p.read(kubeadm.KubeletKubeconfig))
 	}
-	if !p.within(time.Minute, func() bool { return p.cluster.apiServerAt(server) != nil }) {
+	if !p.within(time.Minute, func() bool { return p.cluster.serves(server) }) {
 		return errors.New("unable to fetch the kubeadm-config ConfigMap: connection refused")
 	}
 	return nil
@@ -151,6 +181,12 @@ func clearUpgradeDir(p *process) error {
 	locked := dir == home+"/upgrade"
 	if !locked || p.guards["upgrade"] == nil {
 		p.remove(dir)
+	}
+	for _, version := range p.args[2:] {
+		p.remove(home + "/prepared/" + version)
+	}
+	if len(p.args) > 2 && slices.Equal(p.below(home+"/prepared"), []string{home + "/prepared/format"}) {
+		p.remove(home + "/prepared")
 	}
 	if found := p.jobs[jobName]; locked && (found == nil || !found.process.runs()) {
 		delete(p.jobs, jobName)

@@ -68,7 +68,7 @@ func renderAddOns(p *process) error {
 	}
 	version, config := p.binaryVersion(p.args[0]), must(base64.StdEncoding.DecodeString(strings.Fields(first)[1]))
 	for _, name := range p.args[3:] {
-		p.stdout.Write(renderings.get([3]string{version, name, string(config)}, func() []byte {
+		p.stdout.Write(renderings.get([4]string{version, name, string(config)}, func() []byte {
 			var text []byte
 			for _, object := range addOnDefaults(name, version, readSetup(config).config) {
 				text = append(append(text, "---\n"...), must(yaml.Marshal(object))...)

@@ -100,7 +100,7 @@ func decodeInto(body []byte, pod *corev1.Pod) error {
 
 func (c *Cluster) connectAPI() {
 	c.API.ListByAge = true
-	c.API.Up = func() bool { return c.apiServerAt(Endpoint) != nil }
+	c.API.Up = func() bool { return c.serves(Endpoint) }
 	c.API.Proxy = func(_ api.Request, node, path string) (int, []byte) { return c.proxy(node, path) }
 	c.API.Other = func(request api.Request) (int, []byte) {
 		c.violate(Unmodelled, "the request %s", request)

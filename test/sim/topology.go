@@ -19,7 +19,7 @@ import (
 // Version is the release on which a cluster begins.
 const Version = "v1.33.4"
 
-// Worker is the name of the one worker. The control plane is n1, n2 and so on, and n1 leads etcd.
+// Worker is the name of the first worker. The control plane is n1, n2 and so on, and n1 leads etcd.
 const Worker = "w1"
 
 const criSocket = "unix:///var/run/containerd/containerd.sock"
@@ -41,15 +41,15 @@ func (t Topology) String() string {
 func New(topology Topology, seed uint64, trace func(format string, args ...any)) *Cluster {
 	c := &Cluster{
 		API: api.New(Version), Etcd: simetcd.New(), topology: topology, seed: seed, began: time.Now(),
-		streams: map[*stream]bool{}, podNodes: map[string]string{},
+		streams: map[*stream]bool{}, podNodes: map[string]string{}, byName: map[string]*Node{},
 		faults: faults{sent: map[string]int{}, arrived: map[string]int{}, nextAdmin: "admin"},
 	}
 	c.Do(func() {
 		c.connectAPI()
 		for number := 1; number <= topology.ControlPlanes; number++ {
-			c.Nodes = append(c.Nodes, c.newNode(fmt.Sprint("n", number), byte(number)))
+			c.add(c.newNode(fmt.Sprint("n", number), netip.AddrFrom4([4]byte{192, 0, 2, byte(number)})))
 		}
-		c.Nodes = append(c.Nodes, c.newNode(Worker, 21))
+		c.add(c.newNode(Worker, netip.AddrFrom4([4]byte{192, 0, 2, 21})))
 		c.bootstrapEtcd()
 		c.createObjects()
 		for _, n := range c.Nodes {
@@ -69,21 +69,23 @@ type installKey struct {
 
 var installations memo[installKey, map[string]*file]
 
-func (c *Cluster) newNode(name string, number byte) *Node {
+func (c *Cluster) newNode(name string, address netip.Addr) *Node {
 	n := &Node{
-		Name: name, Address: netip.AddrFrom4([4]byte{192, 0, 2, number}), cluster: c,
+		Name: name, Address: address, cluster: c,
 		files: map[string]*file{}, guards: map[string]*guard{}, jobs: map[string]*job{}, processes: map[*process]bool{},
 		staticPods: map[string]*staticPod{}, pods: map[string]*corev1.Pod{}, listening: map[string]bool{},
 	}
 	n.files = maps.Clone(installations.get(installKey{c.topology, name}, func() map[string]*file {
 		n.installWorker()
-		if name != Worker {
+		if !n.beganAsWorker() {
 			n.installControlPlane()
 		}
 		return n.files
 	}))
 	return n
 }
+
+func (n *Node) beganAsWorker() bool { return strings.HasPrefix(n.Name, "w") }
 
 func (n *Node) installWorker() {
 	for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
@@ -92,7 +94,7 @@ func (n *Node) installWorker() {
 	const rotated = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 	ca, server := authority("ca"), n.at(apiPort)
 	own := sign(subject("system:node:"+n.Name, "system:nodes"), keyPair(ca.certificate, ca.key), founded, year)
-	if n.Name == Worker {
+	if n.beganAsWorker() {
 		server = Endpoint
 	}
 	n.mkdir(kubeadm.ManifestsDir, 0o700)

@@ -100,6 +100,10 @@ func (w *window) stopAll(p *process, doing string) {
 	p.stopKubelet()
 	p.printf("stopped %s\n", clock(time.Now()))
 	for _, component := range []string{kubeadm.ControllerManager, kubeadm.Scheduler, kubeadm.APIServer, kubeadm.Etcd} {
+		if component == kubeadm.APIServer && w.stops(component) {
+			p.steerAway(w.input)
+			p.checkForwarding()
+		}
 		if pod := p.staticPods[component]; pod != nil && w.stops(component) {
 			p.cluster.restarting = doing
 			pod.stop(p.cause)
@@ -146,6 +150,7 @@ func (w *window) judge(p *process) error {
 	err := await("kubelet", func() bool { return p.healthy(kubeadm.APIServer) && p.kubeletAnswers() })
 	if err == nil {
 		p.sleep(3 * time.Second)
+		p.awaitSteering()
 	}
 	return err
 }

@@ -6,6 +6,7 @@
 #   --exits     it exits at once
 #   --sick      it runs, but is never healthy
 #   --deaf      it ignores SIGTERM
+#   --busy=N    it ignores SIGTERM too, and at verbosity 1 logs N seconds later that its requests have drained
 #   --minor=N   etcd raises its data to that version, and exits if that is higher already
 # A kubelet whose program holds "exits" does so after a moment.
 event() { echo "$*" >>events; }
@@ -65,6 +66,10 @@ sleep() (
   read -r seconds _ <proc/uptime
   whole=${1%.*}
   echo "$((${seconds%.*} + (whole > 0 ? whole : 1))).00 0" >proc/uptime
+  if [ -e verbosity ] && [ -e drains ] && read -r victim when <drains && [ "${seconds%.*}" -ge "$when" ]; then
+    event "requests have drained" && rm drains
+    echo '0 stderr F "[graceful-termination] in-flight non long-running request(s) have drained"' >>"logs/$victim"
+  fi
   sync_pods
 )
 
@@ -74,7 +79,12 @@ kill() ( # -SIGNAL PID...
   for victim; do
     read -r words <"proc/$victim/words"
     event "$how ${words%% *}"
-    case "$how $words" in TERM*--deaf*) ;; *) rm -r "proc/$victim" ;; esac
+    read -r seconds _ <proc/uptime
+    case "$how $words" in
+      TERM*--deaf*) ;;
+      TERM*--busy=*) echo "$victim $((${seconds%.*} + ${words##*=}))" >drains ;;
+      *) rm -r "proc/$victim" ;;
+    esac
   done
 )
 
@@ -103,7 +113,8 @@ curl() (
 )
 
 mv() { case $* in *"/.cpjoin-"*) event swap ;; esac && env mv "$@"; }
-nft() { if [ "$1" = -f ]; then cat >rules && event "refuse connections"; else event "accept connections"; fi; }
+sh() { cat >rules && event "$4 steering" && [ ! -e no-firewall ]; } # -c SCRIPT NAME VERB
+kubectl() { [ ! -e no-profiling ] && cat >verbosity; }
 journalctl() { echo "the last words of the kubelet"; }
 sync() { :; }
 timeout() { false; }

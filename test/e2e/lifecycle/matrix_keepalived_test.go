@@ -112,7 +112,7 @@ func TestMatrixKeepalived(t *testing.T) {
 	// A window on the holder, through whose API server the plugin talks.
 	const serial = "sha256sum /etc/kubernetes/pki/apiserver.crt"
 	before := r.Shell(t, 1, serial)
-	r.Plugin(t, "certs", "renew", "--nodes", "n1", "--yes").Exits(0).Says("the endpoint's address is on n1")
+	r.Plugin(t, "certs", "renew", "--nodes", "n1", "--yes").Exits(0).DoesNotSay("restart-outage")
 	if r.Shell(t, 1, serial) == before {
 		t.Error("the window did not renew n1's certificate")
 	}

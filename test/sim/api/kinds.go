@@ -62,6 +62,12 @@ type selector struct {
 	namespace string
 	labels    labels.Selector
 	fields    fields.Selector
+	// name and node are what fields demands of those two, if anything.
+	name, node string
+}
+
+func everything(k *kind, namespace string) selector {
+	return selector{kind: k, namespace: namespace, labels: labels.Everything(), fields: fields.Everything()}
 }
 
 func selectorOf(r Request) (selector, error) {
@@ -78,11 +84,15 @@ func selectorOf(r Request) (selector, error) {
 			return selector{}, apierrors.NewBadRequest(fmt.Sprintf("field label not supported: %s", requirement.Field))
 		}
 	}
-	return selector{kind: r.kind, namespace: r.Namespace, labels: byLabel, fields: byField}, nil
+	selection := selector{kind: r.kind, namespace: r.Namespace, labels: byLabel, fields: byField}
+	selection.name, _ = byField.RequiresExactMatch("metadata.name")
+	selection.node, _ = byField.RequiresExactMatch("spec.nodeName")
+	return selection, nil
 }
 
 func (s selector) matches(e *entry) bool {
 	return e != nil && e.kind == s.kind && (s.namespace == "" || s.namespace == e.object.GetNamespace()) &&
+		(s.name == "" || s.name == e.object.GetName()) &&
 		s.labels.Matches(labels.Set(e.object.GetLabels())) && (s.fields.Empty() || s.fields.Matches(fieldsOf(e.object)))
 }
 

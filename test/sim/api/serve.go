@@ -163,7 +163,7 @@ func (s *Server) page(r Request) (page, error) {
 	token := r.query.Get("continue")
 	found, known := s.pages[token]
 	if token == "" {
-		found = page{revision: s.revision, entries: s.selected(r.kind, selection.matches)}
+		found = page{revision: s.revision, entries: s.selected(selection)}
 	} else if !known {
 		return page{}, apierrors.NewResourceExpired("the provided continue parameter is too old")
 	}

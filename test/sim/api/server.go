@@ -41,6 +41,7 @@ type Server struct {
 	revision  uint64
 	serial    int
 	objects   map[*kind]map[key]*entry
+	shelves   map[shelf]map[key]*entry
 	history   []change
 	watchers  []*watcher
 	pages     map[string]page
@@ -49,7 +50,10 @@ type Server struct {
 
 // New returns an empty API of a Kubernetes version such as "v1.33.4".
 func New(version string) *Server {
-	return &Server{version: version, revision: 1, objects: map[*kind]map[key]*entry{}, pages: map[string]page{}}
+	return &Server{
+		version: version, revision: 1, objects: map[*kind]map[key]*entry{}, shelves: map[shelf]map[key]*entry{},
+		pages: map[string]page{},
+	}
 }
 
 // SetVersion changes what /version says.

@@ -48,10 +48,10 @@ func (s *Server) find(k *kind, at key) *entry {
 }
 
 // selected needs the mutex.
-func (s *Server) selected(k *kind, matches func(*entry) bool) []*entry {
+func (s *Server) selected(selection selector) []*entry {
 	var entries []*entry
-	for _, e := range s.objects[k] {
-		if matches(e) {
+	for e := range s.candidates(selection) {
+		if selection.matches(e) {
 			entries = append(entries, e)
 		}
 	}
@@ -118,6 +118,7 @@ func (s *Server) swap(old *entry, object Object) (now *entry, ok bool) {
 		object.SetResourceVersion(strconv.FormatUint(s.revision, 10))
 		s.objects[k][at] = now
 	}
+	s.reshelve(old, now)
 	s.publish(change{revision: s.revision, old: old, now: now})
 	observers := s.observers
 	s.mutex.Unlock()
@@ -157,9 +158,7 @@ func Peek[T Object](s *Server, namespace string) []T {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	var objects []T
-	for _, e := range s.selected(kindFor[T](), func(e *entry) bool {
-		return namespace == "" || e.object.GetNamespace() == namespace
-	}) {
+	for _, e := range s.selected(everything(kindFor[T](), namespace)) {
 		objects = append(objects, e.object.(T))
 	}
 	return objects
@@ -171,7 +170,7 @@ func (s *Server) All() []runtime.Object {
 	defer s.mutex.Unlock()
 	var objects []runtime.Object
 	for k := range s.objects {
-		for _, e := range s.selected(k, func(*entry) bool { return true }) {
+		for _, e := range s.selected(everything(k, "")) {
 			objects = append(objects, clone(e.object))
 		}
 	}

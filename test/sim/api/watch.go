@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -39,7 +40,7 @@ func (s *Server) watch(r Request) (*http.Response, error) {
 	defer s.mutex.Unlock()
 	switch {
 	case since == 0:
-		for _, e := range s.selected(r.kind, selection.matches) {
+		for _, e := range s.selected(selection) {
 			w.tell(change{now: e})
 		}
 	case len(s.history) > 0 && since+1 < s.history[0].revision:
@@ -47,13 +48,12 @@ func (s *Server) watch(r Request) (*http.Response, error) {
 		w.send(watch.Error, r.encodeStatus(expired.Status()))
 		w.end()
 	default:
-		for _, past := range s.history {
-			if past.revision > since {
-				w.tell(past)
-			}
+		// Its revisions are consecutive, and end with the present one.
+		for _, past := range s.history[len(s.history)-int(s.revision-min(since, s.revision)):] {
+			w.tell(past)
 		}
 	}
-	s.watchers = append(s.watchers, w)
+	s.watchers = append(slices.DeleteFunc(s.watchers, (*watcher).over), w)
 	response := respond(http.StatusOK, r.mediaType()+";stream=watch", nil)
 	response.Body, response.ContentLength = w, -1
 	return response, nil
@@ -62,13 +62,15 @@ func (s *Server) watch(r Request) (*http.Response, error) {
 // publish needs the mutex.
 func (s *Server) publish(c change) {
 	s.history = append(s.history[max(0, len(s.history)+1-historyLength):], c)
-	s.watchers = slices.DeleteFunc(s.watchers, func(w *watcher) bool {
-		return w.ended || w.request.HTTP.Context().Err() != nil
-	})
+	changed := cmp.Or(c.now, c.old).kind
 	for _, w := range s.watchers {
-		w.tell(c)
+		if w.selection.kind == changed && !w.ended {
+			w.tell(c)
+		}
 	}
 }
+
+func (w *watcher) over() bool { return w.ended || w.request.HTTP.Context().Err() != nil }
 
 // CloseWatches ends every open watch, as an API server does when it stops.
 func (s *Server) CloseWatches() {

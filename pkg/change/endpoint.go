@@ -1,0 +1,95 @@
+package change
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/retry"
+)
+
+// takeBackTimeout allows for a balancer that wants five good checks, half a minute apart.
+const takeBackTimeout = 3 * time.Minute
+
+// endpoint returns the controlPlaneEndpoint with its port, or "" if there is none.
+func (p *ControlPlane) endpoint() string {
+	name, port := p.Config.Endpoint()
+	if name == "" || len(p.Peers) == 0 {
+		return ""
+	}
+	first, _ := p.Peers[0].AsRun().APIEndpoint()
+	return net.JoinHostPort(name, cmp.Or(port, strconv.Itoa(int(first.Port()))))
+}
+
+// awaitLastOneBack waits until the endpoint leads again to the API server that restarted last, if it did before the
+// first restart. A balancer takes a server back well after that is ready, and must not lose the next one meanwhile.
+func (p *ControlPlane) awaitLastOneBack(ctx context.Context) (err error) {
+	if len(p.Peers) < 2 || !p.Peers.Balanced(p.endpoint()) {
+		return nil
+	}
+	if p.lastRestarted == "" {
+		p.behindEndpoint, err = p.reachedByEndpoint(ctx, p.Peers)
+		return err
+	}
+	last := slices.IndexFunc(p.behindEndpoint, func(peer *cluster.Node) bool { return peer.Name == p.lastRestarted })
+	if last < 0 {
+		return nil
+	}
+	err = retry.For(ctx, takeBackTimeout, func(ctx context.Context) error {
+		reached, err := p.reachedByEndpoint(ctx, p.behindEndpoint[last:last+1])
+		if err == nil && len(reached) == 0 {
+			return errors.New("it leads only to the others")
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("the endpoint %s has not taken %s back; look at the load balancer's health checks, "+
+			"and run the command again: %w", p.endpoint(), p.lastRestarted, err)
+	}
+	return nil
+}
+
+// reachedByEndpoint returns those of the nodes whose API servers answer at the endpoint, going by their certificates.
+// It always asks from one node, since a balancer may choose by the client's address.
+func (p *ControlPlane) reachedByEndpoint(ctx context.Context, nodes controlplane.Peers) (controlplane.Peers, error) {
+	type server struct {
+		node        *cluster.Node
+		certificate []byte
+	}
+	var unseen []*server
+	for _, node := range nodes {
+		unseen = append(unseen, &server{node: node})
+	}
+	_ = await.Each(ctx, 0, unseen, func(s *server, ctx context.Context) error {
+		own, _ := s.node.AsRun().APIEndpoint()
+		// One that does not answer here is not behind the endpoint either.
+		s.certificate, _ = controlplane.ServedCertificate(ctx, s.node.Host.Dial, own.String())
+		return nil
+	})
+	var reached controlplane.Peers
+	failures := 0
+	for served, err := range controlplane.Answers(ctx, p.Peers[0].Host, p.endpoint(), len(p.Peers)) {
+		unseen = slices.DeleteFunc(unseen, func(s *server) bool {
+			if err == nil && bytes.Equal(served, s.certificate) {
+				reached = append(reached, s.node)
+			}
+			return s.certificate == nil || slices.Contains(reached, s.node)
+		})
+		if err != nil {
+			failures++
+		}
+		if len(unseen) == 0 || failures > len(p.Peers) {
+			break
+		}
+	}
+	return reached, ctx.Err()
+}

@@ -1,0 +1,65 @@
+//go:build linux
+
+package controlplane
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/cpjoin/cpjoin/pkg/apiport"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+// newForwardingMachine has a window that restarts the API server, which runs with those flags.
+func newForwardingMachine(t *testing.T, flags string) *machine {
+	m := newMachine(t)
+	m.write(kubeadm.ManifestPath(kubeadm.APIServer), strings.TrimSpace("kube-apiserver "+flags))
+	m.prepare("")
+	m.window.Steering.Mode, m.window.Steering.Peer = apiport.Forward, netip.MustParseAddrPort("192.0.2.2:6443")
+	m.restart(kubeadm.APIServer, "--new")
+	return m
+}
+
+func TestAWindowForwardsBeforeItStopsAnythingAndLetsRequestsEnd(t *testing.T) {
+	m := newForwardingMachine(t, "--busy=20")
+	m.succeeds("apply")
+	m.did("start steering", "stop kubelet", "TERM kube-apiserver", "requests have drained", "KILL kube-apiserver",
+		"swap", "restart kubelet", "await steering")
+}
+
+func TestAServerThatCannotSayWhenItHasDrainedGetsTenSeconds(t *testing.T) {
+	m := newForwardingMachine(t, "--busy=50")
+	m.write("no-profiling", "")
+	m.succeeds("apply")
+	// The machine's own clock, which passes only as the script sleeps.
+	uptime, _ := strconv.ParseFloat(strings.Fields(m.read("proc/uptime"))[0], 64)
+	if uptime < 112 || uptime > 130 {
+		t.Errorf("it began at 100 s, and ended at %.0f s", uptime)
+	}
+	m.did("start steering", "stop kubelet", "TERM kube-apiserver", "KILL kube-apiserver", "swap", "restart kubelet",
+		"await steering")
+}
+
+func TestAWindowThatCannotForwardStopsNothing(t *testing.T) {
+	m := newForwardingMachine(t, "")
+	m.write("no-firewall", "")
+	m.fails("could not forward")
+	m.did("start steering")
+}
+
+func TestAWindowWithNoFirewallStillRestartsWhereNothingWasPromised(t *testing.T) {
+	m := newMachine(t)
+	m.write("no-firewall", "")
+	m.restart(kubeadm.APIServer, "--new")
+	m.succeeds("apply")
+	m.runs(kubeadm.APIServer, "--new")
+}
+
+func TestAnUndoForwardsToo(t *testing.T) {
+	m := newForwardingMachine(t, "")
+	m.succeeds("apply")
+	m.restore()
+	m.did("stop kubelet", "start steering", "TERM kube-apiserver", "restart kubelet")
+}

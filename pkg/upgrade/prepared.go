@@ -1,0 +1,72 @@
+package upgrade
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
+	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+//go:embed prepared.sh
+var preparedScript string
+
+// preparedDir holds what `upgrade prepare` leaves on a node. prepared.sh describes the format.
+const preparedDir, preparedFormat = homeDir + "/prepared", "1"
+
+// readPrepared passes over a newer format, since the binaries can always be fetched again.
+func (n *node) readPrepared(home host.Files) {
+	n.prepared = nil
+	if format := strings.TrimSpace(string(home[preparedDir+"/format"].Data)); format != "" && format != preparedFormat {
+		report := check.Binaries.Warn
+		if n.job.onlyDelivers {
+			report = check.Binaries.Block
+		}
+		n.job.Report(report(n.Name,
+			fmt.Sprintf("%s has format %.20q, which only a newer cpjoin can read", preparedDir, format),
+			"use that cpjoin, or delete the directory"))
+		return
+	}
+	for _, entry := range home.Below(preparedDir) {
+		if version := path.Base(entry.Path); entry.Kind == host.Directory && versionWord.MatchString(version) {
+			n.prepared = append(n.prepared, version)
+		}
+	}
+}
+
+// usePrepared trusts nothing: staging follows, which checks each file and fetches one that is wrong.
+func (n *node) usePrepared(ctx context.Context, version string) error {
+	if !slices.Contains(n.prepared, version) {
+		return nil
+	}
+	return n.runPreparedScript(ctx, "use", version)
+}
+
+func (n *node) keepPrepared(ctx context.Context) error {
+	if len(n.staged) == 0 {
+		return nil
+	}
+	return n.runPreparedScript(ctx, "keep", n.staged...)
+}
+
+func (n *node) runPreparedScript(ctx context.Context, verb string, versions ...string) error {
+	_, err := n.Host.Run(ctx, host.Script{
+		Name: verb + "-prepared", Text: preparedScript,
+		Args: append([]string{verb, preparedDir, n.job.workDir}, versions...),
+	})
+	return err
+}
+
+// spent lists the prepared versions that the node has reached or passed.
+func (n *node) spent() []string {
+	if n.job.options.ReadOnly || n.result.Status != statusUpgraded && n.result.Status != statusUnchanged {
+		return nil
+	}
+	return filter.Where(n.prepared, func(version string) bool { return !kubeadm.Older(n.job.target, version) })
+}

@@ -1,0 +1,69 @@
+package sim
+
+import "time"
+
+// Latency is how long things take beyond the model's own few milliseconds. The zero value suits the sweep.
+// An API call takes 2 to 22 ms in any case.
+type Latency struct {
+	// Exec is added to each script. The product often reuses an exec, and here it never does.
+	Exec time.Duration
+	// PodStart is from a pod's creation until it runs, and Pull is added for one that only pulls images.
+	PodStart, Pull time.Duration
+	// PodStop is how long an evicted pod takes to go, and Replacement how long until its budget has it back.
+	PodStop, Replacement time.Duration
+	// KubeletStart replaces the model's time from a kubelet's start until it serves.
+	KubeletStart time.Duration
+	// Fetch is a node's download of a release's programs.
+	Fetch time.Duration
+	// Scripts is added to each script of that name.
+	Scripts map[string]time.Duration
+}
+
+// Lab is the profile of the benchmarks: estimates of the lab's times.
+var Lab = Latency{
+	Exec:         60 * time.Millisecond,
+	PodStart:     1500 * time.Millisecond,
+	Pull:         3 * time.Second,
+	PodStop:      5 * time.Second,
+	Replacement:  5 * time.Second,
+	KubeletStart: 2500 * time.Millisecond,
+	Fetch:        8 * time.Second,
+	Scripts: map[string]time.Duration{
+		"inspect-machine":   500 * time.Millisecond,
+		"inspect-binaries":  300 * time.Millisecond,
+		"render-manifests":  500 * time.Millisecond,
+		"try-kubelet":       500 * time.Millisecond,
+		"try-component":     500 * time.Millisecond,
+		"try-etcd":          2 * time.Second,
+		"kubeadm-preflight": time.Second,
+		"rehearse-kubelet":  time.Second,
+	},
+}
+
+// SetLatency must precede the first run.
+func (c *Cluster) SetLatency(latency Latency) { c.Do(func() { c.latency = latency }) }
+
+// spend is sleep for a time that may be none.
+func (p *process) spend(wait time.Duration) {
+	if wait > 0 {
+		p.sleep(wait)
+	}
+}
+
+// due reports that so long has passed since the kubelet first saw a pod in some state, and wakes it when it has.
+func (k *kubelet) due(state string, wait time.Duration) bool {
+	if wait == 0 {
+		return true
+	}
+	since, seen := k.waitingSince[state]
+	if !seen {
+		since = time.Now()
+		k.waitingSince[state] = since
+		k.after(wait, k.sync)
+	}
+	if time.Since(since) < wait {
+		return false
+	}
+	delete(k.waitingSince, state)
+	return true
+}
