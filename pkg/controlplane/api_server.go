@@ -3,7 +3,7 @@ package controlplane
 import (
 	_ "embed"
 	"fmt"
-	"strconv"
+	"net/url"
 	"strings"
 	"time"
 
@@ -25,12 +25,9 @@ func (s Steering) stopInput(running staticpod.Manifests, limit time.Duration) []
 	flags := running.Flags(kubeadm.APIServer)
 	input := []string{
 		"kubectl " + s.kubectl, "api-url https://" + s.own.String(), fmt.Sprint("api-port ", apiPort(flags)),
-		"api-delay " + seconds(shutdownDelay(running)), "api-drained " + drainedMessage(flags),
+		"api-delay " + seconds(shutdownDelay(running)), fmt.Sprint("api-flush ", flushTime(flags).Seconds()),
 	}
-	written, _ := flags.Get("v")
-	if verbosity, _ := strconv.Atoi(written); verbosity > 0 {
-		input = append(input, "api-verbose yes")
-	}
+	input = append(input, drainInput(flags)...)
 	if s.Mode.ReachesPeer() {
 		// An admission webhook has as long by default.
 		input = append(input, "forwards yes", "steer-limit "+seconds(limit), "api-patience 10")
@@ -41,16 +38,29 @@ func (s Steering) stopInput(running staticpod.Manifests, limit time.Duration) []
 	return append(input, prefixed("steer ", s.input())...)
 }
 
-// drainedMessage is what a stopping API server logs at verbosity 1 once it has nothing left to do but watches.
-func drainedMessage(flags kubeadm.Flags) string {
-	set := func(name string) bool {
-		value, _ := flags.Get(name)
-		return value != ""
+// drainInput says by which of its connections to etcd a stopping API server shows that no request is in flight.
+func drainInput(flags kubeadm.Flags) []string {
+	servers, _ := flags.Get("etcd-servers")
+	first, _, _ := strings.Cut(servers, ",")
+	member, err := url.Parse(first)
+	if err != nil || member.Port() == "" {
+		return nil
 	}
-	if set("audit-policy-file") && (set("audit-log-path") || set("audit-webhook-config-file")) {
-		return "audit backend shutdown completed"
+	// Those of /livez and /readyz. The one for its entry in the Service kubernetes goes sooner.
+	closes := 2
+	if reconciler, _ := flags.Get("endpoint-reconciler-type"); reconciler == "" || reconciler == "lease" {
+		closes++
 	}
-	return "in-flight non long-running request(s) have drained"
+	return []string{"etcd-port " + member.Port(), fmt.Sprint("etcd-closes ", closes)}
+}
+
+// flushTime is how long a drained API server needs to send its last answers, and any audit events that it has batched.
+func flushTime(flags kubeadm.Flags) time.Duration {
+	webhook, _ := flags.Get("audit-webhook-config-file")
+	if mode, _ := flags.Get("audit-log-mode"); webhook != "" || mode == "batch" {
+		return 5 * time.Second
+	}
+	return 200 * time.Millisecond
 }
 
 func shutdownDelay(running staticpod.Manifests) time.Duration {

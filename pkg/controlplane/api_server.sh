@@ -3,8 +3,9 @@
 # put before this text. Keys of the input:
 #   api-url, api-port   where it serves
 #   api-delay           its --shutdown-delay-duration, in seconds
-#   api-drained         what it logs once no request is in flight; api-verbose is set if it logs that unasked
+#   etcd-port           where it reaches etcd, and etcd-closes how many of those connections it has closed once drained
 #   api-patience        the seconds that requests get where that cannot be seen
+#   api-flush           the seconds that it gets after its last request
 #   forwards            set if new connections go to a peer; steer-limit is for how long at most
 #   steer LINE          steering.sh's input
 # shellcheck disable=SC2034,SC2154 # variables are shared with the scripts around it
@@ -13,7 +14,7 @@
 take_input() { # TEXT
   input=$(printf '%s\n' "$1" | grep -v '^steer ')
   steering_input=$(printf '%s\n' "$1" | sed -n 's/^steer //p')
-  steered=
+  steered='' noted=''
 }
 
 steer() { printf '%s\n' "$steering_input" | SELF=$steering sh -c "$steering" api-port "$@"; } # VERB ARG...
@@ -31,22 +32,27 @@ as_admin() { # ARG...
     --request-timeout 3s "$@"
 }
 
-# Sets $api_log and $api_log_size if the server will say when its requests have ended. It cannot be asked, since it
-# closes its port first, and it does not exit then either, but waits a minute for its watches.
-follow_api_log() { # PIDS
-  api_log=
-  [ -n "$(values api-verbose)" ] || printf 1 | as_admin replace --raw /debug/flags/v -f - >/dev/null 2>&1 || return 0
-  for link in "$links/kube-apiserver-${node}_kube-system_"*.log; do
-    id=${link##*-}
-    for pid in $1; do
-      if grep -qsF "${id%.log}" "/proc/$pid/cgroup" && api_log_size=$(wc -c <"$link"); then api_log=$link; fi
-    done
-  done
+etcd_connections() { # PIDS: prints "LOCAL PEER" lines
+  [ -n "$(values etcd-port)" ] || return 0
+  for pid in $1; do ss -Htnp state established "dport = :$(values etcd-port)" | grep -F "pid=$pid,"; done |
+    while read -r _ _ own peer _; do echo "$own $peer"; done
+}
+
+# A stopping server cannot be asked whether its requests have ended: it closes its port first, and then waits a minute
+# for its watches. But it hangs up its health checks' connections to etcd at that very moment, so those to one member
+# are noted here, and has_drained counts them.
+note_etcd_connections() { # PIDS
+  noted=$(etcd_connections "$1")
+  noted=$(printf '%s\n' "$noted" | grep -F " ${noted##* }")
+}
+
+has_drained() { # PIDS
+  [ -n "$noted" ] && [ "$(printf '%s\n' "$noted" | grep -cvxF "$(etcd_connections "$1")")" -ge "$(values etcd-closes)" ]
 }
 
 # Comes just before SIGTERM. A server with a shutdown delay warns balancers itself, and must serve meanwhile.
 prepare_to_stop() { # PIDS
-  [ -z "$1" ] || follow_api_log "$1"
+  note_etcd_connections "$1"
   if forwards || [ "$(values api-delay)" -eq 0 ]; then steer_away "$1" || true; fi
   [ -n "$1" ] && [ -n "$steered" ] || return 0
   # A connection that it has accepted is lost unless its request comes before the signal.
@@ -54,16 +60,13 @@ prepare_to_stop() { # PIDS
   while [ "$(now)" -lt $((steered + pause)) ]; do sleep 0.05; done
 }
 
-has_drained() { [ -n "$api_log" ] && tail -c "+$api_log_size" "$api_log" | grep -qF "$(values api-drained)"; }
-
 # Lets the requests in flight end, for as long as the kubelet would, and then cuts the watches.
 finish_stopping() { # PIDS
   [ -n "$1" ] || return 0
   steer_away "$1" || true
-  if [ -n "$api_log" ]; then patience=30; else patience=$(values api-patience); fi
+  if [ -n "$noted" ]; then patience=30; else patience=$(values api-patience); fi
   drain_end=$(($(now) + patience * 100))
-  while alive "$1" && [ "$(now)" -lt $drain_end ] && ! has_drained; do sleep 0.05; done
-  # For the last answers to leave.
-  ! alive "$1" || sleep 0.2
+  while alive "$1" && [ "$(now)" -lt $drain_end ] && ! has_drained "$1"; do sleep 0.1; done
+  ! alive "$1" || sleep "$(values api-flush)"
   reap "$1" 0
 }

@@ -137,6 +137,8 @@ see_old_etcd_start() {
 case $1 in
   apply)
     look_before
+    # First, so that connections which the server has accepted have their time while the files are laid out.
+    ! forwards || steer_away "$(pids kube-apiserver)" || { echo "it could not forward its API port" && exit 1; }
     mkdir -p "$links"
     each_file lay_out
     if [ -n "$(values raises-etcd)" ]; then
@@ -144,8 +146,6 @@ case $1 in
       sync -d -- "$dir/job.etcd-new"
       mv -- "$dir/job.etcd-new" "$dir/job.etcd-before"
     fi
-    # The last thing that may fail while everything still runs.
-    ! forwards || steer_away "$(pids kube-apiserver)" || { echo "it could not forward its API port" && exit 1; }
     if [ -n "$(values keep-kubelet)" ]; then swap_under_kubelet; else swap_while_stopped; fi
     deadline=$(($(now) + $(values limit) * 100))
     if [ -n "$(values probe-kubelet)" ]; then judge; else judge_kubelet; fi

@@ -17,25 +17,32 @@ func newForwardingMachine(t *testing.T, flags string) *machine {
 	m := newMachine(t)
 	m.write(kubeadm.ManifestPath(kubeadm.APIServer), strings.TrimSpace("kube-apiserver "+flags))
 	m.prepare("")
+	m.window.Before[kubeadm.APIServer] = podThatRuns("kube-apiserver " + flags)
 	m.window.Steering.Mode, m.window.Steering.Peer = apiport.Forward, netip.MustParseAddrPort("192.0.2.2:6443")
 	m.restart(kubeadm.APIServer, "--new")
 	return m
 }
 
 func TestAWindowForwardsBeforeItStopsAnythingAndLetsRequestsEnd(t *testing.T) {
-	m := newForwardingMachine(t, "--busy=20")
+	m := newForwardingMachine(t, "--etcd-servers=https://127.0.0.1:2379 --busy=20")
 	m.succeeds("apply")
 	m.did("start steering", "stop kubelet", "TERM kube-apiserver", "requests have drained", "KILL kube-apiserver",
 		"swap", "restart kubelet", "await steering")
+	if uptime := m.uptime(); uptime >= 130 {
+		t.Errorf("it began at 100 s, and waited until %.0f s for requests that took 20", uptime)
+	}
+}
+
+// uptime reads the machine's own clock, which passes only as the script sleeps.
+func (m *machine) uptime() float64 {
+	seconds, _ := strconv.ParseFloat(strings.Fields(m.read("proc/uptime"))[0], 64)
+	return seconds
 }
 
 func TestAServerThatCannotSayWhenItHasDrainedGetsTenSeconds(t *testing.T) {
-	m := newForwardingMachine(t, "--busy=50")
-	m.write("no-profiling", "")
+	m := newForwardingMachine(t, "--etcd-servers=unix:///run/etcd.sock --busy=50")
 	m.succeeds("apply")
-	// The machine's own clock, which passes only as the script sleeps.
-	uptime, _ := strconv.ParseFloat(strings.Fields(m.read("proc/uptime"))[0], 64)
-	if uptime < 112 || uptime > 130 {
+	if uptime := m.uptime(); uptime < 112 || uptime > 130 {
 		t.Errorf("it began at 100 s, and ended at %.0f s", uptime)
 	}
 	m.did("start steering", "stop kubelet", "TERM kube-apiserver", "KILL kube-apiserver", "swap", "restart kubelet",

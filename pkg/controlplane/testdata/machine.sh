@@ -6,7 +6,7 @@
 #   --exits     it exits at once
 #   --sick      it runs, but is never healthy
 #   --deaf      it ignores SIGTERM
-#   --busy=N    it ignores SIGTERM too, and at verbosity 1 logs N seconds later that its requests have drained
+#   --busy=N    it ignores SIGTERM too, and its requests have drained N seconds later
 #   --minor=N   etcd raises its data to that version, and exits if that is higher already
 # A kubelet whose program holds "exits" does so after a moment.
 event() { echo "$*" >>events; }
@@ -66,9 +66,9 @@ sleep() (
   read -r seconds _ <proc/uptime
   whole=${1%.*}
   echo "$((${seconds%.*} + (whole > 0 ? whole : 1))).00 0" >proc/uptime
-  if [ -e verbosity ] && [ -e drains ] && read -r victim when <drains && [ "${seconds%.*}" -ge "$when" ]; then
+  if [ -e drains ] && read -r victim when <drains && [ "${seconds%.*}" -ge "$when" ]; then
     event "requests have drained" && rm drains
-    echo '0 stderr F "[graceful-termination] in-flight non long-running request(s) have drained"' >>"logs/$victim"
+    : >drained
   fi
   sync_pods
 )
@@ -114,7 +114,13 @@ curl() (
 
 mv() { case $* in *"/.cpjoin-"*) event swap ;; esac && env mv "$@"; }
 sh() { cat >rules && event "$4 steering" && [ ! -e no-firewall ]; } # -c SCRIPT NAME VERB
-kubectl() { [ ! -e no-profiling ] && cat >verbosity; }
+# As a real API server does, it closes one connection to etcd when it is told to stop, and two once it has drained.
+ss() (
+  words_of kube-apiserver || return 0
+  if [ -e drained ]; then first=4; elif [ -e drains ]; then first=2; else first=1; fi
+  for port in $(seq $first 9); do echo "0 0 127.0.0.1:4000$port 127.0.0.1:2379 users:((\"kube-apiserver\",pid=$its_pid,fd=7))"; done
+)
+kubectl() { false; }
 journalctl() { echo "the last words of the kubelet"; }
 sync() { :; }
 timeout() { false; }
