@@ -9,7 +9,7 @@ shift
 (echo "kubeadm $(kubeadm version -o short 2>/dev/null)") &
 (echo "kubelet $(kubelet --version 2>/dev/null | cut -d ' ' -f 2)") &
 # Patch releases differ in this, and no kubeadm command tells.
-(! grep -qsF kubeadm:apiserver-kubelet-client "$(command -v kubeadm)" || echo kubelet-binding) &
+(! grep -zqsF kubeadm:apiserver-kubelet-client "$(command -v kubeadm)" || echo kubelet-binding) &
 echo "kubectl $(command -v kubectl)"
 echo "cpus $(nproc --all)"
 read -r _ kibibytes _ </proc/meminfo && echo "memory $kibibytes"

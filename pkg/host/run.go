@@ -145,3 +145,8 @@ func streamError(err error, stderr string) error {
 	}
 	return fmt.Errorf("%w: %s", err, stderr)
 }
+
+var lineEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\x00", `\0000`)
+
+// EscapeLine puts any text on one line of a script's input. printf's %b gives it back, without starting a process.
+func EscapeLine(text string) string { return lineEscapes.Replace(text) }

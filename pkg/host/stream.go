@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,29 +23,43 @@ type Exec func(
 
 // exec is one exec in the node's namespaces, over WebSocket or else SPDY.
 func (h *Host) exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
-	if exec := h.pool.options.Exec; exec != nil {
-		return exec(ctx, h.pool.options.Namespace, h.podName(), argv, stdin, stdout, stderr)
+	return h.execOver(h.webSocketOrSPDY)(ctx, argv, stdin, stdout, stderr)
+}
+
+func (h *Host) execOver(connect func(*url.URL) (remotecommand.Executor, error)) streamFunc {
+	return func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+		if exec := h.pool.options.Exec; exec != nil {
+			return exec(ctx, h.pool.options.Namespace, h.podName(), argv, stdin, stdout, stderr)
+		}
+		executor, err := connect(h.pool.client.CoreV1().RESTClient().Post().
+			Namespace(h.pool.options.Namespace).Resource("pods").Name(h.podName()).SubResource("exec").
+			VersionedParams(&corev1.PodExecOptions{
+				Container: containerName, Command: enter(argv...), Stdin: true, Stdout: true, Stderr: true,
+			}, scheme.ParameterCodec).URL())
+		if err != nil {
+			return err
+		}
+		return executor.StreamWithContext(ctx,
+			remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	}
-	target := h.pool.client.CoreV1().RESTClient().Post().
-		Namespace(h.pool.options.Namespace).Resource("pods").Name(h.podName()).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{
-			Container: containerName, Command: enter(argv...), Stdin: true, Stdout: true, Stderr: true,
-		}, scheme.ParameterCodec).URL()
+}
+
+func (h *Host) spdy(target *url.URL) (remotecommand.Executor, error) {
+	return remotecommand.NewSPDYExecutor(h.pool.config, http.MethodPost, target)
+}
+
+func (h *Host) webSocketOrSPDY(target *url.URL) (remotecommand.Executor, error) {
 	websocket, err := remotecommand.NewWebSocketExecutor(h.pool.config, http.MethodGet, target.String())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	spdy, err := remotecommand.NewSPDYExecutor(h.pool.config, http.MethodPost, target)
+	spdy, err := h.spdy(target)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	executor, err := remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
+	return remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
 		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 	})
-	if err != nil {
-		return err
-	}
-	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 }
 
 // lockedBuffer is a buffer that is safe for concurrent use, since a cancelled stream returns while its copiers may

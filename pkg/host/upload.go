@@ -29,9 +29,11 @@ var errStalled = errors.New("the upload stalled")
 // and is not synced. After a cut stream it starts again, which is why the content is a ReaderAt.
 func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, size int64) error {
 	var firstFailure time.Time
-	greeting := firstGreetingTimeout
+	// An API server passes SPDY through, but must translate each WebSocket frame. Some proxies know only the latter.
+	greeting, stream := firstGreetingTimeout, h.execOver(h.spdy)
 	return retry.Until(ctx, func(ctx context.Context) error {
-		err := h.upload(ctx, path, io.NewSectionReader(content, 0, size), greeting)
+		err := h.upload(ctx, stream, path, io.NewSectionReader(content, 0, size), greeting)
+		stream = h.stream
 		if errors.Is(err, errNoGreeting) {
 			greeting *= 2
 		}
@@ -43,7 +45,9 @@ func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, siz
 	})
 }
 
-func (h *Host) upload(ctx context.Context, path string, content *io.SectionReader, greeting time.Duration) error {
+func (h *Host) upload(
+	ctx context.Context, stream streamFunc, path string, content *io.SectionReader, greeting time.Duration,
+) error {
 	if err := retry.Fence(ctx); err != nil {
 		return err
 	}
@@ -55,7 +59,7 @@ func (h *Host) upload(ctx context.Context, path string, content *io.SectionReade
 	defer input.stall.Stop()
 
 	script := Script{Name: "upload", Text: uploadScript, Args: []string{strconv.FormatInt(content.Size(), 10), path}}
-	_, err := h.launch(ctx, way{stream: h.stream}, script, input, greeting)
+	_, err := h.launch(ctx, way{stream: stream}, script, input, greeting)
 	if input.failed.Load() {
 		return retry.Permanent(fmt.Errorf("reading what is to be %s on %s: %w", path, h.Node, context.Cause(ctx)))
 	}

@@ -31,11 +31,9 @@ var shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 // sandboxOrders is the input of kubelet_sandbox.sh, which describes the orders.
 type sandboxOrders struct{ bytes.Buffer }
 
-var sandboxEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\x00", `\0000`)
-
 func (o *sandboxOrders) add(kind string, values ...string) {
 	for _, value := range values {
-		fmt.Fprintln(o, kind, sandboxEscapes.Replace(value))
+		fmt.Fprintln(o, kind, host.EscapeLine(value))
 	}
 }
 

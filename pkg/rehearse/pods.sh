@@ -109,7 +109,8 @@ etcd_v2() { # DATA_DIR WAL_DIR
   pattern=$(printf '\022.(PUT|POST|DELETE|QGET|SYNC)\032')
   printf '%s\n' "$2"/*.wal | sort -r | while read -r wal; do
     [ -f "$wal" ] || continue
-    grep -aboE "$pattern" "$wal" | cut -d : -f 1 | tail -n 200 | while read -r offset; do
+    # Without -z, the 64 MB of zeros that end a log would be one line.
+    grep -zaboE "$pattern" "$wal" | tr '\0' '\n' | cut -d : -f 1 | tail -n 200 | while read -r offset; do
       from=$((offset > 48 ? offset - 48 : 0))
       say request $((offset - from)) "$(tail -c "+$((from + 1))" "$wal" | head -c 160 | base64 -w0)"
     done

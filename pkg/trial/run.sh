@@ -1,7 +1,8 @@
 #!/bin/sh
 # usage: component|etcd CONTAINER_ID
 #        kubelet PROGRAM
-# Reads base64 lines until "end": variables, "--", and options. Runs the program with them and prints its
+# Reads lines of "word TEXT", with the escapes of printf's %b, until "end":
+# variables, "--", and options. Runs the program with them and prints its
 # output. Exits with 3 if the program failed or, for etcd, was never healthy.
 #
 # The program gets a network of its own with only a loopback interface, so it can take no port and reach nobody.
@@ -19,8 +20,9 @@ fi
 
 set --
 command=
-while read -r line && [ "$line" != end ]; do
-  word=$(printf %s "$line" | base64 -d)
+while IFS= read -r line && [ "$line" != end ]; do
+  word=${line#word }
+  case $word in *\\*) word=$(printf '%b.' "$word") && word=${word%.} ;; esac
   if [ -n "$command" ]; then
     set -- "$@" "$word"
   elif [ "$word" = -- ]; then

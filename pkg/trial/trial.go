@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,7 +50,7 @@ func (n Node) run(
 ) (output string, succeeded bool, err error) {
 	var input bytes.Buffer
 	for _, word := range slices.Concat(environment, []string{"--"}, args) {
-		fmt.Fprintln(&input, base64.StdEncoding.EncodeToString([]byte(word)))
+		fmt.Fprintln(&input, "word", host.EscapeLine(word))
 	}
 	input.WriteString("end\n")
 	printed, err := n.Host.Run(ctx, host.Script{
