@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -32,6 +33,11 @@ func (c *Change) Arm(ctx context.Context, others ...string) error {
 
 // Apply makes the change. One that runs in a window has then only begun, and Await must follow.
 func (c *Change) Apply(ctx context.Context) error {
+	if c.restarts(apiServer) {
+		if err := c.Pods.ControlPlane.AwaitLastOneBack(ctx); err != nil {
+			return err
+		}
+	}
 	if !c.armed {
 		if err := c.Arm(ctx); err != nil {
 			return err
@@ -89,18 +95,9 @@ func (c *Change) openWindow(ctx context.Context) error {
 	}
 	maps.Copy(sources, c.Staged)
 	window := c.window(sources)
-	if c.restarts(apiServer) {
-		if err := c.Pods.ControlPlane.awaitLastOneBack(ctx); err != nil {
-			return err
-		}
-		window.Steering, err = c.chooseSteering(ctx)
-		if err != nil {
-			return err
-		}
-		c.Pods.ControlPlane.lastRestarted = c.Node.Name
-	}
 	if c.Pods != nil {
-		if err := c.seeKubeletStart(ctx); err != nil {
+		window.Steering, err = c.tryOut(ctx)
+		if err != nil {
 			return err
 		}
 		window.Running, err = controlplane.ReadRunning(ctx, c.Session.Client, c.Node.Name)
@@ -117,6 +114,25 @@ func (c *Change) openWindow(ctx context.Context) error {
 		return err
 	}
 	return c.Guard.Start(ctx, window.Job())
+}
+
+// tryOut shows, with everything still running, that the node can forward, and that its kubelet starts.
+func (c *Change) tryOut(ctx context.Context) (steering controlplane.Steering, err error) {
+	if !c.restarts(apiServer) {
+		return steering, c.seeKubeletStart(ctx)
+	}
+	around := c.Pods.ControlPlane
+	err = await.All(ctx, func(ctx context.Context) error { return around.noteEndpoint(ctx, c.Node.Name) },
+		func(ctx context.Context) (err error) {
+			if steering, err = c.chooseSteering(ctx); err != nil {
+				return err
+			}
+			return c.seeKubeletStart(ctx)
+		})
+	if err == nil {
+		around.noteRestart(c.Node.Name)
+	}
+	return steering, err
 }
 
 func (c *Change) limit() time.Duration { return cmp.Or(c.Limit, defaultLimit) }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -25,9 +26,11 @@ type ControlPlane struct {
 	// forwarding holds what each node that was looked at can do, under the mutex.
 	mutex      sync.Mutex
 	forwarding map[string]*controlplane.Forwarding
-	// behindEndpoint are the nodes to which the endpoint led before the first API server restarted.
-	behindEndpoint controlplane.Peers
-	lastRestarted  string
+	// behindEndpoint are the nodes to which the endpoint led vantage before the first API server restarted.
+	// awaited is the one of them that restarted last, until the endpoint has it back.
+	vantage                 *cluster.Node
+	behindEndpoint, awaited controlplane.Peers
+	lastRestarted           string
 }
 
 // Connect asks a stacked etcd for its status, through the peers, and reports one that does not answer.

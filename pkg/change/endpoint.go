@@ -14,6 +14,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -30,28 +31,40 @@ func (p *ControlPlane) endpoint() string {
 	return net.JoinHostPort(name, cmp.Or(port, strconv.Itoa(int(first.Port()))))
 }
 
-// awaitLastOneBack waits until the endpoint leads again to the API server that restarted last, if it did before the
-// first restart. A balancer takes a server back well after that is ready, and must not lose the next one meanwhile.
-func (p *ControlPlane) awaitLastOneBack(ctx context.Context) (err error) {
-	if len(p.Peers) < 2 || !p.Peers.Balanced(p.endpoint()) {
+// noteEndpoint finds, before the run's first restart, the nodes to which a load balancer leads.
+func (p *ControlPlane) noteEndpoint(ctx context.Context, restarting string) (err error) {
+	if p.vantage != nil || len(p.Peers) < 2 || !p.Peers.Balanced(p.endpoint()) {
 		return nil
 	}
-	if p.lastRestarted == "" {
-		p.behindEndpoint, err = p.reachedByEndpoint(ctx, p.Peers)
-		return err
-	}
-	last := slices.IndexFunc(p.behindEndpoint, func(peer *cluster.Node) bool { return peer.Name == p.lastRestarted })
-	if last < 0 {
+	// That node's kubelet restarts meanwhile.
+	p.vantage = p.Peers[slices.IndexFunc(p.Peers, func(peer *cluster.Node) bool { return peer.Name != restarting })]
+	p.behindEndpoint, err = p.reachedByEndpoint(ctx, p.Peers)
+	return err
+}
+
+// noteRestart has the endpoint owe us the node, if it led there before the first restart.
+func (p *ControlPlane) noteRestart(node string) {
+	p.lastRestarted = node
+	p.awaited = filter.Where(p.behindEndpoint, func(peer *cluster.Node) bool { return peer.Name == node })
+}
+
+// seeLastOneBack looks once whether the endpoint leads again to the API server that restarted last.
+func (p *ControlPlane) seeLastOneBack(ctx context.Context) error {
+	if len(p.awaited) == 0 {
 		return nil
 	}
-	err = retry.For(ctx, takeBackTimeout, func(ctx context.Context) error {
-		reached, err := p.reachedByEndpoint(ctx, p.behindEndpoint[last:last+1])
-		if err == nil && len(reached) == 0 {
-			return errors.New("it leads only to the others")
-		}
-		return err
-	})
-	if err != nil {
+	reached, err := p.reachedByEndpoint(ctx, p.awaited)
+	if len(reached) == 0 {
+		return cmp.Or(err, errors.New("it leads only to the others"))
+	}
+	p.awaited = nil
+	return nil
+}
+
+// AwaitLastOneBack precedes all work on the next control-plane node. A balancer takes a server back well after that is
+// ready, and must not lose the next one meanwhile.
+func (p *ControlPlane) AwaitLastOneBack(ctx context.Context) error {
+	if err := retry.For(ctx, takeBackTimeout, p.seeLastOneBack); err != nil {
 		return fmt.Errorf("the endpoint %s has not taken %s back; look at the load balancer's health checks, "+
 			"and run the command again: %w", p.endpoint(), p.lastRestarted, err)
 	}
@@ -77,7 +90,7 @@ func (p *ControlPlane) reachedByEndpoint(ctx context.Context, nodes controlplane
 	})
 	var reached controlplane.Peers
 	failures := 0
-	for served, err := range controlplane.Answers(ctx, p.Peers[0].Host, p.endpoint(), len(p.Peers)) {
+	for served, err := range controlplane.Answers(ctx, p.vantage.Host, p.endpoint(), len(p.Peers)) {
 		unseen = slices.DeleteFunc(unseen, func(s *server) bool {
 			if err == nil && bytes.Equal(served, s.certificate) {
 				reached = append(reached, s.node)

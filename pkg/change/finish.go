@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -35,7 +36,13 @@ func (c *Change) Verify(ctx context.Context) error {
 	if c.Effect != nil {
 		group.Go(func() error { return c.Effect(checking) })
 	}
+	// A balancer usually has the node back by now, which spares the next node the look. If not, that one waits.
+	var looking sync.WaitGroup
+	if c.restarts(apiServer) {
+		looking.Go(func() { _ = c.Pods.ControlPlane.seeLastOneBack(checking) })
+	}
 	err := group.Wait()
+	looking.Wait()
 	c.disproved = err != nil && ctx.Err() == nil
 	if c.disproved {
 		return c.preferReport(ctx, err)

@@ -72,6 +72,11 @@ func (u *nodeUpgrade) claimStep() operation.Step {
 }
 
 func (u *nodeUpgrade) claim(ctx context.Context) error {
+	if u.RunsAPIServer() {
+		if err := u.job.ControlPlane.AwaitLastOneBack(ctx); err != nil {
+			return err
+		}
+	}
 	if u.drains {
 		current, err := kube.Get(ctx, u.job.Session.Client.CoreV1().Nodes(), u.Name)
 		if err != nil {
