@@ -18,32 +18,51 @@ const (
 	rounds   = 3
 )
 
+// kubeadm takes no etcd patch step, so the methods that do the same work take none either.
+const noEtcdPatch = "--ignore-checks=etcd-version"
+
 // BenchmarkUpgrade upgrades three control-plane nodes and a worker, each time in a new cluster that has the images and
-// no workload. `-bench Upgrade/cpjoin` leaves out the documented procedure,
-// and `-bench Upgrade/cpjoin/1` runs one round.
+// no workload. `-bench Upgrade/mirror` runs one method, and `-bench Upgrade/mirror/1` one round of it.
 func BenchmarkUpgrade(b *testing.B) {
 	var documented time.Duration
 	b.Run("documented", func(b *testing.B) {
 		rig := up(b)
 		stagePrograms(b, rig)
-		documented = measure(b, rig, func() { upgradeAsDocumented(b, rig) })
+		documented, _ = measure(b, rig, func() { upgradeAsDocumented(b, rig) })
 	})
-	b.Run("cpjoin", func(b *testing.B) {
-		for round := 1; round <= rounds; round++ {
-			b.Run(strconv.Itoa(round), func(b *testing.B) { upgradeWithPlugin(b, documented) })
-		}
-	})
+	binaries, err := lab.Binaries(b.Context(), to)
+	harness.Must(b, err)
+	for _, method := range []struct {
+		name   string
+		mirror bool
+		flags  []string
+	}{
+		{"mirror", true, []string{noEtcdPatch}},
+		{"binaries", false, []string{noEtcdPatch, "--binaries", binaries}},
+		{"default", true, nil},
+	} {
+		b.Run(method.name, func(b *testing.B) {
+			for round := 1; round <= rounds; round++ {
+				b.Run(strconv.Itoa(round), func(b *testing.B) {
+					rig, flags := up(b), method.flags
+					if method.mirror {
+						flags = append([]string{"--mirror", rig.Mirror(b, to)}, flags...)
+					}
+					upgradeWithPlugin(b, rig, flags, documented)
+				})
+			}
+		})
+	}
 }
 
-func upgradeWithPlugin(b *testing.B, documented time.Duration) {
-	rig := up(b)
-	mirror := rig.Mirror(b, to)
+func upgradeWithPlugin(b *testing.B, rig *harness.Rig, flags []string, documented time.Duration) {
 	var run *harness.Run
-	took := measure(b, rig, func() {
-		// kubeadm takes no etcd patch step, so this takes none either.
-		run = rig.Plugin(b, "upgrade", "apply", "v"+to, "--yes", "--mirror", mirror,
-			"--ignore-checks=etcd-version").Exits(0)
+	took, probe := measure(b, rig, func() {
+		run = rig.Plugin(b, append([]string{"upgrade", "apply", "v" + to, "--yes"}, flags...)...).Exits(0)
 	})
+	if probe.Failed > 0 {
+		b.Errorf("%d requests failed", probe.Failed)
+	}
 	b.ReportMetric(float64(run.PeakMemory)/1e6, "peak-MB")
 	if documented > 0 {
 		b.ReportMetric(documented.Seconds()/took.Seconds(), "times-faster")
@@ -51,14 +70,15 @@ func upgradeWithPlugin(b *testing.B, documented time.Duration) {
 }
 
 func up(b *testing.B) *harness.Rig {
-	rig := harness.Up(b, lab.Options{Version: from, ControlPlanes: 3, Workers: 1, Images: []string{to}})
+	rig := harness.Up(b, lab.Options{
+		Version: from, ControlPlanes: 3, Workers: 1, Images: []string{to}, EtcdImages: []string{"3.5.32"},
+	})
 	rig.DiagnoseOnFailure(b)
 	return rig
 }
 
 // measure times one upgrade under the probe, and makes sure that it was one.
-func measure(b *testing.B, rig *harness.Rig, upgrade func()) (took time.Duration) {
-	var probe lab.ProbeResult
+func measure(b *testing.B, rig *harness.Rig, upgrade func()) (took time.Duration, probe lab.ProbeResult) {
 	for b.Loop() {
 		if took > 0 {
 			b.Fatal("a cluster can be upgraded only once: leave -benchtime at its default")
@@ -75,7 +95,7 @@ func measure(b *testing.B, rig *harness.Rig, upgrade func()) (took time.Duration
 	b.ReportMetric(took.Seconds(), "s")
 	b.ReportMetric(float64(probe.Failed), "failed-requests")
 	b.ReportMetric(float64(probe.Slow), "slow-requests")
-	return took
+	return took, probe
 }
 
 func expectUpgraded(b *testing.B, rig *harness.Rig) {
