@@ -30,7 +30,8 @@ func (s Steering) stopInput(running staticpod.Manifests, limit time.Duration) []
 	input = append(input, drainInput(flags)...)
 	if s.Mode.ReachesPeer() {
 		// An admission webhook has as long by default.
-		input = append(input, "forwards yes", "steer-limit "+seconds(limit), "api-patience 10")
+		input = append(input, "forwards yes", "steer-limit "+seconds(limit), "api-patience 10",
+			"api-peer https://"+s.Peer.String())
 	} else {
 		// Here every second of waiting is one of an outage.
 		input = append(input, "steer-limit "+seconds(refusalLimit), "api-patience 2")

@@ -43,7 +43,7 @@ etcd_connections() { # PIDS: prints "LOCAL PEER" lines
 # are noted here, and has_drained counts them.
 note_etcd_connections() { # PIDS
   noted=$(etcd_connections "$1")
-  noted=$(printf '%s\n' "$noted" | grep -F " ${noted##* }")
+  noted=$(printf '%s\n' "$noted" | grep -F " ${noted##* }") || true
 }
 
 has_drained() { # PIDS

@@ -25,6 +25,8 @@ var (
 	windowScript string
 	//go:embed window_judge.sh
 	judgeScript string
+	//go:embed lease.sh
+	leaseScript string
 	//go:embed processes.sh
 	processesScript string
 )
@@ -78,8 +80,8 @@ func (w Window) Job() guard.Job {
 		input = append(input, w.controlPlaneInput()...)
 	}
 	return guard.Job{
-		Script: "logs() {\n" + logsScript + "}\n" + apiServerScript + judgeScript + windowScript, Input: input,
-		Limit: w.jobLimit(), Judges: w.After != nil,
+		Script: "logs() {\n" + logsScript + "}\n" + apiServerScript + leaseScript + judgeScript + windowScript,
+		Input:  input, Limit: w.jobLimit(), Judges: w.After != nil,
 	}
 }
 

@@ -1,8 +1,9 @@
 #!/bin/sh
 # usage: apply|undo|undone GUARD_DIR
 # Stops the kubelet and some static pods, swaps files, starts them again and judges the result.
-# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. api_server.sh and window_judge.sh are put before this text.
-# shellcheck disable=SC2034,SC2154 # variables are shared with those two
+# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. api_server.sh, lease.sh and window_judge.sh are put
+# before this text.
+# shellcheck disable=SC2034,SC2154 # variables are shared with those
 set -eu
 dir=$2
 take_input "$(cat "$dir/job.in")"
@@ -24,24 +25,32 @@ stop_api_server() {
   steer_away "$api" || true
 }
 
+has_data_open() { for pid in $1; do find "/proc/$pid/fd" -lname '*/member/snap/db' -o -lname '*.wal'; done 2>/dev/null | grep -q .; } # PIDS
+
+# Once etcd has closed its data, it only waits a second for its peers to hang up.
+stop_etcd() {
+  etcd=$(pids etcd) patience=30 stop_end=$(($(now) + 3000))
+  ! has_data_open "$etcd" || patience=0
+  signal TERM "$etcd"
+  while has_data_open "$etcd" && [ "$(now)" -lt $stop_end ]; do sleep 0.05; done
+  reap "$etcd" $patience
+}
+
 stop_readers() { values reader | while read -r pod _; do end_pod "$pod"; done; }
 
 # The kubelet goes first, or it would restart what we stop. The API server goes before etcd, or requests would stall.
 stop_all() {
   systemctl stop kubelet
   echo "stopped $(date +%s.%N)" >"$dir/job.times"
-  clients=
-  for component in kube-controller-manager kube-scheduler; do
-    ! stops $component || clients="$clients $(pids $component)"
-  done
-  signal TERM "${clients# }"
+  manager='' scheduler=''
+  ! stops kube-controller-manager || manager=$(pids kube-controller-manager)
+  ! stops kube-scheduler || scheduler=$(pids kube-scheduler)
+  signal TERM "$manager"
+  signal TERM "$scheduler"
   ! stops kube-apiserver || stop_api_server
-  if stops etcd; then
-    etcd=$(pids etcd)
-    signal TERM "$etcd"
-    reap "$etcd" 30
-  fi
-  reap "$clients" 5
+  free_lease "$manager" >/dev/null 2>&1 </dev/null &
+  ! stops etcd || stop_etcd
+  reap "$manager $scheduler" 5
 }
 
 each_file() { # FUNCTION, which is given SOURCE TEMPORARY DESTINATION, for all files side by side

@@ -206,3 +206,15 @@ func TestTheLastEtcdMember(t *testing.T) {
 		m.runs(kubeadm.Etcd, "--minor=6")
 	})
 }
+
+func TestEtcdIsKilledOnlyOnceItHasClosedItsData(t *testing.T) {
+	m := newMachine(t)
+	m.write(kubeadm.ManifestPath(kubeadm.Etcd), "etcd --closes=8")
+	m.prepare("")
+	m.restart(kubeadm.Etcd, "--new")
+	m.succeeds("apply")
+	m.did("stop kubelet", "TERM etcd", "the database is closed", "KILL etcd", "swap", "restart kubelet")
+	if uptime := m.uptime(); uptime >= 130 {
+		t.Errorf("it began at 100 s, and waited until %.0f s", uptime)
+	}
+}

@@ -7,6 +7,7 @@
 #   --sick      it runs, but is never healthy
 #   --deaf      it ignores SIGTERM
 #   --busy=N    it ignores SIGTERM too, and its requests have drained N seconds later
+#   --closes=N  it ignores SIGTERM too, and closes its database N seconds later
 #   --minor=N   etcd raises its data to that version, and exits if that is higher already
 # A kubelet whose program holds "exits" does so after a moment.
 event() { echo "$*" >>events; }
@@ -39,6 +40,7 @@ start_container() { # WORD...
   read -r stored <etcd-minor
   case $* in
     *--exits*) rm -r "proc/$spawned" ;;
+    *--closes=*) mkdir "proc/$spawned/fd" && ln -s /data/member/snap/db "proc/$spawned/fd/7" ;;
     *--minor=*) if [ "${2#*=}" -lt "$stored" ]; then rm -r "proc/$spawned"; else echo "${2#*=}" >etcd-minor; fi ;;
   esac
 }
@@ -70,6 +72,9 @@ sleep() (
     event "requests have drained" && rm drains
     : >drained
   fi
+  if [ -e closes ] && read -r victim when <closes && [ "${seconds%.*}" -ge "$when" ]; then
+    event "the database is closed" && rm closes "proc/$victim/fd/7"
+  fi
   sync_pods
 )
 
@@ -82,6 +87,7 @@ kill() ( # -SIGNAL PID...
     read -r seconds _ <proc/uptime
     case "$how $words" in
       TERM*--deaf*) ;;
+      TERM*--closes=*) echo "$victim $((${seconds%.*} + ${words##*=}))" >closes ;;
       TERM*--busy=*) echo "$victim $((${seconds%.*} + ${words##*=}))" >drains ;;
       *) rm -r "proc/$victim" ;;
     esac
