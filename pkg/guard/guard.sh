@@ -77,7 +77,10 @@ back_up() { # PATH ENTRY: an entry counts once it has its path
   [ ! -e "$2" ] || rm -rf "$2"
   mkdir "$2"
   if [ -e "$1" ]; then
-    cp -a -- "$1" "$2/backup"
+    # A program is replaced whole and never edited, so a second name keeps it as well as a copy of 100 MB would.
+    if [ ! -x "$1" ] || [ -z "$(find "$1" -maxdepth 0 -type f -size +10M)" ] || ! ln -- "$1" "$2/backup" 2>/dev/null; then
+      cp -a -- "$1" "$2/backup"
+    fi
     flush "$2/backup"
   fi
   write_line "$2/path" "$1"

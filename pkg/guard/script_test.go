@@ -126,6 +126,24 @@ func TestTheFirstBackupCounts(t *testing.T) {
 	m.expectNothingLeft()
 }
 
+func TestAProgramComesBackWhetherOrNotItWasReplaced(t *testing.T) {
+	m, old := newMachine(t), strings.Repeat("old program\n", 1<<20)
+	m.write("usr/replaced", old)
+	m.write("usr/untouched", old)
+	m.call(0, "begin", "3", m.path("usr/replaced"), m.path("usr/untouched"))
+	m.write("usr/new", "new program")
+	if err := os.Rename(m.path("usr/new"), m.path("usr/replaced")); err != nil {
+		t.Fatal(err)
+	}
+	m.call(0, "restore")
+	for _, name := range []string{"usr/replaced", "usr/untouched"} {
+		if got, err := os.ReadFile(m.path(name)); string(got) != old {
+			t.Errorf("%s holds %.20q: %v", name, got, err)
+		}
+	}
+	m.expectNothingLeft()
+}
+
 func TestAHeldGuardNeverFires(t *testing.T) {
 	m := newMachine(t)
 	m.change()
