@@ -1,7 +1,9 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -31,9 +33,20 @@ func (n *node) zone() string {
 	return n.Object.Labels[corev1.LabelTopologyZone]
 }
 
+// orderWorkers goes zone by zone. Where many are out at once, it scatters those of a zone, the same way in every run:
+// neighbours by name tend to be one pool, whose drains would wait for the same budgets.
 func (j *job) orderWorkers() {
+	several := j.workersAtOnce() > 1
+	place := func(u *nodeUpgrade) uint32 {
+		if several && u.transient {
+			return crc32.ChecksumIEEE([]byte(u.Name))
+		}
+		return 0
+	}
 	for _, v := range j.versionSteps {
-		slices.SortStableFunc(v.upgrades, func(a, b *nodeUpgrade) int { return strings.Compare(a.zone(), b.zone()) })
+		slices.SortStableFunc(v.upgrades, func(a, b *nodeUpgrade) int {
+			return cmp.Or(strings.Compare(a.zone(), b.zone()), cmp.Compare(place(a), place(b)))
+		})
 	}
 }
 

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -141,11 +140,8 @@ func measureUpgrade(workers int, dir string) (got sizeFigures, err error) {
 
 // furnishWorkers gives each a pod under a budget that it shares with 24 others, and a Node of a usual size.
 func (c *Cluster) furnishWorkers() {
-	// A scheduler pays no heed to the nodes' names.
-	shuffled := slices.SortedFunc(slices.Values(c.workers()), func(a, b *Node) int {
-		return cmp.Compare(draw(c.seed, a.Name), draw(c.seed, b.Name))
-	})
-	for i, nodes := range slices.Collect(slices.Chunk(shuffled, 25)) {
+	// Neighbours share one, as the nodes of a pool do.
+	for i, nodes := range slices.Collect(slices.Chunk(c.workers(), 25)) {
 		c.addApp(fmt.Sprint("app-", i), 2, nodes...)
 	}
 	for _, n := range c.workers() {
