@@ -20,14 +20,20 @@ func TestMatrixExternalEtcd(t *testing.T) {
 		found["process"] = string(listener)
 		return found
 	}
-	before, expectWritesKept, expectNoFailure := etcd(), r.write(t), r.probe(t)
+	tcpOnly, err := r.UseCloudBalancer(t.Context())
+	must(t, err)
+	before, expectWritesKept := etcd(), r.write(t)
+	expectNoFailure := r.Clients(t, map[string]lab.Client{
+		"a balancer that retries nothing": {}, "one that checks TCP": {Address: tcpOnly.String()},
+		"one connection": {KeepsConnection: true},
+	})
 
 	r.apply(t, 0).expect(t, "succeeded n1=upgraded n2=upgraded")
 
+	expectNoFailure()
 	r.expectFinished(t)
 	before.expectSame(t, etcd())
 	t.Run("no write is lost", expectWritesKept)
-	t.Run("no request failed", expectNoFailure)
 }
 
 // TestMatrixTwoMembersAndDeadWorker needs consent to lose quorum, and comes back for the worker later.
