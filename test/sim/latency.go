@@ -19,24 +19,28 @@ type Latency struct {
 	Scripts map[string]time.Duration
 }
 
-// Lab is the profile of the benchmarks: estimates of the lab's times.
+// Lab is the profile of the benchmarks. The scripts' times are the worker's in an upgrade of test/bench/upgrade.
+// The lab has its images already, so Pull is an assumption, and so is Replacement.
 var Lab = Latency{
-	Exec:         60 * time.Millisecond,
+	Exec:         40 * time.Millisecond,
 	PodStart:     1500 * time.Millisecond,
 	Pull:         3 * time.Second,
 	PodStop:      5 * time.Second,
 	Replacement:  5 * time.Second,
-	KubeletStart: 2500 * time.Millisecond,
-	Fetch:        8 * time.Second,
+	KubeletStart: 1500 * time.Millisecond,
+	Fetch:        3500 * time.Millisecond,
 	Scripts: map[string]time.Duration{
-		"inspect-machine":   500 * time.Millisecond,
-		"inspect-binaries":  300 * time.Millisecond,
+		"inspect-machine":   700 * time.Millisecond,
+		"inspect-binaries":  700 * time.Millisecond,
+		"read-files":        300 * time.Millisecond,
+		"read-kubelet-unit": 300 * time.Millisecond,
 		"render-manifests":  500 * time.Millisecond,
-		"try-kubelet":       500 * time.Millisecond,
+		"try-kubelet":       250 * time.Millisecond,
 		"try-component":     500 * time.Millisecond,
-		"try-etcd":          2 * time.Second,
-		"kubeadm-preflight": time.Second,
-		"rehearse-kubelet":  time.Second,
+		"try-etcd":          450 * time.Millisecond,
+		"kubeadm-preflight": 350 * time.Millisecond,
+		"rehearse-kubelet":  850 * time.Millisecond,
+		"clear-work-dir":    650 * time.Millisecond,
 	},
 }
 
