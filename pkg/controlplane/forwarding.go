@@ -70,9 +70,6 @@ func LookAtForwarding(
 		return f, nil
 	}
 	f.base.RelayPort = firstRelayPort
-	for node.Machine.Listening[f.base.RelayPort] {
-		f.base.RelayPort++
-	}
 	var (
 		found       firewall
 		unreachable map[string]string
@@ -100,19 +97,20 @@ func (f *Forwarding) lookAtFirewall(ctx context.Context) (firewall, error) {
 	output, err := steer(ctx, f.node.Host,
 		append(prefixed("forward ", forward.input()), prefixed("relay ", relay.input())...),
 		"look", fmt.Sprint(f.base.Port))
-	found := firewall{loads: map[apiport.Mode]bool{}}
+	found, rules := firewall{loads: map[apiport.Mode]bool{}}, ""
 	for line := range strings.Lines(string(output)) {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(line), " "); key {
 		case "loads":
 			found.loads[apiport.Mode(value)] = true
 		case "relay-program":
 			found.relayProgram = value
-		case "drops-forwarded":
-			found.dropsForwarded = true
+		case "forward-rule":
+			rules += value + "\n"
 		case "calls-itself-on-v6":
 			found.callsItselfOnV6 = true
 		}
 	}
+	found.dropsForwarded = apiport.DropsForwarded(rules)
 	return found, err
 }
 
@@ -163,13 +161,26 @@ func (f *Forwarding) Prove(ctx context.Context, preferred Peers) (Steering, erro
 	}
 	var failures error
 	for _, steering.Mode = range f.modes {
-		err := f.try(ctx, steering, peer, wanted)
+		err := f.try(ctx, f.withOwnRelay(steering), peer, wanted)
 		if err == nil {
-			return steering, nil
+			return f.withOwnRelay(steering), nil
 		}
 		failures = errors.Join(failures, fmt.Errorf("by %s: %w", steering.Mode, err))
 	}
 	return Steering{}, fmt.Errorf("%s does not pass connections on to %s: %w", f.node.Name, peer.Name, failures)
+}
+
+// withOwnRelay gives the relay a port that none has had, since an earlier one may still carry connections.
+func (f *Forwarding) withOwnRelay(steering Steering) Steering {
+	if f.base.RelayPort == 0 {
+		return steering
+	}
+	for f.node.Machine.Listening[f.base.RelayPort] {
+		f.base.RelayPort++
+	}
+	steering.RelayPort = f.base.RelayPort
+	f.base.RelayPort++
+	return steering
 }
 
 func (f *Forwarding) try(ctx context.Context, trial Steering, peer *cluster.Node, wanted []byte) (err error) {

@@ -35,7 +35,7 @@ var (
 const (
 	// refusalLimit ends a refusal even if the server never calls itself ready, since it may serve all the same.
 	refusalLimit = 90 * time.Second
-	// steeringGrace outlasts the time that steering.sh gives the relay's last connections.
+	// steeringGrace is how long the steering of a server that is back may take to end by itself.
 	steeringGrace = 15 * time.Second
 )
 
@@ -117,7 +117,8 @@ func (s Steering) input() []string {
 	input := slices.Concat([]string{"mode " + string(s.Mode)}, prefixed("nft ", s.NFTables()),
 		prefixed("iptables ", s.IPTables()))
 	if s.Mode.ReachesPeer() {
-		input = append(input, "relay-to "+s.Peer.String(), "relay-program "+s.relayProgram)
+		input = append(input, "relay-to "+s.Peer.String(), "relay-program "+s.relayProgram,
+			fmt.Sprint("relay-port ", s.RelayPort))
 	}
 	for _, address := range s.RelayAddresses() {
 		input = append(input, "relay-listen "+address.String())
@@ -153,7 +154,7 @@ func StopSteering(ctx context.Context, on *host.Host) error {
 	return err
 }
 
-// FinishSteering is StopSteering for a node whose API server is back. It lets the relay's connections end first.
+// FinishSteering is StopSteering for a node whose API server is back. It lets the node see that for itself first.
 func FinishSteering(ctx context.Context, on *host.Host) error {
 	_, err := steer(ctx, on, nil, "await", seconds(steeringGrace))
 	return err

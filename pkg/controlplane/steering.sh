@@ -14,9 +14,9 @@
 set -euf
 verb=$1
 shift
-dir=/run/cpjoin-api-port unit=cpjoin-api-port.service relay=cpjoin-api-relay
-# How long the relay's last connections may go on. A watch would never end.
-relay_grace=1000
+dir=/run/cpjoin-api-port unit=cpjoin-api-port.service
+# How long the unit waits for the relay's short connections, so that it usually leaves nothing running.
+relay_grace=200
 
 # The lock is on a directory that is always there, so that it leaves no file.
 lock() { exec 9</etc/kubernetes && flock 9; }
@@ -28,33 +28,58 @@ load() { # MARK_FILE
   values iptables | while read -r command; do $command || exit 1; done
 }
 
-# One by one, since a firewall's reload may have taken some away.
+# Status 4 means that another program held iptables' lock, and any other that the rule is gone.
+delete_rule() { # COMMAND
+  for _ in $(seq 15); do
+    $1 2>/dev/null || [ $? -eq 4 ] || return 0
+  done
+  return 1
+}
+
+# One by one, since a firewall's reload may have taken some away. A failure keeps the record of them, for the next stop.
 unload() {
   case $(cat "$dir/loaded" 2>/dev/null) in
-    iptables) values iptables | tac | sed 's/ -[IA] / -D /' | while read -r command; do while $command 2>/dev/null; do :; done; done ;;
+    iptables) values iptables | tac | sed 's/ -[IA] / -D /' | while read -r command; do delete_rule "$command" || exit 1; done ;;
     *) for family in ip ip6; do nft delete table $family cpjoin 2>/dev/null || true; done ;;
   esac
   rm -f "$dir/loaded"
 }
 
+# Each steering has a relay of its own, since an earlier one may still carry connections.
+relay() { echo "cpjoin-api-relay-$(values relay-port)$1"; } # SUFFIX
+
 start_relay() {
-  [ -n "$(values relay-listen)" ] && ! systemctl is-active --quiet $relay.socket || return 0
+  [ -n "$(values relay-listen)" ] || return 0
+  systemctl stop "$(relay -end.service)" 2>/dev/null || true
+  ! systemctl is-active --quiet "$(relay .socket)" || return 0
   # shellcheck disable=SC2046 # one word per address
-  systemd-run --quiet --collect --unit $relay --description "cpjoin: relay to another API server" -p LimitNOFILE=65536 \
+  systemd-run --quiet --collect --unit "$(relay '')" --description "cpjoin: relay to another API server" -p LimitNOFILE=65536 \
     $(values relay-listen | sed 's/^/--socket-property=ListenStream=/') --socket-property=Transparent=yes \
     --socket-property=NoDelay=yes "$(values relay-program)" --connections-max=10000 "$(values relay-to)"
 }
 
-# The proxy has pipes only for connections.
+# Sets $has_connections to the command that tells. The proxy has pipes only for connections.
 relay_is_busy() {
-  pid=$(systemctl show -p MainPID --value $relay.service)
-  [ "${pid:-0}" -gt 0 ] && find "/proc/$pid/fd" -lname 'pipe:*' 2>/dev/null | grep -q .
+  pid=$(systemctl show -p MainPID --value "$(relay .service)")
+  has_connections="find /proc/${pid:-0}/fd -lname 'pipe:*' 2>/dev/null | grep -q ."
+  sh -c "$has_connections"
+}
+
+# Cutting a connection could fail a request, so the relay ends with its last one, as the kernel's translations do.
+release_relay() {
+  [ -n "$(values relay-listen)" ] || return 0
+  units="$(relay .socket) $(relay .service)"
+  # shellcheck disable=SC2086 # two words
+  { relay_is_busy && systemd-run --quiet --collect --unit "$(relay -end)" \
+    --description "cpjoin: stop the relay once it has no connection" \
+    /bin/sh -c "while $has_connections; do sleep 2; done; systemctl stop $units" 9<&-; } ||
+    systemctl stop $units 2>/dev/null || true
 }
 
 clear() {
   input=$(input_on_disk)
   unload
-  [ -z "$(values relay-listen)" ] || systemctl stop $relay.socket $relay.service 2>/dev/null || true
+  release_relay
   rm -rf "$dir"
 }
 
@@ -106,6 +131,14 @@ watch() {
   rm "$dir/watched"
 }
 
+# Not the whole rule set, which kube-proxy can make huge.
+forward_rules() {
+  nft list chains | while read -r kind first second rest; do
+    case $kind in table) table="$first $second" ;; chain) chain=$first ;; type) case $rest in forward\ *) echo "$table $chain" ;; esac ;; esac
+  done | while read -r family table chain; do nft list chain "$family" "$table" "$chain"; done
+  iptables -w 5 -S FORWARD || true
+}
+
 # Loads each mode's rules in a network namespace of its own, where they touch no packet.
 look() { # PORT
   all=$(cat)
@@ -115,8 +148,7 @@ look() { # PORT
   for program in /usr/lib/systemd/systemd-socket-proxyd /lib/systemd/systemd-socket-proxyd; do
     [ ! -x $program ] || echo "relay-program $program"
   done
-  { nft list chains || true; iptables-save || true; } 2>/dev/null |
-    if grep -qE 'hook forward .*policy drop|^:FORWARD DROP'; then echo drops-forwarded; fi
+  forward_rules 2>/dev/null | sed 's/^[[:space:]]*/forward-rule /'
   if ss -Htnp state established "dst [::1]:$1" | grep -qF '"kube-apiserver"'; then echo calls-itself-on-v6; fi
   wait
 }

@@ -20,7 +20,9 @@ func TestNoClientNoticesARestart(t *testing.T) {
 	r := harness.Up(t, lab.Options{ControlPlanes: 3, Workers: 1, ClusterConfiguration: "encryptionAlgorithm: ECDSA-P256"})
 	r.DiagnoseOnFailure(t)
 	r.Shell(t, 2, "mv /usr/sbin/nft /usr/sbin/nft.away")
-	r.Shell(t, 3, "nft 'table inet firewall { chain through { type filter hook forward priority 0; policy drop; }; }'")
+	// It lets the other nodes through, so a peer's trial alone would not show it.
+	r.Shell(t, 3, fmt.Sprintf(`nft 'table inet firewall { chain through { type filter hook forward priority 0;
+		ip saddr { %s, %s } accept; drop; }; }'`, r.Node(1).Address, r.Node(2).Address))
 	tcpOnly, err := r.UseCloudBalancer(t.Context())
 	harness.Must(t, err)
 
@@ -31,6 +33,9 @@ func TestNoClientNoticesARestart(t *testing.T) {
 			"the Service, from a worker":     {From: 4, Address: service},
 			"the Service, from the node":     {From: 2, Address: service},
 			"requests that take six seconds": {Address: tcpOnly.String(), Trickle: 6 * time.Second},
+			"such requests on a relayed connection": {
+				Address: r.Node(3).Address.String() + ":6443", Trickle: 6 * time.Second, KeepsConnection: true,
+			},
 		})
 		run := r.Plugin(t, "certs", "renew", "--yes").Exits(0)
 		expectNoFailure()
@@ -69,6 +74,7 @@ func TestNoClientNoticesARestart(t *testing.T) {
 		r.Plugin(t, "node", "n2", "--yes").Exits(0)
 		expectNoFailure()
 		r.ExpectNoLeftovers(t, 1, 2, 3)
+		r.ExpectNoRelay(t, 3)
 	})
 }
 
