@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -18,8 +20,11 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-// takeBackTimeout allows for a balancer that wants five good checks, half a minute apart.
-const takeBackTimeout = 3 * time.Minute
+const (
+	// takeBackTimeout allows for a balancer that wants five good checks, half a minute apart.
+	takeBackTimeout = 3 * time.Minute
+	usualTakeBack   = time.Minute
+)
 
 // endpoint returns the controlPlaneEndpoint with its port, or "" if there is none.
 func (p *ControlPlane) endpoint() string {
@@ -32,14 +37,30 @@ func (p *ControlPlane) endpoint() string {
 }
 
 // noteEndpoint finds, before the run's first restart, the nodes to which a load balancer leads.
-func (p *ControlPlane) noteEndpoint(ctx context.Context, restarting string) (err error) {
+func (p *ControlPlane) noteEndpoint(ctx context.Context, restarting string) error {
 	if p.vantage != nil || len(p.Peers) < 2 || !p.Peers.Balanced(p.endpoint()) {
 		return nil
 	}
 	// That node's kubelet restarts meanwhile.
 	p.vantage = p.Peers[slices.IndexFunc(p.Peers, func(peer *cluster.Node) bool { return peer.Name != restarting })]
-	p.behindEndpoint, err = p.reachedByEndpoint(ctx, p.Peers)
-	return err
+	// An earlier run may have restarted one a moment ago. It is not an error if the endpoint never leads there.
+	return retry.Until(ctx, func(ctx context.Context) (err error) {
+		p.behindEndpoint, err = p.reachedByEndpoint(ctx, p.Peers)
+		if err == nil && slices.ContainsFunc(p.Peers, func(peer *cluster.Node) bool {
+			return peer.Name != restarting && !slices.Contains(p.behindEndpoint, peer) && startedLately(peer)
+		}) {
+			return errors.New("the endpoint does not lead to an API server that has just started")
+		}
+		return retry.Permanent(err)
+	})
+}
+
+func startedLately(node *cluster.Node) bool {
+	pod := node.Pods[apiServer]
+	return pod != nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		running := status.State.Running
+		return running != nil && time.Since(running.StartedAt.Time)+node.Machine.ClockAheadMax < usualTakeBack
+	})
 }
 
 // noteRestart has the endpoint owe us the node, if it led there before the first restart.

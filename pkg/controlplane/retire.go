@@ -44,12 +44,12 @@ type Retirement struct {
 	Servers  int
 }
 
+// HasShutdownDelay reports an API server that warns balancers by itself before it stops.
+func HasShutdownDelay(running staticpod.Manifests) bool { return shutdownDelay(running) > 0 }
+
 // WithShutdownDelay returns the manifest of an API server that fails /readyz for a while before it stops, and serves
-// meanwhile. It is nil if this one does so already, or is started by a wrapper that would not pass the flag on.
+// meanwhile. It is nil for one that is started by a wrapper, which would not pass the flag on.
 func WithShutdownDelay(running staticpod.Manifests) *corev1.Pod {
-	if running[kubeadm.APIServer] == nil || shutdownDelay(running) > 0 {
-		return nil
-	}
 	pod := running[kubeadm.APIServer].DeepCopy()
 	if _, direct := commandSum(kubeadm.APIServer, pod); !direct {
 		return nil

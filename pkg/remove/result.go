@@ -75,6 +75,10 @@ func (j *job) summary() operation.Section {
 	if j.member != nil && j.member.Leader {
 		add("it leads etcd, and hands that over first")
 	}
+	if j.behindBalancer {
+		add("a load balancer that checks /readyz gets time to let go of it; " +
+			"take it out of any other first, or that fails its share of new connections until it notices")
+	}
 	if j.result.VirtualAddress.IsValid() {
 		add("it holds the endpoint's address %s; clients must connect again when that moves", j.result.VirtualAddress)
 	}

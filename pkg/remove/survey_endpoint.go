@@ -147,23 +147,27 @@ func (j *job) checkFailover(ctx context.Context) error {
 	endpoint, own := j.State.EndpointAddress(), j.ownCertificate()
 	mayLeadHere := j.peers.Balanced(endpoint) && j.target.Manifests[kubeadm.APIServer] != nil
 	var (
-		problem       = errors.New("this node's own API server answers every connection")
-		failures      int
-		leadsToOthers bool
+		problem  = errors.New("this node's own API server answers every connection")
+		failures int
+		others   = map[string]bool{}
 	)
 	for served, err := range controlplane.Answers(ctx, j.target.Host, endpoint, len(j.peers)+1) {
 		if err != nil {
 			problem, failures = err, failures+1
 		} else {
 			// A certificate that all servers share tells nothing, so both are taken to be so.
-			leadsToOthers = leadsToOthers || !bytes.Equal(served, own)
+			if !bytes.Equal(served, own) {
+				others[string(served)] = true
+			}
 			j.behindBalancer = j.behindBalancer || mayLeadHere && (own == nil || bytes.Equal(served, own))
 		}
-		if failures == 3 || leadsToOthers && j.behindBalancer == mayLeadHere {
+		if failures == 3 || len(others) > 0 && j.behindBalancer == mayLeadHere {
 			break
 		}
 	}
-	if leadsToOthers {
+	// A balancer may never lead a node to itself: it goes by the client's address, or cannot turn a connection back.
+	j.behindBalancer = j.behindBalancer || mayLeadHere && (failures > 0 || len(others) < 2)
+	if len(others) > 0 {
 		return j.designWithdrawal(ctx)
 	}
 	j.Report(check.EndpointNoStandIn.Block(j.options.Name,

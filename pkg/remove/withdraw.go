@@ -21,8 +21,12 @@ func (j *job) designWithdrawal(ctx context.Context) error {
 	if !j.behindBalancer || len(j.record.EndpointPods) > 0 {
 		return nil
 	}
+	if controlplane.HasShutdownDelay(j.target.Manifests) {
+		return nil
+	}
 	delayed := controlplane.WithShutdownDelay(j.target.Manifests)
 	if delayed == nil {
+		j.Report(check.NoWithdrawal(j.options.Name, "its API server is started through another program"))
 		return nil
 	}
 	obstacle, err := j.restart().Obstacle(ctx)
