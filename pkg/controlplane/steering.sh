@@ -114,7 +114,9 @@ is_ready() { [ -n "$probe" ] && printf '%s\n' "$probe" | { read -r address port 
 watch() {
   input=$(input_on_disk)
   probe=$(values probe)
-  while sleep 0.2; do
+  # Each look takes processor time from the server that is starting. Only a refusal must end at once.
+  if [ "$(values mode)" = refuse ]; then pause=0.2; else pause=0.8; fi
+  while sleep $pause; do
     lock
     deadline=0 replaced=
     [ ! -e "$dir/terms" ] || read -r deadline replaced <"$dir/terms"
