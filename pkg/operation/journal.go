@@ -73,9 +73,10 @@ func (j *Journal) ForgetNode(ctx context.Context, node string) error {
 	})
 }
 
+// mentions reports unfinished work on the node, or on the whole cluster, such as a renewal.
 func (j *Journal) mentions(node string) bool {
 	for key := range j.opened {
-		if _, itsNode, _ := strings.Cut(key, "."); itsNode == node {
+		if _, itsNode, _ := strings.Cut(key, "."); itsNode == node || itsNode == WholeCluster {
 			return true
 		}
 	}

@@ -56,6 +56,21 @@ func TestNoClientNoticesARestart(t *testing.T) {
 		r.ExpectNoLeftovers(t, 1, 2, 3)
 	})
 
+	// The slow requests keep the kubelet stopped for longer than a helper pod is otherwise given.
+	t.Run("a rerun during its own window", func(t *testing.T) {
+		expectNoFailure := r.Clients(t, map[string]lab.Client{
+			"requests that take 26 s": {Address: r.Node(1).Address.String() + ":6443", Trickle: 26 * time.Second},
+		})
+		run := r.Start(t, "certs", "renew", "--yes", "--nodes", "n1")
+		awaitSteering(t, r, 1, true)
+		run.Signal(syscall.SIGKILL).Wait()
+		r.Shell(t, 1, "timeout 20 sh -c 'while pgrep -x kubelet; do sleep 0.1; done'")
+		rerun := r.Start(t, "certs", "renew", "--yes", "--nodes", "n1")
+		expectNoFailure()
+		rerun.Wait().Exits(0).Says("n1: wait for its kubelet")
+		r.ExpectNoLeftovers(t, 1, 2, 3)
+	})
+
 	t.Run("a power cut", func(t *testing.T) {
 		run := r.Start(t, "certs", "renew", "--yes", "--nodes", "n1")
 		awaitSteering(t, r, 1, true)
