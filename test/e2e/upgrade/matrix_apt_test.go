@@ -23,11 +23,13 @@ func TestMatrixApt(t *testing.T) {
 		r.Shell(t, node, "apt-mark unhold kubectl; echo '# mine' >>/etc/default/kubelet")
 	}
 
-	t.Run("looking installs nothing", func(t *testing.T) {
+	t.Run("looking and preparing install nothing", func(t *testing.T) {
 		const aptFiles = "find /etc/apt /var/lib/dpkg/status -type f -exec sha256sum {} +"
 		before, aptBefore := r.everything(t), r.collect(t, aptFiles)
 		r.upgrade(t, 0, "plan", noEtcdPatch)
 		before.expectSame(t, r.everything(t))
+		r.upgrade(t, 0, "prepare", noEtcdPatch, "--nodes=n1", "--yes").expectOutcome(t, "succeeded")
+		r.Shell(t, 1, "ls /var/lib/cpjoin/prepared/*/packages/archives/kubelet_*.deb")
 		aptBefore.expectSame(t, r.collect(t, aptFiles))
 	})
 	packagedStarts, plainStarts, expectWritesKept := r.kubeletStarts(t, packagedWorker),
