@@ -51,6 +51,7 @@ func (p *ControlPlane) Connect(
 	}
 	p.Etcd, err = peers.ConnectEtcd(config, credentials)
 	if err == nil {
+		p.Etcd.AroundHandOver = peers.InLull
 		p.EtcdStatus, err = p.Etcd.Status(ctx)
 	}
 	if err != nil {

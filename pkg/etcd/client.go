@@ -19,6 +19,9 @@ type Dialer func(ctx context.Context, address string) (net.Conn, error)
 
 // Client talks to each member on its own connection, so that it always knows who answered.
 type Client struct {
+	// AroundHandOver, if set, is given each change of leader to make.
+	AroundHandOver func(ctx context.Context, change func() error) error
+
 	tls   *tls.Config
 	dial  Dialer
 	seeds []string

@@ -144,10 +144,16 @@ func (c *Client) handOver(ctx context.Context, leader, successor Member) error {
 	if err != nil {
 		return err
 	}
-	if err := retry.Fence(ctx); err != nil {
-		return err
+	move := func() error {
+		if err := retry.Fence(ctx); err != nil {
+			return err
+		}
+		return conn.MoveLeader(ctx, successor.ID)
 	}
-	return conn.MoveLeader(ctx, successor.ID)
+	if c.AroundHandOver == nil {
+		return move()
+	}
+	return c.AroundHandOver(ctx, move)
 }
 
 // change makes one call through a healthy voter other than the subject. An interrupt waits for the

@@ -145,6 +145,8 @@ func (j *job) designKubeletMove(ctx context.Context) error {
 func (j *job) useEndpoint(ctx context.Context) error { return j.kubeletMove.Make(ctx) }
 
 func (j *job) yieldLeadership(ctx context.Context) error {
+	// The node's own API server still has clients.
+	j.ControlPlane.Etcd.AroundHandOver = append(slices.Clone(j.peers), j.target).InLull
 	return j.ControlPlane.Etcd.YieldForRemoval(ctx, j.record.EtcdPeerURL)
 }
 

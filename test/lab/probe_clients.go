@@ -26,6 +26,8 @@ type Client struct {
 	KeepsConnection bool
 	// Trickle, if set, is how long it takes to send each write, of which it then makes one a second.
 	Trickle time.Duration
+	// Busy makes it read a hundred times a second, so that it meets even a fault of a few milliseconds.
+	Busy bool
 }
 
 // ProbeAs is Probe for a client that reads and writes in turn, five times a second.
@@ -48,9 +50,11 @@ func (c *Cluster) ProbeAs(ctx context.Context, as Client) (stop func() ProbeResu
 	url, interval := "https://"+cmp.Or(as.Address, c.Endpoint())+probedPath, 2*probeInterval
 	if as.Trickle > 0 {
 		interval = time.Second
+	} else if as.Busy {
+		interval = 10 * time.Millisecond
 	}
 	request := func(ctx context.Context, number int) error {
-		if number%2 == 0 && as.Trickle == 0 {
+		if as.Busy || number%2 == 0 && as.Trickle == 0 {
 			return get(ctx, client, url)
 		}
 		// Each write makes an object of its own, since writes to one would wait for each other.

@@ -16,6 +16,8 @@ const ClientsRefused = "an API server stopped with no peer taking its connection
 func init() {
 	scripts["api-port"] = steerAPIPort
 	scripts["stop-serving"] = stopServing
+	// The model's leader changes in no time, and fails no request.
+	scripts["etcd-lull"] = func(*process) error { return nil }
 }
 
 // steering is the unit of pkg/controlplane/steering.sh.

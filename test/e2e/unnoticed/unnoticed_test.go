@@ -33,7 +33,8 @@ func TestNoClientNoticesARestart(t *testing.T) {
 			"the Service, from a worker":     {From: 4, Address: service},
 			"the Service, from the node":     {From: 2, Address: service},
 			"requests that take six seconds": {Address: tcpOnly.String(), Trickle: 6 * time.Second},
-			"such requests on a relayed connection": {
+			"a busy controller":              {KeepsConnection: true, Busy: true},
+			"slow requests on a relayed connection": {
 				Address: r.Node(3).Address.String() + ":6443", Trickle: 6 * time.Second, KeepsConnection: true,
 			},
 		})
