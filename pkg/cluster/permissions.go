@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -19,6 +21,8 @@ type Permission struct {
 	Group, Resource, Namespace, Name string
 }
 
+const serverStartPatience = 10 * time.Second
+
 // MissingPermissions returns the needed permissions that the user lacks, each with only the verbs denied.
 func MissingPermissions(ctx context.Context, client kubernetes.Interface, needed []Permission) ([]Permission, error) {
 	allowed := make([][]bool, len(needed))
@@ -26,9 +30,16 @@ func MissingPermissions(ctx context.Context, client kubernetes.Interface, needed
 	for i, permission := range needed {
 		allowed[i] = make([]bool, len(permission.Verbs))
 		for j, verb := range permission.Verbs {
-			group.Go(func() (err error) {
-				allowed[i][j], err = can(ctx, client, verb, permission)
-				return err
+			group.Go(func() error {
+				began := time.Now()
+				return retry.Until(ctx, func(ctx context.Context) (err error) {
+					allowed[i][j], err = can(ctx, client, verb, permission)
+					// Every user may ask this, but not of an API server that is starting, as after a reboot.
+					if apierrors.IsForbidden(err) && time.Since(began) < serverStartPatience {
+						return err
+					}
+					return retry.Permanent(err)
+				})
 			})
 		}
 	}
