@@ -167,12 +167,11 @@ func (j *job) checkFailover(ctx context.Context) error {
 	}
 	// A balancer may never lead a node to itself: it goes by the client's address, or cannot turn a connection back.
 	j.behindBalancer = j.behindBalancer || mayLeadHere && (failures > 0 || len(others) < 2)
-	if len(others) > 0 {
-		return j.designWithdrawal(ctx)
+	if len(others) == 0 {
+		j.Report(check.EndpointNoStandIn.Block(j.options.Name,
+			fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
+			"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, "+
+				"or goes by the client's address, ignore this check"))
 	}
-	j.Report(check.EndpointNoStandIn.Block(j.options.Name,
-		fmt.Sprintf("from it, the endpoint %s leads to no other API server: %v", endpoint, problem),
-		"add the other control-plane nodes to the load balancer; if it uses them only once this one fails, "+
-			"ignore this check"))
-	return ctx.Err()
+	return cmp.Or(j.designWithdrawal(ctx), ctx.Err())
 }
