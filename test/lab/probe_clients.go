@@ -58,14 +58,19 @@ func (c *Cluster) ProbeAs(ctx context.Context, as Client) (stop func() ProbeResu
 			return get(ctx, client, url)
 		}
 		// Each write makes an object of its own, since writes to one would wait for each other.
-		var body io.Reader = strings.NewReader(`{"metadata": {"generateName": "probe-"}}`)
-		if as.Trickle > 0 {
-			body = io.MultiReader(strings.NewReader(" "), pause(as.Trickle), body)
+		body := func() io.Reader {
+			object := strings.NewReader(`{"metadata": {"generateName": "probe-"}}`)
+			if as.Trickle == 0 {
+				return object
+			}
+			return io.MultiReader(strings.NewReader(" "), pause(as.Trickle), object)
 		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/configmaps", body)
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/configmaps", body())
 		if err != nil {
 			return err
 		}
+		// Go needs this to send again what a GOAWAY has turned away.
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body()), nil }
 		request.Header.Set("Content-Type", "application/json")
 		return send(client, request)
 	}
