@@ -1,6 +1,7 @@
 package rehearse
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,11 +11,10 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/encryption"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
-
-const encryptionFlag = "encryption-provider-config"
 
 // A value may have 1.5 MB, and etcd holds a whole page in memory.
 const valuesPerPage = 100
@@ -26,50 +26,124 @@ type secretStore struct {
 	prefix      string
 }
 
+// EncryptionFile is what an API server's --encryption-provider-config names. Without that flag it is empty.
+type EncryptionFile struct {
+	// Path is on the node. Found is false for a file that is missing, or is not mounted from the node.
+	Path  string
+	Found bool
+	Data  []byte
+}
+
+// Encryption is how a node's API server stores its objects, before a start and after it.
+type Encryption struct {
+	Running, Next EncryptionFile
+	// Loaded means that the running server has started on its file as it is now, or follows that file's changes.
+	Loaded bool
+	// proven means that it has started on the very file that the next will read.
+	proven bool
+	store  secretStore
+	dial   etcd.Dialer
+}
+
+// ReadEncryption finds the two configurations as the container would.
+func (s StaticPods) ReadEncryption(ctx context.Context) (Encryption, error) {
+	found := Encryption{dial: s.Host.Dial}
+	_, err := s.learn(ctx, s.Host.Node, s.Host.Run, func(start *podStart) {
+		next := start.component(kubeadm.APIServer, s.Next[kubeadm.APIServer])
+		running := next.onDisk()
+		found.Running, found.Next, found.store = running.encryptionFile(), next.encryptionFile(), running.secretStore()
+		named := running.mountOf(running.value(encryption.Flag))
+		unchanged := func(file string) bool {
+			return start.facts.ask("unchanged", kubeadm.APIServer, file).has("unchanged")
+		}
+		_, reloads := switchedOn(running.settings, encryption.Flag+"-automatic-reload")
+		// The flag may name a link, which can be turned to an old file.
+		found.Loaded = found.Running.Path == "" || reloads ||
+			unchanged(found.Running.Path) && unchanged(path.Join(named.source, named.rest))
+		found.proven = !reloads && found.Loaded && found.Running.Path == found.Next.Path &&
+			bytes.Equal(found.Running.Data, found.Next.Data)
+	})
+	return found, err
+}
+
+func (c *podComponent) encryptionFile() EncryptionFile {
+	name := c.value(encryption.Flag)
+	if name == "" {
+		return EncryptionFile{}
+	}
+	file := c.open(name)
+	return EncryptionFile{Path: cmp.Or(file.path, name), Found: file.kind == "file", Data: file.data}
+}
+
+// Scan visits the values in those directories below etcd's prefix, by their keys below it.
+func (e Encryption) Scan(ctx context.Context, dirs []string, visit func(key string, value []byte)) error {
+	client, err := etcd.NewClient(e.store.credentials, e.store.servers, e.dial)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for _, dir := range dirs {
+		_, err := scanStore(ctx, client.Sample, e.store.prefix+dir, false, func(page map[string][]byte) check.Findings {
+			for _, key := range slices.Sorted(maps.Keys(page)) {
+				visit(strings.TrimPrefix(key, e.store.prefix), page[key])
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // CheckEncryption reports an API server that would start on an encryption configuration that cannot read the stored
 // objects. If the file has been replaced, the running server's memory may hold the only copy of the key.
 // Check includes this.
 func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error) {
-	var (
-		config podFile
-		store  secretStore
-		// proven means that the running server has started on this very file.
-		proven bool
-	)
-	_, err := s.learn(ctx, s.Host.Node, s.Host.Run, func(start *podStart) {
-		if s.Next[kubeadm.APIServer] == nil || s.Current[kubeadm.APIServer] == nil {
-			return
-		}
-		server := start.component(kubeadm.APIServer, s.Next[kubeadm.APIServer])
-		if name := server.value(encryptionFlag); name != "" {
-			config, store = server.open(name), server.secretStore()
-			_, replaced := s.Files[config.path]
-			running := server.current()
-			named := running.mountOf(running.value(encryptionFlag))
-			unchanged := func(file string) bool {
-				return start.facts.ask("unchanged", kubeadm.APIServer, file).has("unchanged")
-			}
-			// The flag may name a link, which can be turned to an old file.
-			proven = !replaced && running.open(running.value(encryptionFlag)).path == config.path &&
-				unchanged(config.path) && unchanged(path.Join(named.source, named.rest))
-		}
-	})
-	if err != nil || config.kind != "file" {
+	next := s.Next[kubeadm.APIServer]
+	if next == nil || s.Current[kubeadm.APIServer] == nil {
+		return nil, nil
+	}
+	if name, _ := podSettings(next, kubeadm.APIServer).Get(encryption.Flag); name == "" {
+		return nil, nil
+	}
+	found, err := s.ReadEncryption(ctx)
+	if err != nil || !found.Next.Found {
 		return nil, err
 	}
-	client, err := etcd.NewClient(store.credentials, store.servers, s.Host.Dial)
+	client, err := etcd.NewClient(found.store.credentials, found.store.servers, s.Host.Dial)
 	var findings check.Findings
 	if err == nil {
 		defer client.Close()
 		judge := func(page map[string][]byte) check.Findings {
-			return judgeEncryption(s.Host.Node, config, store.prefix, page)
+			return judgeEncryption(s.Host.Node, found.Next, found.store.prefix, page)
 		}
-		findings, err = scanStore(ctx, client.Sample, store.prefix, proven, judge)
+		findings, err = scanStore(ctx, client.Sample, found.store.prefix, found.proven, judge)
 	}
 	if err != nil {
-		findings = untriedEncryption(s.Host.Node, config.path, proven, err)
+		findings = untriedEncryption(s.Host.Node, found.Next.Path, found.proven, err)
 	}
 	return findings, ctx.Err()
+}
+
+// judgeEncryption tries a configuration on objects as etcd stores them, by their keys there.
+func judgeEncryption(node string, file EncryptionFile, prefix string, stored map[string][]byte) check.Findings {
+	config, _ := encryption.Parse(file.Data) // a damaged file is a finding of its own
+	for _, key := range slices.Sorted(maps.Keys(stored)) {
+		if config.Reads(prefix, strings.TrimPrefix(key, prefix), stored[key]) {
+			continue
+		}
+		problem := fmt.Sprintf("an API server that starts on %s could not read %s", file.Path, key)
+		if writer, encrypted := encryption.WriterOf(stored[key]); encrypted {
+			return check.EncryptionKey.Block(node, fmt.Sprintf("%s: it lacks %s that wrote it", problem, writer),
+				"put that key back in the file, from another control-plane node or a backup. "+
+					"If it is lost, only the running API server "+
+					"still has it: save each encrypted resource with `kubectl get -A -o yaml` before anything restarts")
+		}
+		return check.EncryptionKey.Block(node, problem+", which is not encrypted",
+			"add `identity: {}` as the last provider for its resource")
+	}
+	return nil
 }
 
 // untriedEncryption reports an encryption configuration that could not be tried on the stored objects.
@@ -102,14 +176,18 @@ func scanStore(
 	}
 }
 
+// onDisk is the component with its manifest and its files as they are now.
+func (c *podComponent) onDisk() *podComponent {
+	now := *c.podStart
+	now.Files = nil
+	return now.component(c.name, c.Current[c.name])
+}
+
 func (c *podComponent) secretStore() secretStore {
-	onDisk := *c.podStart
-	onDisk.Files = nil
-	now := onDisk.component(c.name, c.Current[c.name])
-	read := func(flag string) []byte { return now.open(now.value(flag)).data }
+	read := func(flag string) []byte { return c.open(c.value(flag)).data }
 	return secretStore{
-		servers:     strings.Split(now.value("etcd-servers"), ","),
+		servers:     strings.Split(c.value("etcd-servers"), ","),
 		credentials: etcd.Credentials{CA: read("etcd-cafile"), Cert: read("etcd-certfile"), Key: read("etcd-keyfile")},
-		prefix:      path.Join("/", cmp.Or(now.value("etcd-prefix"), "registry")) + "/",
+		prefix:      path.Join("/", cmp.Or(c.value("etcd-prefix"), "registry")) + "/",
 	}
 }

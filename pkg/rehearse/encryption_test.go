@@ -66,7 +66,7 @@ func TestEncryptionConfigurationMustReadTheSecrets(t *testing.T) {
 	}
 	for _, row := range rows {
 		config := fmt.Sprintf("resources: [{resources: [%s], providers: [%s]}]", row.resource, row.providers)
-		findings := judgeEncryption("n1", podFile{path: "/e.yaml", data: []byte(config)}, "/registry/",
+		findings := judgeEncryption("n1", EncryptionFile{Path: "/e.yaml", Data: []byte(config)}, "/registry/",
 			map[string][]byte{etcdKey: stored[row.storedBy]})
 		if (findings.Blocking() > 0) != (row.want != "") ||
 			row.want != "" && !strings.Contains(findings[0].Problem, row.want) {
@@ -93,7 +93,7 @@ func TestOnlyTheMostSpecificEntryReadsAnObject(t *testing.T) {
 		{entry("widgets.example.com", "kms"), "example.com/widgets/a", false},
 		{entry("'*.example.com'", "kms"), "example.com/widgets/a", false},
 	} {
-		findings := judgeEncryption("n1", podFile{data: []byte("resources: [" + test.entries + "]")}, "/registry/",
+		findings := judgeEncryption("n1", EncryptionFile{Data: []byte("resources: [" + test.entries + "]")}, "/registry/",
 			map[string][]byte{"/registry/" + test.plainKey: []byte("k8s\x00")})
 		if (len(findings) == 0) != test.readable {
 			t.Errorf("%s under %s: got %v", test.plainKey, test.entries, findings)
@@ -102,7 +102,7 @@ func TestOnlyTheMostSpecificEntryReadsAnObject(t *testing.T) {
 }
 
 func TestAChangedEncryptionConfigurationIsTriedOnEveryObject(t *testing.T) {
-	config := podFile{data: []byte("resources: [{resources: [secrets], providers: [{kms: {name: new}}]}]")}
+	config := EncryptionFile{Data: []byte("resources: [{resources: [secrets], providers: [{kms: {name: new}}]}]")}
 	for _, odd := range []string{"/registry/secrets/z/last", "/registry/configmaps/a/b", ""} {
 		stored := map[string][]byte{"/registry/pods/a/b": []byte("k8s\x00")}
 		for i := range 3 * valuesPerPage {

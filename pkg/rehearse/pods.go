@@ -38,15 +38,21 @@ type StaticPods struct {
 
 // Check reports what would keep a component from starting, or make it start as something else.
 func (s StaticPods) Check(ctx context.Context) (check.Findings, error) {
+	findings, err := s.CheckStart(ctx)
+	if err != nil || findings.Blocking() > 0 {
+		return findings, err
+	}
+	unreadable, err := s.CheckEncryption(ctx)
+	return append(findings, unreadable...), err
+}
+
+// CheckStart is Check without CheckEncryption, for a start that follows a rewriting of the stored objects.
+func (s StaticPods) CheckStart(ctx context.Context) (check.Findings, error) {
 	if len(s.Next) == 0 {
 		return nil, nil
 	}
 	for began := time.Now(); ; {
 		findings, lagging, err := s.examine(ctx, s.Host.Node, s.Host.Run)
-		if err == nil && findings.Blocking() == 0 {
-			unreadable, err := s.CheckEncryption(ctx)
-			return append(findings, unreadable...), err
-		}
 		if err != nil || !lagging || time.Since(began) > manifestPatience {
 			return findings, err
 		}
