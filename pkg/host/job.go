@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -35,16 +36,22 @@ var jobName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}$`)
 // an earlier run left has ended. Once it has started, RunDetached waits for it even if ctx ends.
 // Processes that the script leaves behind are ended with it.
 func (h *Host) RunDetached(ctx context.Context, name string, script Script) ([]byte, error) {
+	return h.RunDetachedShowing(ctx, name, script, nil)
+}
+
+// RunDetachedShowing is RunDetached, and copies the script's standard output to out every few seconds.
+func (h *Host) RunDetachedShowing(ctx context.Context, name string, script Script, out io.Writer) ([]byte, error) {
 	if !jobName.MatchString(name) {
 		return nil, fmt.Errorf("%q cannot name a job: use letters, digits, dots and dashes", name)
 	}
 	script.Name, script.Timeout = cmp.Or(script.Name, name), cmp.Or(script.Timeout, defaultScriptTimeout)
-	j := &job{host: h, name: name, token: rand.String(8), script: script}
+	j := &job{host: h, name: name, token: rand.String(8), script: script, out: out}
 	ending, err := j.await(ctx)
 	if err != nil {
 		return nil, err
 	}
 	output, err := j.result(ending)
+	j.show(output[min(j.shown, len(output)):])
 	// The outcome matters more than a failure to tidy up, which the next job of this name makes good.
 	_, _ = h.Run(context.WithoutCancel(ctx), j.call("forget"))
 	return output, err
@@ -54,6 +61,28 @@ type job struct {
 	host        *Host
 	name, token string
 	script      Script
+	// out, if set, has been given the first shown bytes of the job's output.
+	out   io.Writer
+	shown int
+}
+
+func (j *job) show(output []byte) {
+	if j.out != nil {
+		j.shown += len(output)
+		_, _ = j.out.Write(output) // the job goes on, whoever reads
+	}
+}
+
+// showProgress passes over a failure, since the whole output comes at the end.
+func (j *job) showProgress(ctx context.Context) {
+	if j.out == nil {
+		return
+	}
+	call := j.call("output")
+	call.Args = append(call.Args, strconv.Itoa(j.shown))
+	if output, err := j.host.attempt(ctx, call, firstGreetingTimeout); err == nil {
+		j.show(output)
+	}
 }
 
 func (j *job) call(verb string) Script {
@@ -100,6 +129,7 @@ func (j *job) await(ctx context.Context) ([]byte, error) {
 				j.script.Name, j.host.Node, j.script.Timeout)
 		default:
 			started = true
+			j.showProgress(context.WithoutCancel(ctx))
 		}
 	}
 }

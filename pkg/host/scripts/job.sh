@@ -95,6 +95,9 @@ follow() {
 case $verb in
   start) start "$@"; exec 9<&-; follow ;;
   follow) follow ;;
+  output) # OFFSET: what the job has printed beyond it
+    [ "$(owner)" != "$token" ] || tail -c "+$(($1 + 1))" "$job/stdout"
+    ;;
   forget)
     [ "$(owner)" != "$token" ] || rm -rf "$dir"
     rmdir "$dir" "$home/jobs" "$home" 2>/dev/null || true
