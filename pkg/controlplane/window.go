@@ -25,6 +25,8 @@ var (
 	windowScript string
 	//go:embed window_judge.sh
 	judgeScript string
+	//go:embed stop.sh
+	stopScript string
 	//go:embed lease.sh
 	leaseScript string
 	//go:embed processes.sh
@@ -80,14 +82,16 @@ func (w Window) Job() guard.Job {
 		input = append(input, w.controlPlaneInput()...)
 	}
 	return guard.Job{
-		Script: "logs() {\n" + logsScript + "}\n" + apiServerScript + leaseScript + judgeScript + windowScript,
-		Input:  input, Limit: w.jobLimit(), Judges: w.After != nil,
+		Script: "logs() {\n" + logsScript + "}\n" + apiServerScript + leaseScript + stopScript + judgeScript +
+			windowScript,
+		Input: input, Limit: w.jobLimit(), Judges: w.After != nil,
 	}
 }
 
 func (w Window) jobLimit() time.Duration { return w.Limit + shutdownDelay(w.Before) + stopTimeout }
 
-func (w Window) controlPlaneInput() []string {
+// stopInput is what stop.sh needs.
+func (w Window) stopInput() []string {
 	input := []string{"kubectl " + w.Kubectl}
 	if slices.Contains(w.Stop, kubeadm.APIServer) {
 		input = w.Steering.stopInput(w.Before, w.jobLimit())
@@ -104,6 +108,11 @@ func (w Window) controlPlaneInput() []string {
 		input = append(input, fmt.Sprintf("reader %s %d", name, w.Running[name].Containers))
 		input = append(input, w.Running.input(name)...)
 	}
+	return input
+}
+
+func (w Window) controlPlaneInput() []string {
+	input := w.stopInput()
 	if w.KeepKubelet {
 		input = append(input, "keep-kubelet yes")
 	}

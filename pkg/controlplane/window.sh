@@ -1,8 +1,8 @@
 #!/bin/sh
 # usage: apply|undo|undone GUARD_DIR
 # Stops the kubelet and some static pods, swaps files, starts them again and judges the result.
-# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. api_server.sh, lease.sh and window_judge.sh are put
-# before this text.
+# GUARD_DIR/job.in has a "KEY VALUE" a line; window.go writes it. api_server.sh, lease.sh, stop.sh and window_judge.sh
+# are put before this text.
 # shellcheck disable=SC2034,SC2154 # variables are shared with those
 set -eu
 dir=$2
@@ -10,47 +10,14 @@ take_input "$(cat "$dir/job.in")"
 node=$(values node)
 etcd_manifest=/etc/kubernetes/manifests/etcd.yaml
 
-stops() { grep -qx "stop $1" "$dir/job.in"; }
-
 # Leaves a mark that an undo finds, even after a power cut. Without -d, uutils' sync flushes the whole machine.
 note() { : >"$dir/job.$1" && sync -d -- "$dir/job.$1" "$dir"; }
 
-stop_api_server() {
-  api=$(pids kube-apiserver)
-  prepare_to_stop "$api"
-  signal TERM "$api"
-  [ -z "$api" ] || sleep "$(values api-delay)"
-  finish_stopping "$api"
-  # Even with no server to stop, the next must take no request before it is ready.
-  steer_away "$api" || true
-}
-
-has_data_open() { for pid in $1; do find "/proc/$pid/fd" -lname '*/member/snap/db' -o -lname '*.wal'; done 2>/dev/null | grep -q .; } # PIDS
-
-# Once etcd has closed its data, it only waits a second for its peers to hang up.
-stop_etcd() {
-  etcd=$(pids etcd) patience=30 stop_end=$(($(now) + 3000))
-  ! has_data_open "$etcd" || patience=0
-  signal TERM "$etcd"
-  while has_data_open "$etcd" && [ "$(now)" -lt $stop_end ]; do sleep 0.05; done
-  reap "$etcd" $patience
-}
-
-stop_readers() { values reader | while read -r pod _; do end_pod "$pod"; done; }
-
-# The kubelet goes first, or it would restart what we stop. The API server goes before etcd, or requests would stall.
+# The kubelet goes first, or it would restart what we stop.
 stop_all() {
   systemctl stop kubelet
   echo "stopped $(date +%s.%N)" >"$dir/job.times"
-  manager='' scheduler=''
-  ! stops kube-controller-manager || manager=$(pids kube-controller-manager)
-  ! stops kube-scheduler || scheduler=$(pids kube-scheduler)
-  signal TERM "$manager"
-  signal TERM "$scheduler"
-  ! stops kube-apiserver || stop_api_server
-  free_lease "$manager" >/dev/null 2>&1 </dev/null &
-  ! stops etcd || stop_etcd
-  reap "$manager $scheduler" 5
+  stop_components
 }
 
 each_file() { # FUNCTION, which is given SOURCE TEMPORARY DESTINATION, for all files side by side
