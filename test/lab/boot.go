@@ -170,10 +170,16 @@ func (n *Node) PowerOff(ctx context.Context) error {
 	return run(ctx, "nsenter", "--net="+netnsPath(n.netns()), "nft", "flush", "ruleset")
 }
 
-func (n *Node) running(ctx context.Context) bool {
+func (n *Node) running(ctx context.Context) bool { return n.status(ctx) == "running" }
+
+// status is runc's word for the container, and is empty if there is none.
+func (n *Node) status(ctx context.Context) string {
 	report, err := output(runc(ctx, "state", n.Name))
 	var state struct{ Status string }
-	return err == nil && json.Unmarshal([]byte(report), &state) == nil && state.Status == "running"
+	if err != nil || json.Unmarshal([]byte(report), &state) != nil {
+		return ""
+	}
+	return state.Status
 }
 
 // deleteContainer retries, because on a busy machine runc gives up on cgroups whose processes are still dying.

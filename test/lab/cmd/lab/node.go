@@ -25,6 +25,17 @@ func nodeCommands() []*cobra.Command {
 	return []*cobra.Command{
 		on,
 		joinCommand(),
+		{
+			Use: "follow-reboots", Short: "Start each node again that reboots itself, until interrupted",
+			Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				cluster, err := lab.Attach()
+				if err != nil {
+					return err
+				}
+				return cluster.FollowReboots(cmd.Context())
+			},
+		},
 		nodeCommand("host N", "Boot a node, and leave it unjoined", cobra.ExactArgs(1),
 			func(ctx context.Context, cluster *lab.Cluster, n int, _ []string) error {
 				_, err := cluster.Boot(ctx, n)
