@@ -2,7 +2,7 @@
 #
 # THESE RIGHTS AMOUNT TO ROOT ON EVERY NODE, and so to cluster-admin: see docs/security.md.
 #
-# "Session" stands for node, remove, upgrade, migrate-config, endpoint set and certs.
+# "Session" stands for node, remove, upgrade, config, reboot, migrate-config, endpoint set and certs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,7 +12,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
   # endpoints --watch. Optional: without it, the command polls.
   - {apiGroups: [""], resources: [nodes], verbs: [watch]}
-  # node, remove, upgrade apply, migrate-config: labels, taints, annotations and cordons.
+  # node, remove, upgrade apply, reboot, migrate-config: labels, taints, annotations and cordons.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   # remove --delete-node.
   - {apiGroups: [""], resources: [nodes], verbs: [delete]}
@@ -22,7 +22,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   # node: the load balancers that will stop using the node.
   - {apiGroups: [""], resources: [services], verbs: [list]}
-  # upgrade: the drain, and kube-proxy's image.
+  # upgrade, reboot: the drain, and kube-proxy's image.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
@@ -58,7 +58,11 @@ rules:
   # Session, status, images: kubeadm's ConfigMaps, the journal, and backups of kubeadm-config, whose names vary.
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cpjoin-journal], verbs: [update, delete]}
-  # migrate-config, endpoint set, upgrade apply.
+  # Session: the history. Optional: without it, runs go unrecorded.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cpjoin-history], verbs: [update]}
+  # config apply.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kubelet-config], verbs: [update]}
+  # migrate-config, endpoint set, upgrade apply, config apply.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [update]}
   # endpoint set.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-proxy], verbs: [update]}

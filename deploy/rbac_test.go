@@ -18,6 +18,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/join"
 	"github.com/cpjoin/cpjoin/pkg/migrate"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/reboot"
 	"github.com/cpjoin/cpjoin/pkg/remove"
 	"github.com/cpjoin/cpjoin/pkg/upgrade"
 )
@@ -27,7 +28,8 @@ func declared(helpers string) []cluster.Permission {
 	return slices.Concat(
 		operation.Permissions(helpers), images.Permissions(helpers), upgrade.Permissions(helpers, upgrade.Options{}),
 		join.Permissions(), join.NewMachinePermissions(), remove.Permissions(remove.Options{DeleteNode: true}),
-		migrate.Permissions(), endpoint.Permissions())
+		migrate.Permissions(), endpoint.Permissions(), operation.HistoryPermissions(),
+		reboot.Permissions(reboot.Options{}), upgrade.Permissions(helpers, upgrade.Options{KeepVersions: true}))
 }
 
 // optional is what the commands use but cannot demand of everyone.

@@ -38,7 +38,7 @@ func (f *certsFlags) runWith(ctx context.Context, env *environment, kind string,
 ) error {
 	workstation, unreadable := env.workstation()
 	err := f.run(ctx, env, change{
-		kind: kind, command: "kubectl cpjoin certs renew",
+		kind: kind,
 		propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 			if unreadable != nil {
 				return nil, fmt.Errorf("reading the kubeconfig: %w", unreadable)
@@ -78,7 +78,8 @@ func newCertsCheckCommand(env *environment) *cobra.Command {
 		Long: `Show when each control-plane node's certificates expire, on disk and as its API server and etcd
 serve them, and when your own client certificate does. It takes no lock and changes nothing.
 
-Exit status: 0 if all is well, 1 if a certificate is due or not in use, 2 if something could not be seen.`,
+Exit status: 0 if all is well, 1 if a certificate is due, is not in use or lacks a configured name,
+2 if something could not be seen.`,
 		Example: `  kubectl cpjoin certs check
   kubectl cpjoin certs check --days 90 -o json`,
 		Args: func(cmd *cobra.Command, args []string) error {

@@ -56,9 +56,7 @@ func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
 // change is one command's part in the common flow: observe, check, plan, confirm, act.
 type change struct {
 	// kind names the result in -o json|yaml.
-	kind string
-	// command is shown to others who want the lock.
-	command     string
+	kind        string
 	permissions []cluster.Permission
 	propose     func(context.Context, *operation.Session) (*operation.Proposal, error)
 }
@@ -93,7 +91,7 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 	defer stop()
 	report := &report{kind: change.kind, proposal: &operation.Proposal{}, outcome: outcomeFailed}
 	err = f.carryOut(ctx, env, change, report, operation.SessionOptions{
-		Command: change.command, TakeOver: f.takeOver, Waivers: waivers, Progress: f.progress,
+		Command: env.command, TakeOver: f.takeOver, Waivers: waivers, Progress: f.progress,
 		Helpers: host.Options{
 			Namespace: env.helperNamespace(), Image: f.image, Lifetime: 2*f.timeout + 30*time.Minute,
 			ReadOnly: f.dryRun,
@@ -127,7 +125,12 @@ func (f *changeFlags) carryOut(
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, session.Close(ctx)) }()
+	defer func() {
+		if err != nil {
+			session.Fail()
+		}
+		err = errors.Join(err, session.Close(ctx))
+	}()
 
 	propose := func(ctx context.Context) (*operation.Proposal, error) { return change.propose(ctx, session) }
 	for {

@@ -36,6 +36,8 @@ func addCompletions(env *environment, cmd *cobra.Command) {
 		cmd.ValidArgsFunction = completeNodes(env, "!"+kubeadm.ControlPlaneRole)
 	case "remove":
 		cmd.ValidArgsFunction = completeNodes(env, kubeadm.ControlPlaneRole)
+	case "reboot":
+		cmd.ValidArgsFunction = completeNodes(env, "")
 	default:
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}

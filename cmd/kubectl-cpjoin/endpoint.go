@@ -54,7 +54,6 @@ the same command finishes the job.`,
 			options.KubeconfigCommand = env.setServerCommand(options.Endpoint)
 			return flags.run(cmd.Context(), env, change{
 				kind:        "EndpointChange",
-				command:     "kubectl cpjoin endpoint set " + options.Endpoint.String(),
 				permissions: endpoint.Permissions(),
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					return endpoint.Propose(ctx, session, options)

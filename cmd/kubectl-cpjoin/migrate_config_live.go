@@ -31,7 +31,7 @@ func (l *liveMigration) migrate(ctx context.Context, env *environment, flags *pf
 		return err
 	}
 	return l.run(ctx, env, change{
-		kind: "ConfigMigration", command: "kubectl cpjoin migrate-config", permissions: migrate.Permissions(),
+		kind: "ConfigMigration", permissions: migrate.Permissions(),
 		propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 			return migrate.Propose(ctx, session, options)
 		},

@@ -64,7 +64,6 @@ and waits for it to register.`,
 			}
 			return flags.run(cmd.Context(), env, change{
 				kind:        "Promotion",
-				command:     "kubectl cpjoin node " + strings.Join(options.Nodes, " "),
 				permissions: permissions,
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					if flags.isNew {

@@ -44,7 +44,7 @@ cost etcd its quorum or clients their way to the API.`,
 				return err
 			}
 			return flags.run(cmd.Context(), env, change{
-				kind: "Removal", command: options.Command(), permissions: remove.Permissions(options),
+				kind: "Removal", permissions: remove.Permissions(options),
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					return remove.Propose(ctx, session, options)
 				},

@@ -13,6 +13,10 @@ import (
 type environment struct {
 	streams genericiooptions.IOStreams
 	kube    *genericclioptions.ConfigFlags
+	// command is the whole command that runs, without secrets.
+	command string
+	// amendsContext means that flags say more than the kubeconfig's context does.
+	amendsContext bool
 }
 
 func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -28,6 +32,9 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 
   # Upgrade the whole cluster
   kubectl cpjoin upgrade apply v1.34.3`,
+		PersistentPreRun: func(cmd *cobra.Command, args []string) {
+			env.command, env.amendsContext = wholeCommand(cmd, args), amendsContext(cmd)
+		},
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetIn(streams.In)
@@ -39,7 +46,8 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	env.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newNodeCommand(env), newRemoveCommand(env), newUpgradeCommand(env), newMigrateConfigCommand(env),
 		newStatusCommand(env), newEndpointsCommand(env), newEndpointCommand(env), newCertsCommand(env),
-		newImagesCommand(env), newVersionCommand(env))
+		newImagesCommand(env), newConfigCommand(env), newRebootCommand(env), newHistoryCommand(env),
+		newVersionCommand(env))
 	addCompletions(env, root)
 	return root
 }

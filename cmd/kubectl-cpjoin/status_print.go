@@ -164,9 +164,16 @@ func describeOperation(operation status.Operation) string {
 				duration.HumanDuration(time.Duration(lock.SilentSeconds)*time.Second))
 		}
 	}
-	var unfinished []string
+	var unfinished, commands []string
 	for _, work := range operation.Unfinished {
 		unfinished = append(unfinished, strings.TrimSpace(work.Verb+" "+work.Node))
+		if lock := operation.Lock; !slices.Contains(commands, work.Command) &&
+			(lock == nil || lock.Command != work.Command) {
+			commands = append(commands, work.Command)
+		}
+	}
+	for _, command := range commands {
+		text += "\nTo finish: `" + command + "`"
 	}
 	if len(unfinished) > 0 {
 		text += "\nUnfinished: " + strings.Join(unfinished, ", ")

@@ -11,7 +11,7 @@ import (
 )
 
 func newUpgradeCommand(env *environment) *cobra.Command {
-	return newCommandGroup("upgrade", "Upgrade the cluster, or apply a changed configuration",
+	return newCommandGroup("upgrade", "Upgrade the cluster, or go back to an earlier patch release",
 		newUpgradePlanCommand(env), newUpgradeDiffCommand(env), newUpgradePrepareCommand(env),
 		newUpgradeApplyCommand(env))
 }
@@ -25,7 +25,7 @@ func newUpgradeApplyCommand(env *environment) *cobra.Command {
 
 It checks everything first, shows the plan and asks. Each node restarts once, in a window that it
 undoes by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
-same command finishes the job. Naming the current version applies a changed configuration.`,
+same command finishes the job. An earlier patch release of the same minor is accepted too.`,
 		Example: `  # Upgrade everything
   kubectl cpjoin upgrade apply v1.34.3
 
@@ -52,7 +52,6 @@ same command finishes the job. Naming the current version applies a changed conf
 func upgradeChange(env *environment, kind string, options upgrade.Options) change {
 	return change{
 		kind:        kind,
-		command:     "kubectl cpjoin upgrade apply " + options.Version,
 		permissions: upgrade.Permissions(env.helperNamespace(), options),
 		propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 			return upgrade.Propose(ctx, session, options)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,47 +26,22 @@ Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be t
 				return couldNotTell(err)
 			}
 			options.NoDrain = true
-			differs, change := false, upgradeChange(env, "UpgradeDiff", options)
-			change.propose = func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
-				proposal, diffs, err := upgrade.Diff(ctx, session, options)
-				if err == nil {
-					differs, proposal.Conclusion = proposal.Differs, func() []string {
-						return diffLines(diffs.Diffs, showsEffects(env.streams.Out))
+			return flags.diff(cmd.Context(), env, "UpgradeDiff", options,
+				func(ctx context.Context, session *operation.Session) (*operation.Proposal, []string, error) {
+					proposal, found, err := upgrade.Diff(ctx, session, options)
+					if err != nil {
+						return nil, nil, err
 					}
-				}
-				return proposal, err
-			}
-			if err := flags.run(cmd.Context(), env, change); err != nil {
-				return couldNotTell(err)
-			} else if differs {
-				return exitError{code: 1}
-			}
-			return nil
+					var diffs []string
+					for _, file := range found.Diffs {
+						diffs = append(diffs, file.Diff)
+					}
+					return proposal, diffs, nil
+				})
 		},
 	}
 	flags.addLookingFlags(cmd.Flags())
 	flags.addFileFlags(cmd.Flags())
 	cmd.SetFlagErrorFunc(usageCouldNotTell)
 	return cmd
-}
-
-// diffColours are ANSI codes by a line's first character.
-var diffColours = map[byte]string{'-': "31", '+': "32", '@': "36"}
-
-func diffLines(diffs []upgrade.FileDiff, coloured bool) []string {
-	const headerLines, bold = 2, "1"
-	var lines []string
-	for _, file := range diffs {
-		for i, line := range strings.Split(strings.TrimSuffix(file.Diff, "\n"), "\n") {
-			colour := diffColours[(line + " ")[0]]
-			if i < headerLines {
-				colour = bold
-			}
-			if coloured && colour != "" {
-				line = "\x1b[" + colour + "m" + line + "\x1b[0m"
-			}
-			lines = append(lines, line)
-		}
-	}
-	return lines
 }

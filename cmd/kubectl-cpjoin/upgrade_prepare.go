@@ -32,7 +32,6 @@ From then on, plan, diff and apply only verify the programs' checksums. The prog
 			looking.ReadOnly = true
 			return flags.run(cmd.Context(), env, change{
 				kind:        "UpgradePreparation",
-				command:     "kubectl cpjoin upgrade prepare " + options.Version,
 				permissions: upgrade.Permissions(env.helperNamespace(), looking),
 				propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 					return upgrade.Prepare(ctx, session, options)

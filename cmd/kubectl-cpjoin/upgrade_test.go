@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-
-	"github.com/cpjoin/cpjoin/pkg/upgrade"
 )
 
 func TestUpgradeRefusesBadInputBeforeItConnects(t *testing.T) {
@@ -47,7 +45,7 @@ func TestUpgradeRefusesBadInputBeforeItConnects(t *testing.T) {
 }
 
 func TestDiffLinesAreColoured(t *testing.T) {
-	diffs := []upgrade.FileDiff{{Diff: "--- a\n+++ a\n@@ -1 +1 @@\n-old\n+new\n same\n"}}
+	diffs := []string{"--- a\n+++ a\n@@ -1 +1 @@\n-old\n+new\n same\n"}
 	want := []string{
 		"\x1b[1m--- a\x1b[0m", "\x1b[1m+++ a\x1b[0m", "\x1b[36m@@ -1 +1 @@\x1b[0m", "\x1b[31m-old\x1b[0m",
 		"\x1b[32m+new\x1b[0m", " same",
@@ -55,7 +53,7 @@ func TestDiffLinesAreColoured(t *testing.T) {
 	if got := diffLines(diffs, true); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if got := strings.Join(diffLines(diffs, false), "\n") + "\n"; got != diffs[0].Diff {
+	if got := strings.Join(diffLines(diffs, false), "\n") + "\n"; got != diffs[0] {
 		t.Errorf("without colours, got %q", got)
 	}
 }

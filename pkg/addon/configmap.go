@@ -6,12 +6,14 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 )
 
 // kubeadm takes a ConfigMap whose data matches this annotation for its own, and any other for the user's.
 const hashAnnotation = "kubeadm.kubernetes.io/component-config.hash"
+
+// ProxyConfigKey holds the KubeProxyConfiguration in kube-proxy's ConfigMap.
+const ProxyConfigKey = "config.conf"
 
 // mergeData looks into the files of a ConfigMap, which the merge of fields takes as single values.
 func (u Update) mergeData(live, merged, wanted, liveWorkload, workload Object) error {
@@ -25,11 +27,12 @@ func (u Update) mergeData(live, merged, wanted, liveWorkload, workload Object) e
 		var err error
 		switch {
 		case text == "":
+		case key == ProxyConfigKey && u.ProxyConfig != "":
+			data[key] = u.ProxyConfig
 		case key == corefileKey:
 			if lost := u.LostCorefile; lost != "" && isStock(text, asked) && !isStock(lost, asked) {
 				text = lost
-				err = unstructured.SetNestedField(workload, u.RestartedAt, "spec", "template", "metadata",
-					"annotations", restartedAt)
+				err = u.markRestart(workload)
 			}
 			if err == nil {
 				data[key], err = u.corefile(text, asked, liveWorkload.Image(), workload.Image())
@@ -41,7 +44,7 @@ func (u Update) mergeData(live, merged, wanted, liveWorkload, workload Object) e
 			return fmt.Errorf("key %s of %s: %w", key, wanted.ID(), err)
 		}
 	}
-	if live.text("metadata", "annotations", hashAnnotation) == checksum(live) {
+	if live.text("metadata", "annotations", hashAnnotation) == checksum(live) && u.ProxyConfig == "" {
 		below(merged, "metadata", "annotations")[hashAnnotation] = checksum(merged)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"slices"
 )
 
@@ -15,8 +16,13 @@ type Update struct {
 	// StockTags are further image tags that kubeadm may have written, and so are no pins.
 	StockTags []string
 	// LostCorefile is an admin's that kubeadm may have overwritten.
-	// RestartedAt marks the restart that follows its return.
-	LostCorefile, RestartedAt string
+	LostCorefile string
+	// ProxyConfig, if set, replaces kube-proxy's KubeProxyConfiguration.
+	ProxyConfig string
+	// Restart replaces the pods even if their template has no other change.
+	// RestartedAt marks that restart, and the one that follows a Corefile's return.
+	Restart     bool
+	RestartedAt string
 }
 
 // Change is what becomes of one object.
@@ -50,6 +56,17 @@ func (o Outcome) Objects() Objects {
 	return objects
 }
 
+// LeavesPodsStale reports a ConfigMap that changes under pods which stay, and which may read it only as they start.
+func (o Outcome) LeavesPodsStale() bool {
+	return slices.ContainsFunc(o.Changes, func(c Change) bool {
+		return c.After.Kind() == "ConfigMap" && !same(below(c.Before, "data"), below(c.After, "data"))
+	}) && !o.Workload().ReplacesPods()
+}
+
+func (u Update) markRestart(workload Object) error {
+	return unstructured.SetNestedField(workload, u.RestartedAt, "spec", "template", "metadata", "annotations", restartedAt)
+}
+
 // Apply merges the update into an add-on's live objects. It is safe to repeat on its own result, or on a part of it.
 func (u Update) Apply(live Objects) (Outcome, error) {
 	index := slices.IndexFunc(u.Wanted, Object.isWorkload)
@@ -66,6 +83,11 @@ func (u Update) Apply(live Objects) (Outcome, error) {
 	outcome.Image, outcome.Pinned = u.image(current.Image(), wanted.ID())
 	workload.container()["image"] = outcome.Image
 	keepPortsWorking(current, workload)
+	if u.Restart {
+		if err := u.markRestart(workload); err != nil {
+			return Outcome{}, err
+		}
+	}
 
 	for _, object := range slices.Delete(slices.Clone(u.Wanted), index, index+1) {
 		before := live.Find(object.ID())

@@ -41,7 +41,7 @@ func (j *job) check(ctx context.Context, notice time.Duration) error {
 		j.result.Nodes = append(j.result.Nodes, &n.result)
 		j.Report(expiring(n.Name, n.result.Certificates, j.now, notice),
 			expiringAuthorities(n.result.Certificates, j.now, notice),
-			notInUse(n.result, j.now), servedOnly(n.result, j.now, notice))
+			notInUse(n.result, j.now), servedOnly(n.result, j.now, notice), unservedNames(n.result, j.State.Config))
 		for _, problem := range n.unread {
 			j.Report(check.CertificateUnread.Block(n.Name, problem,
 				"look at the file, and at `kubeadm certs check-expiration` on the node"))
@@ -57,7 +57,9 @@ func (j *job) check(ctx context.Context, notice time.Duration) error {
 
 // Incomplete reports that a check's findings mean that something could not be seen.
 func Incomplete(findings check.Findings) bool {
-	answers := []check.Name{check.CertificatesExpire, check.AuthorityExpires, check.CertificateNotInUse}
+	answers := []check.Name{
+		check.CertificatesExpire, check.AuthorityExpires, check.CertificateNotInUse, check.CertificateNames,
+	}
 	return slices.ContainsFunc(findings, func(finding check.Finding) bool {
 		return finding.Severity == check.Blocking && !slices.Contains(answers, finding.Check)
 	})

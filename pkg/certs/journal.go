@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/x509"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
-	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -52,14 +50,11 @@ func (r *renewRun) noteStep() operation.Step {
 		}
 		r.entry.Replacing[nr.Name] = serials
 	}
-	command, names := "kubectl cpjoin certs renew", []string{}
-	for _, n := range filter.Where(r.controlPlaneNodes(), r.inJournal) {
-		names = append(names, n.Name)
+	journal := r.journal
+	if slices.ContainsFunc(r.controlPlaneNodes(), func(n *node) bool { return r.inJournal(n) && !n.chosen }) {
+		journal = journal.AsBegun(operation.WholeCluster)
 	}
-	if len(names) < len(r.controlPlaneNodes()) {
-		command += " --nodes " + strings.Join(names, ",")
-	}
-	return r.journal.Open(operation.Step{Description: "note the renewal in the journal"}, command, &r.entry)
+	return journal.Open(operation.Step{Description: "note the renewal in the journal"}, &r.entry)
 }
 
 func (r *renewRun) inJournal(n *node) bool {

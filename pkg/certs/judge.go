@@ -9,6 +9,8 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/filter"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 const (
@@ -108,6 +110,23 @@ func notInUse(result NodeResult, now time.Time) check.Findings {
 			fmt.Sprintf("%s at %s serves another certificate than %s, one that %s",
 				port.Name, port.Address, port.Path, ends(port.NotAfter, now)),
 			"see that the file and its key belong together, and "+cure)...)
+	}
+	return findings
+}
+
+// unservedNames reports the names in the ClusterConfiguration for which a client would refuse what a port serves.
+func unservedNames(result NodeResult, config kubeadm.ClusterConfiguration) check.Findings {
+	var findings check.Findings
+	for _, serving := range renewal.ServingCertificates(config) {
+		for _, port := range filter.Where(result.Served, func(s Served) bool {
+			return s.Name == serving.Port && s.parsed != nil
+		}) {
+			if lacking := serving.Lacking(config, port.parsed); len(lacking) > 0 {
+				findings = append(findings, check.CertificateNames.Block(result.Name,
+					fmt.Sprintf("%s does not serve %s, from %s", port.Name, strings.Join(lacking, ", "), serving.Field),
+					"run `kubectl cpjoin config apply`, which issues the certificate again")...)
+			}
+		}
 	}
 	return findings
 }

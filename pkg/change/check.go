@@ -45,18 +45,16 @@ func (c *Change) Check(ctx context.Context) (check.Findings, error) {
 	return slices.Concat(found...), nil
 }
 
+// CheckAgain has the change checked anew just before it is made, since something else has changed the node.
+func (c *Change) CheckAgain() { c.checked, c.After = false, nil }
+
 // requireChecked runs Check if the verb has not, so that a blocking finding fails the step with the node untouched.
 func (c *Change) requireChecked(ctx context.Context) error {
 	if c.checked || c.Kubelet == nil && c.Pods == nil {
 		return nil
 	}
 	findings, err := c.Check(ctx)
-	for _, finding := range c.Session.Waivers.Apply(findings) {
-		if finding.Severity == check.Blocking {
-			err = errors.Join(err, fmt.Errorf("[%s] %s; %s", finding.Check, finding.Problem, finding.Cure))
-		}
-	}
-	return err
+	return errors.Join(err, c.Session.Waivers.Apply(findings).Err())
 }
 
 // written returns the content that this change and the earlier ones give to files. That of a staged file is nil.

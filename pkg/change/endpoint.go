@@ -63,6 +63,15 @@ func startedLately(node *cluster.Node) bool {
 	})
 }
 
+// BeforeRestart prepares AwaitLastOneBack for a restart of a node's API server that is no Change.
+func (p *ControlPlane) BeforeRestart(ctx context.Context, node string) error {
+	err := p.noteEndpoint(ctx, node)
+	if err == nil {
+		p.noteRestart(node)
+	}
+	return err
+}
+
 // noteRestart has the endpoint owe us the node, if it led there before the first restart.
 func (p *ControlPlane) noteRestart(node string) {
 	p.lastRestarted = node

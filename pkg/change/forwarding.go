@@ -3,7 +3,6 @@ package change
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -68,9 +67,8 @@ func (r Restart) Steering(ctx context.Context) (controlplane.Steering, error) {
 	if err == nil || ctx.Err() != nil {
 		return steering, err
 	}
-	finding := r.Session.Waivers.Apply(check.ForwardingFails(r.Node.Name, err))[0]
-	if finding.Severity == check.Blocking {
-		return steering, fmt.Errorf("[%s] %s; %s", finding.Check, finding.Problem, finding.Cure)
+	if err := r.Session.Waivers.Apply(check.ForwardingFails(r.Node.Name, err)).Err(); err != nil {
+		return steering, err
 	}
 	return r.Refusal(), nil
 }

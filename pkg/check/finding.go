@@ -3,6 +3,7 @@ package check
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -115,4 +116,14 @@ func (f Findings) AsWarnings() Findings {
 		warnings[i].Severity = Warning
 	}
 	return warnings
+}
+
+// Err gives the findings that block as an error, for those that come only while a plan runs.
+func (f Findings) Err() (err error) {
+	for _, finding := range f {
+		if finding.Severity == Blocking {
+			err = errors.Join(err, fmt.Errorf("[%s] %s; %s", finding.Check, finding.Problem, finding.Cure))
+		}
+	}
+	return err
 }

@@ -87,6 +87,7 @@ var (
 	Forwarding          = canIgnore("ip-forwarding")
 	ClockSkew           = canIgnore("clock-skew")
 	AdvertiseAddress    = cannotIgnore("advertise-address")
+	Boot                = canIgnore("boot")
 	LeftoverFiles       = cannotIgnore("leftover-files")
 )
 
@@ -126,6 +127,7 @@ var (
 	StaticPodManifest  = canIgnore("static-pod-manifest")
 	StaticPodAddress   = canIgnore("static-pod-address")
 	EncryptionKey      = canIgnore("encryption-key")
+	EncryptionChange   = cannotIgnore("encryption-change")
 	EncryptionDropped  = canIgnore("encryption-dropped")
 	Render             = cannotIgnore("render")
 	HandEdits          = cannotIgnore("hand-edits")
@@ -174,5 +176,6 @@ var (
 	ConfigKeptOld     = cannotIgnore("config-kept-old")
 	ConfigOutdated    = cannotIgnore("config-outdated")
 	ConfigChange      = cannotIgnore("config-change")
+	ConfigFile        = cannotIgnore("config-file")
 	ConfigOmits       = canIgnore("config-omits")
 )

@@ -61,9 +61,9 @@ func notNewer(component string, versions map[string]string, target string) Findi
 			findings = append(findings, VersionSkew.Warn(node,
 				fmt.Sprintf("its %s's version is %q, so its skew cannot be judged", component, version),
 				"compare it with Kubernetes' version skew policy yourself")...)
-		case newer(version, target):
+		case minorOf(version) > minorOf(target):
 			findings = append(findings, VersionSkew.Block(node,
-				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade", component,
+				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade to an earlier minor", component,
 					version, target),
 				"upgrade to "+version+" or later")...)
 		}
@@ -146,7 +146,7 @@ func (s skew) kubeletAhead(node, kubelet string) Findings {
 func strayKubeadm(node, installed, kubelet, target string) Findings {
 	cure := "upgrading the node installs kubeadm " + target + "; until then, do not run kubeadm on it"
 	switch {
-	case newer(installed, target):
+	case minorOf(installed) > minorOf(target):
 		return VersionSkew.Warn(node,
 			fmt.Sprintf("its installed kubeadm is %s, which is newer than %s", installed, target), cure)
 	case isVersion(kubelet) && !sameMinor(installed, kubelet):

@@ -11,21 +11,39 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-// A backup is an immutable ConfigMap. In format 1, that of kubeadm-config has its data unchanged, and that of the
-// add-ons has one object's YAML under each key.
+// A backup is an immutable ConfigMap. In format 1, that of kubeadm-config or kubelet-config has its data unchanged,
+// and that of the add-ons has one object's YAML under each key.
 const (
-	backupFormatLabel       = "cpjoin.github.io/backup-format"
-	addOnsBackupFormatLabel = "cpjoin.github.io/addons-backup-format"
-	backupFormat            = "1"
+	backupFormatLabel        = "cpjoin.github.io/backup-format"
+	kubeletBackupFormatLabel = "cpjoin.github.io/kubelet-backup-format"
+	addOnsBackupFormatLabel  = "cpjoin.github.io/addons-backup-format"
+	backupFormat             = "1"
 )
 
 // ConfigBackup is a copy of kubeadm-config's data.
 func ConfigBackup(data map[string]string) *corev1.ConfigMap {
 	return backupOf(kubeadm.ConfigMapName, backupFormatLabel, data)
+}
+
+// KubeletConfigBackup is a copy of kubelet-config's data.
+func KubeletConfigBackup(data map[string]string) *corev1.ConfigMap {
+	return backupOf(kubeadm.ConfigMapName+"-kubelet", kubeletBackupFormatLabel, data)
+}
+
+// KubeletConfigBackups returns the data of those copies. A user who may not list them has none.
+func KubeletConfigBackups(ctx context.Context, client kubernetes.Interface) (all []map[string]string, err error) {
+	err = kube.Each(ctx, client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List,
+		metav1.ListOptions{LabelSelector: kubeletBackupFormatLabel + "=" + backupFormat},
+		func(backup *corev1.ConfigMap) { all = append(all, backup.Data) })
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return all, err
 }
 
 // AddOnsBackup holds objects of CoreDNS and kube-proxy. Its name's prefix keeps it out of searches for an old address.

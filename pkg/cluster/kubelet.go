@@ -17,6 +17,7 @@ type KubeletSettings struct {
 	ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint"`
 	HealthzBindAddress       string `json:"healthzBindAddress"`
 	HealthzPort              int    `json:"healthzPort"`
+	FailSwapOn               bool   `json:"failSwapOn"`
 }
 
 // ReadKubeletSettings asks the node's kubelet.

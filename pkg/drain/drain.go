@@ -14,6 +14,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -91,4 +92,9 @@ func leavingPods(ctx context.Context, client kubernetes.Interface, node string) 
 		return err
 	})
 	return pods, err
+}
+
+// SetCordoned cordons a node, or uncordons it.
+func SetCordoned(ctx context.Context, client kubernetes.Interface, node string, cordoned bool) error {
+	return kube.EditNode(ctx, client, node, func(current *corev1.Node) { current.Spec.Unschedulable = cordoned })
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // passable is how many prepared nodes may wait for a budget before the queue stops looking behind them.
@@ -24,6 +26,13 @@ type Queue struct {
 	evicting map[string]int
 	// room is closed once another node may join.
 	room chan struct{}
+}
+
+// Slots is how many of so many workers --max-unavailable lets out at once.
+// It rounds down, as a Deployment does, but never to none.
+func Slots(maxUnavailable intstr.IntOrString, workers int) int {
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&maxUnavailable, workers, false) // the command has checked it
+	return max(1, count)
 }
 
 // Entrant describes a node to the queue.

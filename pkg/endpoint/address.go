@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 // The C library takes names such as 10.1 and 010.0.0.1 for addresses, and Go does not.
@@ -47,18 +49,11 @@ func ParseAddress(text string) (Address, error) {
 
 // newAddress makes an Address, with port 0 for what is no port.
 func newAddress(host, port string) Address {
-	address := Address{host: canonicalHost(host)}
+	address := Address{host: kubeadm.CanonicalHost(host)}
 	if number, err := strconv.ParseUint(port, 10, 16); err == nil {
 		address.port = uint16(number)
 	}
 	return address
-}
-
-func canonicalHost(host string) string {
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.Unmap().String()
-	}
-	return strings.ToLower(host)
 }
 
 func addressOfEndpoint(endpoint netip.AddrPort) Address {

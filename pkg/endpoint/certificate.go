@@ -2,13 +2,7 @@ package endpoint
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	_ "embed"
-	"encoding/base64"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,29 +13,10 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
-//go:embed issue.sh
-var issueScript string
-
-const (
-	servingCert, servingKey = "apiserver.crt", "apiserver.key"
-	// RSA-4096 keys take a while on a small machine.
-	issueTimeout = 2 * time.Minute
-	// An API server that misses the change of its files reads them again within a minute.
-	reloadTimeout = 90 * time.Second
-)
-
-func namesIn(certificate *x509.Certificate) []string {
-	var names []string
-	for _, name := range certificate.DNSNames {
-		names = append(names, canonicalHost(name))
-	}
-	for _, ip := range certificate.IPAddresses {
-		names = append(names, canonicalHost(ip.String()))
-	}
-	return names
-}
+const servingCert, servingKey = "apiserver.crt", "apiserver.key"
 
 func (n *node) designCertificate(ctx context.Context) {
 	if !n.changeable() || n.own == (Address{}) {
@@ -76,14 +51,13 @@ func (n *node) designCertificate(ctx context.Context) {
 			fmt.Sprintf("its serving certificate lacks the name %s, and without %s kubeadm cannot reissue it",
 				wanted, key),
 			fmt.Sprintf("have your CA issue %s for %s, put it in place, and run this command again",
-				path, strings.Join(append(namesIn(n.certificate), wanted), ", "))))
+				path, strings.Join(append(renewal.NamesIn(n.certificate), wanted), ", "))))
 	case n.Machine.KubeadmVersion == "":
 		n.note(check.EndpointCertificate.Block(n.Name,
 			"kubeadm is not installed, so its certificate cannot be reissued",
 			"install kubeadm "+n.job.State.Config.KubernetesVersion+" on it"))
 	default:
-		if _, err := withLifeLeft(n.job.State.Config, time.Until(n.certificate.NotAfter),
-			n.Machine.KubeadmVersion); err != nil {
+		if err := n.reissueWith(n.job.State.Config).Obstacle(); err != nil {
 			n.note(check.EndpointCertificate.Block(n.Name,
 				fmt.Sprintf("its serving certificate lasts until %s, and a new one would not: %v",
 					n.certificate.NotAfter.Format(time.DateOnly), err),
@@ -98,7 +72,7 @@ func (n *node) designCertificate(ctx context.Context) {
 // The guard also covers a power cut between the two, which would keep the API server from starting.
 func (n *node) reissueSteps() []operation.Step {
 	reissue := n.job.NewChange(n.Node, certificateGuard)
-	reissue.Effect = func(ctx context.Context) error { return n.awaitValid(ctx, n.own, reloadTimeout) }
+	reissue.Effect = func(ctx context.Context) error { return n.awaitValid(ctx, n.own, renewal.ReloadTimeout) }
 	steps := reissue.Steps("reissue the serving certificate under a guard, and see that it is served",
 		"keep the certificate, and delete the backups")
 	steps[0].Do = func(ctx context.Context) error {
@@ -112,50 +86,21 @@ func (n *node) reissueSteps() []operation.Step {
 	return steps
 }
 
-func (n *node) issue(ctx context.Context) (certificate, key host.File, err error) {
-	input, err := n.issueConfig(ctx)
-	if err != nil {
-		return certificate, key, err
+func (n *node) reissueWith(config kubeadm.ClusterConfiguration) renewal.Reissue {
+	return renewal.Reissue{
+		Serving: renewal.APIServerCertificate, Old: n.certificate, Config: config, Kubeadm: "kubeadm",
+		KubeadmVersion: n.Machine.KubeadmVersion,
 	}
-	output, err := n.Host.Run(ctx, host.Script{
-		Name: "issue-certificate", Text: issueScript, Args: []string{n.job.config.CertificatesDir}, Stdin: input,
-		Timeout: issueTimeout,
-	})
-	if err != nil {
-		return certificate, key, err
-	}
-	first, second, _ := strings.Cut(string(output), "\n")
-	certificatePEM, certificateErr := base64.StdEncoding.DecodeString(first)
-	keyPEM, keyErr := base64.StdEncoding.DecodeString(second)
-	pair, err := tls.X509KeyPair(certificatePEM, keyPEM)
-	if err := errors.Join(certificateErr, keyErr, err); err != nil {
-		return certificate, key, fmt.Errorf("reading what kubeadm issued: %w", err)
-	}
-	for _, name := range append(namesIn(n.certificate), n.job.route.to.host) {
-		if !slices.Contains(namesIn(pair.Leaf), name) {
-			return certificate, key, fmt.Errorf("kubeadm left the name %s out of the certificate", name)
-		}
-	}
-	return host.NewFile(n.job.config.PKI(servingCert), certificatePEM, 0o644), host.NewFile(
-		n.job.config.PKI(servingKey), keyPEM, 0o600), nil
 }
 
-// issueConfig returns the kubeadm configuration that issues the node's certificate.
-// It adds this node's own names, which do not belong in the cluster's configuration.
-func (n *node) issueConfig(ctx context.Context) ([]byte, error) {
-	config, err := withNames(n.job.config, namesIn(n.certificate))
-	if err == nil {
-		config, err = withLifeLeft(config, time.Until(n.certificate.NotAfter), n.Machine.KubeadmVersion)
-	}
-	if err != nil {
-		return nil, err
-	}
+// issue relies on kubeadm to add the endpoint's name, which Effect then sees served.
+func (n *node) issue(ctx context.Context) (certificate, key host.File, err error) {
 	// Left to itself, kubeadm fails on a node with two container runtimes.
 	kubelet, err := cluster.ReadKubeletSettings(ctx, n.job.Session.Client, n.Name)
 	if err != nil {
-		return nil, err
+		return certificate, key, err
 	}
 	own, _ := n.APIEndpoint()
-	return kubeadm.InitConfig(config,
-		kubeadm.NodeIdentity{Name: n.Name, Endpoint: own, CRISocket: kubelet.ContainerRuntimeEndpoint}, "")
+	return n.reissueWith(n.job.config).Issue(ctx, n.Host,
+		kubeadm.NodeIdentity{Name: n.Name, Endpoint: own, CRISocket: kubelet.ContainerRuntimeEndpoint})
 }

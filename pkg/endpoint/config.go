@@ -15,6 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 const (
@@ -74,7 +75,7 @@ func (j *job) designConfig(ctx context.Context) error {
 	}
 	j.config, err = withEndpoint(j.State.Config, j.route.to)
 	if err == nil {
-		j.config, err = withNames(j.config, j.namesToRecord())
+		j.config, err = renewal.APIServerCertificate.WithNames(j.config, j.namesToRecord())
 	}
 	edit.after = j.config.Text
 	if err != nil {
@@ -96,7 +97,7 @@ func (j *job) namesToRecord() []string {
 		// A virtual address counts as the machine's own while the machine holds it.
 		for _, old := range j.route.previous {
 			if old.host != j.route.to.host && !j.route.isServerHost(old.host) &&
-				slices.Contains(namesIn(n.certificate), old.host) {
+				slices.Contains(renewal.NamesIn(n.certificate), old.host) {
 				names = append(names, old.host)
 			}
 		}
@@ -109,22 +110,6 @@ func withEndpoint(config kubeadm.ClusterConfiguration, to Address) (kubeadm.Clus
 		return config, nil
 	}
 	text, err := configfile.SetString(config.Text, to.String(), "controlPlaneEndpoint")
-	if err != nil {
-		return config, err
-	}
-	return kubeadm.ParseClusterConfiguration(text)
-}
-
-// withNames adds to certSANs those of the names that it lacks.
-func withNames(config kubeadm.ClusterConfiguration, names []string) (kubeadm.ClusterConfiguration, error) {
-	missing := map[string]bool{}
-	for _, name := range names {
-		missing[canonicalHost(name)] = true
-	}
-	for _, name := range config.APIServer.CertSANs {
-		delete(missing, canonicalHost(name))
-	}
-	text, err := configfile.AppendStrings(config.Text, slices.Sorted(maps.Keys(missing)), "apiServer", "certSANs")
 	if err != nil {
 		return config, err
 	}

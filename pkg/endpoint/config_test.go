@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 func TestOldNamesAreRecorded(t *testing.T) {
@@ -43,7 +44,7 @@ func TestOldNamesAreRecorded(t *testing.T) {
 	for range 2 {
 		j.config, err = withEndpoint(config, j.route.to)
 		if err == nil {
-			config, err = withNames(j.config, j.namesToRecord())
+			config, err = renewal.APIServerCertificate.WithNames(j.config, j.namesToRecord())
 		}
 		if err != nil || config.Text != want {
 			t.Fatalf("got %v:\n%s", err, config.Text)

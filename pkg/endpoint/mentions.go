@@ -40,7 +40,7 @@ type Mention struct {
 func mentions(text string, addresses []Address) bool {
 	for _, pattern := range hostPatterns {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
-			host, port := canonicalHost(match[1]), match[2]
+			host, port := kubeadm.CanonicalHost(match[1]), match[2]
 			if slices.ContainsFunc(addresses, func(a Address) bool {
 				return a.host == host && (port == "" || port == strconv.Itoa(int(a.port)))
 			}) {

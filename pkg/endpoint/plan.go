@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // plan orders the steps: certificates, ConfigMaps, and then clients, so that none moves before every API server has the
@@ -35,11 +36,8 @@ func (j *job) plan() operation.Plan {
 }
 
 func (j *job) recordStep() operation.Step {
-	return j.journal.Open(operation.Step{Description: "note the old address in the journal"}, j.command(),
-		new(j.entry()))
+	return j.journal.Open(operation.Step{Description: "note the old address in the journal"}, new(j.entry()))
 }
-
-func (j *job) command() string { return "kubectl cpjoin endpoint set " + j.route.to.String() }
 
 func (j *job) entry() record {
 	entry := record{Endpoint: j.route.to, Previous: j.route.previous}
@@ -85,7 +83,7 @@ func (j *job) certificateSteps() []operation.Step {
 	verify := operation.Step{
 		Description: "see that a client accepts the certificate at " + j.route.to.String(),
 		Do: func(ctx context.Context) error {
-			return j.controlPlane[0].awaitValid(ctx, j.route.to, reloadTimeout)
+			return j.controlPlane[0].awaitValid(ctx, j.route.to, renewal.ReloadTimeout)
 		},
 	}
 	return slices.Concat(reissue, []operation.Step{verify}, keep)

@@ -57,7 +57,7 @@ func (j *job) listProxiesSteps() []operation.Step {
 				return err
 			}
 			j.proxy.old = old
-			return j.journal.Record(ctx, operation.WholeCluster, j.command(), j.entry())
+			return j.journal.Record(ctx, operation.WholeCluster, j.entry())
 		},
 	}}
 }

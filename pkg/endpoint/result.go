@@ -7,6 +7,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/redact"
+	"github.com/cpjoin/cpjoin/pkg/renewal"
 )
 
 // Result is the command's part of -o json|yaml.
@@ -90,7 +91,7 @@ func (j *job) summary() []operation.Section {
 			n.outcome.Files = []string{j.config.PKI(servingCert), j.config.PKI(servingKey)}
 			section.Lines = []string{
 				fmt.Sprintf("%s: gains %s, and keeps %s",
-					n.outcome.Files[0], j.route.to.host, strings.Join(namesIn(n.certificate), ", ")),
+					n.outcome.Files[0], j.route.to.host, strings.Join(renewal.NamesIn(n.certificate), ", ")),
 			}
 		}
 		for _, edit := range n.kubeconfigs {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -83,7 +82,7 @@ func (c *candidate) begun(steps []operation.Step) []operation.Step {
 func (c *candidate) writeRecord(ctx context.Context) error {
 	c.result.Status = Unfinished
 	c.record.Endpoint, c.record.EtcdPeerURL = c.identity.Endpoint, c.etcdPeerURL()
-	return c.job.journal.Record(ctx, c.Name, "kubectl cpjoin node "+strings.Join(c.job.options.Nodes, " "), c.record)
+	return c.job.journal.Record(ctx, c.Name, c.record)
 }
 
 // forgetRecord drops the node's entry from the journal.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"strings"
 )
 
 // Annotations that kubeadm writes and reads.
@@ -37,4 +38,12 @@ func URLHost(rawURL string) string {
 		return ""
 	}
 	return parsed.Hostname()
+}
+
+// CanonicalHost spells a host name or an address in the one way by which two can be compared.
+func CanonicalHost(host string) string {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Unmap().String()
+	}
+	return strings.ToLower(host)
 }

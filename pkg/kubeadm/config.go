@@ -53,9 +53,12 @@ type EtcdConfig struct {
 
 // LocalEtcd configures stacked etcd.
 type LocalEtcd struct {
-	DataDir   string  `json:"dataDir"`
-	ExtraArgs Args    `json:"extraArgs"`
-	ExtraEnvs []Named `json:"extraEnvs"`
+	DataDir        string   `json:"dataDir"`
+	ImageTag       string   `json:"imageTag"`
+	ServerCertSANs []string `json:"serverCertSANs"`
+	PeerCertSANs   []string `json:"peerCertSANs"`
+	ExtraArgs      Args     `json:"extraArgs"`
+	ExtraEnvs      []Named  `json:"extraEnvs"`
 }
 
 // Named is an entry of a list, of which only the name is read.

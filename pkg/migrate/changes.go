@@ -50,7 +50,7 @@ func (n *node) newChange(guardName string, edits ...edit) *change.Change {
 // changeSteps notes the node in the journal for as long as its guard may be armed.
 func (n *node) changeSteps(c *change.Change, apply, what string) []operation.Step {
 	steps := c.Steps(apply, "keep "+what+", and delete the backups")
-	steps[0] = n.job.journal.Open(steps[0], "kubectl cpjoin "+verb, &record{})
+	steps[0] = n.job.journal.Open(steps[0], &record{})
 	steps[0].Forget = n.forget // an earlier run's guard has been settled
 	return steps
 }

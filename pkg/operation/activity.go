@@ -98,3 +98,11 @@ func (j *Journal) Work() []Work {
 	}
 	return list
 }
+
+// commandName is the verb as the user knows it. A change of the configuration is recorded as an upgrade.
+func (w Work) commandName() string {
+	if strings.HasPrefix(w.Command, "kubectl cpjoin config ") {
+		return "config apply"
+	}
+	return w.Verb
+}

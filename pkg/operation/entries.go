@@ -13,10 +13,11 @@ import (
 // WholeCluster stands in for a node's name in the entry for work on the whole cluster.
 const WholeCluster = ""
 
-// JoinVerb and RemoveVerb name the entries of the two verbs that other packages must know of. They are a stored format.
+// These name the entries of the verbs that other packages must know of. They are a stored format.
 const (
 	JoinVerb   = "node"
 	RemoveVerb = "remove"
+	RebootVerb = "reboot"
 )
 
 // Entries is one verb's part of the journal. T is what the verb records, and is a stored format.
@@ -28,11 +29,13 @@ type Entries[T any] struct {
 	Left    map[string]T
 	journal *Journal
 	verb    string
+	// command is recorded with each entry.
+	command string
 }
 
 // EntriesOf reads a verb's part of the journal.
 func EntriesOf[T any](journal *Journal, verb string) (Entries[T], error) {
-	entries := Entries[T]{Left: map[string]T{}, journal: journal, verb: verb}
+	entries := Entries[T]{Left: map[string]T{}, journal: journal, verb: verb, command: journal.command}
 	for key, text := range journal.opened {
 		node, found := strings.CutPrefix(key, verb+".")
 		if !found {
@@ -48,12 +51,22 @@ func EntriesOf[T any](journal *Journal, verb string) (Entries[T], error) {
 	return entries, nil
 }
 
+// AsBegun keeps the command of the node's earlier entry, for a run that finishes only part of that work.
+func (e Entries[T]) AsBegun(node string) Entries[T] {
+	for _, work := range e.journal.Work() {
+		if work.Verb == e.verb && work.Node == node {
+			e.command = work.Command
+		}
+	}
+	return e
+}
+
 // Open makes a step record its node's entry before it does anything else, with the details as they are by then.
 // A failure never drops an earlier run's entry, unless the verb undoes that run's work too and sets Forget itself.
-func (e Entries[T]) Open(step Step, command string, details *T) Step {
+func (e Entries[T]) Open(step Step, details *T) Step {
 	do := step.Do
 	step.Do = func(ctx context.Context) error {
-		if err := e.Record(ctx, step.Node, command, *details); err != nil || do == nil {
+		if err := e.Record(ctx, step.Node, *details); err != nil || do == nil {
 			return err
 		}
 		return do(ctx)
@@ -71,8 +84,8 @@ func (e Entries[T]) Close(node, description string) Step {
 }
 
 // Record notes work on a node, with the command that finishes it.
-func (e Entries[T]) Record(ctx context.Context, node, command string, details T) error {
-	text, err := json.Marshal(journalEntry[T]{Command: command, Details: details})
+func (e Entries[T]) Record(ctx context.Context, node string, details T) error {
+	text, err := json.Marshal(journalEntry[T]{Command: e.command, Details: details})
 	if err != nil {
 		return err
 	}
@@ -99,8 +112,8 @@ func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings 
 		if itsVerb == verb && slices.Contains(nodes, node) {
 			continue
 		}
-		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", itsVerb)
-		cure := fmt.Sprintf("run `%s` first, with the other flags that it had", work.Command)
+		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", work.commandName())
+		cure := fmt.Sprintf("run `%s` first", work.Command)
 		if node != "" {
 			problem += " with this node"
 		}
@@ -111,7 +124,12 @@ func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings 
 			cure += fmt.Sprintf("; if the machine is gone for good, delete key %s.%s from ConfigMap kube-system/%s",
 				itsVerb, node, journalName)
 		}
-		findings = append(findings, check.InterruptedOperation.Block(node, problem, cure)...)
+		report := check.InterruptedOperation.Block
+		// Between two nodes' reboots, nothing is half done.
+		if itsVerb == RebootVerb && node == WholeCluster {
+			report = check.InterruptedOperation.Warn
+		}
+		findings = append(findings, report(node, problem, cure)...)
 	}
 	return findings
 }

@@ -30,6 +30,8 @@ type Journal struct {
 	configMaps coreclient.ConfigMapInterface
 	// opened is the data as it was when the run began.
 	opened map[string]string
+	// command is the run's own, which finishes the work that it records.
+	command string
 
 	// writing is held for one write, which takes along all the edits that are waiting by then.
 	writing chan struct{}

@@ -39,7 +39,7 @@ func (w *world) journalHas(keys ...string) {
 
 func (r *run) record(verb, node string) error {
 	entries, err := operation.EntriesOf[string](r.Journal, verb)
-	return errors.Join(err, entries.Record(r.ctx, node, "kubectl cpjoin "+verb+" "+node, "details of "+node))
+	return errors.Join(err, entries.Record(r.ctx, node, "details of "+node))
 }
 
 func (r *run) forget(verb, node string) error {

@@ -188,7 +188,7 @@ func TestARunThatLosesTheLock(t *testing.T) {
 					w.open(w.newRun("bob"))
 					r.cutOff.Store(false)
 				})
-				return retry.Until(ctx, func(ctx context.Context) error { return entries.Record(ctx, "n2", "", 1) })
+				return retry.Until(ctx, func(ctx context.Context) error { return entries.Record(ctx, "n2", 1) })
 			},
 		})})
 		if failure, failed := errors.AsType[*operation.Failure](err); !failed ||

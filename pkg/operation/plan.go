@@ -32,6 +32,8 @@ type Step struct {
 	// Forget drops the journal's entry that the step records. It follows the undos of a failed run, unless some of the
 	// node's work from this step on is still in place. For a step of the whole cluster, any node's work counts.
 	Forget func(context.Context) error
+	// Snapshot is where the step saves a snapshot of etcd, if it does.
+	Snapshot string
 }
 
 // String is the step as progress and plans show it.

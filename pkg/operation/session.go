@@ -34,11 +34,16 @@ type Session struct {
 	progress     Progress
 	lock         *lock
 	stopRenewing context.CancelFunc
+
+	// run is the session's entry in the history, once it has begun a plan. unrecorded is why that was not stored.
+	run        *PastRun
+	failed     bool
+	unrecorded string
 }
 
 // SessionOptions says how to open a Session.
 type SessionOptions struct {
-	// Command is shown to others who want the lock. It must hold no secret.
+	// Command is shown to others, in the lock, the journal and the history. It must hold no secret.
 	Command string
 	// Helpers.ReadOnly opens the session without the lock, for a run that changes nothing.
 	Helpers  host.Options
@@ -110,6 +115,7 @@ func Open(
 	if err != nil {
 		return nil, nil, errors.Join(err, session.Close(ctx))
 	}
+	session.Journal.command = options.Command
 	return session, ctx, nil
 }
 
@@ -151,13 +157,18 @@ func (s *Session) Run(ctx context.Context, proposal *Proposal) error {
 	if s.lock == nil {
 		return errors.New("a read-only session cannot run a plan")
 	}
-	return runner{Progress: s.progress, MayAct: s.lock.held, OnNode: proposal.OnNode}.Run(ctx, proposal.Plan)
+	s.beginRun(ctx, proposal.Plan)
+	err := runner{Progress: s.progress, MayAct: s.lock.held, OnNode: proposal.OnNode}.Run(ctx, proposal.Plan)
+	s.failed = s.failed || err != nil
+	return err
 }
 
-// Close deletes the helper pods and releases the lock, even if ctx has ended or the lock is lost.
+// Close records how the run ended, deletes the helper pods and releases the lock,
+// even if ctx has ended or the lock is lost.
 func (s *Session) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(retry.WithFence(context.WithoutCancel(ctx), nil), closeTimeout)
 	defer cancel()
+	s.endRun(ctx)
 	err := s.Hosts.Close(ctx)
 	if s.lock != nil {
 		s.stopRenewing()

@@ -14,6 +14,7 @@ import (
 func SnapshotStep(client *etcd.Client, path string, saved *string) Step {
 	return Step{
 		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
+		Snapshot:    path,
 		Do: func(ctx context.Context) error {
 			if err := client.Snapshot(ctx, path); err != nil && ctx.Err() != nil {
 				return err

@@ -29,3 +29,12 @@ func Table(title string, rows []string) Section {
 	}
 	return section
 }
+
+// SomeOf names as many as fit a line, and counts the rest.
+func SomeOf(names []string) string {
+	const shown = 20
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

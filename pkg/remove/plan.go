@@ -85,7 +85,7 @@ func (j *job) plan() operation.Plan {
 
 func (j *job) writeRecord(ctx context.Context) error {
 	j.result.Status = Unfinished
-	return j.journal.Record(ctx, j.options.Name, j.options.Command(), j.record)
+	return j.journal.Record(ctx, j.options.Name, j.record)
 }
 
 // stillDead fails if the Node has become Ready again, as that of a machine which was only rebooting does.

@@ -36,14 +36,6 @@ type Options struct {
 	SnapshotPath string
 }
 
-// Command is the command line that does this removal.
-func (o Options) Command() string {
-	if o.DeleteNode {
-		return "kubectl cpjoin remove " + o.Name + " --delete-node"
-	}
-	return "kubectl cpjoin remove " + o.Name
-}
-
 // record is a node's entry in the journal: what a later run could not observe once the manifests are gone.
 type record struct {
 	Endpoint    netip.AddrPort `json:"endpoint"`

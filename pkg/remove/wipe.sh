@@ -16,6 +16,8 @@ rmdir -- "$pki/etcd" 2>/dev/null || true
 rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-backup-*
 # A renewal or an upgrade that was killed leaves staged keys.
 rm -rf --one-file-system /var/lib/cpjoin/certs /var/lib/cpjoin/upgrade
+# A change of encryption at rest keeps old keys, which a worker must not have.
+rm -rf --one-file-system /etc/kubernetes/cpjoin/encryption /etc/kubernetes/cpjoin/retired-keys
 # A promotion's guard may have fired before it was given up.
 rm -f /var/lib/cpjoin/reports/join-*
 # A run that was cut short may not have cleared away the job that stopped the API server.

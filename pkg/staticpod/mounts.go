@@ -27,3 +27,10 @@ func HostPath(pod *corev1.Pod, inside string) (string, bool) {
 	}
 	return onNode, innermost != ""
 }
+
+// Mounts reports whether one of the pod's volumes is a file on the node, or holds it.
+func Mounts(pod *corev1.Pod, onNode string) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.HostPath != nil && Within(onNode, path.Clean(volume.HostPath.Path))
+	})
+}

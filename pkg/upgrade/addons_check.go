@@ -35,7 +35,7 @@ func (j *job) checkAddOns(ctx context.Context, v *versionStep, first bool) error
 	}
 	for _, name := range plan.names {
 		outcome := plan.outcomes[name]
-		if v == j.lastStep() {
+		if v == j.lastStep() && !j.options.KeepVersions {
 			j.Report(checkPin(name, outcome, v.version))
 		}
 		if err := j.checkMirror(ctx, plan, name); err != nil {

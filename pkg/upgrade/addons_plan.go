@@ -125,8 +125,15 @@ func (j *job) planAddOnsAt(
 	for _, name := range plan.names {
 		update := addon.Update{Old: old.byName[name], New: next.byName[name], Wanted: wanted.byName[name]}
 		update.NewRelease = origin.KubernetesVersion != v.version
-		update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion),
-			addon.StockTags(name, j.result.From))
+		// Without these, the tag of another patch release's kubeadm stays.
+		if !j.options.KeepVersions {
+			update.StockTags = slices.Concat(addon.StockTags(name, origin.KubernetesVersion),
+				addon.StockTags(name, j.result.From))
+		}
+		if name == proxyName {
+			update.ProxyConfig = j.next.Proxy
+		}
+		update.Restart = previous == nil && slices.Contains(j.journal.Left[operation.WholeCluster].Restarts, name)
 		update.LostCorefile, update.RestartedAt = j.journal.Left[operation.WholeCluster].Corefile,
 			time.Now().Format(time.RFC3339)
 		plan.updates[name] = update
@@ -141,6 +148,12 @@ func (j *job) planAddOnsAt(
 		})
 	}
 	if err == nil {
+		plan.outcomes, err = plan.apply(live)
+	}
+	// kube-proxy reads its configuration once. CoreDNS reloads its own.
+	if update := plan.updates[proxyName]; err == nil && plan.outcomes[proxyName].LeavesPodsStale() {
+		update.Restart = true
+		plan.updates[proxyName] = update
 		plan.outcomes, err = plan.apply(live)
 	}
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,6 +26,9 @@ func (n *node) likeness() [sha256.Size]byte {
 		n.role(), n.Machine.KubeadmVersion, n.Machine.KubeletVersion, n.installed, n.identity.CRISocket,
 		n.remembered, n.written.matches(config), config.Data, n.Files[kubeadm.KubeletInstanceConfig].Data,
 		ownValue.ReplaceAll(n.Files[kubeadm.KubeletFlags].Data, []byte("$1")),
+	}
+	for _, path := range n.job.options.placedPaths() {
+		facts = append(facts, n.Files[path].Kind, n.Files[path].Mode, n.Files[path].Data)
 	}
 	if n.foreign != nil {
 		facts = append(facts, n.foreign.Path)
@@ -96,17 +98,8 @@ func (j *job) modelSummary() []operation.Section {
 	}
 	section := operation.Section{Title: "Alike workers"}
 	for _, n := range filter.Where(j.nodes, func(n *node) bool { return len(alike[n]) > 0 }) {
-		section.Addf("%s stands for %s", n.Name, someOf(alike[n]))
+		section.Addf("%s stands for %s", n.Name, operation.SomeOf(alike[n]))
 	}
-	section.Addf("what is found and planned for it holds for them; each gets its programs in its own turn")
+	section.Addf("what is found and planned for it holds for them; each is made ready in its own turn")
 	return []operation.Section{section}
-}
-
-// someOf names as many as fit a line, and counts the rest.
-func someOf(names []string) string {
-	const shown = 20
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -2,6 +2,8 @@ package upgrade
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -10,13 +12,34 @@ import (
 )
 
 func (j *job) checkSkew(running []string) {
+	if j.options.KeepVersions {
+		j.checkSettled()
+		return
+	}
+	newest := running[0]
 	for _, version := range running {
-		if kubeadm.Older(j.target, version) {
-			j.Report(check.VersionSkew.Block("",
-				fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s", version, j.target),
-				"name "+version+" or a later version"))
-			return
+		if kubeadm.Older(newest, version) {
+			newest = version
 		}
+	}
+	switch {
+	case !kubeadm.Older(j.target, newest):
+	case kubeadm.MinorOf(j.target) < kubeadm.MinorOf(newest):
+		j.Report(check.VersionSkew.Block("",
+			fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s, an earlier minor",
+				newest, j.target),
+			fmt.Sprintf("name a release of 1.%d or later", kubeadm.MinorOf(newest))))
+		return
+	// A mirror that lags must not take a cluster back.
+	case !namesPatch(j.options.Version):
+		j.Report(check.VersionSkew.Block("",
+			fmt.Sprintf("the control plane has reached %s, but the source's latest release is %s", newest, j.target),
+			"name "+j.target+" in full to go back to it, or give a source that has a later one"))
+		return
+	default:
+		j.Report(check.VersionSkew.Warn("",
+			fmt.Sprintf("the cluster goes back from %s to %s, and loses the fixes between them", newest, j.target),
+			"nothing, if you mean that; etcd keeps its version"))
 	}
 	if j.onlyLooks {
 		return
@@ -37,44 +60,61 @@ func (j *job) checkSkew(running []string) {
 
 func (j *job) checkConfig() {
 	stored, next, file := j.State.Config, j.lastStep().config, j.options.Config
-	if stored.APIVersion != next.APIVersion {
+	if stored.APIVersion != next.APIVersion && j.changesConfig(j.lastStep()) {
 		j.Report(check.ConfigOutdated.Warn("",
 			"ConfigMap kube-system/kubeadm-config is "+stored.APIVersion+
-				", so the upgrade converts it, and keeps a copy",
+				", so "+j.noun()+" converts it, and keeps a copy",
 			"nothing; `kubectl cpjoin migrate-config --dry-run` shows the change"))
 	}
-	if len(file.ignored) > 0 {
-		j.Report(check.ConfigChange.Warn("",
-			"--config also holds "+strings.Join(file.ignored, ", ")+", which an upgrade does not read",
-			"change the kubelet's and kube-proxy's settings in their ConfigMaps in kube-system, or with --patches"))
-	}
-	written, _ := kubeadm.ParseClusterConfiguration(file.cluster) // ParseConfig has judged it
-	for _, version := range []string{written.KubernetesVersion, file.upgrade.Apply.KubernetesVersion} {
-		if kubeadm.MinorOf(version) > 0 && kubeadm.Older(j.target, version) {
-			j.Report(check.ConfigChange.Block("",
-				fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target),
-				"make the two agree"))
-		}
-	}
+	j.checkConfigFile()
 	for _, entry := range j.journal.Left {
-		if entry.NewConfig && file.cluster == "" {
+		if entry.NewConfig && file.documents.Cluster == "" {
 			j.Report(check.InterruptedOperation.Block("",
-				"an unfinished upgrade has given some nodes a --config that the cluster has not stored",
-				"pass that --config again; waiving this check takes those nodes back to the stored configuration"))
+				"an unfinished run has given some nodes a ClusterConfiguration that the cluster has not stored",
+				"pass that file again; waiving this check takes those nodes back to the stored configuration"))
 		}
 	}
-	j.Report(checkChange(stored, next))
+	j.Report(checkChange(file.source, stored, next))
 	// A stored configuration that cannot be converted is compared as it is.
-	if _, converted, err := configAt(j.storedConfig, j.target); file.cluster != "" && err == nil {
-		j.Report(checkOmitted(converted.Text, next.Text))
-	} else if file.cluster != "" {
-		j.Report(checkOmitted(j.storedConfig, next.Text))
+	if _, converted, err := configAt(j.stored.Cluster, j.target); file.documents.Cluster != "" && err == nil {
+		j.Report(checkOmitted(file.source, "", converted.Text, next.Text))
+	} else if file.documents.Cluster != "" {
+		j.Report(checkOmitted(file.source, "", j.stored.Cluster, next.Text))
 	}
 	for _, v := range filter.Where(j.versionSteps, func(v *versionStep) bool { return len(j.runners(v)) > 0 }) {
 		j.Report(checkSkips(v.version, file.optionsFor(true)))
 	}
 	if len(j.controlPlaneNodes()) > 1 {
 		j.Report(check.NodeSpecificArgs(next))
+	}
+	if j.options.KeepVersions {
+		j.checkDocuments()
+	}
+}
+
+// checkConfigFile reports what the file says and the run does not follow.
+func (j *job) checkConfigFile() {
+	file := j.options.Config
+	if len(file.ignored) > 0 {
+		j.Report(check.ConfigChange.Warn("",
+			file.source+" also holds "+strings.Join(file.ignored, ", ")+", which "+j.noun()+" does not read",
+			"nothing; `kubectl cpjoin config apply` changes the kubelet's and kube-proxy's settings"))
+	}
+	written, _ := kubeadm.ParseClusterConfiguration(file.documents.Cluster) // it has been judged
+	for _, version := range []string{written.KubernetesVersion, file.upgrade.Apply.KubernetesVersion} {
+		problem := fmt.Sprintf("%s has the kubernetesVersion %s, but the cluster stays at %s", file.source, version,
+			j.target)
+		switch later := kubeadm.Older(j.target, version); {
+		case kubeadm.MinorOf(version) == 0:
+		case later && !j.options.KeepVersions:
+			j.Report(check.ConfigChange.Block("",
+				fmt.Sprintf("--config is written for %s, but the command names %s", version, j.target),
+				"make the two agree"))
+		case later:
+			j.Report(check.ConfigChange.Block("", problem, "change the version with `kubectl cpjoin upgrade apply`"))
+		case j.options.KeepVersions && kubeadm.Older(version, j.target):
+			j.Report(check.ConfigChange.Warn("", problem, "nothing; only `kubectl cpjoin upgrade apply` changes it"))
+		}
 	}
 }
 
@@ -94,7 +134,7 @@ func checkSkips(version string, options commandOptions) check.Findings {
 }
 
 // checkChange refuses what needs more than new manifests, such as new certificates or moved data.
-func checkChange(stored, next kubeadm.ClusterConfiguration) check.Findings {
+func checkChange(source string, stored, next kubeadm.ClusterConfiguration) check.Findings {
 	var findings check.Findings
 	for _, field := range []struct {
 		name    string
@@ -104,14 +144,32 @@ func checkChange(stored, next kubeadm.ClusterConfiguration) check.Findings {
 		{"certificatesDir", stored.CertificatesDir != next.CertificatesDir},
 		{"networking.serviceSubnet", stored.Networking.ServiceSubnet != next.Networking.ServiceSubnet},
 		{"networking.dnsDomain", stored.Networking.DNSDomain != next.Networking.DNSDomain},
+		{"networking.podSubnet", !holdsSubnets(next.Networking.PodSubnet, stored.Networking.PodSubnet)},
 		{"whether etcd is local or external", stored.StackedEtcd() != next.StackedEtcd()},
 	} {
 		if field.changed {
-			findings = append(findings,
-				check.ConfigChange.Block("", "--config changes "+field.name+", which an upgrade cannot do safely",
-					"give it the value that it has in ConfigMap kube-system/kubeadm-config; "+
-						"a field that is left out takes its default")...)
+			findings = append(findings, notInPlace(source, field.name)...)
 		}
 	}
 	return findings
+}
+
+func notInPlace(source, field string) check.Findings {
+	cure := "give it the value that `kubectl cpjoin config view` shows; a field that is left out takes its default"
+	if field == "controlPlaneEndpoint" {
+		cure += "; `kubectl cpjoin endpoint set` changes it"
+	}
+	return check.ConfigChange.Block("", source+" changes "+field+", which cannot be done in place", cure)
+}
+
+// holdsSubnets reports that the new subnets only widen the old ones. A controller manager exits over a Node whose pods'
+// addresses are outside them, but only once it leads, which no window would see.
+func holdsSubnets(next, stored string) bool {
+	return next == "" || stored == "" || !slices.ContainsFunc(strings.Split(stored, ","), func(text string) bool {
+		old, _ := netip.ParsePrefix(strings.TrimSpace(text))
+		return !slices.ContainsFunc(strings.Split(next, ","), func(text string) bool {
+			wider, _ := netip.ParsePrefix(strings.TrimSpace(text))
+			return wider == old || wider.Bits() <= old.Bits() && wider.Contains(old.Addr())
+		})
+	})
 }

@@ -27,27 +27,26 @@ var storedDefaults = map[string]string{
 	"networking.serviceSubnet":         "10.96.0.0/12",
 }
 
-// checkOmitted refuses a --config that would reset a stored field by its silence.
-// Both texts are in the target's format.
+// checkOmitted refuses a document that would reset a stored field by its silence.
+// Both texts are in the target's format. The prefix names a kind other than ClusterConfiguration.
 // A list that the file gives is taken as meant, and the entries that it drops are named.
-func checkOmitted(storedText, nextText string) check.Findings {
+func checkOmitted(source, prefix, storedText, nextText string) check.Findings {
 	var stored, next map[string]any
 	if yaml.Unmarshal([]byte(storedText), &stored) != nil || yaml.Unmarshal([]byte(nextText), &next) != nil {
-		return check.ConfigOmits.Block("", "--config cannot be compared with the stored ClusterConfiguration",
+		return check.ConfigOmits.Block("", source+" cannot be compared with the stored configuration",
 			"correct the YAML")
 	}
 	var findings check.Findings
-	omitted, dropped := omissions("", stored, next)
+	omitted, dropped := omissions(prefix, stored, next)
 	if len(omitted) > 0 {
 		findings = check.ConfigOmits.Block("",
-			"--config leaves out "+strings.Join(omitted, ", ")+
+			source+" leaves out "+strings.Join(omitted, ", ")+
 				", which the stored configuration sets, and would reset that",
-			"start from "+
-				"`kubectl -n kube-system get configmap kubeadm-config -o jsonpath={.data.ClusterConfiguration}`; "+
+			"start from `kubectl cpjoin config view`; "+
 				`to reset a field, give it an empty value such as "" or [], or waive this check`)
 	}
 	if len(dropped) > 0 {
-		findings = append(findings, check.ConfigOmits.Warn("", "--config takes out "+strings.Join(dropped, ", "),
+		findings = append(findings, check.ConfigOmits.Warn("", source+" takes out "+strings.Join(dropped, ", "),
 			"nothing, if you mean that: a list replaces the stored one")...)
 	}
 	return findings
@@ -79,12 +78,12 @@ func omissions(prefix string, stored, next map[string]any) (omitted, dropped []s
 }
 
 func isDefault(field string, value any) bool {
-	text := fmt.Sprint(value)
+	text := fmt.Sprint(value) // 0 is a duration too
 	if duration, err := time.ParseDuration(text); err == nil {
 		text = duration.String()
 	}
-	return value == nil || slices.Contains([]string{"", "[]", "map[]", storedDefaults[field]}, text) ||
-		value == false && !strings.HasPrefix(field, "featureGates.")
+	return value == nil || slices.Contains([]string{"", "0s", "[]", "map[]", storedDefaults[field]}, text) ||
+		value == false && !strings.Contains(field, "featureGates.") && !strings.HasPrefix(field, kubeletKind)
 }
 
 // entryNames names the entries of a list, or of v1beta3's map of extraArgs.

@@ -13,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/encryption"
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
@@ -58,15 +59,16 @@ func (n *node) versionMoves() []*nodeUpgrade {
 func (n *node) judgeUpgrades() {
 	last := n.upgrades[len(n.upgrades)-1]
 	if n.RunsAPIServer() {
-		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()),
-			n.checkCertSANs())
+		n.job.Report(check.CertificateExpiry(n.Name, n.Files, n.job.State.Config, last.renews, time.Now()))
 	}
 	if n.foreign != nil {
 		rewritten := !bytes.Equal(n.Files[kubeadm.KubeletConfig].Data, last.after[kubeadm.KubeletConfig].Data)
 		n.job.Report(checkUnusedConfig(n.Name, n.foreign.Path, n.job.options.Patches, rewritten))
 	}
 	for _, u := range n.versionMoves() {
-		n.job.Report(u.checkSocketSource())
+		if !n.job.options.KeepVersions {
+			n.job.Report(u.checkSocketSource())
+		}
 		if !u.restartsKubelet {
 			continue
 		}
@@ -74,8 +76,8 @@ func (n *node) judgeUpgrades() {
 		if n.foreign != nil {
 			used = n.foreign.Data
 		}
-		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, u.to.version, used),
-			check.OutdatedRuntime(n.Object, u.to.version))
+		n.job.Report(check.UnsupportedCgroups(n.Name, n.capacity, u.toKubelet(), used),
+			check.OutdatedRuntime(n.Object, u.toKubelet()))
 	}
 }
 
@@ -125,23 +127,6 @@ func (u *nodeUpgrade) checkSocketSource() check.Findings {
 			u.Name, kubeadm.CRISocketAnnotation, u.identity.CRISocket))
 }
 
-// checkCertSANs warns of new certSANs that the serving certificate will lack, since a renewal copies the names from the
-// old one.
-func (n *node) checkCertSANs() check.Findings {
-	var findings check.Findings
-	path := n.job.State.Config.PKI("apiserver.crt")
-	for _, name := range n.job.lastStep().config.APIServer.CertSANs {
-		if !slices.Contains(n.job.State.Config.APIServer.CertSANs, name) &&
-			len(check.CertificateLacksName(n.Name, name, n.Files[path].Data)) > 0 {
-			findings = append(findings, check.CertificateNames.Warn(n.Name,
-				"the new certSANs entry "+name+" will not be in "+path+", since a renewal keeps a certificate's names",
-				"afterwards, move that certificate and its key away, "+
-					"and run `kubeadm init phase certs apiserver --config FILE` there")...)
-		}
-	}
-	return findings
-}
-
 // checkManifests refuses changes after which a component would start, and look healthy, without the cluster's data.
 func checkManifests(node string, current, next staticpod.Manifests) check.Findings {
 	const cure = "keep it as it is, in the ClusterConfiguration or with --keep-edits"
@@ -165,9 +150,15 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 		value, _ := manifests.Flags(kubeadm.APIServer).Get(name)
 		return value
 	}
-	if value(current, "encryption-provider-config") != "" && value(next, "encryption-provider-config") == "" {
+	if value(current, encryption.Flag) != "" && value(next, encryption.Flag) == "" {
 		findings = append(findings, check.EncryptionDropped.Block(node,
-			"the API server would lose --encryption-provider-config, and could not read the Secrets that are encrypted",
+			"the API server would lose --"+encryption.Flag+", so all that is encrypted would be rewritten in the clear",
+			"if that is not meant, "+cure)...)
+	}
+	if before, after := value(current, "service-cluster-ip-range"), value(next, "service-cluster-ip-range"); before != "" &&
+		!holdsSubnets(after, before) {
+		findings = append(findings, check.ConfigChange.Block(node,
+			fmt.Sprintf("the service subnet would change from %s to %s, which cannot be done in place", before, after),
 			cure)...)
 	}
 	if value(current, "etcd-prefix") != value(next, "etcd-prefix") {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
@@ -41,7 +42,19 @@ func checksumsFile(files host.Files, paths []string) (host.File, error) {
 	for _, path := range paths {
 		written.Files[path] = checksum(files[path])
 	}
-	text, err := json.MarshalIndent(written, "", "  ")
+	return written.file()
+}
+
+// with returns the file of checksums once one more file has been written.
+func (r checksums) with(file host.File) (host.File, error) {
+	written := checksums{Format: checksumsFormat, Files: map[string]string{}}
+	maps.Copy(written.Files, r.Files)
+	written.Files[file.Path] = checksum(file)
+	return written.file()
+}
+
+func (r checksums) file() (host.File, error) {
+	text, err := json.MarshalIndent(r, "", "  ")
 	return host.NewFile(checksumsPath, append(text, '\n'), 0o600), err
 }
 

@@ -18,10 +18,12 @@ import (
 // kubeadm waits as long for a component, and for the kubelet.
 const defaultHealthTimeout = 4 * time.Minute
 
-// Config is the file behind --config. Its zero value changes nothing.
+// Config is the file behind --config or -f. Its zero value changes nothing.
 type Config struct {
-	cluster string
-	upgrade upgradeConfiguration
+	// source is what findings call it.
+	source    string
+	documents Documents
+	upgrade   upgradeConfiguration
 	// ignored lists the kinds of its other documents.
 	ignored []string
 }
@@ -56,8 +58,34 @@ var (
 	applyPhases = append([]string{"upload-config/kubelet", "bootstrap-token"}, nodePhases...)
 )
 
-// ParseConfig reads a ClusterConfiguration, an UpgradeConfiguration, or both.
+// ParseConfig reads an upgrade's --config: a ClusterConfiguration, an UpgradeConfiguration, or both.
 func ParseConfig(name string, file []byte) (Config, error) {
+	config, err := parseDocuments(name, file)
+	if err == nil && config.documents.Cluster == "" && config.upgrade.Kind == "" {
+		return Config{}, fmt.Errorf("%s holds neither a ClusterConfiguration nor an UpgradeConfiguration; start from "+
+			"`kubectl cpjoin config view`", name)
+	}
+	for kind, text := range map[string]*string{kubeletKind: &config.documents.Kubelet, proxyKind: &config.documents.Proxy} {
+		if *text != "" {
+			config.ignored, *text = append(config.ignored, kind), ""
+		}
+	}
+	slices.Sort(config.ignored)
+	config.source = "--config"
+	return config, err
+}
+
+// ParseDocuments reads the file of a change of the configuration, which may hold the kubelet's and kube-proxy's too.
+func ParseDocuments(name string, file []byte) (Config, error) {
+	config, err := parseDocuments(name, file)
+	if err == nil && config.documents == (Documents{}) {
+		return Config{}, fmt.Errorf("%s holds no ClusterConfiguration, %s or %s; start from `kubectl cpjoin config view`",
+			name, kubeletKind, proxyKind)
+	}
+	return config, err
+}
+
+func parseDocuments(name string, file []byte) (Config, error) {
 	// The migration is wanted for its checks, which name the line.
 	checked, err := configfile.Migrate(name, file)
 	if err != nil {
@@ -66,7 +94,7 @@ func ParseConfig(name string, file []byte) (Config, error) {
 	if index := slices.IndexFunc(checked.Warnings, func(w configfile.Warning) bool { return w.BadField }); index >= 0 {
 		return Config{}, errors.New(checked.Warnings[index].String())
 	}
-	var config Config
+	config := Config{source: name}
 	for document, err := range configfile.Documents(configfile.Text(file)) {
 		if err == nil {
 			err = config.add(document)
@@ -74,10 +102,6 @@ func ParseConfig(name string, file []byte) (Config, error) {
 		if err != nil {
 			return Config{}, fmt.Errorf("%s: %w", name, err)
 		}
-	}
-	if config.cluster == "" && config.upgrade.Kind == "" {
-		return Config{}, fmt.Errorf("%s holds neither a ClusterConfiguration nor an UpgradeConfiguration; start from "+
-			"`kubectl -n kube-system get configmap kubeadm-config -o jsonpath={.data.ClusterConfiguration}`", name)
 	}
 	return config, nil
 }
@@ -87,17 +111,23 @@ func (c *Config) add(document []byte) error {
 	if err := yaml.Unmarshal(document, &meta); err != nil {
 		return err
 	}
+	text := map[string]*string{
+		"ClusterConfiguration": &c.documents.Cluster, kubeletKind: &c.documents.Kubelet, proxyKind: &c.documents.Proxy,
+	}[meta.Kind]
 	switch {
-	case meta.Kind == "ClusterConfiguration" && c.cluster == "":
-		c.cluster = strings.TrimPrefix(string(document), "---\n")
-		_, err := kubeadm.ParseClusterConfiguration(c.cluster)
-		return err
+	case text != nil && *text == "":
+		// A ConfigMap with a carriage return in it is shown as one long line.
+		*text = strings.TrimPrefix(strings.ReplaceAll(string(document), "\r\n", "\n"), "---\n")
+		if meta.Kind == "ClusterConfiguration" {
+			_, err := kubeadm.ParseClusterConfiguration(*text)
+			return err
+		}
 	case meta.Kind == "UpgradeConfiguration" && c.upgrade.Kind == "":
 		if err := yaml.Unmarshal(document, &c.upgrade); err != nil {
 			return err
 		}
 		return cmp.Or(c.upgrade.Apply.validate("apply", applyPhases), c.upgrade.Node.validate("node", nodePhases))
-	case meta.Kind == "ClusterConfiguration" || meta.Kind == "UpgradeConfiguration":
+	case text != nil || meta.Kind == "UpgradeConfiguration":
 		return fmt.Errorf("it holds more than one %s; keep one", meta.Kind)
 	case meta.Kind != "":
 		c.ignored = append(c.ignored, meta.Kind)

@@ -29,7 +29,7 @@ func TestParseConfigReadsFilesAsSaved(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if _, cluster, err := configAt(config.cluster, "v1.34.3"); err != nil ||
+		if _, cluster, err := configAt(config.documents.Cluster, "v1.34.3"); err != nil ||
 			cluster.ImageRepository != "example.org" {
 			t.Errorf("%s: the ClusterConfiguration is %+v (%v)", name, cluster, err)
 		}
@@ -70,7 +70,7 @@ func TestCheckChange(t *testing.T) {
 		"controlPlaneEndpoint: lb:6443\netcd: {external: {}}\nnetworking: {serviceSubnet: 10.0.0.0/16}": 2,
 	} {
 		next, _ := kubeadm.ParseClusterConfiguration(clusterHead + text)
-		if findings := checkChange(stored, next); findings.Blocking() != blocking {
+		if findings := checkChange("--config", stored, next); findings.Blocking() != blocking {
 			t.Errorf("%q gives %v", text, findings)
 		}
 	}

@@ -2,11 +2,14 @@ package upgrade
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -32,6 +35,11 @@ type nodeUpgrade struct {
 	// stop lists the components to restart.
 	stop []string
 
+	// guarded lists the new files that must be written under a guard even if nothing restarts, and exposed the user's
+	// files that others may read. fileReaders are the other static pods that read one of the user's files.
+	guarded, exposed []string
+	fileReaders      []*corev1.Pod
+
 	newBinaries, renews, drains bool
 	// changesKubelet means that the kubelet's binary or files change.
 	// restartsKubelet means that it restarts, for that reason or with the API server.
@@ -55,6 +63,13 @@ type nodeUpgrade struct {
 }
 
 func (u *nodeUpgrade) stops(component string) bool { return slices.Contains(u.stop, component) }
+
+// restart adds to the components that restart, which stay in the order of their start.
+func (u *nodeUpgrade) restart(components ...string) {
+	u.stop = filter.Where(u.to.config.Components(), func(component string) bool {
+		return u.stops(component) || slices.Contains(components, component)
+	})
+}
 
 func (u *nodeUpgrade) disturbs() bool { return u.restartsKubelet || len(u.stop) > 0 }
 
@@ -93,7 +108,7 @@ func (j *job) design(ctx context.Context) error {
 				return j.unlessRejected(err)
 			}
 		}
-		if !j.onlyLooks {
+		if !j.onlyLooks && (!j.options.KeepVersions || j.lastStep().config.Etcd.Local.ImageTag != "") {
 			j.insertEtcdSteps()
 		}
 		err := j.visitEach(ctx, j.triedNodes(), func(n *node, ctx context.Context) error {
@@ -101,11 +116,15 @@ func (j *job) design(ctx context.Context) error {
 		})
 		for _, n := range j.followers() {
 			if err == nil && n.model.designed {
-				n.patches, n.renderings = n.model.patches, n.model.renderings
+				n.patches, n.renderings, n.untouched = n.model.patches, n.model.renderings, n.model.untouched
 				err = n.designUpgrades()
 			}
 		}
-		return err
+		if err != nil || !j.designed() {
+			return err
+		}
+		j.checkPlacedFilesAreUsed()
+		return j.designEncryption(ctx)
 	})
 	for _, n := range j.chosenNodes() {
 		for _, u := range n.upgrades {
@@ -131,12 +150,14 @@ func (j *job) unlessRejected(err error) error {
 		return err
 	}
 	j.Report(check.Render.Block(exit.Node, "kubeadm rejects the configuration or a patch: "+exit.Stderr,
-		"correct --config, --patches, ConfigMap kube-system/kubeadm-config or the node's "+staticpod.PatchesDir))
+		"correct "+cmp.Or(j.options.Config.source, "--config")+", --patches, ConfigMap kube-system/kubeadm-config or the node's "+staticpod.PatchesDir))
 	return nil
 }
 
 func (j *job) listImages(ctx context.Context, v *versionStep) error {
-	nodes := filter.Where(j.triedNodes(), func(n *node) bool { return !n.isPast(v) })
+	nodes := filter.Where(j.triedNodes(), func(n *node) bool {
+		return !n.isPast(v) && (n.RunsAPIServer() || !j.options.KeepVersions)
+	})
 	if len(nodes) == 0 {
 		return nil
 	}
@@ -157,6 +178,9 @@ func (n *node) renderAndDesign(ctx context.Context) (err error) {
 	n.patches = n.remembered.Merged(n.job.options.Patches, n.RunsAPIServer())
 	n.renderings, err = n.renderKeepingEdits(ctx,
 		filter.Where(n.ownSteps(), func(v *versionStep) bool { return v.etcdTag == "" }))
+	if err == nil {
+		err = n.designReissues(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -183,7 +207,7 @@ func (n *node) designUpgrades() (err error) {
 		}
 		// An interrupted run may have left only the last steps undone.
 		last = u
-		if u.disturbs() || u.newBinaries || len(u.changed()) > 0 ||
+		if u.disturbs() || u.newBinaries || len(u.changed())+len(u.exposed) > 0 ||
 			v == n.job.lastStep() && (n.lacksPackages(v.version) || n.journaled && len(n.upgrades) == 0) {
 			n.upgrades = append(n.upgrades, u)
 		}
@@ -193,7 +217,7 @@ func (n *node) designUpgrades() (err error) {
 }
 
 func (u *nodeUpgrade) toKubelet() string {
-	if u.to.version == "" || u.to.etcdTag != "" {
+	if u.to.version == "" || u.to.etcdTag != "" || u.job.options.KeepVersions {
 		return u.fromKubelet
 	}
 	return u.to.version
@@ -227,12 +251,14 @@ func (u *nodeUpgrade) adopt(rendered rendering) (err error) {
 	if err := u.adoptKubeletFiles(rendered); err != nil {
 		return err
 	}
-	version := u.to.version
-	newKubelet := u.fromKubelet != version || u.Machine.KubeletVersion != version
-	u.newBinaries = newKubelet && slices.Contains(u.staged, version) || u.Machine.KubeadmVersion != version
-	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
-	u.drains = (kubeadm.MinorOf(u.fromKubelet) != kubeadm.MinorOf(version) || u.cordoned ||
-		u.drained && u.job.options.AfterNode != "") && !u.job.options.NoDrain && len(u.job.nodes) > 1
+	if u.to == u.job.lastStep() {
+		u.adoptPlacedFiles()
+		u.adoptReissues()
+		u.adoptFirstPass()
+	}
+	version, upgrades := u.to.version, !u.job.options.KeepVersions
+	newKubelet := upgrades && (u.fromKubelet != version || u.Machine.KubeletVersion != version)
+	u.newBinaries = newKubelet && slices.Contains(u.staged, version) || upgrades && u.Machine.KubeadmVersion != version
 	if u.RunsAPIServer() && u.to == u.job.lastStep() && u.apiVersion() != version && u.kubeadmOptions().renews() {
 		u.designRenewal()
 	}
@@ -246,6 +272,9 @@ func (u *nodeUpgrade) adopt(rendered rendering) (err error) {
 	}
 	u.changesKubelet = u.changesKubelet || newKubelet
 	u.restartsKubelet = u.changesKubelet || u.stops(kubeadm.APIServer)
+	// A node that an interrupted run had drained is drained for the steps that remain, such as a reboot.
+	u.drains = (kubeadm.MinorOf(u.fromKubelet) != kubeadm.MinorOf(u.toKubelet()) || u.cordoned || u.runsScript() ||
+		u.drained && u.job.options.Hooks.AfterNode != "") && !u.job.options.NoDrain && len(u.job.nodes) > 1
 	u.patchesAt[u.to] = rendered.patches
 	for _, file := range rendered.patches.Files() {
 		u.after[file.Path] = file
@@ -268,36 +297,6 @@ func (n *node) renderedPaths() []string {
 // remakes reports whether the upgrade replaces a rendered file. The user may have asked to leave it as it is.
 func (n *node) remakes(path string) bool {
 	options := n.kubeadmOptions()
-	return (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&
+	return !slices.Contains(n.untouched, path) && (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&
 		(path != kubeadm.KubeletConfig || !options.skips("kubelet-config"))
-}
-
-func (u *nodeUpgrade) adoptManifests(rendered rendering) (err error) {
-	if !u.RunsAPIServer() {
-		return nil
-	}
-	u.next = maps.Clone(u.current)
-	for _, component := range u.to.config.Components() {
-		path, current, next := kubeadm.ManifestPath(component), u.current[component], rendered.manifests[component]
-		file := rendered.files[path]
-		if !u.remakes(path) {
-			continue
-		}
-		if component == kubeadm.Etcd && kubeadm.MinorOf(kubeadm.TagOf(imageOf(next))) > 0 &&
-			kubeadm.Older(kubeadm.TagOf(imageOf(next)), kubeadm.TagOf(imageOf(current))) {
-			next = next.DeepCopy()
-			kubeadm.ComponentContainer(next, component).Image = imageOf(current)
-			file, err = staticpod.ManifestFile(path, next)
-			if err != nil {
-				return err
-			}
-		}
-		if edits, err := staticpod.Diff(component, current, next); err != nil {
-			return err
-		} else if !edits.Empty() {
-			u.next[component], u.after[path], u.stop = next, file, append(u.stop, component)
-		}
-	}
-	u.job.Report(checkManifests(u.Name, u.current, u.next))
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/hook"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
@@ -20,9 +21,10 @@ func TestWhenAWorkerIsDrained(t *testing.T) {
 	}{
 		{"a new minor", "v1.33.4", Options{}, false, true},
 		{"with --no-drain", "v1.33.4", Options{NoDrain: true}, false, false},
-		{"a new patch", "v1.34.1", Options{AfterNode: "reboot"}, false, false},
-		{"resumed, with a hook still to run", target, Options{AfterNode: "reboot"}, true, true},
+		{"a new patch", "v1.34.1", Options{Hooks: hook.Commands{AfterNode: "reboot"}}, false, false},
+		{"resumed, with a hook still to run", target, Options{Hooks: hook.Commands{AfterNode: "reboot"}}, true, true},
 		{"resumed, with no hook", target, Options{}, true, false},
+		{"a new patch, with a script", "v1.34.1", Options{Script: &hook.Script{}}, false, true},
 	} {
 		v := &versionStep{version: target}
 		n := &node{

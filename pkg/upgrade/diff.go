@@ -52,7 +52,7 @@ func Diff(ctx context.Context, session *operation.Session, options Options) (*op
 		}
 	}
 	if len(j.versionSteps) > 0 && j.addOns.plans[j.lastStep()] != nil && j.updatesCluster(j.lastStep()) {
-		diffs.add("", "kube-system/configmap/"+kubeadm.ConfigMapName, j.storedConfig, j.lastStep().config.Text)
+		diffs.add("", "kube-system/configmap/"+kubeadm.ConfigMapName, j.stored.Cluster, j.lastStep().config.Text)
 	}
 	for _, change := range j.addOnChanges() {
 		diffs.add("", change.After.ID(), change.Before.YAML(), change.After.YAML())

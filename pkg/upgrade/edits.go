@@ -71,7 +71,7 @@ func (n *node) renderOrigin(ctx context.Context) (rendering, error) {
 		return rendering{}, nil
 	}
 	version := n.apiVersion()
-	_, config, err := configAt(n.job.storedConfig, version)
+	_, config, err := configAt(n.job.stored.Cluster, version)
 	if err == nil {
 		config, err = withoutArgs(config, n.pendingArgs())
 	}
@@ -103,6 +103,9 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 		if !n.remakes(path) {
 			continue
 		}
+		if n.leavesAlone(component, origin, next) {
+			continue
+		}
 		n.judgeImage(component, origin, next)
 		edits, err := n.editsErasedBy(component, origin, next)
 		if err != nil {
@@ -112,15 +115,17 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 			continue
 		}
 		problem := "hand edits to " + path + ": " + strings.Join(edits.Describe(), "; ")
+		n.handEdits = append(n.handEdits,
+			HandEdit{Path: path, Edits: strings.Join(edits.Describe(), "; "), ToKeep: toKeep(waysToKeep(component, edits))})
 		if !n.job.options.KeepEdits {
-			n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
+			n.job.Report(check.HandEdits.Block(n.Name, n.job.noun()+" would erase "+problem,
 				editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
 		} else if patches, err := n.patches.Keep(edits); err != nil {
 			n.job.Report(check.HandEdits.Block(n.Name, problem+"; "+err.Error(),
 				"write a patch of your own and pass it with --patches, or pass --discard-edits"))
 		} else {
 			n.patches, kept = patches, true
-			n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem,
+			n.job.Report(check.HandEdits.Warn(n.Name, n.job.noun()+" keeps "+problem,
 				"nothing: they become patches in "+staticpod.PatchesDir))
 		}
 	}
@@ -128,9 +133,42 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 	return kept || keptKubelet, err
 }
 
+// leavesAlone reports a manifest that the change does not reach, and that differs from what kubeadm would write.
+func (n *node) leavesAlone(component string, origin, next rendering) bool {
+	if !n.job.options.onlyWhatIsAsked() {
+		return false
+	}
+	asked, askedErr := staticpod.Diff(component, origin.manifests[component], next.manifests[component])
+	edits, editsErr := staticpod.Diff(component, next.manifests[component],
+		staticpod.WithoutInterimEncryption(n.Manifests[component]))
+	if askedErr != nil || editsErr != nil || !asked.Empty() || edits.Empty() {
+		return false
+	}
+	if described := edits.Describe(); len(described) > 0 {
+		n.leave(kubeadm.ManifestPath(component), strings.Join(described, "; "))
+	}
+	n.untouched = append(n.untouched, kubeadm.ManifestPath(component))
+	return true
+}
+
+func (n *node) leave(path, edits string) {
+	n.job.Report(check.HandEdits.Warn(n.Name, path+" is left as it is, with its hand edits: "+edits,
+		"nothing; --discard-edits makes it what the configuration says, and `config view` shows how to keep the edits"))
+}
+
+// toKeep makes the ways to keep an edit stand alone, rather than continue a cure.
+func toKeep(ways string) string {
+	ways = strings.Replace(ways, "\n    or, for every node,", "\n    to keep them on every node,", 1)
+	if rest, first := strings.CutPrefix(ways, "\n    or pass"); first {
+		return "\n    to keep them, pass" + rest
+	}
+	return ways
+}
+
 func (n *node) editsErasedBy(component string, origin, next rendering) (staticpod.Edits, error) {
 	drift := staticpod.Drift{
-		Component: component, Rendered: origin.manifests[component], Live: n.Manifests[component],
+		Component: component, Rendered: origin.manifests[component], Live: staticpod.WithoutInterimEncryption(n.Manifests[component]),
+
 		Configured: n.job.State.Config.Component(component),
 	}
 	edits, err := drift.ErasedBy(next.manifests[component])
@@ -164,37 +202,4 @@ func waysToKeep(component string, edits staticpod.Edits) string {
 func showPatch(name string, patch []byte) string {
 	return "\n    or pass this as " + name + " in --patches:\n      " +
 		strings.ReplaceAll(strings.TrimSpace(redact.Text(string(patch))), "\n", "\n      ")
-}
-
-func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
-	live := n.Files[kubeadm.KubeletConfig]
-	if n.written.matches(live) || !n.remakes(kubeadm.KubeletConfig) {
-		return false, nil
-	}
-	// The socket is kubeadm's own doing, wherever it is set.
-	instance := kubeadm.InstanceConfig(n.identity.CRISocket)
-	origin, err := n.remembered.PatchKubeletConfig([]byte(n.job.kubeletConfig), instance)
-	var patch []byte
-	if err == nil {
-		patch, err = staticpod.KubeletEditsErasedBy(origin, live.Data, next.files[kubeadm.KubeletConfig].Data)
-	}
-	if err != nil {
-		n.job.Report(check.KubeletFiles.Block(n.Name,
-			kubeadm.KubeletConfig+" cannot be searched for hand edits: "+err.Error(),
-			"repair it, or pass --discard-edits"))
-	}
-	if patch == nil {
-		return false, nil
-	}
-	problem := "hand edits to " + kubeadm.KubeletConfig + ": " +
-		strings.Join(strings.Fields(redact.Text(string(patch))), " ")
-	if !n.job.options.KeepEdits {
-		n.job.Report(check.HandEdits.Block(n.Name, "the upgrade would erase "+problem,
-			editsCure+kubeletConfigMap+showPatch("kubeletconfiguration+merge.yaml", patch)))
-		return false, nil
-	}
-	n.patches = n.patches.With(staticpod.KeptKubeletEdits, patch)
-	n.job.Report(check.HandEdits.Warn(n.Name, "the upgrade keeps "+problem,
-		"nothing: they become a patch in "+staticpod.PatchesDir))
-	return true, nil
 }

@@ -17,9 +17,13 @@ func (n *node) judgeImage(component string, origin, next rendering) {
 	live, planned := imageOf(n.Manifests[component]), imageOf(next.manifests[component])
 	if imageEdited(component, live, imageOf(origin.manifests[component]), planned,
 		n.job.State.Config.KubernetesVersion) {
+		n.handEdits = append(n.handEdits, HandEdit{
+			Path: kubeadm.ManifestPath(component), Edits: "the image " + live,
+			ToKeep: "\n    to keep it, name its registry as imageRepository, or set it in --patches",
+		})
 		n.job.Report(check.EditedImage.Block(n.Name,
-			fmt.Sprintf("the upgrade would replace the image %s, which was set by hand in %s, with %s",
-				live, kubeadm.ManifestPath(component), planned),
+			fmt.Sprintf("%s would replace the image %s, which was set by hand in %s, with %s",
+				n.job.noun(), live, kubeadm.ManifestPath(component), planned),
 			"name your registry as imageRepository in the ClusterConfiguration, "+
 				"or set the image that you want in --patches; "+
 				"--discard-edits, or waiving this check, replaces it"))

@@ -15,7 +15,7 @@ import (
 // so only if the user has asked to apply the stored configuration, and no record says that the manifest was edited.
 func (n *node) pendingArgs() map[string][]string {
 	pending := map[string][]string{}
-	if n.apiVersion() != n.job.target || n.job.options.Config.cluster != "" || n.job.options.KeepEdits {
+	if n.apiVersion() != n.job.target || n.job.options.Config.documents.Cluster != "" || n.job.options.KeepEdits {
 		return pending
 	}
 	for _, component := range n.modifiedComponents() {

@@ -72,7 +72,7 @@ func TestOmittedFields(t *testing.T) {
 		{"apiServer: {extraArgs: [{name: a}]}", "apiServer: {}", "apiServer.extraArgs", 1},
 		{"apiServer: {extraArgs: [{name: a}]}", "apiServer: {extraArgs: [{name: b}]}", "a from apiServer.extraArgs", 0},
 	} {
-		got := checkOmitted(test.stored, test.next)
+		got := checkOmitted("--config", "", test.stored, test.next)
 		if got.Blocking() != test.blocking || (len(got) == 0) != (test.want == "") ||
 			len(got) > 0 && !strings.Contains(got[0].Problem, test.want) {
 			t.Errorf("%+v: got %v", test, got)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,11 +43,16 @@ func (u *nodeUpgrade) adoptKubeletFiles(rendered rendering) error {
 		!staticpod.SameSettings(u.before[kubeadm.KubeletConfig].Data, next) {
 		set(kubeadm.KubeletConfig, next)
 	}
+	// The rest follows from the version and kubeadm's gates.
+	if u.job.options.KeepVersions && (maps.Equal(gates, u.job.State.Config.FeatureGates) ||
+		kubeadm.MinorOf(u.fromKubelet) != u.to.release.Minor) {
+		return nil
+	}
 	if kubeadm.NoPauseFlag.In(u.to.release.Minor) {
 		set(kubeadm.KubeletFlags, withoutPauseFlag(u.before[kubeadm.KubeletFlags].Data, u.Name))
 	}
 	// The instance file and the kubeconfig change only along with something else, since neither is worth a restart.
-	if !u.changesKubelet && len(u.stop) == 0 && u.fromKubelet == u.to.version {
+	if !u.changesKubelet && len(u.stop) == 0 && u.fromKubelet == u.toKubelet() {
 		return nil
 	}
 	if u.to.release.GateEnabled(kubeadm.GateNodeLocalCRISocket, gates) &&

@@ -44,7 +44,7 @@ func checkUnusedConfig(node, used string, patches staticpod.Patches, rewritten b
 			problem+", so the kubeletconfiguration patches in --patches would do nothing", cure)
 	case rewritten:
 		return check.KubeletConfigUnused.Warn(node,
-			problem+", so what the upgrade changes in the latter has no effect", cure)
+			problem+", so what is changed in the latter has no effect", cure)
 	}
 	return nil
 }

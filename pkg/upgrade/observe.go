@@ -9,7 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/addon"
+	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -18,7 +22,7 @@ const kubeletConfigMap, kubeletConfigKey = "kubelet-config", "kubelet"
 
 // observe reads what else the API server can tell.
 func (j *job) observe(ctx context.Context) (err error) {
-	j.storedConfig = j.State.Config.Text
+	j.stored.Cluster = j.State.Config.Text
 	j.journal, err = operation.EntriesOf[journalEntry](j.Session.Journal, verb)
 	if err != nil {
 		return err
@@ -27,7 +31,13 @@ func (j *job) observe(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	j.kubeletConfig = kubelet.Data[kubeletConfigKey]
+	j.stored.Kubelet = kubelet.Data[kubeletConfigKey]
+	j.earlierKubeletConfigs = await.OnceValues(func() ([]map[string]string, error) {
+		return cluster.KubeletConfigBackups(ctx, j.Session.Client)
+	})
+	if err := j.readProxyConfig(ctx); err != nil {
+		return err
+	}
 	j.addOns, err = j.readAddOns(ctx)
 	if err != nil {
 		return err
@@ -36,8 +46,31 @@ func (j *job) observe(ctx context.Context) (err error) {
 		return err
 	}
 	j.chooseNodes()
-	j.Report(check.ManagedElsewhere(j.State), check.RootlessGateOn(j.State.Config),
-		j.journal.Others(slices.Collect(maps.Keys(j.journal.Left))...))
+	// An upgrade finishes a change of the configuration, but not the other way round.
+	finished := filter.Where(slices.Collect(maps.Keys(j.journal.Left)), func(name string) bool {
+		return !j.options.KeepVersions || j.journal.Left[name].KeepsVersions
+	})
+	findings := slices.Concat(check.ManagedElsewhere(j.State), check.RootlessGateOn(j.State.Config),
+		j.journal.Others(finished...))
+	if j.onlyLooks && j.options.KeepVersions {
+		findings = findings.AsWarnings()
+	}
+	j.Report(findings)
+	return nil
+}
+
+// readProxyConfig also finds the documents that replace stored ones, which only a change of the configuration reads.
+func (j *job) readProxyConfig(ctx context.Context) error {
+	if !j.options.KeepVersions {
+		return nil
+	}
+	proxy, err := kube.ConfigMapOrEmpty(ctx, j.Session.Client, metav1.NamespaceSystem, proxyName)
+	if err != nil {
+		return fmt.Errorf("reading ConfigMap kube-system/%s: %w", proxyName, err)
+	}
+	given := j.options.Config.documents
+	j.stored.Proxy = proxy.Data[addon.ProxyConfigKey]
+	j.next.Kubelet, j.next.Proxy = wanted(j.stored.Kubelet, given.Kubelet), wanted(j.stored.Proxy, given.Proxy)
 	return nil
 }
 
@@ -56,8 +89,8 @@ func (j *job) chooseNodes() {
 		n.chosen = n.asked() && !n.passedOver()
 		if _, left := j.journal.Left[name]; left && !n.chosen {
 			j.Report(check.InterruptedOperation.Warn(name,
-				"an earlier upgrade has not finished with this node, and may have left it cordoned",
-				"run the upgrade again with this node included"))
+				"an earlier run has not finished with this node, and may have left it cordoned",
+				"run it again with this node included"))
 		}
 		j.nodes = append(j.nodes, n)
 	}
@@ -79,10 +112,10 @@ func (n *node) passedOver() bool {
 		return false
 	case n.RunsWindows():
 		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
-			"upgrade it with kubeadm afterwards"))
+			"bring it up to date with kubeadm afterwards"))
 	case !n.Ready():
 		n.job.Report(check.NodeSkipped.Warn(n.Name, "it is not Ready, so it is skipped",
-			"run the upgrade again once it is back"))
+			"run the command again once it is back"))
 	default:
 		return false
 	}

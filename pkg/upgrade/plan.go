@@ -19,7 +19,9 @@ func (j *job) plan() operation.Plan {
 		})
 	}
 	plan := operation.Plan{preparation, operation.InOrder(j.returnWaitingNodes()...)}
-	if j.options.SnapshotPath != "" && j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) }) {
+	rewrites := j.encryption != nil && j.encryption.rewrites && j.ControlPlane.Etcd != nil
+	if j.options.SnapshotPath != "" &&
+		(rewrites || j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) })) {
 		plan = append(plan,
 			operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
@@ -34,14 +36,24 @@ func (j *job) plan() operation.Plan {
 		}
 		plan = append(plan, j.stagesFor(v, pulls)...)
 	}
+	if j.storesKubeletConfig() {
+		plan = append(plan, operation.InOrder(j.storeKubeletConfigStep()))
+	}
 	return append(plan, operation.InOrder(j.forgetDeletedNodes()...))
 }
 
 // stagesFor puts the pulls as late as the add-ons allow.
 func (j *job) stagesFor(v *versionStep, pulls operation.Stage) operation.Plan {
 	var plan operation.Plan
+	encrypts := j.encryption != nil && v == j.lastStep()
+	if encrypts {
+		plan = append(plan, operation.InOrder(j.noteEncryptionStep()))
+	}
 	for _, u := range filter.Where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
 		plan = append(plan, operation.InOrder(u.steps()...))
+	}
+	if encrypts {
+		plan = append(plan, j.encryptionStages()...)
 	}
 	// A kubeadm without phases updates them along with the control plane.
 	if !kubeadm.UpgradePhases.In(v.release.Minor) && slices.ContainsFunc(v.upgrades, (*nodeUpgrade).byKubeadm) {
@@ -61,19 +73,22 @@ func (u *nodeUpgrade) steps() []operation.Step {
 	// Hooks gate a node's upgrade, which a version step for etcd alone is not.
 	hooks := u.to.etcdTag == "" && (u.disturbs() || u.journaled)
 	var steps []operation.Step
-	if hooks && u.job.options.BeforeNode != "" && u.disturbs() {
-		steps = append(steps, u.hookStep("--before-node", u.job.options.BeforeNode, u.fromKubelet))
+	if hooks && u.job.options.Hooks.BeforeNode != "" && u.disturbs() {
+		steps = append(steps, u.hookStep("--before-node", u.job.options.Hooks.BeforeNode, u.fromKubelet))
 	}
 	steps = append(steps, u.claimStep())
+	if u.runsScript() {
+		steps = append(steps, u.scriptStep())
+	}
 	if u.byKubeadm() {
 		steps = append(steps, u.kubeadmRestartSteps()...)
 	}
 	steps = append(steps, u.installSteps()...)
-	if !u.RunsAPIServer() {
+	if !u.RunsAPIServer() && !u.job.options.KeepVersions {
 		steps = append(steps, u.kubeadmNodeStep(u.to))
 	}
-	if hooks && u.job.options.AfterNode != "" {
-		steps = append(steps, u.hookStep("--after-node", u.job.options.AfterNode, u.to.version))
+	if hooks && u.job.options.Hooks.AfterNode != "" {
+		steps = append(steps, u.hookStep("--after-node", u.job.options.Hooks.AfterNode, u.to.version))
 	}
 	return append(steps, u.releaseStep())
 }

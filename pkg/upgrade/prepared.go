@@ -65,7 +65,8 @@ func (n *node) runPreparedScript(ctx context.Context, verb string, versions ...s
 
 // spent lists the prepared versions that the node has reached or passed.
 func (n *node) spent() []string {
-	if n.job.options.ReadOnly || n.result.Status != statusUpgraded && n.result.Status != statusUnchanged {
+	if n.job.options.ReadOnly || n.job.options.KeepVersions ||
+		n.result.Status != statusUpgraded && n.result.Status != statusUnchanged {
 		return nil
 	}
 	return filter.Where(n.prepared, func(version string) bool { return !kubeadm.Older(n.job.target, version) })

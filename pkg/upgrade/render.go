@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -20,9 +21,13 @@ type rendering struct {
 }
 
 func (n *node) renderVersion(ctx context.Context, v *versionStep) (rendering, error) {
+	config, err := n.configFor(v)
+	if err != nil {
+		return rendering{}, err
+	}
 	return n.render(ctx, controlplane.Rendering{
-		Kubeadm: n.binary("kubeadm", v.version), Config: v.config, Patches: n.patches,
-		KubeletConfig: n.job.kubeletConfig,
+		Kubeadm: n.binary("kubeadm", v.version), Config: config, Patches: n.patches,
+		KubeletConfig: cmp.Or(n.job.next.Kubelet, n.job.stored.Kubelet),
 		HealthTimeout: n.job.options.Config.upgrade.Timeouts[componentTimeout].Duration,
 	})
 }

@@ -24,9 +24,9 @@ func (u *nodeUpgrade) designRenewal() {
 	u.renews = true
 }
 
-// readers are the other static pods that mount a renewed file.
+// readers are the other static pods that mount a renewed file, or one of the user's.
 func (u *nodeUpgrade) readers() []*corev1.Pod {
-	return staticpod.Readers(u.Files, u.Links, u.to.config.Components(), u.renewal.Paths())
+	return append(staticpod.Readers(u.Files, u.Links, u.to.config.Components(), u.renewal.Paths()), u.fileReaders...)
 }
 
 func (u *nodeUpgrade) checkBinding(ctx context.Context) (err error) {

@@ -23,6 +23,12 @@ type Result struct {
 	AddOnBackups []string `json:"addOnBackups,omitempty"`
 	// UntriedAddOns names the add-ons that were updated, but of which no new pod was seen to work.
 	UntriedAddOns []string `json:"untriedAddOns,omitempty"`
+	// Changes is set for a change of the configuration.
+	Changes []Change `json:"changes,omitempty"`
+	// Stored names the ConfigMaps in which a change of the configuration has stored a new one.
+	Stored []string `json:"stored,omitempty"`
+	// Rewritten counts the stored objects that were written again for a change of encryption.
+	Rewritten int `json:"rewritten,omitempty"`
 }
 
 // NodeResult has a node's versions before the run, and what became of it.
@@ -48,6 +54,7 @@ const (
 
 	statusPlanned    = "planned"
 	statusUpgraded   = "upgraded"
+	statusChanged    = "changed"
 	statusUnchanged  = "unchanged"
 	statusSkipped    = "skipped"
 	statusRolledBack = "rolled-back"
@@ -61,7 +68,7 @@ func (j *job) describe(proposal *operation.Proposal) {
 		n.result.Status = statusPlanned
 		if !n.chosen {
 			n.result.Status = statusSkipped
-		} else if n.designed && len(n.upgrades) == 0 {
+		} else if n.designed && len(n.upgrades) == 0 && !n.hasLaterPasses() {
 			n.result.Status = statusUnchanged
 		}
 		if n.model != nil {
@@ -72,12 +79,18 @@ func (j *job) describe(proposal *operation.Proposal) {
 	if !j.onlyDelivers {
 		j.result.AddOns = j.addOnResults()
 	}
+	if j.options.KeepVersions {
+		j.result.Changes = j.changes()
+	}
 	proposal.Details, proposal.Summary, proposal.Conclusion = &j.result, j.summary(), j.conclusion
 }
 
 func (j *job) summary() []operation.Section {
 	if len(j.nodes) == 0 {
 		return nil
+	}
+	if j.options.KeepVersions {
+		return slices.Concat(j.changesSummary(), j.encryptionSummary(), j.modelSummary())
 	}
 	rows := []string{"NAME\tROLE\tKUBELET\tKUBEADM\tAPI SERVER\tETCD\tSTATUS"}
 	for _, n := range j.result.Nodes {
@@ -102,7 +115,8 @@ func (j *job) summary() []operation.Section {
 	if j.onlyDelivers {
 		return sections
 	}
-	return slices.Concat(sections, j.modelSummary(), j.socketSummary(), j.addOnSummary())
+	return slices.Concat(sections, j.modelSummary(), j.socketSummary(), j.namesSummary(), j.encryptionSummary(),
+		j.addOnSummary())
 }
 
 // socketSummary shows the one change that kubeadm makes to the Nodes.
@@ -133,14 +147,21 @@ func (j *job) conclusion() []string {
 		}
 	}
 	for _, group := range []struct{ status, title string }{
-		{statusUpgraded, "Up to date, on " + j.target}, {statusUnchanged, "Unchanged"}, {statusSkipped, "Skipped"},
+		{statusUpgraded, "Up to date, on " + j.target}, {statusChanged, "Changed"},
+		{statusUnchanged, "Unchanged"}, {statusSkipped, "Skipped"},
 		{statusPrepared, "Prepared for " + j.target},
 		{statusHeldBack, "Held back, until the same command is run again"},
 		{statusRolledBack, "Rolled back"}, {statusUnfinished, "Unfinished, until the same command is run again"},
 	} {
 		if names := byStatus[group.status]; len(names) > 0 {
-			lines = append(lines, group.title+": "+someOf(names))
+			lines = append(lines, group.title+": "+operation.SomeOf(names))
 		}
+	}
+	if len(j.result.Stored) > 0 {
+		lines = append(lines, "Stored in kube-system: "+strings.Join(j.result.Stored, ", "))
+	}
+	if j.result.Rewritten > 0 {
+		lines = append(lines, fmt.Sprintf("Stored objects rewritten: %d", j.result.Rewritten))
 	}
 	for _, name := range j.result.UntriedAddOns {
 		lines = append(lines, "No new pod of "+name+" has come up yet; see `kubectl -n kube-system rollout status "+

@@ -61,6 +61,9 @@ func (n *node) screen(ctx context.Context) error {
 	defer n.Host.Leave(ctx)
 	// Nothing later asks for these, and a node has an interface for each of its pods.
 	n.Machine.Interfaces, n.Machine.Addresses, n.Machine.Listening = nil, nil, nil
+	if n.job.options.KeepVersions {
+		return n.findForeignConfig(ctx)
+	}
 	return await.All(ctx, n.inspectCapacity, n.findForeignConfig, n.screenRestart, n.screenPackages,
 		func(ctx context.Context) error {
 			return n.checkPodCapacity(ctx, []*versionStep{{version: n.job.target}})

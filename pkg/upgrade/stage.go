@@ -22,6 +22,12 @@ const (
 
 // stage puts each version step's binaries on the nodes that are tried, and installs nothing.
 func (j *job) stage(ctx context.Context) error {
+	if j.options.KeepVersions {
+		for _, n := range j.chosenNodes() {
+			j.Report(n.checkInstalledKubeadm())
+		}
+		return j.chooseModels(ctx)
+	}
 	return j.Session.Show("fetch and verify the programs", func() error {
 		if err := j.chooseModels(ctx); err != nil {
 			return err
@@ -71,6 +77,9 @@ func (n *node) checkRoomForPrograms() check.Findings {
 }
 
 func (n *node) stageBinaries(ctx context.Context) error {
+	if n.job.options.KeepVersions {
+		return nil
+	}
 	ahead := filter.Where(n.job.versionSteps, func(v *versionStep) bool { return !n.isPast(v) })
 	if err := n.checkPodCapacity(ctx, ahead); err != nil {
 		return err
@@ -154,8 +163,8 @@ func (n *node) stageVersion(ctx context.Context, version string) error {
 
 // isPast reports a version step that an earlier run has taken the node beyond.
 func (n *node) isPast(v *versionStep) bool {
-	return n.RunsAPIServer() && kubeadm.Older(v.version, n.apiVersion()) ||
-		v != n.job.lastStep() && kubeadm.Older(v.version, n.KubeletVersion())
+	return v != n.job.lastStep() &&
+		(n.RunsAPIServer() && kubeadm.Older(v.version, n.apiVersion()) || kubeadm.Older(v.version, n.KubeletVersion()))
 }
 
 // hasBinaries reports that nothing need be fetched. A window on a control-plane node needs a kubectl.
@@ -165,7 +174,8 @@ func (n *node) hasBinaries(version string) bool {
 }
 
 func (n *node) lacksPackages(version string) bool {
-	return n.job.downloader.UsesPackages(n.installed) && n.installed.PackageVersion != version
+	return !n.job.options.KeepVersions && n.job.downloader.UsesPackages(n.installed) &&
+		n.installed.PackageVersion != version
 }
 
 func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }

@@ -17,7 +17,11 @@ import (
 // Under either strategy, it does so only if it leaves no API server behind.
 func (j *job) updatesAddOns(v *versionStep) bool {
 	plan := j.addOns.plans[v]
-	return plan != nil && len(plan.names) > 0 && j.completes(v) && j.updatesCluster(v)
+	if plan == nil || len(plan.names) == 0 || !j.completes(v) || !j.updatesCluster(v) {
+		return false
+	}
+	_, resumed := j.journal.Left[operation.WholeCluster]
+	return !j.options.KeepVersions || resumed || slices.ContainsFunc(plan.changes(), addon.Change.Writes)
 }
 
 func (j *job) addOnSteps(v *versionStep) []operation.Step {
@@ -27,6 +31,9 @@ func (j *job) addOnSteps(v *versionStep) []operation.Step {
 	plan := j.addOns.plans[v]
 	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
 	return []operation.Step{{Node: plan.node.Name, Description: description, Commit: true,
+		Stays: func() bool {
+			return plan.rollouts == nil || slices.ContainsFunc(plan.rollouts, func(r *rollout) bool { return !r.reverted })
+		},
 		Do: func(ctx context.Context) error {
 			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, v) })
 		},

@@ -26,6 +26,8 @@ type rollout struct {
 	// outcome is what was written.
 	// It was merged just before the write, so putting it back keeps an edit made since the plan.
 	outcome addon.Outcome
+	// reverted means that it has been put back.
+	reverted bool
 }
 
 func (j *job) podsOf(ctx context.Context, workload addon.Object) ([]corev1.Pod, error) {
@@ -129,6 +131,7 @@ func (j *job) revertAddOn(ctx context.Context, v *versionStep, r *rollout) error
 	if err != nil {
 		return fmt.Errorf("putting the old one back failed (%w); %s", err, undo)
 	}
+	r.reverted = true
 	return errors.New("its old pod template and configuration are put back; `kubectl -n kube-system rollout status " +
 		addOnWorkloads[r.name] + "` follows the old pods' return")
 }

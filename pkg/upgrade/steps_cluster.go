@@ -26,14 +26,14 @@ func (j *job) updatesCluster(v *versionStep) bool {
 		return false
 	}
 	_, interrupted := j.journal.Left[operation.WholeCluster]
-	return interrupted || j.State.Config.KubernetesVersion != v.version || j.changesConfig(v) ||
+	return interrupted || j.encryption != nil || j.State.Config.KubernetesVersion != v.version || j.changesConfig(v) ||
 		slices.ContainsFunc(j.addOns.plans[v].changes(), addon.Change.Writes)
 }
 
-// completes reports that no API server is left behind the version step.
+// completes reports that no API server is left behind the version step, or with another configuration.
 func (j *job) completes(v *versionStep) bool {
 	return !slices.ContainsFunc(j.controlPlaneNodes(), func(n *node) bool {
-		return !n.chosen && kubeadm.Older(n.apiVersion(), v.version)
+		return !n.chosen && (j.options.KeepVersions || n.apiVersion() != v.version && !n.isPast(v))
 	})
 }
 
@@ -44,11 +44,15 @@ func (j *job) runners(v *versionStep) []*node {
 
 // changesConfig reports a change beyond the version.
 func (j *job) changesConfig(v *versionStep) bool {
-	previous := j.storedConfig
+	previous := j.stored.Cluster
 	if versionSteps := j.kubernetesSteps(); v != versionSteps[0] {
 		previous = versionSteps[slices.Index(versionSteps, v)-1].config.Text
 	}
 	text, err := configfile.SetString(previous, v.version, "kubernetesVersion")
+	// An old format alone is no reason to store it again.
+	if _, converted, unconvertible := configAt(previous, v.version); j.options.KeepVersions && unconvertible == nil {
+		text = converted.Text
+	}
 	return err != nil || !staticpod.SameSettings([]byte(text), []byte(v.config.Text))
 }
 
@@ -59,6 +63,9 @@ func (j *job) clusterSteps(v *versionStep) (first, rest []operation.Step) {
 			delete(j.journal.Left, operation.WholeCluster)
 			return j.journal.Forget(ctx, operation.WholeCluster)
 		},
+	}
+	if j.options.KeepVersions {
+		return append(j.configClusterSteps(v), finish), nil
 	}
 	if slices.ContainsFunc(v.upgrades, (*nodeUpgrade).byKubeadm) {
 		return slices.Concat(j.addOnSteps(v), j.addOnVerifySteps(v), []operation.Step{finish}), nil
@@ -92,18 +99,7 @@ func (j *job) clusterSteps(v *versionStep) (first, rest []operation.Step) {
 // handOverSteps readies the cluster for `kubeadm upgrade apply`.
 func (j *job) handOverSteps(v *versionStep) []operation.Step {
 	plan := j.addOns.plans[v]
-	steps := []operation.Step{
-		{
-			Description: "note in the journal that the cluster's objects are to be updated",
-			Do: func(ctx context.Context) error {
-				return j.record(ctx, operation.WholeCluster, journalEntry{
-					Corefile:   j.journal.Left[operation.WholeCluster].Corefile,
-					AddOnsFrom: plan.from,
-					NewConfig:  j.options.Config.cluster != "" && v == j.lastStep(),
-				})
-			},
-		},
-	}
+	steps := []operation.Step{j.noteClusterStep(v)}
 	// It is the one thing that a later release added to the phase bootstrap-token, which is skipped.
 	if plan.bindsKubeletClient && !plan.node.kubeadmOptions().skips("bootstrap-token") {
 		steps = append(steps, operation.Step{
@@ -114,8 +110,27 @@ func (j *job) handOverSteps(v *versionStep) []operation.Step {
 	if !j.changesConfig(v) {
 		return steps
 	}
+	return append(steps, j.storeConfigStep(v))
+}
+
+func (j *job) noteClusterStep(v *versionStep) operation.Step {
+	plan := j.addOns.plans[v]
+	return operation.Step{
+		Description: "note in the journal that the cluster's objects are to be updated",
+		Do: func(ctx context.Context) error {
+			return j.record(ctx, operation.WholeCluster, journalEntry{
+				Corefile:   j.journal.Left[operation.WholeCluster].Corefile,
+				AddOnsFrom: plan.from,
+				NewConfig:  j.options.Config.documents.Cluster != "" && v == j.lastStep() && j.changesConfig(v),
+				Restarts:   filter.Where(plan.names, func(name string) bool { return plan.updates[name].Restart }),
+			})
+		},
+	}
+}
+
+func (j *job) storeConfigStep(v *versionStep) operation.Step {
 	var previous, uploaded string
-	return append(steps, operation.Step{
+	return operation.Step{
 		Description: "copy ConfigMap kube-system/" + kubeadm.ConfigMapName +
 			", and store the new ClusterConfiguration in it",
 		Do: func(ctx context.Context) error {
@@ -133,7 +148,7 @@ func (j *job) handOverSteps(v *versionStep) []operation.Step {
 			if err != nil {
 				return err
 			}
-			if v == j.kubernetesSteps()[0] && previous != j.storedConfig {
+			if v == j.kubernetesSteps()[0] && previous != j.stored.Cluster {
 				return kube.ChangedMeanwhile("it")
 			}
 			if err := cluster.SaveBackup(ctx, j.Session.Client, cluster.ConfigBackup(stored.Data)); err != nil {
@@ -155,7 +170,7 @@ func (j *job) handOverSteps(v *versionStep) []operation.Step {
 				return nil
 			})
 		},
-	})
+	}
 }
 
 // storeVersion sets kubernetesVersion in the stored ClusterConfiguration, and changes nothing else.

@@ -2,9 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/kube"
@@ -23,36 +20,23 @@ type journalEntry struct {
 	AddOnsFrom string `json:"addOnsFrom,omitempty"`
 	// NewConfig means that nodes may run a --config that the cluster has not yet stored.
 	NewConfig bool `json:"newConfig,omitempty"`
+	// KeepsVersions marks the entry of a run that only changes the configuration.
+	KeepsVersions bool `json:"keepsVersions,omitempty"`
+	// Encrypts means that a change of encryption at rest has begun, and that objects may remain to be rewritten.
+	Encrypts bool `json:"encrypts,omitempty"`
+	// Restarts names the add-ons whose pods must be replaced, although their ConfigMaps may have changed already.
+	Restarts []string `json:"restarts,omitempty"`
 }
 
 func (j *job) record(ctx context.Context, node string, entry journalEntry) error {
-	return j.journal.Record(ctx, node, j.options.command(j.target), entry)
-}
-
-// command returns the command line that finishes this upgrade, for the journal. It keeps the flags without which a
-// second run would do something else. Paths and hooks may be private, and are only named.
-func (o Options) command(target string) string {
-	command := "kubectl cpjoin upgrade apply " + target
-	add := func(given bool, flag string) {
-		if given {
-			command += " " + flag
-		}
-	}
-	add(len(o.Nodes) > 0, "--nodes "+strings.Join(o.Nodes, ","))
-	if o.Selector != nil {
-		add(!o.Selector.Empty(), "-l '"+o.Selector.String()+"'")
-	}
-	add(o.ControlPlaneOnly, "--control-plane-only")
-	add(o.Config.cluster != "", "--config FILE")
-	add(len(o.Patches) > 0, "--patches DIR")
-	add(o.BeforeNode != "", "--before-node CMD")
-	add(o.AfterNode != "", "--after-node CMD")
-	return command
+	entry.KeepsVersions = j.options.KeepVersions
+	entry.Encrypts = entry.Encrypts || node == operation.WholeCluster && j.encryption != nil && j.encryption.owed
+	return j.journal.Record(ctx, node, entry)
 }
 
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
 func (u *nodeUpgrade) runsAheadOfConfig() bool {
-	return u.RunsAPIServer() && u.to == u.job.lastStep() && u.job.options.Config.cluster != "" && !u.byKubeadm() &&
+	return u.RunsAPIServer() && u.to == u.job.lastStep() && u.job.options.Config.documents.Cluster != "" && !u.byKubeadm() &&
 		u.job.changesConfig(u.to)
 }
 
@@ -91,7 +75,7 @@ func (u *nodeUpgrade) claim(ctx context.Context) error {
 	if err := u.job.record(ctx, u.Name, u.entry()); err != nil || !u.drains {
 		return err
 	}
-	if err := u.setUnschedulable(ctx, true); err != nil {
+	if err := drain.SetCordoned(ctx, u.job.Session.Client, u.Name, true); err != nil {
 		return err
 	}
 	err := drain.Drain(ctx, u.job.Session.Client, u.Name, u.job.options.Drain)
@@ -105,7 +89,7 @@ func (u *nodeUpgrade) releaseStep() operation.Step {
 	step := u.step("drop it from the journal", func(ctx context.Context) error {
 		err := u.release(ctx)
 		if err == nil && u == u.upgrades[len(u.upgrades)-1] {
-			u.result.Status = statusUpgraded
+			u.result.Status = u.job.doneStatus()
 		}
 		return err
 	})
@@ -119,7 +103,7 @@ func (n *node) uncordon(ctx context.Context) error {
 	if !n.cordoned {
 		return nil
 	}
-	err := n.setUnschedulable(ctx, false)
+	err := drain.SetCordoned(ctx, n.job.Session.Client, n.Name, false)
 	n.cordoned = err != nil
 	return err
 }
@@ -147,10 +131,4 @@ func (n *node) entry() journalEntry {
 	return journalEntry{
 		Cordoned: n.cordoned, Drained: n.drained, NewConfig: ahead || n.job.journal.Left[n.Name].NewConfig,
 	}
-}
-
-func (n *node) setUnschedulable(ctx context.Context, value bool) error {
-	return kube.EditNode(ctx, n.job.Session.Client, n.Name, func(current *corev1.Node) {
-		current.Spec.Unschedulable = value
-	})
 }

@@ -44,11 +44,7 @@ func (n *node) workUnlessBlocked(ctx context.Context, parts ...func(context.Cont
 	}
 	for _, part := range parts {
 		err = part(ctx)
-		for _, finding := range n.job.FindingsOn(n.Name) {
-			if finding.Severity == check.Blocking {
-				err = errors.Join(err, fmt.Errorf("[%s] %s; %s", finding.Check, finding.Problem, finding.Cure))
-			}
-		}
+		err = errors.Join(err, n.job.FindingsOn(n.Name).Err())
 		if err != nil {
 			break
 		}

@@ -2,45 +2,54 @@ package upgrade
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"os/exec"
-	"runtime"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/hook"
 	"github.com/cpjoin/cpjoin/pkg/operation"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // A hook may have rebooted the node, and returned at once.
 const rebootTimeout = 15 * time.Minute
 
+func (u *nodeUpgrade) forHook() hook.Node {
+	return hook.Node{Name: u.Name, Role: u.role(), Version: u.toKubelet()}
+}
+
 // hookStep runs the user's command, and then waits for the node to be well again with that kubelet.
 func (u *nodeUpgrade) hookStep(flag, command, kubelet string) operation.Step {
 	return u.step("run the "+flag+" command", func(ctx context.Context) error {
-		shell := exec.CommandContext(ctx, "sh", "-c", command)
-		if runtime.GOOS == "windows" {
-			shell = exec.CommandContext(ctx, "cmd", "/C", command)
-		}
-		shell.Env = append(os.Environ(), "CPJOIN_NODE="+u.Name, "CPJOIN_ROLE="+u.role(),
-			"CPJOIN_VERSION="+u.to.version)
-		shell.Stdout, shell.Stderr, shell.WaitDelay = u.job.options.HookOutput, u.job.options.HookOutput, time.Second
-		if err := shell.Run(); err != nil {
-			return fmt.Errorf("it failed: %w", err)
-		}
-		if err := u.job.Target(u.Node).AwaitReady(ctx, rebootTimeout, kubelet); err != nil {
+		if err := u.job.options.Hooks.Run(ctx, command, u.forHook()); err != nil {
 			return err
 		}
-		// The Node can look Ready for most of a minute after the machine has gone down.
-		err := retry.For(ctx, rebootTimeout, func(ctx context.Context) error {
-			_, err := u.Host.Command(ctx, "true")
-			return err
+		return u.job.Target(u.Node).AwaitHealthy(ctx, rebootTimeout, u.kubeletAt(kubelet), &u.job.ControlPlane)
+	})
+}
+
+// runsScript reports the one upgrade of a node that the user's script precedes: the first that restarts something.
+func (u *nodeUpgrade) runsScript() bool {
+	return u.job.options.Script != nil && u.to.etcdTag == "" && u.disturbs() &&
+		!slices.ContainsFunc(u.versionMoves(), func(earlier *nodeUpgrade) bool {
+			return earlier.disturbs() &&
+				slices.Index(u.job.versionSteps, earlier.to) < slices.Index(u.job.versionSteps, u.to)
 		})
-		if err != nil {
+}
+
+// scriptStep treats a control-plane node as if it stopped, since the script may restart its container runtime.
+func (u *nodeUpgrade) scriptStep() operation.Step {
+	script := u.job.options.Script
+	return u.step(script.Description(), func(ctx context.Context) error {
+		if err := u.job.ControlPlane.AwaitPeersReady(ctx, u.Name, slices.Collect(maps.Keys(u.Manifests))); err != nil {
 			return err
 		}
-		u.job.ControlPlane.Close()
-		return controlplane.AwaitAllServing(ctx, u.Host, u.Manifests, u.job.options.Config.timeout(componentTimeout))
+		if err := script.Run(ctx, u.Host, u.forHook()); err != nil {
+			return err
+		}
+		// What was rehearsed may no longer hold. kubeadm's own restarts would come between the check and the window.
+		if !u.byKubeadm() {
+			u.change.CheckAgain()
+		}
+		return u.job.Target(u.Node).AwaitHealthy(ctx, rebootTimeout, "", &u.job.ControlPlane)
 	})
 }

@@ -77,6 +77,6 @@ func (u *nodeUpgrade) stageFiles(ctx context.Context) error {
 	return u.renewal.Stage(ctx, renewal.Staging{
 		Host: u.Host, Kubeadm: u.binary("kubeadm", u.to.version), Dir: u.renewalDir(), Config: u.to.config,
 		Identity: u.identity,
-		Edited:   []host.File{u.after[kubeadm.KubeletKubeconfig]},
+		Edited:   append(u.reissuedFiles(), u.after[kubeadm.KubeletKubeconfig]),
 	})
 }

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
@@ -59,11 +60,12 @@ func (u *nodeUpgrade) designChange(previous *change.Change) *change.Change {
 		Expect: u.expected(),
 		Limit:  u.job.options.Config.timeout(kubeletTimeout),
 	}
-	for _, path := range u.changed() {
+	// A renewed copy of a reissued certificate takes its place.
+	for _, path := range filter.Where(u.changed(), func(path string) bool { return c.Staged[path] == "" }) {
 		c.Write = append(c.Write, u.after[path])
 	}
 	if u.restartsKubelet {
-		c.Kubelet = &change.Kubelet{Version: u.toKubelet(), Drained: u.drains}
+		c.Kubelet = &change.Kubelet{Version: u.kubeletAt(u.toKubelet()), Drained: u.drains}
 	}
 	if u.newBinaries {
 		for name, path := range u.installed.Binaries {
@@ -81,8 +83,13 @@ func (u *nodeUpgrade) designChange(previous *change.Change) *change.Change {
 		Before: u.current, After: u.next, Restart: u.stop, Readers: u.readers(), Endpoint: u.identity.Endpoint,
 		Kubectl: u.binary("kubectl", u.to.version), RaisesEtcd: u.commitsEtcd, ControlPlane: &u.job.ControlPlane,
 	}
-	if len(u.renewal.Renew) > 0 {
-		c.Effect = func(ctx context.Context) error { return u.renewal.Verify(ctx, u.Host, u.next) }
+	c.Effect = func(ctx context.Context) error {
+		if len(u.renewal.Renew) > 0 {
+			if err := u.renewal.Verify(ctx, u.Host, u.next); err != nil {
+				return err
+			}
+		}
+		return u.awaitNames(ctx)
 	}
 	return c
 }
@@ -90,6 +97,9 @@ func (u *nodeUpgrade) designChange(previous *change.Change) *change.Change {
 // expected holds the files that must not have been edited since the plan was made.
 func (u *nodeUpgrade) expected() map[string][]byte {
 	files := map[string][]byte{}
+	for _, path := range filter.Where(u.guarded, func(string) bool { return !u.byKubeadm() }) {
+		files[path] = u.before[path].Data
+	}
 	for _, path := range u.renderedPaths() {
 		// After an earlier version step, kubeadm has written the files again, in its own layout.
 		if !u.byKubeadm() && (u == u.upgrades[0] || path != kubeadm.KubeletConfig && !u.job.options.ByKubeadm) {
@@ -111,22 +121,46 @@ func (u *nodeUpgrade) leaveToKubeadm() {
 	c.Pods.Restart, c.Pods.RaisesEtcd = u.windowStops(), false
 	if !u.windowRenews() {
 		maps.DeleteFunc(c.Staged, func(_, source string) bool { return strings.HasPrefix(source, u.renewalDir()) })
+		if u.to == u.job.lastStep() {
+			c.Write = append(filter.Where(c.Write, func(file host.File) bool { return !slices.Contains(u.guarded, file.Path) }),
+				u.reissuedFiles()...)
+		}
 	}
 }
 
 // installSteps put the node upgrade's files in place. The last is the node's commit point.
 func (u *nodeUpgrade) installSteps() []operation.Step {
 	keep := "keep " + u.to.String()
+	if u.job.options.KeepVersions {
+		keep = "keep the new files"
+	}
 	if !u.hasWindow() {
 		step := u.step(keep, u.installWithoutWindow)
 		step.Commit = true
-		return []operation.Step{step}
+		return append(u.stepsWithoutRestart(), step)
 	}
 	open := "open its window, which restarts " + u.change.Restarted()
 	if u.commitsEtcd {
 		open += "; etcd cannot go back once it has come up"
 	}
-	return u.change.Steps(open, keep)
+	if e := u.job.encryption; e != nil && u.to == u.job.lastStep() && u.stops(kubeadm.APIServer) {
+		open += ", to " + string(e.passes[0])
+	}
+	return u.makingPrivate(u.change, u.change.Steps(open, keep))
+}
+
+// stepsWithoutRestart change, under a guard, what a running component uses as it is.
+func (u *nodeUpgrade) stepsWithoutRestart() []operation.Step {
+	if len(u.guarded)+len(u.exposed) == 0 {
+		return nil
+	}
+	c := u.job.NewChange(u.Node, verb)
+	c.Expect, c.Effect = u.expected(), u.awaitNames
+	for _, path := range u.guarded {
+		c.Write = append(c.Write, u.after[path])
+	}
+	return u.makingPrivate(c, c.Steps("change "+strings.Join(slices.Concat(u.guarded, u.exposed), ", ")+
+		" under a guard, which restarts nothing", "delete the backups"))
 }
 
 // awaitPeers sees that the rest of the control plane can stand in for this node.
@@ -160,7 +194,8 @@ func (u *nodeUpgrade) finish(ctx context.Context) error {
 		}
 	}
 	// An installation that was cut short may have holds to put back.
-	if _, resumed := u.job.journal.Left[u.Name]; u.to.etcdTag != "" || !resumed && !u.lacksPackages(u.to.version) {
+	if _, resumed := u.job.journal.Left[u.Name]; u.to.etcdTag != "" || u.job.options.KeepVersions ||
+		!resumed && !u.lacksPackages(u.to.version) {
 		return nil
 	}
 	return u.job.downloader.InstallPackages(ctx, u.Host, u.installed, u.to.version, u.stagingDir(u.to.version))
@@ -183,7 +218,7 @@ func (u *nodeUpgrade) installWithoutWindow(ctx context.Context) error {
 	}
 	var files []host.File
 	for _, path := range filter.Where(u.changed(), func(path string) bool {
-		return !strings.HasPrefix(path, kubeadm.ManifestsDir)
+		return !strings.HasPrefix(path, kubeadm.ManifestsDir) && !slices.Contains(u.guarded, path)
 	}) {
 		files = append(files, u.after[path])
 	}

@@ -56,6 +56,17 @@ type node struct {
 	// prepared holds the versions that `upgrade prepare` has left there.
 	prepared []string
 	pulled   bool
+	// handEdits are those that were found, and untouched the paths of the files that are left as they are for them.
+	handEdits []HandEdit
+	untouched []string
+	// placed lists the user's files that it needs, and reissues its certificates that gain names.
+	placed   []string
+	reissues []reissue
+	// server is its API server after the run. encryption is set once its configurations have been read,
+	// and retired is where one is kept whose keys go.
+	server     serverManifest
+	encryption *serverEncryption
+	retired    string
 	// final is the node's files after the last version step.
 	final    host.Files
 	designed bool
@@ -125,7 +136,7 @@ func (n *node) inspect(ctx context.Context) error {
 // readFacts reads the files and the settings from which the node's moves are worked out.
 func (n *node) readFacts(ctx context.Context) error {
 	config := n.job.State.Config
-	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(),
+	paths := slices.Concat(kubeletFiles, config.SharedFiles(), config.IssuedFiles(), n.job.options.placedPaths(),
 		[]string{kubeadm.SuperAdminKubeconfig, staticpod.StateDir, kubeadm.ManifestsDir})
 	var settings cluster.KubeletSettings
 	group, reading := errgroup.WithContext(ctx)

@@ -4,14 +4,16 @@ package upgrade
 
 import (
 	"context"
-	"io"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
+	"github.com/cpjoin/cpjoin/pkg/hook"
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/release"
@@ -27,12 +29,18 @@ const verb = "upgrade"
 type Options struct {
 	// Version is such as "v1.34.3", or "v1.34" for that minor's latest. Empty means the next minor's latest.
 	Version string
+	// KeepVersions changes only the configuration, and takes the place of Version.
+	KeepVersions bool
 	// Via fixes the versions of the minors on the way.
 	Via           []string
 	EtcdPatchTags []string
 	Source        release.Source
 	Config        Config
 	Patches       staticpod.Patches
+	// Files are put on the nodes that need them.
+	Files []host.File
+	// Base, if set, is the stored configuration from which Config was edited.
+	Base *Documents
 	// KeepEdits and DiscardEdits say what becomes of hand edits. With neither, they block.
 	KeepEdits, DiscardEdits bool
 
@@ -44,9 +52,10 @@ type Options struct {
 	MaxUnavailable intstr.IntOrString
 	Drain          drain.Options
 	NoDrain        bool
-	// BeforeNode and AfterNode are shell commands for the workstation, which write to HookOutput.
-	BeforeNode, AfterNode string
-	HookOutput            io.Writer
+	Hooks          hook.Commands
+	// Script, if set, runs on each drained node before its upgrade.
+	Script *hook.Script
+
 	// ByKubeadm lets stock kubeadm restart the components.
 	ByKubeadm    bool
 	SnapshotPath string
@@ -68,6 +77,11 @@ func Permissions(namespace string, options Options) []cluster.Permission {
 	if options.ReadOnly {
 		return needed
 	}
+	if options.KeepVersions {
+		needed = append(needed, cluster.Permission{
+			Verbs: []string{"update"}, Resource: "configmaps", Namespace: system, Name: kubeletConfigMap,
+		})
+	}
 	return append(needed,
 		cluster.Permission{Verbs: []string{"patch"}, Resource: "nodes"},
 		cluster.Permission{
@@ -83,11 +97,17 @@ type job struct {
 	// workDir holds what this run stages on a node.
 	workDir string
 
-	// storedConfig and kubeletConfig are the text in the cluster's two ConfigMaps.
-	storedConfig, kubeletConfig string
-	addOns                      addOns
-	journal                     operation.Entries[journalEntry]
-	target                      string
+	began time.Time
+
+	// stored is the text in the cluster's ConfigMaps. next has the kubelet's and kube-proxy's, if those are replaced.
+	stored, next Documents
+	// earlierKubeletConfigs returns those that a change of the configuration has replaced.
+	earlierKubeletConfigs func() ([]map[string]string, error)
+	// encryption is set if the run changes encryption at rest.
+	encryption *encryptionChange
+	addOns     addOns
+	journal    operation.Entries[journalEntry]
+	target     string
 	// nodes holds every node of the cluster, by name.
 	nodes        []*node
 	versionSteps []*versionStep
@@ -127,7 +147,7 @@ func newJob(ctx context.Context, session *operation.Session, options Options) (*
 	}
 	j := &job{
 		Survey: observed, options: options, downloader: release.NewDownloader(options.Source),
-		workDir: workDir(options.ReadOnly), budgets: drain.Budgets{Client: session.Client},
+		began: time.Now(), workDir: workDir(options.ReadOnly), budgets: drain.Budgets{Client: session.Client},
 		result: Result{Nodes: []*NodeResult{}},
 	}
 	j.downloader.LimitSending(options.Parallel)

@@ -51,6 +51,10 @@ func (j *job) runningVersions() (from string, running []string) {
 			from = n.apiVersion()
 		}
 	}
+	// On the way back to an earlier patch, the stored version is the one that is being left.
+	if stored := j.State.Config.KubernetesVersion; from == j.options.Version && kubeadm.MinorOf(from) == kubeadm.MinorOf(stored) {
+		from = stored
+	}
 	return from, running
 }
 
@@ -79,9 +83,9 @@ func (j *job) chooseVersionSteps(ctx context.Context) error {
 		return err
 	}
 	for _, version := range versions {
-		text := j.storedConfig
+		text := j.stored.Cluster
 		if version == j.target {
-			text = cmp.Or(j.options.Config.cluster, text)
+			text = cmp.Or(j.options.Config.documents.Cluster, text)
 		}
 		v := &versionStep{version: version}
 		v.release, v.config, err = configAt(text, version)
@@ -99,6 +103,8 @@ func (j *job) chooseVersionSteps(ctx context.Context) error {
 
 func (j *job) chooseTarget(ctx context.Context, from string) (target string, err error) {
 	switch asked := j.options.Version; {
+	case j.options.KeepVersions:
+		return j.State.Config.KubernetesVersion, nil
 	case namesPatch(asked):
 		return asked, nil
 	case asked != "":

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/drain"
@@ -17,12 +16,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-// workersAtOnce rounds down, as a Deployment does, but never to none.
 func (j *job) workersAtOnce() int {
-	workers := len(j.nodes) - len(j.controlPlaneNodes())
-	// The command has checked the value.
-	count, _ := intstr.GetScaledValueFromIntOrPercent(&j.options.MaxUnavailable, workers, false)
-	return max(1, count)
+	return drain.Slots(j.options.MaxUnavailable, len(j.nodes)-len(j.controlPlaneNodes()))
 }
 
 // zone is empty for a control-plane node, whose turn does not depend on it.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 // ExpectNoLeftovers fails the test if anything that a run makes for its own use is still in the cluster or on the
@@ -14,8 +16,8 @@ func (r *Rig) ExpectNoLeftovers(tb testing.TB, nodes ...int) {
 	tb.Helper()
 	objects := r.Kubectl(tb, "get", "pods,secrets,configmaps,leases", "--all-namespaces", "-o", "name")
 	for object := range strings.Lines(objects) {
-		if strings.Contains(object, "/cpjoin") || strings.Contains(object, "bootstrap-token") ||
-			strings.Contains(object, "kubeadm-certs") {
+		if strings.Contains(object, "/cpjoin") && !strings.Contains(object, operation.HistoryName) ||
+			strings.Contains(object, "bootstrap-token") || strings.Contains(object, "kubeadm-certs") {
 			tb.Errorf("left in the cluster: %s", object)
 		}
 	}

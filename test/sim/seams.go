@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/test/sim/api"
 )
 
@@ -49,7 +50,7 @@ func (r *Run) apiHook(ctx context.Context, request api.Request, serve func() err
 		c.Do(func() {
 			err = serve()
 			if err == nil && request.Writes() && request.Resource != "leases" &&
-				!strings.Contains(call.Name, "pods cpjoin-") {
+				!strings.Contains(call.Name, "pods cpjoin-") && !strings.Contains(call.Name, operation.HistoryName) {
 				r.checkOwner(call.Name)
 			}
 		})

@@ -1,33 +1,23 @@
-package endpoint
+package renewal
 
 import (
 	"errors"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
-
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-const (
-	defaultValidity = 365 * 24 * time.Hour
-	// Clocks differ, so a certificate that was only just issued may seem to have more than its period left.
-	lifeTolerance = 24 * time.Hour
-)
+// Clocks differ, so a certificate that was only just issued may seem to have more than its period left.
+const lifeTolerance = 24 * time.Hour
 
 // withLifeLeft has kubeadm issue for no less than the old certificate has left. Some installers issue for 100 years.
 func withLifeLeft(
 	config kubeadm.ClusterConfiguration, left time.Duration, kubeadmVersion string,
 ) (kubeadm.ClusterConfiguration, error) {
-	configured := struct {
-		Period metav1.Duration `json:"certificateValidityPeriod"`
-	}{metav1.Duration{Duration: defaultValidity}}
-	if err := yaml.Unmarshal([]byte(config.Text), &configured); err != nil ||
-		left-lifeTolerance <= configured.Period.Duration {
-		return config, err
+	if left-lifeTolerance <= Validity(config) {
+		return config, nil
 	}
 	text := config.Text
 	if strings.HasSuffix(config.APIVersion, "/v1beta3") {
