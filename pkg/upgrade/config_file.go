@@ -117,7 +117,8 @@ func (c *Config) add(document []byte) error {
 	switch {
 	case text != nil && *text == "":
 		// A ConfigMap with a carriage return in it is shown as one long line.
-		*text = strings.TrimPrefix(strings.ReplaceAll(string(document), "\r\n", "\n"), "---\n")
+		lines := strings.ReplaceAll(string(document), "\r\n", "\n")
+		*text = strings.Trim(strings.TrimPrefix(lines, "---\n"), "\n") + "\n"
 		if meta.Kind == "ClusterConfiguration" {
 			_, err := kubeadm.ParseClusterConfiguration(*text)
 			return err

@@ -38,7 +38,9 @@ type Cluster struct {
 	podNodes map[string]string
 	// crashingImage is one whose containers keep exiting.
 	crashingImage string
-	runs          []*Run
+	// secrets is nil unless a scenario is about them.
+	secrets storedSecrets
+	runs    []*Run
 	faults
 	judge
 }

@@ -192,7 +192,7 @@ func (i invocation) describe() string {
 	switch {
 	case i.name == "guard":
 		return "guard " + i.args[0] + " " + i.args[1]
-	case len(i.args) > 2 && slices.Contains([]string{"start", "follow", "forget"}, i.args[0]):
+	case len(i.args) > 2 && slices.Contains([]string{"start", "follow", "output", "forget"}, i.args[0]):
 		return i.name + " " + i.args[0]
 	case i.name == "read-files":
 		return i.name + " " + slices.Min(i.args[2:])

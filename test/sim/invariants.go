@@ -82,6 +82,7 @@ var memberFiles = []string{
 // checkInvariants follows every event that has changed something.
 func (c *Cluster) checkInvariants() {
 	c.judgeEtcd()
+	c.checkSecrets()
 	for _, n := range c.candidates() {
 		member, isMember := n.member()
 		for _, name := range memberFiles {

@@ -31,6 +31,10 @@ func runJobCall(p *process) error {
 			p.remove(dir)
 		}
 		p.rmdir(homeDir+"/jobs", homeDir)
+	case verb == "output":
+		if ours {
+			p.stdout.Write(found.process.stdout.Bytes()[must(strconv.Atoi(p.args[3])):])
+		}
 	case verb != "start" && verb != "follow":
 		return p.unmodelled("the job verb " + verb)
 	case ours:

@@ -49,7 +49,10 @@ func (s setup) template(leaf string) x509.Certificate {
 			"kubernetes.default.svc.cluster.local", "10.96.0.1", s.address, endpoint,
 		}, s.config.APIServer.CertSANs...)...)
 	case "etcd-server", "etcd-peer":
-		return serving(s.name, s.name, "localhost", s.address, "127.0.0.1", "::1")
+		added := map[string][]string{
+			"etcd-server": s.config.Etcd.Local.ServerCertSANs, "etcd-peer": s.config.Etcd.Local.PeerCertSANs,
+		}[leaf]
+		return serving(s.name, append([]string{s.name, "localhost", s.address, "127.0.0.1", "::1"}, added...)...)
 	case "apiserver-kubelet-client":
 		return subject("kube-"+leaf, "kubeadm:cluster-admins")
 	case "front-proxy-client":
@@ -116,9 +119,9 @@ func issueCertificates(p *process) error {
 	return failures
 }
 
-// issueServingCertificate is pkg/endpoint/issue.sh.
+// issueServingCertificate is pkg/renewal/issue.sh.
 func issueServingCertificate(p *process) error {
-	issued, err := p.issue(readSetup(p.stdin).template("apiserver"), "ca", time.Now())
+	issued, err := p.issue(readSetup(p.stdin).template(p.args[2]), p.args[3], time.Now())
 	p.printf("%s\n%s\n",
 		base64.StdEncoding.EncodeToString(issued.certificate), base64.StdEncoding.EncodeToString(issued.key))
 	return err

@@ -18,7 +18,7 @@ import (
 func init() { scripts["render-manifests"] = renderManifests }
 
 // etcdTags holds the etcd that each release's kubeadm installs.
-var etcdTags = map[string]string{"v1.33.4": "3.5.21-0", "v1.34.3": "3.6.5-0"}
+var etcdTags = map[string]string{"v1.33.3": "3.5.16-0", "v1.33.4": "3.5.21-0", "v1.34.3": "3.6.5-0"}
 
 // setup is what kubeadm is told about a node and its cluster.
 type setup struct {

@@ -171,7 +171,7 @@ func (k *kubelet) report() {
 	})
 	if !k.reported || time.Since(n.heardFrom) > nodeGracePeriod {
 		api.Edit(server, "", n.Name, func(node *corev1.Node) {
-			node.Status.NodeInfo.KubeletVersion = k.version
+			node.Status.NodeInfo.KubeletVersion, node.Status.NodeInfo.BootID = k.version, n.bootID()
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		})
 	}

@@ -24,6 +24,8 @@ type Node struct {
 	up        bool
 	boots     int
 	processes map[*process]bool
+	// shutdown is the reboot that a run has asked for.
+	shutdown *process
 	// kubelet is nil while none runs. kubeletWanted makes systemd start one again.
 	kubelet       *kubelet
 	kubeletWanted bool

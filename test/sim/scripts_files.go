@@ -18,6 +18,7 @@ import (
 func init() {
 	scripts["read-files"] = readFiles
 	scripts["write-files"] = writeFiles
+	scripts["make-private"] = makePrivate
 	scripts["upload"] = upload
 	scripts["command"] = runCommand
 	scripts["identify-files"] = identifyFiles
@@ -79,6 +80,15 @@ func writeFiles(p *process) error {
 			p.write(name, lines[2][:size:size], mode)
 		}
 		input = lines[2][size:]
+	}
+	return nil
+}
+
+func makePrivate(p *process) error {
+	for _, name := range p.args {
+		private := *p.files[name]
+		private.mode = 0o600
+		p.put(name, &private)
 	}
 	return nil
 }

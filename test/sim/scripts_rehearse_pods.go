@@ -47,6 +47,11 @@ func (n *Node) answerAboutPods(kind, first, second string) (lines []string, know
 				"process " + encoded(strings.Join(running.pod.manifest.pod.Spec.Containers[0].Command, "\x00")+"\x00"),
 			}
 		}
+	case "unchanged":
+		if running := n.container(first); running != nil && n.exists(second) &&
+			n.files[second].written.Before(running.started) {
+			lines = []string{"unchanged"}
+		}
 	case "machine":
 		lines = []string{
 			"time " + strconv.FormatInt(time.Now().Unix(), 10), "address 127.0.0.1", "address " + n.Address.String(),

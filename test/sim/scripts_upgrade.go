@@ -32,7 +32,7 @@ func init() {
 var programs = []string{"kubeadm", "kubectl", "kubelet"}
 
 // dnsTags holds the CoreDNS that each release's kubeadm installs.
-var dnsTags = map[string]string{"v1.33.4": "v1.12.0", "v1.34.3": "v1.12.1"}
+var dnsTags = map[string]string{"v1.33.3": "v1.12.0", "v1.33.4": "v1.12.0", "v1.34.3": "v1.12.1"}
 
 // inspectBinaries is pkg/release/scripts/inspect.sh. No package owns the programs.
 func inspectBinaries(p *process) error {

@@ -26,7 +26,28 @@ type tunnelKey struct{}
 // connectEtcd is the seam below etcd's membership rules: an etcd.Connector.
 func (r *Run) connectEtcd(url string, config *tls.Config, dial etcd.Dialer) (etcd.Conn, error) {
 	t := &tunnel{run: r, address: strings.TrimPrefix(url, "https://"), dial: dial}
-	return r.cluster.Etcd.Connector(t.hook)(url, config, nil)
+	conn, err := r.cluster.Etcd.Connector(t.hook)(url, config, nil)
+	if strings.HasPrefix(t.address, "127.0.0.1:") {
+		return loopback{conn, t, config}, err
+	}
+	return conn, err
+}
+
+// loopback is the way by which an API server reaches its own node's member. Only stored values are read by it.
+type loopback struct {
+	etcd.Conn
+	tunnel *tunnel
+	config *tls.Config
+}
+
+func (l loopback) Range(ctx context.Context, prefix, after string, limit int64) (map[string][]byte, error) {
+	if err := l.tunnel.open(ctx); err != nil {
+		return nil, err
+	}
+	own := "https://" + l.tunnel.stream.Load().node.at(etcdClientPort)
+	conn := must(l.tunnel.run.cluster.Etcd.Connector(l.tunnel.hook)(own, l.config, nil))
+	defer conn.Close()
+	return conn.Range(ctx, prefix, after, limit)
 }
 
 func (t *tunnel) hook(ctx context.Context, call simetcd.Call, serve func() error) error {

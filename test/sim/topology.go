@@ -46,6 +46,7 @@ func New(topology Topology, seed uint64, trace func(format string, args ...any))
 	}
 	c.Do(func() {
 		c.connectAPI()
+		c.Etcd.Values = c.storedValues
 		for number := 1; number <= topology.ControlPlanes; number++ {
 			c.add(c.newNode(fmt.Sprint("n", number), netip.AddrFrom4([4]byte{192, 0, 2, byte(number)})))
 		}

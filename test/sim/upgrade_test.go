@@ -27,6 +27,9 @@ func init() { verbs["upgrade"] = minorUpgrade }
 // nextVersion brings a new minor of etcd too.
 const nextVersion = "v1.34.3"
 
+// earlierVersion has an earlier patch of etcd too.
+const earlierVersion = "v1.33.3"
+
 func minorUpgrade(Topology) Scenario {
 	return Scenario{
 		Prepare: func(c *Cluster) { c.Do(c.addWorkloads) },
@@ -43,7 +46,9 @@ func minorUpgrade(Topology) Scenario {
 }
 
 // writeRelease makes programs of an ELF header and their version.
-func writeRelease(dir string) string {
+func writeRelease(dir string) string { return writeReleaseOf(dir, nextVersion) }
+
+func writeReleaseOf(dir, version string) string {
 	header := must(binary.Append(nil, binary.LittleEndian, elf.Header64{
 		Ident: [elf.EI_NIDENT]byte{
 			0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT),
@@ -52,7 +57,7 @@ func writeRelease(dir string) string {
 	}))
 	must(dir, os.MkdirAll(dir, 0o700))
 	for _, program := range programs {
-		must(dir, os.WriteFile(dir+"/"+program, []byte(string(header)+program+" "+nextVersion), 0o700))
+		must(dir, os.WriteFile(dir+"/"+program, []byte(string(header)+program+" "+version), 0o700))
 	}
 	return dir
 }

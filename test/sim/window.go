@@ -102,7 +102,10 @@ func (w *window) stopAll(p *process, doing string) {
 	for _, component := range []string{kubeadm.ControllerManager, kubeadm.Scheduler, kubeadm.APIServer, kubeadm.Etcd} {
 		if component == kubeadm.APIServer && w.stops(component) {
 			p.steerAway(w.input)
-			p.checkForwarding()
+			// A reboot has no guard, and a machine that is off can forward nothing.
+			if w.guard != nil {
+				p.checkForwarding()
+			}
 		}
 		if pod := p.staticPods[component]; pod != nil && w.stops(component) {
 			p.cluster.restarting = doing

@@ -173,9 +173,9 @@ func addOnsDump(t *testing.T, r *harness.Rig) map[string]string {
 	harness.Must(t, json.Unmarshal([]byte(r.Kubectl(t, "get", kinds, "--all-namespaces", "-o", "json")), &list))
 	dump := map[string]string{}
 	for _, object := range list.Items {
-		// The first are cpjoin's backups. The control plane writes the others by itself.
+		// The first are cpjoin's backups and its history. The control plane writes the others by itself.
 		text := object.YAML()
-		if id := object.ID(); !strings.Contains(id, "-backup-") &&
+		if id := object.ID(); !strings.Contains(id, "-backup-") && !strings.HasSuffix(id, "/cpjoin-history") &&
 			!strings.Contains(text, "kubernetes.io/bootstrapping: rbac-defaults") &&
 			!strings.HasSuffix(id, "-controller") && !strings.Contains(id, "apiserver-") {
 			dump[id] = text

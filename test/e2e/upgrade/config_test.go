@@ -86,8 +86,9 @@ func secretOf(key string) string {
 }
 
 func keyFile(t *testing.T, name, key, more string) string {
-	return "--file=" + localFile(t, fmt.Sprintf(`{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
-  resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: %s, secret: %s}]}}%s]}]}`,
+	return "--file=" + localFile(t, fmt.Sprintf(`apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: %s, secret: %s}]}}%s]}]`,
 		name, secretOf(key), more)) + ":" + encryptionPath
 }
 
@@ -139,8 +140,8 @@ func (r rig) auditAndEncrypt(t *testing.T) {
   extraVolumes:
   - {name: config, hostPath: `+configDir+`, mountPath: `+configDir+`, readOnly: true}
   - {name: audit, hostPath: /var/log/audit, mountPath: /var/log/audit, pathType: DirectoryOrCreate}`),
-		"--file=" + localFile(t, "{apiVersion: audit.k8s.io/v1, kind: Policy, "+
-			"rules: [{level: Metadata, resources: [{resources: [secrets]}]}]}") + ":" + configDir + "/audit.yaml",
+		"--file=" + localFile(t, "apiVersion: audit.k8s.io/v1\nkind: Policy\n"+
+			"rules: [{level: Metadata, resources: [{resources: [secrets]}]}]") + ":" + configDir + "/audit.yaml",
 		keyFile(t, "one", "first key", ", {identity: {}}"),
 	}
 	r.Plugin(t, append([]string{"config", "diff"}, args...)...).Exits(1).DoesNotSay(secretOf("first key")).Says(

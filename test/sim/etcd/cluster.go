@@ -20,6 +20,9 @@ const (
 
 // Cluster is one etcd cluster. Its members are known by their peer URLs.
 type Cluster struct {
+	// Values, if set, gives what is stored under a prefix.
+	Values func(prefix string) map[string][]byte
+
 	// CatchUp is how long a new member takes to copy the data. Set it before the member starts.
 	CatchUp time.Duration
 

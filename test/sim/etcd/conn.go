@@ -157,8 +157,11 @@ func (c *conn) Status(ctx context.Context) (*etcdserverpb.StatusResponse, error)
 func (c *conn) Read(ctx context.Context) error { return tell(ctx, c, "Read", c.cluster.throughRaft) }
 
 // Range finds nothing, since the simulated API keeps its objects itself.
-func (c *conn) Range(ctx context.Context, _, _ string, _ int64) (map[string][]byte, error) {
-	return nil, tell(ctx, c, "Range", c.cluster.throughRaft)
+func (c *conn) Range(ctx context.Context, prefix, _ string, _ int64) (map[string][]byte, error) {
+	if err := tell(ctx, c, "Range", c.cluster.throughRaft); err != nil || c.cluster.Values == nil {
+		return nil, err
+	}
+	return c.cluster.Values(prefix), nil
 }
 
 func (c *conn) AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error) {
