@@ -17,7 +17,8 @@ const hiddenValue = "(hidden)"
 // plainProgram matches a hook that is only a program's name. One with arguments may hold a token.
 var plainProgram = regexp.MustCompile(`^[\w./\\:~-]+$`)
 
-// wholeCommand is a command with its arguments and flags, as others may see it in the lock, the journal and the history.
+// wholeCommand is a command with its arguments and flags, as others may see it in the lock,
+// the journal and the history.
 // Of kubectl's own flags it keeps only --namespace: the rest say who asks, and some are credentials.
 func wholeCommand(cmd *cobra.Command, args []string) string {
 	words := []string{cmd.CommandPath()}

@@ -52,7 +52,8 @@ func (f *configFlags) edit(ctx context.Context, env *environment, flags *pflag.F
 		return err
 	}
 	err = editor.NewDefaultEditor([]string{"KUBE_EDITOR", "EDITOR"}).Launch(name)
-	if edited, _ := os.ReadFile(name); string(edited) == view.File() && (err != nil || len(options.Files)+len(options.Patches) == 0) {
+	edited, _ := os.ReadFile(name) // one that cannot be read is reported below
+	if string(edited) == view.File() && (err != nil || len(options.Files)+len(options.Patches) == 0) {
 		if err == nil {
 			fmt.Fprintln(env.streams.ErrOut, "Edit cancelled, no changes made.")
 		}

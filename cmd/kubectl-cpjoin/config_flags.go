@@ -69,7 +69,9 @@ func (f *configFlags) options(env *environment, flags *pflag.FlagSet) (options u
 	}
 	for _, pair := range f.files {
 		file, err := readPlacedFile(pair)
-		if err == nil && slices.ContainsFunc(options.Files, func(other host.File) bool { return other.Path == file.Path }) {
+		if err == nil && slices.ContainsFunc(options.Files, func(other host.File) bool {
+			return other.Path == file.Path
+		}) {
 			err = errors.New("another --file has the same path on the nodes")
 		}
 		if err != nil {
@@ -102,8 +104,8 @@ func readDocuments(env *environment, name string) (upgrade.Config, error) {
 func readPlacedFile(pair string) (host.File, error) {
 	cut := strings.LastIndex(pair, ":/")
 	if cut <= 0 {
-		return host.File{}, errors.New(
-			"write it as LOCAL:PATH, with an absolute path on the nodes, such as policy.yaml:/etc/kubernetes/audit/policy.yaml")
+		return host.File{}, errors.New("write it as LOCAL:PATH, with an absolute path on the nodes, " +
+			"such as policy.yaml:/etc/kubernetes/audit/policy.yaml")
 	}
 	local, err := readConfigFile(pair[:cut])
 	if err != nil {

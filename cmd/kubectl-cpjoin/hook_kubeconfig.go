@@ -66,7 +66,8 @@ func (e *environment) hookKubeconfig() (clientcmdapi.Config, error) {
 	own.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name, Namespace: context.Namespace}
 	own.Clusters[name] = &clientcmdapi.Cluster{
 		Server: config.Host, TLSServerName: config.ServerName, InsecureSkipTLSVerify: config.Insecure,
-		CertificateAuthority: absolute(config.CAFile), CertificateAuthorityData: config.CAData, ProxyURL: server.ProxyURL,
+		CertificateAuthority: absolute(config.CAFile), CertificateAuthorityData: config.CAData,
+		ProxyURL: server.ProxyURL,
 	}
 	own.AuthInfos[name] = &clientcmdapi.AuthInfo{
 		ClientCertificate: absolute(config.CertFile), ClientCertificateData: config.CertData,

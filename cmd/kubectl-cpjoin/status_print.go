@@ -166,7 +166,7 @@ func describeOperation(operation status.Operation) string {
 	}
 	var unfinished, commands []string
 	for _, work := range operation.Unfinished {
-		unfinished = append(unfinished, strings.TrimSpace(work.Verb+" "+work.Node))
+		unfinished = append(unfinished, strings.TrimSpace(work.CommandName()+" "+work.Node))
 		if lock := operation.Lock; !slices.Contains(commands, work.Command) &&
 			(lock == nil || lock.Command != work.Command) {
 			commands = append(commands, work.Command)

@@ -64,7 +64,8 @@ func (o Outcome) LeavesPodsStale() bool {
 }
 
 func (u Update) markRestart(workload Object) error {
-	return unstructured.SetNestedField(workload, u.RestartedAt, "spec", "template", "metadata", "annotations", restartedAt)
+	return unstructured.SetNestedField(workload, u.RestartedAt, "spec", "template", "metadata", "annotations",
+		restartedAt)
 }
 
 // Apply merges the update into an add-on's live objects. It is safe to repeat on its own result, or on a part of it.

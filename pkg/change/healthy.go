@@ -23,7 +23,8 @@ func (t Target) AwaitHealthy(ctx context.Context, limit time.Duration, kubelet s
 		return err
 	}
 	around.Close()
-	if err := controlplane.AwaitAllServing(ctx, t.Node.Host, t.Node.Manifests, limit); err != nil || around.Etcd == nil {
+	if err := controlplane.AwaitAllServing(ctx, t.Node.Host, t.Node.Manifests, limit); err != nil ||
+		around.Etcd == nil {
 		return err
 	}
 	return controlplane.AwaitEtcd(ctx, around.Etcd)

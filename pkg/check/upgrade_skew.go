@@ -63,8 +63,8 @@ func notNewer(component string, versions map[string]string, target string) Findi
 				"compare it with Kubernetes' version skew policy yourself")...)
 		case minorOf(version) > minorOf(target):
 			findings = append(findings, VersionSkew.Block(node,
-				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade to an earlier minor", component,
-					version, target),
+				fmt.Sprintf("its %s is %s, which is newer than %s, and cpjoin does not downgrade to an earlier minor",
+					component, version, target),
 				"upgrade to "+version+" or later")...)
 		}
 	}

@@ -179,7 +179,8 @@ func (c Config) Marshal() ([]byte, error) {
 		for _, k := range keys {
 			if other, seen := kmsEntries[k.KeyID]; seen && other != index && k.isKMSv2() {
 				return nil, fmt.Errorf("on the way, the KMS provider %q would serve resources that have different "+
-					"other providers, which an API server refuses; change one such group of resources at a time", k.Name)
+					"other providers, which an API server refuses; change one such group of resources at a time",
+					k.Name)
 			}
 			kmsEntries[k.KeyID] = index
 		}

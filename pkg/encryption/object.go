@@ -38,7 +38,8 @@ var builtIn = sync.OnceValue(func() map[string]schema.GroupResource {
 	return found
 })
 
-// objectAt reads a key below etcd's prefix. It fails for the API server's own records, and for what it no longer serves.
+// objectAt reads a key below etcd's prefix.
+// It fails for the API server's own records, and for what it no longer serves.
 func objectAt(etcdKey string) (object Object, known bool) {
 	parts := strings.Split(etcdKey, "/")
 	if len(parts) > 2 && parts[0] == "services" {
@@ -54,7 +55,8 @@ func objectAt(etcdKey string) (object Object, known bool) {
 	return object, known
 }
 
-// Dirs lists the directories below etcd's prefix that hold all that the configurations cover. For a wildcard, that is "".
+// Dirs lists the directories below etcd's prefix that hold all that the configurations cover.
+// For a wildcard, that is "".
 func Dirs(configs ...Config) []string {
 	var dirs []string
 	for _, selector := range selectorsOf(configs...) {

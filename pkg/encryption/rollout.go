@@ -51,7 +51,9 @@ func (s *Survey) Add(etcdKey string, value []byte) {
 func (s *Survey) usedUnder(selector schema.GroupResource, all []schema.GroupResource) sets.Set[KeyID] {
 	used := sets.New[KeyID]()
 	for resource, keys := range s.used {
-		matching := filter.Where(covering(resource), func(c schema.GroupResource) bool { return slices.Contains(all, c) })
+		matching := filter.Where(covering(resource), func(c schema.GroupResource) bool {
+			return slices.Contains(all, c)
+		})
 		if len(matching) > 0 && matching[0] == selector {
 			used = used.Union(keys)
 		}
@@ -123,7 +125,8 @@ func (s *Survey) Plan(servers []Server) (Rollout, error) {
 // write with may mean that the file is newer than the process.
 func (s Server) keysInUse(selector schema.GroupResource, used sets.Set[KeyID], doubted bool) []key {
 	keys := s.Running.keysOf(selector)
-	if proven := filter.Where(keys, func(k key) bool { return used.Has(k.KeyID) }); s.Unsure && doubted && len(proven) > 0 {
+	proven := filter.Where(keys, func(k key) bool { return used.Has(k.KeyID) })
+	if s.Unsure && doubted && len(proven) > 0 {
 		return proven
 	}
 	return keys

@@ -99,8 +99,8 @@ func (j *Journal) Work() []Work {
 	return list
 }
 
-// commandName is the verb as the user knows it. A change of the configuration is recorded as an upgrade.
-func (w Work) commandName() string {
+// CommandName is the verb as the user knows it. A change of the configuration is recorded as an upgrade.
+func (w Work) CommandName() string {
 	if strings.HasPrefix(w.Command, "kubectl cpjoin config ") {
 		return "config apply"
 	}

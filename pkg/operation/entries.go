@@ -112,7 +112,7 @@ func (j *Journal) unfinishedBesides(verb string, nodes []string) check.Findings 
 		if itsVerb == verb && slices.Contains(nodes, node) {
 			continue
 		}
-		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", work.commandName())
+		problem := fmt.Sprintf("an earlier `kubectl cpjoin %s` has not finished", work.CommandName())
 		cure := fmt.Sprintf("run `%s` first", work.Command)
 		if node != "" {
 			problem += " with this node"

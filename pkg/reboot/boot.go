@@ -29,7 +29,9 @@ type bootFacts struct {
 }
 
 func (n *node) inspectBoot(ctx context.Context) (bootFacts, error) {
-	args := []string{strconv.FormatBool(n.job.options.IfRequired), kubeadm.KubernetesDir, path.Dir(kubeadm.KubeletConfig)}
+	args := []string{
+		strconv.FormatBool(n.job.options.IfRequired), kubeadm.KubernetesDir, path.Dir(kubeadm.KubeletConfig),
+	}
 	output, err := n.Host.Run(ctx, host.Script{
 		Name: "inspect-boot", Text: bootScript, Args: append(args, n.Manifests.EtcdDirs()...), Timeout: inspectTimeout,
 	})

@@ -36,7 +36,8 @@ func (n *node) rehearse(ctx context.Context) (check.Findings, error) {
 			return err
 		},
 		func(ctx context.Context) (err error) {
-			kubelet, err = rehearse.Kubelet{Client: client, Host: n.Host, Node: n.Object, Drained: n.drains()}.Check(ctx)
+			start := rehearse.Kubelet{Client: client, Host: n.Host, Node: n.Object, Drained: n.drains()}
+			kubelet, err = start.Check(ctx)
 			return err
 		},
 		func(ctx context.Context) (err error) {

@@ -93,7 +93,8 @@ func TestOnlyTheMostSpecificEntryReadsAnObject(t *testing.T) {
 		{entry("widgets.example.com", "kms"), "example.com/widgets/a", false},
 		{entry("'*.example.com'", "kms"), "example.com/widgets/a", false},
 	} {
-		findings := judgeEncryption("n1", EncryptionFile{Data: []byte("resources: [" + test.entries + "]")}, "/registry/",
+		findings := judgeEncryption("n1", EncryptionFile{Data: []byte("resources: [" + test.entries + "]")},
+			"/registry/",
 			map[string][]byte{"/registry/" + test.plainKey: []byte("k8s\x00")})
 		if (len(findings) == 0) != test.readable {
 			t.Errorf("%s under %s: got %v", test.plainKey, test.entries, findings)

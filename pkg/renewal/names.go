@@ -42,9 +42,9 @@ func ServingCertificates(config kubeadm.ClusterConfiguration) []Serving {
 // Path is the certificate's file.
 func (s Serving) Path(config kubeadm.ClusterConfiguration) string { return config.PKI(s.leaf + ".crt") }
 
-// SignerKey is the key without which kubeadm cannot issue it.
-func (s Serving) SignerKey(config kubeadm.ClusterConfiguration) string {
-	return config.PKI(s.ca + ".key")
+// Signer returns the files of the CA with which kubeadm issues it.
+func (s Serving) Signer(config kubeadm.ClusterConfiguration) (certificate, key string) {
+	return config.PKI(s.ca + ".crt"), config.PKI(s.ca + ".key")
 }
 
 // Configured returns the names that the configuration adds to it.
@@ -69,7 +69,8 @@ func (s Serving) WithNames(config kubeadm.ClusterConfiguration, names []string) 
 	for _, name := range s.Configured(config) {
 		delete(missing, kubeadm.CanonicalHost(name))
 	}
-	text, err := configfile.AppendStrings(config.Text, slices.Sorted(maps.Keys(missing)), strings.Split(s.Field, ".")...)
+	text, err := configfile.AppendStrings(config.Text, slices.Sorted(maps.Keys(missing)),
+		strings.Split(s.Field, ".")...)
 	if err != nil {
 		return config, err
 	}

@@ -72,7 +72,8 @@ func (r Reissue) Issue(
 	if lacking := r.Lacking(config, pair.Leaf); len(lacking) > 0 {
 		return certificate, key, fmt.Errorf("kubeadm left the name %s out of the certificate", lacking[0])
 	}
-	return host.NewFile(r.Path(config), certificatePEM, 0o644), host.NewFile(config.PKI(r.leaf+".key"), keyPEM, 0o600), nil
+	key = host.NewFile(config.PKI(r.leaf+".key"), keyPEM, 0o600)
+	return host.NewFile(r.Path(config), certificatePEM, 0o644), key, nil
 }
 
 // AwaitServed waits until the certificate's port serves all the configured names.

@@ -59,6 +59,8 @@ func WithoutInterimEncryption(server *corev1.Pod) *corev1.Pod {
 	container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
 		return m.Name == interimVolume
 	})
-	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == interimVolume })
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Name == interimVolume
+	})
 	return pod
 }

@@ -60,12 +60,13 @@ func (n *node) designReissues(ctx context.Context) error {
 // canReissue reports a certificate that is not kubeadm's to issue. That blocks only a run which adds the name.
 func (n *node) canReissue(r reissue, port renewal.Port) bool {
 	obstacle := r.Obstacle()
-	if port.Path != r.Path(r.Config) {
+	signer, signerKey := r.Signer(r.Config)
+	switch ca, _ := cluster.CertificateIn(n.Files, signer); {
+	case port.Path != r.Path(r.Config):
 		obstacle = errors.New("it is not kubeadm's file")
-	} else if !n.Files.Has(r.SignerKey(r.Config)) {
-		obstacle = errors.New("the node lacks " + r.SignerKey(r.Config))
-	} else if ca, err := cluster.CertificateIn(n.Files,
-		strings.TrimSuffix(r.SignerKey(r.Config), ".key")+".crt"); err != nil || !bytes.Equal(r.Old.RawIssuer, ca.RawSubject) {
+	case !n.Files.Has(signerKey):
+		obstacle = errors.New("the node lacks " + signerKey)
+	case ca == nil || !bytes.Equal(r.Old.RawIssuer, ca.RawSubject):
 		obstacle = errors.New("another CA than kubeadm's has signed it")
 	}
 	if obstacle == nil {

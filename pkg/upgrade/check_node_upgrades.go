@@ -155,8 +155,8 @@ func checkManifests(node string, current, next staticpod.Manifests) check.Findin
 			"the API server would lose --"+encryption.Flag+", so all that is encrypted would be rewritten in the clear",
 			"if that is not meant, "+cure)...)
 	}
-	if before, after := value(current, "service-cluster-ip-range"), value(next, "service-cluster-ip-range"); before != "" &&
-		!holdsSubnets(after, before) {
+	before, after := value(current, "service-cluster-ip-range"), value(next, "service-cluster-ip-range")
+	if !holdsSubnets(after, before) {
 		findings = append(findings, check.ConfigChange.Block(node,
 			fmt.Sprintf("the service subnet would change from %s to %s, which cannot be done in place", before, after),
 			cure)...)

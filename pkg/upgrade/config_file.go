@@ -65,7 +65,9 @@ func ParseConfig(name string, file []byte) (Config, error) {
 		return Config{}, fmt.Errorf("%s holds neither a ClusterConfiguration nor an UpgradeConfiguration; start from "+
 			"`kubectl cpjoin config view`", name)
 	}
-	for kind, text := range map[string]*string{kubeletKind: &config.documents.Kubelet, proxyKind: &config.documents.Proxy} {
+	for kind, text := range map[string]*string{
+		kubeletKind: &config.documents.Kubelet, proxyKind: &config.documents.Proxy,
+	} {
 		if *text != "" {
 			config.ignored, *text = append(config.ignored, kind), ""
 		}
@@ -79,7 +81,8 @@ func ParseConfig(name string, file []byte) (Config, error) {
 func ParseDocuments(name string, file []byte) (Config, error) {
 	config, err := parseDocuments(name, file)
 	if err == nil && config.documents == (Documents{}) {
-		return Config{}, fmt.Errorf("%s holds no ClusterConfiguration, %s or %s; start from `kubectl cpjoin config view`",
+		return Config{}, fmt.Errorf("%s holds no ClusterConfiguration, %s or %s; "+
+			"start from `kubectl cpjoin config view`",
 			name, kubeletKind, proxyKind)
 	}
 	return config, err

@@ -150,7 +150,8 @@ func (j *job) unlessRejected(err error) error {
 		return err
 	}
 	j.Report(check.Render.Block(exit.Node, "kubeadm rejects the configuration or a patch: "+exit.Stderr,
-		"correct "+cmp.Or(j.options.Config.source, "--config")+", --patches, ConfigMap kube-system/kubeadm-config or the node's "+staticpod.PatchesDir))
+		"correct "+cmp.Or(j.options.Config.source, "--config")+
+			", --patches, ConfigMap kube-system/kubeadm-config or the node's "+staticpod.PatchesDir))
 	return nil
 }
 
@@ -297,6 +298,7 @@ func (n *node) renderedPaths() []string {
 // remakes reports whether the upgrade replaces a rendered file. The user may have asked to leave it as it is.
 func (n *node) remakes(path string) bool {
 	options := n.kubeadmOptions()
-	return !slices.Contains(n.untouched, path) && (path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&
+	return !slices.Contains(n.untouched, path) &&
+		(path != kubeadm.ManifestPath(kubeadm.Etcd) || options.upgradesEtcd()) &&
 		(path != kubeadm.KubeletConfig || !options.skips("kubelet-config"))
 }

@@ -29,8 +29,8 @@ func (u *nodeUpgrade) adoptManifests(rendered rendering) error {
 		}
 	}
 	current, next := maps.Clone(u.current), maps.Clone(u.next)
-	current[kubeadm.APIServer], next[kubeadm.APIServer] = staticpod.WithoutInterimEncryption(current[kubeadm.APIServer]),
-		u.server.pod
+	current[kubeadm.APIServer] = staticpod.WithoutInterimEncryption(current[kubeadm.APIServer])
+	next[kubeadm.APIServer] = u.server.pod
 	findings := checkManifests(u.Name, current, next)
 	for i, finding := range findings {
 		// Taking the flag out of the configuration is how encryption is turned off. Losing a hand edit is not.

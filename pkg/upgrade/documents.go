@@ -34,7 +34,8 @@ type componentConfig struct {
 
 var componentConfigs = map[string]componentConfig{
 	kubeletKind: {
-		kubeletv1beta1.SchemeGroupVersion.String(), func() runtime.Object { return &kubeletv1beta1.KubeletConfiguration{} },
+		kubeletv1beta1.SchemeGroupVersion.String(),
+		func() runtime.Object { return &kubeletv1beta1.KubeletConfiguration{} },
 	},
 	proxyKind: {
 		kubeproxyv1alpha1.SchemeGroupVersion.String(),
@@ -64,7 +65,8 @@ func checkComponentConfig(source, kind, stored, next string) check.Findings {
 	unknown, err := unknownFields(kind, next)
 	// A field that the stored document has too may be one that later releases have dropped.
 	known, _ := unknownFields(kind, stored)
-	if unknown = filter.Where(unknown, func(field string) bool { return !slices.Contains(known, field) }); len(unknown) > 0 {
+	unknown = filter.Where(unknown, func(field string) bool { return !slices.Contains(known, field) })
+	if len(unknown) > 0 {
 		err = errors.New(strings.Join(unknown, ", "))
 	}
 	if err != nil {

@@ -115,8 +115,9 @@ func (n *node) judgeEdits(origin, next rendering) (kept bool, err error) {
 			continue
 		}
 		problem := "hand edits to " + path + ": " + strings.Join(edits.Describe(), "; ")
-		n.handEdits = append(n.handEdits,
-			HandEdit{Path: path, Edits: strings.Join(edits.Describe(), "; "), ToKeep: toKeep(waysToKeep(component, edits))})
+		n.handEdits = append(n.handEdits, HandEdit{
+			Path: path, Edits: strings.Join(edits.Describe(), "; "), ToKeep: toKeep(waysToKeep(component, edits)),
+		})
 		if !n.job.options.KeepEdits {
 			n.job.Report(check.HandEdits.Block(n.Name, n.job.noun()+" would erase "+problem,
 				editsCure+kubeadm.ConfigMapName+waysToKeep(component, edits)))
@@ -167,7 +168,8 @@ func toKeep(ways string) string {
 
 func (n *node) editsErasedBy(component string, origin, next rendering) (staticpod.Edits, error) {
 	drift := staticpod.Drift{
-		Component: component, Rendered: origin.manifests[component], Live: staticpod.WithoutInterimEncryption(n.Manifests[component]),
+		Component: component, Rendered: origin.manifests[component],
+		Live: staticpod.WithoutInterimEncryption(n.Manifests[component]),
 
 		Configured: n.job.State.Config.Component(component),
 	}

@@ -24,7 +24,8 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 		return false, nil
 	}
 	edits := strings.Join(strings.Fields(redact.Text(string(patch))), " ")
-	if n.job.options.onlyWhatIsAsked() && n.job.next.Kubelet == "" && len(staticpod.Patches{}.Merged(n.job.options.Patches, false)) == 0 {
+	if n.job.options.onlyWhatIsAsked() && n.job.next.Kubelet == "" &&
+		len(staticpod.Patches{}.Merged(n.job.options.Patches, false)) == 0 {
 		n.leave(kubeadm.KubeletConfig, edits)
 		n.untouched = append(n.untouched, kubeadm.KubeletConfig)
 		return false, nil

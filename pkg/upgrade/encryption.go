@@ -78,7 +78,8 @@ func (j *job) designEncryption(ctx context.Context) error {
 	e.dirs = encryption.Dirs(configs...)
 	stored, err := e.survey(ctx)
 	if err != nil {
-		j.Report(check.EncryptionChange.Block(servers[0].Name, "the stored objects cannot be read from etcd: "+err.Error(),
+		j.Report(check.EncryptionChange.Block(servers[0].Name,
+			"the stored objects cannot be read from etcd: "+err.Error(),
 			"see that the node reaches its API server's --etcd-servers"))
 		return ctx.Err()
 	}
@@ -215,7 +216,8 @@ func (e *encryptionChange) assign(rollout encryption.Rollout, servers []*node) e
 	return nil
 }
 
-// adoptEncryption designs the servers' upgrades again, with the first pass in them. Their final files stay as they were.
+// adoptEncryption designs the servers' upgrades again, with the first pass in them.
+// Their final files stay as they were.
 func (j *job) adoptEncryption(servers []*node) error {
 	for _, n := range servers {
 		final := n.final
@@ -255,7 +257,8 @@ func (u *nodeUpgrade) adoptFirstPass() {
 		u.restart(kubeadm.APIServer)
 	}
 	if own.interim[0] != nil && u.stops(kubeadm.APIServer) {
-		u.after[staticpod.InterimEncryptionFile] = host.NewFile(staticpod.InterimEncryptionFile, own.interim[0], privateMode)
+		u.after[staticpod.InterimEncryptionFile] = host.NewFile(staticpod.InterimEncryptionFile, own.interim[0],
+			privateMode)
 	}
 	if len(e.target.Lacks(own.running)) > 0 && !u.hasInterim() &&
 		(own.Running.Path == own.Next.Path || slices.Contains(u.placed, own.Running.Path)) {

@@ -73,7 +73,8 @@ func (n *node) checkInstalledKubeadm() check.Findings {
 		return nil
 	case kubeadm.MinorOf(version) != kubeadm.MinorOf(n.job.target):
 		return check.Binaries.Block(n.Name,
-			fmt.Sprintf("its kubeadm is %s, and would write the manifests of another minor than %s", version, n.job.target),
+			fmt.Sprintf("its kubeadm is %s, and would write the manifests of another minor than %s", version,
+				n.job.target),
 			"the node needs kubeadm "+n.job.target+"; "+cure)
 	case n.installed.Binaries["kubectl"] == "":
 		return check.CannotVerifyWindow(n.Name, "", true)
@@ -128,7 +129,8 @@ func (j *job) checkDocuments() {
 	}
 	if !j.completes(j.lastStep()) && (j.changesConfig(j.lastStep()) || j.next.Proxy != "") ||
 		j.next.Kubelet != "" && !j.storesKubeletConfig() {
-		j.Report(check.ConfigChange.Warn("", "since nodes are left out, not all of "+file.source+" is stored in the cluster",
+		j.Report(check.ConfigChange.Warn("",
+			"since nodes are left out, not all of "+file.source+" is stored in the cluster",
 			"apply it to all nodes afterwards; without -f, `config apply` takes these nodes back"))
 	}
 	j.checkPlacedPaths()

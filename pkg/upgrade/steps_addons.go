@@ -32,7 +32,9 @@ func (j *job) addOnSteps(v *versionStep) []operation.Step {
 	description := "back up and update " + strings.Join(plan.names, " and ") + ", keeping your edits"
 	return []operation.Step{{Node: plan.node.Name, Description: description, Commit: true,
 		Stays: func() bool {
-			return plan.rollouts == nil || slices.ContainsFunc(plan.rollouts, func(r *rollout) bool { return !r.reverted })
+			return plan.rollouts == nil || slices.ContainsFunc(plan.rollouts, func(r *rollout) bool {
+				return !r.reverted
+			})
 		},
 		Do: func(ctx context.Context) error {
 			return retry.For(ctx, addOnsAPITimeout, func(ctx context.Context) error { return j.writeAddOns(ctx, v) })

@@ -36,8 +36,8 @@ func (j *job) record(ctx context.Context, node string, entry journalEntry) error
 
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
 func (u *nodeUpgrade) runsAheadOfConfig() bool {
-	return u.RunsAPIServer() && u.to == u.job.lastStep() && u.job.options.Config.documents.Cluster != "" && !u.byKubeadm() &&
-		u.job.changesConfig(u.to)
+	return u.RunsAPIServer() && u.to == u.job.lastStep() && u.job.options.Config.documents.Cluster != "" &&
+		!u.byKubeadm() && u.job.changesConfig(u.to)
 }
 
 func (u *nodeUpgrade) claimStep() operation.Step {

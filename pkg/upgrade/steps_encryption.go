@@ -57,7 +57,9 @@ func (j *job) encryptionStages() operation.Plan {
 	e := j.encryption
 	var plan operation.Plan
 	for pass, kind := range e.passes {
-		for _, n := range filter.Where(j.controlPlaneNodes(), func(n *node) bool { return pass > 0 && n.takesPass(pass) }) {
+		for _, n := range filter.Where(j.controlPlaneNodes(), func(n *node) bool {
+			return pass > 0 && n.takesPass(pass)
+		}) {
 			plan = append(plan, operation.InOrder(n.passSteps(pass)...))
 		}
 		if kind == passWrite && e.rewrites {
@@ -72,7 +74,8 @@ func (j *job) encryptionStages() operation.Plan {
 		return len(e.passes) > 1 || n.Files.Has(path.Dir(staticpod.InterimEncryptionFile))
 	}) {
 		step := n.step("delete the passes' encryption configuration", func(ctx context.Context) error {
-			_, err := n.Host.Command(ctx, "rm", "-rf", "--one-file-system", "--", path.Dir(staticpod.InterimEncryptionFile))
+			_, err := n.Host.Command(ctx, "rm", "-rf", "--one-file-system", "--",
+				path.Dir(staticpod.InterimEncryptionFile))
 			if err == nil {
 				n.result.Status = n.job.doneStatus()
 			}
@@ -177,12 +180,13 @@ func (j *job) rewriteObjects(ctx context.Context) error {
 // rewriteEach goes through a node's admin.conf, as for the add-ons. So an operator's role needs no rights on Secrets.
 func (j *job) rewriteEach(ctx context.Context, objects []encryption.Object) (complaint string, err error) {
 	n, done := j.controlPlaneNodes()[0], 0
+	server := "https://" + n.identity.Endpoint.String()
 	for batch := range slices.Chunk(objects, objectsPerBatch) {
 		err := j.Session.Show(fmt.Sprintf("rewrite objects %d to %d of %d", done+1, done+len(batch), len(objects)),
 			func() error {
 				output, err := n.Host.Run(ctx, host.Script{
 					Name: "rewrite-objects", Text: rewriteScript, Stdin: rewriteInput(batch), Timeout: batchTimeout,
-					Args: []string{n.binary("kubectl", j.target), kubeadm.AdminKubeconfig, "https://" + n.identity.Endpoint.String()},
+					Args: []string{n.binary("kubectl", j.target), kubeadm.AdminKubeconfig, server},
 				})
 				complaint = cmp.Or(strings.TrimSpace(string(output)), complaint)
 				return err

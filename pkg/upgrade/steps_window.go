@@ -122,8 +122,8 @@ func (u *nodeUpgrade) leaveToKubeadm() {
 	if !u.windowRenews() {
 		maps.DeleteFunc(c.Staged, func(_, source string) bool { return strings.HasPrefix(source, u.renewalDir()) })
 		if u.to == u.job.lastStep() {
-			c.Write = append(filter.Where(c.Write, func(file host.File) bool { return !slices.Contains(u.guarded, file.Path) }),
-				u.reissuedFiles()...)
+			c.Write = filter.Where(c.Write, func(file host.File) bool { return !slices.Contains(u.guarded, file.Path) })
+			c.Write = append(c.Write, u.reissuedFiles()...)
 		}
 	}
 }

@@ -52,7 +52,8 @@ func (j *job) runningVersions() (from string, running []string) {
 		}
 	}
 	// On the way back to an earlier patch, the stored version is the one that is being left.
-	if stored := j.State.Config.KubernetesVersion; from == j.options.Version && kubeadm.MinorOf(from) == kubeadm.MinorOf(stored) {
+	stored := j.State.Config.KubernetesVersion
+	if from == j.options.Version && kubeadm.MinorOf(from) == kubeadm.MinorOf(stored) {
 		from = stored
 	}
 	return from, running

@@ -31,7 +31,9 @@ type HandEdit struct {
 }
 
 // View reads the stored configuration, and looks for each node's hand edits. The proposal has no plan.
-func View(ctx context.Context, session *operation.Session, options Options) (*operation.Proposal, *Configuration, error) {
+func View(
+	ctx context.Context, session *operation.Session, options Options,
+) (*operation.Proposal, *Configuration, error) {
 	j, err := newJob(ctx, session, options)
 	if err != nil {
 		return nil, nil, err

@@ -60,7 +60,8 @@ func reconfiguration(topology Topology) Scenario {
 		return Scenario{}
 	}
 	config := strings.Replace(
-		withAPIServer(topology, "{certSANs: [api.test], extraArgs: [{name: audit-policy-file, value: "+policyPath+"}]}"),
+		withAPIServer(topology, "{certSANs: [api.test], extraArgs: [{name: audit-policy-file, value: "+policyPath+
+			"}]}"),
 		"  local:\n", "  local:\n    peerCertSANs: [peer.test]\n", 1)
 	return Scenario{
 		Command: configApply(config+"---\n"+kubeletConfiguration+"maxPods: 77\n",
@@ -70,8 +71,10 @@ func reconfiguration(topology Topology) Scenario {
 			return errors.Join(
 				expect(strings.Contains(c.stored(kubeadm.ConfigMapName, kubeadm.ClusterConfigKey), "api.test") &&
 					strings.Contains(c.stored("kubelet-config", "kubelet"), "maxPods: 77"), "both are stored"),
-				expect(bytes.Contains(n.read(kubeadm.KubeletConfig), []byte("maxPods: 77")), "%s has the setting", n.Name),
-				expect(n.exists(policyPath) == n.controlPlane(), "only the control plane has the policy, on %s", n.Name),
+				expect(bytes.Contains(n.read(kubeadm.KubeletConfig), []byte("maxPods: 77")), "%s has the setting",
+					n.Name),
+				expect(n.exists(policyPath) == n.controlPlane(), "only the control plane has the policy, on %s",
+					n.Name),
 				expect(!n.controlPlane() || server != nil && string(server.loaded[policyPath]) == policy &&
 					n.servesName("apiserver", "api.test") && n.servesName("etcd/peer", "peer.test"),
 					"%s runs on the policy, with the new names and the old", n.Name))
@@ -88,7 +91,8 @@ func keysFile(keys ...string) host.File {
 		}[key == "identity"])
 	}
 	return must(upgrade.NewPlacedFile(keysPath, []byte("{apiVersion: apiserver.config.k8s.io/v1, "+
-		"kind: EncryptionConfiguration, resources: [{resources: [secrets], providers: ["+strings.Join(providers, ", ")+"]}]}")))
+		"kind: EncryptionConfiguration, resources: [{resources: [secrets], providers: ["+strings.Join(providers, ", ")+
+		"]}]}")))
 }
 
 func encrypting(topology Topology) string {
@@ -151,7 +155,8 @@ func TestEncryptionIsTurnedOnRotatedAndTurnedOff(t *testing.T) {
 	two := Topology{ControlPlanes: 2}
 	onCluster(t, two, func(t *testing.T, c *Cluster, run func(func(string) Command) error) {
 		c.addSecrets()
-		expectError(t, errors.Join(run(configApply(encrypting(two), keysFile("a"))), c.judgedBy(encryptedWith("a"))), "")
+		expectError(t, errors.Join(run(configApply(encrypting(two), keysFile("a"))), c.judgedBy(encryptedWith("a"))),
+			"")
 
 		c.Do(func() { c.secrets["locked/one"] = "a" })
 		expectError(t, run(configApply("", keysFile("b"))), "the old keys stay")
@@ -164,7 +169,8 @@ func TestEncryptionIsTurnedOnRotatedAndTurnedOff(t *testing.T) {
 			}
 		})
 
-		expectError(t, errors.Join(run(configApply(withAPIServer(two, "{extraArgs: []}"))), c.judgedBy(encryptedWith(""))), "")
+		expectError(t, errors.Join(run(configApply(withAPIServer(two, "{extraArgs: []}"))),
+			c.judgedBy(encryptedWith(""))), "")
 	})
 }
 
@@ -173,8 +179,9 @@ func TestARotationLeavesAHandEditedManifestAsItWas(t *testing.T) {
 	onCluster(t, Topology{ControlPlanes: 2}, func(t *testing.T, c *Cluster, run func(func(string) Command) error) {
 		edited := map[*Node][]byte{}
 		for _, n := range c.Nodes[:2] {
-			edited[n] = append([]byte("# by hand\n"), bytes.Replace(n.Read(apiServerManifest), []byte("    - --secure-port"),
-				[]byte("    - --encryption-provider-config="+keysPath+"\n    - --secure-port"), 1)...)
+			edited[n] = append([]byte("# by hand\n"),
+				bytes.Replace(n.Read(apiServerManifest), []byte("    - --secure-port"),
+					[]byte("    - --encryption-provider-config="+keysPath+"\n    - --secure-port"), 1)...)
 			n.Write(keysPath, keysFile("a").Data)
 			n.Write(apiServerManifest, edited[n])
 		}
@@ -229,7 +236,8 @@ func TestAChangeOfTheConfigurationKeepsAnOlderWorkersVersion(t *testing.T) {
 		c.Do(func() { server = c.Node("n1").container(kubeadm.APIServer) })
 		expectError(t, run(configApply(kubeletConfiguration+"maxPods: 77\n")), "")
 		c.Do(func() {
-			if worker.kubelet.version != "v1.30.2" || !bytes.Contains(worker.read(kubeadm.KubeletConfig), []byte("77")) ||
+			if worker.kubelet.version != "v1.30.2" ||
+				!bytes.Contains(worker.read(kubeadm.KubeletConfig), []byte("77")) ||
 				server != c.Node("n1").container(kubeadm.APIServer) {
 				t.Error("the worker has another version or lacks the setting, or the API server has restarted")
 			}

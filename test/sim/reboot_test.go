@@ -98,7 +98,8 @@ func TestANodeThatWouldNotComeBackIsNotRebooted(t *testing.T) {
 		})
 		log = nil
 		expectError(t, run(asking("mend")), "")
-		if boots := c.boots(); !slices.Equal(boots, []int{1, 2}) || !slices.Equal(log, []string{"w1 | began", "w1 | ended"}) {
+		if boots := c.boots(); !slices.Equal(boots, []int{1, 2}) ||
+			!slices.Equal(log, []string{"w1 | began", "w1 | ended"}) {
 			t.Errorf("the nodes have booted %v times, and the log is %q", boots, log)
 		}
 	})

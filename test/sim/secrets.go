@@ -54,7 +54,8 @@ func (c *Cluster) checkSecrets() {
 	}
 	for _, n := range c.candidates() {
 		for _, name := range sortedKeys(c.secrets) {
-			if server := n.container(kubeadm.APIServer); server != nil && !slices.Contains(server.keys(), c.secrets[name]) {
+			if server := n.container(kubeadm.APIServer); server != nil &&
+				!slices.Contains(server.keys(), c.secrets[name]) {
 				c.violate(SecretUnreadable, "%s lacks the key %q of %s", n.Name, c.secrets[name], name)
 			}
 		}

@@ -68,7 +68,8 @@ func TestConfigurationAndMaintenance(t *testing.T) {
 func (r rig) edited(t *testing.T, replacements ...string) string {
 	t.Helper()
 	text := strings.Join([]string{
-		r.clusterConfiguration(t), r.configMap(t, "kubelet-config", "kubelet"), r.configMap(t, "kube-proxy", "config.conf"),
+		r.clusterConfiguration(t), r.configMap(t, "kubelet-config", "kubelet"),
+		r.configMap(t, "kube-proxy", "config.conf"),
 	}, "\n---\n")
 	for pair := range slices.Chunk(replacements, 2) {
 		expectContains(t, "the configuration", text, pair[0])
@@ -102,7 +103,8 @@ func (r rig) expectStoredWith(t *testing.T, head string) {
 			t.Errorf("%s is stored as %.30q", value.Key, value.Value)
 		}
 	}
-	if old := r.Kubectl(t, "get", "secret", "old", "-o", "go-template={{.data.key | base64decode}}"); len(stored.Kvs) < 2 ||
+	if old := r.Kubectl(t, "get", "secret", "old", "-o",
+		"go-template={{.data.key | base64decode}}"); len(stored.Kvs) < 2 ||
 		old != oldPlainText {
 		t.Errorf("etcd has %d Secrets, and the old one reads %q", len(stored.Kvs), old)
 	}
@@ -148,12 +150,14 @@ func (r rig) auditAndEncrypt(t *testing.T) {
 		"--- n1, n2, n3:/etc/kubernetes/manifests/kube-apiserver.yaml", "--- n1, n2, n3:"+encryptionPath,
 		"--- kube-system/configmap/kubeadm-config")
 	r.unnoticed(t, func() {
-		r.Plugin(t, append([]string{"config", "apply", "--yes"}, args...)...).Exits(0).DoesNotSay(secretOf("first key")).Says(
+		r.Plugin(t, append([]string{"config", "apply", "--yes"},
+			args...)...).Exits(0).DoesNotSay(secretOf("first key")).Says(
 			"rewrite objects 1 to", "Unchanged: n4")
 	})
 	r.expectStoredWith(t, "k8s:enc:aescbc:v1:one:")
 	for _, node := range r.controlPlane() {
-		expectContains(t, "the node's files", r.Shell(t, node, "stat -c '%a %n' "+configDir+"/*; tail -n 50 /var/log/audit/api.log"),
+		expectContains(t, "the node's files",
+			r.Shell(t, node, "stat -c '%a %n' "+configDir+"/*; tail -n 50 /var/log/audit/api.log"),
 			"600 "+encryptionPath, "600 "+configDir+"/audit.yaml", `"resource":"secrets"`)
 	}
 	r.Shell(t, 4, "test ! -e "+configDir)
@@ -189,7 +193,8 @@ func (r rig) namesAndSettings(t *testing.T) {
 	before.expectSame(t, r.processes(t))
 	for _, node := range r.controlPlane() {
 		for _, served := range []string{name, "kubernetes.default", r.Node(node).Address.String()} {
-			r.Kubectl(t, "--server=https://"+r.address(node, 6443), "--tls-server-name="+served, "get", "--raw", "/readyz")
+			r.Kubectl(t, "--server=https://"+r.address(node, 6443), "--tls-server-name="+served, "get", "--raw",
+				"/readyz")
 		}
 	}
 

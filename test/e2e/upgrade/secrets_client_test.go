@@ -83,7 +83,8 @@ func (r rig) unnoticed(t *testing.T, work func()) {
 	stop := r.secretsClient(t)
 	defer func() {
 		for node, failed := range stop() {
-			t.Errorf("%d requests to n%d failed: %q", len(failed.errors), node, failed.errors[:min(5, len(failed.errors))])
+			t.Errorf("%d requests to n%d failed: %q", len(failed.errors), node,
+				failed.errors[:min(5, len(failed.errors))])
 		}
 	}()
 	work()

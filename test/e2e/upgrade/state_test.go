@@ -39,7 +39,8 @@ func (r rig) everything(t *testing.T) state {
 		find /etc/kubernetes /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env -type f -exec sha256sum {} +
 		stat -c '%s/%Y %n' /usr/bin/kubeadm /usr/bin/kubelet /usr/bin/kubectl`)
 	maps.Copy(all, r.processes(t))
-	all["ConfigMaps"] = r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "--field-selector=metadata.name!=cpjoin-history",
+	all["ConfigMaps"] = r.Kubectl(t, "-n", "kube-system", "get", "configmaps",
+		"--field-selector=metadata.name!=cpjoin-history",
 		"-o", `jsonpath={range .items[*]}{.metadata.name} {.data}{"\n"}{end}`)
 	all["add-ons"] = r.Kubectl(t, "-n", "kube-system", "get", "deployments,daemonsets",
 		"-o", "jsonpath={.items[*].metadata.generation}")
