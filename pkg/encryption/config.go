@@ -35,7 +35,11 @@ type key struct {
 	KeyID
 	// secret is a cipher's key, or a KMS provider's settings as JSON.
 	secret string
+	plugin plugin
 }
+
+// plugin is the part of a KMS provider's settings that decides which values it can read.
+type plugin struct{ version, endpoint string }
 
 var plain = key{KeyID: KeyID{Kind: identity}}
 
@@ -60,8 +64,10 @@ type entry struct {
 }
 
 type provider struct {
-	Name string      `json:"name,omitempty"`
-	Keys []cipherKey `json:"keys,omitempty"`
+	Name       string      `json:"name,omitempty"`
+	Keys       []cipherKey `json:"keys,omitempty"`
+	APIVersion string      `json:"apiVersion,omitempty"`
+	Endpoint   string      `json:"endpoint,omitempty"`
 }
 
 type cipherKey struct {
@@ -103,10 +109,12 @@ func (e entry) keys() (keys []key, err error) {
 			case kind == identity:
 				keys = append(keys, plain)
 			case kind == kms:
-				keys = append(keys, key{KeyID{kms, parsed.Name}, string(settings)})
+				keys = append(keys, key{
+					KeyID{kms, parsed.Name}, string(settings), plugin{cmp.Or(parsed.APIVersion, "v1"), parsed.Endpoint},
+				})
 			}
 			for _, listed := range parsed.Keys {
-				keys = append(keys, key{KeyID{kind, listed.Name}, string(listed.Secret)})
+				keys = append(keys, key{KeyID: KeyID{kind, listed.Name}, secret: string(listed.Secret)})
 			}
 		}
 	}
@@ -177,9 +185,10 @@ func (c Config) Marshal() ([]byte, error) {
 		}
 		entries[index].Resources = append(entries[index].Resources, selectorText(selector))
 		for _, k := range keys {
-			if other, seen := kmsEntries[k.KeyID]; seen && other != index && k.isKMSv2() {
+			if other, seen := kmsEntries[k.KeyID]; seen && other != index && k.plugin.version == "v2" {
 				return nil, fmt.Errorf("on the way, the KMS provider %q would serve resources that have different "+
-					"other providers, which an API server refuses; change one such group of resources at a time",
+					"other providers, which an API server refuses; "+
+					"give the resources that are new to it a provider of another name, with the same endpoint",
 					k.Name)
 			}
 			kmsEntries[k.KeyID] = index
@@ -187,8 +196,6 @@ func (c Config) Marshal() ([]byte, error) {
 	}
 	return yaml.Marshal(document{"apiserver.config.k8s.io/v1", "EncryptionConfiguration", entries})
 }
-
-func (k key) isKMSv2() bool { return k.Kind == kms && strings.Contains(k.secret, `"apiVersion":"v2"`) }
 
 func selectorText(selector schema.GroupResource) string {
 	if selector == (schema.GroupResource{Resource: "*"}) {

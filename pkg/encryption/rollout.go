@@ -76,7 +76,8 @@ type Server struct {
 // Rollout is the way to a configuration. Every server takes each pass before any takes the next.
 type Rollout struct {
 	// Read has, for each server, a configuration that reads all keys and writes as that server does now.
-	// It is nil if every server can read what the target writes.
+	// It is nil if every server can read what the target writes. A lone server needs it too: were the next pass
+	// rolled back, it must read what it wrote meanwhile.
 	Read []Config
 	// Write writes as the target does, and reads what is stored too. The target itself follows the rewriting.
 	Write Config
@@ -115,7 +116,7 @@ func (s *Survey) Plan(servers []Server) (Rollout, error) {
 			rollout.Read[i].keys[selector] = union(own, needed)
 		}
 	}
-	if !teaches || len(servers) == 1 {
+	if !teaches {
 		rollout.Read = nil
 	}
 	return rollout, nil
@@ -139,9 +140,14 @@ func union(first, second []key) []key {
 // checkNames refuses a new secret under an old name. A stored value names its key, so the two could not be told apart.
 func checkNames(running, wanted []key) error {
 	for _, old := range running {
-		if old.Kind != kms && holds(wanted, old.KeyID) && !slices.Contains(wanted, old) {
+		switch index := slices.IndexFunc(wanted, func(k key) bool { return k.KeyID == old.KeyID }); {
+		case index < 0, slices.Contains(wanted, old):
+		case old.Kind != kms:
 			return fmt.Errorf("%s has another secret than the one in use under that name; give the new key a new name",
 				old.KeyID)
+		case wanted[index].plugin != old.plugin:
+			return fmt.Errorf("the KMS provider %q has another apiVersion or endpoint than the one in use under "+
+				"that name; give the new provider a new name", old.Name)
 		}
 	}
 	return nil

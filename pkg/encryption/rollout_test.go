@@ -58,7 +58,9 @@ func TestPasses(t *testing.T) {
 		"on, with no identity": {
 			target: "secrets=a", read: "secrets=identity,a", write: "secrets=a,identity", rewrites: true,
 		},
-		"on, with one server": {alone: true, target: "secrets=a", write: "secrets=a,identity", rewrites: true},
+		"on, with one server": {
+			alone: true, target: "secrets=a", read: "secrets=identity,a", write: "secrets=a,identity", rewrites: true,
+		},
 		"a rotation": {
 			running: "secrets=a", stored: "a", target: "secrets=b", read: "secrets=a,b", write: "secrets=b,a",
 			rewrites: true,
@@ -94,7 +96,7 @@ func TestPasses(t *testing.T) {
 		}
 		got, err := survey.Plan(servers)
 		if err != nil || got.Rewrites != test.rewrites || !got.Write.Equal(config(t, test.write)) ||
-			(got.Read == nil) != (test.read == "") || got.Read != nil && !got.Read[1].Equal(config(t, test.read)) {
+			(got.Read == nil) != (test.read == "") || got.Read != nil && !got.Read[0].Equal(config(t, test.read)) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -178,6 +180,19 @@ func TestWhatCannotBeRolledOutIsRefused(t *testing.T) {
 	_, err := NewSurvey(config(t, "secrets=a'new")).Plan([]Server{{Running: config(t, "secrets=a")}})
 	if err == nil || !strings.Contains(err.Error(), "a new name") {
 		t.Errorf("a new secret under an old name: %v", err)
+	}
+	for settings, refused := range map[string]bool{
+		"endpoint: 'unix:///kms'": true, "apiVersion: v2, endpoint: 'unix:///other'": true,
+		"apiVersion: v2, endpoint: 'unix:///kms', timeout: 9s": false,
+	} {
+		running, _ := Parse([]byte("resources: [{resources: [secrets], providers: [kms: {name: k, " + settings +
+			"}]}]"))
+		if _, err := NewSurvey(config(t, "secrets=k")).Plan([]Server{{Running: running}}); (err != nil) != refused {
+			t.Errorf("from a KMS provider of that name with %s: %v", settings, err)
+		}
+	}
+	if config(t, "secrets=k").Reads("/registry/", "secrets/ns/s", storedWith(KeyID{kms, "k"})) {
+		t.Error("a KMS v2 provider cannot read what v1 has written")
 	}
 	if _, err := config(t, "secrets=k,a configmaps=k,identity").Marshal(); err == nil {
 		t.Error("a KMS provider may be in only one entry")

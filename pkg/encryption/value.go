@@ -38,10 +38,12 @@ func (k key) reads(etcdKey string, value []byte) bool {
 		return k == plain
 	}
 	kind, rest, _ := strings.Cut(string(value[len(encryptedMark):]), ":")
-	_, rest, _ = strings.Cut(rest, ":")
+	version, rest, _ := strings.Cut(rest, ":")
 	sealed, named := strings.CutPrefix(rest, k.Name+":")
-	// Only its plugin has a KMS provider's keys.
-	return kind == k.Kind && named && (kind == kms || decrypts(kind, []byte(k.secret), etcdKey, []byte(sealed)))
+	if k.Kind == kms { // only its plugin has the keys
+		return kind == kms && named && version == k.plugin.version
+	}
+	return kind == k.Kind && named && decrypts(kind, []byte(k.secret), etcdKey, []byte(sealed))
 }
 
 // decrypts tries a key on what a cipher has sealed, which begins with its nonce.

@@ -21,7 +21,8 @@ const valuesPerPage = 100
 
 // secretStore is how the API server that runs now reaches its objects.
 type secretStore struct {
-	servers     []string
+	// clusters has the endpoints of each etcd cluster: more than one if some resources are kept apart.
+	clusters    [][]string
 	credentials etcd.Credentials
 	prefix      string
 }
@@ -77,23 +78,33 @@ func (c *podComponent) encryptionFile() EncryptionFile {
 
 // Scan visits the values in those directories below etcd's prefix, by their keys below it.
 func (e Encryption) Scan(ctx context.Context, dirs []string, visit func(key string, value []byte)) error {
-	client, err := etcd.NewClient(e.store.credentials, e.store.servers, e.dial)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for _, dir := range dirs {
-		_, err := scanStore(ctx, client.Sample, e.store.prefix+dir, false, func(page map[string][]byte) check.Findings {
-			for _, key := range slices.Sorted(maps.Keys(page)) {
-				visit(strings.TrimPrefix(key, e.store.prefix), page[key])
-			}
-			return nil
-		})
+	_, err := e.judge(ctx, dirs, false, func(page map[string][]byte) check.Findings {
+		for _, key := range slices.Sorted(maps.Keys(page)) {
+			visit(strings.TrimPrefix(key, e.store.prefix), page[key])
+		}
+		return nil
+	})
+	return err
+}
+
+// judge scans those directories in each etcd cluster, up to the first finding.
+func (e Encryption) judge(
+	ctx context.Context, dirs []string, proven bool, judge func(map[string][]byte) check.Findings,
+) (findings check.Findings, err error) {
+	for _, servers := range e.store.clusters {
+		client, err := etcd.NewClient(e.store.credentials, servers, e.dial)
 		if err != nil {
-			return err
+			return nil, err
+		}
+		for i := 0; i < len(dirs) && err == nil && len(findings) == 0; i++ {
+			findings, err = scanStore(ctx, client.Sample, e.store.prefix+dirs[i], proven, judge)
+		}
+		client.Close()
+		if err != nil || len(findings) > 0 {
+			return findings, err
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // CheckEncryption reports an API server that would start on an encryption configuration that cannot read the stored
@@ -111,15 +122,9 @@ func (s StaticPods) CheckEncryption(ctx context.Context) (check.Findings, error)
 	if err != nil || !found.Next.Found {
 		return nil, err
 	}
-	client, err := etcd.NewClient(found.store.credentials, found.store.servers, s.Host.Dial)
-	var findings check.Findings
-	if err == nil {
-		defer client.Close()
-		judge := func(page map[string][]byte) check.Findings {
-			return judgeEncryption(s.Host.Node, found.Next, found.store.prefix, page)
-		}
-		findings, err = scanStore(ctx, client.Sample, found.store.prefix, found.proven, judge)
-	}
+	findings, err := found.judge(ctx, []string{""}, found.proven, func(page map[string][]byte) check.Findings {
+		return judgeEncryption(s.Host.Node, found.Next, found.store.prefix, page)
+	})
 	if err != nil {
 		findings = untriedEncryption(s.Host.Node, found.Next.Path, found.proven, err)
 	}
@@ -186,8 +191,21 @@ func (c *podComponent) onDisk() *podComponent {
 func (c *podComponent) secretStore() secretStore {
 	read := func(flag string) []byte { return c.open(c.value(flag)).data }
 	return secretStore{
-		servers:     strings.Split(c.value("etcd-servers"), ","),
+		clusters:    etcdClusters(c.value("etcd-servers"), c.value("etcd-servers-overrides")),
 		credentials: etcd.Credentials{CA: read("etcd-cafile"), Cert: read("etcd-certfile"), Key: read("etcd-keyfile")},
 		prefix:      path.Join("/", cmp.Or(c.value("etcd-prefix"), "registry")) + "/",
 	}
+}
+
+// etcdClusters reads the API server's two flags. An override is "GROUP/RESOURCE#URL;URL".
+func etcdClusters(servers, overrides string) [][]string {
+	clusters := [][]string{strings.Split(servers, ",")}
+	for override := range strings.SplitSeq(overrides, ",") {
+		_, list, valid := strings.Cut(override, "#")
+		urls := strings.Split(list, ";")
+		if valid && !slices.ContainsFunc(clusters, func(known []string) bool { return slices.Equal(known, urls) }) {
+			clusters = append(clusters, urls)
+		}
+	}
+	return clusters
 }

@@ -103,7 +103,9 @@ func TestOnlyTheMostSpecificEntryReadsAnObject(t *testing.T) {
 }
 
 func TestAChangedEncryptionConfigurationIsTriedOnEveryObject(t *testing.T) {
-	config := EncryptionFile{Data: []byte("resources: [{resources: [secrets], providers: [{kms: {name: new}}]}]")}
+	config := EncryptionFile{
+		Data: []byte("resources: [{resources: [secrets], providers: [{kms: {apiVersion: v2, name: new}}]}]"),
+	}
 	for _, odd := range []string{"/registry/secrets/z/last", "/registry/configmaps/a/b", ""} {
 		stored := map[string][]byte{"/registry/pods/a/b": []byte("k8s\x00")}
 		for i := range 3 * valuesPerPage {
@@ -136,5 +138,12 @@ func TestAnEncryptionConfigurationThatCannotBeTriedNeverPassesInSilence(t *testi
 		if len(findings) != 1 || findings.Blocking() != blocking {
 			t.Errorf("proven %t: got %v", proven, findings)
 		}
+	}
+}
+
+func TestResourcesThatAreKeptApartAreScannedToo(t *testing.T) {
+	got := etcdClusters("https://a,https://b", "/events#https://c;https://d,events.k8s.io/events#https://c;https://d")
+	if want := "[[https://a https://b] [https://c https://d]]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
 	}
 }
