@@ -60,6 +60,10 @@ func (b bootFacts) judge(node string, refusesSwap bool) (findings check.Findings
 			findings = append(findings, report(value)...)
 		}
 	}
+	each("script", func(unit string) check.Findings {
+		return check.InterruptedOperation.Block(node, "the script of an interrupted run is still running, as "+unit,
+			awaitScript)
+	})
 	each("disabled", func(unit string) check.Findings {
 		return check.Boot.Block(node, unit+" runs, but would not start at boot",
 			"enable it, with `systemctl enable "+unit+"`"+throughScript)
@@ -72,6 +76,10 @@ func (b bootFacts) judge(node string, refusesSwap bool) (findings check.Findings
 		each("swap", func(source string) check.Findings {
 			return check.Boot.Block(node, "/etc/fstab would turn the swap "+source+" on, and the kubelet refuses swap",
 				"take that line out"+throughScript)
+		})
+		each("swap-unit", func(unit string) check.Findings {
+			return check.Boot.Block(node, "systemd would start "+unit+", and the kubelet refuses swap",
+				"mask it, with `systemctl mask swap.target`"+throughScript)
 		})
 	}
 	each("missing-device", func(entry string) check.Findings {
@@ -101,5 +109,9 @@ func (b bootFacts) judge(node string, refusesSwap bool) (findings check.Findings
 // throughScript ends the cure of what a script can mend, which spares the admin a shell on the node.
 const throughScript = "; a script in --run can do that, and the check is made again after it"
 
-// mendable reports a finding whose cure a script may be about to apply.
-func mendable(finding check.Finding) bool { return strings.HasSuffix(finding.Cure, throughScript) }
+const awaitScript = "wait for its end; a command with --run does that itself"
+
+// mendable reports a finding that may be gone once a script has run.
+func mendable(finding check.Finding) bool {
+	return strings.HasSuffix(finding.Cure, throughScript) || finding.Cure == awaitScript
+}

@@ -8,6 +8,8 @@ shift
 
 echo "id $(cat /proc/sys/kernel/random/boot_id)"
 
+systemctl list-units --plain --no-legend --state=active 'cpjoin-job-run-script-*' | sed 's/ .*//; s/^/script /'
+
 requires_reboot() {
   [ ! -e /var/run/reboot-required ] && [ ! -e /run/reboot-needed ] || return 0
   # Its status alone does not tell "required" from a failure.
@@ -36,6 +38,12 @@ fi
 
 is_masked() { [ "$(systemctl is-enabled "$1" 2>/dev/null)" = masked ]; }
 device_of() { case $1 in [A-Z]*=*) findfs "$1" 2>/dev/null ;; *) [ -e "$1" ] && echo "$1" ;; esac; } # SOURCE
+
+# zram-generator and GPT partitions need no line in fstab.
+is_masked swap.target || for unit in $(systemctl show -p Wants -p Requires --value swap.target); do
+  case $unit in *.swap) ;; *) continue ;; esac
+  if ! is_masked "$unit" && [ "$(systemctl show -p SourcePath --value -- "$unit")" != /etc/fstab ]; then printf 'swap-unit %s\n' "$unit"; fi
+done
 
 # findmnt spells a space as \x20, so an entry with one is left out.
 { findmnt --fstab -rno SOURCE,TARGET,FSTYPE,OPTIONS 2>/dev/null || true; } | while read -r source target type options; do

@@ -11,6 +11,8 @@ func TestWhatWouldKeepAMachineFromComingBack(t *testing.T) {
 		"runtime-config toml: line 3":  "containerd would not start on its configuration: toml: line 3",
 		"swap /swap.img":               "would turn the swap /swap.img on",
 		"missing-device UUID=12 /data": "mounts /data from UUID=12",
+		"swap-unit dev-zram0.swap":     "would start dev-zram0.swap",
+		"script a.service":             "is still running, as a.service",
 		"in-memory /var/lib/etcd":      "/var/lib/etcd is in memory",
 		"unlisted-mount /var/lib/etcd": "/var/lib/etcd is mounted by hand",
 	} {

@@ -20,15 +20,20 @@ type journalEntry struct {
 	// BootID is the boot that the node was about to end. Its script has run by then.
 	BootID string `json:"bootID,omitempty"`
 
-	// Request tells the run from one with other nodes or another script. Done lists the nodes that it has finished,
-	// the last of them at Updated.
+	// Request tells the work from work with another script, and a whole run also from one with other nodes.
 	Request string    `json:"request,omitempty"`
-	Done    []string  `json:"done,omitempty"`
 	Updated time.Time `json:"updated,omitzero"`
+	// Done lists the nodes that the run has finished.
+	Done []string `json:"done,omitempty"`
 }
 
-func (o Options) request() string {
-	facts := []any{slices.Sorted(slices.Values(o.Nodes)), fmt.Sprint(o.Selector)}
+// countsFor reports that the entry's work is recent, and what that request asks for.
+func (e journalEntry) countsFor(request string) bool {
+	return e.Request == request && time.Since(e.Updated) < roundLifetime
+}
+
+// request is a digest of the script and those facts.
+func (o Options) request(facts ...any) string {
 	if o.Script != nil {
 		facts = append(facts, o.Script.Text)
 	}
@@ -38,9 +43,9 @@ func (o Options) request() string {
 
 // resumeRound takes over the nodes that an interrupted run of the same request has finished.
 func (j *job) resumeRound() {
-	j.round = journalEntry{Request: j.options.request()}
-	if left := j.journal.Left[operation.WholeCluster]; left.Request == j.round.Request &&
-		time.Since(left.Updated) < roundLifetime {
+	j.round = journalEntry{Request: j.options.request(slices.Sorted(slices.Values(j.options.Nodes)),
+		fmt.Sprint(j.options.Selector))}
+	if left := j.journal.Left[operation.WholeCluster]; left.countsFor(j.round.Request) {
 		j.round = left
 	}
 }

@@ -86,7 +86,7 @@ func (n *node) reboot(ctx context.Context) error {
 			return err
 		}
 	}
-	n.entry.BootID = n.boot.id
+	n.entry.BootID, n.entry.Request, n.entry.Updated = n.boot.id, n.job.options.request(), time.Now().UTC()
 	if err := n.record(ctx); err != nil {
 		return err
 	}

@@ -126,6 +126,10 @@ func (n *node) inspect(ctx context.Context) (err error) {
 	if n.boot, err = n.inspectBoot(ctx); err != nil {
 		return err
 	}
+	if options := n.job.options; n.hasRebooted() && !n.entry.countsFor(options.request()) &&
+		(!options.IfRequired || n.boot.required) {
+		n.entry.BootID = "" // that reboot was not the one that is asked for now
+	}
 	n.down, n.result.Role, n.result.BootID = n.hasRebooted(), n.role(), n.boot.id
 	if n.job.options.IfRequired && !n.boot.required && !n.journaled {
 		n.chosen, n.result.Status = false, statusNotRequired

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/hook"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/reboot"
@@ -101,6 +102,18 @@ func TestANodeThatWouldNotComeBackIsNotRebooted(t *testing.T) {
 		if boots := c.boots(); !slices.Equal(boots, []int{1, 2}) ||
 			!slices.Equal(log, []string{"w1 | began", "w1 | ended"}) {
 			t.Errorf("the nodes have booted %v times, and the log is %q", boots, log)
+		}
+	})
+}
+
+func TestARebootThatRanAnotherScriptDoesNotCount(t *testing.T) {
+	onCluster(t, Topology{ControlPlanes: 1}, func(t *testing.T, c *Cluster, run func(func(string) Command) error) {
+		worker := reboot.Options{Selection: cluster.Selection{Nodes: []string{Worker}}}
+		c.Do(func() { c.strikes = []Strike{{Fault: Kill, At: "exec w1 reboot#1"}} })
+		expectError(t, run(rebootWith("", worker, nil)), errKilled.Error())
+		expectError(t, run(rebootWith("update", worker, func(string) {})), "")
+		if boots := c.boots(); !slices.Equal(boots, []int{1, 3}) || c.Node(Worker).Read("/root/script-runs") == nil {
+			t.Errorf("the nodes have booted %v times, or the script has not run", boots)
 		}
 	})
 }

@@ -64,6 +64,7 @@ start() { # SECONDS SCRIPT_SIZE TOTAL_SIZE SCRIPT_NAME ARG...
   printf %s "$SELF" >"$job/job.sh"
   head -c "$script_size" "$input" >"$job/script"
   tail -c "+$((script_size + 1))" "$input" >"$job/stdin"
+  rm "$input"
   # In files, since systemd would expand $ and % on a command line.
   count=0
   for argument; do
@@ -107,6 +108,7 @@ case $verb in
     # A reboot must not make a job that has begun look as if it had not.
     sync -d "$job/token" "$job" "$dir" "$home/jobs" "$home"
     timeout --foreground "$1" /bin/sh "$job/job.sh" execute "$name" "$token" || [ $? -ne 124 ] || echo timeout 0 >"$job/status"
+    rm -f "$job/stdin" # it may hold secrets, and the run that would tidy up may be dead
     sync -d "$job/stdout" "$job/stderr" "$job/status"
     ;;
   execute)
