@@ -50,7 +50,8 @@ func TestSkew(t *testing.T) {
 		"one control-plane node":   {"34.3", "a=33.4 b=33.4", "a=33.4 b=33.4", "", "b", ""},
 		"five minors in turn":      {"37.2", "a=32.3", "a=32.3 w=30.3", "", "", ""},
 		"the same version":         {"34.3", "a=34.3", "a=34.3+vendor w=31.0", "", "", ""},
-		"newer API server":         {"34.3", "a=34.10", "a=34.3", "", "", "blocking a: its API server is v1.34.10"},
+		"newer API server":         {"34.3", "a=35.0", "a=34.3", "", "", "blocking a: its API server is v1.35.0"},
+		"an earlier patch":         {"34.3", "a=34.10", "a=34.10 w=34.10", "w=34.10", "", ""},
 		"newer kubelet":            {"34.3", "a=33.4", "w=35.0", "", "", "blocking w: its kubelet is v1.35.0"},
 		"API servers apart":        {"34.3", "a=34.3 b=32.3", "", "", "", "blocking b: its API server is v1.32.3"},
 		"API servers would part":   {"34.3", "a=32.3 b=32.3", "", "", "b", "blocking b: its API server would stay"},
@@ -66,7 +67,7 @@ func TestSkew(t *testing.T) {
 			"34.3", "a=33.4", "w=33.4", "w=32.0", "", "warning w: its installed kubeadm is v1.32.0, but",
 		},
 		"newer kubeadm": {
-			"33.4", "a=33.4", "w=33.4", "w=33.5", "", "warning w: its installed kubeadm is v1.33.5, which",
+			"33.4", "a=33.4", "w=33.4", "w=34.0", "", "warning w: its installed kubeadm is v1.34.0, which",
 		},
 	} {
 		moving := map[string]bool{"a": true, "b": true, "w": true, test.staying: false}

@@ -24,6 +24,7 @@ func (j *job) checkSkew(running []string) {
 	}
 	switch {
 	case !kubeadm.Older(j.target, newest):
+		j.checkKubeletsGoingBack()
 	case kubeadm.MinorOf(j.target) < kubeadm.MinorOf(newest):
 		j.Report(check.VersionSkew.Block("",
 			fmt.Sprintf("the control plane has reached %s, and cpjoin does not downgrade to %s, an earlier minor",
@@ -56,6 +57,22 @@ func (j *job) checkSkew(running []string) {
 		}
 	}
 	j.Report(check.SkewViolations(j.target, apiServers, kubelets, kubeadms, moving))
+}
+
+// checkKubeletsGoingBack reports the kubelets that are some patches ahead of a control plane which does not go back.
+func (j *job) checkKubeletsGoingBack() {
+	for _, n := range filter.Where(j.nodes, func(n *node) bool {
+		return n.chosen && kubeadm.Older(j.target, n.KubeletVersion()) &&
+			kubeadm.MinorOf(j.target) == kubeadm.MinorOf(n.KubeletVersion())
+	}) {
+		problem := fmt.Sprintf("its kubelet would go back from %s to %s", n.KubeletVersion(), j.target)
+		if namesPatch(j.options.Version) {
+			j.Report(check.VersionSkew.Warn(n.Name, problem, "nothing, if you mean that"))
+		} else {
+			j.Report(check.VersionSkew.Block(n.Name, problem,
+				"name "+j.target+" in full to go back to it, or give a source that has a later release"))
+		}
+	}
 }
 
 func (j *job) checkConfig() {

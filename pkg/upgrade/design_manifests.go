@@ -34,7 +34,7 @@ func (u *nodeUpgrade) adoptManifests(rendered rendering) error {
 	findings := checkManifests(u.Name, current, next)
 	for i, finding := range findings {
 		// Taking the flag out of the configuration is how encryption is turned off. Losing a hand edit is not.
-		if finding.Check == check.EncryptionDropped && u.job.options.onlyWhatIsAsked() {
+		if finding.Check == check.EncryptionDropped && u.job.turnsEncryptionOff() {
 			findings[i] = findings[i : i+1].AsWarnings()[0]
 		}
 	}

@@ -282,8 +282,8 @@ func (j *job) encryptionSummary() []operation.Section {
 	for _, id := range e.dropped {
 		section.Addf("%s goes, once no stored object needs it; older snapshots of etcd still do", id)
 	}
-	if retired := j.controlPlaneNodes()[0].retired; retired != "" {
-		section.Addf("the file that is replaced stays on each node, as %s", retired)
+	if keeping := filter.Where(j.controlPlaneNodes(), func(n *node) bool { return n.retired != "" }); len(keeping) > 0 {
+		section.Addf("the file that is replaced stays on the nodes, as %s", keeping[0].retired)
 	}
 	return []operation.Section{section}
 }

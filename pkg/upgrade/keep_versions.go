@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/cpjoin/cpjoin/pkg/addon"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
+	"github.com/cpjoin/cpjoin/pkg/encryption"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -49,6 +51,19 @@ func (n *node) kubeletAt(version string) string {
 func (o Options) onlyWhatIsAsked() bool {
 	return o.KeepVersions && !o.KeepEdits && !o.DiscardEdits &&
 		(o.Config.documents != Documents{} || len(o.Patches) > 0 || len(o.Files) > 0)
+}
+
+// isCanary reports a change that is tried on some control-plane nodes. It stores nothing, and so owes nothing.
+func (j *job) isCanary() bool { return j.options.KeepVersions && !j.completes(j.lastStep()) }
+
+// turnsEncryptionOff reports that the user's file takes the flag out of the stored configuration.
+func (j *job) turnsEncryptionOff() bool {
+	encrypts := func(config kubeadm.ClusterConfiguration) bool {
+		return slices.ContainsFunc(config.APIServer.ExtraArgs, func(arg kubeadm.Arg) bool {
+			return arg.Name == encryption.Flag
+		})
+	}
+	return j.options.KeepVersions && encrypts(j.State.Config) && !encrypts(j.lastStep().config)
 }
 
 // checkSettled refuses to work from the stored version while the control plane is on its way to another.
@@ -175,11 +190,15 @@ func (j *job) storing(configMap string, step operation.Step) operation.Step {
 // The configuration is stored once the add-ons too have come up on it.
 func (j *job) configClusterSteps(v *versionStep) []operation.Step {
 	note := j.noteClusterStep(v)
-	if _, resumed := j.journal.Left[operation.WholeCluster]; !resumed && j.encryption == nil &&
+	_, resumed := j.journal.Left[operation.WholeCluster]
+	if !resumed && j.encryption == nil &&
 		!slices.ContainsFunc(v.upgrades, (*nodeUpgrade).runsAheadOfConfig) {
 		note.Forget = j.journal.Close(operation.WholeCluster, "").Do
 	}
-	steps := slices.Concat([]operation.Step{note}, j.addOnSteps(v), j.addOnVerifySteps(v))
+	steps := []operation.Step{note}
+	if resumed || slices.ContainsFunc(j.addOns.plans[v].changes(), addon.Change.Writes) {
+		steps = slices.Concat(steps, j.addOnSteps(v), j.addOnVerifySteps(v))
+	}
 	if j.changesConfig(v) {
 		steps = append(steps, j.storing(kubeadm.ConfigMapName, j.storeConfigStep(v)))
 	}

@@ -74,7 +74,7 @@ func (u *nodeUpgrade) steps() []operation.Step {
 	hooks := u.to.etcdTag == "" && (u.disturbs() || u.journaled)
 	var steps []operation.Step
 	if hooks && u.job.options.Hooks.BeforeNode != "" && u.disturbs() {
-		steps = append(steps, u.hookStep("--before-node", u.job.options.Hooks.BeforeNode, u.fromKubelet))
+		steps = append(steps, u.hookStep("--before-node", u.job.options.Hooks.BeforeNode, u.forHook(), u.fromKubelet))
 	}
 	steps = append(steps, u.claimStep())
 	if u.runsScript() {
@@ -88,7 +88,7 @@ func (u *nodeUpgrade) steps() []operation.Step {
 		steps = append(steps, u.kubeadmNodeStep(u.to))
 	}
 	if hooks && u.job.options.Hooks.AfterNode != "" {
-		steps = append(steps, u.hookStep("--after-node", u.job.options.Hooks.AfterNode, u.to.version))
+		steps = append(steps, u.hookStep("--after-node", u.job.options.Hooks.AfterNode, u.forHook(), u.to.version))
 	}
 	return append(steps, u.releaseStep())
 }

@@ -11,4 +11,4 @@ while read -r resource namespace names; do
   # shellcheck disable=SC2086 # one word per name
   "$kubectl" --kubeconfig="$kubeconfig" --server="$server" --cache-dir="$cache" --request-timeout=30s \
     --namespace="$namespace" patch --type=merge --patch='{}' -- "$resource" $names 2>&1 >/dev/null </dev/null || true
-done | grep -v -e '(NotFound)' -e '^Warning:' | tail -n 3 | cut -c 1-400
+done | awk '!/^Warning:/ && (!/\(NotFound\)/ || /namespaces "/)' | tail -n 3 | cut -c 1-400

@@ -37,7 +37,7 @@ func (j *job) record(ctx context.Context, node string, entry journalEntry) error
 // runsAheadOfConfig reports that the node gets a --config before the cluster stores it.
 func (u *nodeUpgrade) runsAheadOfConfig() bool {
 	return u.RunsAPIServer() && u.to == u.job.lastStep() && u.job.options.Config.documents.Cluster != "" &&
-		!u.byKubeadm() && u.job.changesConfig(u.to)
+		!u.byKubeadm() && u.job.changesConfig(u.to) && !u.job.isCanary()
 }
 
 func (u *nodeUpgrade) claimStep() operation.Step {
@@ -90,6 +90,9 @@ func (u *nodeUpgrade) releaseStep() operation.Step {
 		err := u.release(ctx)
 		if err == nil && u == u.upgrades[len(u.upgrades)-1] {
 			u.result.Status = u.job.doneStatus()
+			if u.hasLaterPasses() {
+				u.result.Status = statusUnfinished
+			}
 		}
 		return err
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/encryption"
 	"github.com/cpjoin/cpjoin/pkg/filter"
+	"github.com/cpjoin/cpjoin/pkg/hook"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -120,6 +121,13 @@ func (n *node) passSteps(pass int) []operation.Step {
 		}
 		return apply(ctx)
 	}
+	about := hook.Node{Name: n.Name, Role: n.role(), Version: cmp.Or(n.kubeletAt(j.target), n.KubeletVersion())}
+	if command := j.options.Hooks.BeforeNode; command != "" {
+		steps = slices.Insert(steps, 0, n.hookStep("--before-node", command, about, j.target))
+	}
+	if command := j.options.Hooks.AfterNode; command != "" {
+		steps = append(steps, n.hookStep("--after-node", command, about, j.target))
+	}
 	return steps
 }
 
@@ -159,14 +167,18 @@ func (n *node) fillInPass(ctx context.Context, c *change.Change, pass int) error
 // rewriteObjects asks etcd itself which objects are left, so an object that could not be written never goes unseen.
 func (j *job) rewriteObjects(ctx context.Context) error {
 	var complaint string
-	for round := 0; ; round++ {
+	for round, tried := 0, 0; ; round++ {
 		var stored *encryption.Survey
 		err := retry.For(ctx, retry.Patience+batchTimeout, func(ctx context.Context) (err error) {
 			stored, err = j.encryption.survey(ctx)
 			return err
 		})
-		if err != nil || len(stored.Stale) == 0 {
+		if err != nil {
 			return err
+		}
+		j.result.Rewritten += max(tried-len(stored.Stale), 0)
+		if tried = len(stored.Stale); tried == 0 {
+			return nil
 		}
 		if round == rewriteRounds {
 			return j.Session.Waivers.Apply(notRewritten(stored, complaint)).Err()
@@ -195,7 +207,6 @@ func (j *job) rewriteEach(ctx context.Context, objects []encryption.Object) (com
 			return "", err
 		}
 		done += len(batch)
-		j.result.Rewritten += len(batch)
 	}
 	return complaint, nil
 }

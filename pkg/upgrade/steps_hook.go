@@ -18,12 +18,12 @@ func (u *nodeUpgrade) forHook() hook.Node {
 }
 
 // hookStep runs the user's command, and then waits for the node to be well again with that kubelet.
-func (u *nodeUpgrade) hookStep(flag, command, kubelet string) operation.Step {
-	return u.step("run the "+flag+" command", func(ctx context.Context) error {
-		if err := u.job.options.Hooks.Run(ctx, command, u.forHook()); err != nil {
+func (n *node) hookStep(flag, command string, about hook.Node, kubelet string) operation.Step {
+	return n.step("run the "+flag+" command", func(ctx context.Context) error {
+		if err := n.job.options.Hooks.Run(ctx, command, about); err != nil {
 			return err
 		}
-		return u.job.Target(u.Node).AwaitHealthy(ctx, rebootTimeout, u.kubeletAt(kubelet), &u.job.ControlPlane)
+		return n.job.Target(n.Node).AwaitHealthy(ctx, rebootTimeout, n.kubeletAt(kubelet), &n.job.ControlPlane)
 	})
 }
 

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/release"
@@ -299,5 +301,38 @@ func TestAnUpgradeGoesBackOnlyWithinItsMinor(t *testing.T) {
 				t.Errorf("the cluster runs %q", got)
 			}
 		})
+	})
+}
+
+func TestACanaryCanBeTakenBack(t *testing.T) {
+	two := Topology{ControlPlanes: 2}
+	onCluster(t, two, func(t *testing.T, c *Cluster, run func(func(string) Command) error) {
+		file := withAPIServer(two, `{extraArgs: [{name: v, value: "2"}]}`)
+		expectError(t, run(command(upgrade.Propose, func(string) upgrade.Options {
+			return upgrade.Options{
+				KeepVersions: true, NoDrain: true, Parallel: 5, Selection: cluster.Selection{Nodes: []string{"n1"}},
+				Config: must(upgrade.ParseDocuments("cluster.yaml", []byte(file))),
+			}
+		})), "")
+		hasFlag := func() bool { return bytes.Contains(c.Node("n1").Read(apiServerManifest), []byte("--v=2")) }
+		tried := hasFlag()
+		expectError(t, run(configApply("")), "")
+		if !tried || hasFlag() {
+			t.Errorf("n1 had the flag: %t, and has it now: %t", tried, hasFlag())
+		}
+	})
+}
+
+// Another tool has stored an old configuration again.
+func TestEncryptionIsNotTurnedOffUnasked(t *testing.T) {
+	one := Topology{ControlPlanes: 1}
+	onCluster(t, one, func(t *testing.T, c *Cluster, run func(func(string) Command) error) {
+		expectError(t, run(configApply(encrypting(one), keysFile("a"))), "")
+		c.Do(func() {
+			api.Edit(c.API, metav1.NamespaceSystem, kubeadm.ConfigMapName, func(stored *corev1.ConfigMap) {
+				stored.Data[kubeadm.ClusterConfigKey] = one.clusterConfiguration()
+			})
+		})
+		expectError(t, run(configApply(kubeletConfiguration+"maxPods: 77\n")), "blocked by [encryption-dropped")
 	})
 }
