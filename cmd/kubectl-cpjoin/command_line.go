@@ -43,6 +43,16 @@ func wholeCommand(cmd *cobra.Command, args []string) string {
 	return strings.Join(words, " ")
 }
 
+// clusterFlags are those of the given flags that choose the cluster and the user, each after a space.
+func clusterFlags(flags *pflag.FlagSet) (words string) {
+	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user", "as"} {
+		if flags.Changed(name) {
+			words += " --" + name + " " + kubeadm.ShellWord(flags.Lookup(name).Value.String())
+		}
+	}
+	return words
+}
+
 // valuesOf returns a value for each time that the flag must be given.
 func valuesOf(flag *pflag.Flag) []string {
 	list, isList := flag.Value.(pflag.SliceValue)

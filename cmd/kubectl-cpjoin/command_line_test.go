@@ -33,3 +33,11 @@ func TestTheRecordedCommandHasEveryFlagAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAdvisedCommandGoesToTheSameCluster(t *testing.T) {
+	cmd, _, _ := newRootCommand(genericiooptions.NewTestIOStreamsDiscard()).Find([]string{"config", "edit"})
+	err := cmd.ParseFlags([]string{"--context", "my staging", "--token", "s3cret"})
+	if got := clusterFlags(cmd.Flags()); err != nil || got != " --context 'my staging'" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -74,8 +74,8 @@ func (f *configFlags) edit(ctx context.Context, env *environment, flags *pflag.F
 	if err == nil && !f.dryRun {
 		return os.Remove(name)
 	}
-	fmt.Fprintf(env.streams.ErrOut, "Your edits are in %s. To apply them:\n  %s\n", name,
-		strings.Replace(env.command, " --dry-run", "", 1))
+	fmt.Fprintf(env.streams.ErrOut, "Your edits are in %s. To apply them:\n  %s%s\n", name,
+		strings.NewReplacer(" --dry-run", "", " --yes", "").Replace(env.command), clusterFlags(flags))
 	return err
 }
 

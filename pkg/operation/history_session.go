@@ -54,12 +54,14 @@ func (s *Session) notingSnapshot(step Step) func(context.Context) error {
 // Fail has the history list the run as failed, although its plans so far have succeeded.
 func (s *Session) Fail() { s.failed = true }
 
-func (s *Session) endRun(ctx context.Context) {
+func (s *Session) endRun(ctx context.Context, interrupted bool) {
 	if s.run == nil {
 		return
 	}
 	s.run.Ended, s.run.Outcome = time.Now().UTC().Truncate(time.Second), RunSucceeded
-	if s.failed {
+	if s.failed && interrupted {
+		s.run.Outcome = RunInterrupted
+	} else if s.failed {
 		s.run.Outcome = RunFailed
 	}
 	s.recordRun(ctx)

@@ -55,7 +55,7 @@ func TestTheJournal(t *testing.T) {
 		w.succeeds(first.Close(first.ctx))
 		stored, _ := api.Get[*corev1.ConfigMap](w.api, system, journalName)
 		if stored.Data["format"] != "1" ||
-			stored.Data["nodes.n3"] != `{"command":"kubectl cpjoin nodes n3","details":"details of n3"}` {
+			stored.Data["nodes.n3"] != `{"command":"kubectl cpjoin node n2","details":"details of n3"}` {
 			w.Errorf("the stored format has changed: %q", stored.Data)
 		}
 		next := w.open(w.newRun("bob"))

@@ -166,9 +166,10 @@ func (s *Session) Run(ctx context.Context, proposal *Proposal) error {
 // Close records how the run ended, deletes the helper pods and releases the lock,
 // even if ctx has ended or the lock is lost.
 func (s *Session) Close(ctx context.Context) error {
+	interrupted := ctx.Err() != nil
 	ctx, cancel := context.WithTimeout(retry.WithFence(context.WithoutCancel(ctx), nil), closeTimeout)
 	defer cancel()
-	s.endRun(ctx)
+	s.endRun(ctx, interrupted)
 	err := s.Hosts.Close(ctx)
 	if s.lock != nil {
 		s.stopRenewing()
