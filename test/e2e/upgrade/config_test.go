@@ -176,7 +176,8 @@ func (r rig) rotateKey(t *testing.T) {
 	r.expectStoredWith(t, "k8s:enc:aescbc:v1:two:")
 	for _, node := range r.controlPlane() {
 		// Older snapshots need the first key.
-		r.Shell(t, node, fmt.Sprintf("test ! -e /etc/kubernetes/cpjoin/encryption; grep -qF %s /etc/kubernetes/cpjoin/retired-keys/*",
+		r.Shell(t, node, fmt.Sprintf(
+			"test ! -e /etc/kubernetes/cpjoin/encryption; grep -qF %s /etc/kubernetes/cpjoin/retired-keys/*",
 			secretOf("first key")))
 		expectLacks(t, "the configuration", r.Shell(t, node, "cat "+encryptionPath), secretOf("first key"))
 	}
@@ -223,7 +224,8 @@ func (r rig) badConfiguration(t *testing.T) {
 	before := r.Shell(t, 1, manifests)
 	r.unnoticed(t, func() {
 		r.Plugin(t, "config", "apply", "--yes", r.edited(t, "maxPods: 77", "maxPods: 78", "  extraArgs:\n",
-			"  extraArgs:\n  - {name: service-account-max-token-expiration, value: 1s}\n")).Exits(1).Says("Rolled back: n1")
+			"  extraArgs:\n  - {name: service-account-max-token-expiration, value: 1s}\n")).
+			Exits(1).Says("Rolled back: n1")
 	})
 	if r.clusterConfiguration(t) != stored || r.Shell(t, 1, manifests) != before {
 		t.Error("the stored configuration, or a manifest, has changed")

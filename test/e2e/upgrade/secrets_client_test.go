@@ -77,15 +77,24 @@ func (r rig) secretsClient(t *testing.T) (stop func() map[int]*outage) {
 	}
 }
 
-// unnoticed fails the test if a request of secretsClient fails during the work.
+// unnoticed fails the test if a request of secretsClient fails during the work, or the node controller loses sight
+// of the worker, whose kubelet runs on.
 func (r rig) unnoticed(t *testing.T, work func()) {
 	t.Helper()
-	stop := r.secretsClient(t)
+	lost, stop := r.timesLost(t), r.secretsClient(t)
 	defer func() {
 		for node, failed := range stop() {
 			t.Errorf("%d requests to n%d failed: %q", len(failed.errors), node,
 				failed.errors[:min(5, len(failed.errors))])
 		}
+		if now := r.timesLost(t); now != lost {
+			t.Errorf("the node controller has taken n4 for dead: %s", now)
+		}
 	}()
 	work()
+}
+
+func (r rig) timesLost(t *testing.T) string {
+	return r.Kubectl(t, "get", "events", "--field-selector=reason=NodeNotReady,involvedObject.name=n4", "-o",
+		"jsonpath={.items[*].lastTimestamp}")
 }
