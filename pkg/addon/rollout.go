@@ -167,8 +167,9 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 		run := podRun{uid: pod.UID, restarts: restarts(pod)}
 		switch since, seen := before[run]; {
 		case !cluster.PodReady(&pod):
-			if !r.excused[pod.Spec.NodeName] {
-				problem, crashes = describe(pod), crashes || run.restarts >= maxRestarts
+			// A pod that crashes says more than one that is still starting.
+			if !r.excused[pod.Spec.NodeName] && !crashes {
+				problem, crashes = describe(pod), run.restarts >= maxRestarts
 			}
 		case !seen:
 			r.readySince[run] = now
