@@ -30,11 +30,23 @@ stop_etcd() {
 
 stop_readers() { values reader | while read -r pod _; do end_pod "$pod"; done; }
 
+started() { for pid in $1; do cut -d ' ' -f 22 "/proc/$pid/stat" 2>/dev/null && return; done; echo 0; } # PIDS, in hundredths
+
+# The controller manager and the scheduler use only this node's API server. Each restart of that makes their watches wait
+# four times as long, unless two minutes pass in between. By the third the node controller sees no heartbeat for
+# most of a minute, and takes every worker for dead. So one that has just been through a restart starts afresh.
+has_just_lost_its_server() { # COMPONENT
+  stops kube-apiserver || return 1
+  server_start=$(started "$(pids kube-apiserver)")
+  [ "$server_start" -eq 0 ] ||
+    { [ $(($(now) - server_start)) -lt 18000 ] && [ $((server_start - $(started "$(pids "$1")"))) -gt 500 ]; }
+}
+
 # The API server goes before etcd, or requests would stall.
 stop_components() {
   manager='' scheduler=''
-  ! stops kube-controller-manager || manager=$(pids kube-controller-manager)
-  ! stops kube-scheduler || scheduler=$(pids kube-scheduler)
+  if stops kube-controller-manager || has_just_lost_its_server kube-controller-manager; then manager=$(pids kube-controller-manager); fi
+  if stops kube-scheduler || has_just_lost_its_server kube-scheduler; then scheduler=$(pids kube-scheduler); fi
   signal TERM "$manager"
   signal TERM "$scheduler"
   ! stops kube-apiserver || stop_api_server
