@@ -1,8 +1,9 @@
 package addon
 
 import (
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Update takes one add-on from one set of kubeadm's defaults to another.

@@ -91,7 +91,7 @@ func (j *job) designEncryption(ctx context.Context) error {
 	if err != nil {
 		j.Report(check.EncryptionChange.Block("", "encryption at rest cannot be changed so: "+err.Error(),
 			"correct the EncryptionConfiguration"))
-		return nil
+		return ctx.Err()
 	}
 	if e.rewrites || len(e.dropped) > 0 || slices.ContainsFunc(servers, (*node).hasInterim) ||
 		j.journal.Left[operation.WholeCluster].Encrypts {

@@ -146,7 +146,8 @@ func (r rig) testStatusOfOperation(t *testing.T) {
 	if interrupted.Operation.State != status.Interrupted {
 		t.Errorf("the run was killed, but status says %+v", interrupted.Operation)
 	}
-	r.Plugin(t, "status").Exits(1).Says("Operation:  interrupted", "run `kubectl cpjoin node n4`")
+	r.Plugin(t, "status").Exits(1).Says("Operation:  interrupted",
+		"run `kubectl cpjoin node n4 --no-snapshot --yes`")
 
 	r.Start(t, promote...).SignalAfter(firstStep, syscall.SIGINT).Wait().Exits(1)
 	if undone := r.awaitStatus(t, wellAndSeen).Operation; undone.State != status.Idle {

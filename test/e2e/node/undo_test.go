@@ -42,7 +42,7 @@ func (r rig) testUndo(t *testing.T) {
 		},
 		"SIGTERM while another admin waits": func(t *testing.T) *harness.Run {
 			first := r.Start(t, "node", "n2", "--yes").SignalAfter("copy the shared keys", syscall.SIGSTOP)
-			r.Plugin(t, "node", "n3", "--yes").Exits(1).Says("root@", "holds the lock, for `kubectl cpjoin node n2`")
+			r.Plugin(t, "node", "n3", "--yes").Exits(1).Says("root@", "holds the lock, for `kubectl cpjoin node n2 --yes`")
 			return first.Signal(syscall.SIGTERM).Signal(syscall.SIGCONT).Wait()
 		},
 	} {
