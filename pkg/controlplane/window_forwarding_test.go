@@ -64,9 +64,12 @@ func TestAWindowWithNoFirewallStillRestartsWhereNothingWasPromised(t *testing.T)
 	m.runs(kubeadm.APIServer, "--new")
 }
 
+// The controller manager has had time to forget the first restart, and so runs on.
 func TestAnUndoForwardsToo(t *testing.T) {
 	m := newForwardingMachine(t, "")
+	m.prepare("sleep 10")
 	m.succeeds("apply")
+	m.prepare("sleep 200")
 	m.restore()
 	m.did("stop kubelet", "start steering", "TERM kube-apiserver", "restart kubelet")
 }

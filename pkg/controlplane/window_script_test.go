@@ -159,9 +159,12 @@ func TestAnUndoStopsTheNewProcessesInTheSameOrder(t *testing.T) {
 	m := newMachine(t)
 	m.restart(kubeadm.Etcd, "--new")
 	m.restart(kubeadm.APIServer, "--new")
+	m.prepare("sleep 10")
 	m.succeeds("apply")
 	m.restore()
-	m.did("stop kubelet", "start steering", "TERM kube-apiserver", "TERM etcd", "restart kubelet")
+	m.did("stop kubelet", "TERM kube-controller-manager", "TERM kube-scheduler", "start steering",
+		"TERM kube-apiserver",
+		"TERM etcd", "restart kubelet")
 	m.isAsBefore()
 }
 

@@ -22,6 +22,8 @@ spawn() { # CGROUP WORD...: sets $spawned
   printf '%.15s\n' "$1" >"proc/$spawned/comm"
   printf '%s\0' "$@" >"proc/$spawned/cmdline"
   echo "$*" >"proc/$spawned/words"
+  read -r born _ <proc/uptime
+  echo "$spawned (-) S 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 ${born%.*}00 0" >"proc/$spawned/stat"
   echo "$spawned" >"pids/$1"
 }
 
