@@ -112,10 +112,34 @@ func TestASpoolLeavesFreeSpace(t *testing.T) {
 	} {
 		address, _ := serveOnce(t, nil)
 		hostname, port, _ := net.SplitHostPort(address)
-		output, _ := exec.Command("bash", "-c", "stat() { echo "+disk+"; }\n"+spoolScript, "spool", hostname, port,
-			"1073741824", t.TempDir()).Output()
-		if (string(output) == "+") != fits {
+		output, _ := exec.Command("bash", "-c", "stat() { echo "+disk+"; }\n"+spoolScript, "spool", "open",
+			hostname, port, "1073741824", t.TempDir()).Output()
+		for _, holder := range strings.Fields(strings.TrimPrefix(string(output), "+")) {
+			_ = exec.Command("kill", "--", "-"+holder).Run() // it may have ended
+		}
+		if strings.HasPrefix(string(output), "+") != fits {
 			t.Errorf("%s: printed %q", disk, output)
 		}
+	}
+}
+
+func TestASpoolIsTakenUpWhereAStreamWasCut(t *testing.T) {
+	data := make([]byte, 8<<20)
+	_, _ = rand.Read(data)
+	spoolIn(t)
+	address, _ := serveOnce(t, data)
+	conn, err := hostHere(t, rand.Text(), false).Dial(WithSpool(t.Context(), int64(len(data))), address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = conn.Write([]byte("?"))
+	var got bytes.Buffer
+	for err == nil {
+		_, err = io.CopyN(&got, conn, 3_000_001)
+		conn.(*spooledConn).current.Load().Close()
+	}
+	if !bytes.Equal(got.Bytes(), data) {
+		t.Errorf("got %d bytes of %d, or others: %v", got.Len(), len(data), err)
 	}
 }
