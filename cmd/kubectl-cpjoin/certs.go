@@ -32,12 +32,12 @@ func (f *certsFlags) addChoiceFlags(flags *pflag.FlagSet, verb string) {
 	flags.Lookup("nodes").Usage = verb + " only these nodes (default: the control-plane nodes)"
 }
 
-// runWith runs a proposal that needs to know the user. If their certificate has expired, a failure says so.
+// runWith runs a proposal that needs to know the user.
 func (f *certsFlags) runWith(ctx context.Context, env *environment, kind string,
 	propose func(context.Context, *operation.Session, certs.Workstation) (*operation.Proposal, error),
 ) error {
 	workstation, unreadable := env.workstation()
-	err := f.run(ctx, env, change{
+	return f.run(ctx, env, change{
 		kind: kind,
 		propose: func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
 			if unreadable != nil {
@@ -46,10 +46,6 @@ func (f *certsFlags) runWith(ctx context.Context, env *environment, kind string,
 			return propose(ctx, session, workstation)
 		},
 	})
-	if err != nil {
-		return errors.Join(err, workstation.LockedOut(time.Now()))
-	}
-	return nil
 }
 
 func (e *environment) workstation() (certs.Workstation, error) {

@@ -39,7 +39,7 @@ same command finishes the job, and leaves the finished nodes alone.`,
   kubectl cpjoin certs renew --kubeconfig-only --write-kubeconfig ~/.kube/config`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := flags.options(cmd.Flags())
+			options, err := flags.options(env, cmd.Flags())
 			if err != nil {
 				return err
 			}
@@ -64,7 +64,7 @@ same command finishes the job, and leaves the finished nodes alone.`,
 	return cmd
 }
 
-func (f *certsRenewFlags) options(flags *pflag.FlagSet) (options certs.RenewOptions, err error) {
+func (f *certsRenewFlags) options(env *environment, flags *pflag.FlagSet) (options certs.RenewOptions, err error) {
 	options.KubeconfigOnly, options.ReadOnly = f.kubeconfigOnly, f.dryRun
 	options.Nodes, options.Selector, err = f.choice.chosen(flags, "renew")
 	if err != nil {
@@ -79,7 +79,7 @@ func (f *certsRenewFlags) options(flags *pflag.FlagSet) (options certs.RenewOpti
 		return options, errors.New("--kubeconfig-only needs --write-kubeconfig FILE")
 	}
 	if !f.kubeconfigOnly {
-		options.SnapshotPath, err = f.snapshot.path()
+		options.SnapshotPath, err = f.snapshot.path(env)
 	}
 	return options, err
 }

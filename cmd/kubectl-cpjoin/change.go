@@ -22,6 +22,9 @@ var (
 	errStopped = errors.New("nothing more was changed")
 )
 
+const helperImageUsage = "Image for the helper pods: a pause image, or any that holds nsenter " +
+	"(default: the cluster's pause image)"
+
 // changeFlags are shared by every command that changes a cluster.
 type changeFlags struct {
 	yes, dryRun, takeOver bool
@@ -44,8 +47,7 @@ func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 
 // addLookingFlags adds those that also suit a command that changes nothing.
 func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&f.image, "image", "",
-		"Image for the helper pods: a pause image, or any that holds nsenter (default: the cluster's pause image)")
+	flags.StringVar(&f.image, "image", "", helperImageUsage)
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
 	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil,
 		"Blocking findings to go on despite, each NAME or NAME:NODE")
@@ -133,8 +135,20 @@ func (f *changeFlags) carryOut(
 	}()
 
 	propose := func(ctx context.Context) (*operation.Proposal, error) { return change.propose(ctx, session) }
+	return f.followProposals(ctx, env, report, propose, session.Run)
+}
+
+type (
+	proposer = func(context.Context) (*operation.Proposal, error)
+	runner   = func(context.Context, *operation.Proposal) error
+)
+
+// followProposals carries out a proposal, and each that it leads to.
+func (f *changeFlags) followProposals(
+	ctx context.Context, env *environment, report *report, propose proposer, run runner,
+) error {
 	for {
-		if err := f.proposeAndAct(ctx, env, session, report, propose); err != nil ||
+		if err := f.proposeAndAct(ctx, env, report, propose, run); err != nil ||
 			report.outcome != outcomeSucceeded {
 			return err
 		}
@@ -146,8 +160,8 @@ func (f *changeFlags) carryOut(
 	}
 }
 
-func (f *changeFlags) proposeAndAct(ctx context.Context, env *environment, session *operation.Session, report *report,
-	propose func(context.Context) (*operation.Proposal, error),
+func (f *changeFlags) proposeAndAct(
+	ctx context.Context, env *environment, report *report, propose proposer, run runner,
 ) error {
 	checking, cancel := f.withTimeout(ctx)
 	defer cancel()
@@ -171,7 +185,7 @@ func (f *changeFlags) proposeAndAct(ctx context.Context, env *environment, sessi
 	acting, cancel := f.withTimeout(ctx)
 	defer cancel()
 	report.outcome = outcomeFailed
-	if err := session.Run(acting, proposal); err != nil {
+	if err := run(acting, proposal); err != nil {
 		return err
 	}
 	report.outcome = outcomeSucceeded

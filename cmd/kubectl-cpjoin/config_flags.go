@@ -79,7 +79,7 @@ func (f *configFlags) options(env *environment, flags *pflag.FlagSet) (options u
 		}
 		options.Files = append(options.Files, file)
 	}
-	options.SnapshotPath, err = f.snapshot.path()
+	options.SnapshotPath, err = f.snapshot.path(env)
 	return options, err
 }
 

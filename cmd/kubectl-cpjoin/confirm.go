@@ -4,15 +4,13 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
-	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 )
 
 func confirm(ctx context.Context, streams genericiooptions.IOStreams, untouched string) error {
-	if file, ok := streams.In.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+	if !isTerminal(streams.In) {
 		return fmt.Errorf("%s, because there is no terminal to ask on; pass --yes to go ahead", untouched)
 	}
 	fmt.Fprint(streams.ErrOut, "Go ahead? [y/N] ")

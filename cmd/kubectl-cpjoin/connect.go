@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/outage"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -47,16 +50,71 @@ func (e *environment) connect(ctx context.Context) (kubernetes.Interface, *rest.
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, firstContactTimeout)
+	if err := makeContact(ctx, client, config); err != nil {
+		return nil, nil, fmt.Errorf("cannot use the cluster at %s: %w", config.Host, err)
+	}
+	e.connected = config
+	return client, config, nil
+}
+
+// makeContact also asks about etcd, without which an API server still tells its version, and then answers nothing.
+func makeContact(ctx context.Context, client kubernetes.Interface, config *rest.Config) error {
+	trying, cancel := context.WithTimeout(ctx, firstContactTimeout)
 	defer cancel()
-	_, err = retry.Value(ctx, func(ctx context.Context) ([]byte, error) {
+	_, err := retry.Value(trying, func(ctx context.Context) ([]byte, error) {
 		return client.Discovery().RESTClient().Get().AbsPath("/version").DoRaw(ctx)
 	})
 	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, nil, fmt.Errorf("cannot use the cluster at %s; check --kubeconfig and --context: %w",
-			config.Host, err)
+		if diagnosis := diagnose(ctx, config); diagnosis != nil {
+			return diagnosis
+		}
+		return fmt.Errorf("%w; check --kubeconfig and --context", err)
 	}
-	return client, config, nil
+	var failure error
+	_ = retry.Until(trying, func(ctx context.Context) error {
+		if diagnosis := outage.Diagnose(ctx, config); diagnosis != nil && diagnosis.Etcd {
+			failure = diagnosis
+		} else if ctx.Err() == nil {
+			failure = nil
+		}
+		return failure
+	})
+	return failure
+}
+
+// diagnose looks even if a --timeout has passed, but not after Ctrl-C.
+func diagnose(ctx context.Context, config *rest.Config) *outage.Error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil
+	}
+	return outage.Diagnose(context.WithoutCancel(ctx), config)
+}
+
+// explainOutages has each command that loses the API on its way say what can be told of that.
+func explainOutages(env *environment, cmd *cobra.Command) {
+	for _, child := range cmd.Commands() {
+		explainOutages(env, child)
+	}
+	run := cmd.RunE
+	if run == nil {
+		return
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if env.connected == nil || !unanswered(err) {
+			return err
+		}
+		if diagnosis := diagnose(cmd.Context(), env.connected); diagnosis != nil {
+			return fmt.Errorf("%w\nNow %w", err, diagnosis)
+		}
+		return err
+	}
+}
+
+func unanswered(err error) bool {
+	_, unsent := errors.AsType[*url.Error](err)
+	return unsent || errors.Is(err, context.DeadlineExceeded) || apierrors.IsUnauthorized(err) ||
+		apierrors.IsInternalError(err) || apierrors.IsTimeout(err) || apierrors.IsServiceUnavailable(err)
 }
 
 // helperNamespace returns the namespace for helper pods: --namespace, or else kube-system.

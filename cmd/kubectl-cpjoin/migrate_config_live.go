@@ -26,7 +26,7 @@ func (l *liveMigration) addFlags(flags *pflag.FlagSet) {
 }
 
 func (l *liveMigration) migrate(ctx context.Context, env *environment, flags *pflag.FlagSet) error {
-	options, err := l.options(flags)
+	options, err := l.options(env, flags)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (l *liveMigration) migrate(ctx context.Context, env *environment, flags *pf
 	})
 }
 
-func (l *liveMigration) options(flags *pflag.FlagSet) (options migrate.Options, err error) {
+func (l *liveMigration) options(env *environment, flags *pflag.FlagSet) (options migrate.Options, err error) {
 	options.Parallel = l.parallel
 	if l.parallel < 1 {
 		return options, fmt.Errorf("--parallel must be at least 1, not %d", l.parallel)
@@ -47,6 +47,6 @@ func (l *liveMigration) options(flags *pflag.FlagSet) (options migrate.Options, 
 	if err != nil {
 		return options, err
 	}
-	options.SnapshotPath, err = l.snapshot.path()
+	options.SnapshotPath, err = l.snapshot.path(env)
 	return options, err
 }

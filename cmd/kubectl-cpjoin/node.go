@@ -54,7 +54,7 @@ and waits for it to register.`,
   # Add a machine that has kubeadm, but has not joined yet
   kubectl cpjoin node n4 --new`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := flags.options(args, cmd.Flags().Changed("bind-port"))
+			options, err := flags.options(env, args, cmd.Flags().Changed("bind-port"))
 			if err != nil {
 				return err
 			}
@@ -110,7 +110,7 @@ func (f *nodeFlags) joinSettings(env *environment) join.JoinSettings {
 	}}
 }
 
-func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options, err error) {
+func (f *nodeFlags) options(env *environment, args []string, portGiven bool) (options join.Options, err error) {
 	if f.taint && f.noTaint {
 		return options, errors.New("--taint and --no-taint contradict each other")
 	}
@@ -148,7 +148,7 @@ func (f *nodeFlags) options(args []string, portGiven bool) (options join.Options
 			return options, fmt.Errorf("--patches: %w", err)
 		}
 	}
-	options.SnapshotPath, err = f.snapshot.path()
+	options.SnapshotPath, err = f.snapshot.path(env)
 	return options, err
 }
 

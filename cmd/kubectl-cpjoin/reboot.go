@@ -94,6 +94,6 @@ func (f *rebootFlags) options(env *environment, flags *pflag.FlagSet, args []str
 	if options.Script, err = f.rollout.readScript(&f.changeFlags); err != nil {
 		return options, err
 	}
-	options.SnapshotPath, err = f.snapshot.path()
+	options.SnapshotPath, err = f.snapshot.path(env)
 	return options, err
 }

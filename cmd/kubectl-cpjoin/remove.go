@@ -39,7 +39,7 @@ cost etcd its quorum or clients their way to the API.`,
 				return err
 			}
 			options.Name = names[0]
-			options.SnapshotPath, err = snapshot.path()
+			options.SnapshotPath, err = snapshot.path(env)
 			if err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
 )
 
 // environment is what every command shares.
@@ -17,6 +18,8 @@ type environment struct {
 	command string
 	// amendsContext means that flags say more than the kubeconfig's context does.
 	amendsContext bool
+	// connected is set once the cluster has answered.
+	connected *rest.Config
 }
 
 func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -47,7 +50,8 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.AddCommand(newNodeCommand(env), newRemoveCommand(env), newUpgradeCommand(env), newMigrateConfigCommand(env),
 		newStatusCommand(env), newEndpointsCommand(env), newEndpointCommand(env), newCertsCommand(env),
 		newImagesCommand(env), newConfigCommand(env), newRebootCommand(env), newHistoryCommand(env),
-		newVersionCommand(env))
+		newEtcdCommand(env), newRescueCommand(env), newVersionCommand(env))
+	explainOutages(env, root)
 	addCompletions(env, root)
 	return root
 }

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/cpjoin/cpjoin/pkg/snapshot"
 )
 
 // snapshotFlags are shared by the commands that change etcd.
@@ -25,7 +26,7 @@ func (f *snapshotFlags) addTo(flags *pflag.FlagSet) {
 }
 
 // path returns a name for a new snapshot, or "" if none is wanted.
-func (f *snapshotFlags) path() (string, error) {
+func (f *snapshotFlags) path(env *environment) (_ string, err error) {
 	dir := f.dir
 	switch {
 	case f.skip && dir != "":
@@ -33,19 +34,28 @@ func (f *snapshotFlags) path() (string, error) {
 	case f.skip:
 		return "", nil
 	case dir == "":
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("there is no default place for the etcd snapshot, so pass --snapshot-dir: %w", err)
+		if dir, err = defaultSnapshotDir(); err != nil {
+			return "", err
 		}
-		dir = filepath.Join(home, ".kube", "cpjoin", "snapshots")
 	}
 	if f.dir != "" {
 		if err := writable(dir); err != nil {
 			return "", fmt.Errorf("--snapshot-dir: no snapshot can be saved in %s: %w", dir, err)
 		}
 	}
-	return filepath.Abs(filepath.Join(dir,
-		fmt.Sprintf("etcd-%s-%s.db", time.Now().UTC().Format("20060102T150405Z"), rand.String(4))))
+	server := ""
+	if config, err := env.kube.ToRESTConfig(); err == nil { // a bad kubeconfig is reported as it is used
+		server = config.Host
+	}
+	return filepath.Abs(filepath.Join(dir, snapshot.NewName(server, time.Now())))
+}
+
+func defaultSnapshotDir() (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no default place for the etcd snapshot, so pass --snapshot-dir: %w", err)
+	}
+	return filepath.Join(home, ".kube", "cpjoin", "snapshots"), nil
 }
 
 // writable fails unless a file can be made in dir.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,11 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/status"
 )
 
@@ -100,10 +97,6 @@ func (f *statusFlags) run(ctx context.Context, env *environment) error {
 		return couldNotTell(fmt.Errorf("--ignore-checks: %w", err))
 	}
 	report, err := f.observe(ctx, env, waivers)
-	if report == nil && unanswered(err) {
-		err = fmt.Errorf("%w\nIf the address is right, half or more of the control-plane nodes may be down: "+
-			"without etcd's quorum no API server answers", err)
-	}
 	if f.output != "" {
 		document := statusDocument{documentHeader: headerOf("Status"), Report: report}
 		if err != nil {
@@ -122,15 +115,6 @@ func (f *statusFlags) run(ctx context.Context, env *environment) error {
 		return couldNotTell(errors.New("too much could not be seen to tell whether the control plane is well"))
 	}
 	return nil
-}
-
-func unanswered(err error) bool {
-	var (
-		request *url.Error
-		answer  apierrors.APIStatus
-	)
-	return retry.Transient(err) && !errors.Is(err, context.Canceled) &&
-		(errors.As(err, &request) || errors.As(err, &answer))
 }
 
 func (f *statusFlags) observe(

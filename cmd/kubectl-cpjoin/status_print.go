@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/status"
 )
@@ -115,20 +116,24 @@ func etcdRows(report *status.Report) [][]string {
 			members = append(members, *node.Etcd)
 		}
 	}
-	rows := [][]string{{"ETCD MEMBER", "ID", "ROLE", "HEALTH", "VERSION", "DATABASE"}}
+	size := func(bytes int64) string {
+		if bytes == 0 {
+			return ""
+		}
+		return check.Megabytes(bytes)
+	}
+	rows := [][]string{{"ETCD MEMBER", "ID", "ROLE", "HEALTH", "VERSION", "DATABASE", "IN USE", "QUOTA"}}
 	for _, member := range slices.Concat(members, report.OtherEtcdMembers) {
-		role, health, size := member.Role, "unhealthy", ""
+		role, health := member.Role, "unhealthy"
 		if member.Leader {
 			role = "leader"
 		}
 		if member.Healthy {
 			health = "healthy"
 		}
-		if member.DatabaseBytes > 0 {
-			size = fmt.Sprintf("%.1f MB", float64(member.DatabaseBytes)/1e6)
-		}
 		rows = append(rows, []string{
-			cmp.Or(member.Name, "(not started)"), member.ID, role, health, member.Version, size,
+			cmp.Or(member.Name, "(not started)"), member.ID, role, health, member.Version,
+			size(member.DatabaseBytes), size(member.InUseBytes), size(member.QuotaBytes),
 		})
 	}
 	return rows

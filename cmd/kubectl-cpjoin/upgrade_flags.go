@@ -97,7 +97,7 @@ func (f *upgradeFlags) options(
 	if options.Script, err = f.rollout.readScript(&f.changeFlags); err != nil {
 		return options, err
 	}
-	options.SnapshotPath, err = f.snapshot.path()
+	options.SnapshotPath, err = f.snapshot.path(env)
 	return options, err
 }
 

@@ -164,8 +164,4 @@ func TestOnlyTheClustersOwnUsersAreReissued(t *testing.T) {
 		whyNotReissuable(stranger.Certificate, d.ca.Certificate) == "" {
 		t.Error("want the authority's own user accepted, and a token's and another authority's refused")
 	}
-	w := Workstation{certificate: d.old.Certificate}
-	if w.LockedOut(today) != nil || w.LockedOut(today.AddDate(0, 0, 4)) == nil {
-		t.Error("want a user locked out once their certificate has expired, and no sooner")
-	}
 }

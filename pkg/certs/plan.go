@@ -40,7 +40,7 @@ func (r *renewRun) plan() operation.Plan {
 		steps = append(steps, r.kubeconfigStep())
 	}
 	if r.ControlPlane.Etcd != nil && r.asked.SnapshotPath != "" {
-		steps = append(steps, operation.SnapshotStep(r.ControlPlane.Etcd, r.asked.SnapshotPath, &r.result.Snapshot))
+		steps = append(steps, r.SnapshotStep(r.ControlPlane.Etcd, r.asked.SnapshotPath, &r.result.Snapshot))
 	}
 	if len(r.renewals) > 0 {
 		steps = append(steps, r.noteStep())

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,16 +38,6 @@ func NewWorkstation(config *rest.Config, context string) (Workstation, error) {
 	}
 	w.certificate = chain[0]
 	return w, nil
-}
-
-// LockedOut explains why the cluster will not answer a user whose certificate has expired.
-func (w Workstation) LockedOut(now time.Time) error {
-	if w.certificate == nil || !now.After(w.certificate.NotAfter) {
-		return nil
-	}
-	return fmt.Errorf(
-		"your own client certificate %s; use another kubeconfig, such as a control-plane node's admin.conf, "+
-			"after `kubeadm certs renew admin.conf` there if that has expired too", ends(w.certificate.NotAfter, now))
 }
 
 // cluster is the kubeconfig entry that reaches the cluster by the same way.

@@ -145,6 +145,7 @@ func (c *Change) window(sources map[string]string) controlplane.Window {
 	maps.DeleteFunc(window.Expected, func(_ string, content []byte) bool { return len(content) == 0 })
 	if pods := c.Pods; pods != nil {
 		window.Before, window.After, window.Stop, window.Readers = pods.Before, pods.After, pods.Restart, pods.Readers
+		window.Meanwhile = pods.Meanwhile
 		window.Endpoint, window.Kubectl, window.RaisesEtcd = pods.Endpoint, c.kubectl(), pods.RaisesEtcd
 	}
 	return window

@@ -83,6 +83,8 @@ type Pods struct {
 	Kubectl string
 	// RaisesEtcd means that this is the last member to reach a new etcd minor. Once it has come up, it stays.
 	RaisesEtcd bool
+	// Meanwhile is a command that the node runs while they are stopped. Its failure does not undo the change.
+	Meanwhile []string
 	// ControlPlane reaches etcd and the other nodes. It is needed if the API server or etcd restarts.
 	ControlPlane *ControlPlane
 }

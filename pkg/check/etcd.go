@@ -48,9 +48,33 @@ func EtcdProblems(status etcd.Status, nodes []*cluster.Node, ours []string) Find
 
 // Alarm reports an etcd alarm, under which etcd refuses writes.
 func Alarm(alarm string) Findings {
-	return EtcdAlarm.Block("", "etcd has raised the alarm "+alarm,
-		"remove its cause (for NOSPACE: compact and defragment), then run `etcdctl alarm disarm`")
+	cure := "replace the member whose data is corrupt, or restore a snapshot; then run `etcdctl alarm disarm`"
+	if strings.Contains(alarm, "NOSPACE") {
+		cure = "as root on a control-plane machine, run `kubectl-cpjoin rescue`, which makes room"
+	}
+	return EtcdAlarm.Block("", "etcd has raised the alarm "+alarm, cure)
 }
+
+// NearQuota reports a member whose file nears the size at which etcd stops taking writes.
+func NearQuota(node string, member etcd.Member, quota int64) Findings {
+	const warnAt, blockAt = 60, 85
+	if quota == 0 || member.DBSize*100 < quota*warnAt {
+		return nil
+	}
+	problem := fmt.Sprintf("the database of etcd member %s has %s, which is %d%% of its quota; %s of it are in use",
+		member, Megabytes(member.DBSize), member.DBSize*100/quota, Megabytes(member.DBSizeInUse))
+	cure := "run `kubectl cpjoin etcd defrag`"
+	if member.DBSizeInUse*100 >= quota*warnAt {
+		cure = "delete objects, or raise etcd's quota-backend-bytes, as `kubectl cpjoin config edit` can"
+	}
+	if member.DBSize*100 < quota*blockAt {
+		return EtcdQuota.Warn(node, problem, cure)
+	}
+	return EtcdQuota.Block(node, problem, cure)
+}
+
+// Megabytes gives a size as etcd's own tools do, in powers of ten.
+func Megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
 
 func nodeOf(member etcd.Member, nodes []*cluster.Node) string {
 	for _, node := range nodes {

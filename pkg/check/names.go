@@ -152,6 +152,18 @@ var (
 	EtcdTrial        = cannotIgnore("etcd-trial")
 	EtcdVersion      = canIgnore("etcd-version")
 	EtcdTwoMembers   = canIgnore("etcd-two-members")
+	EtcdQuota        = canIgnore("etcd-quota")
+)
+
+// Checks of a rescue.
+var (
+	MemberAnswers   = cannotIgnore("member-answers")
+	MemberMayStart  = canIgnore("member-may-start")
+	MemberBehind    = canIgnore("member-behind")
+	SnapshotRefused = cannotIgnore("snapshot")
+	SnapshotCluster = canIgnore("snapshot-cluster")
+	NoRoom          = cannotIgnore("no-room")
+	BeyondRescue    = cannotIgnore("beyond-rescue")
 )
 
 // Checks of certificates and keys.

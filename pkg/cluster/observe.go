@@ -117,7 +117,7 @@ func (s *State) readClusterInfo(ctx context.Context, client kubernetes.Interface
 		return err
 	}
 	for _, cluster := range kubeconfig.Clusters([]byte(info.Data["kubeconfig"])) {
-		s.ClusterInfoServer = cluster.Server
+		s.ClusterInfoServer, s.ClusterInfoCA = cluster.Server, cluster.CertificateAuthorityData
 	}
 	return nil
 }

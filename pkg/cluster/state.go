@@ -22,6 +22,8 @@ type State struct {
 	ConfigProblem string
 	// ClusterInfoServer is the URL that kube-public/cluster-info gives to joining nodes, if any.
 	ClusterInfoServer string
+	// ClusterInfoCA is the CA's certificate that it gives them, as PEM.
+	ClusterInfoCA []byte
 	// KubesprayBalancer names one of the static pods by which Kubespray's workers reach the API, if there are any.
 	KubesprayBalancer string
 	// Nodes holds the control-plane nodes, and the others that were asked for and exist.

@@ -50,7 +50,7 @@ func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) erro
 	if url, found := probeURL(manifest); found {
 		return AwaitOK(ctx, on, url)
 	}
-	url, found := healthURL(manifest)
+	url, found := HealthURL(manifest)
 	switch {
 	case !found:
 		// An etcd that serves its health to no one without a certificate is asked by its own client.

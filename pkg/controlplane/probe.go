@@ -44,8 +44,8 @@ func probeURL(pod *corev1.Pod) (string, bool) {
 		address != "" && port != 0
 }
 
-// healthURL is probeURL or, for a probe of another kind, the health endpoint that the component's flags give it.
-func healthURL(pod *corev1.Pod) (string, bool) {
+// HealthURL is probeURL or, for a probe of another kind, the health endpoint that the component's flags give it.
+func HealthURL(pod *corev1.Pod) (string, bool) {
 	if probe, found := probeURL(pod); found {
 		return probe, true
 	}

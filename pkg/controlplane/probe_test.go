@@ -45,7 +45,7 @@ func TestEveryComponentHasAHealthURLWhateverItsProbe(t *testing.T) {
 		{kubeadm.Etcd, "--v=2", "{exec: {command: [etcdctl]}}", ""},
 		{"kube-vip", "--v=2", hostless, ""},
 	} {
-		if got, found := healthURL(probed(t, c.component, c.flags, c.probe)); found != (c.want != "") ||
+		if got, found := HealthURL(probed(t, c.component, c.flags, c.probe)); found != (c.want != "") ||
 			found && got != c.want {
 			t.Errorf("%s %s with %s: %q (%t), want %q", c.component, c.flags, c.probe, got, found, c.want)
 		}

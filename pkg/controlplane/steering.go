@@ -69,7 +69,7 @@ func NewSteering(
 	// An API server becomes ready only by calling itself, on loopback or where it is bound.
 	s.Addresses = slices.DeleteFunc(s.Addresses, netip.Addr.IsLoopback)
 	s.Addresses = slices.Compact(slices.SortedFunc(slices.Values(s.Addresses), netip.Addr.Compare))
-	s.probe, _ = healthURL(server)
+	s.probe, _ = HealthURL(server)
 	// A probe by name most likely asks localhost.
 	probed, _ := netip.ParseAddr(kubeadm.URLHost(s.probe))
 	s.Direct = append(s.Direct, cmp.Or(probed, loopback))

@@ -59,7 +59,7 @@ func (p StaticPod) Supervise(ctx context.Context, wait func(context.Context) err
 	if ctx.Err() == nil && errors.Is(waiting.Err(), context.Canceled) {
 		err = context.Cause(waiting)
 	}
-	return fmt.Errorf("%s: %w%s", p.Manifest.Name, err, p.lastLogLines(ctx))
+	return fmt.Errorf("%s: %w%s", p.Manifest.Name, err, p.LastLogLines(ctx))
 }
 
 // failure waits until the pod has failed or ctx has ended, and returns why.
@@ -114,7 +114,8 @@ func exitedContainers(pod *corev1.Pod) map[string]*corev1.ContainerStateTerminat
 	return exits
 }
 
-func (p StaticPod) lastLogLines(ctx context.Context) string {
+// LastLogLines is an ending for an error, or empty. It needs no Client.
+func (p StaticPod) LastLogLines(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	output, err := p.Host.Run(ctx, host.Script{

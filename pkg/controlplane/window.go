@@ -64,6 +64,8 @@ type Window struct {
 	KeepKubelet bool
 	// Kubectl is the path of the kubectl with which the node judges the window.
 	Kubectl string
+	// Meanwhile is a command to run while they are stopped.
+	Meanwhile []string
 	// Steering is needed if the API server restarts.
 	Steering Steering
 }
@@ -88,7 +90,10 @@ func (w Window) Job() guard.Job {
 	}
 }
 
-func (w Window) jobLimit() time.Duration { return w.Limit + shutdownDelay(w.Before) + stopTimeout }
+// jobLimit gives the command in between as long as the start.
+func (w Window) jobLimit() time.Duration {
+	return w.Limit*time.Duration(1+min(len(w.Meanwhile), 1)) + shutdownDelay(w.Before) + stopTimeout
+}
 
 // stopInput is what stop.sh needs.
 func (w Window) stopInput() []string {
@@ -113,6 +118,9 @@ func (w Window) stopInput() []string {
 
 func (w Window) controlPlaneInput() []string {
 	input := w.stopInput()
+	for _, word := range w.Meanwhile {
+		input = append(input, "meanwhile "+word)
+	}
 	if w.KeepKubelet {
 		input = append(input, "keep-kubelet yes")
 	}
@@ -138,7 +146,7 @@ func commandSum(component string, manifest *corev1.Pod) (sum [sha256.Size]byte, 
 func (w Window) probeInput() (input []string) {
 	probes := map[string]string{}
 	for component, pod := range w.After {
-		if address, found := healthURL(pod); found {
+		if address, found := HealthURL(pod); found {
 			probes[component] = address
 		}
 	}

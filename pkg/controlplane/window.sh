@@ -75,6 +75,7 @@ swap_while_stopped() {
   sync -d -- "$dir/kubelet" "$dir"
   stop_all
   each_file swap
+  [ -z "$(values meanwhile)" ] || values meanwhile | xargs -d '\n' env >/dev/null || true
   : >"$dir/job.since"
   systemctl reset-failed kubelet 2>/dev/null || true
   start_kubelet

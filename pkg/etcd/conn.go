@@ -26,6 +26,10 @@ type Conn interface {
 	Remove(ctx context.Context, id uint64) error
 	// MoveLeader hands leadership to another member. It must be asked of the leader.
 	MoveLeader(ctx context.Context, to uint64) error
+	// Defragment and Compact return when the member has finished.
+	Defragment(ctx context.Context) error
+	Compact(ctx context.Context, revision int64) error
+	Disarm(ctx context.Context, alarm *etcdserverpb.AlarmMember) error
 	// Snapshot copies the database of member, which is the one at this URL, followed by its SHA-256.
 	Snapshot(ctx context.Context, member Member, to io.Writer) error
 	Close()

@@ -136,4 +136,20 @@ func (c *grpcConn) MoveLeader(ctx context.Context, to uint64) error {
 	return c.explain(err)
 }
 
+func (c *grpcConn) Defragment(ctx context.Context) error {
+	maintenance := etcdserverpb.NewMaintenanceClient(c.client.ActiveConnection())
+	_, err := maintenance.Defragment(ctx, &etcdserverpb.DefragmentRequest{}, grpc.WaitForReady(true))
+	return c.explain(clientv3.ContextError(ctx, err))
+}
+
+func (c *grpcConn) Compact(ctx context.Context, revision int64) error {
+	_, err := c.client.Compact(ctx, revision, clientv3.WithCompactPhysical())
+	return c.explain(err)
+}
+
+func (c *grpcConn) Disarm(ctx context.Context, alarm *etcdserverpb.AlarmMember) error {
+	_, err := c.client.AlarmDisarm(ctx, (*clientv3.AlarmMember)(alarm))
+	return c.explain(err)
+}
+
 func (c *grpcConn) Close() { c.client.Close() }

@@ -17,7 +17,7 @@ const readTimeout = 6 * time.Second
 
 // Status asks etcd for its members and alarms, and each member for its health.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	status, err := c.membership(ctx)
+	status, err := c.Membership(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -33,9 +33,9 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return status, ctx.Err()
 }
 
-// membership returns the members and the alarms, from the first seed that answers.
+// Membership returns the members and the alarms, from the first seed that answers.
 // Both reads go through raft, so any answer is current.
-func (c *Client) membership(ctx context.Context) (Status, error) {
+func (c *Client) Membership(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	type answer struct {
@@ -116,6 +116,7 @@ func (c *Client) examine(ctx context.Context, member *Member) error {
 	}
 	member.Leader, member.Version, member.DBSize, member.appliedIndex = reply.Leader == member.ID, reply.Version,
 		reply.DbSize, reply.RaftAppliedIndex
+	member.Revision, member.DBSizeInUse, member.Quota = reply.Header.Revision, reply.DbSizeInUse, reply.DbSizeQuota
 	if member.Learner {
 		return nil
 	}

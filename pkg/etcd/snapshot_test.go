@@ -17,7 +17,7 @@ import (
 func (f *fixture) snapshot() error {
 	f.Helper()
 	dir := filepath.Join(f.TempDir(), "snapshots")
-	err := f.client.Snapshot(f.ctx, filepath.Join(dir, "etcd.db"))
+	_, err := f.client.Snapshot(f.ctx, filepath.Join(dir, "etcd.db"))
 	left, _ := os.ReadDir(dir)
 	if err != nil && len(left) == 0 {
 		return err

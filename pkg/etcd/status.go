@@ -1,4 +1,4 @@
-// Package etcd reads and changes the membership of a cluster's etcd, and takes snapshots of it.
+// Package etcd reads and changes the membership of a cluster's etcd, takes snapshots of it, and defragments it.
 package etcd
 
 import (
@@ -17,7 +17,9 @@ type Member struct {
 	Learner    bool
 	Leader     bool
 	Version    string
-	DBSize     int64
+	Revision   int64
+	// DBSize is that of its file, of which all but DBSizeInUse is free pages. Quota is zero before etcd 3.6.
+	DBSize, DBSizeInUse, Quota int64
 	// Problem says why the member is not healthy, and is empty if it is.
 	Problem string
 

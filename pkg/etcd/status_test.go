@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/cpjoin/cpjoin/pkg/snapshot"
 )
 
 // statusOf has a member per letter: V a healthy voter, x a failed one, L a learner.
@@ -75,7 +77,7 @@ func TestVerifySnapshot(t *testing.T) {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if err := verifySnapshot(path); (err == nil) != (name == "whole") {
+		if err := snapshot.Verify(path); (err == nil) != (name == "whole") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -89,6 +89,16 @@ func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return files[path].Data, err
 }
 
+// FreeBytes returns the space that is left on the file system of a directory.
+func (h *Host) FreeBytes(ctx context.Context, dir string) (int64, error) {
+	output, err := h.Run(ctx, Script{Name: "free-bytes", Text: `stat -f -c '%a %S' -- "$1"`, Args: []string{dir}})
+	var blocks, size int64
+	if err == nil {
+		_, err = fmt.Sscan(string(output), &blocks, &size)
+	}
+	return blocks * size, err
+}
+
 // RealPaths maps paths on a node to what they are with every symbolic link followed.
 type RealPaths map[string]string
 

@@ -2,6 +2,7 @@ package host
 
 import (
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -93,9 +94,11 @@ func toolDirectories(architecture string) []string {
 // enter wraps a command so that it runs as the node's own would. The pod already shares the node's
 // network and process namespaces.
 func enter(argv ...string) []string {
-	return append([]string{
-		"nsenter", "-t", "1", "-m", "-u", "-i", "--",
-		"/usr/bin/env", "-i", "LC_ALL=C", "HOME=/root",
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin",
-	}, argv...)
+	return slices.Concat([]string{"nsenter", "-t", "1", "-m", "-u", "-i", "--"}, cleanEnvironment, argv)
+}
+
+// cleanEnvironment precedes every command on a node.
+var cleanEnvironment = []string{
+	"/usr/bin/env", "-i", "LC_ALL=C", "HOME=/root",
+	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin",
 }

@@ -62,6 +62,7 @@ func (e *StartError) Error() string {
 type Host struct {
 	Node string
 
+	// pool is nil for the local machine.
 	pool                     *Pool
 	architecture, pauseImage string
 	tries                    *tries
@@ -170,7 +171,7 @@ func (h *Host) replaceIfGone(ctx context.Context) error {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	// Scripts try many times a second while a kubelet restarts, and on many nodes at once.
-	if !h.left && time.Since(h.seen) < lookPause {
+	if h.pool == nil || !h.left && time.Since(h.seen) < lookPause {
 		return nil
 	}
 	looking, cancel := context.WithTimeout(ctx, 5*time.Second)

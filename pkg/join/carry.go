@@ -15,13 +15,6 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-const (
-	volumeDepth = 8
-	// A volume with more than this is data, not configuration.
-	maxVolumeFiles = 200
-	maxVolumeBytes = 16 << 20
-)
-
 // inventory is the files at the paths that the node's pods need: on each reached peer, and last on the node itself.
 type inventory []host.Files
 
@@ -31,7 +24,7 @@ func (i inventory) own() host.Files { return i[len(i)-1] }
 func (c *candidate) chooseCarriedFiles(ctx context.Context, pods []*corev1.Pod) error {
 	wanted := staticpod.NeedsOf(pods, slices.Concat(c.planned.EtcdDirs(), c.managedPaths()))
 	listed, err := c.inventory(ctx, func(ctx context.Context, on *host.Host) (host.Files, error) {
-		files, err := on.List(ctx, volumeDepth, wanted.Volumes...)
+		files, err := on.List(ctx, staticpod.VolumeDepth, wanted.Volumes...)
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +111,7 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 			size += entry.Size
 		}
 		paths = append(paths, volume)
-		if len(entries) <= maxVolumeFiles && size <= maxVolumeBytes {
+		if staticpod.IsConfiguration(entries) {
 			for _, entry := range entries {
 				paths = append(paths, entry.Path)
 			}

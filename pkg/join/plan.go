@@ -42,7 +42,7 @@ func (j *job) plan() operation.Plan {
 	if j.options.SnapshotPath != "" && j.ControlPlane.Etcd != nil &&
 		slices.ContainsFunc(j.candidates, func(c *candidate) bool { return !c.alreadyVotes() }) {
 		plan[0].Lanes = append(plan[0].Lanes, []operation.Step{
-			operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot),
+			j.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot),
 		})
 	}
 	for _, c := range j.candidates {

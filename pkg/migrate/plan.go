@@ -42,7 +42,7 @@ func (j *job) plan() operation.Plan {
 	}
 
 	if j.options.SnapshotPath != "" && slices.ContainsFunc(repairing, (*node).repairsEtcd) {
-		inOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
+		inOrder(j.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
 	for _, n := range change.LeaderLast(repairing, func(n *node) *change.Change { return n.repairChange }) {
 		inOrder(n.repairSteps()...)

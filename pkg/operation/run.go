@@ -20,6 +20,11 @@ type runner struct {
 	OnNode func(node string, outcome Outcome)
 }
 
+// RunLocally carries out a plan with no session, for a cluster whose API is down.
+func RunLocally(ctx context.Context, progress Progress, plan Plan) error {
+	return runner{Progress: progress, MayAct: func(context.Context) error { return nil }}.Run(ctx, plan)
+}
+
 // Failure is a run that stopped.
 type Failure struct {
 	Cause error

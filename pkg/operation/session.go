@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,6 +97,15 @@ func Permissions(namespace string) []cluster.Permission {
 	}
 }
 
+// LookingPermissions is Permissions without the lock and the writing of the journal.
+func LookingPermissions(namespace string) []cluster.Permission {
+	needed := slices.DeleteFunc(Permissions(namespace), func(p cluster.Permission) bool {
+		return p.Namespace == metav1.NamespaceSystem && (p.Resource == "leases" || p.Resource == "configmaps")
+	})
+	return append(needed,
+		cluster.Permission{Verbs: []string{"get"}, Resource: "configmaps", Namespace: metav1.NamespaceSystem})
+}
+
 // Open takes the lock, sweeps the helper pods of dead runs and reads the journal.
 // The context that it returns ends if the lock is lost, and holds back any call while the lock is in doubt.
 func Open(
@@ -169,7 +179,10 @@ func (s *Session) Close(ctx context.Context) error {
 	interrupted := ctx.Err() != nil
 	ctx, cancel := context.WithTimeout(retry.WithFence(context.WithoutCancel(ctx), nil), closeTimeout)
 	defer cancel()
-	s.endRun(ctx, interrupted)
+	// A run that has lost its lock writes nothing more, and so is listed as interrupted.
+	if s.lock != nil {
+		s.endRun(retry.WithFence(ctx, s.lock.held), interrupted)
+	}
 	err := s.Hosts.Close(ctx)
 	if s.lock != nil {
 		s.stopRenewing()

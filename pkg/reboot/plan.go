@@ -20,7 +20,7 @@ func (j *job) plan() operation.Plan {
 	if j.options.SnapshotPath != "" && j.ControlPlane.Etcd != nil &&
 		slices.ContainsFunc(controlPlane, func(n *node) bool { return !n.hasRebooted() }) {
 		plan = append(plan,
-			operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
+			operation.InOrder(j.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
 	for _, n := range controlPlane {
 		plan = append(plan, operation.InOrder(n.steps()...))

@@ -24,7 +24,7 @@ func (j *job) plan() operation.Plan {
 	}
 	before, member := !j.record.Committed, j.member != nil
 	if member && j.options.SnapshotPath != "" {
-		steps = append(steps, operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
+		steps = append(steps, j.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
 	note := operation.Step{Description: "note the removal in the journal", Do: j.writeRecord}
 	// An interrupted run may have left an armed guard on a node that cannot be reached now.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -38,6 +39,18 @@ var systemTrees = []string{
 
 // runtimeTrees hold logs and sockets, never configuration.
 var runtimeTrees = []string{"/var/log", "/run", "/var/run", "/tmp"}
+
+// VolumeDepth is how deep a volume is looked into.
+const VolumeDepth = 8
+
+// IsConfiguration reports whether a volume with those entries is small enough to be configuration, and not data.
+func IsConfiguration(entries []host.File) bool {
+	var size int64
+	for _, entry := range entries {
+		size += entry.Size
+	}
+	return len(entries) <= 200 && size <= 16<<20
+}
 
 // Needs is what a set of static pods takes from the node's disk, as paths on the node.
 type Needs struct {

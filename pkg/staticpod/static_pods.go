@@ -28,6 +28,13 @@ func In(files host.Files) iter.Seq2[host.File, *corev1.Pod] {
 	}
 }
 
+// IsStray reports a second file that defines one of kubeadm's components, such as a copy made before an edit.
+// The kubelet runs only one of the two.
+func IsStray(file host.File, pod *corev1.Pod) bool {
+	return slices.Contains(kubeadm.ClusterConfiguration{}.Components(), pod.Name) &&
+		file.Path != kubeadm.ManifestPath(pod.Name)
+}
+
 // Readers returns the static pods, other than the components, that mount one of the paths or a directory that holds it.
 // Such a pod keeps the file that it has read, as kube-vip does admin.conf, and would fail on the day that it expires.
 func Readers(files host.Files, links host.RealPaths, components []string, paths []string) []*corev1.Pod {

@@ -37,14 +37,14 @@ func (s *survey) report(options Options, now time.Time) *Report {
 	for _, n := range s.nodes {
 		described := s.describe(n)
 		if member, found := s.member(n); found {
-			described.Etcd, placed[member.ID] = new(describeMember(member)), true
+			described.Etcd, placed[member.ID] = new(s.describeMember(member)), true
 		}
 		report.Nodes = append(report.Nodes, described)
 	}
 	if s.etcd != nil {
 		for _, member := range s.etcd.Members {
 			if !placed[member.ID] {
-				report.OtherEtcdMembers = append(report.OtherEtcdMembers, describeMember(member))
+				report.OtherEtcdMembers = append(report.OtherEtcdMembers, s.describeMember(member))
 			}
 		}
 	}
@@ -80,10 +80,11 @@ func imageTag(container *corev1.Container) string {
 	return kubeadm.TagOf(container.Image)
 }
 
-func describeMember(member etcd.Member) Member {
+func (s *survey) describeMember(member etcd.Member) Member {
 	described := Member{
 		Name: member.Name, ID: fmt.Sprintf("%x", member.ID), Role: "voter", Leader: member.Leader,
 		Healthy: member.Problem == "", Version: member.Version, DatabaseBytes: member.DBSize,
+		InUseBytes: member.DBSizeInUse, QuotaBytes: s.quotaOf(member),
 	}
 	if member.Learner {
 		described.Role = "learner"
@@ -138,4 +139,22 @@ func earliest(a, b *Expiry) *Expiry {
 func (s *survey) inconclusive() bool {
 	missed := slices.ContainsFunc(s.nodes, func(n *node) bool { return n.inside == nil })
 	return s.denied.Pods || len(s.nodes) == 0 || s.deep && (missed || s.etcd == nil)
+}
+
+// quotaOf asks the member, or else its node's flags.
+func (s *survey) quotaOf(member etcd.Member) int64 {
+	if n := s.nodeOf(member); n != nil {
+		flag, _ := n.Flags(kubeadm.Etcd).Get("quota-backend-bytes")
+		return member.QuotaOr(flag)
+	}
+	return member.Quota
+}
+
+func (s *survey) nodeOf(member etcd.Member) *node {
+	for _, n := range s.nodes {
+		if own, found := s.member(n); found && own.ID == member.ID {
+			return n
+		}
+	}
+	return nil
 }

@@ -136,7 +136,15 @@ func (s *survey) etcdFindings() check.Findings {
 	for _, n := range s.nodes {
 		nodes = append(nodes, n.Node)
 	}
-	return slices.DeleteFunc(check.EtcdProblems(*s.etcd, nodes, nil), func(finding check.Finding) bool {
+	findings := check.EtcdProblems(*s.etcd, nodes, nil)
+	for _, member := range s.etcd.Members {
+		node := ""
+		if n := s.nodeOf(member); n != nil {
+			node = n.Name
+		}
+		findings = append(findings, check.NearQuota(node, member, s.quotaOf(member))...)
+	}
+	return slices.DeleteFunc(findings, func(finding check.Finding) bool {
 		joining := finding.Check == check.EtcdLearner && s.activity.state() == Running
 		external := !s.stackedEtcd() && (finding.Check == check.EtcdOrphanMember || finding.Check == check.EtcdLearner)
 		return joining || external

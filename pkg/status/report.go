@@ -73,6 +73,9 @@ type Member struct {
 	Healthy       bool   `json:"healthy"`
 	Version       string `json:"version,omitempty"`
 	DatabaseBytes int64  `json:"databaseBytes,omitempty"`
+	InUseBytes    int64  `json:"inUseBytes,omitempty"`
+	// QuotaBytes is missing if there is no quota, or if an external etcd is too old to tell.
+	QuotaBytes int64 `json:"quotaBytes,omitempty"`
 }
 
 // Expiry is the end of a certificate.

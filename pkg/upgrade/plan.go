@@ -23,7 +23,7 @@ func (j *job) plan() operation.Plan {
 	if j.options.SnapshotPath != "" &&
 		(rewrites || j.anyUpgrade(func(u *nodeUpgrade) bool { return u.stops(kubeadm.Etcd) })) {
 		plan = append(plan,
-			operation.InOrder(operation.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
+			operation.InOrder(j.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot)))
 	}
 	if j.anyUpgrade(func(u *nodeUpgrade) bool { return u.needsBinding }) {
 		plan = append(plan, operation.InOrder(renewal.BindingStep(j.Session)))

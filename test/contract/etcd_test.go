@@ -139,6 +139,7 @@ var etcdContract = map[string]func(etcdRig){
 			!status.Members[0].Leader {
 			r.Errorf("got %+v, %v", status, err)
 		}
-		r.gives(client.Snapshot(ctx, filepath.Join(r.TempDir(), "etcd.db")), nil)
+		_, unsaved := client.Snapshot(ctx, filepath.Join(r.TempDir(), "etcd.db"))
+		r.gives(unsaved, nil)
 	},
 }

@@ -158,7 +158,8 @@ func hostSlowSnapshot(t *testing.T, r *harness.Rig, on *host.Host) {
 	defer client.Close()
 	for range 2 {
 		began := time.Now()
-		harness.Must(t, client.Snapshot(t.Context(), t.TempDir()+"/small.db"))
+		_, unsaved := client.Snapshot(t.Context(), t.TempDir()+"/small.db")
+		harness.Must(t, unsaved)
 		t.Log("a small snapshot took", time.Since(began))
 	}
 
@@ -170,7 +171,10 @@ func hostSlowSnapshot(t *testing.T, r *harness.Rig, on *host.Host) {
 	const closed = "curl -s 127.0.0.1:2381/metrics | grep ^etcd_disk_backend_snapshot_duration_seconds_count"
 	before, saved := r.Shell(t, 1, closed), make(chan error, 1)
 	slow.Store(true)
-	go func() { saved <- client.Snapshot(t.Context(), t.TempDir()+"/large.db") }()
+	go func() {
+		_, err := client.Snapshot(t.Context(), t.TempDir()+"/large.db")
+		saved <- err
+	}()
 	for deadline := time.Now().Add(time.Minute); r.Shell(t, 1, closed) == before; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Error("etcd still holds the snapshot open")

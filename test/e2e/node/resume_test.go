@@ -5,7 +5,7 @@ package node
 import (
 	"errors"
 	"fmt"
-	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -68,7 +68,7 @@ func (r rig) testResumed(t *testing.T) {
 	if strings.Contains(run.Stdout+run.Stderr, encryptionKey) {
 		t.Error("the output holds the encryption key")
 	}
-	if saved, err := os.ReadDir(snapshots); err != nil || len(saved) != 1 {
+	if saved, err := filepath.Glob(snapshots + "/*.db"); err != nil || len(saved) != 1 {
 		t.Errorf("the snapshot directory holds %v (%v), want one file", saved, err)
 	}
 	r.ExpectVoters(t, 1, "n1", "n2", "n3")

@@ -43,10 +43,10 @@ type Cluster struct {
 }
 
 type member struct {
-	id                       uint64
-	name, peerURL, clientURL string
-	learner, alarm           bool
-	applied                  uint64
+	id                           uint64
+	name, peerURL, clientURL     string
+	learner, alarm, defragmented bool
+	applied                      uint64
 }
 
 // Member is what is true of a member, whatever a client would be told.

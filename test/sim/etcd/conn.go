@@ -182,6 +182,14 @@ func (c *conn) MoveLeader(ctx context.Context, to uint64) error {
 	return tell(ctx, c, "MoveLeader", func(p *process) error { return c.cluster.moveLeader(p, to) })
 }
 
+func (c *conn) Defragment(ctx context.Context) error {
+	return tell(ctx, c, "Defragment", c.cluster.defragment)
+}
+
+// Compact and Disarm are for a rescue, which works on a real machine only.
+func (c *conn) Compact(context.Context, int64) error                    { return errors.ErrUnsupported }
+func (c *conn) Disarm(context.Context, *etcdserverpb.AlarmMember) error { return errors.ErrUnsupported }
+
 func (c *conn) Snapshot(ctx context.Context, _ etcd.Member, to io.Writer) error {
 	source, err := ask(ctx, c, "Snapshot", func(p *process) (string, error) { return p.PeerURL, nil })
 	if err != nil {

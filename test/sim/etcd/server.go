@@ -70,7 +70,10 @@ func (c *Cluster) listAlarms(p *process) (alarms []*etcdserverpb.AlarmMember, er
 
 func (c *Cluster) status(p *process) (*etcdserverpb.StatusResponse, error) {
 	reply := &etcdserverpb.StatusResponse{
-		Header: &etcdserverpb.ResponseHeader{MemberId: p.id}, Version: p.Version, DbSize: 4 << 20,
+		Header: &etcdserverpb.ResponseHeader{MemberId: p.id}, Version: p.Version, DbSize: 4 << 20, DbSizeInUse: 2 << 20,
+	}
+	if m := c.byID(p.id); m != nil && m.defragmented {
+		reply.DbSize = reply.DbSizeInUse
 	}
 	m := c.byID(p.id)
 	if p.founder {
@@ -167,4 +170,22 @@ func (c *Cluster) moveLeader(p *process, to uint64) error {
 		c.commit("MoveLeader", m, func() { c.leader = m })
 		return nil
 	}
+}
+
+func (c *Cluster) defragment(p *process) error {
+	if m := c.byID(p.id); m != nil {
+		m.defragmented = true
+	}
+	return nil
+}
+
+// Defragmented counts the members whose files have no free pages.
+func (c *Cluster) Defragmented() (count int) {
+	defer c.look()()
+	for _, m := range c.members {
+		if m.defragmented {
+			count++
+		}
+	}
+	return count
 }

@@ -1,0 +1,137 @@
+//go:build linux
+
+package rescue
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+)
+
+const (
+	// An API server waits 2 s for etcd before it says that etcd has failed.
+	probeTimeout = 2500 * time.Millisecond
+	pollPause    = 100 * time.Millisecond
+	// startPatience allows for a large database on a slow disk.
+	startPatience = 10 * time.Minute
+	// The kubelet starts a container again at once, and then after ten seconds.
+	fatalRuns = 3
+)
+
+var failedCheck = regexp.MustCompile(`(?m)^\[-\]\S+ failed`)
+
+// probe asks a component once whether it is healthy. For etcd that means only that it runs.
+func (f *facts) probe(ctx context.Context, pod *corev1.Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if pod.Name == kubeadm.Etcd {
+		return listens(ctx, f.manifests.EtcdPeerURL())
+	}
+	address, found := controlplane.HealthURL(pod)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if !found || err != nil {
+		return nil
+	}
+	// As for the kubelet's probes, the server is not verified. The API server may answer no anonymous request.
+	config := &tls.Config{InsecureSkipVerify: true}
+	admin := f.kubeconfig(kubeadm.AdminKubeconfig).User
+	if pair, err := tls.X509KeyPair(admin.ClientCertificateData, admin.ClientKeyData); err == nil &&
+		pod.Name == kubeadm.APIServer && time.Now().Before(pair.Leaf.NotAfter) {
+		config.Certificates = []tls.Certificate{pair}
+	}
+	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if body, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s %s", address, response.Status,
+			strings.Join(failedCheck.FindAllString(string(body), -1), ", "))
+	}
+	return nil
+}
+
+func listens(ctx context.Context, address string) error {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", parsed.Host)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// awaitComponents waits for each in the order of their start, and fails with the log of one that keeps exiting.
+// With mayLackQuorum, it ends after etcd if that has no quorum.
+func (r *Run) awaitComponents(ctx context.Context, mayLackQuorum bool) error {
+	f := &facts{}
+	if err := f.readFiles(ctx, r.host); err != nil {
+		return err
+	}
+	for _, component := range f.config.Components() {
+		pod := f.manifests[component]
+		if pod == nil {
+			continue
+		}
+		if err := r.awaitPod(ctx, pod, func(ctx context.Context) error { return f.probe(ctx, pod) }); err != nil {
+			return err
+		}
+		if component != kubeadm.Etcd {
+			continue
+		}
+		if mayLackQuorum && !f.hasQuorum(ctx, electionPatience) {
+			return nil
+		}
+		if err := r.awaitPod(ctx, pod, f.readEtcd); err != nil {
+			return err
+		}
+		if r.alarmed = f.hasAlarm(ctx); r.alarmed {
+			return nil
+		}
+	}
+	// A kubelet that started without its API server backs off for many seconds; a new one connects at once.
+	return r.startKubelet(ctx)
+}
+
+func (r *Run) awaitPod(ctx context.Context, pod *corev1.Pod, healthy func(context.Context) error) error {
+	runs, lookedAtKubelet := sets.New(controlplane.LocalRuns(r.host.Node, pod)...), time.Now()
+	before := runs.Len()
+	ctx, cancel := context.WithTimeoutCause(ctx, startPatience, fmt.Errorf("gave up after %s", startPatience))
+	defer cancel()
+	for {
+		err := healthy(ctx)
+		if err == nil {
+			return nil
+		}
+		if runs.Insert(controlplane.LocalRuns(r.host.Node, pod)...).Len() >= before+fatalRuns {
+			return fmt.Errorf("%s keeps exiting; mend the cause, and run the command again%s", pod.Name,
+				lastWords(ctx, r.host, pod))
+		}
+		if time.Since(lookedAtKubelet) > 3*time.Second {
+			if log, _ := kubeletLog(ctx, r.host); log != "" {
+				return errors.New("the kubelet does not stay up; mend the cause, and run the command again: " + log)
+			}
+			lookedAtKubelet = time.Now()
+		}
+		if time.Sleep(pollPause); ctx.Err() != nil {
+			return fmt.Errorf("%s is not healthy: %w (%w)%s", pod.Name, err, context.Cause(ctx),
+				lastWords(ctx, r.host, pod))
+		}
+	}
+}
