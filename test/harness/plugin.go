@@ -42,7 +42,12 @@ func (r *Rig) Plugin(tb testing.TB, args ...string) *Run {
 // Start starts the plugin.
 func (r *Rig) Start(tb testing.TB, args ...string) *Run {
 	tb.Helper()
-	run := &Run{tb: tb, cmd: r.PluginCommand(tb, args...), closed: make(chan struct{}), triggers: map[string]func(){}}
+	return start(tb, r.PluginCommand(tb, args...))
+}
+
+func start(tb testing.TB, cmd *exec.Cmd) *Run {
+	tb.Helper()
+	run := &Run{tb: tb, cmd: cmd, closed: make(chan struct{}), triggers: map[string]func(){}}
 	run.cmd.Stdout = &run.stdout
 	forgetPeakMemory()
 	stderr, err := run.cmd.StderrPipe()

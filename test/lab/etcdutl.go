@@ -28,5 +28,5 @@ func (n *Node) InstallEtcdutl(ctx context.Context, version string) error {
 	if err != nil {
 		return err
 	}
-	return n.copyIn(ctx, filepath.Join(dir, "etcdutl"), "/usr/local/bin/etcdutl")
+	return n.CopyIn(ctx, filepath.Join(dir, "etcdutl"), "/usr/local/bin/etcdutl")
 }

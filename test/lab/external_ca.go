@@ -79,7 +79,7 @@ func (c *Cluster) issueControlPlaneFiles(ctx context.Context, node *Node, moreKu
 		return err
 	}
 	for _, name := range issued {
-		if err := node.copyIn(ctx, filepath.Join(out, name), path.Join("/etc/kubernetes", name)); err != nil {
+		if err := node.CopyIn(ctx, filepath.Join(out, name), path.Join("/etc/kubernetes", name)); err != nil {
 			return err
 		}
 	}

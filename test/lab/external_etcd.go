@@ -70,7 +70,7 @@ func (c *Cluster) placeExternalEtcdFiles(ctx context.Context, node *Node) error 
 		"client.crt": "apiserver-etcd-client.crt",
 		"client.key": "apiserver-etcd-client.key",
 	} {
-		if err := node.copyIn(ctx, statePath("etcd", "pki", from), path.Join(ExternalEtcdDir, to)); err != nil {
+		if err := node.CopyIn(ctx, statePath("etcd", "pki", from), path.Join(ExternalEtcdDir, to)); err != nil {
 			return err
 		}
 	}

@@ -76,8 +76,8 @@ cat >"$new" && chmod "$3" "$new" && mv -fT -- "$new" "$2" || { rm -f -- "$new"; 
 	return err
 }
 
-// copyIn copies a file from this machine to the node, with its mode.
-func (n *Node) copyIn(ctx context.Context, from, to string) error {
+// CopyIn copies a file from this machine to the node, with its mode.
+func (n *Node) CopyIn(ctx context.Context, from, to string) error {
 	file, err := os.Open(from)
 	if err != nil {
 		return err
@@ -132,7 +132,7 @@ func (n *Node) InstallVersion(ctx context.Context, version string, binaries ...s
 		return err
 	}
 	for _, program := range binaries {
-		if err := n.copyIn(ctx, filepath.Join(r.binaries, program), "/usr/bin/"+program); err != nil {
+		if err := n.CopyIn(ctx, filepath.Join(r.binaries, program), "/usr/bin/"+program); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"net/url"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/cpjoin/cpjoin/test/harness"
+	"github.com/cpjoin/cpjoin/test/lab"
 )
 
 const (
@@ -30,42 +32,48 @@ var leavesByAuthority = map[string][]string{
 	"etcd/ca":        {"apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"},
 }
 
-// Every certificate of the control plane has expired, and so have those of n2's kubelet and the worker's.
-func (r rig) testExpiredCertificates(t *testing.T) {
-	controlPlane, lateKubelets := []int{1, 2}, []int{2, 3}
-	for _, node := range controlPlane {
+// Every certificate of the control plane has expired, and so has that of n2's kubelet.
+func (r rig) expiredCertificates(t *testing.T) {
+	for node := 1; node <= 3; node++ {
 		r.expireControlPlane(t, node)
 	}
-	r.follow(t, restartSection, places{"On the node": controlPlane})
-	r.awaitSymptom(t, 1, "certificate has expired")
+	r.expireKubelet(t, 2)
+	for node := 1; node <= 3; node++ {
+		r.Shell(t, node, killControlPlane+"; systemctl restart kubelet")
+	}
 	r.expectNoWrites(t)
-	for _, node := range lateKubelets {
-		pair := r.Shell(t, node, "cat "+kubeletClientCert)
-		_, key := pem.Decode([]byte(pair))
-		r.Write(t, node, r.Shell(t, node, "realpath "+kubeletClientCert), r.expired(t, "ca", pair)+string(key))
-		r.Shell(t, node, "systemctl restart kubelet")
-		r.awaitSymptom(t, node, "bootstrap-kubelet.conf")
-	}
+	// Its peers' certificates keep it from a quorum, which is no reason to go on without them.
+	r.Rescue(t, 1, "--yes").Exits(1).Says("admin.conf (kubernetes-admin, on ", "one can still be had")
+	r.Rescue(t, 2, "--yes").Exits(0).Says("system:node:n2", "is healthy")
+	r.KillRescue(t, 3, "put in place", "--yes")
+	r.Rescue(t, 3, "--yes").Exits(0).Says("was interrupted", "/var/lib/cpjoin-rescue/kubeconfig")
+	r.Rescue(t, 1, "--yes").Exits(0)
+	r.Shell(t, 3, "kubectl --kubeconfig /var/lib/cpjoin-rescue/kubeconfig get nodes; "+
+		"ls /var/lib/cpjoin-rescue/*/etc/kubernetes/pki/apiserver.key")
+	r.awaitHealth(t, "n1", "n2", "n3")
+	harness.Eventually(t, func() error { return r.PluginCommand(t, "certs", "check").Run() })
+}
 
-	r.follow(t, "Certificates have expired", places{"On every control-plane node": controlPlane})
-	r.follow(t, restartSection, places{"On the node": controlPlane})
-	for _, node := range lateKubelets {
-		name, kubeconfig := r.Node(node).Name, r.kubeconfig(t, node, "kubelet.conf")
-		server, err := url.Parse(kubeconfig.Clusters[kubeconfig.Contexts[kubeconfig.CurrentContext].Cluster].Server)
-		harness.Must(t, err)
-		r.follow(t, "A kubelet's certificate", places{"On a control-plane node": {1}}, "NODE="+name,
-			"SERVER="+server.Host)
-		r.Write(t, node, kubernetesDir+"bootstrap-kubelet.conf", r.Shell(t, 1, "cat /root/"+name+".conf"))
-		r.Shell(t, node, "systemctl restart kubelet")
-	}
-	harness.Must(t, clientcmd.WriteToFile(*r.kubeconfig(t, 1, "admin.conf"), r.Kubeconfig()))
-	r.awaitHealth(t, "n1", "n2")
-	harness.Eventually(t, func() error {
-		return r.PluginCommand(t, "certs", "check", "--nodes=n1,n2,n3").Run()
-	})
-	for _, node := range lateKubelets {
-		r.Shell(t, node, "rm "+kubernetesDir+"bootstrap-kubelet.conf")
-	}
+func (r rig) expireKubelet(t *testing.T, node int) {
+	pair := r.Shell(t, node, "cat "+kubeletClientCert)
+	_, key := pem.Decode([]byte(pair))
+	r.Write(t, node, r.Shell(t, node, "realpath "+kubeletClientCert), r.expired(t, "ca", pair)+string(key))
+}
+
+// A worker has no CA key, so this is the one cure that docs/recovery.md gives as a block of shell.
+func TestMatrixAWorkersExpiredKubelet(t *testing.T) {
+	r := up(t, lab.Options{Workers: 1})
+	r.expireKubelet(t, 2)
+	r.Shell(t, 2, "systemctl restart kubelet")
+	page, err := os.ReadFile("../../../docs/recovery.md")
+	harness.Must(t, err)
+	block := regexp.MustCompile("(?s)```sh\n(# On a control-plane node\n.*?)```").FindSubmatch(page)[1]
+	server := r.kubeconfig(t, 1, "admin.conf").Clusters["kubernetes"].Server
+	r.RunOn(t, 1, "env", "NODE=n2", "SERVER="+strings.TrimPrefix(server, "https://"), "bash", "-ec",
+		string(block)).Exits(0)
+	r.Write(t, 2, kubernetesDir+"bootstrap-kubelet.conf", r.Shell(t, 1, "cat /root/n2.conf"))
+	r.Shell(t, 2, "systemctl restart kubelet")
+	harness.Eventually(t, func() error { return r.PluginCommand(t, "certs", "check", "--nodes=n2").Run() })
 }
 
 func (r rig) expireControlPlane(t *testing.T, node int) {

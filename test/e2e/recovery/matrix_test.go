@@ -4,90 +4,126 @@ package recovery
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
+	"github.com/cpjoin/cpjoin/pkg/snapshot"
 	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
 )
 
-const restartSection = "Restart a node's control plane"
+const (
+	killControlPlane = `kill -9 $(ss -Htlnp 'sport = 2380 or sport = 6443 or sport = 10257 or sport = 10259' |
+  grep -oP 'pid=\K\d+')`
+	apiManifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+	onNode      = "/root/etcd.db"
+)
 
-// Each part leaves a healthy cluster for the next: n1 and n2, with the worker n3.
-func TestMatrixRecovery(t *testing.T) {
-	r := up(t, lab.Options{Workers: 2})
-	var snapshot string
-	_ = t.Run("lost quorum", func(t *testing.T) { snapshot = r.testLostQuorum(t) }) &&
-		t.Run("a node was demoted since", func(t *testing.T) { r.testDemotedSince(t, snapshot) }) &&
-		t.Run("broken manifests", r.testBrokenManifests) &&
-		t.Run("expired certificates", r.testExpiredCertificates) &&
-		t.Run("one member survives", r.testSurvivor) &&
-		t.Run("a run is cut short", r.testCutShort)
+func TestMatrixRescueOnEtcd35(t *testing.T) { up(t, threeNodes("1.33.4")).rescueFromAll(t) }
+func TestMatrixRescueOnEtcd36(t *testing.T) { up(t, threeNodes("1.34.3")).rescueFromAll(t) }
+
+func (r rig) rescueFromAll(t *testing.T) {
+	r.backUpAndRescue(t)
+	step(t, "broken files", r.brokenFiles)
+	step(t, "expired certificates", r.expiredCertificates)
+	step(t, "a snapshot", r.fromSnapshot)
+	step(t, "a new machine", r.onNewMachine)
 }
 
-func (r rig) testDemotedSince(t *testing.T, snapshot string) {
-	// The balancer may still send a request to n3.
-	harness.Eventually(t, func() error {
-		_, err := r.tryKubectl(t, "delete", "configmap", "before", "--ignore-not-found")
-		return err
+// guardOn leaves a guard as a run does that dies: held, or armed with a timer that does not run.
+func (r rig) guardOn(t *testing.T, node int, state, path string) {
+	script, err := os.ReadFile("../../../pkg/guard/guard.sh")
+	harness.Must(t, err)
+	r.RunOn(t, node, "env", "SELF="+string(script), "sh", "-c", string(script), "-", "begin", "upgrade", "0",
+		path).Exits(0)
+	r.Write(t, node, "/var/lib/cpjoin/guards/upgrade/state", state+"\n")
+}
+
+func (r rig) brokenFiles(t *testing.T) {
+	const misspell = "sed -i s/--allow-privileged/--alow-privileged/ " + apiManifest + "; " + killControlPlane
+	t.Run("a bad flag, and no backup", func(t *testing.T) {
+		r.Shell(t, 1, "cp "+apiManifest+" /root/good.yaml; "+misspell)
+		r.Rescue(t, 1, "--yes").Exits(1).Says("keeps exiting", "unknown flag: --alow-privileged")
 	})
-	r.restoreSnapshot(t, snapshot, "restore-2", 1, 2)
-	r.follow(t, "Nodes demoted since the snapshot", onWorkstation, "NODES=n3")
-	r.awaitHealth(t, "n1", "n2")
+	t.Run("a stray copy", func(t *testing.T) {
+		r.Shell(t, 1, "cp "+apiManifest+" "+apiManifest+".bak; cp /root/good.yaml "+apiManifest)
+		r.Rescue(t, 1, "--yes").Exits(0).Says(".bak defines kube-apiserver too", "is healthy")
+		r.Shell(t, 1, "ls /var/lib/cpjoin-rescue/*"+apiManifest+".bak; test ! -e "+apiManifest+".bak")
+	})
+	t.Run("an armed guard", func(t *testing.T) {
+		r.guardOn(t, 2, "armed", apiManifest)
+		r.Shell(t, 2, misspell)
+		r.Rescue(t, 2, "--yes").Exits(0).Says(`the guard "upgrade" armed`, "is healthy")
+	})
+	t.Run("a kubelet that will not start", func(t *testing.T) {
+		const config = "/var/lib/kubelet/config.yaml"
+		r.guardOn(t, 3, "held", config)
+		r.Shell(t, 3, "echo 'maxPods: many' >>"+config+"; systemctl restart kubelet; sleep 1")
+		r.Rescue(t, 3, "--yes").Exits(0).Says("failed to load kubelet config", "rescue puts back that copy")
+		r.Shell(t, 3, "systemctl is-active kubelet; rm -r /var/lib/cpjoin")
+	})
+	r.awaitHealth(t, "n1", "n2", "n3")
+}
+
+// carry takes a snapshot, and copies it to a machine.
+func (r rig) carry(t *testing.T, node int, suffixes ...string) {
+	path := filepath.Join(t.TempDir(), "etcd.db")
+	r.Plugin(t, "etcd", "snapshot", path, "--with-pki").Exits(0)
+	for _, suffix := range suffixes {
+		harness.Must(t, r.Node(node).CopyIn(t.Context(), path+suffix, onNode+suffix))
+	}
+}
+
+// The snapshot comes without its record, as an earlier release saved it.
+func (r rig) fromSnapshot(t *testing.T) {
+	expectWatched := r.watchConfigMaps(t)
+	r.carry(t, 2, "")
+	r.Kubectl(t, "delete", "configmap", "before")
+	r.Kubectl(t, "create", "configmap", "after")
+	expectWatched("after")
+	r.Shell(t, 2, "head -c 100000 "+onNode+" >/root/cut.db")
+	r.Rescue(t, 2, "--snapshot=/root/cut.db", "--yes").Exits(1).Says("is damaged")
+	r.Rescue(t, 2, "--snapshot="+onNode, "--yes").Exits(1).Says("etcd member n1 answers", "etcd member n3 answers")
+	r.Rescue(t, 1, "--stop", "--yes").Exits(0)
+	r.Rescue(t, 1, "--yes").Exits(0).Says("is put back", "is healthy")
+	r.Rescue(t, 1, "--stop", "--yes").Exits(0)
+	r.KillRescue(t, 3, "aside", "--stop", "--yes")
+	r.Rescue(t, 3, "--stop", "--yes").Exits(0)
+	r.KillRescue(t, 2, "start the kubelet", "--snapshot="+onNode, "--yes")
+	r.rebuild(t, r.Rescue(t, 2, "--snapshot="+onNode, "--yes").Exits(0).DoesNotSay("unpack"))
+	r.awaitHealth(t, "n1", "n2", "n3")
 	r.expectConfigMaps(t, "before")
+	expectWatched("before")
 }
 
-func (r rig) testBrokenManifests(t *testing.T) {
-	const section, manifest = "The API server is down", "/etc/kubernetes/manifests/kube-apiserver.yaml"
-	if seen := r.look(t, section, 1); !strings.HasSuffix(seen, "\nok") {
-		t.Errorf("a healthy API server does not show as ok:\n%s", seen)
+func (r rig) onNewMachine(t *testing.T) {
+	_, err := r.Boot(t.Context(), 4)
+	harness.Must(t, err)
+	r.InstallPlugin(t, 4)
+	r.carry(t, 4, "", ".json", snapshot.PKISuffix)
+	for node := 1; node <= 3; node++ {
+		harness.Must(t, r.Node(node).PowerOff(t.Context()))
 	}
-	for _, node := range []int{1, 2} {
-		r.Shell(t, node, "sed -i 's/--allow-privileged/--alow-privileged/' "+manifest)
+	r.KillRescue(t, 4, "have kubeadm", "--snapshot="+onNode, "--yes")
+	rescued := r.Rescue(t, 4, "--snapshot="+onNode, "--yes").Exits(0)
+	r.awaitEndpoint(t)
+	r.expectConfigMaps(t, "before")
+	for _, worker := range []int{5, 6} {
+		_, err := r.JoinWorker(t.Context(), worker)
+		harness.Must(t, err)
 	}
-	// The old API servers would take half a minute to stop.
-	r.follow(t, restartSection, places{"On the node": {1, 2}})
-	for _, node := range []int{1, 2} {
-		r.awaitSymptom(t, node, "unknown flag: --alow-privileged")
-	}
-	r.expectNoWrites(t)
-
-	for _, node := range []int{1, 2} {
-		r.Shell(t, node, "sed -i 's/--alow-privileged/--allow-privileged/' "+manifest)
-	}
-	r.follow(t, restartSection, places{"On the node": {1, 2}})
-	r.awaitHealth(t, "n1", "n2")
+	r.rebuild(t, rescued, "n5", "n6")
+	r.awaitHealth(t, "n4", "n5", "n6")
 }
 
-func (r rig) awaitSymptom(t *testing.T, node int, symptom string) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		if seen := r.look(t, "The API server is down", node); !strings.Contains(seen, symptom) {
-			return fmt.Errorf("%q is not in:\n%s", symptom, seen)
-		}
-		return nil
-	})
-}
-
-func (r rig) testSurvivor(t *testing.T) {
-	r.Kubectl(t, "create", "configmap", "in-no-snapshot")
-	harness.Must(t, r.Node(2).PowerOff(t.Context()))
-	r.expectNoWrites(t)
-
-	r.restore(t, []int{1}, []int{1, 3}, "SNAPSHOT=/var/lib/etcd/member/snap/db", "FROM_MEMBER=true",
-		"RESTORE=restore-3")
-	r.Kubectl(t, "wait", "node/n2", "--for=condition=Ready=Unknown", "--timeout=4m")
-	r.follow(t, "Machines that are gone", onWorkstation, "NODES=n2")
-	r.expectConfigMaps(t, "before in-no-snapshot")
-	r.awaitHealth(t, "n1")
-}
-
-func (r rig) testCutShort(t *testing.T) {
-	r.Start(t, "node", "n3", "--yes").SignalAfter("copy the shared keys", syscall.SIGKILL).Wait()
-	harness.ExpectContains(t, r.look(t, "A run was cut short", 3), "state:armed", "path:/etc/kubernetes/pki/ca.key")
-	rig{r.OtherWorkstation(t)}.change(t, "node", "n3", "--take-over")
-	r.ExpectVoters(t, 1, "n1", "n3")
+func TestMatrixBackUpAnExternalEtcd(t *testing.T) {
+	r := up(t, lab.Options{ExternalEtcd: true})
+	r.carry(t, 1, "")
+	r.Plugin(t, "etcd", "defrag", "--yes").Exits(0).Says("IN USE")
+	r.Rescue(t, 1, "--snapshot="+onNode, "--yes").Exits(1).Says("etcd is external")
+	r.Rescue(t, 1).Exits(0).Says("nothing to mend")
 }
 
 // The snapshot is etcd 3.5's, and the node runs 3.6.
@@ -100,10 +136,11 @@ func TestMatrixRestoreAfterUpgrade(t *testing.T) {
 			"-o", "jsonpath={..ClusterConfiguration} {..image}")
 	}
 	r.Kubectl(t, "create", "configmap", "before")
-	snapshot := r.change(t, upgrade...)
+	harness.Must(t, r.Node(1).CopyIn(t.Context(), r.change(t, upgrade...), onNode))
 	r.Kubectl(t, "create", "configmap", "after")
 
-	r.restoreSnapshot(t, snapshot, "restore-1", 1)
+	r.Rescue(t, 1, "--snapshot="+onNode, "--yes").Exits(0)
+	r.awaitEndpoint(t)
 	r.expectConfigMaps(t, "before")
 	harness.ExpectContains(t, versions(), "kubernetesVersion: v"+r.Version(), "kube-proxy:v"+r.Version())
 	// The mirror pods are the snapshot's until the kubelet has replaced them.
@@ -118,4 +155,12 @@ func TestMatrixRestoreAfterUpgrade(t *testing.T) {
 	r.change(t, upgrade...)
 	harness.ExpectContains(t, versions(), "kubernetesVersion: v"+next, "kube-proxy:v"+next)
 	r.awaitHealth(t, "n1")
+}
+
+// change runs a changing command, and returns the path of the snapshot that it took.
+func (r rig) change(t *testing.T, args ...string) string {
+	t.Helper()
+	var result struct{ Details struct{ Snapshot string } }
+	r.Plugin(t, append(args, "--yes", "-o", "json")...).Exits(0).Decode(&result)
+	return result.Details.Snapshot
 }

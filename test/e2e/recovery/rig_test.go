@@ -7,10 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
-	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -20,13 +19,12 @@ import (
 	"github.com/cpjoin/cpjoin/test/lab"
 )
 
-var etcdImageVersion = regexp.MustCompile(`image: \S+/etcd:(\d+\.\d+\.\d+)`)
-
 type rig struct{ *harness.Rig }
 
 func up(t *testing.T, options lab.Options) rig {
 	r := rig{harness.Up(t, options)}
 	r.DiagnoseOnFailure(t)
+	r.InstallPlugin(t, r.Nodes()...)
 	t.Cleanup(func() {
 		if t.Failed() {
 			for _, node := range r.Nodes() {
@@ -37,40 +35,6 @@ func up(t *testing.T, options lab.Options) rig {
 		}
 	})
 	return r
-}
-
-// change runs a changing command, and returns the path of the snapshot that it took.
-func (r rig) change(t *testing.T, args ...string) string {
-	t.Helper()
-	var result struct{ Details struct{ Snapshot string } }
-	r.Plugin(t, append(args, "--yes", "-o", "json")...).Exits(0).Decode(&result)
-	return result.Details.Snapshot
-}
-
-// restoreSnapshot carries a snapshot from the workstation to the chosen machines, and restores it there.
-func (r rig) restoreSnapshot(t *testing.T, path, word string, chosen ...int) {
-	t.Helper()
-	snapshot, err := os.ReadFile(path)
-	harness.Must(t, err)
-	for _, node := range chosen {
-		r.Write(t, node, "/root/snapshot.db", string(snapshot))
-	}
-	r.restore(t, chosen, r.Nodes(), "SNAPSHOT=/root/snapshot.db", "RESTORE="+word)
-}
-
-func (r rig) restore(t *testing.T, chosen, running []int, variables ...string) {
-	t.Helper()
-	var members []string
-	for _, number := range chosen {
-		node := r.Node(number)
-		version := etcdImageVersion.FindStringSubmatch(r.Shell(t, number, "cat /etc/kubernetes/manifests/etcd.yaml"))[1]
-		harness.Must(t, node.InstallEtcdutl(t.Context(), version))
-		members = append(members, fmt.Sprintf("%s=https://%s", node.Name, netip.AddrPortFrom(node.Address, 2380)))
-	}
-	where := places{
-		"On every chosen machine": chosen, "On every node, workers too": running, "On the workstation": {workstation},
-	}
-	r.follow(t, "Restore a snapshot", where, append(variables, "MEMBERS="+strings.Join(members, ","))...)
 }
 
 // awaitHealth waits until `status --deep` sees just these nodes, each a healthy voter,
@@ -91,7 +55,8 @@ func (r rig) awaitHealth(t *testing.T, names ...string) {
 			return err
 		})
 	}
-	r.ExpectVoters(t, 1, names...)
+	first, _ := strconv.Atoi(names[0][1:])
+	r.ExpectVoters(t, first, names...)
 }
 
 func healthy(report status.Report, names []string) error {
@@ -133,5 +98,42 @@ func (r rig) expectConfigMaps(t *testing.T, want string) {
 		"-o", "jsonpath={.items[*].metadata.name}")
 	if got != want {
 		t.Errorf("the ConfigMaps are %q, want %q", got, want)
+	}
+}
+
+// rebuild runs the commands that a rescue has printed, as they stand, once the stopped machines are Ready.
+func (r rig) rebuild(t *testing.T, rescued *harness.Run, workers ...string) {
+	t.Helper()
+	commands := regexp.MustCompile(`(?m)^  kubectl cpjoin (.*)$`).FindAllStringSubmatch(rescued.Stdout, -1)
+	if len(commands) == 0 {
+		t.Fatal("it names no command")
+	}
+	r.awaitEndpoint(t)
+	for _, command := range commands {
+		args := strings.Fields(command[1])
+		for i := range args {
+			if args[i] == "WORKER" {
+				args[i], workers = workers[0], workers[1:]
+			}
+		}
+		if slices.Contains(args, "--delete-node") {
+			r.Kubectl(t, "wait", "node/"+args[1], "--for=condition=Ready=Unknown", "--timeout=4m")
+		}
+		r.Plugin(t, append(args, "--yes")...).Exits(0)
+	}
+}
+
+// awaitEndpoint waits for the load balancer's health check.
+func (r rig) awaitEndpoint(t *testing.T) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		_, err := r.tryKubectl(t, "get", "nodes")
+		return err
+	})
+}
+
+func step(t *testing.T, name string, run func(*testing.T)) {
+	if !t.Run(name, run) {
+		t.FailNow()
 	}
 }
