@@ -64,7 +64,17 @@ type facts struct {
 	stopped, restored *work
 }
 
-func (r *Run) look(ctx context.Context) (f *facts, err error) {
+// look looks twice if an API server is ready although etcd has no quorum here: it remembers etcd's health for a moment.
+func (r *Run) look(ctx context.Context) (*facts, error) {
+	f, err := r.lookOnce(ctx)
+	if err != nil || f.etcd.dataDir == "" || f.etcd.status != nil || !f.apiReady() && f.etcd.elsewhere == "" {
+		return f, err
+	}
+	time.Sleep(probeTimeout + time.Second)
+	return r.lookOnce(ctx)
+}
+
+func (r *Run) lookOnce(ctx context.Context) (f *facts, err error) {
 	f = &facts{now: time.Now(), restored: r.state.Restored}
 	if stopped := r.state.Stopped; stopped != nil && stopped.Announcement.holds() {
 		f.stopped = stopped
