@@ -1,10 +1,5 @@
 package configfile
 
-import (
-	"slices"
-	"strings"
-)
-
 // argumentField is the list of extra arguments of one component.
 type argumentField struct {
 	component string
@@ -34,8 +29,8 @@ func argumentFields(config *value) []argumentField {
 	return fields
 }
 
-// convertArguments turns a map of arguments into a list, sorted by name as kubeadm does it.
-// From 1.36 the order of the list reaches the command line.
+// convertArguments turns a map of arguments into a list. It keeps their order, so that each stays beside its
+// comments, and inside the conditions of a template.
 func convertArguments(field *entry) error {
 	arguments := field.value
 	switch {
@@ -62,7 +57,6 @@ func convertArguments(field *entry) error {
 			item.argument = e
 			list.items = append(list.items, item)
 		}
-		slices.SortFunc(list.items, func(a, b *value) int { return strings.Compare(a.argument.key, b.argument.key) })
 		field.value = list
 	}
 	return nil

@@ -43,7 +43,7 @@ func (g *generator) sometimesComment() string {
 
 func (g *generator) arguments(key string, into jsonMap) field {
 	written, want := field{key: key}, []any{}
-	for i := range g.IntN(4) {
+	for _, i := range g.Perm(g.IntN(4)) {
 		name := "flag-" + strconv.Itoa(i)
 		v := pick(g, [2]string{"plain", "plain"}, [2]string{`"a, #b"`, "a, #b"}, [2]string{"'it''s'", "it's"},
 			[2]string{"0x1F", "0x1F"},
@@ -133,7 +133,11 @@ func (g *generator) node(want jsonMap) []field {
 	}
 }
 
+// shuffle leaves arguments alone, since their order is part of what is wanted.
 func (g *generator) shuffle(fields []field) {
+	if len(fields) > 0 && strings.HasPrefix(fields[0].key, "flag-") {
+		return
+	}
 	g.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
 }
 

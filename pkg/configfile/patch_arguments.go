@@ -6,7 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// patchArguments turns a map into a list of names and values.
+// patchArguments turns a map into a list of names and values, which has an item for each entry, in their order.
 func (p *patcher) patchArguments(at slot, want *value) {
 	start := p.start(at.node)
 	if i := strings.Index(p.text[start:p.afterProperties(at.node)], "!!map"); i >= 0 {
@@ -19,49 +19,22 @@ func (p *patcher) patchArguments(at slot, want *value) {
 	} else if len(want.items) == 0 {
 		p.insert(p.beforeBlock(at), " []")
 	}
-	p.arrangeArguments(p.seatsOf(slots(at.node)), want.items)
-}
 
-// arrangeArguments deals the items out over the seats of the entries, each with its own comments.
-// A list cannot have a merge key, so its seat takes as many items as it brought.
-func (p *patcher) arrangeArguments(seats []seat, items []*value) {
-	own := make(map[*yaml.Node]seat, len(seats))
-	var merge seat
-	for _, at := range seats {
-		if isMergeKey(at.key) {
-			merge = at
-		} else {
-			own[at.key] = at
-		}
-	}
-	// In the new order, so that an alias which comes to stand before its anchor is replaced with its value.
-	pieces, inherited := make([]piece, len(items)), 0
-	for i, item := range items {
-		if at, isOwn := own[item.argument.keyNode]; isOwn {
-			pieces[i] = p.cut(at, func() { p.patchArgument(at.slot, item) })
+	own, rest := slots(at.node), want.items
+	for _, s := range own {
+		if !isMergeKey(s.key) {
+			p.patchArgument(s, rest[0])
+			rest = rest[1:]
 			continue
 		}
-		inherited++
-		if inherited == 1 {
-			pieces[i] = p.cut(merge, func() {
-				p.replaceEntry(merge.slot, &value{shape: listShape, items: []*value{item}})
-			})
+		// A list cannot have a merge key, so the items that it brought are written out.
+		inherited := len(want.items) - len(own) + 1
+		if inherited == 0 {
+			p.remove(s, nil)
 		} else {
-			pieces[i] = p.newPiece(merge, item)
+			p.replaceEntry(s, &value{shape: listShape, items: rest[:inherited]})
 		}
-	}
-	for _, at := range seats {
-		count := 1
-		if isMergeKey(at.key) {
-			count = inherited
-		}
-		count = min(count, len(pieces))
-		if count == 0 {
-			p.remove(at.slot, nil)
-			continue
-		}
-		p.paste(at, pieces[:count])
-		pieces = pieces[count:]
+		rest = rest[inherited:]
 	}
 }
 
