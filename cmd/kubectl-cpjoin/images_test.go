@@ -63,12 +63,19 @@ func TestImagesListNeedsNoClusterForAFile(t *testing.T) {
 	var result struct {
 		Kind, Outcome string
 		Findings      []struct{ Check string }
-		Details       struct{ Images struct{ APIServer string } }
+		Details       struct {
+			Images struct{ APIServer, Etcd string }
+		}
 	}
 	if err := json.Unmarshal([]byte(stdout), &result); err != nil || status != 0 || result.Kind != "ImageList" ||
 		result.Outcome != "succeeded" ||
-		result.Details.Images.APIServer != "r/kube-apiserver:v1.34.1" || len(result.Findings) != 1 ||
-		result.Findings[0].Check != "image-tags" {
+		result.Details.Images.APIServer != "r/kube-apiserver:v1.34.1" || len(result.Findings) != 0 ||
+		result.Details.Images.Etcd != "r/etcd:3.6.4-0" {
 		t.Errorf("status %d, stdout %s, stderr %q", status, stdout, stderr)
+	}
+
+	if status, stdout, stderr := runImages(t, "list 1.33.1 --config -", config); status != 1 || stdout != "" ||
+		!strings.Contains(stderr, "image-tags") {
+		t.Errorf("a release that the table lacks: status %d, stdout %q, stderr %q", status, stdout, stderr)
 	}
 }

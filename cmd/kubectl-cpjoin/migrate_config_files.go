@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,17 +19,22 @@ import (
 // fileMigration is migrate-config with -f.
 type fileMigration struct {
 	streams                      genericiooptions.IOStreams
-	paths                        []string
+	paths, excluded              []string
+	kubernetesVersion            string
 	inPlace, diff, check, strict bool
 
-	// broken counts the errors that stop every write. A template is only left as it is.
-	broken, templates int
+	// target is the minor of kubernetesVersion, or 0.
+	target uint
+	// broken counts the errors that stop every write, and left the files that are only left as they are.
+	broken, left int
 }
 
 type migratedFile struct {
 	configInput
 	configfile.Result
 }
+
+func (file migratedFile) isOld() bool { return file.Changed || file.StillOld }
 
 // diff is one that patch can apply, unless the file is UTF-16.
 func (file migratedFile) diff() string {
@@ -48,18 +54,28 @@ func (f *fileMigration) addFlags(flags *pflag.FlagSet) {
 		"File or directory to migrate, or - for standard input; may be repeated")
 	flags.BoolVar(&f.inPlace, "in-place", false, "Rewrite the files instead of printing them")
 	flags.BoolVar(&f.diff, "diff", false, "Print a unified diff instead of the result")
-	flags.BoolVar(&f.check, "check", false, "Write nothing; exit 1 if a file would change, 2 on an error")
+	flags.BoolVar(&f.check, "check", false, "Write nothing; exit 1 if a file is old, 2 on an error")
 	flags.BoolVar(&f.strict, "strict", false, "Treat an unknown or misplaced field as an error")
+	flags.StringArrayVar(&f.excluded, "exclude", nil,
+		"Pattern of files or directories to skip inside a directory, such as '*.py' or test/old; may be repeated")
+	flags.StringVar(&f.kubernetesVersion, "kubernetes-version", "",
+		"Version that the files are going to; with it, --in-place also rewrites those that pin one older than 1.31")
 }
 
-func (f *fileMigration) validate() error {
+func (f *fileMigration) validate() (err error) {
 	switch {
 	case f.inPlace && f.check:
 		return errors.New("--check writes nothing, so it cannot be used with --in-place")
 	case f.inPlace && slices.Contains(f.paths, standardInput):
 		return errors.New("--in-place cannot rewrite standard input; name a file, or leave it out to print the result")
 	}
-	return nil
+	for _, pattern := range f.excluded {
+		if _, err := path.Match(filepath.ToSlash(pattern), ""); err != nil || pattern == "" {
+			return fmt.Errorf("--exclude %q is not a pattern; give one such as '*.py' or test/old", pattern)
+		}
+	}
+	f.target, err = f.targetMinor()
+	return err
 }
 
 func (f *fileMigration) run() error {
@@ -78,9 +94,9 @@ func (f *fileMigration) run() error {
 		return couldNotTell(err)
 	}
 	switch {
-	case f.broken+f.templates > 0:
+	case f.broken+f.left > 0:
 		return exitError{code: 2}
-	case f.check && len(changed) > 0:
+	case f.check && slices.ContainsFunc(files, migratedFile.isOld):
 		return exitError{code: 1}
 	case len(files) == 0:
 		f.say("warning: no kubeadm configuration found")
@@ -91,7 +107,7 @@ func (f *fileMigration) run() error {
 // migrateAll migrates every input in memory, and reports each problem.
 func (f *fileMigration) migrateAll() []migratedFile {
 	var files []migratedFile
-	for input, err := range configInputs(f.paths, f.streams) {
+	for input, err := range f.inputs() {
 		var result configfile.Result
 		if err == nil {
 			result, err = configfile.Migrate(input.name, input.content)
@@ -113,14 +129,16 @@ func (f *fileMigration) migrateAll() []migratedFile {
 				f.say("warning: %s", warning)
 			}
 		}
-		files = append(files, migratedFile{input, result})
+		file := migratedFile{input, result}
+		f.honourPin(&file)
+		files = append(files, file)
 	}
 	return files
 }
 
 func (f *fileMigration) fail(err error) {
 	if refusal := (*configfile.Error)(nil); errors.As(err, &refusal) && refusal.Template {
-		f.templates++
+		f.left++
 	} else {
 		f.broken++
 	}
@@ -145,7 +163,10 @@ func (f *fileMigration) deliver(files, changed []migratedFile) error {
 	case f.diff:
 		return nil
 	case f.check:
-		for _, file := range changed {
+		for _, file := range files {
+			if !file.isOld() {
+				continue
+			}
 			if _, err := fmt.Fprintf(f.streams.Out, "%s needs migration\n", file.name); err != nil {
 				return err
 			}

@@ -1,16 +1,14 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 )
@@ -34,8 +32,8 @@ type configInput struct {
 	discovered bool
 }
 
-// configInputs yields each file once, however many of the paths lead to it.
-func configInputs(paths []string, streams genericiooptions.IOStreams) iter.Seq2[configInput, error] {
+// inputs yields each file once, however many of the paths lead to it.
+func (f *fileMigration) inputs() iter.Seq2[configInput, error] {
 	return func(yield func(configInput, error) bool) {
 		seen := map[string]bool{}
 		once := func(input configInput, err error) bool {
@@ -46,17 +44,17 @@ func configInputs(paths []string, streams genericiooptions.IOStreams) iter.Seq2[
 			seen[identity] = true
 			return yield(input, err)
 		}
-		for _, path := range paths {
-			if !yieldPath(path, streams, once) {
+		for _, path := range f.paths {
+			if !f.yieldPath(path, once) {
 				return
 			}
 		}
 	}
 }
 
-func yieldPath(path string, streams genericiooptions.IOStreams, yield func(configInput, error) bool) bool {
+func (f *fileMigration) yieldPath(path string, yield func(configInput, error) bool) bool {
 	if path == standardInput {
-		content, err := readLimited(streams.In)
+		content, err := readLimited(f.streams.In)
 		return yield(configInput{name: "<stdin>", content: content}, err)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -65,8 +63,12 @@ func yieldPath(path string, streams genericiooptions.IOStreams, yield func(confi
 
 	more := true
 	// The separator makes a link to a directory count as that directory. Every error goes to yield.
-	_ = filepath.WalkDir(path+string(filepath.Separator), func(name string, entry fs.DirEntry, err error) error {
-		switch {
+	root := path + string(filepath.Separator)
+	_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+		switch excluded := name != root && f.excludes(name); {
+		case excluded && entry != nil && entry.IsDir():
+			return filepath.SkipDir
+		case excluded:
 		case err != nil:
 			more = yield(configInput{name: name}, err)
 		case entry.IsDir() && slices.Contains(skippedDirectories, entry.Name()):
@@ -77,8 +79,7 @@ func yieldPath(path string, streams genericiooptions.IOStreams, yield func(confi
 			if err != nil || configfile.MentionsKubeadm(input.content) {
 				more = yield(input, err)
 			} else if len(input.content) > configfile.MaxSize && !slices.Contains(input.content, 0) {
-				fmt.Fprintf(streams.ErrOut,
-					"warning: %s: passed over, as its first 16 MiB hold no kubeadm document\n", name)
+				f.say("warning: %s: skipped, as its first 2 MiB hold no kubeadm document", name)
 			}
 		}
 		if !more {
@@ -87,6 +88,19 @@ func yieldPath(path string, streams genericiooptions.IOStreams, yield func(confi
 		return nil
 	})
 	return more
+}
+
+// excludes reports whether a pattern of --exclude matches the last elements of a path.
+func (f *fileMigration) excludes(name string) bool {
+	for tail, more := filepath.ToSlash(name), true; more; _, tail, more = strings.Cut(tail, "/") {
+		if slices.ContainsFunc(f.excluded, func(pattern string) bool {
+			matches, _ := path.Match(path.Clean(filepath.ToSlash(pattern)), tail) // validate has checked it.
+			return matches
+		}) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayBeConfigFile reports whether a file is worth reading.

@@ -68,9 +68,18 @@ func TestMigrateConfigFiles(t *testing.T) {
 		oldJoin   = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: JoinConfiguration\n"
 		newJoin   = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\n"
 		duplicate = oldJoin + "kind: JoinConfiguration\n"
-		template  = oldJoin + "{% if x %}\n"
+		template  = oldJoin + "{{ more_fields }}\n"
 		misplaced = "criSocket: x\n"
+
+		oldPinned = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\nkubernetesVersion: v1.30.3\n"
+		newPinned = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.30.3\n"
+		ignored   = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: KubeletConfiguration\n"
+		oldPatch  = "kubeadmConfigPatches:\n- |\n  apiVersion: kubeadm.k8s.io/v1beta3\n  kind: JoinConfiguration\n"
 	)
+	utf16 := "\xFF\xFE" + strings.Join(strings.Split(oldJoin, ""), "\x00") + "\x00"
+	dump := "kind: ConfigMap\nmetadata: {name: kubeadm-config}\ndata:\n  ClusterConfiguration: |\n    " +
+		strings.ReplaceAll(strings.TrimSpace(oldPinned), "\n", "\n    ") + "\n"
+	python := func(document string) string { return "TEXT = \"\"\"\n" + document + "\"\"\"\n" }
 	for name, c := range map[string]struct {
 		files, written configTree
 		args, stdin    string
@@ -101,7 +110,7 @@ func TestMigrateConfigFiles(t *testing.T) {
 				" kind: JoinConfiguration\n",
 		},
 		"diff of UTF-16": {
-			args: "-f - --diff", stdin: strings.Join(strings.Split(oldJoin, ""), "\x00") + "\x00", stderr: "UTF-16",
+			args: "-f - --diff", stdin: utf16, stderr: "UTF-16",
 			stdout: "--- <stdin>\n+++ <stdin>\n@@ -1,2 +1,2 @@\n" +
 				"-apiVersion: kubeadm.k8s.io/v1beta3\n+apiVersion: kubeadm.k8s.io/v1beta4\n kind: JoinConfiguration\n",
 		},
@@ -115,7 +124,7 @@ func TestMigrateConfigFiles(t *testing.T) {
 		},
 		"check, template": {
 			files: configTree{"a.j2": template}, args: "-f . --check", status: 2,
-			stderr: "error: a.j2:1: this template",
+			stderr: "error: a.j2:3: `{{ more_fields }}` may print",
 		},
 		"in place": {
 			files: configTree{
@@ -134,7 +143,71 @@ func TestMigrateConfigFiles(t *testing.T) {
 			files: configTree{"a": old, "b": duplicate}, args: "-f .", status: 2, stderr: "error: b:3:",
 		},
 		"a template stops nothing": {files: configTree{"a": old, "b.j2": template}, args: "-f . --in-place", status: 2,
-			written: configTree{"a": migrated}, stderr: "error: b.j2:1:"},
+			written: configTree{"a": migrated}, stderr: "error: b.j2:3:"},
+		"UTF-16 comes out as UTF-8": {
+			files: configTree{"a": utf16}, args: "-f a --in-place", written: configTree{"a": newJoin},
+			stderr: "the result is UTF-8",
+		},
+		"pinned, printed": {
+			files: configTree{"a": oldPinned}, args: "-f a", stdout: newPinned,
+			stderr: "warning: a:3: it is for Kubernetes 1.30, and v1beta4 needs kubeadm 1.31",
+		},
+		"pinned, in place": {
+			files: configTree{"a": oldPinned, "b": oldJoin}, args: "-f . --in-place", status: 2,
+			written: configTree{"b": newJoin}, stderr: "error: a:3: not rewritten: it is for Kubernetes 1.30",
+		},
+		"pinned, with a destination": {
+			files: configTree{"a": oldPinned}, args: "-f a --in-place --kubernetes-version 1.31",
+			written: configTree{"a": newPinned}, stderr: "raise the version in this file",
+		},
+		"pinned, checked": {
+			files: configTree{"a": oldPinned}, args: "-f a --check", status: 1, stdout: "a needs migration\n",
+			stderr: "needs kubeadm 1.31",
+		},
+		"destination too old":  {args: "-f . --kubernetes-version v1.30.3", status: 2, stderr: "needs kubeadm 1.31"},
+		"destination mistyped": {args: "-f . --kubernetes-version new", status: 2, stderr: "such as 1.34"},
+		"kind, going to 1.35": {
+			files: configTree{"a": oldPatch}, args: "-f a --in-place --kubernetes-version 1.35", status: 2,
+			stderr: "only to nodes of 1.36 or later",
+		},
+		"kind, going to 1.36": {
+			files: configTree{"a": oldPatch}, args: "-f a --in-place --kubernetes-version 1.36",
+			written: configTree{"a": strings.ReplaceAll(oldPatch, "v1beta3", "v1beta4")}, stderr: "migrated a",
+		},
+		"a cluster's ConfigMap": {
+			args: "-f - --kubernetes-version 1.31", stdin: dump, stdout: dump, stderr: "<stdin>:7: [config-kept-old]",
+		},
+		"a cluster's ConfigMap, checked": {
+			args: "-f - --check", stdin: dump, status: 1, stdout: "<stdin> needs migration\n", stderr: "config-kept-old",
+		},
+		"an ignored document, checked": {
+			files: configTree{"a": ignored}, args: "-f a --check", status: 1, stdout: "a needs migration\n",
+			stderr: "kubeadm ignores this KubeletConfiguration",
+		},
+		"a version in a variable": {
+			files: configTree{
+				"a.j2": "apiVersion: '{{ api }}'\nkind: JoinConfiguration\n", "b.yml": "api: kubeadm.k8s.io/v1beta3\n",
+			},
+			args: "-f . --check --strict", status: 2, stderr: "error: b.yml:1: an old kubeadm API version",
+		},
+		"a current bystander": {
+			files: configTree{"a": oldJoin, "b.py": python(newJoin), "Tiltfile": python(newJoin)},
+			args:  "-f . --in-place", written: configTree{"a": newJoin}, stderr: "migrated a",
+		},
+		"an old bystander": {
+			files: configTree{"a": oldJoin, "b.py": python(oldJoin)}, args: "-f . --in-place", status: 2,
+			written: configTree{"a": newJoin}, stderr: "error: b.py:2:",
+		},
+		"a template without kubeadm": {
+			files: configTree{"a.yaml": "{{- if .a }}\na: {{ .b }}: [\n{{- end }}\n"}, args: "-f a.yaml --check",
+			stderr: "no kubeadm document found",
+		},
+		"exclude": {
+			files:   configTree{"a": oldJoin, "x/b.py": python(oldJoin), "x/test/old/c": duplicate, "old/d": oldJoin},
+			args:    "-f . --in-place --exclude *.py --exclude ./test/old/",
+			written: configTree{"a": newJoin, "old/d": newJoin}, stderr: "migrated a",
+		},
+		"exclude, mistyped": {args: "-f . --exclude [a", status: 2, stderr: "not a pattern"},
 		"misplaced field": {
 			files: configTree{"a": oldJoin + misplaced}, args: "-f a", stdout: newJoin + misplaced,
 			stderr: "warning: a:3: unknown field criSocket",
@@ -149,7 +222,7 @@ func TestMigrateConfigFiles(t *testing.T) {
 		},
 		"too large": {
 			args: "-f -", stdin: old + strings.Repeat("\n", configfile.MaxSize), status: 2,
-			stderr: "<stdin>: larger than 16 MiB",
+			stderr: "<stdin>: larger than 2 MiB",
 		},
 		"empty directory": {args: "-f . --check", stderr: "no kubeadm configuration found"},
 		"missing file":    {args: "-f gone --check", status: 2, stderr: "gone"},

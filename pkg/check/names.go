@@ -99,7 +99,7 @@ var (
 	Binaries         = cannotIgnore("binaries")
 	PackageDowngrade = canIgnore("package-downgrade")
 	Images           = canIgnore("images")
-	ImageTags        = canIgnore("image-tags")
+	ImageTags        = cannotIgnore("image-tags")
 )
 
 // Checks of the kubelet.

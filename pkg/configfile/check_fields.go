@@ -6,15 +6,18 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/cpjoin/cpjoin/pkg/template"
+	"github.com/cpjoin/cpjoin/pkg/yamledit"
 )
 
 // checkFields warns of each field of a converted document that v1beta4 does not have.
 func (m *migration) checkFields(config *value) {
-	kind := config.find("kind")
-	if s := schemas[kind.value.text]; s != nil {
-		m.checkValue(config, s, place{kind: kind.value.text}, kind.line())
-	} else if !hasPlaceholder(kind.value.text) {
-		m.badField(kind.line(), "unknown kind %q", kind.value.text)
+	kind := config.Find("kind")
+	if s := schemas[kind.Value.Text]; s != nil {
+		m.checkValue(config, s, place{kind: kind.Value.Text}, kind.Line())
+	} else if !template.HasPlaceholder(kind.Value.Text) {
+		m.badField(kind.Line(), "unknown kind %q", kind.Value.Text)
 	}
 }
 
@@ -32,28 +35,28 @@ func (p place) String() string { return p.path + " in " + p.kind }
 
 func (m *migration) checkValue(v *value, s *schema, at place, line int) {
 	if !s.accepts(v) {
-		if !hasPlaceholder(v.text) {
+		if !template.HasPlaceholder(v.Text) {
 			m.badField(line, "%s should be %s", at, s.describe())
 		}
 		return
 	}
 	switch {
-	case s == scalar && v.is(bareShape):
+	case s == scalar && v.Is(yamledit.Bare):
 		m.badField(line, "%s should be a string; put it in quotes", at)
-	case s == bare && v.is(stringShape) && !hasPlaceholder(v.text):
+	case s == bare && v.Is(yamledit.String) && !template.HasPlaceholder(v.Text):
 		m.badField(line, "%s should be a number or a boolean, without quotes", at)
 	}
-	for _, item := range v.items {
-		m.checkValue(item, s.item, place{at.kind, at.path + "[]"}, item.line())
+	for _, item := range v.Items {
+		m.checkValue(item, s.item, place{at.kind, at.path + "[]"}, item.Line())
 	}
 	if s.open {
 		return
 	}
-	for _, e := range v.entries {
-		if field := s.fields[e.key]; field != nil {
-			m.checkValue(e.value, field, at.child(e.key), e.line())
-		} else {
-			m.badField(e.line(), "unknown field %s%s", at.child(visible(e.key)), suggest(e.key, s, at))
+	for _, e := range v.Entries {
+		if field := s.fields[e.Key]; field != nil {
+			m.checkValue(e.Value, field, at.child(e.Key), e.Line())
+		} else if !template.HasPlaceholder(e.Key) {
+			m.badField(e.Line(), "unknown field %s%s", at.child(visible(e.Key)), suggest(e.Key, s, at))
 		}
 	}
 }

@@ -4,49 +4,50 @@ import (
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/template"
 )
 
 // checkRemoved warns of settings that are well formed, but that recent versions reject.
 func (m *migration) checkRemoved(config *value) {
-	for _, gate := range config.get("featureGates").fields() {
+	for _, gate := range config.Get("featureGates").Fields() {
 		m.checkKubeadmGate(gate)
 	}
-	for _, socket := range []*entry{config.find("nodeRegistration", "criSocket"), config.find("criSocket")} {
+	for _, socket := range []*entry{config.Find("nodeRegistration", "criSocket"), config.Find("criSocket")} {
 		m.checkSocket(socket)
 	}
 	for _, field := range argumentFields(config) {
-		for _, argument := range field.entry.value.list() {
+		for _, argument := range field.entry.Value.List() {
 			m.checkArgument(field.component, argument)
 		}
 	}
 }
 
 func (m *migration) checkKubeadmGate(gate *entry) {
-	minor, removed := kubeadm.GateRemovedIn(gate.key)
-	switch algorithm := ecdsaGateAlgorithm(gate.value); {
-	case gate.key == "PublicKeysECDSA" && algorithm != "":
-		m.warn(gate.line(),
+	minor, removed := kubeadm.GateRemovedIn(gate.Key)
+	switch algorithm := ecdsaGateAlgorithm(gate.Value); {
+	case gate.Key == "PublicKeysECDSA" && algorithm != "":
+		m.warn(gate.Line(),
 			"kubeadm 1.%d and later reject the feature gate %s; replace it with encryptionAlgorithm: %s",
-			minor, gate.key, algorithm)
+			minor, gate.Key, algorithm)
 	case removed:
-		m.warn(gate.line(), "kubeadm 1.%d and later reject the feature gate %s; remove it by then", minor, gate.key)
-	case !kubeadm.Release{Minor: kubeadm.NewestMinor}.HasGate(gate.key) && !hasPlaceholder(gate.key):
-		m.warn(gate.line(), "recent kubeadm rejects the feature gate %s; remove it or, if it is a component's gate, "+
-			"set it in that component's feature-gates argument", gate.key)
+		m.warn(gate.Line(), "kubeadm 1.%d and later reject the feature gate %s; remove it by then", minor, gate.Key)
+	case !kubeadm.Release{Minor: kubeadm.NewestMinor}.HasGate(gate.Key) && !template.HasPlaceholder(gate.Key):
+		m.warn(gate.Line(), "recent kubeadm rejects the feature gate %s; remove it or, if it is a component's gate, "+
+			"set it in that component's feature-gates argument", gate.Key)
 	}
 }
 
 func (m *migration) checkSocket(socket *entry) {
-	if socket != nil && strings.Contains(socket.value.text, "dockershim") {
-		m.warn(socket.line(),
+	if socket != nil && strings.Contains(socket.Value.Text, "dockershim") {
+		m.warn(socket.Line(),
 			"dockershim was removed in Kubernetes 1.24; name the socket of containerd, CRI-O or cri-dockerd")
 	}
 }
 
 func (m *migration) checkArgument(component string, argument *value) {
-	name, text, line := argument.textAt("name"), argument.textAt("value"), argument.line()
+	name, text, line := argument.TextAt("name"), argument.TextAt("value"), argument.Line()
 	switch {
-	case name == "cloud-provider" && text != "" && text != "external" && !hasPlaceholder(text):
+	case name == "cloud-provider" && text != "" && text != "external" && !template.HasPlaceholder(text):
 		cure := "use \"external\""
 		if kubeadm.FlagRemoved(component, name) {
 			cure = "remove the argument"
@@ -60,7 +61,7 @@ func (m *migration) checkArgument(component string, argument *value) {
 			"etcd 3.7 (Kubernetes 1.37) will not start with --%s; "+
 				"by then, change to the flag or feature gate that replaces it in 3.6", name)
 	case name == "container-runtime-endpoint":
-		m.checkSocket(argument.find("value"))
+		m.checkSocket(argument.Find("value"))
 	case name == "feature-gates" && component != kubeadm.Etcd:
 		for setting := range strings.SplitSeq(text, ",") {
 			gate, _, _ := strings.Cut(setting, "=")
@@ -79,10 +80,10 @@ func (m *migration) checkArgument(component string, argument *value) {
 
 // checkComponentConfig looks at a KubeletConfiguration or KubeProxyConfiguration, which is never changed.
 func (m *migration) checkComponentConfig(component string, config *value) {
-	for _, gate := range config.get("featureGates").fields() {
-		m.checkComponentGate(component, gate.key, gate.line())
+	for _, gate := range config.Get("featureGates").Fields() {
+		m.checkComponentGate(component, gate.Key, gate.Line())
 	}
-	m.checkSocket(config.find("containerRuntimeEndpoint"))
+	m.checkSocket(config.Find("containerRuntimeEndpoint"))
 }
 
 func (m *migration) checkComponentGate(component, gate string, line int) {

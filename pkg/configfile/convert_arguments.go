@@ -1,5 +1,7 @@
 package configfile
 
+import "github.com/cpjoin/cpjoin/pkg/yamledit"
+
 // argumentField is the list of extra arguments of one component.
 type argumentField struct {
 	component string
@@ -20,9 +22,9 @@ var argumentPaths = []struct {
 
 func argumentFields(config *value) []argumentField {
 	var fields []argumentField
-	kind := config.textAt("kind")
+	kind := config.TextAt("kind")
 	for _, place := range argumentPaths {
-		if e := config.find(place.path...); e != nil && place.kind == kind {
+		if e := config.Find(place.path...); e != nil && place.kind == kind {
 			fields = append(fields, argumentField{place.component, e})
 		}
 	}
@@ -32,40 +34,36 @@ func argumentFields(config *value) []argumentField {
 // convertArguments turns a map of arguments into a list. It keeps their order, so that each stays beside its
 // comments, and inside the conditions of a template.
 func convertArguments(field *entry) error {
-	arguments := field.value
+	arguments := field.Value
 	switch {
-	case arguments.is(stringShape) && hasPlaceholder(arguments.text):
-		return &Error{
-			Line: field.line(), Message: field.key + " is a placeholder, not a map or a list", unparsable: true,
-		}
-	case arguments.is(listShape):
-		for _, item := range arguments.items {
-			if e := item.find("value"); e != nil && e.value.is(bareShape) {
-				e.value = asString(e.value)
+	case arguments.Is(yamledit.List):
+		for _, item := range arguments.Items {
+			if e := item.Find("value"); e != nil && e.Value.Is(yamledit.Bare) {
+				e.Value = asString(e.Value)
 			}
 		}
-	case arguments.is(mapShape):
-		if arguments.find("name") != nil && arguments.find("value") != nil {
-			return errorAt(field.line(),
-				`%s has the keys name and value, but is not a list; put "- " before name`, field.key)
+	case arguments.Is(yamledit.Map):
+		if arguments.Find("name") != nil && arguments.Find("value") != nil {
+			return errorAt(field.Line(),
+				`%s has the keys name and value, but is not a list; put "- " before name`, field.Key)
 		}
-		list := &value{shape: listShape, node: arguments.node}
-		for _, e := range arguments.entries {
-			item := newMap(&entry{key: "name", value: newString(e.key)}, &entry{
-				key: "value", value: asString(e.value), origin: e,
+		list := &value{Shape: yamledit.List}
+		for _, e := range arguments.Entries {
+			item := yamledit.NewMap(&entry{Key: "name", Value: yamledit.NewString(e.Key)}, &entry{
+				Key: "value", Value: asString(e.Value), Origin: e,
 			})
-			item.argument = e
-			list.items = append(list.items, item)
+			item.Origin = e
+			list.Items = append(list.Items, item)
 		}
-		field.value = list
+		field.Value = list
 	}
 	return nil
 }
 
 // asString spells a number or a boolean as it was typed. Null is the empty string, as it is to kubeadm.
 func asString(v *value) *value {
-	if v.is(bareShape) || v.is(nullShape) {
-		return newString(v.text)
+	if v.Is(yamledit.Bare) || v.Is(yamledit.Null) {
+		return yamledit.NewString(v.Text)
 	}
 	return v
 }

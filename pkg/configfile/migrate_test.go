@@ -2,11 +2,13 @@ package configfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
+	"golang.org/x/text/encoding/unicode"
 )
 
 const oldCluster = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\n"
@@ -14,12 +16,16 @@ const oldCluster = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfigurati
 type example struct{ name, in, out, warnings string }
 
 func examples(t testing.TB) []example {
-	archive, err := txtar.ParseFile("testdata/migrations.txtar")
-	if err != nil {
-		t.Fatal(err)
+	var files []txtar.File
+	for _, name := range []string{"testdata/migrations.txtar", "testdata/templates.txtar"} {
+		archive, err := txtar.ParseFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, archive.Files...)
 	}
 	var all []example
-	for _, file := range archive.Files {
+	for _, file := range files {
 		// A checkout on Windows may have changed the line breaks.
 		text := strings.ReplaceAll(string(file.Data), "\r\n", "\n")
 		switch name, part, _ := strings.Cut(file.Name, "."); part {
@@ -64,7 +70,7 @@ func TestExamples(t *testing.T) {
 				if !strings.HasPrefix(got.String(), "in.yaml:"+line+": ") || !strings.Contains(got.Message, text) {
 					t.Errorf("got warning %q, want %q on line %s", got, text, line)
 				}
-				if got.BadField != (e.name == "bad-fields" || e.name == "configmap-list") {
+				if got.BadField != slices.Contains([]string{"bad-fields", "configmap-list", "ignored", "jinja"}, e.name) {
 					t.Errorf("BadField = %v for %q", got.BadField, got)
 				}
 			}
@@ -75,22 +81,16 @@ func TestExamples(t *testing.T) {
 // However a file is saved, its migration is saved the same way.
 func TestWaysOfSaving(t *testing.T) {
 	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
-	encoded := func(e encoding) func(string) string {
-		return func(text string) string { return string(e.encode(crlf(text))) }
-	}
 	for name, save := range map[string]func(string) string{
 		"CRLF":                 crlf,
 		"no final break":       func(text string) string { return strings.TrimSuffix(text, "\n") },
 		"CRLF, no final break": func(text string) string { return crlf(strings.TrimSuffix(text, "\n")) },
 		"byte-order mark":      func(text string) string { return "\xEF\xBB\xBF" + text },
-		"UTF-16LE":             encoded(encoding{utf16LE, true}),
-		"UTF-16BE":             encoded(encoding{utf16BE, true}),
-		"UTF-16LE, unmarked":   encoded(encoding{utf16LE, false}),
 		"Latin-1 comment":      func(text string) string { return "# f\xFCr Z\xFCrich\n" + text },
 	} {
 		for _, e := range examples(t) {
-			if name == "Latin-1 comment" && e.name == "json-escapes" {
-				continue // With a comment it is YAML, which has no such escapes.
+			if name == "Latin-1 comment" && (e.name == "json-escapes" || strings.HasPrefix(e.in, "#!")) {
+				continue // With a comment it is YAML, which has no such escapes, or no script.
 			}
 			t.Run(name+"/"+e.name, func(t *testing.T) {
 				if diff := cmp.Diff(save(e.out), string(mustMigrate(t, save(e.in)).Output)); diff != "" {
@@ -101,21 +101,20 @@ func TestWaysOfSaving(t *testing.T) {
 	}
 }
 
-func TestUTF16(t *testing.T) {
-	if got := Text([]byte("\xFF\xFEa\x00\x3D\xD8\x00\xDE")); got != "a😀" {
-		t.Errorf("Text = %q", got)
-	}
-	if got := string(encoding{utf16BE, true}.encode("a😀")); got != "\xFE\xFF\x00a\xD8\x3D\xDE\x00" {
-		t.Errorf("encode = %q", got)
-	}
-	for _, lone := range []string{"\x3D\xD8", "\x3D\xD8a\x00", "\x00\xDE", "\x00\xDE\x00\xDE"} {
-		if _, err := Migrate("f", []byte("\xFF\xFE#\x00"+lone)); !strings.Contains(fmt.Sprint(err), "broken UTF-16") {
-			t.Errorf("half a surrogate pair, %q: %v", lone, err)
+func TestUTF16ComesOutAsUTF8(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		for _, e := range examples(t) {
+			wide, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(e.in)
+			result := mustMigrate(t, wide)
+			if !result.Found {
+				e.out = wide
+			} else if !strings.Contains(fmt.Sprint(result.Warnings), "the result is UTF-8") {
+				t.Errorf("%s: warnings = %q", e.name, result.Warnings)
+			}
+			if diff := cmp.Diff(e.out, string(result.Output)); diff != "" {
+				t.Errorf("%s (-want +got):\n%s", e.name, diff)
+			}
 		}
-	}
-	result := mustMigrate(t, string(encoding{utf16LE, true}.encode(oldCluster)))
-	if !strings.Contains(fmt.Sprint(result.Warnings), "UTF-16, which kubeadm cannot read") {
-		t.Errorf("warnings = %q", result.Warnings)
 	}
 }
 
@@ -153,18 +152,54 @@ func TestSafetyNetRefusesAWrongEdit(t *testing.T) {
 func TestMentionsKubeadm(t *testing.T) {
 	for text, want := range map[string]bool{
 		oldCluster: true,
-		`{"apiVersion":"kubeadm.k8s.io/v1beta4"}`:        true,
-		"apiVersion:\n  kubeadm.k8s.io/v1beta3\n":        true,
-		"apiVersion: kubeadm.k8s.io/{{ version }}\n":     true,
-		"# apiVersion: kubeadm.k8s.io/v1beta3\n":         false,
-		"description: moves off kubeadm.k8s.io/v1beta3":  false,
-		"\x7fELF\x00\x00" + oldCluster:                   false,
-		"apiVersion: {{ a }}\nkind: InitConfiguration\n": true,
-		"apiVersion: {{ a }}\nkind: Pod\n":               false,
-		"apiVersion: v1\nkind: Pod\n":                    false,
+		`{"apiVersion":"kubeadm.k8s.io/v1beta4"}`:                                           true,
+		"apiVersion:\n  kubeadm.k8s.io/v1beta3\n":                                           true,
+		"apiVersion: kubeadm.k8s.io/{{ version }}\n":                                        true,
+		"# apiVersion: kubeadm.k8s.io/v1beta3\n":                                            false,
+		"description: moves off kubeadm.k8s.io/v1beta3":                                     false,
+		"\x7fELF\x00\x00" + oldCluster:                                                      false,
+		"apiVersion: {{ a }}\nkind: InitConfiguration\n":                                    true,
+		"apiVersion: {{ a }}\nkind: Pod\n":                                                  false,
+		"api: kubeadm.k8s.io/v1beta3\n":                                                     true,
+		"- group: kubeadm.k8s.io\n  version: v1beta3\n":                                     true,
+		"- group: kubeadm.k8s.io\n  version: v1beta4\n- group: other\n  version: v1beta1\n": false,
+		"kubeadmRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta1}\n":                    false,
+		"apiVersion: v1\nkind: Pod\n":                                                       false,
 	} {
 		if got := MentionsKubeadm([]byte(text)); got != want {
 			t.Errorf("MentionsKubeadm(%q) = %v", text, got)
+		}
+	}
+}
+
+func TestPins(t *testing.T) {
+	script := func(before, version string) string {
+		return before + "\ncat >f <<EOF\n" + oldCluster + version + "\nEOF\n"
+	}
+	patch := "kubeadmConfigPatches:\n- |\n  " + strings.ReplaceAll(oldCluster, "\n", "\n  ") + "\n"
+	for input, want := range map[string]string{
+		oldCluster: "",
+		oldCluster + "kubernetesVersion: v1.31.0 # was 1.29.1\n":         "",
+		oldCluster + "kubernetesVersion: stable\nclusterName: a1.2\n":    "",
+		oldCluster + "kubernetesVersion: 1.30.14\n":                      "3: it is for Kubernetes 1.30",
+		oldCluster + "kubernetesVersion: \"stable-1.29\"\n":              "3: it is for Kubernetes 1.29",
+		oldCluster + "kubernetesVersion: {{ v | default('v1.28.2') }}\n": "3: it is for Kubernetes 1.28",
+		script("V=1.29.3", "kubernetesVersion: v${V}"):                   "1: it is for Kubernetes 1.29",
+		script("apt-get install kubeadm=1.27.1-00", ""):                  "1: it is for Kubernetes 1.27",
+		script(": ${K8S_VERSION:=1.26.0}", ""):                           "1: it is for Kubernetes 1.26",
+		script("OLD_KUBE_VERSION=1.26.0", "kubernetesVersion: v1.33.4"):  "",
+		script("KUBE_VIP_VERSION=1.0.1 CNI_VERSION=1.2.0", ""):           "",
+		patch: "0: it names no node image",
+		"nodes: [{image: 'kindest/node:v1.35.0'}]\n" + patch: "1: it is for Kubernetes 1.35, and kind",
+		"nodes: [{image: 'kindest/node:v1.36.1'}]\n" + patch: "",
+		newCluster + "kubernetesVersion: v1.30.0\n":          "",
+	} {
+		got := ""
+		if pin := mustMigrate(t, input).Pin; pin != nil {
+			got = fmt.Sprintf("%d: %s", pin.Line, pin.Reason)
+		}
+		if !strings.HasPrefix(got, want) || want == "" && got != "" {
+			t.Errorf("got pin %q, want %q, in\n%s", got, want, input)
 		}
 	}
 }

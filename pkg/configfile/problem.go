@@ -1,6 +1,11 @@
 package configfile
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cpjoin/cpjoin/pkg/yamledit"
+)
 
 // Error says why a file cannot be migrated.
 type Error struct {
@@ -8,12 +13,9 @@ type Error struct {
 	// Line counts from 1, and is 0 when the error is about the whole file.
 	Line    int
 	Message string
-	// Template is set when the file is not at fault: it is a template, a script or another
-	// program's configuration, and the old kubeadm document in it has to be migrated by hand.
+	// Template is set when the file is not broken YAML of kubeadm's own: it is a template, a script or another
+	// program's file, which needs an edit by hand and is no reason to leave other files alone.
 	Template bool
-
-	// unparsable marks text that is not YAML, which a template is allowed to be.
-	unparsable bool
 }
 
 func (e *Error) Error() string { return locate(e.File, e.Line, e.Message) }
@@ -45,10 +47,31 @@ func templateAt(line int, format string, args ...any) *Error {
 	return &Error{Line: line, Message: fmt.Sprintf(format, args...), Template: true}
 }
 
+// inFile makes an *Error of any error.
+func inFile(name string, err error) *Error {
+	var located *Error
+	if !errors.As(err, &located) {
+		located = &Error{Message: err.Error()}
+	}
+	if failure := (*yamledit.Error)(nil); errors.As(err, &failure) {
+		located.Line = failure.Line
+	}
+	located.File = name
+	return located
+}
+
 func (m *migration) warn(line int, format string, args ...any) {
-	m.warnings = append(m.warnings, Warning{Line: line, Message: fmt.Sprintf(format, args...)})
+	m.add(Warning{Line: line, Message: fmt.Sprintf(format, args...)})
 }
 
 func (m *migration) badField(line int, format string, args ...any) {
-	m.warnings = append(m.warnings, Warning{Line: line, Message: fmt.Sprintf(format, args...), BadField: true})
+	m.add(Warning{Line: line, Message: fmt.Sprintf(format, args...), BadField: true})
+}
+
+// add notes a warning. While a view is being converted, its line is one of that view.
+func (m *migration) add(w Warning) {
+	if m.view != nil {
+		w.Line, w.Message = m.view.Number(w.Line), m.text.Restore(w.Message)
+	}
+	m.warnings = append(m.warnings, w)
 }

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/cpjoin/cpjoin/pkg/yamledit"
 )
 
 const (
 	newCluster   = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
+	oldJoin      = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: JoinConfiguration\n"
 	oldArguments = "scheduler:\n  extraArgs:\n    v: b\n"
 )
 
@@ -55,8 +58,12 @@ func TestRefusals(t *testing.T) {
 		"foreign anchor": {
 			"a: &a {}\n---\n" + oldCluster + "dns: *a\n", ":5: the anchor of *a is in another document", broken,
 		},
-		"Latin-1 value": {oldCluster + "clusterName: z\xFCrich\n", ":3: this value is not UTF-8", broken},
-		"cut UTF-16":    {"\xFF\xFEa\x00b", "broken UTF-16", broken},
+		"Latin-1 value":         {oldCluster + "clusterName: z\xFCrich\n", ":3: this value is not UTF-8", broken},
+		"cut UTF-16":            {"\xFF\xFEa\x00b", "broken UTF-16", broken},
+		"half a UTF-16 pair":    {"\xFF\xFE#\x00\x3D\xD8a\x00", "broken UTF-16", broken},
+		"UTF-16, unmarked":      {"a\x00:\x00", "UTF-16 without a byte-order mark", broken},
+		"too many lines":        {oldCluster + strings.Repeat("\n", 200_000), "200,000 lines", broken},
+		"too many placeholders": {oldCluster + strings.Repeat("# $A\n", 50_001), "50,000 placeholders", broken},
 		"v1alpha": {
 			"apiVersion: kubeadm.k8s.io/v1alpha2\nkind: MasterConfiguration\n",
 			":1: kubeadm.k8s.io/v1alpha2 (MasterConfiguration", broken,
@@ -72,10 +79,6 @@ func TestRefusals(t *testing.T) {
 		"future version": {
 			"apiVersion: kubeadm.k8s.io/v2\nkind: InitConfiguration\n", "unknown apiVersion", broken,
 		},
-		"unknown kind": {
-			"apiVersion: kubeadm.k8s.io/v1beta3\nkind: KubeletConfiguration\n",
-			`:2: cannot migrate kind "KubeletConfiguration"`, broken,
-		},
 		"no kind": {"apiVersion: kubeadm.k8s.io/v1beta3\n", "has no kind", broken},
 		"only a status": {
 			"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterStatus\n", "ClusterStatus no longer exists", broken,
@@ -89,75 +92,107 @@ func TestRefusals(t *testing.T) {
 			":4: timeoutForControlPlane should be a duration", broken,
 		},
 		"broken, with a variable": {"apiVersion: kubeadm.k8s.io/v1beta4\na: ${A}\n b: c\n", ":3: broken YAML", broken},
-		"too large":               {oldCluster + strings.Repeat("#", MaxSize), "larger than 16 MiB", broken},
+		"too large":               {oldCluster + strings.Repeat("#", MaxSize), "larger than 2 MiB", broken},
 		"too many values": {
-			oldCluster + "a: [" + strings.Repeat("a,", maxSeparators) + "]", "millions of values", broken,
+			oldCluster + "a: [" + strings.Repeat("a,", yamledit.MaxValues) + "]", "more than 100,000 values", broken,
 		},
 		"deep": {
 			oldCluster + "a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), ":3: nested more than", broken,
 		},
-		"very deep":  {oldCluster + "a: " + strings.Repeat("[", 1<<20), ":3: nested more than", broken},
+		"very deep":  {oldCluster + "a: " + strings.Repeat("[", 50_000), ":3: nested more than", broken},
 		"alias loop": {oldCluster + "a: &a [*a]\n", ":3: nested more than", broken},
 		"alias bomb": {oldCluster + aliasBomb(), "aliases expand to far more", broken},
 
-		"Jinja": {
-			oldCluster + "{% if ha %}\ncontrolPlaneEndpoint: lb\n{% endif %}\n",
-			":1: this template or script holds an old", template,
+		"capitals": {
+			oldCluster + "APIServer:\n  ExtraArgs: {v: b}\n", ":3: APIServer holds a field to convert", template,
 		},
-		"Helm": {
-			oldCluster + "clusterName: {{ .Values.name }}\n", ":1: this template or script", template,
+		"capitals, stamped": {
+			strings.Replace(newCluster, "Cluster", "Join", 1) + "discovery:\n  Timeout: 1m\n",
+			":4: Timeout holds a field", template,
 		},
 		"generated arguments": {
-			oldCluster + "scheduler:\n  extraArgs:\n    ${arguments}\n", "extraArgs is a placeholder", template,
+			oldCluster + "scheduler:\n  extraArgs:\n    ${arguments}\n", ":5: `${arguments}` may print", template,
+		},
+		"further arguments": {oldCluster + oldArguments + "$(cat more)\ndns: {}\n", ":6: `$(cat more)`", template},
+		"arguments from Helm": {
+			oldCluster + oldArguments + "{{- toYaml .a | nindent 4 }}\n", ":6: `{{- toYaml", template,
+		},
+		"arguments as one value":  {oldCluster + "scheduler:\n  extraArgs: {{ a }}\n", ":4: `extraArgs: {{", template},
+		"arguments in a flow map": {oldCluster + "scheduler:\n  extraArgs: {a: b, $C}\n", ":4: `extraArgs", template},
+		"arguments from ytt":      {oldCluster + "scheduler:\n  extraArgs: #@ more()\n", ":4: `extraArgs", template},
+		"a generated component":   {oldCluster + "scheduler: <%= a %>\n", ":3: `scheduler: <%= a %>`", template},
+		"an argument's switch":    {oldCluster + oldArguments + "    ${OFF}a: c\n", ":6: `${OFF}a: c`", template},
+		"a one-line condition among arguments": {
+			oldCluster + oldArguments + "    {% if a %}b: c{% endif %}\n", ":6: `{% if a %}", template,
+		},
+		"an indented value": {oldCluster + oldArguments + "    a: {{ .b | nindent 6 }}\n", ":6: `a: {{", template},
+		"a condition that shares a line": {
+			oldCluster + oldArguments + "    a: b {% if c %}\n    d: e\n{% endif %}\n", ":6: it cannot be told", template,
+		},
+		"a trim that moves a line": {
+			oldCluster + oldArguments + "{% if c -%}\n    d: e\n{% endif %}\n", ":7: it cannot be told", template,
+		},
+		"a condition without an end": {oldCluster + "{% if a %}\n" + oldArguments, ":3: it cannot be told", template},
+		"a conditional timeout": {
+			oldJoin + "discovery:\n{% if a %}\n  timeout: 1m\n{% endif %}\n", ":5: timeout cannot be moved", template,
+		},
+		"a timeout after its variable": {
+			oldJoin + "{% set t = '1m' %}\ndiscovery:\n  timeout: {{ t }}\n", ":5: timeout cannot be moved", template,
+		},
+		"an annotated timeout": {
+			oldJoin + "discovery:\n  #@ if/end a:\n  timeout: 1m\n  file: {}\n", ":5: the edit that this line", template,
+		},
+		"a timeout with a conditional place": {
+			oldCluster + "apiServer:\n  timeoutForControlPlane: 9m\n{% if a %}\n---\n" + oldJoin + "{% endif %}\n",
+			":4: the edit that this line", template,
 		},
 		"generated version": {
 			"apiVersion: kubeadm.k8s.io/{{ version }}\nkind: InitConfiguration\n", "placeholder", template,
 		},
-		"half-migrated Jinja": {
-			"apiVersion: kubeadm.k8s.io/v1beta4\nscheduler:\n  extraArgs:\n{% if a %}\n    v: b\n",
-			":5: this template", template,
-		},
-		"generated names": {
-			newCluster + "scheduler:\n  extraArgs:\n{% for k in a %}\n    {{ k }}: b\n", ":6: this template", template,
-		},
-		"flow map in Jinja": {
-			newCluster + "{% if a %}\nscheduler:\n  extraArgs: {v: b}\n", ":5: this template", template,
-		},
-		"timeout in Jinja": {
-			newCluster + "discovery:\n{% if a %}\n  file: {}\n  timeout: 1m\n", ":6: this template", template,
-		},
 		"version from Helm": {
-			"apiVersion: {{ .Values.api }}\nkind: ClusterConfiguration\n" + oldArguments, ":5: this template", template,
+			"apiVersion: {{ .Values.api }}\nkind: ClusterConfiguration\n" + oldArguments,
+			":1: the kubeadm apiVersion is a template", template,
 		},
 		"version from a variable": {
 			"apiVersion: ${API}\nkind: ClusterConfiguration\n" + oldArguments,
 			":1: the kubeadm apiVersion is a template", template,
 		},
+		"version by a condition": {
+			"{% if a %}\napiVersion: kubeadm.k8s.io/v1beta4\n{% else %}\napiVersion: kubeadm.k8s.io/v1beta3\n" +
+				"{% endif %}\nkind: InitConfiguration\n", ":4: a condition chooses the apiVersion", template,
+		},
+		"version by a condition in a string": {
+			"a:\n  apiVersion: >-\n    {% if b %}\n    kubeadm.k8s.io/v1beta2\n    {% endif %}\n", ":4: an old kubeadm API", template,
+		},
+		"version in an expression": {
+			"apiVersion: {{ 'kubeadm.k8s.io/v1beta3' if a else b }}\nkind: InitConfiguration\n",
+			":1: an old kubeadm API", template,
+		},
+		"version in a variable":        {"#!/bin/sh\nAPI=kubeadm.k8s.io/v1beta3\n", ":2: an old kubeadm API", template},
+		"half a version in a variable": {"kubeadm_api_version: v1beta3\n", ":1: an old kubeadm API", template},
+		"version in a JSON patch's target": {
+			"patches:\n- version: v1beta3\n  group: kubeadm.k8s.io\n", ":2: an old kubeadm API", template,
+		},
+		"a document for each version": {
+			"patches:\n- |\n" + indented + "\n- |\n" + strings.Replace(indented, "v1beta3", "v1beta4", 1),
+			":3: this old ClusterConfiguration is kept beside", template,
+		},
+		"half-migrated, and not YAML": {
+			newCluster + "{{ a }} b\nscheduler:\n  extraArgs:\n    v: b\n", ":6: this template", template,
+		},
 		"half-migrated variables": {
 			"config: {apiVersion: kubeadm.k8s.io/v1beta4, kind: JoinConfiguration, discovery: {timeout: 1m}}\n",
 			"is embedded", template,
 		},
-		"condition in comments": {
-			oldCluster + oldArguments + "    # {% if a %}\n    b: c\n    # {% endif %}\n",
-			":6: this template holds", template,
+		"variables":              {"kubeadm_config:\n" + indented, ":2: an old kubeadm document is embedded", template},
+		"a folded string":        {"config: >\n" + indented, ":2: an old kubeadm API", template},
+		"a broken here-document": {"cat <<EOF\n" + oldCluster + " a: b\nEOF\n", "(line 4: broken YAML", template},
+		"arguments that echo adds": {
+			"cat >f <<EOF\n" + oldCluster + oldArguments + "EOF\necho '    a: b' >>f\n", ":8: this command", template,
 		},
-		"loop in comments": {
-			oldCluster + "# {{- range .Values.a }}\n" + oldArguments + "# {{- end }}\n",
-			":3: this template holds", template,
-		},
-		"script": {
-			"#!/bin/sh\ncat <<EOF\n" + oldCluster + "EOF\n", ":3: this template or script", template,
-		},
-		"cloud-init": {
-			"#cloud-config\nwrite_files:\n- content: |\n" + indented,
-			":3: an old kubeadm document is embedded", template,
-		},
-		"variables": {
-			"kubeadm_config:\n" + indented, ":2: an old kubeadm document is embedded", template,
-		},
-		"kind": {
-			"apiVersion: kind.x-k8s.io/v1alpha4\nkubeadmConfigPatches:\n- |\n" + indented,
-			":3: this kind patch", template,
+		"arguments that sed adds": {
+			"cat >f <<EOF\n" + oldCluster + oldArguments + "EOF\nsed -i '/extraArgs/a\\    a: b' f\n",
+			":8: this command", template,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

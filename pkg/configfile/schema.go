@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/cpjoin/cpjoin/pkg/yamledit"
 )
 
 // schema is the outline of a v1beta4 type: enough to tell which fields exist, and where.
@@ -126,12 +128,12 @@ func (s *schema) describe() string {
 
 func (s *schema) accepts(v *value) bool {
 	switch {
-	case v.isUnset():
+	case v.IsUnset():
 		return true
 	case s.item != nil:
-		return v.is(listShape)
+		return v.Is(yamledit.List)
 	case s.fields != nil || s.open:
-		return v.is(mapShape)
+		return v.Is(yamledit.Map)
 	}
-	return v.isScalar()
+	return v.IsScalar()
 }

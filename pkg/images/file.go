@@ -3,60 +3,51 @@ package images
 import (
 	"errors"
 	"fmt"
-	"strings"
-
-	"sigs.k8s.io/yaml"
+	"reflect"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
-	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
-// ReadSettings reads a kubeadm configuration file of any API version, or a saved ConfigMap kubeadm-config.
+// ReadSettings reads the ClusterConfiguration, of any API version, in any file that migrate-config reads.
 // The warnings name fields that kubeadm does not know, since a misspelt override would otherwise go unseen.
 func ReadSettings(name string, content []byte) (settings Settings, warnings []string, err error) {
-	migrated, err := configfile.Migrate(name, content)
+	clusters, all, err := configfile.Clusters(name, content)
 	if err != nil {
 		return settings, nil, err
 	}
-	for _, warning := range migrated.Warnings {
+	for _, warning := range all {
 		if warning.BadField {
 			warnings = append(warnings, warning.String())
 		}
 	}
-	found, err := clusterConfigurations(configfile.Text(migrated.Output))
-	switch {
-	case err != nil:
-	case len(found) == 0:
-		err = errors.New("it holds no ClusterConfiguration; give the file that `kubeadm init --config` takes")
-	case len(found) > 1:
-		err = fmt.Errorf("it holds %d ClusterConfigurations; keep one", len(found))
-	default:
-		settings, err = parseSettings(found[0])
-	}
+	settings, err = soleSettings(clusters)
 	if err != nil {
 		return settings, warnings, fmt.Errorf("%s: %w", name, err)
 	}
 	return settings, warnings, nil
 }
 
-func clusterConfigurations(stream string) (found []string, err error) {
-	for text, err := range configfile.Documents(stream) {
-		var document struct {
-			APIVersion string            `json:"apiVersion"`
-			Kind       string            `json:"kind"`
-			Data       map[string]string `json:"data"`
+// soleSettings returns the settings of one document, on which all branches of a template must agree.
+func soleSettings(clusters []configfile.Cluster) (Settings, error) {
+	if len(clusters) == 0 {
+		return Settings{}, errors.New("it holds no ClusterConfiguration; give the file that `kubeadm init --config` takes")
+	}
+	settings, err := parseSettings(clusters[0].YAML)
+	if err != nil {
+		return settings, err
+	}
+	for _, other := range clusters {
+		for _, path := range []string{"", "etcd", "etcd.local", "dns", "proxy", "imageRepository"} {
+			if placeholder, found := other.Unseen[path]; found {
+				return settings, fmt.Errorf("%s may print settings for the images; render the template first", placeholder)
+			}
 		}
-		if err == nil {
-			err = yaml.Unmarshal(text, &document)
+		if other.Line != clusters[0].Line {
+			return settings, fmt.Errorf("it holds a second ClusterConfiguration on line %d; keep one", other.Line)
 		}
-		switch embedded := document.Data[kubeadm.ClusterConfigKey]; {
-		case err != nil:
-			return nil, fmt.Errorf("it is not a kubeadm configuration: %w", err)
-		case document.Kind == "ClusterConfiguration" && strings.HasPrefix(document.APIVersion, "kubeadm.k8s.io/"):
-			found = append(found, string(text))
-		case document.Kind == "ConfigMap" && embedded != "":
-			found = append(found, embedded)
+		if branch, err := parseSettings(other.YAML); err != nil || !reflect.DeepEqual(branch, settings) {
+			return settings, errors.New("its images depend on the template's conditions; render it first")
 		}
 	}
-	return found, nil
+	return settings, nil
 }

@@ -73,15 +73,26 @@ func TestTableFollowsTheConfiguration(t *testing.T) {
 	}
 }
 
-func TestTableWarnsOfAnotherPatchRelease(t *testing.T) {
+func TestTableHasTheVeryPatchReleaseOrBlocks(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	listing, findings, err := ListOffline(t.Context(),
-		Settings{KubernetesVersion: "1.33.9+vendor.1", ImageRepository: "r"}, "")
-	if err != nil || len(findings) != 1 || findings.Blocking() > 0 ||
-		!strings.Contains(findings[0].Problem, "those of kubeadm v1.33.4") {
-		t.Errorf("got %v, %v", findings, err)
+	for version, etcd := range map[string]string{
+		"1.34.1": "r/etcd:3.6.4-0", "1.34.2": "r/etcd:3.6.5-0", "1.33.9": "", "1.33.4+vendor.1": "",
+	} {
+		listing, findings, err := ListOffline(t.Context(), Settings{KubernetesVersion: version, ImageRepository: "r"}, "")
+		if err != nil || (findings.Blocking() > 0) != (etcd == "") || listing.Images.Etcd != etcd {
+			t.Errorf("%s: got %q, %v, %v; want %q", version, listing.Images.Etcd, findings, err, etcd)
+		}
 	}
-	same(t, "API server", listing.Images.APIServer, "r/kube-apiserver:v1.33.9_vendor.1")
+}
+
+func TestReadSettingsIgnoresWhatKubeadmIgnores(t *testing.T) {
+	settings, warnings, err := ReadSettings("file", []byte(header+"ImageRepository: r\nDNS: {imageTag: v9}\n"))
+	if err != nil || len(warnings) != 2 || settings.ImageRepository != "registry.k8s.io" || settings.DNS.ImageTag != "" {
+		t.Errorf("fields with other capitals gave %+v, %q, %v", settings, warnings, err)
+	}
+	if settingsOf(t, strings.Replace(header, "v1beta4", "v1beta3", 1)+"proxy: {disabled: true}\n").Proxy.Disabled {
+		t.Error("v1beta3 has no proxy.disabled")
+	}
 }
 
 func TestReadSettings(t *testing.T) {
@@ -91,6 +102,11 @@ func TestReadSettings(t *testing.T) {
 		"ConfigMap": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: kubeadm-config, namespace: kube-system}\n" +
 			"data:\n  ClusterConfiguration: |\n" +
 			"    apiVersion: kubeadm.k8s.io/v1beta4\n    kind: ClusterConfiguration\n    imageRepository: r\n",
+		"List": "kind: List\nitems:\n- kind: ConfigMap\n  data:\n    ClusterConfiguration: |\n" +
+			"      apiVersion: kubeadm.k8s.io/v1beta4\n      kind: ClusterConfiguration\n      imageRepository: r\n",
+		"here-document": "cat >f <<EOF\n" + header + "imageRepository: r\nclusterName: $NAME\nEOF\n",
+		"template that cannot be converted": strings.Replace(header, "v1beta4", "v1beta3", 1) +
+			"imageRepository: r\n{% if a %}\nscheduler:\n  extraArgs: {{ b }}\n{% endif %}\n",
 		"JSON": `{"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration", "imageRepository": "r"}`,
 	} {
 		same(t, name, settingsOf(t, text).ImageRepository, "r")
@@ -101,12 +117,15 @@ func TestReadSettings(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n": "no ClusterConfiguration",
-		header + "---\n" + header:                   "ClusterConfiguration",
-		header + "imageRepository: https://r":       "no scheme",
-		header + "dns: {imageRepository: r/}":       "dns.imageRepository",
-		header + "etcd: {local: {imageTag: 'e:3'}}": "etcd.local.imageTag",
-		"a: [": "file",
-		"":     "file",
+		header + "---\n" + header:                                "ClusterConfiguration",
+		header + "imageRepository: https://r":                    "no scheme",
+		header + "dns: {imageRepository: r/}":                    "dns.imageRepository",
+		header + "etcd: {local: {imageTag: 'e:3'}}":              "etcd.local.imageTag",
+		header + "imageRepository: ${REGISTRY}":                  "${REGISTRY}",
+		header + "{% if a %}\nimageRepository: r\n{% endif %}\n": "depend on the template's conditions",
+		header + "dns:\n  ${DNS}\n":                              "${DNS}",
+		"a: [":                                                   "file",
+		"":                                                       "file",
 	} {
 		if _, _, err := ReadSettings("file", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
@@ -42,10 +43,22 @@ type override struct {
 	ImageTag        string `json:"imageTag,omitempty"`
 }
 
+// parseSettings reads as kubeadm does: capitals count, and so does the API version.
 func parseSettings(clusterConfiguration string) (Settings, error) {
-	var settings Settings
-	if err := yaml.Unmarshal([]byte(clusterConfiguration), &settings); err != nil {
-		return settings, fmt.Errorf("reading the ClusterConfiguration: %w", err)
+	var document struct {
+		APIVersion string `json:"apiVersion"`
+		Settings
+	}
+	text, err := yaml.YAMLToJSON([]byte(clusterConfiguration))
+	if err == nil {
+		err = utiljson.Unmarshal(text, &document)
+	}
+	if err != nil {
+		return Settings{}, fmt.Errorf("reading the ClusterConfiguration: %w", err)
+	}
+	settings := document.Settings
+	if strings.HasPrefix(document.APIVersion, "kubeadm.k8s.io/") && document.APIVersion != kubeadm.V1beta4 {
+		settings.DNS.Disabled, settings.Proxy.Disabled = false, false
 	}
 	settings.ImageRepository = cmp.Or(settings.ImageRepository, defaultRepository)
 	return settings, settings.validate()

@@ -17,6 +17,7 @@ import (
 // ListOffline lists a version's images without a cluster or a network. It asks the kubeadm in the directory binaries,
 // if that is given.
 // Otherwise it asks the one on PATH if that has the very version, and failing that uses cpjoin's table.
+// The listing is valid unless a finding blocks.
 func ListOffline(ctx context.Context, settings Settings, binaries string) (Listing, check.Findings, error) {
 	version, err := FullVersion(settings.KubernetesVersion)
 	if err != nil {
@@ -33,10 +34,14 @@ func ListOffline(ctx context.Context, settings Settings, binaries string) (Listi
 				"leave the flag out to use cpjoin's table of tags", version, err)
 	}
 	release, _ := kubeadm.ReleaseOf(version)
-	tags := release.Tags
-	listing := Listing{version, settings.name(tags), Origin{Source: fromTable, Version: tags.Version}}
-	return listing, listing.doubts(
-		"for the exact tags, run this on Linux with kubeadm " + version + " on PATH or in --binaries"), nil
+	tags, known := release.TagsOf(version)
+	if !known {
+		return Listing{}, check.ImageTags.Block("",
+			fmt.Sprintf("the tags of etcd, CoreDNS and pause differ between patch releases, and of 1.%d cpjoin's table "+
+				"has only %s", release.Minor, strings.Join(release.TaggedVersions(), ", ")),
+			"run this on Linux with kubeadm "+version+" on PATH or in --binaries, or without --config on a cluster"), nil
+	}
+	return Listing{version, settings.name(tags), Origin{Source: fromTable, Version: version}}, nil, nil
 }
 
 func localKubeadm(ctx context.Context, dir, version string) (string, error) {

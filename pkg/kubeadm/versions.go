@@ -28,7 +28,7 @@ type Release struct {
 	Minor uint
 	// ConfigAPI is the newest configuration API that this kubeadm reads without a flag.
 	ConfigAPI string
-	// Tags are those of the one patch release of this minor that cpjoin knows.
+	// Tags are those of the newest patch release of this minor that cpjoin knows.
 	Tags ImageTags
 }
 
@@ -46,6 +46,13 @@ var releases = []Release{
 	{36, V1beta4, ImageTags{"v1.36.3", "3.6.8-0", "v1.14.2", "3.10.2"}},
 	{37, V1beta4, ImageTags{"v1.37.2", "3.7.0-0", "v1.14.6", "3.10.2"}},
 }
+
+// earlierTags has the other patch releases whose tags are known, oldest first.
+var earlierTags = map[uint][]ImageTags{34: {
+	{"v1.34.0", "3.6.4-0", "v1.12.1", "3.10.1"},
+	{"v1.34.1", "3.6.4-0", "v1.12.1", "3.10.1"},
+	{"v1.34.2", "3.6.5-0", "v1.12.1", "3.10.1"},
+}}
 
 // patchDNSTags lists all of CoreDNS's tags for each minor that changed it in a patch release.
 var patchDNSTags = map[uint][]string{30: {"v1.11.1", "v1.11.3"}, 31: {"v1.11.1", "v1.11.3"}}
@@ -138,6 +145,24 @@ func ReleaseOf(kubernetesVersion string) (Release, error) {
 func GateRemovedIn(gate string) (uint, bool) {
 	removed := gates[gate].removed
 	return removed, removed != 0
+}
+
+// TagsOf returns the tags of one of this minor's patch releases, such as "v1.34.1", if they are known.
+func (r Release) TagsOf(version string) (ImageTags, bool) {
+	for _, tags := range earlierTags[r.Minor] {
+		if tags.Version == version {
+			return tags, true
+		}
+	}
+	return r.Tags, r.Tags.Version == version
+}
+
+// TaggedVersions lists the patch releases that TagsOf knows.
+func (r Release) TaggedVersions() (versions []string) {
+	for _, tags := range earlierTags[r.Minor] {
+		versions = append(versions, tags.Version)
+	}
+	return append(versions, r.Tags.Version)
 }
 
 // DNSTags lists the tags that this minor's patch releases are known to give CoreDNS.

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
@@ -84,11 +82,7 @@ func loadPatch(file string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Editors on Windows add a byte-order mark, and PowerShell writes UTF-16.
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return nil, err
-	}
+	text := []byte(configfile.Text(raw))
 	documents, err := patchDocuments(text)
 	for _, document := range documents {
 		isList, wantsList := document[0] == '[', match[2] == "json"

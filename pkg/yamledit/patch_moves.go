@@ -1,11 +1,11 @@
-package configfile
+package yamledit
 
 import "strings"
 
 // insertion is a block of new lines.
 type insertion struct {
 	offset, indent int
-	value          *value
+	value          *Value
 	style          style
 }
 
@@ -21,15 +21,15 @@ type comments struct {
 	beside string
 }
 
-func (p *patcher) insertBlock(offset, indent int, v *value) {
+func (p *patcher) insertBlock(offset, indent int, v *Value) {
 	p.insertions = append(p.insertions, insertion{offset, indent, v, p.style})
 }
 
-// remove takes an entry out of its map. The entry is nil unless the migration itself removed it.
-func (p *patcher) remove(s slot, e *entry) {
+// remove takes an entry out of its map. The entry is nil unless the caller itself removed it.
+func (p *patcher) remove(s slot, e *Entry) {
 	r := removal{slot: s}
-	if e != nil && e.leftoverComment != "" {
-		r.leftoverComment = p.style.flowEntry(e) + " (" + e.leftoverComment + ")"
+	if e != nil && e.LeftoverComment != "" {
+		r.leftoverComment = p.style.flowEntry(e) + " (" + e.LeftoverComment + ")"
 	}
 	p.removals = append(p.removals, r)
 	p.removed[s.key] = s
@@ -54,11 +54,11 @@ func (p *patcher) finishMoves() {
 }
 
 // carryComments returns the comments that an added entry takes over. One entry at most takes them.
-func (p *patcher) carryComments(e *entry) comments {
-	if e.origin == nil {
+func (p *patcher) carryComments(e *Entry) comments {
+	if e.Origin == nil {
 		return comments{}
 	}
-	s, removed := p.removed[e.origin.keyNode]
+	s, removed := p.removed[e.Origin.keyNode]
 	if !removed || !s.inBlockMap() || p.carried[s.key] {
 		return comments{}
 	}

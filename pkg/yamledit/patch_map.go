@@ -1,4 +1,4 @@
-package configfile
+package yamledit
 
 import (
 	"slices"
@@ -17,10 +17,10 @@ func slots(node *yaml.Node) []slot {
 	return all
 }
 
-func (p *patcher) patchMap(at slot, want *value) {
+func (p *patcher) patchMap(at slot, want *Value) {
 	own := slots(at.node)
-	wanted, inherited, added := sortByOrigin(own, want.entries)
-	removed := map[*yaml.Node]*entry{}
+	wanted, inherited, added := sortByOrigin(own, want.Entries)
+	removed := map[*yaml.Node]*Entry{}
 	for _, e := range want.removed {
 		removed[e.keyNode] = e
 	}
@@ -30,10 +30,10 @@ func (p *patcher) patchMap(at slot, want *value) {
 		p.patchKey(s)
 		switch e := wanted[s.key]; {
 		case e != nil:
-			p.patch(s, e.value)
+			p.patch(s, e.Value)
 		case isMergeKey(s.key) && p.mergeGives(s.node, wanted, inherited):
 		case isMergeKey(s.key) && len(inherited) > 0:
-			p.replaceEntry(s, newMap(inherited...))
+			p.replaceEntry(s, NewMap(inherited...))
 		default:
 			p.remove(s, removed[s.key])
 			continue
@@ -44,6 +44,8 @@ func (p *patcher) patchMap(at slot, want *value) {
 	switch {
 	case isFlow(at.node):
 		p.finishFlowMap(at.node, own, kept, added)
+	case len(kept)+len(added) == 0 && p.extent == Partial:
+		want.Shape = Null
 	case len(kept)+len(added) == 0:
 		p.insert(p.beforeBlock(at), " {}")
 	case len(added) > 0:
@@ -52,8 +54,8 @@ func (p *patcher) patchMap(at slot, want *value) {
 }
 
 // sortByOrigin tells the entries written in a map, by key node, from those merged into it and those added.
-func sortByOrigin(own []slot, entries []*entry) (written map[*yaml.Node]*entry, inherited, added []*entry) {
-	written = make(map[*yaml.Node]*entry, len(own))
+func sortByOrigin(own []slot, entries []*Entry) (written map[*yaml.Node]*Entry, inherited, added []*Entry) {
+	written = make(map[*yaml.Node]*Entry, len(own))
 	for _, s := range own {
 		written[s.key] = nil
 	}
@@ -73,40 +75,40 @@ func sortByOrigin(own []slot, entries []*entry) (written map[*yaml.Node]*entry, 
 // patchKey notes the anchor on a key.
 func (p *patcher) patchKey(s slot) {
 	if s.key.Anchor != "" {
-		p.anchors[s.key] = &value{shape: scalarShape(s.key), text: s.key.Value}
+		p.anchors[s.key] = &Value{Shape: scalarShape(s.key), Text: s.key.Value}
 	}
 }
 
 // mergeGives reports whether a merge key will still bring exactly the inherited entries.
-func (p *patcher) mergeGives(merged *yaml.Node, own map[*yaml.Node]*entry, inherited []*entry) bool {
+func (p *patcher) mergeGives(merged *yaml.Node, own map[*yaml.Node]*Entry, inherited []*Entry) bool {
 	taken := map[string]bool{}
 	for _, e := range own {
 		if e != nil {
-			taken[e.key] = true
+			taken[e.Key] = true
 		}
 	}
 	sources := []*yaml.Node{merged}
 	if merged.Kind == yaml.SequenceNode {
 		sources = merged.Content
 	}
-	given := newMap()
+	given := NewMap()
 	for _, source := range sources {
 		meaning := p.anchors[source.Alias]
-		if !meaning.is(mapShape) {
+		if !meaning.Is(Map) {
 			return false
 		}
-		for _, e := range meaning.entries {
-			if !taken[e.key] {
-				taken[e.key] = true
-				given.entries = append(given.entries, e)
+		for _, e := range meaning.Entries {
+			if !taken[e.Key] {
+				taken[e.Key] = true
+				given.Entries = append(given.Entries, e)
 			}
 		}
 	}
-	return equal(given, newMap(inherited...))
+	return Equal(given, NewMap(inherited...))
 }
 
 // replaceEntry writes the entries of a map, or the items of a list, in place of one entry.
-func (p *patcher) replaceEntry(s slot, with *value) {
+func (p *patcher) replaceEntry(s slot, with *Value) {
 	start, end := p.start(s.key), p.entryEnd(s.key, s.node)
 	if !s.inBlockMap() {
 		text := p.style.flow(with)
@@ -114,7 +116,7 @@ func (p *patcher) replaceEntry(s slot, with *value) {
 		return
 	}
 	indent := strings.Repeat(" ", s.key.Column-1)
-	lines := p.style.block(with, func(*entry) comments { return comments{} })
+	lines := p.style.block(with, func(*Entry) comments { return comments{} })
 	p.replace(start, end, strings.Join(lines, p.lineBreak(start)+indent))
 }
 
@@ -127,10 +129,10 @@ func (p *patcher) beforeBlock(at slot) int {
 	return offset
 }
 
-func (p *patcher) addToBlockMap(own []slot, added []*entry) {
+func (p *patcher) addToBlockMap(own []slot, added []*Entry) {
 	indent := own[0].key.Column - 1
 	for _, e := range added {
-		i := slices.IndexFunc(own, func(s slot) bool { return e.after != "" && s.key.Value == e.after })
+		i := slices.IndexFunc(own, func(s slot) bool { return e.After != "" && s.key.Value == e.After })
 		if i < 0 {
 			i = len(own) - 1
 		}
@@ -139,7 +141,7 @@ func (p *patcher) addToBlockMap(own []slot, added []*entry) {
 			i--
 		}
 		if i < 0 {
-			p.insertBlock(p.lineAt(p.start(own[0].key)).start, indent, newMap(e))
+			p.insertBlock(p.lineAt(p.start(own[0].key)).start, indent, NewMap(e))
 			continue
 		}
 		last := p.lineIndex(p.entryEnd(own[i].key, own[i].node))
@@ -148,12 +150,12 @@ func (p *patcher) addToBlockMap(own []slot, added []*entry) {
 			strings.HasPrefix(p.content(p.lines[last+1]), "#") {
 			last++
 		}
-		p.insertBlock(p.lines[last].next, indent, newMap(e))
+		p.insertBlock(p.lines[last].next, indent, NewMap(e))
 	}
 }
 
 // finishFlowMap adds entries after the last one that stays, and leaves no comma that was not trailing before.
-func (p *patcher) finishFlowMap(node *yaml.Node, own, kept []slot, added []*entry) {
+func (p *patcher) finishFlowMap(node *yaml.Node, own, kept []slot, added []*Entry) {
 	texts := make([]string, len(added))
 	for i, e := range added {
 		texts[i] = p.style.flowEntry(e)

@@ -1,4 +1,4 @@
-package configfile
+package yamledit
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ import (
 const (
 	maxDepth = 100
 	// aliasAllowance is how much all aliases together may expand to: bytes of text, plus nodeCost a node.
-	aliasAllowance = 8 << 20
+	aliasAllowance = 2 << 20
 	nodeCost       = 32
 )
 
@@ -20,6 +20,12 @@ var (
 	trueWords  = []string{"y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"}
 	falseWords = []string{"n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"}
 )
+
+// Bool reads a scalar as a boolean.
+func (v *Value) Bool() (value, valid bool) {
+	value = slices.Contains(trueWords, v.Text)
+	return value, value || slices.Contains(falseWords, v.Text)
+}
 
 // loader turns parsed nodes into values.
 type loader struct {
@@ -30,12 +36,12 @@ type loader struct {
 	documentLine int
 }
 
-func (l *loader) loadDocument(node *yaml.Node) (*value, error) {
+func (l *loader) loadDocument(node *yaml.Node) (*Value, error) {
 	l.documentLine = node.Line
 	return l.load(node.Content[0], 0)
 }
 
-func (l *loader) load(node *yaml.Node, depth int) (*value, error) {
+func (l *loader) load(node *yaml.Node, depth int) (*Value, error) {
 	if depth > maxDepth {
 		return nil, tooDeep(node.Line)
 	}
@@ -61,7 +67,7 @@ func tooDeep(line int) *Error {
 	return errorAt(line, "nested more than %d levels deep, far more than any kubeadm configuration", maxDepth)
 }
 
-func (l *loader) loadAlias(node *yaml.Node, depth int) (*value, error) {
+func (l *loader) loadAlias(node *yaml.Node, depth int) (*Value, error) {
 	if node.Alias.Line < l.documentLine {
 		return nil, errorAt(node.Line,
 			"the anchor of *%s is in another document, where kubeadm cannot see it; repeat its value here", node.Value)
@@ -73,93 +79,92 @@ func (l *loader) loadAlias(node *yaml.Node, depth int) (*value, error) {
 	return l.load(node.Alias, depth+1)
 }
 
-func (l *loader) loadScalar(node *yaml.Node) (*value, error) {
+func (l *loader) loadScalar(node *yaml.Node) (*Value, error) {
 	if l.notUTF8 && strings.ContainsRune(node.Value, utf8.RuneError) {
 		return nil, errorAt(node.Line, "this value is not UTF-8; save the file as UTF-8")
 	}
-	v := &value{shape: scalarShape(node), node: node}
-	if v.shape != nullShape {
-		v.text = node.Value
+	v := &Value{Shape: scalarShape(node), node: node}
+	if v.Shape != Null {
+		v.Text = node.Value
 	}
 	return v, nil
 }
 
-func scalarShape(node *yaml.Node) shape {
+func scalarShape(node *yaml.Node) Shape {
 	switch node.Tag {
 	case "!!null":
-		return nullShape
+		return Null
 	case "!!int", "!!float", "!!bool":
-		return bareShape
+		return Bare
 	}
 	if node.Style == 0 && (slices.Contains(trueWords, node.Value) || slices.Contains(falseWords, node.Value)) {
-		return bareShape
+		return Bare
 	}
-	return stringShape
+	return String
 }
 
-func (l *loader) loadList(node *yaml.Node, depth int) (*value, error) {
-	list := &value{shape: listShape, node: node}
+func (l *loader) loadList(node *yaml.Node, depth int) (*Value, error) {
+	list := &Value{Shape: List, node: node}
 	for _, child := range node.Content {
 		item, err := l.load(child, depth+1)
 		if err != nil {
 			return nil, err
 		}
-		list.items = append(list.items, item)
+		list.Items = append(list.Items, item)
 	}
 	return list, nil
 }
 
-func (l *loader) loadMap(node *yaml.Node, depth int) (*value, error) {
-	result := &value{shape: mapShape, node: node}
+func (l *loader) loadMap(node *yaml.Node, depth int) (*Value, error) {
+	result := &Value{Shape: Map, node: node}
 	lines := make(map[string]int, len(node.Content)/2)
 	for keyNode, valueNode := range pairs(node) {
 		key, err := l.load(keyNode, depth+1)
 		if err != nil {
 			return nil, err
 		}
-		if !key.isScalar() {
-			return nil, &Error{
-				Line: keyNode.Line, Message: "broken YAML: a key is itself a map or a list", unparsable: true,
-			}
+		if !key.IsScalar() {
+			return nil, errorAt(keyNode.Line, "broken YAML: a key is itself a map or a list")
 		}
 		if first, repeated := lines[key.node.Value]; repeated {
-			return nil, errorAt(keyNode.Line, "duplicate key %q, first set on line %d; remove one of them",
-				key.node.Value, first)
+			duplicate := errorAt(keyNode.Line, "duplicate key %q", key.node.Value)
+			duplicate.FirstLine = first
+			return nil, duplicate
 		}
 		lines[key.node.Value] = keyNode.Line
 		child, err := l.load(valueNode, depth+1)
 		if err != nil {
 			return nil, err
 		}
-		result.entries = append(result.entries, &entry{key: key.node.Value, keyNode: keyNode, value: child})
+		result.Entries = append(result.Entries, &Entry{Key: key.node.Value, keyNode: keyNode, Value: child})
 	}
 	return result, resolveMergeKey(result, lines)
 }
 
 // resolveMergeKey puts in place of "<<" the entries that it brings and that are not already taken.
-func resolveMergeKey(v *value, taken map[string]int) error {
-	i := slices.IndexFunc(v.entries, func(e *entry) bool { return isMergeKey(e.keyNode) })
+func resolveMergeKey(v *Value, taken map[string]int) error {
+	i := slices.IndexFunc(v.Entries, func(e *Entry) bool { return isMergeKey(e.keyNode) })
 	if i < 0 {
 		return nil
 	}
-	merge := v.entries[i]
-	sources := []*value{merge.value}
-	if merge.value.is(listShape) {
-		sources = merge.value.items
+	merge := v.Entries[i]
+	sources := []*Value{merge.Value}
+	if merge.Value.Is(List) {
+		sources = merge.Value.Items
 	}
-	var inherited []*entry
+	var inherited []*Entry
 	for _, source := range sources {
-		if !source.is(mapShape) {
-			return errorAt(merge.line(), "broken YAML: << takes a map or a list of maps")
+		if !source.Is(Map) {
+			return errorAt(merge.Line(), "broken YAML: << takes a map or a list of maps")
 		}
-		for _, e := range source.entries {
-			if _, overridden := taken[e.key]; !overridden {
-				taken[e.key] = e.line()
+		for _, e := range source.Entries {
+			if _, overridden := taken[e.Key]; !overridden {
+				taken[e.Key] = e.Line()
 				inherited = append(inherited, e)
 			}
 		}
 	}
-	v.entries = slices.Replace(v.entries, i, i+1, inherited...)
+	v.Entries = slices.Replace(v.Entries, i, i+1, inherited...)
 	return nil
 }
 

@@ -1,6 +1,7 @@
-package configfile
+package yamledit
 
 import (
+	"iter"
 	"sort"
 	"strings"
 	"unicode/utf8"
@@ -41,10 +42,28 @@ func newSource(text string) *source {
 		if r == '\n' && end > start && text[end-1] == '\r' {
 			end--
 		}
-		s.lines = append(s.lines, sourceLine{start, end, next, firstRune, indentOf(text[start:end])})
+		s.lines = append(s.lines, sourceLine{start, end, next, firstRune, Indent(text[start:end])})
 		start, firstRune = next, count
 	}
 	return s
+}
+
+// Lines yields each line of a text and its break, counting the breaks that the parser counts.
+func Lines(text string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for text != "" {
+			end, size := strings.IndexFunc(text, isBreak), 0
+			if end < 0 {
+				end = len(text)
+			} else if _, size = utf8.DecodeRuneInString(text[end:]); strings.HasPrefix(text[end:], "\r\n") {
+				size = 2
+			}
+			if !yield(text[:end], text[end:end+size]) {
+				return
+			}
+			text = text[end+size:]
+		}
+	}
 }
 
 func isBreak(r rune) bool {
@@ -53,7 +72,8 @@ func isBreak(r rune) bool {
 
 func isSpace(r rune) bool { return r == ' ' || r == '\t' || isBreak(r) }
 
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+// Indent is the number of blanks that a line starts with.
+func Indent(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
 
 // start is the offset of a node, including its anchor and tag.
 func (s *source) start(node *yaml.Node) int {

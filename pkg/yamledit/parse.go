@@ -1,4 +1,4 @@
-package configfile
+package yamledit
 
 import (
 	"errors"
@@ -15,19 +15,16 @@ import (
 // maxSearchedSize bounds the text that is parsed repeatedly to find the exact line of a syntax error.
 const maxSearchedSize = 256 << 10
 
-// maxSeparators bounds the number of values, which take a few hundred bytes each however short they are.
-const maxSeparators = 2_000_000
+// MaxValues bounds the number of values, which take nearly a kilobyte each however short they are.
+const MaxValues = 100_000
 
 var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-type document struct {
-	node *yaml.Node
-	root *value
-}
-
-func parse(text string) ([]document, error) {
-	if countSeparators(text) > maxSeparators {
-		return nil, errorAt(0, "holds millions of values, far more than any kubeadm configuration")
+// Parse reads every document of a text, as kubeadm would. Any error is an *Error.
+func Parse(text string) (*Stream, error) {
+	stream := &Stream{text: text, Size: countSeparators(text)}
+	if stream.Size > MaxValues {
+		return nil, errorAt(0, "holds more than 100,000 values, far more than any kubeadm configuration")
 	}
 	l := loader{allowance: aliasAllowance, notUTF8: !utf8.ValidString(text)}
 	text = mask(text)
@@ -35,20 +32,19 @@ func parse(text string) ([]document, error) {
 	if err != nil {
 		return nil, syntaxError(text, err)
 	}
-	documents := make([]document, len(nodes))
-	for i, node := range nodes {
+	for _, node := range nodes {
 		root, err := l.loadDocument(node)
 		if err != nil {
 			return nil, err
 		}
-		documents[i] = document{node: node, root: root}
+		stream.documents = append(stream.documents, document{node: node, root: root})
 	}
-	return documents, nil
+	return stream, nil
 }
 
 func countSeparators(text string) int {
 	count := 0
-	for _, separator := range []string{",", ":", "[", "- ", "-\n", "-\r", "?"} {
+	for _, separator := range []string{",", ":", "[", "- ", "-\n", "-\r", "?", "---"} {
 		count += strings.Count(text, separator)
 	}
 	return count
@@ -84,9 +80,7 @@ func syntaxError(text string, err error) *Error {
 	if line <= len(lines) {
 		problem += hint(lines[max(0, line-2):line], problem)
 	}
-	located := errorAt(line, "broken YAML: %s", problem)
-	located.unparsable = true
-	return located
+	return errorAt(line, "broken YAML: %s", problem)
 }
 
 // firstFailingLine finds the shortest start of the text that fails as the whole does. The parser
@@ -114,7 +108,7 @@ func hint(lines []string, problem string) string {
 		return " (remove the Markdown fence)"
 	case strings.HasPrefix(strings.TrimLeft(failing, " "), "\t") && strings.Contains(problem, " character that "):
 		return " (indent with spaces, not tabs)"
-	case strings.Contains(both, byteOrderMark):
+	case strings.Contains(both, "\uFEFF"):
 		return " (this line or the one before has a byte-order mark, as joining files leaves; remove it)"
 	case strings.Contains(both, "\u00A0"):
 		return " (this line or the one before has a no-break space; replace it with a plain one)"

@@ -1,4 +1,4 @@
-package configfile
+package yamledit
 
 import (
 	"strings"
@@ -6,8 +6,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// patchArguments turns a map into a list of names and values, which has an item for each entry, in their order.
-func (p *patcher) patchArguments(at slot, want *value) {
+// patchMapToList turns a map into a list of names and values, which has an item for each entry, in their order.
+func (p *patcher) patchMapToList(at slot, want *Value) {
 	start := p.start(at.node)
 	if i := strings.Index(p.text[start:p.afterProperties(at.node)], "!!map"); i >= 0 {
 		p.replace(start+i, start+i+len("!!map"), "!!seq")
@@ -16,29 +16,29 @@ func (p *patcher) patchArguments(at slot, want *value) {
 		open, end := p.contentStart(at.node), p.end(at.node)
 		p.replace(open, open+1, "[")
 		p.replace(end-1, end, "]")
-	} else if len(want.items) == 0 {
+	} else if len(want.Items) == 0 {
 		p.insert(p.beforeBlock(at), " []")
 	}
 
-	own, rest := slots(at.node), want.items
+	own, rest := slots(at.node), want.Items
 	for _, s := range own {
 		if !isMergeKey(s.key) {
-			p.patchArgument(s, rest[0])
+			p.patchEntryToItem(s, rest[0])
 			rest = rest[1:]
 			continue
 		}
 		// A list cannot have a merge key, so the items that it brought are written out.
-		inherited := len(want.items) - len(own) + 1
+		inherited := len(want.Items) - len(own) + 1
 		if inherited == 0 {
 			p.remove(s, nil)
 		} else {
-			p.replaceEntry(s, &value{shape: listShape, items: rest[:inherited]})
+			p.replaceEntry(s, &Value{Shape: List, Items: rest[:inherited]})
 		}
 		rest = rest[inherited:]
 	}
 }
 
-func (p *patcher) patchArgument(s slot, item *value) {
+func (p *patcher) patchEntryToItem(s slot, item *Value) {
 	start, keyEnd := p.start(s.key), p.end(s.key)
 	colonEnd, hasColon := p.afterColon(s.key)
 	var opening, between string
@@ -52,14 +52,14 @@ func (p *patcher) patchArgument(s slot, item *value) {
 	}
 
 	p.insert(start, opening)
-	p.patch(slot{parent: s.parent, node: s.key}, item.get("name"))
+	p.patch(slot{parent: s.parent, node: s.key}, item.Get("name"))
 	p.replace(keyEnd, colonEnd, between)
-	if argument := item.get("value"); s.node.Kind == yaml.AliasNode && !equal(p.anchors[s.node.Alias], argument) {
-		p.replace(p.start(s.node), p.end(s.node), p.style.flow(argument))
+	if content := item.Get("value"); s.node.Kind == yaml.AliasNode && !Equal(p.anchors[s.node.Alias], content) {
+		p.replace(p.start(s.node), p.end(s.node), p.style.flow(content))
 	} else if isOmitted(s.node) {
 		p.insert(colonEnd, ` ""`)
 	} else {
-		p.patch(s, argument)
+		p.patch(s, content)
 	}
 
 	if s.inBlockMap() {
@@ -82,4 +82,22 @@ func (p *patcher) indentContinuation(s slot) {
 			p.insert(line.start, "  ")
 		}
 	}
+}
+
+func (p *patcher) appendItems(list *yaml.Node, items []*Value) {
+	if len(items) == 0 {
+		return
+	}
+	added := &Value{Shape: List, Items: items}
+	if len(list.Content) == 0 {
+		p.replace(p.contentStart(list), p.end(list), p.style.flow(added))
+		return
+	}
+	end := p.end(list.Content[len(list.Content)-1])
+	if isFlow(list) {
+		flow := p.style.flow(added)
+		p.insert(end, ", "+flow[1:len(flow)-1])
+		return
+	}
+	p.insertBlock(p.lineAt(end).next, p.lineAt(p.contentStart(list)).indent, added)
 }
