@@ -178,7 +178,8 @@ func TestMigrateConfigFiles(t *testing.T) {
 			args: "-f - --kubernetes-version 1.31", stdin: dump, stdout: dump, stderr: "<stdin>:7: [config-kept-old]",
 		},
 		"a cluster's ConfigMap, checked": {
-			args: "-f - --check", stdin: dump, status: 1, stdout: "<stdin> needs migration\n", stderr: "config-kept-old",
+			args: "-f - --check", stdin: dump, status: 1, stdout: "<stdin> needs migration\n",
+			stderr: "config-kept-old",
 		},
 		"an ignored document, checked": {
 			files: configTree{"a": ignored}, args: "-f a --check", status: 1, stdout: "a needs migration\n",

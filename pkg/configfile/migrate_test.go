@@ -70,7 +70,8 @@ func TestExamples(t *testing.T) {
 				if !strings.HasPrefix(got.String(), "in.yaml:"+line+": ") || !strings.Contains(got.Message, text) {
 					t.Errorf("got warning %q, want %q on line %s", got, text, line)
 				}
-				if got.BadField != slices.Contains([]string{"bad-fields", "configmap-list", "ignored", "jinja"}, e.name) {
+				bad := []string{"bad-fields", "configmap-list", "ignored", "jinja"}
+				if got.BadField != slices.Contains(bad, e.name) {
 					t.Errorf("BadField = %v for %q", got.BadField, got)
 				}
 			}

@@ -122,12 +122,13 @@ func TestRefusals(t *testing.T) {
 		"arguments from ytt":      {oldCluster + "scheduler:\n  extraArgs: #@ more()\n", ":4: `extraArgs", template},
 		"a generated component":   {oldCluster + "scheduler: <%= a %>\n", ":3: `scheduler: <%= a %>`", template},
 		"an argument's switch":    {oldCluster + oldArguments + "    ${OFF}a: c\n", ":6: `${OFF}a: c`", template},
-		"a one-line condition among arguments": {
-			oldCluster + oldArguments + "    {% if a %}b: c{% endif %}\n", ":6: `{% if a %}", template,
+		"two branches on a line among arguments": {
+			oldCluster + oldArguments + "    {% if a %}b: c{% else %}d: e{% endif %}\n", ":6: `{% if a %}", template,
 		},
 		"an indented value": {oldCluster + oldArguments + "    a: {{ .b | nindent 6 }}\n", ":6: `a: {{", template},
 		"a condition that shares a line": {
-			oldCluster + oldArguments + "    a: b {% if c %}\n    d: e\n{% endif %}\n", ":6: it cannot be told", template,
+			oldCluster + oldArguments + "    a: b{% if c %},d\n    d: e\n{% endif %}\n",
+			":6: it cannot be told", template,
 		},
 		"a trim that moves a line": {
 			oldCluster + oldArguments + "{% if c -%}\n    d: e\n{% endif %}\n", ":7: it cannot be told", template,
@@ -136,11 +137,16 @@ func TestRefusals(t *testing.T) {
 		"a conditional timeout": {
 			oldJoin + "discovery:\n{% if a %}\n  timeout: 1m\n{% endif %}\n", ":5: timeout cannot be moved", template,
 		},
+		"a default timeout between tags": {
+			oldJoin + "discovery:\n  file: {}\n  {% if a %}timeout: 5m{% endif %}\n",
+			":5: the edit that this line", template,
+		},
 		"a timeout after its variable": {
 			oldJoin + "{% set t = '1m' %}\ndiscovery:\n  timeout: {{ t }}\n", ":5: timeout cannot be moved", template,
 		},
 		"an annotated timeout": {
-			oldJoin + "discovery:\n  #@ if/end a:\n  timeout: 1m\n  file: {}\n", ":5: the edit that this line", template,
+			oldJoin + "discovery:\n  #@ if/end a:\n  timeout: 1m\n  file: {}\n",
+			":5: the edit that this line", template,
 		},
 		"a timeout with a conditional place": {
 			oldCluster + "apiServer:\n  timeoutForControlPlane: 9m\n{% if a %}\n---\n" + oldJoin + "{% endif %}\n",
@@ -162,7 +168,8 @@ func TestRefusals(t *testing.T) {
 				"{% endif %}\nkind: InitConfiguration\n", ":4: a condition chooses the apiVersion", template,
 		},
 		"version by a condition in a string": {
-			"a:\n  apiVersion: >-\n    {% if b %}\n    kubeadm.k8s.io/v1beta2\n    {% endif %}\n", ":4: an old kubeadm API", template,
+			"a:\n  apiVersion: >-\n    {% if b %}\n    kubeadm.k8s.io/v1beta2\n    {% endif %}\n",
+			":4: an old kubeadm API", template,
 		},
 		"version in an expression": {
 			"apiVersion: {{ 'kubeadm.k8s.io/v1beta3' if a else b }}\nkind: InitConfiguration\n",

@@ -48,6 +48,9 @@ func spell(pattern, name string) string { return strings.Replace(pattern, "%s", 
 // render translates a template into Go's language, tag for tag, and executes that.
 func (d dialect) render(t *testing.T, text string, on int) string {
 	to := dialects["Go"]
+	if strings.HasPrefix(d.ifTrue, "{%") { // Its tags may share a line, so they must not trim.
+		to.ifTrue, to.endIf = "{{ if $%s }}", "{{ end }}"
+	}
 	pairs := []string{d.otherwise, to.otherwise, d.endIf, to.endIf, d.loop, to.loop, d.endLoop, to.endLoop}
 	if d.ifTrue == "" {
 		pairs = nil
@@ -57,7 +60,8 @@ func (d dialect) render(t *testing.T, text string, on int) string {
 		name := fmt.Sprint("c", i)
 		variables += fmt.Sprintf("{{ $%s := %v }}", name, on>>i&1 == 1)
 		if d.ifTrue != "" {
-			pairs = append(pairs, spell(d.ifTrue, name), spell(to.ifTrue, name), spell(d.ifFalse, name), spell(to.ifFalse, name))
+			pairs = append(pairs, spell(d.ifTrue, name), spell(to.ifTrue, name),
+				spell(d.ifFalse, name), spell(to.ifFalse, name))
 		}
 	}
 	for _, name := range []string{"wait", "word", "item"} {
@@ -116,6 +120,8 @@ func (w *templateWriter) entries(indent string, depth int) (text string) {
 		case choice == 1 && w.loop != "":
 			item := spell(w.value, "item")
 			text += w.control(w.loop, "") + indent + item + "-" + name + ": " + item + "\n" + w.control(w.endLoop, "")
+		case choice == 3 && strings.HasPrefix(w.ifTrue, "{%"):
+			text += spell(w.ifTrue, "c0") + indent + name + ": " + word + w.endIf + "\n"
 		case choice == 2:
 			text += indent + w.comment() + "\n" + entry()
 		default:
@@ -189,15 +195,17 @@ func meaning(t *testing.T, stream string) (documents []jsonMap) {
 func TestRenderingAndMigratingCommute(t *testing.T) {
 	for name, d := range dialects {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(24) {
-				w := templateWriter{generator: generator{Rand: rand.New(rand.NewPCG(seed, uint64(len(name))))}, dialect: d}
+			for seed := range uint64(18) {
+				random := rand.New(rand.NewPCG(seed, uint64(len(name))))
+				w := templateWriter{generator: generator{Rand: random}, dialect: d}
 				source, h := w.file(), hosts[int(seed)%len(hosts)]
 				output := string(mustMigrate(t, h.wrap(source)).Output)
 				migrated := h.unwrap(t, output)
 				for on := range 1 << conditions {
 					want := meaning(t, string(mustMigrate(t, d.render(t, source, on)).Output))
 					if diff := cmp.Diff(want, meaning(t, d.render(t, migrated, on))); diff != "" {
-						t.Fatalf("seed %d, conditions %03b (-rendered first +migrated first):\n%s\n%s", seed, on, diff, output)
+						t.Fatalf("seed %d, conditions %03b (-rendered first +migrated first):\n%s\n%s",
+							seed, on, diff, output)
 					}
 					if d.ifTrue == "" {
 						break

@@ -30,7 +30,8 @@ func ReadSettings(name string, content []byte) (settings Settings, warnings []st
 // soleSettings returns the settings of one document, on which all branches of a template must agree.
 func soleSettings(clusters []configfile.Cluster) (Settings, error) {
 	if len(clusters) == 0 {
-		return Settings{}, errors.New("it holds no ClusterConfiguration; give the file that `kubeadm init --config` takes")
+		return Settings{}, errors.New(
+			"it holds no ClusterConfiguration; give the file that `kubeadm init --config` takes")
 	}
 	settings, err := parseSettings(clusters[0].YAML)
 	if err != nil {
@@ -39,7 +40,7 @@ func soleSettings(clusters []configfile.Cluster) (Settings, error) {
 	for _, other := range clusters {
 		for _, path := range []string{"", "etcd", "etcd.local", "dns", "proxy", "imageRepository"} {
 			if placeholder, found := other.Unseen[path]; found {
-				return settings, fmt.Errorf("%s may print settings for the images; render the template first", placeholder)
+				return settings, fmt.Errorf("%s may print settings for the images; render it first", placeholder)
 			}
 		}
 		if other.Line != clusters[0].Line {

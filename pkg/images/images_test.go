@@ -78,7 +78,8 @@ func TestTableHasTheVeryPatchReleaseOrBlocks(t *testing.T) {
 	for version, etcd := range map[string]string{
 		"1.34.1": "r/etcd:3.6.4-0", "1.34.2": "r/etcd:3.6.5-0", "1.33.9": "", "1.33.4+vendor.1": "",
 	} {
-		listing, findings, err := ListOffline(t.Context(), Settings{KubernetesVersion: version, ImageRepository: "r"}, "")
+		listing, findings, err := ListOffline(t.Context(),
+			Settings{KubernetesVersion: version, ImageRepository: "r"}, "")
 		if err != nil || (findings.Blocking() > 0) != (etcd == "") || listing.Images.Etcd != etcd {
 			t.Errorf("%s: got %q, %v, %v; want %q", version, listing.Images.Etcd, findings, err, etcd)
 		}
@@ -87,7 +88,8 @@ func TestTableHasTheVeryPatchReleaseOrBlocks(t *testing.T) {
 
 func TestReadSettingsIgnoresWhatKubeadmIgnores(t *testing.T) {
 	settings, warnings, err := ReadSettings("file", []byte(header+"ImageRepository: r\nDNS: {imageTag: v9}\n"))
-	if err != nil || len(warnings) != 2 || settings.ImageRepository != "registry.k8s.io" || settings.DNS.ImageTag != "" {
+	if err != nil || len(warnings) != 2 || settings.ImageRepository != "registry.k8s.io" ||
+		settings.DNS.ImageTag != "" {
 		t.Errorf("fields with other capitals gave %+v, %q, %v", settings, warnings, err)
 	}
 	if settingsOf(t, strings.Replace(header, "v1beta4", "v1beta3", 1)+"proxy: {disabled: true}\n").Proxy.Disabled {

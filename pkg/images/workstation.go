@@ -36,10 +36,10 @@ func ListOffline(ctx context.Context, settings Settings, binaries string) (Listi
 	release, _ := kubeadm.ReleaseOf(version)
 	tags, known := release.TagsOf(version)
 	if !known {
-		return Listing{}, check.ImageTags.Block("",
-			fmt.Sprintf("the tags of etcd, CoreDNS and pause differ between patch releases, and of 1.%d cpjoin's table "+
-				"has only %s", release.Minor, strings.Join(release.TaggedVersions(), ", ")),
-			"run this on Linux with kubeadm "+version+" on PATH or in --binaries, or without --config on a cluster"), nil
+		problem := "the tags of etcd, CoreDNS and pause differ between patch releases, and of this minor " +
+			"cpjoin's table has only " + strings.Join(release.TaggedVersions(), ", ")
+		return Listing{}, check.ImageTags.Block("", problem, "run this on Linux with kubeadm "+version+
+			" on PATH or in --binaries, or without --config on a cluster"), nil
 	}
 	return Listing{version, settings.name(tags), Origin{Source: fromTable, Version: version}}, nil, nil
 }

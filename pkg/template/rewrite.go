@@ -113,20 +113,23 @@ func (v *View) position(offset int) position {
 
 func (v *View) offset(p position) int { return v.starts[p.row] + p.column }
 
-// allows reports whether a change touches only adjacent rows that are shown, and leaves each annotation its entry.
+// allows reports whether a change touches only adjacent rows that are shown, leaves each annotation its entry,
+// and stays inside the tags of a wrapped row.
 func (v *View) allows(c change) bool {
 	last := c.to.row
 	if c.wholeRows() {
 		last--
 	}
-	if last >= len(v.span.Rows) || c.from.row > c.to.row {
+	if last >= len(v.span.Rows) || c.from.row > c.to.row || c.wholeRows() && v.span.Rows[c.owner()].wrapped {
 		return false
 	}
 	for i := c.from.row; i <= last; i++ {
 		row := v.span.Rows[i]
 		removed := (i > c.from.row || c.from.column <= yamledit.Indent(row.Text)) &&
 			(i < c.to.row || c.to.column >= len(row.Text))
-		if !v.shows(row) || row.annotated && removed || i > c.from.row && v.span.Rows[i-1].next != row.start {
+		apart := i > c.from.row && (v.span.Rows[i-1].next != row.start || v.span.Rows[i-1].wrapped)
+		outside := row.wrapped && (i > c.from.row || c.from.column < yamledit.Indent(row.Text))
+		if !v.shows(row) || row.annotated && removed || apart || outside {
 			return false
 		}
 	}

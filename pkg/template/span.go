@@ -100,7 +100,8 @@ func (s Span) Bodies() (bodies []Span, own []Row) {
 		i += len(rows) + 1
 		target, appends := Redirection(row.Text)
 		if earlier, written := files[target]; written && appends {
-			bodies[earlier.body].Rows = append(bodies[earlier.body].Rows, optional(dedent(rows, earlier.indent), row)...)
+			body := &bodies[earlier.body]
+			body.Rows = append(body.Rows, optional(dedent(rows, earlier.indent), row)...)
 			continue
 		}
 		indent := leastIndent(rows)

@@ -42,10 +42,15 @@ var (
 		matching(`^(\{#|\{\{-?\s*/\*|<%#)|^\{\{.*\|\s*comment\b`, comment),
 		matching(`^(<%[=%]|#@overlay/)|^\{%[-+]?\s*include\b`, printing),
 		matching(`^#@ *(if|for)/end`, statement),
-		matching(control+`(\}\s*)?(elif|elsif|else\s+(if|with)|when)\b`, alternative),
+		// Jinja prints with Go's delimiters, so there a keyword may be a variable, as in {{ range | first }}.
+		matching(`^\{\{-?\s*else\s+(if|with)\s`, alternative),
+		matching(`^\{\{-?\s*else\s*-?\}\}`, otherwise),
+		matching(`^\{\{-?\s*end\s*-?\}\}`, closing),
+		matching(`^\{\{-?\s*(if|range|with|define|block)\s+[\w.$("]`, opening),
+		matching(control+`(\}\s*)?(elif|elsif|else\s+if|when)\b`, alternative),
 		matching(control+`(\}\s*)?else\b`, otherwise),
-		matching(control+`(end[a-z]*|\})\s*([-+~]?(%\}|\}\}?|%>))?$|^\{%[-+]?\s*end`, closing),
-		matching(control+`(if|unless|for|while|case|range|with|define|def|block)[\s(]`, opening),
+		matching(control+`(end(if|for)?\b|\}\s*-?%>)|^\{%[-+]?\s*end`, closing),
+		matching(control+`(if|unless|for|while|case|with|def|block)[\s(]`, opening),
 		matching(`^\{%[-+]?\s*(macro|call|filter|raw|autoescape|set\s[^=]*$)`, opening),
 		matching(`^<%.*(\bdo|\{)\s*(\|[^|]*\|)?\s*-?%>$`, opening),
 		matching(`^(\{%|<%|#@)|^\{\{-?\s*(\$\w+\s*:?=|fail\s)`, statement),
@@ -55,8 +60,8 @@ var (
 	valueHere = regexp.MustCompile(`[:-][ \t]+$`)
 )
 
-// control matches the opening delimiter of Jinja, Go, Terraform, ERB or ytt.
-const control = `^(\{%|\{\{|%\{|<%|#@)[-+~]?\s*`
+// control matches the opening delimiter of a statement in Jinja, Terraform, ERB or ytt.
+const control = `^(\{%|%\{|<%|#@)[-+~]?\s*`
 
 // readTag reads the tag that text[start:end] opens, if it is one.
 func readTag(text string, start, end int) (tag, bool) {

@@ -7,7 +7,6 @@ package template
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/yamledit"
@@ -39,9 +38,11 @@ type Line struct {
 	Role   Role
 
 	// masked starts at the offset start. The next line starts at next, after the break and any byte-order mark.
+	// If the line is wrapped, masked lacks the tags at its ends, and start suits only what follows the indentation.
 	masked, lineBreak string
 	start, next       int
-	// branch is the one that is open at the end of the line, or nil.
+	wrapped           bool
+	// branch is the one that the content is in, or else the one that is open at the end of the line, or nil.
 	branch *branch
 	// tangled marks a line whose place in the output cannot be told.
 	tangled bool
@@ -91,11 +92,11 @@ func Read(text string) (*Text, error) {
 			masked.WriteString(byteOrderMark)
 		}
 		line := &Line{Number: number, masked: content, lineBreak: lineBreak, start: masked.Len()}
-		r.read(line)
-		masked.WriteString(line.masked + lineBreak)
+		written := r.read(line)
+		masked.WriteString(written + lineBreak)
 		line.next = masked.Len()
 		t.lines = append(t.lines, line)
-		number += 1 + strings.Count(t.Restore(line.masked), "\n")
+		number += 1 + strings.Count(t.Restore(written), "\n")
 	}
 	for _, unclosed := range r.open {
 		unclosed.opener.tangled = true
@@ -108,85 +109,4 @@ func Read(text string) (*Text, error) {
 func (t *Text) Apply(edits []yamledit.Edit) (string, bool) {
 	edited, applied := yamledit.Apply(t.masked, edits)
 	return t.Restore(edited), applied
-}
-
-var (
-	trimsAfter  = regexp.MustCompile(`-(%\}|\}\}|#\})\s*$`)
-	annotations = regexp.MustCompile(`^\s*#@( *(if|for)/end|[a-z])`)
-)
-
-// reader follows the blocks of a text, line by line.
-type reader struct {
-	*tagTable
-	open []*branch
-	// annotating is set after an annotation, and trimming is a control line that takes the blanks after it away.
-	// Both last until the next content.
-	annotating bool
-	trimming   *Line
-}
-
-func (r *reader) read(line *Line) {
-	var steers, prints, silent bool
-	if HasPlaceholder(line.masked) {
-		line.masked = r.maskClosedBlocks(line.masked)
-	}
-	for _, word := range maskWord.FindAllString(line.masked, -1) {
-		tag := r.lookup(word)
-		prints, silent = prints || tag.kind == printing, silent || tag.kind == comment || tag.kind == statement
-		line.assigns = line.assigns || tag.kind == statement
-		steers = r.steer(line, tag.kind) || steers
-	}
-	if len(r.open) > 0 {
-		line.branch = r.open[len(r.open)-1]
-	}
-
-	rest := strings.TrimSpace(maskWord.ReplaceAllString(line.masked, ""))
-	switch {
-	case rest == "" && prints:
-		line.Role = Expansion
-	case (steers || silent) && (rest == "" || rest[0] == '#'):
-		line.Role = Control
-	case steers:
-		line.tangled = true
-	case silent:
-		line.masked, line.tangled = r.maskAsComment(line.masked)
-	}
-
-	if line.Role != Content {
-		original := r.Restore(line.masked)
-		r.annotating = r.annotating || annotations.MatchString(original)
-		if r.trimming == nil && line.Role == Control && trimsAfter.MatchString(original) {
-			r.trimming = line
-		}
-	} else if rest != "" {
-		// After a trim, the line has the indentation of the tag instead of its own.
-		moved := r.trimming != nil && yamledit.Indent(r.trimming.masked) != yamledit.Indent(line.masked)
-		line.tangled, r.trimming = line.tangled || moved, nil
-		line.annotated, r.annotating = r.annotating, r.annotating && rest[0] == '#'
-	}
-}
-
-// steer opens, continues or closes a block, and reports whether the tag is one that does.
-func (r *reader) steer(line *Line, kind tagKind) bool {
-	last := len(r.open) - 1
-	switch {
-	case kind < opening:
-		return false
-	case kind == opening && last+1 < maxNesting:
-		opened := &block{opener: line, branches: 1}
-		if last >= 0 {
-			opened.parent = r.open[last]
-		}
-		r.open = append(r.open, &branch{block: opened})
-	case kind == opening || last < 0:
-		line.tangled = true
-	case kind == closing:
-		r.open = r.open[:last]
-	default:
-		current := r.open[last].block
-		r.open[last] = &branch{current, current.branches}
-		current.branches++
-		current.exhaustive = kind == otherwise
-	}
-	return true
 }

@@ -89,7 +89,8 @@ func (v *View) CanMove(value *yamledit.Value, from, to int) bool {
 		return v.Row(to).within.isIn(v.Row(from).within)
 	}
 	between := v.span.Rows[min(from, to)-1 : max(from, to)]
-	return v.Row(from).within == v.Row(to).within && !slices.ContainsFunc(between, func(r Row) bool { return r.assigns })
+	return v.Row(from).within == v.Row(to).within &&
+		!slices.ContainsFunc(between, func(r Row) bool { return r.assigns })
 }
 
 func (v *View) shows(row Row) bool { return row.Role == Content && v.takes(row.within) }
