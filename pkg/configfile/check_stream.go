@@ -50,6 +50,9 @@ func (m *migration) checkCommentedArguments(config *value) {
 		if strings.HasPrefix(text, "---") {
 			return
 		}
+		if !strings.Contains(text, "#") || !strings.Contains(text, ":") {
+			continue
+		}
 		if match := commentedArgument.FindStringSubmatch(text); match != nil {
 			m.warn(line, "the commented-out argument %[1]s is still in the old form; before it is turned on, "+
 				"write it as `- {name: %[1]s, value: VALUE}`", match[1]+match[2])

@@ -20,18 +20,31 @@ var (
 	// A string in source code has escapes and delimiters that are not read here, so it is never edited.
 	sourceExtensions = strings.Fields(".go .py .js .mjs .ts .java .kt .groovy .cs .rs .c .cc .cpp .php .bzl .star")
 
-	directive   = regexp.MustCompile(`(?m)^[^#\n]*(\{[{%#]|<%|%\{)|^\s*\$|\A#!`)
+	directiveMarks = []string{"{{", "{%", "{#", "<%", "%{"}
+
 	startsAsMap = regexp.MustCompile(`\A(\s*#.*\n)*\s*(---|%YAML|\{|["']?[a-zA-Z]+["']? *:)`)
 	declaration = regexp.MustCompile(`(?m)^ *apiVersion|"apiVersion"`)
 )
 
 func extension(name string) string { return strings.ToLower(filepath.Ext(name)) }
 
+// hasDirectives reports whether a text is a script, or has template syntax that can keep it from being YAML.
+func hasDirectives(text string) bool {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "$") || !strings.HasPrefix(line, "#") &&
+			slices.ContainsFunc(directiveMarks, func(mark string) bool { return strings.Contains(line, mark) }) {
+			return true
+		}
+	}
+	return strings.HasPrefix(text, "#!")
+}
+
 // isOwnFile reports whether a text is meant to be YAML as it stands, so that it is at fault if it is not.
 func isOwnFile(name, text string) bool {
 	scan := scanText(text)
 	switch {
-	case directive.MatchString(text), scan.oldLine > 0 && !scan.declared:
+	case hasDirectives(text), scan.oldLine > 0 && !scan.declared:
 		return false
 	case slices.Contains(otherExtensions, extension(name)):
 		return !scan.declared || startsAsMap.MatchString(text) && declaration.MatchString(text)

@@ -39,14 +39,15 @@ var (
 // findPin looks for the version that a text is for: its kubernetesVersion, or else the variable that gives that,
 // or else a version that it installs.
 func findPin(text string, dump bool) *Pin {
-	text = strings.ReplaceAll(comments.ReplaceAllString(text, ""), `\n`, " ,")
+	isKind := strings.Contains(text, "kubeadmConfigPatches")
+	text = versionLines(text)
 	patterns := []*regexp.Regexp{ownVersion}
 	if match := versionVariable.FindStringSubmatch(text); match != nil {
 		patterns = append(patterns, regexp.MustCompile(`\b`+match[2]+` *[:=]`+toMinor))
 	}
 	pin := &Pin{Needs: FirstMinor, Live: dump}
 	rule := "v1beta4 needs kubeadm 1.31"
-	if strings.Contains(text, "kubeadmConfigPatches") {
+	if isKind {
 		pin.Needs, rule = firstKindMinor, "kind applies a v1beta4 patch only to nodes of 1.36 or later"
 		pin.Reason = "it names no node image, and " + rule
 	}
@@ -69,4 +70,17 @@ func findPin(text string, dump bool) *Pin {
 		return nil
 	}
 	return pin
+}
+
+// versionLines empties the lines that can hold no version, and takes the comments off the others.
+func versionLines(text string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if !strings.Contains(line, "1.") && !strings.Contains(line, "kubernetesVersion") {
+			line = "\n"
+		}
+		// In a quoted string, an escaped line break ends a value as a comma does.
+		kept.WriteString(strings.ReplaceAll(comments.ReplaceAllString(line, ""), `\n`, " ,"))
+	}
+	return kept.String()
 }

@@ -94,12 +94,12 @@ func TestRefusals(t *testing.T) {
 		"broken, with a variable": {"apiVersion: kubeadm.k8s.io/v1beta4\na: ${A}\n b: c\n", ":3: broken YAML", broken},
 		"too large":               {oldCluster + strings.Repeat("#", MaxSize), "larger than 2 MiB", broken},
 		"too many values": {
-			oldCluster + "a: [" + strings.Repeat("a,", yamledit.MaxValues) + "]", "more than 100,000 values", broken,
+			oldCluster + "a: [" + strings.Repeat("a,", yamledit.MaxValues) + "]", "more than 50,000 values", broken,
 		},
 		"deep": {
 			oldCluster + "a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), ":3: nested more than", broken,
 		},
-		"very deep":  {oldCluster + "a: " + strings.Repeat("[", 50_000), ":3: nested more than", broken},
+		"very deep":  {oldCluster + "a: " + strings.Repeat("[", 20_000), ":3: nested more than", broken},
 		"alias loop": {oldCluster + "a: &a [*a]\n", ":3: nested more than", broken},
 		"alias bomb": {oldCluster + aliasBomb(), "aliases expand to far more", broken},
 

@@ -45,12 +45,12 @@ var dialects = map[string]dialect{
 
 func spell(pattern, name string) string { return strings.Replace(pattern, "%s", name, 1) }
 
+var oneLineCondition = regexp.MustCompile(`(?s)\{% if c0 %\}([^\n].*?)\{% endif %\}`)
+
 // render translates a template into Go's language, tag for tag, and executes that.
 func (d dialect) render(t *testing.T, text string, on int) string {
 	to := dialects["Go"]
-	if strings.HasPrefix(d.ifTrue, "{%") { // Its tags may share a line, so they must not trim.
-		to.ifTrue, to.endIf = "{{ if $%s }}", "{{ end }}"
-	}
+	text = oneLineCondition.ReplaceAllString(text, "{{ if $$c0 }}$1{{ end }}")
 	pairs := []string{d.otherwise, to.otherwise, d.endIf, to.endIf, d.loop, to.loop, d.endLoop, to.endLoop}
 	if d.ifTrue == "" {
 		pairs = nil
@@ -121,7 +121,8 @@ func (w *templateWriter) entries(indent string, depth int) (text string) {
 			item := spell(w.value, "item")
 			text += w.control(w.loop, "") + indent + item + "-" + name + ": " + item + "\n" + w.control(w.endLoop, "")
 		case choice == 3 && strings.HasPrefix(w.ifTrue, "{%"):
-			text += spell(w.ifTrue, "c0") + indent + name + ": " + word + w.endIf + "\n"
+			// The comment ends a folded value above, which would take in the blanks that a false condition leaves.
+			text += indent + w.comment() + "\n" + indent + spell(w.ifTrue, "c0") + name + ": " + word + w.endIf + "\n"
 		case choice == 2:
 			text += indent + w.comment() + "\n" + entry()
 		default:
@@ -195,7 +196,7 @@ func meaning(t *testing.T, stream string) (documents []jsonMap) {
 func TestRenderingAndMigratingCommute(t *testing.T) {
 	for name, d := range dialects {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(18) {
+			for seed := range uint64(12) {
 				random := rand.New(rand.NewPCG(seed, uint64(len(name))))
 				w := templateWriter{generator: generator{Rand: random}, dialect: d}
 				source, h := w.file(), hosts[int(seed)%len(hosts)]

@@ -68,6 +68,9 @@ func (t *tagTable) Restore(masked string) string {
 }
 
 func (t *tagTable) mask(text string) (string, error) {
+	if !strings.ContainsAny(text, "{%@$`") && !HasPlaceholder(text) {
+		return text, nil
+	}
 	var masked strings.Builder
 	done := 0
 	starts := tagStart.FindAllStringIndex(text, maxTags+1)

@@ -79,7 +79,11 @@ func (r *reader) unwrap(line string) (before, content, after string, wrapped boo
 
 func (r *reader) classify(line *Line) {
 	var steers, prints, silent bool
-	for _, word := range maskWord.FindAllString(line.masked, -1) {
+	words, rest := []string(nil), line.masked
+	if HasPlaceholder(rest) {
+		words, rest = maskWord.FindAllString(rest, -1), maskWord.ReplaceAllString(rest, "")
+	}
+	for _, word := range words {
 		tag := r.lookup(word)
 		prints, silent = prints || tag.kind == printing, silent || tag.kind == comment || tag.kind == statement
 		line.assigns = line.assigns || tag.kind == statement
@@ -89,7 +93,7 @@ func (r *reader) classify(line *Line) {
 		line.branch = r.open[len(r.open)-1]
 	}
 
-	rest := strings.TrimSpace(maskWord.ReplaceAllString(line.masked, ""))
+	rest = strings.TrimSpace(rest)
 	switch {
 	case rest == "" && prints:
 		line.Role = Expansion

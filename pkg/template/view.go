@@ -149,7 +149,7 @@ type viewSearch struct {
 	parsed, values int
 }
 
-func (s *viewSearch) exhausted() bool { return s.parsed > maxParsed || s.values > 2*yamledit.MaxValues }
+func (s *viewSearch) exhausted() bool { return s.parsed > maxParsed || s.values > 4*yamledit.MaxValues }
 
 func (s *viewSearch) add(c choice) *yamledit.Error {
 	v := &View{span: s.span, choice: c}

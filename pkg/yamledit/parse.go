@@ -16,16 +16,21 @@ import (
 const maxSearchedSize = 256 << 10
 
 // MaxValues bounds the number of values, which take nearly a kilobyte each however short they are.
-const MaxValues = 100_000
+const MaxValues = 50_000
 
 var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
 // Parse reads every document of a text, as kubeadm would. Any error is an *Error.
 func Parse(text string) (*Stream, error) {
-	stream := &Stream{text: text, Size: countSeparators(text)}
-	if stream.Size > MaxValues {
-		return nil, errorAt(0, "holds more than 100,000 values, far more than any kubeadm configuration")
+	size := countSeparators(text)
+	if size > MaxValues {
+		return nil, errorAt(0, "holds more than 50,000 values, far more than any kubeadm configuration")
 	}
+	return parse(text, size)
+}
+
+func parse(text string, size int) (*Stream, error) {
+	stream := &Stream{text: text, Size: size}
 	l := loader{allowance: aliasAllowance, notUTF8: !utf8.ValidString(text)}
 	text = mask(text)
 	nodes, err := parseNodes(text)

@@ -95,7 +95,7 @@ func Apply(text string, edits []Edit) (string, bool) {
 // Means is the safety net: it reports whether an edited text holds exactly the wanted documents.
 func Means(text string, wanted []*Value) bool {
 	kept := slices.DeleteFunc(slices.Clone(wanted), func(v *Value) bool { return v.Dropped })
-	stream, err := Parse(text)
+	stream, err := parse(text, 0) // An edit may take a text past the limit on inputs.
 	return err == nil &&
 		slices.EqualFunc(stream.documents, kept, func(d document, v *Value) bool { return Equal(d.root, v) })
 }
