@@ -9,11 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/rogpeppe/go-internal/txtar"
 	"sigs.k8s.io/yaml"
 
@@ -77,10 +79,74 @@ func TestKubeadmReadsTheSameAfterMigration(t *testing.T) {
 		if timeouts := child(got["InitConfiguration"], "timeouts"); timeouts[healthCheck] == "0s" {
 			timeouts[healthCheck] = child(want["InitConfiguration"], "timeouts")[healthCheck]
 		}
-		if diff := cmp.Diff(want, got); diff != "" {
+		// kubeadm sorts the arguments of a map, and keeps those of a list in order. The manifests show the effect.
+		if diff := cmp.Diff(want, got, argumentsInAnyOrder); diff != "" {
 			t.Errorf("kubeadm config migrate (-original +migrated):\n%s", diff)
 		}
 	})
+}
+
+var argumentsInAnyOrder = cmp.FilterPath(func(path cmp.Path) bool {
+	return strings.Contains(path.GoString(), "xtraArgs")
+}, cmpopts.SortSlices(func(a, b any) bool { return fmt.Sprint(a) < fmt.Sprint(b) }))
+
+func TestKubeadmWritesTheSameManifests(t *testing.T) {
+	eachFile(t, "accepted.txtar", func(t *testing.T, k kubeadm, original, migrated []byte) {
+		original, migrated = withAddress(original), withAddress(migrated)
+		// kubeadm fits the startup probes to the timeout only where v1beta4 has it, after its own migration too.
+		if bytes.Contains(original, []byte("timeoutForControlPlane")) {
+			own, err := k.config(t, "migrate", "--old-config", original)
+			if err != nil {
+				t.Fatal(err)
+			}
+			original = []byte(own)
+		}
+		if diff := cmp.Diff(k.manifests(t, original), k.manifests(t, migrated)); diff != "" {
+			t.Errorf("manifests (-original +migrated):\n%s", diff)
+		}
+	})
+}
+
+// withAddress gives a file the address that kubeadm would otherwise look for on the host.
+func withAddress(content []byte) []byte {
+	if !bytes.Contains(content, []byte("kind: InitConfiguration")) {
+		version := regexp.MustCompile(`kubeadm.k8s.io/v1beta\d`).Find(content)
+		content = fmt.Appendf(nil, "%s\n---\napiVersion: %s\nkind: InitConfiguration\n"+
+			"localAPIEndpoint: {advertiseAddress: 192.0.2.10}\n", content, version)
+	}
+	return content
+}
+
+// manifests returns the static pods that kubeadm makes of a file, by name. It writes them under a root of its own.
+func (k kubeadm) manifests(t *testing.T, content []byte) map[string]string {
+	root := t.TempDir()
+	if err := os.MkdirAll(filepath.Join(root, "etc/kubernetes/patches"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(root, "kubeadm.yaml"), content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, phase := range [][2]string{{"control-plane", "all"}, {"etcd", "local"}} {
+		cmd := exec.CommandContext(t.Context(), k.path, "--rootfs", root, "init", "phase", phase[0], phase[1],
+			"--config", "/kubeadm.yaml")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("kubeadm init phase %s: %v: %s", phase[0], err, output)
+		}
+	}
+	files, _ := filepath.Glob(filepath.Join(root, "etc/kubernetes/manifests/*"))
+	if len(files) < 3 {
+		t.Fatalf("kubeadm wrote only %q", files)
+	}
+	manifests := map[string]string{}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manifests[filepath.Base(file)] = string(text)
+	}
+	return manifests
 }
 
 func TestKubeadmAcceptsWhatItRejectedBefore(t *testing.T) {
