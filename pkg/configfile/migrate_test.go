@@ -194,6 +194,13 @@ func TestPins(t *testing.T) {
 		"nodes: [{image: 'kindest/node:v1.35.0'}]\n" + patch: "1: it is for Kubernetes 1.35, and kind",
 		"nodes: [{image: 'kindest/node:v1.36.1'}]\n" + patch: "",
 		newCluster + "kubernetesVersion: v1.30.0\n":          "",
+
+		script("K8S = '1.28.2'", "kubernetesVersion: v#{K8S}"): "1: it is for Kubernetes 1.28",
+		script("K8S = '1.27.2'", "kubernetesVersion: #{K8S}"):  "1: it is for Kubernetes 1.27",
+
+		script("variable \"v\" {\n  default = \"1.29.1\"\n}", "kubernetesVersion: ${var.v}"): "1: it is for",
+
+		script("variable \"v\" {\n}\nvariable \"w\" {\n  default = 1.2\n}", "kubernetesVersion: ${var.v}"): "",
 	} {
 		got := ""
 		if pin := mustMigrate(t, input).Pin; pin != nil {

@@ -30,10 +30,11 @@ const toMinor = `(?:[^#\n,\\]{0,60}?[^\d.#\n,\\])?1\.(\d\d?)\b`
 var (
 	ownVersion = regexp.MustCompile(`(?i)\bkubernetesVersion"? *:` + toMinor)
 	// versionVariable matches the name of the variable that gives kubernetesVersion.
-	versionVariable = regexp.MustCompile(`kubernetesVersion:[ "'v]*(?:\$\{?|\{\{-? *)([\w.]*\.)?(\w+)`)
-	otherVersions   = regexp.MustCompile(`(?i)(?:kube|kubeadm|kubernetes|k8s)[_-]?(?:version|ver|release)\b` + toMinor +
+	versionVariable = regexp.MustCompile(
+		`kubernetesVersion:[ "'v]*(?:\$\{?|#\{|\{\{-? *|<%= *@?)([\w.]*\.)?(\w+)`)
+	otherVersions = regexp.MustCompile(`(?i)(?:kube|kubeadm|kubernetes|k8s)[_-]?(?:version|ver|release)\b` + toMinor +
 		`|(?:kubeadm[=-]["']?|stable:/v|kindest/node:v|dl\.k8s\.io/(?:release/)?v)1\.(\d\d?)\b`)
-	comments = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
+	comments = regexp.MustCompile(`(?m)(^|[ \t])#([^{\n].*|$)`) // Ruby's #{ } is none.
 )
 
 // findPin looks for the version that a text is for: its kubernetesVersion, or else the variable that gives that,
@@ -43,7 +44,9 @@ func findPin(text string, dump bool) *Pin {
 	text = versionLines(text)
 	patterns := []*regexp.Regexp{ownVersion}
 	if match := versionVariable.FindStringSubmatch(text); match != nil {
-		patterns = append(patterns, regexp.MustCompile(`\b`+match[2]+` *[:=]`+toMinor))
+		patterns = append(patterns, regexp.MustCompile(`\b`+match[2]+` *[:=]`+toMinor),
+			// Terraform gives a variable's value on a later line of its block.
+			regexp.MustCompile(`\bvariable "`+match[2]+`"[^}]*?\bdefault *=`+toMinor))
 	}
 	pin := &Pin{Needs: FirstMinor, Live: dump}
 	rule := "v1beta4 needs kubeadm 1.31"
@@ -76,7 +79,8 @@ func findPin(text string, dump bool) *Pin {
 func versionLines(text string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(text) {
-		if !strings.Contains(line, "1.") && !strings.Contains(line, "kubernetesVersion") {
+		if !strings.Contains(line, "1.") && !strings.Contains(line, "kubernetesVersion") &&
+			!strings.HasPrefix(line, "variable ") && !strings.HasPrefix(line, "}") {
 			line = "\n"
 		}
 		// In a quoted string, an escaped line break ends a value as a comma does.
