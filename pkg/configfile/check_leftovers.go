@@ -5,9 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
-
-	"github.com/cpjoin/cpjoin/pkg/template"
 )
 
 // checkLeftovers refuses a file in which anything old is out of the rules' reach, so that it is never half converted.
@@ -53,32 +50,5 @@ func (m *migration) checkUnread(unread unreadSpan) error {
 	m.found = true
 	m.warn(unread.rows[line-1].Number,
 		"this document is not plain YAML and was not checked in full%s; nothing in it looks older than v1beta4", why)
-	return nil
-}
-
-var (
-	textCommand = regexp.MustCompile(`\b(sed|yq|awk|perl|echo|printf|cat)\b`)
-	oldField    = regexp.MustCompile(`xtraArgs|timeoutForControlPlane|discovery\.timeout`)
-	newDocument = regexp.MustCompile(`["' ]---`)
-	knownEntry  = regexp.MustCompile(`["' ](- |[a-z]+[A-Z]\w*:)`)
-)
-
-// checkLaterCommands refuses a converted here-document that its script goes on to edit in the old layout.
-func (m *migration) checkLaterCommands(script []template.Row, body template.Span) error {
-	for _, row := range script {
-		if body.Target == "" || row.Number < body.Rows[0].Number || !row.IsYAML() || strings.Contains(row.Text, "<<") ||
-			!strings.Contains(row.Text, body.Target) || !textCommand.MatchString(row.Text) {
-			continue
-		}
-		target, appends := template.Redirection(row.Text)
-		appends = appends && target == body.Target
-		if appends && newDocument.MatchString(row.Text) {
-			return nil
-		}
-		if oldField.MatchString(row.Text) || appends && !knownEntry.MatchString(row.Text) {
-			return templateAt(row.Number, "this command may add old arguments or timeouts to %s; make it write them "+
-				"as v1beta4 has them, set the document's apiVersion to v1beta4, and run this again", body.Target)
-		}
-	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (m *migration) hidingEntry(v *value, path []string) *entry {
 		if len(path) == 0 {
 			// Before a name, a placeholder may be the "#" that turns the argument off.
 			if generated && (rest == "" && e.Value.IsUnset() || rest != "" && !strings.ContainsAny(rest[:1], "-._")) ||
-				indentFilter.MatchString(m.text.Restore(e.Value.Text)) {
+				indentFilter.MatchString(m.text.Restore(e.Value.Text)) || m.printsEntry(e.Value.Text) {
 				return e
 			}
 			continue
@@ -87,6 +87,13 @@ func (m *migration) hidingEntry(v *value, path []string) *entry {
 		return nil
 	}
 	return m.hidingEntry(v.Get(path[0]), path[1:])
+}
+
+var escapedEntry = regexp.MustCompile(`\\n +[\w-]+: `)
+
+// printsEntry reports whether a placeholder in a value spells out a line break and a further entry.
+func (m *migration) printsEntry(masked string) bool {
+	return !escapedEntry.MatchString(masked) && escapedEntry.MatchString(m.text.Restore(masked))
 }
 
 // printedIndent is the column at which an expansion prints. It is negative if that is outside the span.

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -78,14 +79,22 @@ func (m *migration) migrateSpan(span template.Span, depth int, strict bool) erro
 		return located
 	}
 
+	var converted *template.Span
 	for _, body := range bodies {
-		if !scanText(m.original(body.Rows)).declared || m.settled[body.Rows[0].Number] {
+		declared := scanText(m.original(body.Rows)).declared
+		if !declared && converted != nil {
+			if err := m.checkFragment(*converted, body); err != nil {
+				return err
+			}
+		}
+		if !declared || m.settled[body.Rows[0].Number] {
 			continue
 		}
-		stamped, stored := m.stamped, body.Key == kubeadm.ClusterConfigKey
+		stamped, edits, stored := m.stamped, len(m.edits), body.Key == kubeadm.ClusterConfigKey
 		err := m.migrateSpan(body, depth+1, strict && stored)
-		if err == nil && m.stamped > stamped {
-			err = m.checkLaterCommands(own, body)
+		if err == nil && m.stamped > stamped && !m.readOnly {
+			converted = &body
+			err = cmp.Or(m.checkLaterCommands(own, body), m.checkQuotes(own, body, m.edits[edits:]))
 		}
 		if err != nil && stored {
 			return inData(body.Key, err)

@@ -197,6 +197,31 @@ func TestRefusals(t *testing.T) {
 		"arguments that echo adds": {
 			"cat >f <<EOF\n" + oldCluster + oldArguments + "EOF\necho '    a: b' >>f\n", ":8: this command", template,
 		},
+		"arguments that echo adds in a group": {
+			"{\ncat <<EOF\n" + oldCluster + oldArguments + "EOF\necho '    a: b'\n} >f\n", ":9: this command", template,
+		},
+		"an argument that sed changes": {
+			"cat >f <<EOF\n" + oldCluster + oldArguments + "EOF\nsed -i 's/v: b/v: c/' f\n",
+			":8: this command", template,
+		},
+		"a section in a second here-document": {
+			"cat <<EOF\n" + oldCluster + "EOF\ncat <<EOF\n" + oldArguments + "EOF\n", ":6: this text", template,
+		},
+		"arguments for a file that is spelled in two ways": {
+			"cat >$F <<EOF\n" + oldCluster + oldArguments + "EOF\ncat >>${F} <<EOF\n    a: b\nEOF\n",
+			":9: this text", template,
+		},
+		"a section in a second block string": {
+			"- content: |\n" + indented + "\n- append: true\n  content: |\n    scheduler:\n      extraArgs: {v: b}\n",
+			":7: this text", template,
+		},
+		"a here-document in double quotes": {
+			"ssh a \"cat >f <<EOF\n" + oldCluster + "scheduler:\n  extraArgs:\n    v: 2\nEOF\n\"\n",
+			":1: this here-document is inside double quotes", template,
+		},
+		"a value that prints a further argument": {
+			oldCluster + "scheduler:\n  extraArgs:\n    v: b{{ '\\n    c: d' if a }}\n", ":5: `v: b{{", template,
+		},
 		"arguments that sed adds": {
 			"cat >f <<EOF\n" + oldCluster + oldArguments + "EOF\nsed -i '/extraArgs/a\\    a: b' f\n",
 			":8: this command", template,
@@ -232,6 +257,21 @@ func TestTemplatesThatAreNotRefused(t *testing.T) {
 	} {
 		if mustMigrate(t, current).Changed {
 			t.Errorf("changed:\n%s", current)
+		}
+	}
+}
+
+func TestScriptsThatAreNotRefused(t *testing.T) {
+	const document = oldCluster + "scheduler:\n  extraArgs:\n    v: 2\nEOF\n"
+	for _, script := range []string{
+		"a=\"$(cat <<EOF\n" + document + ")\"\n",
+		"echo \"it's\" '\"' \\\" # 5\"\ncat >\"f\" <<EOF\n" + document,
+		"ssh a \"cat >f <<EOF\n" + strings.Replace(document, "2", "'2'", 1) + "\"\n",
+		"cat >f <<EOF\n" + document + "sed -i 's/token: .*/token: a/' f\necho 'note: done'\n",
+		"cat >f <<EOF\n" + document + "cat >values.yaml <<EOF\ncontroller:\n  extraArgs:\n    a: b\nEOF\n",
+	} {
+		if !mustMigrate(t, script).Changed {
+			t.Errorf("unchanged:\n%s", script)
 		}
 	}
 }
