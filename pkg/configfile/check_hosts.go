@@ -20,6 +20,9 @@ var (
 	printedEntry = regexp.MustCompile(`\b(echo|printf)\b.*(["']|\\n) {3,}[a-z][a-z0-9-]*: `)
 	printedField = regexp.MustCompile(`\b(echo|printf)\b.*(xtraArgs|timeoutForControlPlane):`)
 	editCommand  = regexp.MustCompile(`\b(sed|awk|perl)\b`)
+	// editsOldField matches an edit by a command or by Ansible, of whichever file: a variable may hold the name.
+	editsOldField = regexp.MustCompile(`\b(sed +-\w*i|yq\b.* -i|insertafter:|regexp:).*` +
+		`(xtraArgs|timeoutForControlPlane)`)
 	// inertQuotes matches what opens no string: an escape, a closed string on one line, and a comment.
 	inertQuotes = regexp.MustCompile(`\\.|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|\s#.*`)
 	sectionKey  = regexp.MustCompile(`(?m)^(apiServer|controllerManager|scheduler|etcd|nodeRegistration|discovery):`)
@@ -27,12 +30,12 @@ var (
 	braces      = strings.NewReplacer("{", "", "}", "")
 )
 
-// checkLaterCommands refuses a converted here-document that its script goes on to edit in the old layout.
+// checkLaterCommands refuses a converted document that its host goes on to edit in the old layout.
 func (m *migration) checkLaterCommands(script []template.Row, body template.Span) error {
 	hasArguments := strings.Contains(m.original(body.Rows), "xtraArgs")
 	for _, row := range script {
 		if row.Number < body.Rows[0].Number || !row.IsYAML() || strings.Contains(row.Text, "<<") ||
-			!textCommand.MatchString(row.Text) {
+			!textCommand.MatchString(row.Text) && !editsOldField.MatchString(row.Text) {
 			continue
 		}
 		target, appends := template.Redirection(row.Text)
@@ -49,10 +52,10 @@ func (m *migration) checkLaterCommands(script []template.Row, body template.Span
 			adds = hasArguments && printedEntry.MatchString(row.Text) && hasArgument(row.Text) ||
 				printedField.MatchString(row.Text)
 		}
-		if adds {
+		if adds || editsOldField.MatchString(row.Text) {
 			return templateAt(row.Number, "this command may add old arguments or timeouts to %s; make it write them "+
 				"as v1beta4 has them, set the document's apiVersion to v1beta4, and run this again",
-				cmp.Or(body.Target, "the here-document above"))
+				cmp.Or(body.Target, "the document above"))
 		}
 	}
 	return nil
@@ -95,7 +98,7 @@ func (m *migration) checkFragment(document, body template.Span) error {
 	sameFile := body.HereDocument && document.HereDocument &&
 		braces.Replace(m.text.Restore(body.Target)) == braces.Replace(m.text.Restore(document.Target))
 	continues := sameFile && row.Margin() > document.Rows[0].Margin()
-	old := continues && hasArgument(row.Text)
+	old := continues && hasArgument(row.Text) || editsOldField.MatchString(text)
 	if continues || sectionKey.MatchString(text) && !kindKey.MatchString(text) {
 		fields := oldFieldFinder{argumentsIndent: -1, discoveryIndent: -1}
 		for _, line := range codeLines(text) {

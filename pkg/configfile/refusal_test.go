@@ -222,6 +222,17 @@ func TestRefusals(t *testing.T) {
 		"a value that prints a further argument": {
 			oldCluster + "scheduler:\n  extraArgs:\n    v: b{{ '\\n    c: d' if a }}\n", ":5: `v: b{{", template,
 		},
+		"arguments that yq adds through a variable": {
+			"cat >k.yaml <<EOF\n" + oldCluster + "EOF\nyq -i .scheduler.extraArgs.v=2 $F\n",
+			":5: this command", template,
+		},
+		"arguments that Ansible inserts": {
+			"- content: |\n" + indented + "\n- lineinfile:\n    insertafter: extraArgs\n", ":6: this command", template,
+		},
+		"arguments that a later block's command adds": {
+			"- content: |\n" + indented + "\n- run: |\n    yq -i .scheduler.extraArgs.v=2 f\n",
+			":6: this text", template,
+		},
 		"arguments that sed adds": {
 			"cat >f <<EOF\n" + oldCluster + oldArguments + "EOF\nsed -i '/extraArgs/a\\    a: b' f\n",
 			":8: this command", template,
