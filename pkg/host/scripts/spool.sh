@@ -65,8 +65,9 @@ case $verb in
     ;;
   resume)
     receiver=$2
-    is_ours "$1" && exec 5<"/proc/$1/fd/4" && { is_ours "$receiver" || (($(stat -Lc %s /dev/fd/5) > $3)); } ||
-      { echo "the spool has no more" >&2; exit 1; }
+    if ! { is_ours "$1" && exec 5<"/proc/$1/fd/4" && { is_ours "$receiver" || (($(stat -Lc %s /dev/fd/5) > $3)); }; }; then
+      echo "the spool has no more" >&2 && exit 1
+    fi
     dd iflag=skip_bytes skip="$3" count=0 status=none <&5
     printf +
     set -m
