@@ -55,7 +55,7 @@ func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bo
 	if len(suspects) > 0 {
 		j.Report(check.AddressStillNeeded.Block(j.options.Name,
 			fmt.Sprintf("kube-proxy on %s may still use its address: it has not restarted since its ConfigMap changed",
-				strings.Join(suspects, ", ")),
+				strings.Join(slices.Sorted(slices.Values(suspects)), ", ")),
 			"run `kubectl -n kube-system rollout restart daemonset/kube-proxy`"))
 	}
 	return err
