@@ -10,6 +10,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/etcd"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -132,15 +133,7 @@ func (p *ControlPlane) othersHoldQuorum(ctx context.Context, peerURL string) err
 
 // LeaderLast moves the change that restarts etcd's leader to the end, so that leadership moves once.
 func LeaderLast[T any](items []T, changeOf func(T) *Change) []T {
-	var followers, leaders []T
-	for _, item := range items {
-		if changeOf(item).restartsLeader() {
-			leaders = append(leaders, item)
-		} else {
-			followers = append(followers, item)
-		}
-	}
-	return append(followers, leaders...)
+	return filter.Last(items, func(item T) bool { return changeOf(item).restartsLeader() })
 }
 
 func (c *Change) restartsLeader() bool {

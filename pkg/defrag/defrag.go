@@ -117,8 +117,7 @@ func (j *job) askEtcd(ctx context.Context) error {
 			m.result.Status, j.members = statusPlanned, append(j.members, m)
 		}
 	}
-	follower := func(m *member) bool { return !m.Leader }
-	j.members = append(filter.Where(j.members, follower), slices.DeleteFunc(j.members, follower)...)
+	j.members = filter.Last(j.members, func(m *member) bool { return m.Leader })
 	return nil
 }
 

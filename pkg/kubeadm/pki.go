@@ -51,6 +51,14 @@ func (c ClusterConfiguration) StackedEtcdClientFiles() (ca, cert, key string) {
 	return c.PKI("etcd/ca.crt"), c.PKI("etcd/healthcheck-client.crt"), c.PKI("etcd/healthcheck-client.key")
 }
 
+// EtcdClientFiles are the credentials with which a node reaches the cluster's etcd, stacked or external.
+func (c ClusterConfiguration) EtcdClientFiles() (ca, cert, key string) {
+	if external := c.Etcd.External; external != nil {
+		return external.CAFile, external.CertFile, external.KeyFile
+	}
+	return c.StackedEtcdClientFiles()
+}
+
 // IssuedFiles lists the keys, certificates and kubeconfigs that each control-plane node has its own of.
 func (c ClusterConfiguration) IssuedFiles() []string {
 	var files []string

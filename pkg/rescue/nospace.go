@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -47,8 +46,7 @@ func (r *Run) noSpaceSteps(f *facts, dir string) []operation.Step {
 	}
 	steps[1].Commit = true
 	healthy := filter.Where(f.etcd.status.Members, func(m etcd.Member) bool { return m.Problem == "" })
-	follows := func(m etcd.Member) bool { return !m.Leader }
-	for _, member := range append(filter.Where(healthy, follows), slices.DeleteFunc(healthy, follows)...) {
+	for _, member := range filter.Last(healthy, func(m etcd.Member) bool { return m.Leader }) {
 		steps = append(steps, step("defragment member "+member.String(),
 			func(ctx context.Context, client *etcd.Client) error {
 				// Each member compacts in its own time, and what it has yet to free would be copied.

@@ -121,7 +121,7 @@ func (n *node) readCertificates(ctx context.Context, config kubeadm.ClusterConfi
 // wantedFiles lists the files to read on each node. It leaves the authorities' keys on the node.
 func (s *survey) wantedFiles() []string {
 	leaves, authorities := s.certificatePaths()
-	ca, cert, key := s.etcdCredentialPaths()
+	ca, cert, key := s.state.Config.EtcdClientFiles()
 	paths := slices.Concat(leaves, authorities, []string{ca, cert, key})
 	for _, component := range s.components() {
 		paths = append(paths, kubeadm.ManifestPath(component))
@@ -146,14 +146,6 @@ func (s *survey) certificatePaths() (leaves, authorities []string) {
 	return leaves, authorities
 }
 
-func (s *survey) etcdCredentialPaths() (ca, cert, key string) {
-	config := s.state.Config
-	if external := config.Etcd.External; external != nil {
-		return external.CAFile, external.CertFile, external.KeyFile
-	}
-	return config.StackedEtcdClientFiles()
-}
-
 func (s *survey) askEtcd(ctx context.Context) {
 	client := s.connectEtcd()
 	if client == nil {
@@ -176,7 +168,7 @@ func (s *survey) connectEtcd() *etcd.Client {
 		}
 	}
 	config := s.state.Config
-	ca, cert, key := s.etcdCredentialPaths()
+	ca, cert, key := s.state.Config.EtcdClientFiles()
 	// A node in the middle of a join or a removal lacks the credentials, so each is tried.
 	for _, n := range s.nodes {
 		if n.inside == nil {

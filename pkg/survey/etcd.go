@@ -31,10 +31,7 @@ func (s *Survey) EnterWithManifests(ctx context.Context, node *cluster.Node) (ch
 // DialEtcd makes a client of the cluster's etcd, stacked or external, with the first peer's credentials.
 func (s *Survey) DialEtcd(ctx context.Context, peers controlplane.Peers) (*etcd.Client, error) {
 	config := s.State.Config
-	ca, cert, key := config.StackedEtcdClientFiles()
-	if external := config.Etcd.External; external != nil {
-		ca, cert, key = external.CAFile, external.CertFile, external.KeyFile
-	}
+	ca, cert, key := config.EtcdClientFiles()
 	files, err := peers[0].Host.Read(ctx, 0, ca, cert, key)
 	switch {
 	case err != nil:
