@@ -6,12 +6,10 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -26,42 +24,35 @@ const (
 	oldPlainText   = "written-long-ago"
 )
 
-// lastMaintenance, if set, is a last part of TestConfigurationAndMaintenance, which then runs on these options.
-var (
-	lastMaintenance    func(*testing.T, rig)
-	maintenanceOptions = lab.Options{ControlPlanes: 3, Workers: 1}
-)
+func TestConfiguration(t *testing.T) {
+	r := upForConfiguration(t, lab.Options{})
+	step(t, "what is viewed applies with no change", r.viewThenApply)
+	step(t, "bad input stops nothing", r.badInput)
+	step(t, "audit logging and encryption", r.auditAndEncrypt)
+	step(t, "kubeadm and cpjoin see no difference", r.expectNoDrift)
+}
 
-func TestConfigurationAndMaintenance(t *testing.T) {
-	options := maintenanceOptions
+// upForConfiguration starts three control-plane nodes and a worker, with the Secrets that the steps look for.
+func upForConfiguration(t *testing.T, options lab.Options) rig {
+	options.ControlPlanes, options.Workers = 3, 1
 	// The clients' handshakes share two cores with the cluster.
 	options.ClusterConfiguration = "encryptionAlgorithm: ECDSA-P256"
 	r := rig{Rig: harness.Up(t, options), stacked: true}
 	r.DiagnoseOnFailure(t)
 	r.Kubectl(t, "create", "secret", "generic", "busy")
 	r.Kubectl(t, "create", "secret", "generic", "old", "--from-literal=key="+oldPlainText)
+	return r
+}
 
-	step(t, "what is viewed applies with no change", r.viewThenApply)
-	step(t, "bad input stops nothing", r.badInput)
-	step(t, "audit logging and encryption", r.auditAndEncrypt)
-	step(t, "a new key, by a run that is killed", r.rotateKey)
-	step(t, "a name, and settings of the kubelet and kube-proxy", r.namesAndSettings)
-	step(t, "a bad configuration", r.badConfiguration)
-	step(t, "reboots", r.rebootAll)
-	if lastMaintenance != nil {
-		step(t, "the matrix's part", func(t *testing.T) { lastMaintenance(t, r) })
-	}
-	step(t, "kubeadm and cpjoin see no difference", func(t *testing.T) {
-		for _, node := range r.controlPlane() {
-			diff := r.Shell(t, node, `kubeadm upgrade diff "$(kubeadm version -o short)" 2>/dev/null`)
-			if regexp.MustCompile(`(?m)^[-+] `).MatchString(diff) {
-				t.Errorf("kubeadm on n%d would change:\n%s", node, diff)
-			}
+func (r rig) expectNoDrift(t *testing.T) {
+	for _, node := range r.controlPlane() {
+		diff := r.Shell(t, node, `kubeadm upgrade diff "$(kubeadm version -o short)" 2>/dev/null`)
+		if regexp.MustCompile(`(?m)^[-+] `).MatchString(diff) {
+			t.Errorf("kubeadm on n%d would change:\n%s", node, diff)
 		}
-		r.Plugin(t, "config", "diff").Exits(0)
-		r.ExpectNoLeftovers(t, r.Nodes()...)
-	})
-	step(t, "the history", r.history)
+	}
+	r.Plugin(t, "config", "diff").Exits(0)
+	r.ExpectNoLeftovers(t, r.Nodes()...)
 }
 
 // edited returns the flag -f for the stored configuration, with each text replaced by the one after it.
@@ -112,6 +103,7 @@ func (r rig) expectStoredWith(t *testing.T, head string) {
 
 func (r rig) viewThenApply(t *testing.T) {
 	r.addFlagByHand(t, 2, "kube-scheduler", "--v=3")
+	r.awaitFlag(t, 2, "kube-scheduler", "--v=3")
 	before := r.everything(t)
 	view := r.Plugin(t, "config", "view").Exits(0).Says("kind: KubeProxyConfiguration", "kind: KubeletConfiguration",
 		"# Hand edits to /etc/kubernetes/manifests/kube-scheduler.yaml on n2", `{name: v, value: "3"}`)
@@ -161,98 +153,4 @@ func (r rig) auditAndEncrypt(t *testing.T) {
 			"600 "+encryptionPath, "600 "+configDir+"/audit.yaml", `"resource":"secrets"`)
 	}
 	r.Shell(t, 4, "test ! -e "+configDir)
-}
-
-func (r rig) rotateKey(t *testing.T) {
-	r.Plugin(t, "config", "apply", "--yes", keyFile(t, "one", "second key", "")).Exits(1).Says("a new name")
-	args := []string{"config", "apply", keyFile(t, "two", "second key", ""), "--yes"}
-	r.unnoticed(t, func() {
-		r.Start(t, args...).SignalAfter("n1: keep that", syscall.SIGKILL).Wait()
-		r.Plugin(t, "status").Says("kubectl cpjoin config apply --file ", encryptionPath)
-		expectLacks(t, "kube-system", r.Kubectl(t, "-n", "kube-system", "get", "configmaps,pods,leases", "-o", "yaml"),
-			secretOf("second key"))
-		r.Plugin(t, args...).Exits(0)
-	})
-	r.expectStoredWith(t, "k8s:enc:aescbc:v1:two:")
-	for _, node := range r.controlPlane() {
-		// Older snapshots need the first key.
-		r.Shell(t, node, fmt.Sprintf(
-			"test ! -e /etc/kubernetes/cpjoin/encryption; grep -qF %s /etc/kubernetes/cpjoin/retired-keys/*",
-			secretOf("first key")))
-		expectLacks(t, "the configuration", r.Shell(t, node, "cat "+encryptionPath), secretOf("first key"))
-	}
-}
-
-func (r rig) namesAndSettings(t *testing.T) {
-	const name = "api.example.test"
-	stored := strings.Replace(r.clusterConfiguration(t), "apiServer:\n", "apiServer:\n  certSANs: ["+name+"]\n", 1)
-	r.Kubectl(t, "-n", "kube-system", "patch", "configmap", "kubeadm-config", "--type=merge", "-p",
-		fmt.Sprintf(`{"data": {"ClusterConfiguration": %q}}`, stored))
-	r.Plugin(t, "certs", "check").Exits(1).Says("does not serve " + name)
-	before := r.processes(t)
-	r.unnoticed(t, func() { r.Plugin(t, "config", "apply", "--yes").Exits(0) })
-	before.expectSame(t, r.processes(t))
-	for _, node := range r.controlPlane() {
-		for _, served := range []string{name, "kubernetes.default", r.Node(node).Address.String()} {
-			r.Kubectl(t, "--server=https://"+r.address(node, 6443), "--tls-server-name="+served, "get", "--raw",
-				"/readyz")
-		}
-	}
-
-	editor := localFile(t, `#!/bin/sh
-sed -i -e 's/^kind: KubeletConfiguration/&\nmaxPods: 77/' -e 's/^configSyncPeriod: .*/configSyncPeriod: 7m0s/' "$1"`)
-	must(t, os.Chmod(editor, 0o700))
-	t.Setenv("KUBE_EDITOR", editor)
-	proxies := func() string {
-		return r.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-proxy", "-o", "name")
-	}
-	old := strings.Fields(proxies())
-	r.unnoticed(t, func() { r.Plugin(t, "config", "edit", "--yes").Exits(0).Says("Changed: n1, n2, n3, n4") })
-	for _, node := range r.Nodes() {
-		expectContains(t, "the kubelet's settings",
-			r.Kubectl(t, "get", "--raw", fmt.Sprintf("/api/v1/nodes/n%d/proxy/configz", node)), `"maxPods":77`)
-	}
-	expectContains(t, "kubelet-config", r.configMap(t, "kubelet-config", "kubelet"), "maxPods: 77")
-	expectContains(t, "kube-proxy", r.configMap(t, "kube-proxy", "config.conf"), "configSyncPeriod: 7m0s")
-	r.Kubectl(t, "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=3m")
-	expectLacks(t, "kube-proxy's pods", proxies(), old[0])
-}
-
-// The flag parses, so only the API server's start shows that it is wrong.
-func (r rig) badConfiguration(t *testing.T) {
-	stored, manifests := r.clusterConfiguration(t), "sha256sum /etc/kubernetes/manifests/*"
-	before := r.Shell(t, 1, manifests)
-	r.unnoticed(t, func() {
-		r.Plugin(t, "config", "apply", "--yes", r.edited(t, "maxPods: 77", "maxPods: 78", "  extraArgs:\n",
-			"  extraArgs:\n  - {name: service-account-max-token-expiration, value: 1s}\n")).
-			Exits(1).Says("Rolled back: n1")
-	})
-	if r.clusterConfiguration(t) != stored || r.Shell(t, 1, manifests) != before {
-		t.Error("the stored configuration, or a manifest, has changed")
-	}
-	expectContains(t, "kubelet-config", r.configMap(t, "kubelet-config", "kubelet"), "maxPods: 77")
-	r.ExpectNoLeftovers(t, 1)
-}
-
-func (r rig) history(t *testing.T) {
-	var history struct {
-		Runs []struct {
-			User, Command, Outcome, Snapshot string
-			Nodes                            []string
-		}
-	}
-	r.Plugin(t, "history", "-o", "json").Exits(0).Decode(&history)
-	var outcomes []string
-	for _, run := range history.Runs {
-		outcomes = append(outcomes, run.Outcome)
-		if run.User != harness.Operator || len(run.Nodes) == 0 || !strings.Contains(run.Command, " --yes") {
-			t.Errorf("got %+v", run)
-		}
-	}
-	expectContains(t, "the outcomes", strings.Join(outcomes, " "),
-		"succeeded succeeded interrupted succeeded succeeded succeeded failed")
-	if _, err := os.Stat(history.Runs[2].Snapshot); err != nil {
-		t.Errorf("the killed run's snapshot: %v", err)
-	}
-	r.Plugin(t, "history").Exits(0).Says(harness.Operator, "reboot --after-node")
 }

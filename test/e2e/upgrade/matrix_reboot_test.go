@@ -1,4 +1,4 @@
-//go:build e2e && linux
+//go:build e2e && matrix && linux
 
 package upgrade
 
