@@ -97,7 +97,7 @@ func buildKubernetes(ctx context.Context, version, dir string) error {
 		ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]d", pkg,
 			version, minor(version))
 	}
-	build := []string{"build", "-ldflags", ldflags, "-o", dir + "/"}
+	build := []string{"build", "-gcflags=all=-dwarf=false", "-gcflags=std=", "-ldflags", ldflags, "-o", dir + "/"}
 	for _, program := range kubernetesPrograms {
 		build = append(build, "k8s.io/kubernetes/cmd/"+program)
 	}
