@@ -30,8 +30,12 @@ type Options struct {
 	CoreDNS bool
 	// Images are other Kubernetes releases, and EtcdImages etcd releases, whose images every node has from the start.
 	Images, EtcdImages []string
-	// IPv6 makes a single-stack IPv6 cluster.
-	IPv6 bool
+	// IPv6 makes a single-stack IPv6 cluster, and DualStack one with both families, of which IPv6 then comes first.
+	IPv6, DualStack bool
+	// Machine is the number of the node that is a whole machine, with its own kernel and disks, or 0.
+	Machine int
+	// SELinux gives that machine SELinux, enforcing, in place of AppArmor.
+	SELinux bool
 	// ExternalEtcd runs etcd on the workstation. Only n1 gets its client certificates, in ExternalEtcdDir.
 	ExternalEtcd bool
 	// ExternalCA keeps the CAs' keys off the nodes.
@@ -143,7 +147,9 @@ func (c *Cluster) Nodes() []int {
 // ControlPlanes returns how many control-plane nodes Up made.
 func (c *Cluster) ControlPlanes() int { return max(1, c.record.Options.ControlPlanes) }
 
-func (c *Cluster) network() network { return network{IPv6: c.record.Options.IPv6} }
+func (c *Cluster) network() network {
+	return network{IPv6: c.record.Options.IPv6, DualStack: c.record.Options.DualStack}
+}
 
 func (c *Cluster) release(ctx context.Context) (*release, error) {
 	return prepare(ctx, c.Version(), c.log)

@@ -65,12 +65,14 @@ func installHostPackages(ctx context.Context, log *logger) error {
 		present bool
 	}{
 		{"debian-archive-keyring", exists("/usr/share/keyrings/debian-archive-keyring.gpg")},
+		{"e2fsprogs", onPath("mke2fs")},
 		{"gcc", onPath("gcc")},
 		{"haproxy", onPath("haproxy")},
 		{"iproute2", onPath("ip")},
 		{"libc6-dev", exists("/usr/include/signal.h")},
 		{"mmdebstrap", onPath("mmdebstrap")},
 		{"nftables", onPath("nft")},
+		{"openssh-client", onPath("ssh")},
 		{"runc", onPath("runc")},
 	} {
 		if !need.present {

@@ -21,7 +21,37 @@ const (
 func netnsPath(name string) string { return "/run/netns/" + name }
 
 // network is the lab's address plan. Its exported methods serve the templates.
-type network struct{ IPv6 bool }
+// With both families, a method that gives one address gives the first family's.
+type network struct{ IPv6, DualStack bool }
+
+// Families returns a single-stack plan for each family, in order.
+func (w network) Families() []network {
+	if w.DualStack {
+		return []network{{IPv6: w.IPv6}, {IPv6: !w.IPv6}}
+	}
+	return []network{w}
+}
+
+// each joins the families' values with commas, as Kubernetes takes them.
+func (w network) each(value func(network) string) string {
+	var values []string
+	for _, family := range w.Families() {
+		values = append(values, value(family))
+	}
+	return strings.Join(values, ",")
+}
+
+func (w network) PodSubnet() string {
+	return w.each(func(w network) string { return w.pick("10.244.0.0/16", "fd00:244::/56") })
+}
+
+func (w network) ServiceSubnet() string {
+	return w.each(func(w network) string { return w.pick("10.96.0.0/12", "fd00:96::/112") })
+}
+
+func (w network) AddressesOf(n int) string {
+	return w.each(func(w network) string { return w.node(n).String() })
+}
 
 func (w network) pick(v4, v6 string) string {
 	if w.IPv6 {
@@ -40,8 +70,6 @@ func (w network) node(number int) netip.Addr { return w.host(10 + number) }
 func (w network) LoadBalancer() netip.AddrPort   { return netip.AddrPortFrom(w.workstation(), apiPort) }
 func (w network) TCPBalancer() netip.AddrPort    { return netip.AddrPortFrom(w.workstation(), apiPort+1) }
 func (w network) APIServer(n int) netip.AddrPort { return netip.AddrPortFrom(w.node(n), apiPort) }
-func (w network) PodSubnet() string              { return w.pick("10.244.0.0/16", "fd00:244::/56") }
-func (w network) ServiceSubnet() string          { return w.pick("10.96.0.0/12", "fd00:96::/112") }
 func (w network) Everywhere() string             { return w.pick("0.0.0.0/0", "::/0") }
 
 func (w network) PodsOf(n int) string {
@@ -55,7 +83,10 @@ func (w network) createWorkstation(ctx context.Context) error {
 	}
 	// The bridge's own MAC address is fixed, or it would follow its ports' and go stale in the nodes' caches.
 	setup := []string{"link add br0 address 02:00:00:78:00:01 type bridge mcast_snooping 0"}
-	return ipBatch(ctx, workstationNetns, append(setup, w.interfaceSetup("br0", w.workstation())...)...)
+	for _, family := range w.Families() {
+		setup = append(setup, family.interfaceSetup("br0", family.workstation())...)
+	}
+	return ipBatch(ctx, workstationNetns, setup...)
 }
 
 // connect gives the node a namespace and a cable to the bridge, which PowerOn brings up.
@@ -67,9 +98,16 @@ func (w network) connect(ctx context.Context, node *Node) error {
 	if err := ipBatch(ctx, workstationNetns, cable); err != nil {
 		return err
 	}
-	setup := append(w.interfaceSetup("eth0", node.Address),
-		fmt.Sprintf("route add %s via %s", w.Everywhere(), w.workstation()))
-	return ipBatch(ctx, node.netns(), setup...)
+	return ipBatch(ctx, node.netns(), w.NodeSetup(node.Number)...)
+}
+
+// NodeSetup returns the ip commands that bring up a node's eth0.
+func (w network) NodeSetup(n int) (setup []string) {
+	for _, family := range w.Families() {
+		setup = append(setup, family.interfaceSetup("eth0", family.node(n))...)
+		setup = append(setup, fmt.Sprintf("route add %s via %s", family.Everywhere(), family.workstation()))
+	}
+	return setup
 }
 
 // interfaceSetup returns the ip commands that give a host its address and a route to every other node's pods.
@@ -93,7 +131,7 @@ func (w network) createNetns(ctx context.Context, name string) error {
 		return err
 	}
 	settings := map[string]string{"ipv4/ip_forward": "1"}
-	if w.IPv6 {
+	if w.IPv6 || w.DualStack {
 		settings["ipv6/conf/all/forwarding"] = "1"
 		settings["ipv6/conf/default/forwarding"] = "1"
 		settings["ipv6/conf/default/accept_dad"] = "0"

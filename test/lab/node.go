@@ -37,7 +37,7 @@ func (n *Node) bridgePort() string { return "v" + n.Name }
 
 // Command runs a program on the node as root.
 func (n *Node) Command(ctx context.Context, argv ...string) *exec.Cmd {
-	return runc(ctx, append([]string{"exec", n.Name}, argv...)...)
+	return n.hardware().command(ctx, argv)
 }
 
 // Run runs a program on the node as root and returns its standard output, even if it fails.

@@ -6,11 +6,16 @@ import (
 	"bytes"
 	"context"
 	"embed"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/template"
+
+	"golang.org/x/sys/unix"
 )
 
 //go:embed files
@@ -39,9 +44,12 @@ func baseRootfs(ctx context.Context, log *logger) (string, error) {
 }
 
 func bootstrapDebian(ctx context.Context, packages, dir string) error {
+	return mmdebstrap(ctx, "--variant=minbase", "--include="+packages, debianSuite, dir)
+}
+
+func mmdebstrap(ctx context.Context, args ...string) error {
 	// In its own mount namespace, an interrupted mmdebstrap leaves nothing mounted.
-	return run(ctx, "unshare", "--mount", "mmdebstrap", "--quiet", "--variant=minbase", "--include="+packages,
-		debianSuite, dir)
+	return run(ctx, append([]string{"unshare", "--mount", "mmdebstrap", "--quiet"}, args...)...)
 }
 
 // facts are what the templates under files/ may refer to.
@@ -53,6 +61,8 @@ type facts struct {
 	PauseImage string
 	CgroupV2   bool
 	CoreDNS    bool
+	// Machine is set for the files of a whole machine.
+	Machine bool
 }
 
 func render(name string, data facts) ([]byte, error) {
@@ -65,20 +75,50 @@ func render(name string, data facts) ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// customize turns a copy of the base system into one node, with the templates under files/node.
-func customize(ctx context.Context, root string, data facts) error {
-	const tree = "files/node"
-	err := fs.WalkDir(files, tree, func(name string, entry fs.DirEntry, err error) error {
+// mountRoot makes the node's root directory: a base system, the release's programs, and the node's own files on top.
+func (n *Node) mountRoot(ctx context.Context, r *release, base string) (string, error) {
+	root, upper, work := filepath.Join(n.dir(), "rootfs"), filepath.Join(n.dir(), "upper"),
+		filepath.Join(n.dir(), "work")
+	for _, dir := range []string{root, upper, work} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return "", err
+		}
+	}
+	layers := fmt.Sprintf("lowerdir=%s:%s,upperdir=%s,workdir=%s", r.packages(), base, upper, work)
+	if err := unix.Mount("overlay", root, "overlay", 0, layers); err != nil {
+		return "", fmt.Errorf("mounting an overlay at %s: %w; set CPJOIN_LAB_DIR to a directory on ext4 or XFS",
+			root, err)
+	}
+	data := n.cluster.facts()
+	data.Node, data.Machine = n, n.isMachine()
+	data.CgroupV2 = data.CgroupV2 || data.Machine
+	if err := customize(ctx, root, data); err != nil || !data.CoreDNS {
+		return root, err
+	}
+	return root, n.cluster.giveResolver(root)
+}
+
+// renderTree writes the templates below a directory of files/ to the same paths below root, unless they come out empty.
+func renderTree(tree, root string, data facts) error {
+	return fs.WalkDir(files, tree, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		text, err := render(name, data)
-		if err != nil {
+		if err != nil || len(text) == 0 {
 			return err
 		}
 		return writeFile(filepath.Join(root, strings.TrimPrefix(name, tree)), text, 0o644)
 	})
-	if err != nil {
+}
+
+// customize turns a copy of the base system into one node, with the templates under files/node and those of its kind.
+func customize(ctx context.Context, root string, data facts) error {
+	kind, enabled, masked := "files/container", []string{"kubelet"}, maskedUnits
+	if data.Machine {
+		kind, enabled, masked = "files/machine", machineUnits, machineMaskedUnits
+	}
+	if err := errors.Join(renderTree("files/node", root, data), renderTree(kind, root, data)); err != nil {
 		return err
 	}
 	for _, dir := range []string{"etc/kubernetes/manifests", "usr/lib/modules"} {
@@ -96,9 +136,9 @@ func customize(ctx context.Context, root string, data facts) error {
 			return err
 		}
 	}
-	if err := run(ctx, "chroot", root, "/usr/bin/systemctl", "--quiet", "--root=/", "enable", "kubelet"); err != nil {
+	systemctl := []string{"chroot", root, "/usr/bin/systemctl", "--quiet", "--root=/"}
+	if err := run(ctx, slices.Concat(systemctl, []string{"enable"}, enabled)...); err != nil {
 		return err
 	}
-	return run(ctx,
-		append([]string{"chroot", root, "/usr/bin/systemctl", "--quiet", "--root=/", "mask"}, maskedUnits...)...)
+	return run(ctx, slices.Concat(systemctl, []string{"mask"}, masked)...)
 }

@@ -66,6 +66,9 @@ func (c *Cluster) checkOptions() error {
 	if room := MaxNodes - c.ControlPlanes(); options.Workers < 0 || options.Workers > room {
 		return fmt.Errorf("%d workers: the lab has room for 0 to %d", options.Workers, room)
 	}
+	if options.Machine == 1 || options.Machine < 0 || options.Machine > MaxNodes {
+		return fmt.Errorf("node %d cannot be the whole machine: choose one from 2 to %d", options.Machine, MaxNodes)
+	}
 	if err := checkVersion(c.Version()); err != nil {
 		return err
 	}

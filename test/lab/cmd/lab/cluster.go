@@ -15,8 +15,9 @@ import (
 
 func buildCommand() *cobra.Command {
 	var (
-		coreDNS bool
-		etcd    []string
+		coreDNS, machine bool
+		containerd       string
+		etcd             []string
 	)
 	cmd := &cobra.Command{
 		Use:   "build [VERSION...]",
@@ -35,6 +36,16 @@ func buildCommand() *cobra.Command {
 					return err
 				}
 			}
+			if machine {
+				if err := lab.BuildMachine(cmd.Context(), cmd.ErrOrStderr()); err != nil {
+					return err
+				}
+			}
+			if containerd != "" {
+				if _, err := lab.Containerd(cmd.Context(), containerd, cmd.ErrOrStderr()); err != nil {
+					return err
+				}
+			}
 			if coreDNS {
 				return lab.BuildCoreDNS(cmd.Context(), cmd.ErrOrStderr())
 			}
@@ -42,6 +53,8 @@ func buildCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&coreDNS, "coredns", false, "build CoreDNS too")
+	cmd.Flags().BoolVar(&machine, "machine", false, "fetch QEMU and a whole machine's system too")
+	cmd.Flags().StringVar(&containerd, "containerd", "", "build this `VERSION` of containerd 2 too")
 	cmd.Flags().StringSliceVar(&etcd, "etcd", nil, "build these `VERSIONS` of etcd too")
 	return cmd
 }
@@ -66,6 +79,9 @@ func upCommand() *cobra.Command {
 	flags.StringSliceVar(&options.Images, "images", nil, "other Kubernetes `VERSIONS` whose images every node gets")
 	flags.StringSliceVar(&options.EtcdImages, "etcd-images", nil, "other etcd `VERSIONS` whose images every node gets")
 	flags.BoolVar(&options.IPv6, "ipv6", false, "use only IPv6")
+	flags.BoolVar(&options.DualStack, "dual-stack", false, "use both address families")
+	flags.IntVar(&options.Machine, "machine", 0, "make node `N` a whole machine, under QEMU")
+	flags.BoolVar(&options.SELinux, "selinux", false, "give that machine SELinux in place of AppArmor")
 	flags.BoolVar(&options.ExternalEtcd, "external-etcd", false, "run etcd on the workstation")
 	flags.BoolVar(&options.ExternalCA, "external-ca", false, "keep the CAs' keys off the nodes")
 	flags.BoolVar(&options.NoEndpoint, "no-endpoint", false, "leave controlPlaneEndpoint unset")
