@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -53,8 +52,6 @@ same command finishes the job, and leaves the finished nodes alone.`,
 		},
 	}
 	flags.addTo(cmd.Flags())
-	// Each of several nodes may take four minutes to come back.
-	flags.timeout, cmd.Flags().Lookup("timeout").DefValue = time.Hour, time.Hour.String()
 	flags.addChoiceFlags(cmd.Flags(), "Renew")
 	flags.snapshot.addTo(cmd.Flags())
 	cmd.Flags().StringVar(&flags.kubeconfig, "write-kubeconfig", "",

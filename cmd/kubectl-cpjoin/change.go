@@ -51,7 +51,7 @@ func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
 	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil,
 		"Blocking findings to go on despite, each NAME or NAME:NODE")
-	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute,
+	flags.DurationVar(&f.timeout, "timeout", time.Hour,
 		"How long the checks, and then the steps, may take before the run is undone")
 }
 

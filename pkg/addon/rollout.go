@@ -75,6 +75,9 @@ const (
 
 // Rollout judges an add-on's update by its first new pods. The rest take as long as the cluster is large.
 type Rollout struct {
+	// Pace, if set, is how many times longer than on a server a pod may take to become ready.
+	Pace int
+
 	tag   string
 	old   map[types.UID]bool
 	began time.Time
@@ -186,7 +189,7 @@ func (r *Rollout) Judge(pods []corev1.Pod, now time.Time) (Verdict, string) {
 	switch waited := now.Sub(r.began); {
 	case len(r.readySince) > 0:
 		return Pending, ""
-	case crashes || problem != "" && waited > podPatience:
+	case crashes || problem != "" && waited > podPatience*time.Duration(max(r.Pace, 1)):
 		return Fails, problem
 	case problem == "" && waited > controllerPatience:
 		return Untried, ""

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"slices"
 	"strings"
 	"time"
@@ -61,7 +62,7 @@ func (r *renewRun) plan() operation.Plan {
 // clearWorkDirs deletes the work directory on each node, and ignores failures.
 // What it misses is cleared by the next run.
 func (r *renewRun) clearWorkDirs(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
+	ctx, cancel := retry.Within(ctx, clearTimeout)
 	defer cancel()
 	_ = await.Each(ctx, 0, filter.Where(r.nodes, func(n *node) bool { return n.Host != nil }),
 		func(n *node, ctx context.Context) error {

@@ -135,7 +135,14 @@ func (c *Change) tryOut(ctx context.Context) (steering controlplane.Steering, er
 	return steering, err
 }
 
-func (c *Change) limit() time.Duration { return cmp.Or(c.Limit, defaultLimit) }
+// limit gives a component at least as long as the kubelet does, since that is what the cluster was set up with.
+func (c *Change) limit() time.Duration {
+	limit := cmp.Or(c.Limit, defaultLimit)
+	if c.Pods != nil {
+		return max(limit, c.Pods.After.LongestStartup())
+	}
+	return limit
+}
 
 func (c *Change) window(sources map[string]string) controlplane.Window {
 	window := controlplane.Window{

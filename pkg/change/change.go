@@ -47,7 +47,7 @@ type Change struct {
 	Pods    *Pods
 	// After is the plan's previous change to the node, if any. Check rehearses this one on top of it.
 	After *Change
-	// Limit, if set, is how long the node may take to become healthy, in place of defaultLimit.
+	// Limit, if set, is how long each component may take to become healthy, in place of defaultLimit.
 	Limit time.Duration
 
 	// Effect, if set, looks for what only the verb knows that the change must bring about.

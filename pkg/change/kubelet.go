@@ -104,7 +104,7 @@ func (c *Change) awaitSettled(ctx context.Context) error {
 	if c.opened {
 		return nil
 	}
-	settling, cancel := context.WithDeadline(ctx, c.seenRunning.Add(kubeletSettleTime))
+	settling, cancel := context.WithDeadline(ctx, c.seenRunning.Add(retry.Stretch(ctx, kubeletSettleTime)))
 	defer cancel()
 	unseen := retry.Poll(settling, func(ctx context.Context) error {
 		metrics, err := cluster.KubeletMetrics(ctx, c.Session.Client, c.Node.Name)
@@ -121,7 +121,7 @@ func (c *Change) awaitSettled(ctx context.Context) error {
 
 // awaitKubelet polls the kubelet's healthz at the address that it really uses. Port 0 turns that off.
 func (t Target) awaitKubelet(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
+	ctx, cancel := retry.Within(ctx, kubeletTimeout)
 	defer cancel()
 	settings, err := cluster.ReadKubeletSettings(ctx, t.Session.Client, t.Node.Name)
 	url, serves := kubeletHealthURL(settings)

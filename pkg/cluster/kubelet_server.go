@@ -19,7 +19,7 @@ var requestCounter = regexp.MustCompile(`^rest_client_requests_total\{.*\bhost="
 
 // KubeletServer returns the host:port of the API server that a node's kubelet uses.
 func KubeletServer(ctx context.Context, client kubernetes.Interface, node string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, kubeletPatience)
+	ctx, cancel := retry.Within(ctx, kubeletPatience)
 	defer cancel()
 	metrics, err := retry.Value(ctx, func(ctx context.Context) ([]byte, error) {
 		return KubeletMetrics(ctx, client, node)

@@ -6,10 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
@@ -52,22 +50,4 @@ type Selection struct {
 func (s Selection) Has(n *Node) bool {
 	return (len(s.Nodes) == 0 || slices.Contains(s.Nodes, n.Name)) &&
 		(s.Selector == nil || s.Selector.Matches(labels.Set(n.Object.Labels)))
-}
-
-// PauseImage returns a sandbox image that the node has, or else the one that kubeadm would pull.
-func (s *State) PauseImage(node *corev1.Node) string {
-	release, _ := kubeadm.ReleaseOf(s.Config.KubernetesVersion)
-	expected := s.Config.ImageRepository + "/pause:" + release.Tags.Pause
-	var present []string
-	for _, image := range node.Status.Images {
-		for _, name := range image.Names {
-			if host.IsPauseImage(name) && !strings.Contains(name, "@") {
-				present = append(present, name)
-			}
-		}
-	}
-	if len(present) == 0 || slices.Contains(present, expected) {
-		return expected
-	}
-	return present[0]
 }

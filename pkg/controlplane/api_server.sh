@@ -29,7 +29,7 @@ steer_away() { # PIDS
 
 as_admin() { # ARG...
   "$(values kubectl)" --kubeconfig /etc/kubernetes/admin.conf --server "$(values api-url)" --insecure-skip-tls-verify \
-    --request-timeout 3s "$@"
+    --request-timeout $((3 * ${CPJOIN_PACE:-1}))s "$@"
 }
 
 etcd_connections() { # PIDS: prints "LOCAL PEER" lines

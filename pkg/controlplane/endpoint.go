@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"crypto/tls"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"iter"
 	"math/rand/v2"
 	"net"
@@ -25,7 +26,7 @@ const (
 // ServedCertificate returns the certificate that a connection meets. It names no server, so that an API
 // server with a certificate for the endpoint's name still shows the one that tells it from the others.
 func ServedCertificate(ctx context.Context, dial etcd.Dialer, address string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := retry.Within(ctx, handshakeTimeout)
 	defer cancel()
 	stream, err := dial(ctx, address)
 	if err != nil {

@@ -188,7 +188,7 @@ func (f *Forwarding) try(ctx context.Context, trial Steering, peer *cluster.Node
 	trial.Sources = machineAddresses(peer.Machine)
 	// The rules expire too.
 	defer func() { err = errors.Join(err, StopSteering(ctx, f.node.Host)) }()
-	if err := trial.start(ctx, f.node.Host, trialLimit); err != nil {
+	if err := trial.start(ctx, f.node.Host, retry.Stretch(ctx, trialLimit)); err != nil {
 		return err
 	}
 	served, err := ServedCertificate(ctx, peer.Host.Dial, trial.own.String())

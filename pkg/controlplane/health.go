@@ -63,7 +63,7 @@ func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) erro
 
 // AwaitAllServing is AwaitServing for each of a node's components.
 func AwaitAllServing(ctx context.Context, on *host.Host, manifests staticpod.Manifests, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := retry.Within(ctx, limit)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, pod := range manifests {
@@ -91,7 +91,7 @@ func AwaitOK(ctx context.Context, from *host.Host, url string) error {
 func pollURL(ctx context.Context, from *host.Host, url string, answered func() error) error {
 	transport := &http.Transport{
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+			ctx, cancel := retry.Within(ctx, probeTimeout)
 			defer cancel()
 			return from.DialStarting(ctx, address)
 		},
@@ -99,7 +99,7 @@ func pollURL(ctx context.Context, from *host.Host, url string, answered func() e
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}
 	defer transport.CloseIdleConnections()
-	client := &http.Client{Transport: transport, Timeout: probeTimeout}
+	client := &http.Client{Transport: transport, Timeout: retry.Stretch(ctx, probeTimeout)}
 	return retry.Poll(ctx, func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		if err != nil {

@@ -80,7 +80,7 @@ func (p Peers) dialEtcd(ctx context.Context, address string) (net.Conn, error) {
 // AwaitPeersReady sees that the rest of the control plane can stand in for a node. If that node's etcd member
 // will stop too, members is set, and the member hands over its leadership.
 func (p Peers) AwaitPeersReady(ctx context.Context, node string, members *etcd.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, peersTimeout)
+	ctx, cancel := retry.Within(ctx, peersTimeout)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, peer := range p {

@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"maps"
 	"math"
 	"net/netip"
@@ -140,7 +141,7 @@ func prefixed(prefix string, lines []string) []string {
 // Start steers until the node's API server is ready. It is for one that does not run yet: a script that stops one
 // starts the steering itself.
 func (s Steering) Start(ctx context.Context, on *host.Host) error {
-	return s.start(ctx, on, refusalLimit)
+	return s.start(ctx, on, retry.Stretch(ctx, refusalLimit))
 }
 
 func (s Steering) start(ctx context.Context, on *host.Host, limit time.Duration) error {

@@ -100,7 +100,7 @@ start() { # SECONDS PID...
     printf '%s\n' "$wanted" >"$dir/input"
     : >"$dir/watched"
     systemd-run --quiet --collect --unit $unit --description "cpjoin: steer the API port until its server is ready" \
-      -p "ExecStopPost=/bin/sh $dir/steering.sh clear" /bin/sh "$dir/steering.sh" watch 9<&- || { clear && exit 1; }
+      --setenv "CPJOIN_PACE=${CPJOIN_PACE:-1}" -p "ExecStopPost=/bin/sh $dir/steering.sh clear" /bin/sh "$dir/steering.sh" watch 9<&- || { clear && exit 1; }
   fi
   input=$wanted
   echo "$(($(now) + seconds * 100)) $*" >"$dir/terms"

@@ -21,7 +21,7 @@ has_data_open() { for pid in $1; do find "/proc/$pid/fd" -lname '*/member/snap/d
 
 # Once etcd has closed its data, it only waits a second for its peers to hang up.
 stop_etcd() {
-  etcd=$(pids etcd) patience=30 stop_end=$(($(now) + 3000))
+  etcd=$(pids etcd) patience=30 stop_end=$(($(now) + 3000 * ${CPJOIN_PACE:-1}))
   ! has_data_open "$etcd" || patience=0
   signal TERM "$etcd"
   while has_data_open "$etcd" && [ "$(now)" -lt $stop_end ]; do sleep 0.05; done

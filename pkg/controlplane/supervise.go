@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"strings"
 	"time"
 
@@ -22,13 +23,15 @@ import (
 var logsScript string
 
 const (
-	// kubeadm waits as long.
-	startTimeout = 4 * time.Minute
+	// idleTimeout is how long a pod may be neither healthy nor busy. kubeadm waits as long in all.
+	idleTimeout = 4 * time.Minute
 	// The kubelet makes a mirror pod before it starts the containers.
 	mirrorTimeout = 45 * time.Second
 	// One exit can be a race with a dependency; two is a pod that will not run.
 	fatalExits = 2
 )
+
+var errIdle = fmt.Errorf("it is not healthy, and has done next to no work for %s", idleTimeout)
 
 // StaticPod is a manifest in kube-system that a node runs, or is about to.
 type StaticPod struct {
@@ -43,28 +46,31 @@ func (p StaticPod) awaitMirror(ctx context.Context, reached func(*corev1.Pod) (b
 	return await.Pod(ctx, p.Client, cmp.Or(p.Manifest.Namespace, metav1.NamespaceDefault), p.mirrorName(), reached)
 }
 
-// Supervise runs wait, and cuts it short if the pod keeps exiting or never appears.
+// Supervise runs wait, and cuts it short if the pod keeps exiting, never appears, or has long stopped working.
 // Any failure comes with the container's last log lines.
 func (p StaticPod) Supervise(ctx context.Context, wait func(context.Context) error) error {
 	waiting, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	waiting, cancel := context.WithTimeoutCause(waiting, startTimeout,
-		fmt.Errorf("it was not healthy after %s", startTimeout))
-	defer cancel()
+	go func() {
+		if p.awaitIdle(waiting, idleTimeout) == nil {
+			stop(errIdle)
+		}
+	}()
 	go func() { stop(p.failure(waiting)) }()
 	err := wait(waiting)
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
-	if ctx.Err() == nil && errors.Is(waiting.Err(), context.Canceled) {
-		err = context.Cause(waiting)
+	// What an idle pod was last seen to lack says more than that it is idle.
+	if cause := context.Cause(waiting); ctx.Err() == nil && cause != nil && !errors.Is(err, errIdle) {
+		err = cause
 	}
 	return fmt.Errorf("%s: %w%s", p.Manifest.Name, err, p.LastLogLines(ctx))
 }
 
 // failure waits until the pod has failed or ctx has ended, and returns why.
 func (p StaticPod) failure(ctx context.Context) error {
-	appearing, cancel := context.WithTimeout(ctx, mirrorTimeout)
+	appearing, cancel := retry.Within(ctx, mirrorTimeout)
 	defer cancel()
 	exits := map[string]bool{}
 	err := p.awaitMirror(appearing, func(pod *corev1.Pod) (bool, error) {
@@ -78,7 +84,7 @@ func (p StaticPod) failure(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf(
 			"no mirror pod appeared in %s: the kubelet rejects the manifest, or admission rejects the pod",
-			mirrorTimeout)
+			retry.Stretch(ctx, mirrorTimeout))
 	}
 	count := 0
 	err = p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) {
@@ -116,7 +122,7 @@ func exitedContainers(pod *corev1.Pod) map[string]*corev1.ContainerStateTerminat
 
 // LastLogLines is an ending for an error, or empty. It needs no Client.
 func (p StaticPod) LastLogLines(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	ctx, cancel := retry.Within(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	output, err := p.Host.Run(ctx, host.Script{
 		Name: "read-log", Text: logsScript, Args: []string{fullName(p.Manifest, p.Host.Node)},
@@ -149,7 +155,7 @@ func (p StaticPod) AwaitGone(ctx context.Context) error {
 // AwaitNoticed gives the kubelet a moment to take up a manifest that was only just written. Without that,
 // AwaitGone could take a pod that is about to start for one that has stopped.
 func (p StaticPod) AwaitNoticed(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := retry.Within(ctx, 5*time.Second)
 	defer cancel()
 	_ = p.awaitMirror(ctx, func(pod *corev1.Pod) (bool, error) { return pod != nil, nil }) // it may never
 }

@@ -44,7 +44,7 @@ type Window struct {
 	Files map[string]string
 	// Expected maps paths to what they must still hold.
 	Expected map[string][]byte
-	// Limit is how long the node may take to become healthy.
+	// Limit is how long each component may take to become healthy, from when the one before it has.
 	Limit time.Duration
 
 	// Before and After are the node's manifests. They and the fields below are set only for a control-plane node.
@@ -90,9 +90,10 @@ func (w Window) Job() guard.Job {
 	}
 }
 
-// jobLimit gives the command in between as long as the start.
+// jobLimit has a Limit for each component, the kubelet and the command in between. Stopping gets half of one.
 func (w Window) jobLimit() time.Duration {
-	return w.Limit*time.Duration(1+min(len(w.Meanwhile), 1)) + shutdownDelay(w.Before) + stopTimeout
+	return w.Limit*time.Duration(len(w.After)+1+min(len(w.Meanwhile), 1)) + shutdownDelay(w.Before) +
+		max(stopTimeout, w.Limit/2)
 }
 
 // stopInput is what stop.sh needs.

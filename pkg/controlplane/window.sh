@@ -124,7 +124,8 @@ case $1 in
       mv -- "$dir/job.etcd-new" "$dir/job.etcd-before"
     fi
     if [ -n "$(values keep-kubelet)" ]; then swap_under_kubelet; else swap_while_stopped; fi
-    deadline=$(($(now) + $(values limit) * 100))
+    opened=$(now)
+    deadline=$((opened + $(values limit) * 100))
     if [ -n "$(values probe-kubelet)" ]; then judge; else judge_kubelet; fi
     [ -z "$steered" ] || steer await 15
     [ ! -e "$dir/job.times" ] || cat "$dir/job.times"

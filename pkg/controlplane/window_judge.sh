@@ -1,6 +1,6 @@
 #!/bin/sh
 # Functions with which a window judges its result. processes.sh, request.sh and logs() are put before this text, and window.sh after it.
-# shellcheck disable=SC2154 # window.sh sets dir, node, kubelet and deadline
+# shellcheck disable=SC2154 # window.sh sets dir, node, kubelet, opened and deadline
 settle_seconds=3
 
 fail() { # COMPONENT REASON [POD]
@@ -32,7 +32,12 @@ keeps_exiting() { # COMPONENT
     [ -z "$(pids "$1")" ] && sleep 1 && [ -z "$(pids "$1")" ]
 }
 
+# A component that has come up is progress, so the next has the whole limit. That holds once for each.
 await() { # COMPONENT
+  case " ${awaited:-} " in
+    *" $1 "*) ;;
+    *) awaited="${awaited:-} $1" deadline=$(($(now) + $(values limit) * 100)) ;;
+  esac
   : >"$dir/job.awaited"
   until healthy "$1"; do
     alive "$kubelet" || fail kubelet "exited after its restart"
@@ -62,10 +67,22 @@ await_readers() {
   done
 }
 
+# An API server exits while a slow etcd opens its data. Those exits say nothing about it, but the kubelet would now wait
+# up to five minutes before the next start. A new kubelet has forgotten them.
+forgive_api_server() {
+  [ -z "${forgiven:-}" ] || return 0
+  forgiven=yes
+  stops etcd && [ "$(now)" -gt $((opened + 2000)) ] || return 0
+  runs=
+  : >"$dir/job.since"
+  [ -n "$(pids kube-apiserver)" ] || start_kubelet
+}
+
 # Starts over if a container restarts before it has settled.
 judge() {
   if [ -n "$(values probe-etcd)" ] || stops etcd; then await etcd; fi
   [ -z "$(values probe-etcd)" ] || note etcd-up
+  forgive_api_server
   await kube-apiserver
   echo "ready $(date +%s.%N)" >>"$dir/job.times"
   settled=$(($(now) + settle_seconds * 100))

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -220,4 +221,20 @@ func TestEtcdIsKilledOnlyOnceItHasClosedItsData(t *testing.T) {
 	if uptime := m.uptime(); uptime >= 130 {
 		t.Errorf("it began at 100 s, and waited until %.0f s", uptime)
 	}
+}
+
+func TestAWindowGivesEachComponentItsOwnTime(t *testing.T) {
+	m := newMachine(t)
+	m.restart(kubeadm.Etcd, "--takes=12")
+	m.restart(kubeadm.APIServer, "--takes=24")
+	m.succeeds("apply")
+}
+
+func TestAnAPIServerIsNotBlamedForASlowEtcd(t *testing.T) {
+	m := newMachine(t)
+	m.window.Limit = 30 * time.Second
+	m.restart(kubeadm.Etcd, "--takes=25")
+	m.restart(kubeadm.APIServer, "--needs-etcd")
+	m.succeeds("apply")
+	m.runs(kubeadm.APIServer, "--needs-etcd")
 }

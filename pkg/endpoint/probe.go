@@ -41,7 +41,7 @@ type prober struct {
 // probe connects to an address, and returns the certificate served there if it is this cluster's.
 // It asks for serverName, which a balancer may route by, but the certificate need not have that name.
 func (p prober) probe(ctx context.Context, address Address, serverName string) (*x509.Certificate, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := retry.Within(ctx, probeTimeout)
 	defer cancel()
 	raw, err := p.dial(ctx, address.String())
 	if err != nil {

@@ -138,7 +138,7 @@ func (c *Client) checkSafeToRemove(ctx context.Context, peerURL string) (Status,
 }
 
 func (c *Client) handOver(ctx context.Context, leader, successor Member) error {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	ctx, cancel := retry.Within(ctx, changeTimeout)
 	defer cancel()
 	conn, err := c.to(ctx, leader)
 	if err != nil {
@@ -172,7 +172,7 @@ func (c *Client) change(
 	if err := cmp.Or(retry.Fence(ctx), ctx.Err()); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)
+	ctx, cancel := retry.Within(context.WithoutCancel(ctx), changeTimeout)
 	defer cancel()
 	return call(ctx, conn)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"slices"
 	"sync"
 	"time"
@@ -36,7 +37,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 // Membership returns the members and the alarms, from the first seed that answers.
 // Both reads go through raft, so any answer is current.
 func (c *Client) Membership(ctx context.Context) (Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := retry.Within(ctx, readTimeout)
 	defer cancel()
 	type answer struct {
 		status Status
@@ -99,7 +100,7 @@ func membersOf(list []*etcdserverpb.Member) []Member {
 }
 
 func (c *Client) examine(ctx context.Context, member *Member) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := retry.Within(ctx, readTimeout)
 	defer cancel()
 	conn, err := c.to(ctx, *member)
 	if err != nil {

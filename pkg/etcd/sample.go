@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"time"
 )
 
@@ -25,7 +26,7 @@ func (c *Client) Sample(ctx context.Context, prefix, after string, limit int64) 
 }
 
 func (c *Client) sampleFrom(ctx context.Context, url, prefix, after string, limit int64) (map[string][]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	ctx, cancel := retry.Within(ctx, sampleTimeout)
 	defer cancel()
 	conn, err := c.toURL(ctx, url)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"io"
 	"math"
 	"net"
@@ -45,7 +46,7 @@ func (c *grpcConn) dialSpooled(ctx context.Context, member Member, size int64) (
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := retry.Within(ctx, dialTimeout)
 	defer cancel()
 	conn, err := c.dial(host.WithSpool(ctx, withMargin(size)), endpoint.Host)
 	if err != nil {

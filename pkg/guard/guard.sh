@@ -296,7 +296,8 @@ case $verb in
     # A kubelet that was restarted before the job is the job's to stop.
     rm -f "$dir/kubelet" "$dir/kubelet-started"
     put "$dir/job" running
-    systemd-run --quiet --collect --unit "$job_unit" /bin/sh "$dir/guard.sh" job "$name" "$1" "$2" 9<&-
+    systemd-run --quiet --collect --unit "$job_unit" --setenv "CPJOIN_PACE=${CPJOIN_PACE:-1}" \
+      /bin/sh "$dir/guard.sh" job "$name" "$1" "$2" 9<&-
     ;;
   job) # SECONDS AFTERWARDS: with "hold", the job's own success stops the timer
     began=$(date +%s.%N) status=0

@@ -63,4 +63,4 @@ while IFS= read -r variable; do
 done <<VARIABLES
 $(tr '\0' '\n' <"/proc/$pid/environ")
 VARIABLES
-timeout 20 nsenter -t "$pid" -m -n -r -w -S "${user%:*}" -G "${user#*:}" -- "$program" -c "$@" >&2 </dev/null
+timeout $((20 * ${CPJOIN_PACE:-1})) nsenter -t "$pid" -m -n -r -w -S "${user%:*}" -G "${user#*:}" -- "$program" -c "$@" >&2 </dev/null

@@ -49,6 +49,7 @@ func (s *Script) Run(ctx context.Context, on *host.Host, node Node) error {
 	log := &lineWriter{write: func(line string) { s.Log(node.Name + " | " + line) }}
 	_, err := on.RunDetachedShowing(ctx, "run-script", host.Script{
 		Name: "run-script", Text: runScript, Args: node.environment(), Stdin: []byte(s.Text), Timeout: s.Timeout,
+		UsersTimeout: true,
 	}, log)
 	log.flush()
 	if exit, failed := errors.AsType[*host.ExitError](err); failed {

@@ -45,6 +45,9 @@ func (h *Host) RunDetachedShowing(ctx context.Context, name string, script Scrip
 		return nil, fmt.Errorf("%q cannot name a job: use letters, digits, dots and dashes", name)
 	}
 	script.Name, script.Timeout = cmp.Or(script.Name, name), cmp.Or(script.Timeout, defaultScriptTimeout)
+	if !script.UsersTimeout {
+		script.Timeout = retry.Stretch(ctx, script.Timeout)
+	}
 	j := &job{host: h, name: name, token: rand.String(8), script: script, out: out}
 	ending, err := j.await(ctx)
 	if err != nil {
@@ -102,7 +105,8 @@ func (j *job) start() Script {
 // await starts the job and returns job.sh's account of how it ended.
 func (j *job) await(ctx context.Context) ([]byte, error) {
 	var asked, started bool
-	deadline := time.Now().Add(j.script.Timeout + runPatience)
+	patience := retry.Stretch(ctx, runPatience)
+	deadline := time.Now().Add(j.script.Timeout + patience)
 	for {
 		interrupt := context.Cause(ctx)
 		if interrupt != nil && !asked {
@@ -118,7 +122,7 @@ func (j *job) await(ctx context.Context) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case string(state) == "busy":
-			asked, deadline = false, time.Now().Add(j.script.Timeout+runPatience)
+			asked, deadline = false, time.Now().Add(j.script.Timeout+patience)
 		case string(state) == "absent" && !started && interrupt != nil:
 			return nil, interrupt
 		case string(state) != "running":

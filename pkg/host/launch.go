@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"io"
 	"strconv"
 	"strings"
@@ -21,6 +22,8 @@ var launchScript string
 
 const (
 	markVariable = "CPJOIN_TRY="
+	// Scripts multiply their own limits by this one.
+	paceVariable = "CPJOIN_PACE="
 	// The stream of a script that has ended stays open if it left much input unread.
 	closeTimeout = 3 * time.Second
 )
@@ -33,13 +36,12 @@ var errNoGreeting = errors.New("the node did not start the command in time")
 // that starts late with nothing to run; and one that was sent it and then lost is ended by the next try on that node.
 // Only the end marker is trusted: a stream that the kubelet's restart cut can report success.
 func (h *Host) launch(
-	ctx context.Context, through way, script Script, input io.Reader, greeting time.Duration,
+	ctx context.Context, try try, through way, script Script, input io.Reader, greeting time.Duration,
 ) ([]byte, error) {
-	mark, abandoned := h.tries.begin()
 	marker := "cpjoin-end-" + rand.String(12)
 	argv := append([]string{
-		markVariable + mark, "sh", "-c", launchScript, "sh", marker, strconv.Itoa(len(script.Text)),
-		strings.Join(abandoned, " "), script.Name,
+		markVariable + try.mark, paceVariable + strconv.Itoa(retry.Pace(ctx)), "sh", "-c", launchScript, "sh", marker,
+		strconv.Itoa(len(script.Text)), strings.Join(try.abandoned, " "), script.Name,
 	}, script.Args...)
 
 	ctx, abandon := context.WithCancelCause(ctx)
@@ -52,6 +54,7 @@ func (h *Host) launch(
 			silence.Stop()
 			if !through.reused {
 				h.tries.greetedAfter(time.Since(began))
+				retry.NoteExec(ctx, h.Node, time.Since(began))
 			}
 			close(greeted)
 		}),
@@ -68,11 +71,11 @@ func (h *Host) launch(
 	var status int
 	if _, unfinished := fmt.Sscanf(string(trailer), "%d end", &status); !found || unfinished != nil {
 		if len(printed) > 0 {
-			h.tries.abandon(mark)
+			h.tries.abandon(try.mark)
 		}
 		return nil, fmt.Errorf("running %s on %s: %w", script.Name, h.Node, streamError(err, complaint))
 	}
-	h.tries.ended(abandoned)
+	h.tries.ended(try.abandoned)
 	if status != 0 {
 		return output, &ExitError{Node: h.Node, Script: script.Name, Status: status, Stderr: complaint}
 	}

@@ -16,6 +16,7 @@ const RunLabel = "cpjoin.github.io/run"
 const (
 	readOnlyLabel = "cpjoin.github.io/read-only"
 	containerName = "helper"
+	lib64         = "/lib64"
 )
 
 // IsPauseImage reports whether an image reference names a sandbox image.
@@ -46,7 +47,7 @@ func (p *Pool) basePod(prefix, node string) *corev1.Pod {
 	}
 }
 
-func (p *Pool) helperPod(node, architecture, pauseImage string) *corev1.Pod {
+func (p *Pool) helperPod(node, pauseImage string, mounts []string) *corev1.Pod {
 	pod := p.basePod("cpjoin-helper-", node)
 	pod.Spec.HostPID = true
 	// So that the way in is still there after the node reboots.
@@ -67,7 +68,7 @@ func (p *Pool) helperPod(node, architecture, pauseImage string) *corev1.Pod {
 	}
 	if IsPauseImage(container.Image) {
 		container.Env = []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin:/usr/sbin"}}
-		for _, dir := range toolDirectories(architecture) {
+		for _, dir := range mounts {
 			name := path.Base(dir)
 			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
 				Name: name, MountPath: dir, ReadOnly: true,
@@ -81,11 +82,11 @@ func (p *Pool) helperPod(node, architecture, pauseImage string) *corev1.Pod {
 	return pod
 }
 
-// toolDirectories hold the node's nsenter and the dynamic loader that it names.
+// toolDirectories hold the node's nsenter and the dynamic loader that it names, on any node of that architecture.
 func toolDirectories(architecture string) []string {
 	switch architecture {
 	case "amd64", "ppc64le":
-		return []string{"/usr", "/lib", "/lib64"}
+		return []string{"/usr", "/lib", lib64}
 	default:
 		return []string{"/usr", "/lib"}
 	}

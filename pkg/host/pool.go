@@ -63,14 +63,18 @@ func (p *Pool) Namespace() string { return p.options.Namespace }
 // A *StartError says why the pod cannot run.
 func (p *Pool) Open(ctx context.Context, node *corev1.Node, pauseImage string) (*Host, error) {
 	host := &Host{
-		Node: node.Name, pool: p, architecture: node.Status.NodeInfo.Architecture, pauseImage: pauseImage,
+		Node: node.Name, pool: p, mounts: toolDirectories(node.Status.NodeInfo.Architecture), pauseImage: pauseImage,
 		tries: p.triesOn(node),
 	}
 	host.stream = host.exec
 	if p.options.Exec == nil {
 		host.shells = &shells{}
 	}
-	if err := host.start(ctx, underPressure(node)); err != nil {
+	err := host.start(ctx, underPressure(node))
+	if err != nil && host.widenMounts(err) && host.start(ctx, underPressure(node)) == nil {
+		err = nil
+	}
+	if err != nil {
 		return nil, err
 	}
 	return host, nil

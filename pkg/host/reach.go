@@ -51,7 +51,7 @@ func (h *Host) listen(ctx context.Context, addresses []string) (stop func(), err
 	for _, address := range addresses {
 		argv = append(argv, "--listen="+address)
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := retry.Within(ctx, time.Minute)
 	stdin, closeStdin := io.Pipe()
 	output, stdout := io.Pipe()
 	ended := make(chan struct{})

@@ -38,8 +38,11 @@ type Script struct {
 	// Args are the script's arguments. They appear in the node's process list, so secrets go in Stdin.
 	Args  []string
 	Stdin []byte
-	// Timeout bounds the first try, without its time in the node's queue. Zero means 30 s.
+	// Timeout bounds the first try on a server, without its time in the node's queue. Zero means 30 s.
+	// Run gives it as long again each time that it is seen to work.
 	Timeout time.Duration
+	// UsersTimeout means that a detached script gets just its Timeout, however slow the node is.
+	UsersTimeout bool
 	// DuringRestart means that the kubelet is restarting, so an exec that does not start at once is tried again.
 	DuringRestart bool
 	// Waits exempts from the node's queue a script that mostly sleeps, or that nothing may hold up,
@@ -47,6 +50,8 @@ type Script struct {
 	Waits bool
 	// OwnExec makes a new connection to the API, even if an earlier script has left one open.
 	OwnExec bool
+
+	whileWorking bool
 }
 
 // ExitError is a script that ran to its end and failed.
@@ -66,7 +71,9 @@ func (e *ExitError) Error() string {
 
 // Run runs a script and returns its standard output. It waits out restarts of the kubelet and the API server.
 func (h *Host) Run(ctx context.Context, script Script) ([]byte, error) {
-	return h.run(ctx, script, runPatience)
+	return h.run(ctx, script, func(_ error, waited time.Duration) bool {
+		return waited <= retry.Stretch(ctx, runPatience)
+	})
 }
 
 // Command runs one program with Run.
@@ -74,7 +81,11 @@ func (h *Host) Command(ctx context.Context, argv ...string) ([]byte, error) {
 	return h.Run(ctx, Script{Name: argv[0], Text: `"$@"`, Args: argv})
 }
 
-func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (output []byte, err error) {
+// run tries a script until it ends, for as long as persist says so after a failure.
+func (h *Host) run(
+	ctx context.Context, script Script, persist func(failure error, waited time.Duration) bool,
+) (output []byte, err error) {
+	script.whileWorking = true
 	if !script.Waits {
 		leave, err := h.tries.queue(ctx)
 		if err != nil {
@@ -94,7 +105,7 @@ func (h *Host) run(ctx context.Context, script Script, patience time.Duration) (
 			script.Timeout = 2 * cmp.Or(script.Timeout, defaultScriptTimeout)
 		}
 		var exit *ExitError
-		if err == nil || errors.As(err, &exit) || time.Since(began) > patience {
+		if err == nil || errors.As(err, &exit) || !persist(err, time.Since(began)) {
 			return retry.Permanent(err)
 		}
 		return cmp.Or(h.replaceIfGone(ctx), err)
@@ -109,24 +120,32 @@ func (h *Host) attempt(ctx context.Context, script Script, greeting time.Duratio
 	if err := retry.Fence(ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel := withGracePeriod(ctx, cmp.Or(script.Timeout, defaultScriptTimeout))
-	defer cancel()
+	run := ctx
+	ctx, cancel := withGracePeriod(run)
+	defer cancel(nil)
+	try := h.tries.begin()
+	go func() {
+		h.awaitSilence(ctx, run, try.mark, script, retry.Stretch(ctx, cmp.Or(script.Timeout, defaultScriptTimeout)))
+		cancel(errTooSlow)
+	}()
 	through := way{stream: h.stream}
 	// A shell would drop a NUL from an argument, which an exec refuses.
 	if h.shells != nil && !script.OwnExec && !strings.Contains(strings.Join(script.Args, ""), "\x00") {
 		through = h.shells.wayFor(ctx, h.stream, len(script.Text)+len(script.Stdin))
 	}
-	return h.launch(ctx, through, script, bytes.NewReader(script.Stdin), greeting)
+	return h.launch(ctx, try, through, script, bytes.NewReader(script.Stdin), greeting)
 }
 
 // withGracePeriod ends a while after its parent. Closing a stream does not stop the script, which could
 // then write a key after the undo has deleted the others. So an interrupt waits for it.
-func withGracePeriod(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(parent), timeout, errTooSlow)
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(interruptGrace, cancel) })
-	return ctx, func() {
+func withGracePeriod(parent context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() {
+		time.AfterFunc(retry.Stretch(ctx, interruptGrace), func() { cancel(nil) })
+	})
+	return ctx, func(cause error) {
 		stop()
-		cancel()
+		cancel(cause)
 	}
 }
 

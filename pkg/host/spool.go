@@ -61,14 +61,14 @@ type spooledConn struct {
 }
 
 func (h *Host) dialSpooled(ctx context.Context, address string, size int64) (net.Conn, error) {
-	mark, abandoned := h.tries.begin()
-	if len(abandoned) > 0 {
+	try := h.tries.begin()
+	if len(try.abandoned) > 0 {
 		// Any script ends an earlier try, and so frees its spool.
 		if _, err := h.Command(ctx, "true"); err != nil {
 			return nil, err
 		}
 	}
-	conn := &spooledConn{host: h, address: address, mark: mark, resumedAt: -1}
+	conn := &spooledConn{host: h, address: address, mark: try.mark, resumedAt: -1}
 	first, err := h.relay(ctx, address, conn.command("open"),
 		append([]string{strconv.FormatInt(size, 10)}, spoolDirs...)...)
 	if err != nil {
@@ -77,7 +77,7 @@ func (h *Host) dialSpooled(ctx context.Context, address string, size int64) (net
 	header := make([]byte, spoolHeaderSize)
 	defer context.AfterFunc(ctx, func() { first.Close() })()
 	if _, err := io.ReadFull(first, header); err != nil {
-		h.tries.abandon(mark)
+		h.tries.abandon(try.mark)
 		return nil, errors.Join(err, first.Close())
 	}
 	conn.current.Store(first)
@@ -121,7 +121,7 @@ func (c *spooledConn) Read(buffer []byte) (int, error) {
 func (c *spooledConn) resume() error {
 	c.current.Load().Close()
 	c.resumedAt = c.offset
-	return retry.For(c.lifetime, resumePatience, func(ctx context.Context) error {
+	return retry.AtMost(c.lifetime, resumePatience, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, resumeTimeout)
 		defer cancel()
 		next, err := c.host.relay(ctx, c.address, c.command("resume"),

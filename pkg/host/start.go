@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	startTimeout  = 2 * time.Minute
 	fullPause     = 2 * time.Second
 	lookPause     = time.Second
+	// firstExecPatience is for an exec that fails outright.
+	firstExecPatience = 5 * time.Second
 )
 
 // Reason says why a node cannot be reached.
@@ -63,10 +66,12 @@ type Host struct {
 	Node string
 
 	// pool is nil for the local machine.
-	pool                     *Pool
-	architecture, pauseImage string
-	tries                    *tries
-	stream                   streamFunc
+	pool       *Pool
+	pauseImage string
+	// mounts are the node's directories that a pause image needs to run nsenter.
+	mounts []string
+	tries  *tries
+	stream streamFunc
 	// shells holds the execs that can be used again. It is nil if each script gets an exec of its own.
 	shells *shells
 
@@ -86,7 +91,7 @@ func (h *Host) podName() string {
 
 // start starts the helper pod. It leaves the name of the last pod that it tried in h.pod, even if that is gone.
 func (h *Host) start(ctx context.Context, pressed bool) error {
-	template := h.pool.helperPod(h.Node, h.architecture, h.pauseImage)
+	template := h.pool.helperPod(h.Node, h.pauseImage, h.mounts)
 	_, err := h.pool.admit(ctx, template, pressed, func(name string) error {
 		h.pod = name
 		return h.awaitStart(ctx, name)
@@ -99,7 +104,12 @@ func (h *Host) awaitStart(ctx context.Context, name string) error {
 	noticed := func(pod *corev1.Pod) (bool, error) {
 		return pod == nil || pod.Status.StartTime != nil || pod.Status.Phase == corev1.PodFailed, nil
 	}
-	if err := h.await(ctx, noticeTimeout, "the kubelet did not take it up", noticed); err != nil {
+	const unnoticed = "the kubelet did not take it up"
+	err := h.await(ctx, noticeTimeout, unnoticed, noticed)
+	if failedFor(err, NotRunning) && h.kubeletAnswers(ctx) {
+		err = h.await(ctx, startTimeout, unnoticed, noticed)
+	}
+	if err != nil {
 		return err
 	}
 	waiting, stop := context.WithCancelCause(ctx)
@@ -109,7 +119,7 @@ func (h *Host) awaitStart(ctx context.Context, name string) error {
 			stop(errStarted)
 		}
 	}()
-	err := h.await(waiting, startTimeout, "its container did not start", h.running)
+	err = h.await(waiting, startTimeout, "its container did not start", h.running)
 	if errors.Is(context.Cause(waiting), errStarted) {
 		return nil
 	}
@@ -119,6 +129,7 @@ func (h *Host) awaitStart(ctx context.Context, name string) error {
 func (h *Host) await(
 	ctx context.Context, limit time.Duration, failure string, reached func(*corev1.Pod) (bool, error),
 ) error {
+	limit = retry.Stretch(ctx, limit)
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := await.Pod(waiting, h.pool.client, h.pool.options.Namespace, h.pod, reached)
@@ -191,12 +202,35 @@ func (h *Host) replaceIfGone(ctx context.Context) error {
 // Try runs a script like Run, but gives up quickly if exec does not work, with a *StartError.
 // It is for the first command on a node.
 func (h *Host) Try(ctx context.Context, script Script) ([]byte, error) {
-	output, err := retry.PastDenial(ctx, func() ([]byte, error) { return h.run(ctx, script, 5*time.Second) })
-	var exit *ExitError
-	if err != nil && ctx.Err() == nil && !errors.As(err, &exit) {
-		return nil, cmp.Or[error](h.stopped(ctx), &StartError{Node: h.Node, Reason: ExecFails, Detail: err.Error()})
+	persist := func(failure error, waited time.Duration) bool {
+		// An exec that only takes long is a slow node's, as long as its kubelet answers.
+		return waited <= firstExecPatience ||
+			errors.Is(failure, errNoGreeting) && waited <= runPatience && h.kubeletAnswers(ctx)
 	}
-	return output, err
+	output, err := retry.PastDenial(ctx, func() ([]byte, error) { return h.run(ctx, script, persist) })
+	var exit *ExitError
+	if err == nil || ctx.Err() != nil || errors.As(err, &exit) {
+		return output, err
+	}
+	err = cmp.Or[error](h.stopped(ctx), &StartError{Node: h.Node, Reason: ExecFails, Detail: err.Error()})
+	if !h.widenMounts(err) {
+		return nil, err
+	}
+	h.Leave(ctx)
+	if h.Return(ctx) != nil {
+		return nil, err
+	}
+	return h.Try(ctx, script)
+}
+
+// widenMounts reports that the helper's program lacked its loader, and that the next pod will look in /lib64 too.
+// That directory cannot be mounted on the off chance: the runtime would make it on a node that has none.
+func (h *Host) widenMounts(failure error) bool {
+	if slices.Contains(h.mounts, lib64) || !strings.Contains(failure.Error(), "nsenter: no such file or directory") {
+		return false
+	}
+	h.mounts = append(h.mounts, lib64)
+	return true
 }
 
 // Leave deletes the helper pod, for a node that is not needed for a while. Return starts another.

@@ -60,12 +60,18 @@ func (t *tries) queue(ctx context.Context) (leave func(), err error) {
 	}
 }
 
-// begin returns a new try's mark, and those of the tries that it must end before it starts.
-func (t *tries) begin() (mark string, abandoned []string) {
+// try is one start of a script.
+type try struct {
+	mark string
+	// abandoned holds the marks of the tries that it must end before it starts.
+	abandoned []string
+}
+
+func (t *tries) begin() try {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	t.count++
-	return fmt.Sprintf("%s.%d", t.prefix, t.count), slices.Clone(t.abandoned)
+	return try{fmt.Sprintf("%s.%d", t.prefix, t.count), slices.Clone(t.abandoned)}
 }
 
 func (t *tries) abandon(mark string) {

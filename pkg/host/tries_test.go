@@ -102,7 +102,7 @@ func TestARetryNeverRunsBesideItsFirstTry(t *testing.T) {
 			if string(output) != "alone\n" || err != nil {
 				t.Errorf("got %q, %v", output, err)
 			}
-			if _, abandoned := h.tries.begin(); len(abandoned) > 0 {
+			if abandoned := h.tries.begin().abandoned; len(abandoned) > 0 {
 				t.Errorf("later scripts would still look for %q", abandoned)
 			}
 		})
@@ -155,7 +155,7 @@ func TestAnAbandonedWriteLeavesNothing(t *testing.T) {
 	stalled, stall := io.Pipe()
 	defer stall.Close()
 	cutOnce(t, h, dir+"/.cpjoin-new.*[^9]*")
-	if _, err := h.launch(t.Context(), way{stream: h.stream}, writing,
+	if _, err := h.launch(t.Context(), h.tries.begin(), way{stream: h.stream}, writing,
 		io.MultiReader(strings.NewReader(string(writing.Stdin[:len(writing.Stdin)-9])), stalled),
 		time.Minute); err == nil {
 		t.Fatal("half a write succeeded")

@@ -38,7 +38,7 @@ func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, siz
 			greeting *= 2
 		}
 		firstFailure = cmp.Or(firstFailure, time.Now())
-		if _, final := errors.AsType[*ExitError](err); final || err == nil || time.Since(firstFailure) > runPatience {
+		if _, final := errors.AsType[*ExitError](err); final || err == nil || time.Since(firstFailure) > retry.Stretch(ctx, runPatience) {
 			return retry.Permanent(err)
 		}
 		return cmp.Or(h.replaceIfGone(ctx), err)
@@ -59,7 +59,7 @@ func (h *Host) upload(
 	defer input.stall.Stop()
 
 	script := Script{Name: "upload", Text: uploadScript, Args: []string{strconv.FormatInt(content.Size(), 10), path}}
-	_, err := h.launch(ctx, way{stream: stream}, script, input, greeting)
+	_, err := h.launch(ctx, h.tries.begin(), way{stream: stream}, script, input, greeting)
 	if input.failed.Load() {
 		return retry.Permanent(fmt.Errorf("reading what is to be %s on %s: %w", path, h.Node, context.Cause(ctx)))
 	}

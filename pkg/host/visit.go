@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"sync"
 	"time"
 
@@ -35,7 +36,7 @@ func (p *Pool) visit(ctx context.Context, pod *corev1.Pod, reached func(*corev1.
 }
 
 func (p *Pool) awaitVisitor(ctx context.Context, name string, reached func(*corev1.Pod) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, pullTimeout)
+	ctx, cancel := retry.Within(ctx, pullTimeout)
 	defer cancel()
 	return await.Pod(ctx, p.client, p.options.Namespace, name, func(pod *corev1.Pod) (bool, error) {
 		if pod == nil {

@@ -61,6 +61,8 @@ type candidate struct {
 	prefetched func() []string
 
 	patches staticpod.Patches
+	// allowance ends the learner's step, if the startup probes were lengthened for it.
+	allowance string
 	// planned holds the manifests that the node will get, and is nil if they could not be worked out.
 	planned      staticpod.Manifests
 	endpointPods []endpointPod

@@ -68,12 +68,14 @@ func (c *candidate) render(ctx context.Context, inherited staticpod.Patches) (re
 			return err
 		})
 	}
+	own := c.identity
 	for i, p := range peers {
 		render(&result.peers[i], p.identity, p.patches)
+		own.HealthTimeout = max(own.HealthTimeout, p.identity.HealthTimeout)
 	}
-	render(&result.patched, c.identity, c.patches)
+	render(&result.patched, own, c.patches)
 	if len(c.patches) > len(inherited) {
-		render(&result.inherited, c.identity, inherited)
+		render(&result.inherited, own, inherited)
 	}
 	err := group.Wait()
 	if result.inherited == nil {

@@ -18,7 +18,7 @@ import (
 // workstation rather than by `kubeadm join`, so nothing on the node can add or promote a member behind an undo's back.
 func (c *candidate) etcdSteps() (learn, promote operation.Step) {
 	learn = operation.Step{
-		Node: c.Name, Description: "start etcd as a learner, and let it catch up", Barrier: true,
+		Node: c.Name, Description: "start etcd as a learner, and let it catch up" + c.allowance, Barrier: true,
 		Done: func(context.Context) (bool, error) { return c.alreadyVotes(), nil },
 		Do:   c.startLearner, Undo: c.removeMember,
 	}

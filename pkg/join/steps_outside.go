@@ -56,7 +56,7 @@ func (c *candidate) awaitSeenFromOutside(ctx context.Context) error {
 
 // askFrom has the observer call the new API server, and that server call the observer's kubelet.
 func (c *candidate) askFrom(ctx context.Context, observer *host.Host, trust *tls.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := retry.Within(ctx, requestTimeout)
 	defer cancel()
 	transport := &http.Transport{
 		TLSClientConfig: trust, DisableKeepAlives: true,

@@ -55,6 +55,7 @@ func (j *job) compare(ctx context.Context, ready []*candidate) error {
 		return err
 	}
 	j.checkEtcdIdentities()
+	j.allowForDatabase()
 	return j.chooseBalancers(ctx)
 }
 

@@ -63,7 +63,7 @@ func (p *peer) learnManifests(components []string) (problem string) {
 	if !known {
 		return fmt.Sprintf("its %s mirror pod is missing, or does not say its address", kubeadm.APIServer)
 	}
-	p.identity = kubeadm.NodeIdentity{Name: p.Name, Endpoint: endpoint}
+	p.identity = kubeadm.NodeIdentity{Name: p.Name, Endpoint: endpoint, HealthTimeout: p.Manifests.HealthTimeout()}
 	return ""
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // The names of a migration's guards on the node. Later releases find an interrupted migration by them.
@@ -128,7 +129,8 @@ func (n *node) apiEndpoint() netip.AddrPort {
 
 // showsAnnotations waits for the mirror pods, which are what kubeadm reads.
 func (n *node) showsAnnotations(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, mirrorTimeout, fmt.Errorf("gave up after %s", mirrorTimeout))
+	limit := retry.Stretch(ctx, mirrorTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
 	defer cancel()
 	for _, r := range n.repairs {
 		name, key := kubeadm.MirrorPodName(r.component, n.Name), kubeadm.EndpointAnnotation(r.component)

@@ -26,7 +26,7 @@ func (s *Session) Enter(
 	}
 	var on *host.Host
 	enter := func(ctx context.Context) (err error) {
-		on, err = s.Hosts.Open(ctx, node.Object, state.PauseImage(node.Object))
+		on, err = s.Hosts.Open(ctx, node.Object, state.PauseImage(ctx, s.Client, node.Object))
 		if err == nil {
 			node.Machine, err = cluster.InspectMachineResolving(ctx, on, state.EndpointName(), routesTo...)
 		}
@@ -34,7 +34,7 @@ func (s *Session) Enter(
 	}
 	err := enter(ctx)
 	if kubeletIsAway(err) && s.lock != nil && s.Journal.mentions(node.Name) {
-		deadline := time.Now().Add(comebackPatience)
+		deadline := time.Now().Add(retry.Stretch(ctx, comebackPatience))
 		err = s.Show(node.Name+": wait for its kubelet, which an interrupted run may be restarting", func() error {
 			return retry.Until(ctx, func(ctx context.Context) error {
 				err := enter(ctx)

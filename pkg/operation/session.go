@@ -115,6 +115,7 @@ func Open(
 		Client: client, Server: config.Host, Hosts: host.NewPool(client, config, options.Helpers),
 		Waivers: options.Waivers, progress: options.Progress,
 	}
+	ctx = retry.WithPace(ctx)
 	var err error
 	if !options.Helpers.ReadOnly {
 		ctx, err = session.takeLock(ctx, options)

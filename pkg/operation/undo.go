@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"slices"
 	"time"
 )
@@ -98,7 +99,7 @@ func (e *execution) markStuck(steps ...*Step) {
 }
 
 func (e *execution) undoStep(ctx context.Context, step Step) error {
-	ctx, cancel := context.WithTimeout(ctx, undoTimeout)
+	ctx, cancel := retry.Within(ctx, undoTimeout)
 	defer cancel()
 	end := e.Progress.Begin("undo " + step.String())
 	if err := step.Undo(ctx); err != nil {

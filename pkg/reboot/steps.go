@@ -99,7 +99,7 @@ func (n *node) reboot(ctx context.Context) error {
 }
 
 func (n *node) awaitBack(ctx context.Context) error {
-	err := retry.For(ctx, n.job.options.Patience, func(ctx context.Context) error {
+	err := retry.AtMost(ctx, n.job.options.Patience, func(ctx context.Context) error {
 		if err := n.refresh(ctx); err != nil {
 			return err
 		}

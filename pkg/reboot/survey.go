@@ -75,7 +75,7 @@ func (j *job) awaitInterrupted(ctx context.Context) error {
 	away := filter.Where(j.chosenNodes(), func(n *node) bool { return n.entry.BootID != "" && !j.options.ReadOnly })
 	return await.Each(ctx, 0, away, func(n *node, ctx context.Context) error {
 		_ = j.Session.Show(n.Name+": wait for the reboot that an interrupted run began", func() error {
-			return retry.For(ctx, j.options.Patience, n.seeAnswering)
+			return retry.AtMost(ctx, j.options.Patience, n.seeAnswering)
 		})
 		return ctx.Err()
 	})

@@ -136,8 +136,7 @@ func (c kubeletCheck) judgeRehearsal(run sandboxRun, launch kubeletLaunch) check
 		return nil
 	case run.status == statusTimedOut:
 		return c.block(fmt.Sprintf(
-			"a rehearsed start of the kubelet was killed, or did not finish in %d s. Its last words: %s",
-			kubeletSeconds, reason),
+			"a rehearsed start of the kubelet was killed, or did not finish in time. Its last words: %s", reason),
 			"correct what they name, or try again when the node is less busy")
 	case run.status == statusNotFound || run.status == statusNotExecutable:
 		return c.wouldNotStart(cmp.Or(c.Binary, launch.binary)+" cannot be executed: "+reason,

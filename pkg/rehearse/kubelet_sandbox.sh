@@ -17,7 +17,7 @@
 # At the end, prints "called base64(WORDS) base64(VARIABLES)" for each stub that was.
 set -eu
 [ -n "${PRIVATE:-}" ] ||
-  PRIVATE=yes exec unshare -m -n -i -u -p -f --propagation slave timeout -s KILL 50 sh -c "$SELF" "$0" "$@"
+  PRIVATE=yes exec unshare -m -n -i -u -p -f --propagation slave timeout -s KILL $((50 * ${CPJOIN_PACE:-1})) sh -c "$SELF" "$0" "$@"
 mode=$1 scratch=/dev/shm count=0 directory=/
 mount() { command mount -n "$@"; }
 encode() { printf %s "$1" | base64 -w0; }
@@ -95,7 +95,7 @@ if [ "$mode" = foreign ]; then
 fi
 
 run() { # SECONDS WORD...
-  seconds=$1 status=0
+  seconds=$(($1 * ${CPJOIN_PACE:-1})) status=0
   shift
   # The variables may be secret, so they stay off command lines.
   # shellcheck disable=SC2016 # the inner shell expands them

@@ -133,7 +133,7 @@ func askAsKubelet(ctx context.Context, config *rest.Config, node string, dial ku
 	defer transport.CloseIdleConnections()
 	patience, timeout := time.Now().Add(kubeletServerPatience), kubeletRequestTimeout
 	return retry.Until(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		ctx, cancel := retry.Within(ctx, timeout)
 		defer cancel()
 		timeout = min(3*timeout, retry.Patience) // the node may only be busy
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet,

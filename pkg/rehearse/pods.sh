@@ -77,7 +77,7 @@ machine() {
 
 reach() { # HOST PORT
   # shellcheck disable=SC2016 # bash expands them
-  if timeout 5 bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null; then say reached; else say unreached; fi
+  if timeout $((5 * ${CPJOIN_PACE:-1})) bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null; then say reached; else say unreached; fi
 }
 
 # A file that was moved, replaced or mounted over has the same name for etcd, so open files are compared by inode.

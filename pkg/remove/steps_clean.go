@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"slices"
 	"time"
 
@@ -64,7 +65,7 @@ func (j *job) stopEtcd(ctx context.Context) error {
 }
 
 func (j *job) awaitGone(ctx context.Context, components ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	ctx, cancel := retry.Within(ctx, stopTimeout)
 	defer cancel()
 	for _, component := range components {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: metav1.NamespaceSystem}}

@@ -91,7 +91,7 @@ func (j *job) stopEndpointPods(ctx context.Context) error {
 	if err := j.guard.Delete(ctx, j.record.EndpointPods...); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
+	ctx, cancel := retry.Within(ctx, takeOverTimeout)
 	defer cancel()
 	for file, pod := range staticpod.In(j.target.Files) {
 		if slices.Contains(j.record.EndpointPods, file.Path) {
@@ -152,7 +152,7 @@ func (j *job) yieldLeadership(ctx context.Context) error {
 
 // awaitAnyPeerReady waits until any other API server is ready.
 func (j *job) awaitAnyPeerReady(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
+	ctx, cancel := retry.Within(ctx, takeOverTimeout)
 	defer cancel()
 	answers := make(chan error, len(j.peers))
 	for _, peer := range j.peers {

@@ -96,7 +96,7 @@ func (p Plan) Verify(ctx context.Context, on *host.Host, manifests staticpod.Man
 func PresentedAt(
 	ctx context.Context, dial func(context.Context, string) (net.Conn, error), address string,
 ) (*x509.Certificate, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := retry.Within(ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := dial(ctx, address)
 	if err != nil {

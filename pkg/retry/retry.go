@@ -84,13 +84,6 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 	}
 }
 
-// For is Until with a limit of its own.
-func For(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
-	defer cancel()
-	return Until(ctx, try)
-}
-
 // Call makes an API call, again if the server is away or the write conflicts. The call must be safe to
 // repeat, and must read afresh what it updates.
 func Call(ctx context.Context, call func(context.Context) error) error {

@@ -52,7 +52,7 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 	var group sync.WaitGroup
 	for _, n := range s.nodes {
 		if n.Ready() && !n.kubelet.silent && !s.down(n) {
-			group.Go(func() { n.outside = s.enter(ctx, helpers, n) })
+			group.Go(func() { n.outside = s.enter(ctx, client, helpers, n) })
 		}
 	}
 	group.Wait()
@@ -61,12 +61,16 @@ func (s *survey) lookInside(ctx context.Context, client kubernetes.Interface, he
 }
 
 // enter reads a node through a helper pod. It leaves the node as it was unless all of it could be read.
-func (s *survey) enter(ctx context.Context, helpers *host.Pool, n *node) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, insideTimeout,
-		fmt.Errorf("its helper pod did not answer within %s", insideTimeout))
+func (s *survey) enter(ctx context.Context, client kubernetes.Interface, helpers *host.Pool, n *node) (err error) {
+	limit := insideTimeout
+	if deadline, set := ctx.Deadline(); set {
+		limit = max(limit, (time.Until(deadline) / 3).Round(time.Second))
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, limit,
+		fmt.Errorf("its helper pod did not answer within %s, which grows with --timeout", limit))
 	defer cancel()
 	seen, done := &node{Node: new(*n.Node), inside: &inside{}}, make(chan error, 1)
-	seen.Host, err = helpers.Open(ctx, n.Object, s.state.PauseImage(n.Object))
+	seen.Host, err = helpers.Open(ctx, n.Object, s.state.PauseImage(ctx, client, n.Object))
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +25,7 @@ func CoreDNS(
 	if spec.HostNetwork || len(spec.InitContainers) > 0 || len(spec.Containers) != 1 {
 		return nil, false, nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, coreDNSTimeout)
+	waiting, cancel := retry.Within(ctx, coreDNSTimeout)
 	defer cancel()
 	outcome, err := hosts.TryPod(waiting, node, spec)
 	switch _, refused := errors.AsType[*host.StartError](err); {

@@ -18,8 +18,8 @@ if [ "${minor%%.*}" -ge "$pull_policy_minor" ]; then
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: UpgradeConfiguration
 node: {imagePullPolicy: Never}
-timeouts: {kubernetesAPICall: 10s}
+timeouts: {kubernetesAPICall: $((10 * ${CPJOIN_PACE:-1}))s}
 END
   set -- "$@" --config "$config"
 fi
-{ timeout 280 "$kubeadm" upgrade node phase preflight "$@" >/dev/null </dev/null; } 2>&1 || exit 3
+{ timeout $((280 * ${CPJOIN_PACE:-1})) "$kubeadm" upgrade node phase preflight "$@" >/dev/null </dev/null; } 2>&1 || exit 3

@@ -8,7 +8,7 @@
 # The program gets a network of its own with only a loopback interface, so it can take no port and reach nobody.
 set -eu
 [ -n "${PRIVATE:-}" ] || PRIVATE=yes exec unshare -n sh -c "$SELF" "$0" "$@"
-mode=$1 target=$2
+mode=$1 target=$2 limit=$((40 * ${CPJOIN_PACE:-1}))
 
 program=/proc/self/fd/3
 if [ "$mode" != kubelet ]; then
@@ -37,17 +37,17 @@ unset SELF
 case $mode in
 kubelet)
   # As nobody it could not reach the container runtime even if it started. Its directory may be closed to nobody.
-  timeout -s KILL 40 chroot --userspec=65534:65534 --groups=65534 / "$program" "$@" 3<"$target" 2>&1 </dev/null || status=$?
+  timeout -s KILL $limit chroot --userspec=65534:65534 --groups=65534 / "$program" "$@" 3<"$target" 2>&1 </dev/null || status=$?
   ;;
 component)
-  timeout -s KILL 40 nsenter -t "$pid" -m -p -S 65534 -G 65534 -- "$program" "$@" 2>&1 </dev/null || status=$?
+  timeout -s KILL $limit nsenter -t "$pid" -m -p -S 65534 -G 65534 -- "$program" "$@" 2>&1 </dev/null || status=$?
   ;;
 etcd)
   ip link set lo up
-  timeout -k 1 40 nsenter -t "$pid" -m -p -- "$program" "$@" 2>&1 </dev/null &
+  timeout -k 1 $limit nsenter -t "$pid" -m -p -- "$program" "$@" 2>&1 </dev/null &
   etcd=$! status=1
   while kill -0 "$etcd" 2>/dev/null; do
-    if timeout 2 bash -c 'exec 3<>/dev/tcp/127.0.0.1/2381 && printf "GET /health HTTP/1.0\r\n\r\n" >&3 && cat <&3' 2>/dev/null | grep -q '"health":"true"'; then
+    if timeout $((limit / 20)) bash -c 'exec 3<>/dev/tcp/127.0.0.1/2381 && printf "GET /health HTTP/1.0\r\n\r\n" >&3 && cat <&3' 2>/dev/null | grep -q '"health":"true"'; then
       status=0
       kill "$etcd"
       break

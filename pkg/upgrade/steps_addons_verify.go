@@ -62,6 +62,9 @@ func (j *job) beginRollouts(ctx context.Context, plan addOnPlan) ([]*rollout, er
 			return nil, err
 		}
 		judge := addon.NewRollout(outcome.Workload(), pods, written, time.Now())
+		if judge != nil {
+			judge.Pace = retry.Pace(ctx)
+		}
 		if judge != nil || written || outcome.Workload().ReplacesPods() {
 			rollouts = append(rollouts, &rollout{Rollout: judge, name: name, outcome: outcome})
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 //go:embed kubeadm.sh
@@ -87,8 +89,13 @@ func (r kubeadmRun) configuration(patches string) upgradeConfiguration {
 	}
 	config := upgradeConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: kubeadm.V1beta4, Kind: "UpgradeConfiguration"},
-		Timeouts: r.job.options.Config.upgrade.Timeouts,
+		Timeouts: map[string]metav1.Duration{},
 	}
+	// kubeadm would otherwise take the node's longer startup probes back.
+	if r.identity.HealthTimeout > 0 {
+		config.Timeouts[componentTimeout] = metav1.Duration{Duration: r.identity.HealthTimeout}
+	}
+	maps.Copy(config.Timeouts, r.job.options.Config.upgrade.Timeouts)
 	if !r.applies() {
 		config.Node = options
 		return config
@@ -177,7 +184,7 @@ func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
 
 // awaitMirrors waits for what kubeadm reads: it finds each node by its mirror pods.
 func (j *job) awaitMirrors(ctx context.Context, v *versionStep) error {
-	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
+	ctx, cancel := retry.Within(ctx, mirrorsTimeout)
 	defer cancel()
 	for _, u := range filter.Where(v.upgrades, (*nodeUpgrade).RunsAPIServer) {
 		name, image := kubeadm.MirrorPodName(kubeadm.APIServer, u.Name), imageOf(u.next[kubeadm.APIServer])

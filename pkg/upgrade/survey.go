@@ -200,7 +200,7 @@ func (n *node) interpretFiles() (err error) {
 	if !found {
 		return errors.New(kubeadm.ManifestPath(kubeadm.APIServer) + " does not say at which address it serves")
 	}
-	n.identity.Endpoint = endpoint
+	n.identity.Endpoint, n.identity.HealthTimeout = endpoint, n.Manifests.HealthTimeout()
 	n.result.APIServer, n.result.Etcd = n.apiVersion(), kubeadm.TagOf(imageOf(n.Manifests[kubeadm.Etcd]))
 	return nil
 }

@@ -152,7 +152,7 @@ func (m scriptedMachine) hosts() *host.Pool {
 func (m scriptedMachine) exec(
 	_ context.Context, _, _ string, argv []string, stdin io.Reader, stdout, stderr io.Writer,
 ) error {
-	const sizeArgument = 6
+	const sizeArgument = 7
 	_, _ = io.WriteString(stdout, "+")
 	input, _ := io.ReadAll(stdin)
 	size, _ := strconv.Atoi(argv[sizeArgument])

@@ -78,6 +78,9 @@ func (r *Run) exec(
 	if mark, marked := strings.CutPrefix(argv[0], "CPJOIN_TRY="); marked {
 		e.try, argv = mark, argv[1:]
 	}
+	if strings.HasPrefix(argv[0], "CPJOIN_PACE=") {
+		argv = argv[1:]
+	}
 	// What follows "sh -c TEXT" is the script's $0, and then its arguments.
 	switch name, args := argv[3], argv[4:]; name {
 	case "sh":
@@ -115,6 +118,9 @@ func (e execution) launch(ctx context.Context, args []string) error {
 		return err
 	}
 	defer s.close()
+	if wait := e.run.cluster.latency.Greeting; wait > 0 && pause(ctx, wait) != nil {
+		return ctx.Err()
+	}
 	_, _ = io.WriteString(e.stdout, "+")
 	input, _ := io.ReadAll(e.stdin)
 	if len(input) < size {

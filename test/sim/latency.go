@@ -7,6 +7,8 @@ import "time"
 type Latency struct {
 	// Exec is added to each script. The product often reuses an exec, and here it never does.
 	Exec time.Duration
+	// Greeting is how long an exec takes to start.
+	Greeting time.Duration
 	// PodStart is from a pod's creation until it runs, and Pull is added for one that only pulls images.
 	PodStart, Pull time.Duration
 	// PodStop is how long an evicted pod takes to go, and Replacement how long until its budget has it back.
@@ -44,13 +46,31 @@ var Lab = Latency{
 	},
 }
 
+func init() {
+	scripts["look-for-work"] = func(p *process) error {
+		for other := range p.processes {
+			if other.try == p.args[0] && other.working {
+				p.printf("working\n")
+			}
+		}
+		return nil
+	}
+	// The model's components are never busy for long.
+	scripts["measure-work"] = func(p *process) error {
+		p.printf("0 0\n")
+		return nil
+	}
+}
+
 // SetLatency must precede the first run.
 func (c *Cluster) SetLatency(latency Latency) { c.Do(func() { c.latency = latency }) }
 
 // spend is sleep for a time that may be none.
 func (p *process) spend(wait time.Duration) {
 	if wait > 0 {
+		p.working = true
 		p.sleep(wait)
+		p.working = false
 	}
 }
 

@@ -22,6 +22,8 @@ type process struct {
 
 	killed, ended chan struct{}
 	dead          bool
+	// working is set while it spends its latency, which a real one would on a processor or a disk.
+	working bool
 	// err is set once it has ended.
 	err error
 }

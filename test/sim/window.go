@@ -117,10 +117,10 @@ func (w *window) stopAll(p *process, doing string) {
 }
 
 func (w *window) judge(p *process) error {
-	deadline, started := time.Now().Add(w.limit()), p.kubelet
+	started := p.kubelet
 	await := func(name string, healthy func() bool) (err error) {
 		exits := p.exits(name)
-		inTime := p.within(time.Until(deadline), func() bool {
+		inTime := p.within(w.limit(), func() bool {
 			switch {
 			case healthy():
 				return true

@@ -5,6 +5,8 @@
 # A manifest here is a command line. These flags say how its container behaves:
 #   --exits     it exits at once
 #   --sick      it runs, but is never healthy
+#   --takes=N   it is healthy N seconds after its start
+#   --needs-etcd  it exits unless etcd is healthy, and that kubelet then never starts it again
 #   --deaf      it ignores SIGTERM
 #   --busy=N    it ignores SIGTERM too, and its requests have drained N seconds later
 #   --closes=N  it ignores SIGTERM too, and closes its database N seconds later
@@ -42,6 +44,7 @@ start_container() { # WORD...
   read -r stored <etcd-minor
   case $* in
     *--exits*) rm -r "proc/$spawned" ;;
+    *--needs-etcd*) serves etcd || { rm -r "proc/$spawned" && cp pids/kubelet "backoff-$1"; } ;;
     *--closes=*) mkdir "proc/$spawned/fd" && ln -s /data/member/snap/db "proc/$spawned/fd/7" ;;
     *--minor=*) if [ "${2#*=}" -lt "$stored" ]; then rm -r "proc/$spawned"; else echo "${2#*=}" >etcd-minor; fi ;;
   esac
@@ -61,6 +64,7 @@ sync_pods() (
       event "the kubelet stops $name"
       rm -r "proc/$its_pid"
     fi
+    ! cmp -s pids/kubelet "backoff-$name" || continue
     # shellcheck disable=SC2086 # words are meant
     start_container $line
   done
@@ -107,7 +111,13 @@ systemctl() (
   esac
 )
 
-serves() { words_of "$1" && [ "$its_words" = "${its_words%--sick*}" ]; }
+serves() {
+  words_of "$1" || return 1
+  case $its_words in
+    *--sick*) false ;;
+    *--takes=*) [ "$(cut -d . -f 1 proc/uptime)" -ge $(($(cut -d ' ' -f 22 "proc/$its_pid/stat") / 100 + ${its_words##*=})) ] ;;
+  esac
+}
 
 curl() (
   case $* in

@@ -81,6 +81,7 @@ begun() { active "$token" || [ -e "$job/begun" ]; }
 start_unit() {
   systemd-run --quiet --collect --unit "cpjoin-job-$name-$token" --description "cpjoin: $name" \
     -p TimeoutStopSec=10 -p IgnoreSIGPIPE=no --setenv "PATH=$PATH" --setenv LC_ALL=C --setenv HOME=/root \
+    --setenv "CPJOIN_PACE=${CPJOIN_PACE:-1}" \
     /bin/sh "$job/job.sh" supervise "$name" "$token" "$seconds" 9<&- || begun || { rm -rf "$job"; exit 1; }
 }
 
