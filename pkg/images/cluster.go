@@ -25,9 +25,6 @@ import (
 //go:embed scratch.sh
 var removeScratchScript string
 
-// Each run stages in a directory of its own, since it holds no lock. /tmp is often small, or mounted noexec.
-const scratchPrefix = "/var/lib/cpjoin-images."
-
 // Request says which images are meant.
 type Request struct {
 	// Version replaces the configuration's. It is empty, or comes from FullVersion.
@@ -132,7 +129,12 @@ func askOn(ctx context.Context, on *host.Host, binary string, settings Settings)
 func askStaged(
 	ctx context.Context, session *operation.Session, node *cluster.Node, source release.Source, settings Settings,
 ) (images Images, err error) {
-	dir, downloader := scratchPrefix+rand.String(8), release.NewDownloader(source)
+	installed, err := release.Inspect(ctx, node.Host)
+	if err != nil {
+		return Images{}, err
+	}
+	// Each run stages in a directory of its own, since it holds no lock. /tmp is often small, or mounted noexec.
+	dir, downloader := installed.Home()+"-images."+rand.String(8), release.NewDownloader(source)
 	defer downloader.Close()
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
@@ -143,10 +145,6 @@ func askStaged(
 		}
 	}()
 	err = session.Show(fmt.Sprintf("%s: fetch kubeadm %s", node.Name, settings.KubernetesVersion), func() error {
-		installed, err := release.Inspect(ctx, node.Host)
-		if err != nil {
-			return err
-		}
 		return downloader.Stage(ctx, node.Host, node.Object.Status.NodeInfo.Architecture, installed,
 			settings.KubernetesVersion, dir)
 	})

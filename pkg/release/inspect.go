@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"regexp"
@@ -18,6 +19,10 @@ var inspectScript string
 // upstreamVersion finds 1.34.3 in a package's version, such as 1:1.34.3-1.1. A pre-release follows a tilde.
 var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+(~(alpha|beta|rc)\.\d+)?`)
 
+// Homes are the directories in which a node may hold staged programs, the usual one first. The others serve a node
+// whose /var is mounted noexec. pkg/remove/wipe.sh names them too.
+var Homes = []string{"/var/lib/cpjoin", "/opt/cpjoin-staged", "/usr/local/cpjoin-staged", "/usr/lib/cpjoin-staged"}
+
 // Installation is how kubeadm, the kubelet and kubectl are installed on a node.
 type Installation struct {
 	// Binaries maps each that is installed to its real path. The kubelet is the one that systemd runs.
@@ -31,11 +36,16 @@ type Installation struct {
 	PackageVersion string
 	// ReadOnly lists the binaries whose directory cannot be written.
 	ReadOnly []string
+	// Elsewhere is the one of Homes that stands in for the usual one, if any does.
+	Elsewhere string
 }
+
+// Home is where programs are staged on the node, so that they can run.
+func (i Installation) Home() string { return cmp.Or(i.Elsewhere, Homes[0]) }
 
 // Inspect finds out how a node's binaries are installed.
 func Inspect(ctx context.Context, on *host.Host) (Installation, error) {
-	output, err := on.Run(ctx, host.Script{Name: "inspect-binaries", Text: inspectScript})
+	output, err := on.Run(ctx, host.Script{Name: "inspect-binaries", Text: inspectScript, Args: Homes})
 	if err != nil {
 		return Installation{}, err
 	}
@@ -51,6 +61,8 @@ func parseInstallation(output string) Installation {
 		switch words := strings.Fields(value); {
 		case key == "path":
 			installed.Binaries[binary] = value
+		case key == "elsewhere" && slices.Contains(Homes, rest):
+			installed.Elsewhere = rest
 		case key == "readonly":
 			installed.ReadOnly = append(installed.ReadOnly, binary)
 		case key == "package" && len(words) >= 3:

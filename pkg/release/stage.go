@@ -180,8 +180,8 @@ func (d download) verify(ctx context.Context, checksums map[string]string, url s
 func (d download) cureFor(complaint string) string {
 	switch {
 	case strings.Contains(complaint, "Permission denied"), strings.Contains(complaint, "not permitted"):
-		return "if " + d.dir + " is on a file system mounted noexec, remount that with exec; " +
-			"otherwise allow it in the node's security policy"
+		return "if " + d.dir + " is on a file system mounted noexec, remount that with exec, or make /opt " +
+			"executable, and writable by root alone; otherwise allow it in the node's security policy"
 	case strings.Contains(complaint, "format error"), strings.Contains(complaint, "cannot execute binary"):
 		return "the source must have a Linux build for the node's architecture"
 	}

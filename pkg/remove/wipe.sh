@@ -16,6 +16,11 @@ rmdir -- "$pki/etcd" 2>/dev/null || true
 rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-backup-*
 # A renewal or an upgrade that was killed leaves staged keys.
 rm -rf --one-file-system /var/lib/cpjoin/certs /var/lib/cpjoin/upgrade
+# A node whose /var is mounted noexec has the staged programs in one of these.
+for home in /opt/cpjoin-staged /usr/local/cpjoin-staged /usr/lib/cpjoin-staged; do
+  [ ! -d $home/upgrade ] || rm -rf --one-file-system $home/upgrade
+  rmdir $home 2>/dev/null || true
+done
 # A change of encryption at rest keeps old keys, which a worker must not have.
 rm -rf --one-file-system /etc/kubernetes/cpjoin/encryption /etc/kubernetes/cpjoin/retired-keys
 # A promotion's guard may have fired before it was given up.

@@ -18,6 +18,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/release"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
@@ -37,8 +38,8 @@ func NewPlacedFile(onNode string, content []byte) (host.File, error) {
 		return file, fmt.Errorf("it is larger than %d MiB", host.MaxFileSize>>20)
 	case staticpod.Within(file.Path, kubeadm.ManifestsDir) || slices.Contains(kubeletFiles, file.Path):
 		return file, fmt.Errorf("kubeadm makes %s; change it with -f or --patches", file.Path)
-	case staticpod.IsSystemPath(file.Path) ||
-		staticpod.WithinAny(file.Path, []string{staticpod.StateDir, homeDir, "/run", "/var/run", "/tmp"}):
+	case staticpod.IsSystemPath(file.Path) || staticpod.WithinAny(file.Path, release.Homes) ||
+		staticpod.WithinAny(file.Path, []string{staticpod.StateDir, "/run", "/var/run", "/tmp"}):
 		return file, fmt.Errorf("%s belongs to the machine or to cpjoin, or would not outlast a reboot; "+
 			"choose a path such as %s/config/%s", file.Path, kubeadm.KubernetesDir, path.Base(file.Path))
 	}

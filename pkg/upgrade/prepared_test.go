@@ -65,4 +65,16 @@ func TestThePreparedProgramsOutliveEveryRunButTheUpgrade(t *testing.T) {
 	if _, err := os.Stat(home); err == nil {
 		t.Error("the directory is left")
 	}
+
+	// With the programs in another home, a guard in the usual one still keeps them, and then both homes go.
+	usual := filepath.Dir(home) + "/usual"
+	stage("usual/guards/upgrade/state", "usual/prepared/format", "usual/prepared/v1.35.0/bin/kubelet")
+	run(preparedScript, "use", usual+"/prepared", work, "v1.35.0")
+	run(clearScript, usual+" "+home, usual+"/upgrade")
+	expect("upgrade/v1.35.0/bin/kubelet")
+	run(`rm -r "$1"`, usual+"/guards")
+	run(clearScript, usual+" "+home, usual+"/upgrade", "v1.35.0")
+	if left, _ := os.ReadDir(filepath.Dir(home)); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
 }

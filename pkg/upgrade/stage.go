@@ -62,7 +62,7 @@ func (n *node) checkRoomForPrograms() check.Findings {
 	if len(needed) == 0 {
 		return nil
 	}
-	lacking := filter.Where(needed, func(v *versionStep) bool { return !slices.Contains(n.prepared, v.version) })
+	lacking := filter.Where(needed, func(v *versionStep) bool { return n.prepared[v.version] != n.installed.Home() })
 	findings := check.DiskTooFull(n.Name, n.capacity, n.diskNeeds(int64(len(lacking))))
 	if len(n.installed.ReadOnly) > 0 {
 		findings = append(findings, check.Binaries.Block(n.Name,
@@ -126,9 +126,10 @@ func (n *node) stageOrigin(ctx context.Context) error {
 }
 
 func (n *node) diskNeeds(versions int64) map[string]int64 {
-	needs := map[string]int64{homeDir: (versions + 1) * binariesSize, runtimeDir: versions * workerImagesSize}
+	home := n.installed.Home()
+	needs := map[string]int64{home: (versions + 1) * binariesSize, runtimeDir: versions * workerImagesSize}
 	if n.job.downloader.UsesPackages(n.installed) {
-		needs[homeDir] += versions * binariesSize / 3
+		needs[home] += versions * binariesSize / 3
 	}
 	if kubelet := n.installed.Binaries["kubelet"]; kubelet != "" {
 		needs[path.Dir(kubelet)] = binariesSize
@@ -178,7 +179,7 @@ func (n *node) lacksPackages(version string) bool {
 		n.installed.PackageVersion != version
 }
 
-func (n *node) stagingDir(version string) string { return n.job.workDir + "/" + version }
+func (n *node) stagingDir(version string) string { return n.programsDir() + "/" + version }
 
 // binary is where one of a version's binaries is on the node, during the checks and during the step to that version.
 func (n *node) binary(name, version string) string {

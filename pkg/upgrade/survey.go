@@ -53,8 +53,8 @@ type node struct {
 	// staged holds the versions whose binaries are in the work directory by its turn. That may exist if usesWorkDir.
 	staged      []string
 	usesWorkDir bool
-	// prepared holds the versions that `upgrade prepare` has left there.
-	prepared []string
+	// prepared maps the versions that `upgrade prepare` has left on the node to the homes that hold them.
+	prepared map[string]string
 	pulled   bool
 	// handEdits are those that were found, and untouched the paths of the files that are left as they are for them.
 	handEdits []HandEdit

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	_ "embed"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/release"
 )
 
 //go:embed clear.sh
@@ -30,18 +32,28 @@ func workDir(readOnly bool) string {
 	return homeDir + "/" + verb
 }
 
+// programsDir is the work directory's part for programs, which is apart from it on a node that runs none from there.
+func (n *node) programsDir() string { return n.installed.Home() + "/" + path.Base(n.job.workDir) }
+
 // readHome finds what earlier runs have left on the node. One that was killed after its last step has left files,
 // and nothing in the journal.
 func (n *node) readHome(ctx context.Context) error {
-	home, err := n.Host.Read(ctx, 1, homeDir, preparedDir)
+	var dirs []string
+	for _, home := range release.Homes {
+		dirs = append(dirs, home, preparedDir(home))
+	}
+	files, err := n.Host.Read(ctx, 1, dirs...)
 	if err != nil {
 		return err
 	}
-	left := slices.ContainsFunc(home.Below(homeDir), func(entry host.File) bool {
-		return !strings.HasPrefix(entry.Path, preparedDir)
-	}) || home.Has(homeDir) && !home.Has(preparedDir)
-	n.usesWorkDir = n.usesWorkDir || left && n.chosen && !n.job.options.ReadOnly
-	n.readPrepared(home)
+	n.prepared = map[string]string{}
+	for _, home := range release.Homes {
+		left := slices.ContainsFunc(files.Below(home), func(entry host.File) bool {
+			return !strings.HasPrefix(entry.Path, preparedDir(home))
+		}) || files.Has(home) && !files.Has(preparedDir(home))
+		n.usesWorkDir = n.usesWorkDir || left && n.chosen && !n.job.options.ReadOnly
+		n.readPrepared(files, home)
+	}
 	return nil
 }
 
@@ -73,10 +85,13 @@ func (n *node) clearWorkDir(ctx context.Context) {
 	defer cancel()
 	spent := n.spent()
 	_, err := n.Host.Run(ctx, host.Script{
-		Name: "clear-work-dir", Text: clearScript, Args: append([]string{homeDir, n.job.workDir}, spent...),
+		Name: "clear-work-dir", Text: clearScript,
+		Args: append([]string{strings.Join(release.Homes, " "), n.job.workDir}, spent...),
 	})
 	if err == nil {
 		n.usesWorkDir = false
-		n.prepared = filter.Where(n.prepared, func(version string) bool { return !slices.Contains(spent, version) })
+		for _, version := range spent {
+			delete(n.prepared, version)
+		}
 	}
 }

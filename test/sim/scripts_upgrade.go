@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -177,22 +178,24 @@ func kubeadmUpgrade(p *process) error {
 // clearUpgradeDir is pkg/upgrade/clear.sh, which has the same name as the script of pkg/certs.
 func clearUpgradeDir(p *process) error {
 	const jobName = "kubeadm-upgrade"
-	home, dir := p.args[0], p.args[1]
-	locked := dir == home+"/upgrade"
-	if !locked || p.guards["upgrade"] == nil {
-		p.remove(dir)
-	}
-	for _, version := range p.args[2:] {
-		p.remove(home + "/prepared/" + version)
-	}
-	if len(p.args) > 2 && slices.Equal(p.below(home+"/prepared"), []string{home + "/prepared/format"}) {
-		p.remove(home + "/prepared")
-	}
+	homes, work := strings.Fields(p.args[0]), path.Base(p.args[1])
+	locked := work == "upgrade"
 	if found := p.jobs[jobName]; locked && (found == nil || !found.process.runs()) {
 		delete(p.jobs, jobName)
-		p.remove(home + "/jobs/" + jobName)
-		p.rmdir(home + "/jobs")
+		p.remove(homes[0] + "/jobs/" + jobName)
+		p.rmdir(homes[0] + "/jobs")
 	}
-	p.rmdir(home)
+	for _, home := range homes {
+		if !locked || p.guards["upgrade"] == nil {
+			p.remove(home + "/" + work)
+		}
+		for _, version := range p.args[2:] {
+			p.remove(home + "/prepared/" + version)
+		}
+		if len(p.args) > 2 && slices.Equal(p.below(home+"/prepared"), []string{home + "/prepared/format"}) {
+			p.remove(home + "/prepared")
+		}
+		p.rmdir(home)
+	}
 	return nil
 }

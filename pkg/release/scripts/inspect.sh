@@ -1,8 +1,10 @@
 #!/bin/sh
+# usage: HOME OTHER_HOME...
 # Prints, for kubeadm, the kubelet and kubectl, those of these lines that apply:
 #   path PROGRAM PATH
 #   readonly PROGRAM
 #   package PROGRAM MANAGER NAME VERSION
+# and "elsewhere OTHER_HOME" if programs are to be staged there, and not in HOME.
 
 # The unit's command, unless that is a wrapper: then what runs now.
 find_kubelet() {
@@ -37,6 +39,32 @@ describe() { # PROGRAM PATH
   [ -z "$owned" ] || echo "package $1 $owned"
 }
 
+# Sets dir, and writes nothing.
+runs_programs() { # HOME, which need not exist
+  dir=$1
+  while [ ! -e "$dir" ]; do dir=$(dirname -- "$dir"); done
+  # The last of several mounts on one point hides the others.
+  mounted=$(findmnt -rn -o FSTYPE,VFS-OPTIONS -T "$dir" | tail -n 1)
+  case $mounted in *,noexec*) return 1 ;; esac
+}
+
+# On disk, since a guard may need the programs after a reboot. Nobody but root may swap one once it is verified.
+suits() { # OTHER_HOME
+  runs_programs "$1" && [ -d "$dir" ] && [ -w "$dir" ] || return 1
+  case $mounted in tmpfs\ * | ramfs\ *) return 1 ;; esac
+  [ -z "$(find -H "$dir" "${1%/*}/" -maxdepth 0 \( ! -uid 0 -o -perm /022 \) 2>&1)" ]
+}
+
+# One that is in use stays so, whatever has been remounted since.
+choose_home() {
+  usual=$1
+  shift
+  for home; do [ -d "$home" ] && suits "$home" && echo "elsewhere $home" && return; done
+  runs_programs "$usual" && return
+  for home; do suits "$home" && echo "elsewhere $home" && return; done
+}
+
+choose_home "$@" &
 describe kubeadm "$(command -v kubeadm)" &
 describe kubectl "$(command -v kubectl)" &
 describe kubelet "$(find_kubelet)"

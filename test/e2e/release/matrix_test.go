@@ -62,7 +62,6 @@ func (r rig) testBadDisks(t *testing.T) {
 	}{
 		{"full, for a download", "size=20m", "the disk of n1 is full", mirror},
 		{"full, for an upload", "size=20m", "the disk of n1 is full", r.localDownloader(t)},
-		{"noexec", "noexec", "remount that with exec", mirror},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			dir := r.dir(t, "disk")
@@ -73,6 +72,19 @@ func (r rig) testBadDisks(t *testing.T) {
 			r.expect(t, "ls "+dir+"/bin", "")
 		})
 	}
+	t.Run("noexec", func(t *testing.T) {
+		usual, other := release.Homes[0], release.Homes[1]
+		r.Shell(t, 1, "mkdir -p "+usual+"; mount -t tmpfs -o noexec disk "+usual)
+		defer r.Shell(t, 1, "umount --lazy "+usual+"; rmdir --ignore-fail-on-non-empty "+usual+"; rm -rf "+other)
+		installed, err := release.Inspect(t.Context(), r.host)
+		must(t, err)
+		dir := installed.Home() + "/upgrade/" + target
+
+		must(t, mirror.Stage(t.Context(), r.host, runtime.GOARCH, release.Installation{}, target, dir))
+
+		r.expectStaged(t, dir)
+		r.expect(t, "stat -c %U:%a "+other, "root:700")
+	})
 }
 
 // testUnrecognisedRepository has a directory on the node for a repository, in deb822 form, and no kubectl installed.
