@@ -3,6 +3,7 @@ package sim
 import (
 	"net/netip"
 	"regexp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,8 @@ type Node struct {
 	files  map[string]*file
 	guards map[string]*guard
 	jobs   map[string]*job
+	// noexecVar is whether /var is mounted noexec.
+	noexecVar bool
 
 	up        bool
 	boots     int
@@ -65,6 +68,9 @@ var releaseInBinary = regexp.MustCompile(`v1\.\d+\.\d+`)
 func (n *Node) binaryVersion(program string) string {
 	if program == "" || program[0] != '/' {
 		program = "/usr/bin/" + program
+	}
+	if n.noexecVar && strings.HasPrefix(program, "/var/") {
+		return ""
 	}
 	return string(releaseInBinary.Find(n.read(program)))
 }

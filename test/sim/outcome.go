@@ -9,6 +9,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/release"
 	"github.com/cpjoin/cpjoin/test/sim/api"
 )
 
@@ -32,8 +33,10 @@ func (c *Cluster) leftovers() (left []string) {
 		if n.steering() != nil {
 			left = append(left, "the steering of the API port on "+n.Name)
 		}
-		if n.up && n.exists(homeDir) {
-			left = append(left, fmt.Sprint(homeDir, " on ", n.Name, ", with ", n.below(homeDir)))
+		for _, home := range release.Homes {
+			if n.up && n.exists(home) {
+				left = append(left, fmt.Sprint(home, " on ", n.Name, ", with ", n.below(home)))
+			}
 		}
 	}
 	return left

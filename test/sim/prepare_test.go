@@ -51,6 +51,30 @@ func TestWhatIsPreparedIsNotSentAgain(t *testing.T) {
 	})
 }
 
+func TestAnUpgradeWithVarMountedNoexec(t *testing.T) {
+	for name, preparedBefore := range map[string]bool{"prepared there": false, "prepared before the remount": true} {
+		t.Run(name, func(t *testing.T) {
+			withFleet(t, 1, nil, func(f *fleet) {
+				if preparedBefore {
+					f.uploads(upgrade.Prepare, false)
+				}
+				f.Do(func() {
+					for _, n := range f.Nodes {
+						n.noexecVar = true
+					}
+				})
+				if !preparedBefore {
+					f.uploads(upgrade.Prepare, false)
+				}
+				if sent := f.uploads(upgrade.Propose, true) + f.uploads(upgrade.Propose, false); sent > 0 {
+					t.Errorf("a plan and the upgrade sent %d programs", sent)
+				}
+				f.expectDone(nil)
+			})
+		})
+	}
+}
+
 func TestANewerPreparedFormatIsLeftAlone(t *testing.T) {
 	withFleet(t, 1, nil, func(f *fleet) {
 		f.uploads(upgrade.Prepare, false)

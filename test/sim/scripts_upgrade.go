@@ -37,6 +37,9 @@ var dnsTags = map[string]string{"v1.33.3": "v1.12.0", "v1.33.4": "v1.12.0", "v1.
 
 // inspectBinaries is pkg/release/scripts/inspect.sh. No package owns the programs.
 func inspectBinaries(p *process) error {
+	if p.noexecVar {
+		p.printf("elsewhere %s\n", p.args[1])
+	}
 	for _, program := range programs {
 		if p.exists("/usr/bin/" + program) {
 			p.printf("path %s /usr/bin/%[1]s\n", program)
