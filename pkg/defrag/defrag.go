@@ -20,6 +20,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/staticpod"
 	"github.com/cpjoin/cpjoin/pkg/survey"
 )
 
@@ -127,10 +128,8 @@ func gains(m etcd.Member) bool { return m.DBSize-m.DBSizeInUse > max(m.DBSize/20
 func (j *job) checkMembers(ctx context.Context) error {
 	return j.Session.Show("check each member", func() error {
 		return await.Each(ctx, 0, j.members, func(m *member, ctx context.Context) error {
-			if m.node != nil {
-				if err := j.Note(checkRoom(ctx, m)); err != nil {
-					return err
-				}
+			if err := j.Note(checkRoom(ctx, m)); err != nil {
+				return err
 			}
 			if m.DBSizeInUse <= briefSize {
 				return nil
@@ -152,14 +151,23 @@ func (j *job) checkMembers(ctx context.Context) error {
 
 // checkRoom sees that the new file fits beside the old one, with room for etcd's next logs.
 func checkRoom(ctx context.Context, m *member) (check.Findings, error) {
-	dirs := m.node.Manifests.EtcdDirs()
-	if len(dirs) == 0 {
-		return nil, nil
+	needed := m.DBSizeInUse + 128<<20
+	cure := "see that the disk of its data has " + check.Megabytes(needed) + " free"
+	if m.node == nil {
+		return check.DiskSpace.Warn("",
+			"the room for the new file of member "+m.String()+" is not checked, since it runs on no node", cure), nil
 	}
-	free, err := m.node.Host.FreeBytes(ctx, dirs[0])
-	if needed := m.DBSizeInUse + 128<<20; err == nil && free < needed {
+	inside, set := m.node.Manifests.Flags(kubeadm.Etcd).Get("data-dir")
+	dir, mounted := staticpod.HostPath(m.node.Manifests[kubeadm.Etcd], inside)
+	if !set || !mounted {
 		return check.DiskSpace.Block(m.node.Name,
-			fmt.Sprintf("%s has %s free, and the new file needs %s", dirs[0], check.Megabytes(free),
+			"the room for the new file cannot be checked, since etcd's manifest has no --data-dir on a hostPath volume",
+			cure+", and waive this check"), nil
+	}
+	free, err := m.node.Host.FreeBytes(ctx, dir)
+	if err == nil && free < needed {
+		return check.DiskSpace.Block(m.node.Name,
+			fmt.Sprintf("%s has %s free, and the new file needs %s", dir, check.Megabytes(free),
 				check.Megabytes(needed)), "free some space on that disk"), nil
 	}
 	return nil, err
