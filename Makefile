@@ -14,6 +14,12 @@ E2E_TIMEOUT ?= 60m
 MATRIX_TIMEOUT ?= 240m
 BENCH_TIMEOUT ?= 90m
 
+# MATRIX_PART is a pattern for go test's -run. Naming its packages too saves linking the tests of all the others.
+export MATRIX_RUN := $(or $(value MATRIX_PART),Matrix)
+MATRIX_PACKAGES ?= ./test/...
+# Runs the tests after it, and records their results in docs/tested.md.
+TESTED := go run ./hack/tested
+
 IS_ROOT := $(filter 0,$(shell id -u))
 CAN_RUN_LAB := $(and $(IS_ROOT),$(filter Linux,$(shell uname -s)))
 AS_ROOT := $(if $(IS_ROOT),,sudo --preserve-env=CPJOIN_LAB_DIR,CPJOIN_LAB_SOURCE env "PATH=$$PATH")
@@ -53,7 +59,8 @@ test-smoke: need-lab tools
 	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) ./test/e2e/smoke
 
 test-e2e: need-lab tools
-	$(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) -skip '$(E2E_SKIP)' ./test/e2e/...
+	$(if $(RECORD),$(TESTED) -run '$(E2E_SKIP)' --) \
+	  $(LAB_TEST) -tags e2e -timeout $(E2E_TIMEOUT) -skip '$(E2E_SKIP)' ./test/e2e/...
 
 test: lint test-unit test-sweep $(if $(CAN_RUN_LAB),test-smoke)
 ifeq ($(CAN_RUN_LAB),)
@@ -67,9 +74,17 @@ ifeq ($(CI),true)
 endif
 endif
 
-test-matrix: need-lab tools cross-compile
+test-matrix: need-lab tools $(if $(MATRIX_PART),,cross-compile)
+ifeq ($(MATRIX_PART),)
 	CPJOIN_SIM_CASES=100 $(GO_TEST) -timeout $(MATRIX_TIMEOUT) -run TestSweep ./test/sim
-	$(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) -run Matrix ./test/...
+endif
+	$(TESTED) -run "$$MATRIX_RUN" -- \
+	  $(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) -run "$$MATRIX_RUN" $(MATRIX_PACKAGES)
+
+.PHONY: tested
+
+tested:
+	$(TESTED)
 
 cross-compile:
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/kubectl-cpjoin
@@ -94,8 +109,11 @@ FAULTS_SEED ?= 1
 
 .PHONY: test-faults
 
+# A run that leaves cases out is no result for docs/tested.md.
 test-faults: need-lab
-	$(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) ./test/e2e/faults -run "TestFaultsAtEveryStep/$$FAULTS_PART" \
+	$(if $(FAULTS_CASES)$(FAULTS_RECORD),,$(TESTED) -run "TestFaultsAtEveryStep/$$FAULTS_PART" --) \
+	  $(LAB_TEST) -tags e2e,matrix -timeout $(MATRIX_TIMEOUT) ./test/e2e/faults \
+	  -run "TestFaultsAtEveryStep/$$FAULTS_PART" \
 	  -args -cases "$$FAULTS_CASES" -record "$$FAULTS_FILE" -seed $(FAULTS_SEED)
 
 # The webhook's image and chart.
