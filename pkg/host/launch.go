@@ -40,7 +40,8 @@ func (h *Host) launch(
 ) ([]byte, error) {
 	marker := "cpjoin-end-" + rand.String(12)
 	argv := append([]string{
-		markVariable + try.mark, paceVariable + strconv.Itoa(retry.Pace(ctx)), "sh", "-c", launchScript, "sh", marker,
+		markVariable + try.mark, paceVariable + strconv.Itoa(retry.PaceOf(ctx, h.Node)), "sh", "-c", launchScript, "sh",
+		marker,
 		strconv.Itoa(len(script.Text)), strings.Join(try.abandoned, " "), script.Name,
 	}, script.Args...)
 

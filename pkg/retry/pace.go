@@ -43,7 +43,14 @@ func NoteExec(ctx context.Context, node string, took time.Duration) {
 }
 
 // Pace is how many times slower than a server the slowest node is, and at least 1.
-func Pace(ctx context.Context) int {
+func Pace(ctx context.Context) int { return paceAmong(ctx, func(string) bool { return true }) }
+
+// PaceOf is Pace for one node.
+func PaceOf(ctx context.Context, node string) int {
+	return paceAmong(ctx, func(name string) bool { return name == node })
+}
+
+func paceAmong(ctx context.Context, counts func(node string) bool) int {
 	p, paced := ctx.Value(paceKey{}).(*pace)
 	if !paced {
 		return 1
@@ -51,8 +58,10 @@ func Pace(ctx context.Context) int {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	slowest := usualExec
-	for _, took := range p.quickest {
-		slowest = max(slowest, took)
+	for node, took := range p.quickest {
+		if counts(node) {
+			slowest = max(slowest, took)
+		}
 	}
 	return min(int(slowest/usualExec), slowestPace)
 }

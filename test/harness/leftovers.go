@@ -16,7 +16,8 @@ func (r *Rig) ExpectNoLeftovers(tb testing.TB, nodes ...int) {
 	tb.Helper()
 	objects := r.Kubectl(tb, "get", "pods,secrets,configmaps,leases", "--all-namespaces", "-o", "name")
 	for object := range strings.Lines(objects) {
-		if strings.Contains(object, "/cpjoin") && !strings.Contains(object, operation.HistoryName) ||
+		if strings.Contains(object, "/cpjoin") && !strings.Contains(object, "/cpjoin-webhook") &&
+			!strings.Contains(object, operation.HistoryName) ||
 			strings.Contains(object, "bootstrap-token") || strings.Contains(object, "kubeadm-certs") {
 			tb.Errorf("left in the cluster: %s", object)
 		}

@@ -128,6 +128,9 @@ func (r *Run) AwaitLine(text string) string {
 	}
 }
 
+// Ended is closed when the plugin has ended. Wait must still follow.
+func (r *Run) Ended() <-chan struct{} { return r.closed }
+
 // Signal sends a signal now.
 func (r *Run) Signal(signal os.Signal) *Run {
 	r.tb.Helper()
