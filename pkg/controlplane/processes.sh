@@ -6,6 +6,11 @@
 values() { printf '%s\n' "$input" | while IFS= read -r line; do [ "${line%% *}" != "$1" ] || printf '%s\n' "${line#* }"; done; }
 now() { read -r seconds _ </proc/uptime && echo "${seconds%.*}${seconds#*.}"; } # in hundredths
 
+# Sleeps between two looks. On a slow node, each takes much of the processor from what is being waited for.
+nap() { # SECONDS, on a server
+  if [ "${CPJOIN_PACE:-1}" -gt 2 ]; then sleep $((CPJOIN_PACE / 3)); else sleep "$1"; fi
+}
+
 # The kubelet links each container that it starts here. Unlike podLogsDir, no setting moves this directory.
 links=/var/log/containers
 

@@ -9,5 +9,5 @@ end_pod "$1"
 end=$(($(now) + 9000 * ${CPJOIN_PACE:-1}))
 while [ "$(running_containers "$1")" -lt "$2" ]; do
   [ "$(now)" -lt $end ] || { echo "the kubelet has not started $1 again" >&2; exit 1; }
-  sleep 0.2
+  nap 0.2
 done

@@ -52,7 +52,7 @@ while listens && [ "$(now)" -lt $((began + (delay + 30) * 100)) ]; do
   elif [ "$delay" -gt 0 ] && ! as_admin get --raw /readyz/shutdown >/dev/null 2>&1; then
     delaying=yes
   fi
-  sleep 0.1
+  nap 0.1
 done
 ! alive "$api" || finish_stopping "$api"
 forwards || steer stop

@@ -116,7 +116,7 @@ watch() {
   probe=$(values probe)
   # Each look takes processor time from the server that is starting. Only a refusal must end at once.
   if [ "$(values mode)" = refuse ]; then pause=0.2; else pause=0.8; fi
-  while sleep $pause; do
+  while nap $pause; do
     lock
     deadline=0 replaced=
     [ ! -e "$dir/terms" ] || read -r deadline replaced <"$dir/terms"
@@ -159,7 +159,7 @@ case $verb in
   start) start "$@" ;;
   await) # SECONDS: lets it end by itself if it does so in that time
     end=$(($(now) + $1 * 100))
-    while [ -e "$dir/watched" ] && [ "$(now)" -lt $end ]; do sleep 0.05; done
+    while [ -e "$dir/watched" ] && [ "$(now)" -lt $end ]; do nap 0.05; done
     lock && stop
     ;;
   stop) lock && stop ;;

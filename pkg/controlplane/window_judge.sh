@@ -43,7 +43,7 @@ await() { # COMPONENT
     alive "$kubelet" || fail kubelet "exited after its restart"
     [ "$(now)" -lt "$deadline" ] || fail "$1" "was not healthy after $(values limit) s"
     ! keeps_exiting "$1" || fail "$1" "keeps exiting"
-    sleep 0.2
+    nap 0.2
   done
 }
 
@@ -62,7 +62,7 @@ await_readers() {
   values reader | while read -r pod count; do
     while [ "$(running_containers "$pod")" -lt "$count" ]; do
       [ "$(now)" -lt "$deadline" ] || fail "${pod%_*}" "did not start again" "$pod"
-      sleep 0.2
+      nap 0.2
     done
   done
 }

@@ -309,8 +309,10 @@ case $verb in
     [ "$2" != hold ] || hold
     ;;
   await-job) # prints the job's state, after waiting a while for it to succeed or be undone, and then its output
-    for _ in $(seq 200); do
-      if [ -e "$dir/abort" ] || [ "$(job_state)" = running ] || [ "$(job_state)" = failed ]; then sleep 0.1; else break; fi
+    # On a slow node, each look takes much of the processor from the job.
+    if [ "${CPJOIN_PACE:-1}" -gt 2 ]; then looks=10 pause=2; else looks=200 pause=0.1; fi
+    for _ in $(seq $looks); do
+      if [ -e "$dir/abort" ] || [ "$(job_state)" = running ] || [ "$(job_state)" = failed ]; then sleep $pause; else break; fi
     done
     require
     if [ -e "$dir/abort" ]; then echo failed; else job_state; fi

@@ -32,7 +32,8 @@ func (h *Host) dial(ctx context.Context, address string, attempts int) (net.Conn
 	if size, spooled := ctx.Value(spoolKey{}).(int64); spooled {
 		return h.dialSpooled(ctx, address, size)
 	}
-	conn, err := h.relay(ctx, address, []string{"bash", "-c", relayScript, "dial"}, strconv.Itoa(attempts))
+	conn, err := h.relay(ctx, address, []string{"bash", "-c", relayScript, "dial"}, strconv.Itoa(attempts),
+		fmt.Sprint(float64(retry.PaceOf(ctx, h.Node))/10))
 	if err != nil {
 		return nil, err
 	}

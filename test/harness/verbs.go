@@ -48,7 +48,8 @@ func (r *Rig) ExpectMaxPods(tb testing.TB, node, want int) {
 func (r *Rig) ExpectRenewal(tb testing.TB, nodes []int, args ...string) {
 	tb.Helper()
 	served := func(node int) string {
-		return r.Shell(tb, node, "curl -gsk -o /dev/null -w '%{certs}' https://localhost:6443/livez | grep -m 1 ^Serial")
+		return r.Shell(tb, node,
+			"curl -gsk -o /dev/null -w '%{certs}' https://localhost:6443/livez | grep -m 1 ^Serial")
 	}
 	before := map[int]string{}
 	for _, node := range nodes {

@@ -21,10 +21,11 @@ import (
 type machine struct{ *Node }
 
 // kernelArguments save an emulator much work. Any clock but the TSC makes each reading of the time a device access,
-// and code that keeps its address need not be translated again.
+// code that keeps its address need not be translated again, and coarse timers wake Go's threads far less often.
 // As on XFS, a file is not flushed just because it is renamed over another.
 const kernelArguments = "root=/dev/vda rw rootflags=noauto_da_alloc console=ttyS0 quiet net.ifnames=0 " +
-	"mitigations=off norandmaps nokaslr init_on_alloc=0 tsc=reliable clocksource=tsc cryptomgr.notests nowatchdog"
+	"mitigations=off norandmaps nokaslr init_on_alloc=0 tsc=reliable clocksource=tsc cryptomgr.notests nowatchdog " +
+	"highres=off preempt=none"
 
 func (m machine) path(name string) string { return filepath.Join(m.dir(), name) }
 

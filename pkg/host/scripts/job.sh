@@ -27,11 +27,13 @@ active() { # TOKEN
 }
 
 await() { # TOKEN: fails if the job still runs after 5 s
-  ticks=0
+  ticks=0 looks=100 pause=0.05
+  # On a slow node, each look takes much of the processor from the job.
+  [ "${CPJOIN_PACE:-1}" -le 2 ] || looks=5 pause=1
   while active "$1"; do
     while :; do
-      [ $((ticks += 1)) -le 100 ] || return 1
-      sleep 0.05
+      [ $((ticks += 1)) -le $looks ] || return 1
+      sleep $pause
       [ -d "/proc/$pid" ] || break
     done
   done

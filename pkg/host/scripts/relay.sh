@@ -1,10 +1,10 @@
 #!/bin/bash
-# usage: HOST PORT ATTEMPTS
+# usage: HOST PORT ATTEMPTS PAUSE
 # Connects, prints "+", and then joins the connection to stdin and stdout.
 left=$3
 until exec 3<>"/dev/tcp/$1/$2"; do
   ((--left > 0)) || exit 1
-  sleep 0.1
+  sleep "$4"
 done
 printf +
 cat <&0 >&3 &

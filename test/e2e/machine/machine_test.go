@@ -30,8 +30,9 @@ type rig struct {
 func up(t *testing.T, selinux bool, releases ...string) *rig {
 	r := &rig{releases: releases, maxPods: 70, Rig: harness.Up(t, lab.Options{
 		Version: releases[0], Images: releases[1:], Workers: 1, Machine: machine, SELinux: selinux,
-		// An emulator takes many seconds for each RSA key.
-		ClusterConfiguration: "encryptionAlgorithm: ECDSA-P256",
+		// An emulator takes half a minute for each RSA key, and misses etcd's usual heartbeats.
+		ClusterConfiguration: `{encryptionAlgorithm: ECDSA-P256, etcd: {local: {extraArgs: [
+  {name: heartbeat-interval, value: "1000"}, {name: election-timeout, value: "10000"}]}}}`,
 	})}
 	r.DiagnoseOnFailure(t)
 	return r
@@ -101,7 +102,8 @@ func (r *rig) expectTidy(t *testing.T) {
 // migrate first gives the node the flag that an older kubeadm wrote.
 func (r *rig) migrate(t *testing.T) {
 	const flag = "--container-runtime-endpoint"
-	r.Shell(t, machine, fmt.Sprintf(`grep -q -e %s %s || sed -i 's|="|&%[1]s=unix:///var/run/containerd/containerd.sock |' %[2]s`,
+	r.Shell(t, machine, fmt.Sprintf(`grep -q -e %s %s ||
+		sed -i 's|="|&%[1]s=unix:///var/run/containerd/containerd.sock |' %[2]s`,
 		flag, kubeadm.KubeletFlags))
 	r.Plugin(t, "migrate-config", "--yes").Exits(0)
 	r.Shell(t, machine, "! pgrep -a -x kubelet | grep -e "+flag)
