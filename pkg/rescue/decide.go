@@ -190,6 +190,10 @@ func (d *decision) judgeProcesses(f *facts, waitsForQuorum bool) (due bool) {
 			d.report(check.ComponentNotReady.Warn(f.node, component+" is not healthy: "+problem, cure))
 		}
 	}
+	for _, component := range f.unasked {
+		d.report(check.ComponentNotReady.Warn(f.node, component+" may not be healthy: "+errUnasked.Error(),
+			"read its log, or give it one of those"))
+	}
 	return due
 }
 

@@ -113,6 +113,23 @@ func (e *etcdFacts) checkOthersStopped() (findings check.Findings) {
 					"run `kubectl-cpjoin rescue --stop` there at once")...)
 		}
 	}
+	if e.endpointProblem != nil {
+		findings = append(findings, check.MemberMayStart.Block("",
+			"cannot tell whether the cluster still serves at its endpoint: "+e.endpointProblem.Error(),
+			"mend that, or waive this check once you have seen that it does not")...)
+	}
+	return append(findings, checkAsked(e.peers)...)
+}
+
+// checkAsked does not take a member that could not be asked for a dead one.
+func checkAsked(peers []peer) (findings check.Findings) {
+	for _, p := range peers {
+		if p.State == peerUnknown && !p.Former {
+			findings = append(findings, check.MemberMayStart.Block(p.Name,
+				"cannot tell whether etcd member "+p.String()+" runs at "+p.URL+": "+p.Problem,
+				"mend that, or waive this check once you have seen that its machine is off")...)
+		}
+	}
 	return findings
 }
 
@@ -180,6 +197,7 @@ func decideStop(f *facts) (d decision) {
 // decidePutBack lets a stopped machine be the one that goes on after all.
 func decidePutBack(f *facts) (d decision) {
 	d.remedy = putBack
+	d.report(checkAsked(f.etcd.peers))
 	running := filter.Where(f.etcd.peers, func(p peer) bool { return p.State == peerAnswers && !p.counts })
 	if len(running) > 0 {
 		d.report(check.MemberAnswers.Block("",

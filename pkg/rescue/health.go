@@ -3,14 +3,16 @@
 package rescue
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -34,6 +36,9 @@ const (
 
 var failedCheck = regexp.MustCompile(`(?m)^\[-\]\S+ failed`)
 
+// errUnasked is for a component that runs, and has no way to say more. No restart or wait would change that.
+var errUnasked = errors.New("it runs, but has neither an HTTP probe nor a secure port at which to ask for its health")
+
 // probe asks a component once whether it is healthy. For etcd that means only that it runs.
 func (f *facts) probe(ctx context.Context, pod *corev1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -42,27 +47,31 @@ func (f *facts) probe(ctx context.Context, pod *corev1.Pod) error {
 		return listens(ctx, f.manifests.EtcdPeerURL())
 	}
 	address, found := controlplane.HealthURL(pod)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if !found || err != nil {
-		return nil
+	if !found {
+		return cmp.Or(hasProcess(pod.Name), errUnasked)
 	}
-	// As for the kubelet's probes, the server is not verified. The API server may answer no anonymous request.
-	config := &tls.Config{InsecureSkipVerify: true}
-	admin := f.kubeconfig(kubeadm.AdminKubeconfig).User
-	if pair, err := tls.X509KeyPair(admin.ClientCertificateData, admin.ClientKeyData); err == nil &&
-		pod.Name == kubeadm.APIServer && time.Now().Before(pair.Leaf.NotAfter) {
-		config.Certificates = []tls.Certificate{pair}
+	var pair tls.Certificate
+	if admin := f.kubeconfig(kubeadm.AdminKubeconfig).User; pod.Name == kubeadm.APIServer {
+		// It may answer no anonymous request.
+		pair, _ = tls.X509KeyPair(admin.ClientCertificateData, admin.ClientKeyData)
 	}
-	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if body, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s %s", address, response.Status,
+	status, body, err := get(ctx, address, nil, pair) // as for the kubelet's probes, the server is not verified
+	if status != 0 && status != http.StatusOK {
+		return fmt.Errorf("%s answers %d %s %s", address, status, http.StatusText(status),
 			strings.Join(failedCheck.FindAllString(string(body), -1), ", "))
 	}
-	return nil
+	return err
+}
+
+func hasProcess(program string) error {
+	files, _ := filepath.Glob("/proc/[0-9]*/comm") // the pattern is valid
+	for _, file := range files {
+		// The kernel keeps only so much of a name.
+		if name, _ := os.ReadFile(file); string(name) == fmt.Sprintf("%.15s\n", program) {
+			return nil
+		}
+	}
+	return errors.New("it has no process")
 }
 
 func listens(ctx context.Context, address string) error {
@@ -116,7 +125,7 @@ func (r *Run) awaitPod(ctx context.Context, pod *corev1.Pod, healthy func(contex
 	defer cancel()
 	for {
 		err := healthy(ctx)
-		if err == nil {
+		if err == nil || errors.Is(err, errUnasked) {
 			return nil
 		}
 		if runs.Insert(controlplane.LocalRuns(r.host.Node, pod)...).Len() >= before+fatalRuns {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -53,6 +54,8 @@ type facts struct {
 	// kubeletLog is set unless the kubelet runs. failing has the last words of each component that is not healthy.
 	kubeletLog string
 	failing    map[string]string
+	// unasked lists the components that run, and whose health cannot be told.
+	unasked []string
 
 	// renewal covers the certificates that are due, and expired lists those that have ended, CAs too.
 	renewal renewal.Plan
@@ -246,7 +249,11 @@ func (f *facts) lookAtComponents(ctx context.Context, on *host.Host) {
 	f.failing = map[string]string{}
 	for component, pod := range f.manifests {
 		probing.Go(func() {
-			if err := f.probe(ctx, pod); err != nil {
+			if err := f.probe(ctx, pod); errors.Is(err, errUnasked) {
+				mutex.Lock()
+				defer mutex.Unlock()
+				f.unasked = append(f.unasked, component)
+			} else if err != nil {
 				problem := "etcd has no quorum"
 				if ctx.Err() == nil {
 					problem = err.Error() + lastWords(ctx, on, pod)
@@ -258,6 +265,7 @@ func (f *facts) lookAtComponents(ctx context.Context, on *host.Host) {
 		})
 	}
 	probing.Wait()
+	slices.Sort(f.unasked)
 }
 
 var routineLine = regexp.MustCompile(`^ *(I\d{4} |\{"level":"info")`)
@@ -279,7 +287,8 @@ func lastWords(ctx context.Context, on *host.Host, pod *corev1.Pod) (text string
 }
 
 func (f *facts) apiReady() bool {
-	return f.manifests[kubeadm.APIServer] != nil && f.failing[kubeadm.APIServer] == ""
+	return f.manifests[kubeadm.APIServer] != nil && f.failing[kubeadm.APIServer] == "" &&
+		!slices.Contains(f.unasked, kubeadm.APIServer)
 }
 
 func ago(now, then time.Time) string {

@@ -75,6 +75,8 @@ type etcdFacts struct {
 	peers     []peer
 	// elsewhere is the endpoint, if the cluster serves there although this member has no quorum.
 	elsewhere string
+	// endpointProblem says why that could not be told.
+	endpointProblem error
 	// uninspected means that its file is locked, and that there is no room for a copy.
 	uninspected bool
 
@@ -111,7 +113,7 @@ func (f *facts) lookAtEtcd(ctx context.Context) (err error) {
 		return f.askEtcd(ctx)
 	}
 	var asking sync.WaitGroup
-	asking.Go(func() { e.elsewhere = f.servesElsewhere(ctx) })
+	asking.Go(func() { e.elsewhere, e.endpointProblem = f.servesElsewhere(ctx) })
 	e.readData()
 	e.peers = probePeers(ctx, f.otherMembers(e.data.Members))
 	asking.Wait()
@@ -140,7 +142,7 @@ func (f *facts) askEtcd(ctx context.Context) error {
 	e := &f.etcd
 	own, _ := status.ByPeerURL(e.peerURL)
 	e.status, e.data = &status, snapshot.Contents{Revision: own.Revision}
-	e.dataProblem, e.elsewhere, e.uninspected = "", "", false
+	e.dataProblem, e.elsewhere, e.endpointProblem, e.uninspected = "", "", nil, false
 	for _, member := range status.Members {
 		e.data.Members = append(e.data.Members,
 			snapshot.Member{Name: member.Name, PeerURLs: member.PeerURLs, Learner: member.Learner})

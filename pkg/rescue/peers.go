@@ -8,11 +8,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -29,8 +27,8 @@ import (
 )
 
 const (
-	// peerTimeout allows for one lost packet.
-	peerTimeout      = 1200 * time.Millisecond
+	// peerTimeout is how long silence must last. It allows for three lost packets, or a machine under load.
+	peerTimeout      = 8 * time.Second
 	announcementPath = "/cpjoin/stopped"
 )
 
@@ -45,6 +43,8 @@ const (
 	peerUp      peerState = "up"
 	peerStopped peerState = "stopped"
 	peerGone    peerState = "unreachable"
+	// peerUnknown could not be asked, as when its name does not resolve.
+	peerUnknown peerState = "unknown"
 )
 
 // peer is another etcd member, as seen from here.
@@ -53,6 +53,8 @@ type peer struct {
 	URL     string    `json:"peerURL"`
 	Learner bool      `json:"learner,omitempty"`
 	State   peerState `json:"state"`
+	// Problem says why the state is unknown.
+	Problem string `json:"problem,omitempty"`
 	// Node and Revision are what a stopped one has announced.
 	Node     string `json:"node,omitempty"`
 	Revision int64  `json:"revision,omitempty"`
@@ -89,40 +91,48 @@ func probePeers(ctx context.Context, peers []peer) []peer {
 
 // probe needs no certificate, since those may have expired. Whatever accepts and announces nothing counts as an etcd.
 func (p *peer) probe(ctx context.Context) {
-	p.State = peerGone
+	p.State, p.Problem = peerGone, ""
 	address, err := url.Parse(p.URL)
 	if err != nil {
+		p.State, p.Problem = peerUnknown, err.Error()
 		return
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	// A firewall may hide the peer port alone, so those of etcd's clients,
 	// the API server and the kubelet are tried too.
 	var (
 		knocking sync.WaitGroup
 		alive    atomic.Bool
 	)
-	dial := func(port string) net.Conn {
+	dial := func(port string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: peerTimeout}).DialContext(ctx, "tcp",
 			net.JoinHostPort(address.Hostname(), port))
 		if err == nil || errors.Is(err, syscall.ECONNREFUSED) {
 			alive.Store(true)
 		}
-		return conn
+		return conn, err
 	}
 	for _, port := range usualPorts {
 		knocking.Go(func() {
-			if conn := dial(port); conn != nil {
+			if conn, err := dial(port); err == nil {
 				conn.Close()
 			}
 		})
 	}
-	conn := dial(address.Port())
-	if conn == nil {
-		if knocking.Wait(); alive.Load() {
+	conn, err := dial(address.Port())
+	if err != nil {
+		if !alive.Load() {
+			knocking.Wait()
+		}
+		if alive.Load() {
 			p.State = peerUp
+		} else if !isSilence(err) {
+			p.State, p.Problem = peerUnknown, err.Error()
 		}
 		return
 	}
-	defer conn.Close()
+	context.AfterFunc(ctx, func() { conn.Close() })
 	p.State = peerAnswers
 	_ = conn.SetDeadline(time.Now().Add(peerTimeout))
 	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\n\r\n", announcementPath)
@@ -137,18 +147,39 @@ func (p *peer) probe(ctx context.Context) {
 	}
 }
 
+// isSilence reports a connection that was tried, and reached no machine.
+func isSilence(err error) bool {
+	if _, unresolved := errors.AsType[*net.DNSError](err); unresolved {
+		return false
+	}
+	failure, dialed := errors.AsType[*net.OpError](err)
+	return dialed && failure.Timeout() || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH)
+}
+
 // askWhetherCounted asks a member that answers for its list, on the peer port, which serves without a quorum.
 func (p *peer) askWhetherCounted(ctx context.Context, config kubeadm.ClusterConfiguration, ownURL string) {
+	if p.State != peerAnswers {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
 	ca, _ := os.ReadFile(config.PKI("etcd/ca.crt"))
 	pair, _ := tls.LoadX509KeyPair(config.PKI("etcd/peer.crt"), config.PKI("etcd/peer.key"))
-	body, ok := get(ctx, p.URL+"/members", ca, pair) // without those it fails
-	p.counts = ok && bytes.Contains(body, []byte(strconv.Quote(ownURL)))
+	status, body, err := get(ctx, p.URL+"/members", signedBy(ca), pair) // without those it fails
+	p.counts = err == nil && status == http.StatusOK && bytes.Contains(body, []byte(strconv.Quote(ownURL)))
 }
 
 // servesElsewhere returns the cluster's endpoint if an API server of this cluster is ready there.
-func (f *facts) servesElsewhere(ctx context.Context) string {
+// The error means that this cannot be told.
+func (f *facts) servesElsewhere(ctx context.Context) (string, error) {
 	admin := f.kubeconfig(kubeadm.AdminKubeconfig)
+	if admin.Cluster.Server == "" {
+		admin = f.kubeconfig(kubeadm.SuperAdminKubeconfig)
+	}
 	server, ca := admin.Cluster.Server, admin.Cluster.CertificateAuthorityData
+	if len(ca) == 0 {
+		ca = f.files[f.config.PKI("ca.crt")].Data
+	}
 	if f.source != nil && f.source.machine != nil {
 		m := f.source.machine
 		name, port := m.config.Endpoint()
@@ -156,31 +187,21 @@ func (f *facts) servesElsewhere(ctx context.Context) string {
 			cmp.Or(port, fmt.Sprint(m.endpoint.Port())))
 		ca = m.pki.Files[m.config.PKI("ca.crt")].Data
 	}
-	pair, _ := tls.X509KeyPair(admin.User.ClientCertificateData, admin.User.ClientKeyData) // anyone may ask, as a rule
-	if _, ready := get(ctx, server+"/readyz", ca, pair); ready {
-		return server
+	if server == "" {
+		return "", errors.New(kubeadm.AdminKubeconfig + " is missing, or names no server")
 	}
-	return ""
-}
-
-// get reports whether a server that the CA vouches for answers with success, and soon.
-func get(ctx context.Context, address string, ca []byte, pair tls.Certificate) (body []byte, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	config.RootCAs.AppendCertsFromPEM(ca)
-	if pair.Leaf != nil && time.Now().Before(pair.Leaf.NotAfter) {
-		config.Certificates = []tls.Certificate{pair}
+	pair, _ := tls.X509KeyPair(admin.User.ClientCertificateData, admin.User.ClientKeyData) // anyone may ask, as a rule
+	status, _, err := get(ctx, server+"/readyz", signedBy(ca), pair)
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	switch {
+	case unresolved, errors.Is(err, errUnverified):
+		return "", fmt.Errorf("%s: %w", server, err)
+	case status == http.StatusUnauthorized: // not Forbidden, which a server says that has yet to read its roles
+		return "", fmt.Errorf("%s does not accept the administrator's certificate", server)
+	case status == http.StatusOK:
+		return server, nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, false
-	}
-	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return nil, false
-	}
-	defer response.Body.Close()
-	body, err = io.ReadAll(response.Body)
-	return body, err == nil && response.StatusCode == http.StatusOK
+	return "", nil
 }

@@ -67,6 +67,8 @@ type Run struct {
 	result   Result
 	// healthy means that the last look found nothing to mend.
 	healthy bool
+	// unasked lists the components whose health it could not tell.
+	unasked []string
 	// didRestore means that the snapshot has been put in place.
 	didRestore bool
 	// alarmed means that etcd has come up under an alarm in this round, and takes no writes.
@@ -130,6 +132,7 @@ func (r *Run) Propose(ctx context.Context) (*operation.Proposal, error) {
 	d := decide(f, r.options, r.result.Mended)
 	proposal.Findings, proposal.Summary = r.options.Waivers.Apply(d.findings), f.summary(d)
 	r.result.Node, r.healthy = f.node, d.remedy == none && proposal.Findings.Blocking() == 0
+	r.unasked = f.unasked
 	if len(f.etcd.peers) > 0 {
 		r.result.Members = f.etcd.peers
 	}
@@ -174,12 +177,16 @@ func (r *Run) proposeToFinish(ctx context.Context, proposal *operation.Proposal,
 	}}
 	// The cluster may have gone on from another machine meanwhile.
 	if w.Committed && !r.options.Stop && (w.Remedy == goOnAlone || w.Remedy == restoreSnapshot) {
-		for _, p := range probePeers(ctx, w.Peers) {
+		peers := probePeers(ctx, w.Peers)
+		for _, p := range peers {
 			if p.State == peerAnswers && !p.Former {
 				proposal.Findings = check.MemberAnswers.Block(p.Name, "etcd member "+p.String()+" answers by now",
 					stopOne)
 				return proposal
 			}
+		}
+		if proposal.Findings = r.options.Waivers.Apply(checkAsked(peers)); proposal.Findings.Blocking() > 0 {
+			return proposal
 		}
 	}
 	proposal.Plan, proposal.Next = operation.Plan{operation.InOrder(steps...)}, r.Propose

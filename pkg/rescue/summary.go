@@ -4,6 +4,7 @@ package rescue
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -46,6 +47,9 @@ func (r *Run) conclusion() (lines []string) {
 	case r.options.Stop && r.Mended():
 		lines = append(lines, fmt.Sprintf("Stopped: %s, at revision %d. Now run rescue where etcd is to go on.",
 			r.result.Node, r.state.Stopped.Announcement.Revision))
+	case r.healthy && len(r.unasked) > 0:
+		lines = append(lines, "Nothing is left to mend on "+r.result.Node+", but the health of "+
+			strings.Join(r.unasked, " and ")+" is not known.")
 	case r.healthy && r.Mended():
 		lines = append(lines, "The control plane on "+r.result.Node+" is healthy.")
 	case r.healthy:
