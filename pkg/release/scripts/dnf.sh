@@ -3,7 +3,9 @@
 # shellcheck disable=SC2154
 
 repository_files() {
-  directories=$(sed -n 's/^reposdir *= *//p' /etc/dnf/dnf.conf 2>/dev/null | tr , ' ')
+  # dnf 5 has other defaults, and more files that may change them.
+  directories=$(if is_dnf5; then dnf --setopt=logdir="$work" --dump-main-config; else cat /etc/dnf/dnf.conf; fi \
+    2>/dev/null </dev/null | sed -n 's/^reposdir *= *//p' | tr , ' ')
   for directory in ${directories:-/etc/yum.repos.d /etc/yum/repos.d /etc/distro.repos.d}; do
     for file in "$directory"/*.repo; do [ ! -f "$file" ] || printf '%s\n' "$file"; done
   done
@@ -15,7 +17,7 @@ unlocked_dnf() {
     "--setopt=cachedir=$work/cache" "--setopt=system_cachedir=$work/cache" --setopt=keepcache=True "$@"
 }
 
-is_dnf5() { dnf --version 2>/dev/null | grep -q '^dnf5'; }
+is_dnf5() { dnf --setopt=logdir="$work" --version 2>/dev/null </dev/null | grep -q '^dnf5'; }
 
 prepare() {
   # dnf 5's install has only the setting.
@@ -25,11 +27,15 @@ prepare() {
     sed -n '/^\[/{h;d;};g;s/^\[\(.*\)\].*/\1/p' | sort -u | paste -sd , -)
 }
 
+private_dnf() {
+  unlocked_dnf "--setopt=reposdir=$work/$repositories" "--setopt=logdir=$work" "--setopt=persistdir=$work/state" \
+    '--setopt=*.skip_if_unavailable=True' ${enabled:+"--enablerepo=$enabled"} "$@"
+}
+
 download_to() { # DIRECTORY VERB PACKAGE...
   destination=$1
   shift
-  unlocked_dnf "--setopt=reposdir=$work/$repositories" "--setopt=logdir=$work" "--setopt=persistdir=$work/state" \
-    '--setopt=*.skip_if_unavailable=True' ${enabled:+"--enablerepo=$enabled"} "$@" --downloadonly "$destdir=$work/$destination"
+  private_dnf "$@" --downloadonly "$destdir=$work/$destination"
 }
 
 archive_of() { find "$work/archives" "$work/extra" -maxdepth 1 -name "$1-$version-*.rpm" | head -n 1; }
@@ -54,9 +60,17 @@ check_signatures() {
   for archive in "$work"/archives/*.rpm "$work"/extra/*.rpm; do
     [ -e "$archive" ] || continue
     logged rpm --checksig "$archive" && grep -q 'signatures OK$' "$work/log" && continue
-    echo "${archive##*/} is not signed by a key that rpm has: add the repository's with rpm --import." >>"$work/log"
+    needs_no_signature "$archive" && continue
+    echo "${archive##*/} is not signed by a key that rpm has: add the repository's with rpm --import." >"$work/log"
     return 1
   done
+}
+
+needs_no_signature() { # ARCHIVE: whether gpgcheck is off in every repository that has it
+  private_dnf repoquery --available '--queryformat=from %{repoid}\n' "$(basename "$1" .rpm)" || return 1
+  sources=$(sed -n 's/^from //p' "$work/log" | paste -sd , -)
+  [ -n "$sources" ] && private_dnf "--dump-repo-config=$sources" || return 1
+  [ "$(sed -En 's/^(pkg_)?gpgcheck = //p' "$work/log" | sort -u)" = 0 ]
 }
 
 extract() {
