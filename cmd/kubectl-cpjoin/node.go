@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,6 +19,9 @@ import (
 )
 
 var criSocket = regexp.MustCompile(`^(unix://)?/[[:print:]]+$`)
+
+// newMachineTimeout is shorter than the usual one, since the join token lasts as long.
+const newMachineTimeout = 15 * time.Minute
 
 type nodeFlags struct {
 	changeFlags
@@ -61,6 +65,9 @@ and waits for it to register.`,
 			permissions := join.Permissions()
 			if flags.isNew {
 				permissions = append(permissions, join.NewMachinePermissions()...)
+				if !cmd.Flags().Changed("timeout") {
+					flags.timeout = newMachineTimeout
+				}
 			}
 			return flags.run(cmd.Context(), env, change{
 				kind:        "Promotion",
@@ -88,7 +95,7 @@ and waits for it to register.`,
 	cmd.Flags().BoolVar(&flags.exclude, "exclude-from-load-balancers", false,
 		"Label the nodes like their peers, even if a Service's load balancer is then left with no node")
 	cmd.Flags().BoolVar(&flags.isNew, "new", false,
-		"Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it")
+		"Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it (default --timeout 15m)")
 	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "",
 		"With --new, the machine's CRI socket (default: kubeadm detects it)")
 	return cmd
