@@ -95,7 +95,7 @@ and waits for it to register.`,
 	cmd.Flags().BoolVar(&flags.exclude, "exclude-from-load-balancers", false,
 		"Label the nodes like their peers, even if a Service's load balancer is then left with no node")
 	cmd.Flags().BoolVar(&flags.isNew, "new", false,
-		"Print a kubeadm join line for a machine that is not in the cluster yet, and wait for it (default --timeout 15m)")
+		"Print a kubeadm join line for a machine that is not in the cluster yet, and wait 15m, or --timeout, for it")
 	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "",
 		"With --new, the machine's CRI socket (default: kubeadm detects it)")
 	return cmd

@@ -14,12 +14,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kube"
 )
 
-//go:embed clients.sh
-var clientsScript string
+var (
+	//go:embed clients.sh
+	clientsScript string
+	//go:embed proxy_servers.sh
+	proxyServersScript string
+)
 
 const proxyName = "kube-proxy"
 
@@ -52,6 +57,7 @@ func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bo
 				suspects = append(suspects, pod.Spec.NodeName)
 			}
 		})
+	suspects = slices.DeleteFunc(suspects, func(node string) bool { return j.proxyIsSeenElsewhere(ctx, node) })
 	if len(suspects) > 0 {
 		j.Report(check.AddressStillNeeded.Block(j.options.Name,
 			fmt.Sprintf("kube-proxy on %s may still use its address: it has not restarted since its ConfigMap changed",
@@ -59,6 +65,21 @@ func (j *job) checkRunningProxies(ctx context.Context, clients map[netip.Addr]bo
 			"run `kubectl -n kube-system rollout restart daemonset/kube-proxy`"))
 	}
 	return err
+}
+
+// proxyIsSeenElsewhere asks a node that has been entered anyway. A peer stays connected to this node for as long as the
+// connections last that it forwarded during its own restart.
+func (j *job) proxyIsSeenElsewhere(ctx context.Context, node string) bool {
+	index := slices.IndexFunc(j.peers, func(peer *cluster.Node) bool { return peer.Name == node && peer.Host != nil })
+	if index < 0 {
+		return false
+	}
+	output, err := j.peers[index].Host.Run(ctx, host.Script{Name: "list-proxy-servers", Text: proxyServersScript})
+	servers := strings.Fields(string(output))
+	return err == nil && len(servers) > 0 && !slices.ContainsFunc(servers, func(server string) bool {
+		at, err := netip.ParseAddrPort(server)
+		return err != nil || j.target.Machine.Holds(at.Addr().Unmap())
+	})
 }
 
 func connectedClients(ctx context.Context, on *host.Host, port string) (map[netip.Addr]bool, error) {

@@ -19,7 +19,7 @@ func init() {
 	scripts["await-end"] = awaitEnd
 	scripts["list-clients"] = listClients
 	// No release here needs kubeadm's binding for kubelets, and nothing but cpjoin uses a node's files or ports.
-	for _, silent := range []string{"inspect-kubeadm", "find-users"} {
+	for _, silent := range []string{"inspect-kubeadm", "find-users", "list-proxy-servers"} {
 		scripts[silent] = func(*process) error { return nil }
 	}
 }
