@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -46,6 +47,7 @@ func (h *Host) relay(ctx context.Context, address string, command []string, args
 	if err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	ours, theirs := net.Pipe()
 	// The connection outlives the context that dialled it.
 	lifetime, hangUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -66,6 +68,7 @@ func (h *Host) relay(ctx context.Context, address string, command []string, args
 		err = <-ended
 		conn.Close()
 	default:
+		retry.NoteExec(ctx, h.Node, time.Since(began))
 		return conn, nil
 	}
 	return nil, fmt.Errorf("connecting from %s to %s: %w", h.Node, address, err)

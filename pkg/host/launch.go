@@ -38,16 +38,16 @@ var errNoGreeting = errors.New("the node did not start the command in time")
 func (h *Host) launch(
 	ctx context.Context, try try, through way, script Script, input io.Reader, greeting time.Duration,
 ) ([]byte, error) {
-	marker := "cpjoin-end-" + rand.String(12)
+	marker, pace := "cpjoin-end-"+rand.String(12), retry.PaceOf(ctx, h.Node)
 	argv := append([]string{
-		markVariable + try.mark, paceVariable + strconv.Itoa(retry.PaceOf(ctx, h.Node)), "sh", "-c", launchScript, "sh",
+		markVariable + try.mark, paceVariable + strconv.Itoa(pace), "sh", "-c", launchScript, "sh",
 		marker,
 		strconv.Itoa(len(script.Text)), strings.Join(try.abandoned, " "), script.Name,
 	}, script.Args...)
 
 	ctx, abandon := context.WithCancelCause(ctx)
 	began, greeted := time.Now(), make(chan struct{})
-	silence := time.AfterFunc(h.tries.greetingTimeout(greeting), func() { abandon(errNoGreeting) })
+	silence := time.AfterFunc(h.tries.greetingTimeout(greeting, pace), func() { abandon(errNoGreeting) })
 	defer silence.Stop()
 	stdout := &launchOutput{
 		marker: []byte(marker),

@@ -129,7 +129,7 @@ func TestAReusedShellSaysNothingOfHowSlowExecsAre(t *testing.T) {
 	_, first := h.Command(t.Context(), "true")
 	h.tries.greetedAfter(10 * time.Second)
 	_, second := h.Command(t.Context(), "true")
-	if limit := h.tries.greetingTimeout(time.Second); limit != 20*time.Second || first != nil || second != nil {
+	if limit := h.tries.greetingTimeout(time.Second, 1); limit != 20*time.Second || first != nil || second != nil {
 		t.Errorf("the next exec gets %s: %v, %v", limit, first, second)
 	}
 }

@@ -94,8 +94,8 @@ func (t *tries) greetedAfter(wait time.Duration) {
 
 // greetingTimeout returns how long to wait for an exec's greeting.
 // It allows for a node that is known to be slow, where giving up on an exec only adds another.
-func (t *tries) greetingTimeout(least time.Duration) time.Duration {
+func (t *tries) greetingTimeout(least time.Duration, pace int) time.Duration {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	return max(least, min(2*t.lastGreeting, longestGreeting))
+	return max(least, min(max(2*t.lastGreeting, least*time.Duration(pace)), longestGreeting))
 }

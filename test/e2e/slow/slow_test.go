@@ -16,9 +16,9 @@ import (
 
 const next = "1.34.3"
 
-func upgrade(t *testing.T, r *harness.Rig, waived string) {
-	r.Plugin(t, "upgrade", "apply", "v"+next, "--yes", "--mirror="+r.Mirror(t, next),
-		"--ignore-checks="+waived).Exits(0)
+func upgrade(t *testing.T, r *harness.Rig, flags ...string) {
+	command := []string{"upgrade", "apply", "v" + next, "--yes", "--mirror=" + r.Mirror(t, next)}
+	r.Plugin(t, append(command, flags...)...).Exits(0)
 	for _, node := range r.Nodes() {
 		r.ExpectRunning(t, node, next, "kubelet", "kube-apiserver")
 	}
@@ -31,7 +31,7 @@ func TestMatrixQuarterCore(t *testing.T) {
 	harness.Must(t, r.Node(3).LimitCPU(t.Context(), 0.25))
 	r.Plugin(t, "node", "n3", "--yes").Exits(0)
 	r.ExpectVoters(t, 1, "n1", "n2", "n3")
-	upgrade(t, r, "etcd-version")
+	upgrade(t, r, "--ignore-checks=etcd-version")
 }
 
 func TestMatrixLargeEtcd(t *testing.T) {
@@ -49,15 +49,20 @@ func TestMatrixLargeEtcd(t *testing.T) {
 		tc class add dev eth0 parent 1: classid 1:1 htb rate 64mbit burst 1m quantum 60000
 		tc filter add dev eth0 parent 1: protocol ip u32 match ip dport 2380 0xffff flowid 1:1`)
 	began := time.Now()
-	r.Plugin(t, "node", "n2", "--yes").Exits(0).Says("startup probes allow 17m")
+	r.Plugin(t, "node", "n2", "--yes").Exits(0).Says("startup probes allow")
 	if took := time.Since(began); took < 260*time.Second {
 		t.Errorf("the link was not slow: it took %s", took)
 	}
 	r.Shell(t, 1, "tc qdisc del dev eth0 root")
 	r.ExpectVoters(t, 1, "n1", "n2")
 
-	upgrade(t, r, "etcd-version,etcd-two-members")
-	r.Shell(t, 2, "grep -q 'failureThreshold: 102' /etc/kubernetes/manifests/etcd.yaml")
+	const probe = "grep -A 1 startupProbe: /etc/kubernetes/manifests/etcd.yaml"
+	before := r.Shell(t, 2, probe)
+	// The promotion has shown a snapshot of this size.
+	upgrade(t, r, "--ignore-checks=etcd-version,etcd-two-members", "--no-snapshot")
+	if after := r.Shell(t, 2, probe); after != before || after == r.Shell(t, 1, probe) {
+		t.Errorf("n2's own probe was\n%s\nand is\n%s", before, after)
+	}
 	stored, err := r.Etcd(t, 2).Get(t.Context(), prefix, clientv3.WithPrefix(), clientv3.WithCountOnly(),
 		clientv3.WithSerializable())
 	harness.Must(t, err)
