@@ -17,7 +17,13 @@ while read -r name content && [ "$name" != end ]; do
 done
 [ "$name" = end ]
 
+# Before 1.32, kubeadm refuses --print-manifest beside --config. Its dry run calls no server, and prints the same
+# objects but for a hash.
 for addon; do
-  "$kubeadm" init phase addon "$addon" --print-manifest --config kubeadm.yaml >out </dev/null
+  "$kubeadm" init phase addon "$addon" --print-manifest --config kubeadm.yaml >out 2>log </dev/null || {
+    grep -qF 'can not mix' log || { cat log >&2 && exit 1; }
+    KUBEADM_INIT_DRYRUN_DIR=$PWD "$kubeadm" init phase addon "$addon" --dry-run --config kubeadm.yaml >log </dev/null
+    sed -n '/component-config\.hash:/d; s/^\[dryrun\] Attached object:$/---/p; s/^\t//p' log >out
+  }
   echo "$addon $(base64 -w0 <out)"
 done
