@@ -2,6 +2,7 @@ package staticpod
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -78,8 +79,8 @@ func adopt[T any](live, rendered []T, configured []kubeadm.Named, name func(T) s
 }
 
 // KubeletEditsErasedBy returns, as a merge patch in YAML, how the live config.yaml differs from both the one that
-// it was made from and the next. It is nil if there is no such edit.
-func KubeletEditsErasedBy(origin, live, next []byte) ([]byte, error) {
+// it was made from and the next. It is nil if there is no such edit. Fields that a flag overrides do not count.
+func KubeletEditsErasedBy(origin, live, next []byte, overridden ...string) ([]byte, error) {
 	documents, err := normalized(origin, live, next)
 	if err != nil {
 		return nil, err
@@ -90,6 +91,11 @@ func KubeletEditsErasedBy(origin, live, next []byte) ([]byte, error) {
 	}
 	if err == nil {
 		patch, err = jsonpatch.CreateMergePatch(documents[2], patch)
+	}
+	for _, field := range overridden {
+		if err == nil {
+			patch, err = jsonpatch.MergePatch(patch, fmt.Appendf(nil, "{%q: null}", field))
+		}
 	}
 	if err != nil || string(patch) == "{}" {
 		return nil, err

@@ -87,3 +87,13 @@ func TestKubeletEditsErasedBy(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldThatAFlagOverridesIsNoEdit(t *testing.T) {
+	const origin, field = "maxPods: 110\n", "containerRuntimeEndpoint"
+	for live, want := range map[string]string{origin: "", "maxPods: 77\n": "maxPods: 77\n"} {
+		got, err := KubeletEditsErasedBy([]byte(origin), []byte(live+field+": unix:///run/c.sock"), []byte(origin), field)
+		if err != nil || string(got) != want {
+			t.Errorf("%q: got %q, %v", live, got, err)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
@@ -48,6 +49,12 @@ func (n *node) judgeKubeletEdits(next rendering) (kept bool, err error) {
 // kubeletEdits returns, as a patch, the hand edits that the next rendering would erase. A file that is as an earlier
 // stored configuration made it has none: its node was away when that was changed.
 func (n *node) kubeletEdits(next rendering) ([]byte, error) {
+	// Before 1.32, migrate-config writes the socket to a file that kubeadm then remakes without it,
+	// and so keeps the flag.
+	var overridden []string
+	if bytes.Contains(n.Files[kubeadm.KubeletFlags].Data, []byte("--container-runtime-endpoint")) {
+		overridden = append(overridden, "containerRuntimeEndpoint")
+	}
 	since := func(stored string) ([]byte, error) {
 		// The socket is kubeadm's own doing, wherever it is set.
 		origin, err := n.remembered.PatchKubeletConfig([]byte(stored), kubeadm.InstanceConfig(n.identity.CRISocket))
@@ -55,7 +62,7 @@ func (n *node) kubeletEdits(next rendering) ([]byte, error) {
 			return nil, err
 		}
 		return staticpod.KubeletEditsErasedBy(origin, n.Files[kubeadm.KubeletConfig].Data,
-			next.files[kubeadm.KubeletConfig].Data)
+			next.files[kubeadm.KubeletConfig].Data, overridden...)
 	}
 	patch, err := since(n.job.stored.Kubelet)
 	if patch == nil {
