@@ -87,8 +87,6 @@ const (
 	// EmptyKubeletFlags means that kubeadm can upgrade a node whose KubeletFlags holds no flag.
 	EmptyKubeletFlags Feature = 36
 	KubeProxyPatches  Feature = 37
-	// UpgradePullPolicy is UpgradeConfiguration's imagePullPolicy. Before it, an upgrade's preflight pulls images.
-	UpgradePullPolicy Feature = 31
 	// criV1Required means that the kubelet refuses a container runtime without CRI v1.
 	criV1Required Feature = 26
 	// runtimeConfigExpected deprecates a runtime without the CRI call RuntimeConfig, and runtimeConfigRequired refuses

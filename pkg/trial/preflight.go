@@ -13,7 +13,6 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/host"
-	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 )
 
 //go:embed preflight.sh
@@ -42,7 +41,7 @@ func Preflight(ctx context.Context, on Node, binary string, ignore []string) (ch
 	}
 	output, err := on.Host.Run(ctx, host.Script{
 		Name: "kubeadm-preflight", Text: preflightScript, Timeout: 5 * time.Minute,
-		Args: []string{binary, strings.Join(waived, ","), fmt.Sprint(uint(kubeadm.UpgradePullPolicy))},
+		Args: []string{binary, strings.Join(waived, ",")},
 	})
 	exit, failed := errors.AsType[*host.ExitError](err)
 	if err != nil && (!failed || exit.Status != programFailed) {

@@ -1,16 +1,13 @@
 #!/bin/sh
-# usage: KUBEADM IGNORED_CHECKS PULL_POLICY_MINOR
+# usage: KUBEADM IGNORED_CHECKS
 # Runs the preflight phase of `kubeadm upgrade node` and prints its complaints. Exits with 3 if it fails.
 set -eu
-kubeadm=$1 pull_policy_minor=$3
+kubeadm=$1
 set -- "--ignore-preflight-errors=$2"
 # kubeadm takes a kubeconfig's relative paths from the working directory, and everything else from the file's own.
 cd /etc/kubernetes
-version=$("$kubeadm" version -o short)
-minor=${version#v1.}
-
-# An earlier minor has no setting against pulling images.
-if [ "${minor%%.*}" -ge "$pull_policy_minor" ]; then
+# Before 1.32 the phase takes no configuration, and so cannot be kept from pulling images.
+if "$kubeadm" upgrade node phase preflight --help | grep -e '--config ' >/dev/null; then
   config=$(mktemp -t cpjoin-preflight.XXXXXX)
   trap 'rm -f "$config"' EXIT
   # A missing annotation is waited for as long as an API call may take.
