@@ -10,6 +10,7 @@ pod_pids "$1" | {
     # shellcheck disable=SC2086 # the fields after the name
     set -- ${line##*) }
     ticks=$((ticks + ${12} + ${13}))
+    # shellcheck disable=SC2013 # one number a line
     for count in $(sed -n 's/^\(read\|write\)_bytes: //p' "/proc/$pid/io" 2>/dev/null); do bytes=$((bytes + count)); done
   done
   echo "$ticks $bytes"

@@ -135,7 +135,7 @@ func TestEachDnfIsToldWhereToDownloadInItsOwnWay(t *testing.T) {
 	} {
 		got := runAmong(t,
 			map[string]string{
-				"bin/dnf": `[ "$1" != --version ] || exec echo ` + version + `; for last; do :; done; echo "$last"`,
+				"bin/dnf": `for last; do :; done; [ "$last" != --version ] || exec echo ` + version + `; echo "$last"`,
 			},
 			dnfScript+`work=.; logged() { "$@"; }; prepare; download_to archives install kubelet`)
 		if got != want {
