@@ -74,8 +74,6 @@ func (c *Cluster) proxy(node, path string) (int, []byte) {
 	case "metrics":
 		return http.StatusOK, fmt.Appendf(nil, "rest_client_requests_total{code=\"200\",host=%q,method=\"GET\"} 9\n"+
 			"kubelet_pod_worker_start_duration_seconds_count 1\n", n.kubelet.server)
-	case "metrics/cadvisor":
-		return http.StatusOK, nil
 	case "pods", "runningpods":
 		return http.StatusOK, must(json.Marshal(n.listPods(path == "runningpods")))
 	case "containerLogs/kube-system/etcd-" + node + "/etcd":

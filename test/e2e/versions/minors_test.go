@@ -124,7 +124,8 @@ func (s stop) configure(t *testing.T) {
 func (s stop) dropProxyGate(t *testing.T) {
 	const gate = "featureGates:\n  NFTablesProxyMode: true\n"
 	stored := s.Kubectl(t, "-n", "kube-system", "get", "configmap", "kube-proxy", "-o", `jsonpath={.data.config\.conf}`)
-	s.Plugin(t, "config", "apply", "--yes", "-f", harness.File(t, strings.Replace(stored, gate, "", 1))).Exits(0)
+	s.Plugin(t, "config", "apply", "--yes", "-f",
+		harness.File(t, strings.Replace(stored, gate, "featureGates: {}\n", 1))).Exits(0)
 }
 
 func (s stop) upgrade(t *testing.T) {
