@@ -3,8 +3,9 @@ package etcd
 import (
 	"context"
 	"errors"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 const sampleTimeout = 30 * time.Second

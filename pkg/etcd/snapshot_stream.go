@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 	"io"
 	"math"
 	"net"
@@ -20,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // largestWindow is the most that HTTP/2 lets a server send before it hears from the reader.

@@ -38,7 +38,8 @@ func (h *Host) Upload(ctx context.Context, path string, content io.ReaderAt, siz
 			greeting *= 2
 		}
 		firstFailure = cmp.Or(firstFailure, time.Now())
-		if _, final := errors.AsType[*ExitError](err); final || err == nil || time.Since(firstFailure) > retry.Stretch(ctx, runPatience) {
+		if _, final := errors.AsType[*ExitError](err); final || err == nil ||
+			time.Since(firstFailure) > retry.Stretch(ctx, runPatience) {
 			return retry.Permanent(err)
 		}
 		return cmp.Or(h.replaceIfGone(ctx), err)

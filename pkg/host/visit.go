@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cpjoin/cpjoin/pkg/await"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // visit runs a pod that is needed only briefly, beside the helper: it waits until reached says so, calls use, and

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/cpjoin/cpjoin/pkg/retry"
 	"slices"
 	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // Outlasts a guard, since a node that was cut off can be reached only after it has put itself back.

@@ -45,7 +45,7 @@ func (m Manifests) HealthTimeout() time.Duration {
 	return longest
 }
 
-// AllowStartup raises the startup probes to what that controlPlaneComponentHealthCheck would give, and reports a change.
+// AllowStartup raises the probes to what that controlPlaneComponentHealthCheck would give, and reports a change.
 func (m Manifests) AllowStartup(timeout time.Duration) (raised bool) {
 	for _, pod := range m {
 		if probe := kubeadm.ComponentContainer(pod, pod.Name).StartupProbe; probe != nil && StartupTime(pod) < timeout {
