@@ -70,7 +70,8 @@ func (r *rig) powerCuts(t *testing.T) {
 		})
 	}
 	harness.Step(t, "a swap of binaries", func(t *testing.T) {
-		old, command := r.releases[0], r.upgradeCommand(t)
+		old := r.releases[0]
+		command := r.upgradeCommand(t)
 		r.cutPowerAt(t, "/usr/bin/kubelet", command)
 		harness.Eventually(t, func() error {
 			versions, err := r.Node(machine).Run(t.Context(), "sh", "-ec", `test ! -e /var/lib/cpjoin/guards/upgrade/state
