@@ -55,7 +55,11 @@ reap() { # PIDS SECONDS
   end=$(($(now) + $2 * 100))
   while alive "$1" && [ "$(now)" -lt $end ]; do sleep 0.05; done
   if alive "$1"; then signal KILL "$1"; fi
-  while alive "$1"; do sleep 0.05; done
+  end=$(($(now) + 6000 * ${CPJOIN_PACE:-1}))
+  while alive "$1"; do
+    [ "$(now)" -lt $end ] || { echo "a process outlives SIGKILL; see whether the node's disk has failed" >&2 && return 1; }
+    sleep 0.05
+  done
 }
 
 end_pod() { # POD

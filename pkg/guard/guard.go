@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 //go:embed guard.sh
@@ -60,8 +61,9 @@ func (g *Guard) Arm(ctx context.Context, paths ...string) error {
 			case <-beating.Done():
 				return
 			case <-ticker.C:
-				// A failure shows when the change is held or confirmed.
-				_, _ = g.call(beating, "beat")
+				// A failure shows when the change is held or confirmed. The timer does not stretch, so neither may the
+				// wait for a beat whose stream has gone silent.
+				_, _ = g.call(retry.WithoutPace(beating), "beat")
 			}
 		}
 	}()

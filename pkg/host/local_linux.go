@@ -25,7 +25,8 @@ func execLocally(ctx context.Context, argv []string, stdin io.Reader, stdout, st
 	argv = slices.Concat(cleanEnvironment, argv)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdin, stdout, stderr, time.Second
-	// A group of its own keeps the terminal's Ctrl-C from a script that is half way.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	// A session of its own, as an exec has, keeps the terminal's Ctrl-C from a script that is half way, and tells its
+	// work from ours.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd.Run()
 }

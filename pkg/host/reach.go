@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,7 +48,7 @@ func (h *Host) Listen(ctx context.Context, addresses ...string) (stop func(), er
 }
 
 func (h *Host) listen(ctx context.Context, addresses []string) (stop func(), err error) {
-	argv := []string{"sh", "-c", listenScript, "listen"}
+	argv := []string{paceVariable + strconv.Itoa(retry.Pace(ctx)), "sh", "-c", listenScript, "listen"}
 	for _, address := range addresses {
 		argv = append(argv, "--listen="+address)
 	}

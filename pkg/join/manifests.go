@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -68,11 +69,13 @@ func (c *candidate) render(ctx context.Context, inherited staticpod.Patches) (re
 			return err
 		})
 	}
-	own := c.identity
 	for i, p := range peers {
 		render(&result.peers[i], p.identity, p.patches)
-		own.HealthTimeout = max(own.HealthTimeout, p.identity.HealthTimeout)
 	}
+	own := c.identity
+	own.HealthTimeout = slices.MaxFunc(peers, func(a, b *peer) int {
+		return cmp.Compare(a.Manifests.LongestStartup(), b.Manifests.LongestStartup())
+	}).identity.HealthTimeout
 	render(&result.patched, own, c.patches)
 	if len(c.patches) > len(inherited) {
 		render(&result.inherited, own, inherited)

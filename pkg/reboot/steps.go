@@ -66,6 +66,8 @@ func (n *node) rehearseAfterScript(ctx context.Context) error {
 }
 
 func (n *node) awaitHealthy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, n.job.options.Patience)
+	defer cancel()
 	return n.job.Target(n.Node).AwaitHealthy(ctx, n.job.options.Patience, "", &n.job.ControlPlane)
 }
 
@@ -109,7 +111,7 @@ func (n *node) awaitBack(ctx context.Context) error {
 		return nil
 	})
 	if err == nil {
-		err = n.job.Target(n.Node).AwaitReady(ctx, n.job.options.Patience, "")
+		err = n.job.Target(n.Node).AwaitReady(retry.WithoutPace(ctx), n.job.options.Patience, "")
 	}
 	if err == nil {
 		// The old helper pod has ended with the machine.

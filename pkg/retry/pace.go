@@ -29,6 +29,9 @@ func WithPace(ctx context.Context) context.Context {
 	return context.WithValue(ctx, paceKey{}, &pace{quickest: map[string]time.Duration{}})
 }
 
+// WithoutPace makes the limits under the returned context hold as they are.
+func WithoutPace(ctx context.Context) context.Context { return context.WithValue(ctx, paceKey{}, nil) }
+
 // NoteExec records how long a node took to start an exec.
 func NoteExec(ctx context.Context, node string, took time.Duration) {
 	p, paced := ctx.Value(paceKey{}).(*pace)
