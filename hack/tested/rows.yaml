@@ -30,7 +30,7 @@
   shows: The same
 - test: e2e/versions TestMatrixEveryMinor/1.37
   cluster: "1.37"
-  shows: The same, with a patch-level re-apply for the upgrade
+  shows: The same, but for an upgrade
 - test: e2e/versions TestMatrixDualStack
   cluster: Dual-stack, pulling from a registry
   shows: "`node`, an upgrade, `certs renew` and `remove`"
@@ -379,7 +379,7 @@
 - cluster: >-
     `remove`: a dead machine that comes back meanwhile, missing mirror pods, a rightful `endpoint-no-stand-in`
   why: No test on a cluster
-- cluster: "`upgrade`: proxy variables in manifests, the default `--etcd-patch-tag` of 3.6"
+- cluster: "`upgrade`: proxy variables in manifests"
   why: No test on a cluster
 - cluster: >-
     `upgrade`: `--max-unavailable 2`, `-l`, `--no-drain`, a hook that power-cycles, SIGINT in a worker's window, a

@@ -111,3 +111,25 @@ func TestEtcdV2Data(t *testing.T) {
 		{"staying on 3.5", "", store("3.5.32-0", put, "", "")},
 	})
 }
+
+func TestEtcdSnapshotVoters(t *testing.T) {
+	// The end of a snapshot that etcd 3.6.5 wrote, with the voters first and second.
+	const (
+		first, second = "83612cefde31cdbd", "53cb5d0c98f83ab5"
+		raft          = "\x12\x1e\n\x17\x08\xb5\xf5\xe0\xc7\xc9\xa1\xd7\xe5\x53" +
+			"\x08\xbd\x9b\xc7\xf1\xfd\x9d\xcb\xb0\x83\x01\x28\x00\x10\xfa\x04\x18\x02"
+	)
+	member := func(id string) string { return `{"Path":"/0/members/` + id + `/raftAttributes"}` }
+	removed := func(id string) string { return `{"Path":"/0/removed_members/` + id + `"}` }
+	store := func(paths string) func(*podsRig) {
+		return func(r *podsRig) {
+			r.Current[kubeadm.Etcd].Spec.Containers[0].Image = "registry:5000/etcd:3.6.5-0"
+			r.write("data/member/snap/0000000000000002-000000000000027a.snap", paths+raft)
+		}
+	}
+	runPodsCases(t, []podsCase{
+		{"they agree", "", store(member(first) + member(second) + removed("56df776f955c591c"))},
+		{"a removed member votes", "vote of member " + second, store(member(first) + removed(second))},
+		{"a member does not", "etcd-snapshot-voters", store(member(first) + member("56df776f955c591c"))},
+	})
+}

@@ -81,7 +81,24 @@ reach() { # HOST PORT
 }
 
 # A file that was moved, replaced or mounted over has the same name for etcd, so open files are compared by inode.
+find_newest_snapshot() { # DATA_DIR: sets $newest
+  newest=
+  for snapshot in "$1"/member/snap/*.snap; do [ ! -f "$snapshot" ] || newest=$snapshot; done
+}
+
+# A snapshot lists its members in JSON, and ends with its raft configuration.
+etcd_members() { # DATA_DIR
+  find_newest_snapshot "$1"
+  [ -n "$newest" ] || return 0
+  grep -aoE '"/0/(members/[0-9a-f]+/raftAttributes|removed_members/[0-9a-f]+)"' "$newest" | tr -d '"' |
+    while IFS=/ read -r _ _ kind id _; do
+      if [ "$kind" = members ]; then say member "$id"; else say removed "$id"; fi
+    done
+  say raft "$(tail -c 256 "$newest" | base64 -w0)"
+}
+
 etcd_data() { # DATA_DIR WAL_DIR
+  etcd_members "$1"
   [ ! -s "$1/member/snap/db" ] || say db
   for wal in "$2"/*.wal; do [ ! -s "$wal" ] || say wal; done
   if [ -w "$1" ] && [ -w "$2" ]; then say writable; fi
@@ -98,8 +115,7 @@ etcd_data() { # DATA_DIR WAL_DIR
 
 # Prints the v2 keys of the newest snapshot, and the bytes around each v2 request in the logs that etcd replays after it.
 etcd_v2() { # DATA_DIR WAL_DIR
-  newest=
-  for snapshot in "$1"/member/snap/*.snap; do [ ! -f "$snapshot" ] || newest=$snapshot; done
+  find_newest_snapshot "$1"
   applied=0
   if [ -n "$newest" ]; then
     applied=${newest##*-} && applied=$((0x${applied%.snap}))

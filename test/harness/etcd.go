@@ -14,6 +14,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 )
 
@@ -80,4 +81,17 @@ func (r *Rig) EtcdLeader(tb testing.TB, nodes ...int) int {
 			}
 		}
 	}
+}
+
+// OutgrowLog writes until etcd has made a snapshot and dropped its first entries, as it does in its first hour.
+func OutgrowLog(tb testing.TB, client *clientv3.Client) {
+	var group errgroup.Group
+	group.SetLimit(100)
+	for range 12_000 {
+		group.Go(func() error {
+			_, err := client.Put(tb.Context(), "/filler", "")
+			return err
+		})
+	}
+	Must(tb, group.Wait())
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
@@ -42,7 +41,8 @@ func TestMatrixLargeEtcd(t *testing.T) {
 	})
 	r.DiagnoseOnFailure(t)
 	harness.FillEtcd(t, r.Etcd(t, 1), prefix, mebibytes, valueSize)
-	outgrowLog(t, r.Etcd(t, 1))
+	// A new member is then sent the database, and not the log.
+	harness.OutgrowLog(t, r.Etcd(t, 1))
 
 	// At this rate the learner takes longer than kubeadm's startup probe allows.
 	r.Shell(t, 1, `tc qdisc add dev eth0 root handle 1: htb
@@ -69,17 +69,4 @@ func TestMatrixLargeEtcd(t *testing.T) {
 	if want := int64(mebibytes << 20 / valueSize); stored.Count != want {
 		t.Errorf("n2 has %d of %d values", stored.Count, want)
 	}
-}
-
-// outgrowLog writes until etcd has dropped its first entries, so that a new member is sent the database.
-func outgrowLog(t *testing.T, client *clientv3.Client) {
-	var group errgroup.Group
-	group.SetLimit(100)
-	for range 12_000 {
-		group.Go(func() error {
-			_, err := client.Put(t.Context(), "/filler", "")
-			return err
-		})
-	}
-	harness.Must(t, group.Wait())
 }
