@@ -22,8 +22,8 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// An API server waits 2 s for etcd before it says that etcd has failed.
-const probeTimeout = 4 * time.Second
+// Before an API server says that etcd has failed, it may wait 2 s in each of two checks, one after the other.
+const probeTimeout = 7 * time.Second
 
 // Rescue is the next step for most outages.
 const Rescue = "as root on a control-plane machine, run `kubectl-cpjoin rescue`"

@@ -61,3 +61,15 @@ func TestNoConnection(t *testing.T) {
 	expect(t, ofSilence(&net.DNSError{Name: "api"}, "api:6443", false), "the name api does not resolve")
 	expect(t, ofSilence(syscall.ENOENT, "api:6443", false), "")
 }
+
+func TestBothOfAServersChecksOfEtcdMayRunOutOfTime(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(4100 * time.Millisecond)
+		http.Error(w, "[-]etcd failed: reason withheld\n[-]etcd-readiness failed", http.StatusInternalServerError)
+	}))
+	defer server.Close()
+	if got := Diagnose(t.Context(), &rest.Config{Host: server.URL}); got == nil || !got.Etcd {
+		t.Errorf("got %v", got)
+	}
+}
