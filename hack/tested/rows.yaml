@@ -49,16 +49,16 @@
   shows: "As a worker: an upgrade, `migrate-config`, `config apply` and `reboot`"
 - test: e2e/machine TestMatrixMachine/power_cuts
   cluster: The same
-  shows: Real power cuts while cpjoin writes; the same command finishes
+  shows: A real power cut at a guard, at a file and in a swap of binaries; the same command finishes
 - test: e2e/machine TestMatrixMachine/containerd_2
   cluster: The same
   shows: As a worker with containerd 2
 - test: e2e/machine TestMatrixMachine/control_plane
   cluster: The same
-  shows: As a control-plane node
+  shows: "`node`'s checks behind the firewall; a promotion, a renewal and the removal, with etcd's timeouts raised"
 - test: e2e/machine TestMatrixSELinux
   cluster: A QEMU machine
-  shows: A node with SELinux
+  shows: "`config apply` and an upgrade of a worker with SELinux enforcing keep its labels"
 - test: e2e/slow TestMatrixLargeEtcd
   cluster: 2 GB in etcd
   shows: A promotion and an upgrade
@@ -358,6 +358,8 @@
   shows: It is a working cluster, and what its options say
 
 # What has no test
+- cluster: A dynamic loader in /lib64 on arm64
+  why: The lab has no such node. The helper pod's second try has a unit test
 - cluster: Real hardware; arm64; distributions other than Debian; CRI-O
   why: The lab is one amd64 machine, and makes its nodes from Debian with containerd
 - cluster: macOS and Windows workstations; Windows workers
@@ -369,7 +371,7 @@
 - cluster: EKS and k3s; KMS providers
   why: The lab has none. The checks have unit tests, and KMS runs on the simulator
 - cluster: dnf 5; a whole upgrade through dnf; other managers' holds; needrestart; wget
-  why: The nodes are Debian's, with apt. dnf 5's options and the holds meet only stand-in programs
+  why: The nodes are Debian's, with apt. In the suite, dnf 5 and the holds are stand-in programs
 - cluster: >-
     External etcd with `migrate-config` or the webhook; IPv6 or dual-stack with those or `rescue`; an external CA with
     `remove` or `endpoint set`; an upgrade behind keepalived or haproxy static pods
