@@ -67,14 +67,7 @@ systemctl restart containerd`
 	if _, err := n.Run(ctx, "sh", "-ec", restart, "sh", hostsDir); err != nil {
 		return err
 	}
-	// systemd's word comes while the CRI service still refuses every call, and nodes have no crictl to ask it with.
-	// This is the line that it logs as it starts to answer.
-	const serving = `journalctl "_SYSTEMD_INVOCATION_ID=$(systemctl show --property=InvocationID --value containerd)" |
-  grep -q 'Start streaming server'`
-	return eventually(ctx, readyTimeout, n.Name+"'s CRI service", func(ctx context.Context) error {
-		_, err := n.Run(ctx, "sh", "-c", serving)
-		return err
-	})
+	return eventually(ctx, readyTimeout, n.Name+"'s CRI service", n.askCRIVersion)
 }
 
 // registry serves pulls, by the path of the request. Layers come straight from the archives, so nothing is copied

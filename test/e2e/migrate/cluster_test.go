@@ -48,13 +48,6 @@ func (r result) expect(t *testing.T, want string) {
 	}
 }
 
-// step stops the test at the first part that fails, since each builds on the last.
-func step(t *testing.T, name string, part func(*testing.T)) {
-	if !t.Run(name, part) {
-		t.FailNow()
-	}
-}
-
 func (r rig) annotations(t *testing.T, node int) map[string]string {
 	t.Helper()
 	object, err := r.Client().CoreV1().Nodes().Get(t.Context(), r.Node(node).Name, metav1.GetOptions{})

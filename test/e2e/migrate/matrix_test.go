@@ -23,7 +23,7 @@ const (
 func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{Version: "1.31.4"})}
 
-	step(t, "the annotation is kept and corrected", func(t *testing.T) {
+	harness.Step(t, "the annotation is kept and corrected", func(t *testing.T) {
 		r.ageConfig(t)
 		r.Kubectl(t, "annotate", "--overwrite", "node", "n1", kubeadm.CRISocketAnnotation+"="+wrongSocket)
 		run := r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0).Says("[cri-socket-kept:n1]",
@@ -43,7 +43,7 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 		r.Shell(t, 1, "kubeadm upgrade diff v1.31.4")
 	})
 
-	step(t, "the only API server is restarted for its annotation", func(t *testing.T) {
+	harness.Step(t, "the only API server is restarted for its annotation", func(t *testing.T) {
 		original := r.editManifest(t, 1, kubeadm.APIServer, wrongAPIAnnotation)
 		r.Shell(t, 1, "mv /usr/bin/kubectl /usr/bin/kubectl.away")
 		r.Plugin(t, "migrate-config", "--yes").Exits(1).Says("[binaries:n1]", "install kubectl")
@@ -55,7 +55,7 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 		r.ExpectNoLeftovers(t, 1)
 	})
 
-	step(t, "a repair is finished whose manifest was written under a guard with no window", func(t *testing.T) {
+	harness.Step(t, "a repair is finished whose manifest was written under a guard with no window", func(t *testing.T) {
 		path := kubeadm.ManifestPath(kubeadm.APIServer)
 		r.editManifest(t, 1, kubeadm.APIServer, `s/\(advertise-address.endpoint: \).*/\1"10.78.0.99:6443"/`)
 		script, err := os.ReadFile("../../../pkg/guard/guard.sh")
@@ -72,7 +72,7 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 		r.ExpectNoLeftovers(t, 1)
 	})
 
-	step(t, "the node undoes a restart after which the only etcd stays away", func(t *testing.T) {
+	harness.Step(t, "the node undoes a restart after which the only etcd stays away", func(t *testing.T) {
 		path := kubeadm.ManifestPath(kubeadm.Etcd)
 		r.editManifest(t, 1, kubeadm.Etcd, dropEtcdAnnotation)
 		before := r.Shell(t, 1, "cat "+path)

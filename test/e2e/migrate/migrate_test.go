@@ -27,7 +27,7 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 	r.awaitPods(t)
 	containers, oldFiles := r.containers(t), r.kubeletFiles(t, 2)
 
-	step(t, "a dry run shows the diffs and changes nothing", func(t *testing.T) {
+	harness.Step(t, "a dry run shows the diffs and changes nothing", func(t *testing.T) {
 		r.Plugin(t, "migrate-config", "--dry-run").Exits(0).Says("+apiVersion: "+kubeadm.V1beta4,
 			"+  NodeLocalCRISocket: true", "-kind: ClusterStatus",
 			`+containerRuntimeEndpoint: "`+labSocket, `-KUBELET_KUBEADM_ARGS="`+socketFlag, wrongSocket,
@@ -39,7 +39,7 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 		r.Plugin(t, "migrate-config", "--yes", "-l", "no=such").Exits(1).Says("no node matches")
 	})
 
-	step(t, "a kubelet that fails on its new config goes back with the plugin dead", func(t *testing.T) {
+	harness.Step(t, "a kubelet that fails on its new config goes back with the plugin dead", func(t *testing.T) {
 		r.expectKubeletRecovers(t, oldFiles)
 		if config := r.configData(t,
 			kubeadm.ConfigMapName)[kubeadm.ClusterConfigKey]; !strings.Contains(config, kubeadm.V1beta3) {
@@ -47,7 +47,7 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 		}
 	})
 
-	step(t, "an unreachable node is left, and the others are migrated", func(t *testing.T) {
+	harness.Step(t, "an unreachable node is left, and the others are migrated", func(t *testing.T) {
 		before := r.kubeletFiles(t, 3)
 		r.Shell(t, 3, "systemctl stop kubelet")
 		// The node controller would say the same after 50 s.
@@ -65,7 +65,7 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 		r.Kubectl(t, "wait", "node", "n3", "--for=condition=Ready", "--timeout=2m")
 	})
 
-	step(t, "a second run picks it up", func(t *testing.T) {
+	harness.Step(t, "a second run picks it up", func(t *testing.T) {
 		before := r.configData(t, kubeadm.ConfigMapName)
 		got := decode(r.Plugin(t, "migrate-config", "--yes", "-o", "json").Exits(0))
 		got.expect(t, "succeeded config=migrated n1=unchanged n2=unchanged n3=migrated")
@@ -83,7 +83,7 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 		}
 	})
 
-	step(t, "a third changes nothing, and no container has restarted", func(t *testing.T) {
+	harness.Step(t, "a third changes nothing, and no container has restarted", func(t *testing.T) {
 		state := func() string {
 			return r.kubeletPID(t, 1) + r.kubeletPID(t, 2) + r.kubeletPID(t, 3) +
 				r.Kubectl(t, "-n", "kube-system", "get", "configmaps", "-o", "yaml")
@@ -99,7 +99,7 @@ spec: {nodeName: n2, automountServiceAccountToken: false, containers: [{name: pa
 		r.ExpectNoLeftovers(t, 1, 2, 3)
 	})
 
-	step(t, "plain kubeadm upgrades a control-plane node and a worker", func(t *testing.T) {
+	harness.Step(t, "plain kubeadm upgrades a control-plane node and a worker", func(t *testing.T) {
 		// The lab has no CoreDNS image, and a v1beta3 configuration had no way to say so.
 		const version, waived = "1.34.3", " --ignore-preflight-errors=ImagePull," + lab.UpgradePreflightErrors
 		// kubeadm's health check runs the new pause image on any node.

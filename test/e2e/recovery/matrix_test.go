@@ -26,10 +26,10 @@ func TestMatrixRescueOnEtcd36(t *testing.T) { up(t, threeNodes("1.34.3")).rescue
 
 func (r rig) rescueFromAll(t *testing.T) {
 	r.backUpAndRescue(t)
-	step(t, "broken files", r.brokenFiles)
-	step(t, "expired certificates", r.expiredCertificates)
-	step(t, "a snapshot", r.fromSnapshot)
-	step(t, "a new machine", r.onNewMachine)
+	harness.Step(t, "broken files", r.brokenFiles)
+	harness.Step(t, "expired certificates", r.expiredCertificates)
+	harness.Step(t, "a snapshot", r.fromSnapshot)
+	harness.Step(t, "a new machine", r.onNewMachine)
 }
 
 // guardOn leaves a guard as a run does that dies: held, or armed with a timer that does not run.

@@ -39,11 +39,11 @@ func threeNodes(version string) lab.Options {
 func TestBackUpAndRescue(t *testing.T) { up(t, threeNodes("")).backUpAndRescue(t) }
 
 func (r rig) backUpAndRescue(t *testing.T) {
-	step(t, "snapshots", r.snapshots)
-	step(t, "defragmentation", r.defragmentation)
-	step(t, "a snapshot over a link that is cut", r.snapshotOverACutLink)
-	step(t, "no space", r.noSpace)
-	step(t, "lost quorum", r.lostQuorum)
+	harness.Step(t, "snapshots", r.snapshots)
+	harness.Step(t, "defragmentation", r.defragmentation)
+	harness.Step(t, "a snapshot over a link that is cut", r.snapshotOverACutLink)
+	harness.Step(t, "no space", r.noSpace)
+	harness.Step(t, "lost quorum", r.lostQuorum)
 }
 
 func (r rig) snapshots(t *testing.T) {

@@ -131,9 +131,3 @@ func (r rig) awaitEndpoint(t *testing.T) {
 		return err
 	})
 }
-
-func step(t *testing.T, name string, run func(*testing.T)) {
-	if !t.Run(name, run) {
-		t.FailNow()
-	}
-}

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,10 +25,10 @@ const (
 
 func TestConfiguration(t *testing.T) {
 	r := upForConfiguration(t, lab.Options{})
-	step(t, "what is viewed applies with no change", r.viewThenApply)
-	step(t, "bad input stops nothing", r.badInput)
-	step(t, "audit logging and encryption", r.auditAndEncrypt)
-	step(t, "kubeadm and cpjoin see no difference", r.expectNoDrift)
+	harness.Step(t, "what is viewed applies with no change", r.viewThenApply)
+	harness.Step(t, "bad input stops nothing", r.badInput)
+	harness.Step(t, "audit logging and encryption", r.auditAndEncrypt)
+	harness.Step(t, "kubeadm and cpjoin see no difference", r.expectNoDrift)
 }
 
 // upForConfiguration starts three control-plane nodes and a worker, with the Secrets that the steps look for.
@@ -66,11 +65,7 @@ func (r rig) edited(t *testing.T, replacements ...string) string {
 		expectContains(t, "the configuration", text, pair[0])
 		text = strings.Replace(text, pair[0], pair[1], 1)
 	}
-	return "--filename=" + localFile(t, text)
-}
-
-func localFile(t *testing.T, text string) string {
-	return filepath.Join(harness.Dir(t, map[string]string{"file": text}), "file")
+	return "--filename=" + harness.File(t, text)
 }
 
 func secretOf(key string) string {
@@ -78,7 +73,7 @@ func secretOf(key string) string {
 }
 
 func keyFile(t *testing.T, name, key, more string) string {
-	return "--file=" + localFile(t, fmt.Sprintf(`apiVersion: apiserver.config.k8s.io/v1
+	return "--file=" + harness.File(t, fmt.Sprintf(`apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
 resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: %s, secret: %s}]}}%s]}]`,
 		name, secretOf(key), more)) + ":" + encryptionPath
@@ -107,7 +102,8 @@ func (r rig) viewThenApply(t *testing.T) {
 	before := r.everything(t)
 	view := r.Plugin(t, "config", "view").Exits(0).Says("kind: KubeProxyConfiguration", "kind: KubeletConfiguration",
 		"# Hand edits to /etc/kubernetes/manifests/kube-scheduler.yaml on n2", `{name: v, value: "3"}`)
-	r.Plugin(t, "config", "apply", "-f", localFile(t, view.Stdout), "--yes").Exits(0).Says("Unchanged: n1, n2, n3, n4")
+	r.Plugin(t, "config", "apply", "-f", harness.File(t, view.Stdout),
+		"--yes").Exits(0).Says("Unchanged: n1, n2, n3, n4")
 	r.Plugin(t, "config", "diff").Exits(1).Says("--- n2:/etc/kubernetes/manifests/kube-scheduler.yaml", "-    - --v=3")
 	before.expectSame(t, r.everything(t))
 	r.Plugin(t, "config", "apply", "--discard-edits", "--yes").Exits(0).Says("Changed: n2\n")
@@ -134,7 +130,7 @@ func (r rig) auditAndEncrypt(t *testing.T) {
   extraVolumes:
   - {name: config, hostPath: `+configDir+`, mountPath: `+configDir+`, readOnly: true}
   - {name: audit, hostPath: /var/log/audit, mountPath: /var/log/audit, pathType: DirectoryOrCreate}`),
-		"--file=" + localFile(t, "apiVersion: audit.k8s.io/v1\nkind: Policy\n"+
+		"--file=" + harness.File(t, "apiVersion: audit.k8s.io/v1\nkind: Policy\n"+
 			"rules: [{level: Metadata, resources: [{resources: [secrets]}]}]") + ":" + configDir + "/audit.yaml",
 		keyFile(t, "one", "first key", ", {identity: {}}"),
 	}

@@ -16,28 +16,28 @@ import (
 // TestMatrixMaintenance goes on from TestConfiguration with what takes a second patch release, or many more restarts.
 func TestMatrixMaintenance(t *testing.T) {
 	r := upForConfiguration(t, lab.Options{Version: "1.34.3", Images: []string{"1.34.2"}})
-	step(t, "what is viewed applies with no change", r.viewThenApply)
-	step(t, "audit logging and encryption", r.auditAndEncrypt)
-	step(t, "a new key, by a run that is killed", r.rotateKey)
-	step(t, "a name, and settings of the kubelet and kube-proxy", r.namesAndSettings)
-	step(t, "a bad configuration", r.badConfiguration)
-	step(t, "reboots", r.rebootAll)
-	step(t, "an earlier patch release, and names for etcd", r.goBack)
-	step(t, "a later join carries the files", func(t *testing.T) {
+	harness.Step(t, "what is viewed applies with no change", r.viewThenApply)
+	harness.Step(t, "audit logging and encryption", r.auditAndEncrypt)
+	harness.Step(t, "a new key, by a run that is killed", r.rotateKey)
+	harness.Step(t, "a name, and settings of the kubelet and kube-proxy", r.namesAndSettings)
+	harness.Step(t, "a bad configuration", r.badConfiguration)
+	harness.Step(t, "reboots", r.rebootAll)
+	harness.Step(t, "an earlier patch release, and names for etcd", r.goBack)
+	harness.Step(t, "a later join carries the files", func(t *testing.T) {
 		r.Plugin(t, "remove", "n3", "--yes").Exits(0)
 		r.Shell(t, 3, "test ! -e /etc/kubernetes/cpjoin/retired-keys; rm -rf "+configDir)
 		r.Plugin(t, "node", "n3", "--yes").Exits(0)
 		expectContains(t, "n3's files", r.Shell(t, 3, "stat -c '%a %n' "+configDir+"/*"), "600 "+encryptionPath)
 	})
-	step(t, "encryption off", func(t *testing.T) {
+	harness.Step(t, "encryption off", func(t *testing.T) {
 		r.unnoticed(t, func() {
 			r.Plugin(t, "config", "apply", "--yes", r.edited(t,
 				"  - {name: encryption-provider-config, value: "+encryptionPath+"}\n", "")).Exits(0)
 		})
 		r.expectStoredWith(t, "k8s\x00")
 	})
-	step(t, "kubeadm and cpjoin see no difference", r.expectNoDrift)
-	step(t, "the history", r.history)
+	harness.Step(t, "kubeadm and cpjoin see no difference", r.expectNoDrift)
+	harness.Step(t, "the history", r.history)
 }
 
 func (r rig) rotateKey(t *testing.T) {
@@ -76,7 +76,7 @@ func (r rig) namesAndSettings(t *testing.T) {
 		}
 	}
 
-	editor := localFile(t, `#!/bin/sh
+	editor := harness.File(t, `#!/bin/sh
 sed -i -e 's/^kind: KubeletConfiguration/&\nmaxPods: 77/' -e 's/^configSyncPeriod: .*/configSyncPeriod: 7m0s/' "$1"`)
 	must(t, os.Chmod(editor, 0o700))
 	t.Setenv("KUBE_EDITOR", editor)
@@ -143,7 +143,7 @@ func (r rig) goBack(t *testing.T) {
 		r.clusterConfiguration(t))
 	r.unnoticed(t, func() {
 		r.Plugin(t, "upgrade", "apply", "v1.34.2", source, configFlag(t, config), "--yes",
-			"--run", localFile(t, `echo "before $CPJOIN_VERSION: $(kubelet --version)"`)).Exits(0).Says(
+			"--run", harness.File(t, `echo "before $CPJOIN_VERSION: $(kubelet --version)"`)).Exits(0).Says(
 			"goes back from v1.34.3 to v1.34.2", "n4 | before v1.34.2: Kubernetes v1.34.3")
 	})
 	expectLacks(t, "the cluster", r.clusterConfiguration(t)+r.Kubectl(t, "get", "nodes")+

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cpjoin/cpjoin/test/harness"
 )
 
 func (r rig) bootIDs(t *testing.T) (ids []string) {
@@ -34,13 +36,14 @@ func (r rig) rebootAll(t *testing.T) {
 	r.Shell(t, 4, "systemctl disable kubelet; touch /var/run/reboot-required")
 	r.Plugin(t, "reboot", "--all", "--if-required", "--yes").Exits(1).Says(
 		"[boot:n4] kubelet runs, but would not start at boot", "Not asking for a reboot: n1, n2, n3")
-	r.Plugin(t, "reboot", "n4", "--yes", "--run", localFile(t, "echo no such package >&2\r\nexit 7\r\n")).Exits(1).Says(
+	r.Plugin(t, "reboot", "n4", "--yes", "--run",
+		harness.File(t, "echo no such package >&2\r\nexit 7\r\n")).Exits(1).Says(
 		"n4 | no such package", "status 7")
 	if !slices.Equal(before, r.bootIDs(t)) || r.cordoned(t) != "" {
 		t.Fatal("a node was rebooted, or is still cordoned")
 	}
 
-	script := localFile(t, `#!/bin/bash
+	script := harness.File(t, `#!/bin/bash
 echo "updating $CPJOIN_NODE"
 systemctl enable kubelet
 systemctl restart containerd`)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
 )
 
@@ -48,7 +49,7 @@ func TestMatrixTwoMembersAndDeadWorker(t *testing.T) {
 		got.expectFinding(t, finding{Check: "etcd-two-members", Severity: "blocking"}, "quorum")
 		before.expectSame(t, r.everything(t))
 	})
-	step(t, "a NotReady worker is skipped", func(t *testing.T) {
+	harness.Step(t, "a NotReady worker is skipped", func(t *testing.T) {
 		must(t, r.Node(3).PowerOff(t.Context()))
 		// The node controller would take most of a minute to write the same.
 		r.Kubectl(t, "patch", "node", "n3", "--subresource=status", "-p",

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cpjoin/cpjoin/test/harness"
 	"github.com/cpjoin/cpjoin/test/lab"
 )
 
@@ -26,7 +27,7 @@ func TestMatrixTwoMinors(t *testing.T) {
 	r.source = binariesFlag(t, "1.32.3", "1.33.4", nextVersion)
 	r.Kubectl(t, "-n", "kube-system", "delete", "daemonset/kube-proxy", "configmap/kube-proxy")
 
-	step(t, "patches are applied at the same version", func(t *testing.T) {
+	harness.Step(t, "patches are applied at the same version", func(t *testing.T) {
 		same := r
 		same.target = "v" + r.Version()
 		same.apply(t, 0, patchesWithFlag(t, "kube-scheduler", patchedFlag)).expectOutcome(t, "succeeded")
@@ -120,7 +121,7 @@ func TestMatrixTo135(t *testing.T) {
 		r.Plugin(t, r.command("apply", "--yes", "--nodes=n2")...).Exits(1).Says("n1")
 		r.expectKubelet(t, 2, "v1.34.3")
 	})
-	step(t, "the control plane only", func(t *testing.T) {
+	harness.Step(t, "the control plane only", func(t *testing.T) {
 		r.apply(t, 0, "--control-plane-only").expectOutcome(t, "succeeded")
 		r.expectUpgraded(t, 1)
 		r.expectKubelet(t, 2, "v1.34.3")

@@ -52,13 +52,6 @@ func up(t *testing.T, options lab.Options) rig {
 	return r
 }
 
-// step stops the test at the first part that fails, for parts that the later ones build on.
-func step(t *testing.T, name string, part func(*testing.T)) {
-	if !t.Run(name, part) {
-		t.FailNow()
-	}
-}
-
 func (r rig) controlPlane() []int { return r.Nodes()[:r.ControlPlanes()] }
 
 func (r rig) address(node int, port uint16) string {
