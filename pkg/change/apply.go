@@ -96,6 +96,9 @@ func (c *Change) openWindow(ctx context.Context) error {
 	maps.Copy(sources, c.Staged)
 	window := c.window(sources)
 	if c.Pods != nil {
+		if err := c.MakeReplaySafe(ctx, c.Pods.ControlPlane, c.Pods.Before, c.Pods.restarted()); err != nil {
+			return err
+		}
 		window.Steering, err = c.tryOut(ctx)
 		if err != nil {
 			return err

@@ -20,6 +20,8 @@ type Conn interface {
 	Read(ctx context.Context) error
 	// Range returns the first keys under a prefix that follow a key, with their values.
 	Range(ctx context.Context, prefix, after string, limit int64) (map[string][]byte, error)
+	// ProposeNothing sends that many entries through raft, none of which has any effect.
+	ProposeNothing(ctx context.Context, entries int) error
 	// AddLearner returns the membership with the learner in it.
 	AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error)
 	Promote(ctx context.Context, id uint64) error

@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 )
@@ -111,6 +112,21 @@ func (c *grpcConn) Range(ctx context.Context, prefix, after string, limit int64)
 		values[string(pair.Key)] = pair.Value
 	}
 	return values, nil
+}
+
+// ProposeNothing implements Conn. A transaction with a write goes through raft, even if its condition never holds.
+func (c *grpcConn) ProposeNothing(ctx context.Context, entries int) error {
+	const key, atOnce = "cpjoin-never", 64
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for range entries {
+		group.Go(func() error {
+			_, err := c.client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "<", 0)).
+				Then(clientv3.OpDelete(key)).Commit()
+			return err
+		})
+	}
+	return c.explain(group.Wait())
 }
 
 func (c *grpcConn) AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error) {

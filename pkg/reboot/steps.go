@@ -72,6 +72,9 @@ func (n *node) awaitHealthy(ctx context.Context) error {
 }
 
 func (n *node) awaitPeers(ctx context.Context) error {
+	if err := n.job.Target(n.Node).MakeReplaySafe(ctx, &n.job.ControlPlane, n.Manifests, n.Manifests); err != nil {
+		return err
+	}
 	return n.job.ControlPlane.AwaitPeersReady(ctx, n.Name, slices.Collect(maps.Keys(n.Manifests)))
 }
 

@@ -59,9 +59,6 @@ func (c *podComponent) judgeEtcd() {
 	if running == kubeadm.LastEtcdWithV2 && c.imageMinor() > kubeadm.LastEtcdWithV2 {
 		c.judgeV2()
 	}
-	if running > kubeadm.LastEtcdWithV2 {
-		c.judgeVoters()
-	}
 }
 
 // dataDirs returns the directories on the node. One is empty if what etcd writes there does not outlive the pod.

@@ -3,6 +3,7 @@ package rehearse
 import (
 	"encoding/base64"
 	"os"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -112,24 +113,39 @@ func TestEtcdV2Data(t *testing.T) {
 	})
 }
 
-func TestEtcdSnapshotVoters(t *testing.T) {
+func TestEtcdReplay(t *testing.T) {
 	// The end of a snapshot that etcd 3.6.5 wrote, with the voters first and second.
 	const (
 		first, second = "83612cefde31cdbd", "53cb5d0c98f83ab5"
 		raft          = "\x12\x1e\n\x17\x08\xb5\xf5\xe0\xc7\xc9\xa1\xd7\xe5\x53" +
 			"\x08\xbd\x9b\xc7\xf1\xfd\x9d\xcb\xb0\x83\x01\x28\x00\x10\xfa\x04\x18\x02"
+		version = `"version":{"Path":"/0/version","CreatedIndex":4,"ExpireTime":"0001-01-01T00:00:00Z","Value":"3.5.0"}`
 	)
 	member := func(id string) string { return `{"Path":"/0/members/` + id + `/raftAttributes"}` }
 	removed := func(id string) string { return `{"Path":"/0/removed_members/` + id + `"}` }
-	store := func(paths string) func(*podsRig) {
-		return func(r *podsRig) {
-			r.Current[kubeadm.Etcd].Spec.Containers[0].Image = "registry:5000/etcd:3.6.5-0"
-			r.write("data/member/snap/0000000000000002-000000000000027a.snap", paths+raft)
-		}
+	sound := version + member(first) + member(second) + removed("56df776f955c591c") + raft
+	for name, test := range map[string]struct {
+		next, snapshot      string
+		unsafe, wrongVoters bool
+	}{
+		"3.5 needs none":         {"3.5.32-0", "", false, false},
+		"none yet":               {"3.6.5-0", "", true, false},
+		"a sound one":            {"3.6.5-0", sound, false, false},
+		"two minors behind":      {"3.7.0-0", sound, true, false},
+		"a removed member votes": {"3.6.5-0", version + member(first) + removed(second) + raft, true, true},
+		"a member does not":      {"3.6.5-0", version + member(first) + member("56df776f955c591c") + raft, true, true},
+		"a voter is a learner":   {"3.6.5-0", strings.Replace(sound, "\x08\xbd", "\x10\xbd", 1), true, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newPodsRig(t)
+			r.Next[kubeadm.Etcd].Spec.Containers[0].Image = "registry:5000/etcd:" + test.next
+			if test.snapshot != "" {
+				r.write("data/member/snap/0000000000000002-000000000000027a.snap", test.snapshot)
+			}
+			got, err := r.replay(t.Context(), "n1", r.run)
+			if err != nil || got.Unsafe != test.unsafe || got.WrongVoters != test.wrongVoters {
+				t.Errorf("got %+v, %v", got, err)
+			}
+		})
 	}
-	runPodsCases(t, []podsCase{
-		{"they agree", "", store(member(first) + member(second) + removed("56df776f955c591c"))},
-		{"a removed member votes", "vote of member " + second, store(member(first) + removed(second))},
-		{"a member does not", "etcd-snapshot-voters", store(member(first) + member("56df776f955c591c"))},
-	})
 }

@@ -80,16 +80,17 @@ reach() { # HOST PORT
   if timeout $((5 * ${CPJOIN_PACE:-1})) bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null; then say reached; else say unreached; fi
 }
 
-# A file that was moved, replaced or mounted over has the same name for etcd, so open files are compared by inode.
 find_newest_snapshot() { # DATA_DIR: sets $newest
   newest=
   for snapshot in "$1"/member/snap/*.snap; do [ ! -f "$snapshot" ] || newest=$snapshot; done
 }
 
-# A snapshot lists its members in JSON, and ends with its raft configuration.
-etcd_members() { # DATA_DIR
+# A snapshot has its members and the cluster's version in JSON, and ends with its raft configuration.
+etcd_snapshot() { # DATA_DIR
   find_newest_snapshot "$1"
   [ -n "$newest" ] || return 0
+  say name "$(text "${newest##*/}")"
+  grep -aoE '"Path":"/0/version"[^}]*"Value":"[0-9.]+' "$newest" | while read -r node; do say version "${node##*\"}"; done
   grep -aoE '"/0/(members/[0-9a-f]+/raftAttributes|removed_members/[0-9a-f]+)"' "$newest" | tr -d '"' |
     while IFS=/ read -r _ _ kind id _; do
       if [ "$kind" = members ]; then say member "$id"; else say removed "$id"; fi
@@ -97,8 +98,8 @@ etcd_members() { # DATA_DIR
   say raft "$(tail -c 256 "$newest" | base64 -w0)"
 }
 
+# A file that was moved, replaced or mounted over has the same name for etcd, so open files are compared by inode.
 etcd_data() { # DATA_DIR WAL_DIR
-  etcd_members "$1"
   [ ! -s "$1/member/snap/db" ] || say db
   for wal in "$2"/*.wal; do [ ! -s "$wal" ] || say wal; done
   if [ -w "$1" ] && [ -w "$2" ]; then say writable; fi
@@ -146,6 +147,7 @@ while [ $# -gt 0 ]; do
     machine) machine ;;
     reach) reach "$2" "$3" ;;
     etcd-data) etcd_data "$2" "$3" ;;
+    etcd-snapshot) etcd_snapshot "$2" ;;
     etcd-v2) etcd_v2 "$2" "$3" ;;
     *) exit 2 ;;
   esac

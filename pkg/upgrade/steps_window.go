@@ -163,8 +163,13 @@ func (u *nodeUpgrade) stepsWithoutRestart() []operation.Step {
 		" under a guard, which restarts nothing", "delete the backups"))
 }
 
-// awaitPeers sees that the rest of the control plane can stand in for this node.
+// awaitPeers sees that the rest of the control plane can stand in for this node, while kubeadm restarts it.
 func (u *nodeUpgrade) awaitPeers(ctx context.Context) error {
+	if u.stops(kubeadm.Etcd) {
+		if err := u.job.Target(u.Node).MakeReplaySafe(ctx, &u.job.ControlPlane, u.current, u.next); err != nil {
+			return err
+		}
+	}
 	return u.job.ControlPlane.AwaitPeersReady(ctx, u.Name, u.stop)
 }
 

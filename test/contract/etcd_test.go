@@ -54,6 +54,14 @@ var etcdContract = map[string]func(etcdRig){
 			r.Errorf("%x leads", leader)
 		}
 	},
+	"proposing nothing changes no revision": func(r etcdRig) {
+		r.form(1)
+		before := r.status(1).Header.Revision
+		r.gives(r.at(1).ProposeNothing(r.ctx(), 100), nil)
+		if after := r.status(1).Header.Revision; after != before {
+			r.Errorf("the revision went from %d to %d", before, after)
+		}
+	},
 	"a dead learner is promoted, which costs the quorum": func(r etcdRig) {
 		r.form(1)
 		id := r.startLearner()

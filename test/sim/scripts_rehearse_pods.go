@@ -65,6 +65,10 @@ func (n *Node) answerAboutPods(kind, first, second string) (lines []string, know
 		if n.exists(first + "/member") {
 			lines = []string{"db", "wal", "writable", "same-db", "same-wal"}
 		}
+	case "etcd-snapshot":
+		if newest := n.cluster.Etcd.RaftSnapshot(); newest.Index > 0 {
+			lines = []string{"name " + encoded(strconv.FormatUint(newest.Index, 16)), "version " + newest.Version}
+		}
 	case "etcd-v2":
 		lines = []string{"applied 0"}
 	default:

@@ -133,10 +133,6 @@ func (s stop) upgrade(t *testing.T) {
 	s.Plugin(t, "upgrade", "apply", "v"+next, "--yes", "--mirror="+s.Mirror(t, next)).Exits(0)
 	s.ExpectRunning(t, 1, next, "kubelet", "kube-apiserver", "kube-scheduler")
 	s.ExpectRunning(t, 2, next, "kubelet")
-	if next == "1.34.3" {
-		// No real cluster is this young by its second restart on etcd 3.6, which etcd-snapshot-voters would then block.
-		harness.OutgrowLog(t, s.Etcd(t, 1))
-	}
 	s.Kubectl(t, "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=3m")
 	s.Kubectl(t, "-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
 	if diff := s.Shell(t, 1, "kubeadm upgrade diff v"+next+" 2>/dev/null"); strings.Contains(diff, "\n+ ") {

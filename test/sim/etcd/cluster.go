@@ -36,6 +36,9 @@ type Cluster struct {
 	electedAt time.Time
 	index     uint64
 	version   *version.Version
+	// raftSnapshot is every member's newest, and unsnapshotted counts the entries since.
+	raftSnapshot  RaftSnapshot
+	unsnapshotted int
 	// changed is closed and replaced whenever a waiting call should look again.
 	changed    chan struct{}
 	acts       []Act

@@ -164,6 +164,16 @@ func (c *conn) Range(ctx context.Context, prefix, _ string, _ int64) (map[string
 	return c.cluster.Values(prefix), nil
 }
 
+func (c *conn) ProposeNothing(ctx context.Context, entries int) error {
+	return tell(ctx, c, "ProposeNothing", func(p *process) error {
+		err := c.cluster.throughRaft(p)
+		if err == nil {
+			c.cluster.lengthenLog(entries)
+		}
+		return err
+	})
+}
+
 func (c *conn) AddLearner(ctx context.Context, peerURL string) ([]*etcdserverpb.Member, error) {
 	return ask(ctx, c, "AddLearner", func(p *process) ([]*etcdserverpb.Member, error) {
 		return c.cluster.addLearner(p, peerURL)

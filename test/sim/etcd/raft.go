@@ -90,3 +90,24 @@ func (c *Cluster) lowestMinor() (lowest *version.Version) {
 	}
 	return lowest
 }
+
+// RaftSnapshot is where the replay of the log begins. It is zero in a young cluster.
+type RaftSnapshot struct {
+	Index   uint64
+	Version string
+}
+
+// RaftSnapshot returns the newest.
+func (c *Cluster) RaftSnapshot() RaftSnapshot {
+	defer c.look()()
+	return c.raftSnapshot
+}
+
+func (c *Cluster) lengthenLog(entries int) {
+	const kubeadmsSnapshotCount = 10_000
+	c.unsnapshotted += entries
+	if c.unsnapshotted >= kubeadmsSnapshotCount {
+		c.unsnapshotted = 0
+		c.raftSnapshot = RaftSnapshot{c.raftSnapshot.Index + kubeadmsSnapshotCount, c.version.String()}
+	}
+}
