@@ -25,11 +25,11 @@ func newCertsRenewCommand(env *environment) *cobra.Command {
 	var flags certsRenewFlags
 	cmd := &cobra.Command{
 		Use:   "renew",
-		Short: "Renew the control plane's certificates, one short window per node",
+		Short: "Renew the control plane's certificates, one node at a time",
 		Long: `Have kubeadm renew each control-plane node's certificates, and restart its components on them.
 
-It checks everything first, shows the plan and asks. Each node restarts once, in a window that it
-undoes by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
+It checks everything first, shows the plan and asks. The nodes restart one at a time, and each rolls
+back by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
 same command finishes the job, and leaves the finished nodes alone.`,
 		Example: `  # Every control-plane node, and your own client certificate
   kubectl cpjoin certs renew --write-kubeconfig ~/.kube/config

@@ -15,6 +15,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 var (
@@ -28,17 +29,18 @@ const helperImageUsage = "Image for the helper pods: a pause image, or any that 
 // changeFlags are shared by every command that changes a cluster.
 type changeFlags struct {
 	yes, dryRun, takeOver bool
+	verbose               bool
 	image, output         string
 	ignoreChecks          []string
 	timeout               time.Duration
 
 	// progress shows the steps as they run. It is set once the run has begun.
-	progress *progress
+	progress *screen.Progress
 }
 
 func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Go ahead without asking")
-	flags.Var((*dryRunFlag)(&f.dryRun), "dry-run", "Run the checks and show the plan, and change nothing")
+	flags.Var((*dryRunFlag)(&f.dryRun), "dry-run", "Stop after the checks and the plan")
 	flags.Lookup("dry-run").NoOptDefVal = "true"
 	flags.BoolVar(&f.takeOver, "take-over", false,
 		"Take the lock from a run on another workstation that you know is dead")
@@ -49,10 +51,22 @@ func (f *changeFlags) addTo(flags *pflag.FlagSet) {
 func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&f.image, "image", "", helperImageUsage)
 	flags.StringVarP(&f.output, "output", "o", "", "Print the result as json or yaml")
+	f.addVerboseFlag(flags)
 	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil,
 		"Blocking findings to go on despite, each NAME or NAME:NODE")
 	flags.DurationVar(&f.timeout, "timeout", time.Hour,
-		"How long the checks, and then the steps, may take before the run is undone")
+		"How long the checks, and then the steps, may take before the run is rolled back")
+}
+
+func (f *changeFlags) addVerboseFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.verbose, "verbose", false, "Show every step and every node")
+}
+
+// startProgress returns a context that ends at an interrupt.
+func (f *changeFlags) startProgress(ctx context.Context, env *environment) (_ context.Context, stop func()) {
+	f.progress = screen.Of(env.streams.ErrOut).Progress()
+	f.progress.Verbose = f.verbose
+	return untilInterrupted(ctx, f.progress)
 }
 
 // change is one command's part in the common flow: observe, check, plan, confirm, act.
@@ -88,8 +102,7 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 	if err != nil {
 		return fmt.Errorf("--ignore-checks: %w", err)
 	}
-	f.progress = newProgress(env.streams.ErrOut)
-	ctx, stop := untilInterrupted(ctx, f.progress)
+	ctx, stop := f.startProgress(ctx, env)
 	defer stop()
 	report := &report{kind: change.kind, proposal: &operation.Proposal{}, outcome: outcomeFailed}
 	err = f.carryOut(ctx, env, change, report, operation.SessionOptions{
@@ -104,7 +117,7 @@ func (f *changeFlags) run(ctx context.Context, env *environment, change change) 
 		report.proposal.Findings = check.Alarm(alarm)
 		err = f.review(env, report)
 	}
-	return errors.Join(err, report.printResult(env.streams.Out, f.output, err))
+	return errors.Join(f.explain(env, report, err), report.printResult(env.streams.Out, f.output, err))
 }
 
 func (f *changeFlags) carryOut(
@@ -114,6 +127,7 @@ func (f *changeFlags) carryOut(
 	if err != nil {
 		return err
 	}
+	report.cluster = env.describeCluster(config)
 	missing, err := cluster.MissingPermissions(ctx, client,
 		slices.Concat(operation.Permissions(options.Helpers.Namespace), change.permissions))
 	if err != nil {
@@ -198,12 +212,12 @@ func (f *changeFlags) review(env *environment, report *report) error {
 	if f.dryRun && f.output == "" {
 		out = env.streams.Out
 	}
-	report.printPlan(out)
-	printFindings(env.streams.ErrOut, report.proposal.Findings)
+	screen.Of(out).Plan(screen.Review{Proposal: report.proposal, Cluster: report.cluster, Verbose: f.verbose},
+		screen.Of(env.streams.ErrOut))
 	switch blocking := report.proposal.Findings.Blocking(); {
 	case blocking > 0:
 		report.outcome = outcomeBlocked
-		return fmt.Errorf("%w, because of %s", report.untouched(), plural(blocking, "blocking finding"))
+		return fmt.Errorf("%w, because of %s", report.untouched(), screen.Plural(blocking, "blocking finding"))
 	case len(report.proposal.Plan.Steps()) == 0 && !report.proposal.Differs:
 		report.outcome = outcomeUnchanged
 	default:

@@ -53,7 +53,7 @@ func (f *configFlags) addApplyFlags(flags *pflag.FlagSet, withFilename bool) {
 func (f *configFlags) options(env *environment, flags *pflag.FlagSet) (options upgrade.Options, err error) {
 	options = upgrade.Options{
 		KeepVersions: true, NoDrain: true, ReadOnly: f.dryRun, Parallel: f.parallel,
-		MaxUnavailable: f.rollout.slots(), Hooks: f.rollout.commands(env),
+		MaxUnavailable: f.rollout.slots(), Hooks: f.rollout.commands(env, &f.changeFlags),
 	}
 	if err := cmp.Or(refuseEmpty(flags, "filename"), f.rollout.validate(flags), f.edits.fill(flags, &options),
 		checkParallel(f.parallel)); err != nil {

@@ -7,10 +7,12 @@ import (
 	"strings"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 func confirm(ctx context.Context, streams genericiooptions.IOStreams, untouched string) error {
-	if !isTerminal(streams.In) {
+	if !screen.IsTerminal(streams.In) {
 		return fmt.Errorf("%s, because there is no terminal to ask on; pass --yes to go ahead", untouched)
 	}
 	fmt.Fprint(streams.ErrOut, "Go ahead? [y/N] ")

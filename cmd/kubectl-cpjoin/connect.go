@@ -122,3 +122,12 @@ func unanswered(err error) bool {
 func (e *environment) helperNamespace() string {
 	return cmp.Or(*e.kube.Namespace, metav1.NamespaceSystem)
 }
+
+// describeCluster names the server, and the context unless a flag overrides its server.
+func (e *environment) describeCluster(config *rest.Config) string {
+	raw, _ := e.kube.ToRawKubeConfigLoader().RawConfig() // it has been read once already
+	if name := cmp.Or(*e.kube.Context, raw.CurrentContext); name != "" && *e.kube.APIServer+*e.kube.ClusterName == "" {
+		return config.Host + ", context " + name
+	}
+	return config.Host
+}

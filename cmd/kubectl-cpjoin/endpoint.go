@@ -31,7 +31,7 @@ func newEndpointSetCommand(env *environment) *cobra.Command {
 		Use:   "set HOST:PORT",
 		Short: "Give the cluster a controlPlaneEndpoint, or change it",
 		Long: `Give the cluster a controlPlaneEndpoint, or change it. The address must already lead to the
-API servers: a load balancer, a virtual address or a DNS name.
+API servers: a load balancer, a VIP or a DNS name.
 
 It tries the address from every node, shows the plan and asks. It then adds the name to the
 serving certificates, which keep their old names, and moves kubeadm-config, cluster-info,

@@ -21,6 +21,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/retry"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 	"github.com/cpjoin/cpjoin/pkg/snapshot"
 )
 
@@ -110,11 +111,11 @@ func (f *backupFlags) take(ctx context.Context, env *environment) (_ *backup.Res
 		return nil, err
 	}
 	out := io.Discard
-	if isTerminal(env.streams.ErrOut) {
+	if screen.IsTerminal(env.streams.ErrOut) {
 		out = env.streams.ErrOut
 	}
 	session, ctx, err := operation.Open(ctx, client, config, operation.SessionOptions{
-		Progress: newProgress(out),
+		Progress: screen.Of(out).Progress(),
 		Helpers: host.Options{
 			Namespace: env.helperNamespace(), Image: f.image, Lifetime: f.timeout + time.Minute, ReadOnly: true,
 		},
@@ -141,7 +142,7 @@ func (f *backupFlags) print(env *environment, result *backup.Result, failure err
 		}
 		return printDocument(env.streams.Out, f.output, document)
 	}
-	if result == nil || !isTerminal(env.streams.Out) {
+	if result == nil || !screen.IsTerminal(env.streams.Out) {
 		return nil
 	}
 	lines := operation.SnapshotNotice(result.Path)

@@ -20,6 +20,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/release"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 func newImagesCommand(env *environment) *cobra.Command {
@@ -51,7 +52,7 @@ func (f *imagesFlags) addTo(flags *pflag.FlagSet) {
 type imagesRun struct {
 	*imagesFlags
 	env      *environment
-	progress *progress
+	progress *screen.Progress
 	request  images.Request
 	result   operation.Proposal
 }
@@ -67,7 +68,7 @@ func (f *imagesFlags) run(
 		return err
 	}
 	run := &imagesRun{
-		imagesFlags: f, env: env, progress: newProgress(env.streams.ErrOut), request: images.Request{Source: f.source},
+		imagesFlags: f, env: env, progress: screen.Of(env.streams.ErrOut).Progress(), request: images.Request{Source: f.source},
 	}
 	if f.config != "" {
 		run.request.Settings, err = f.readSettings(env)
@@ -92,10 +93,10 @@ func (f *imagesFlags) run(
 			err = fmt.Errorf("%w (%w)", err, cause)
 		}
 	} else if blocking := run.result.Findings.Blocking(); blocking > 0 {
-		report.outcome, err = outcomeBlocked, fmt.Errorf("stopped by %s", plural(blocking, "blocking finding"))
+		report.outcome, err = outcomeBlocked, fmt.Errorf("stopped by %s", screen.Plural(blocking, "blocking finding"))
 	}
 	run.result.Findings = check.Waivers{}.Apply(run.result.Findings)
-	printFindings(env.streams.ErrOut, run.result.Findings)
+	screen.Of(env.streams.ErrOut).Findings(run.result.Findings, false)
 	return errors.Join(err, report.printResult(env.streams.Out, f.output, err))
 }
 
@@ -183,6 +184,6 @@ func (r *imagesRun) accept(listing images.Listing, findings check.Findings, err 
 	if err != nil || findings.Blocking() > 0 {
 		return false
 	}
-	r.progress.note(fmt.Sprintf("The images of %s, according to %s.", listing.KubernetesVersion, listing.TagsFrom))
+	r.progress.Note(fmt.Sprintf("The images of %s, according to %s.", listing.KubernetesVersion, listing.TagsFrom))
 	return true
 }

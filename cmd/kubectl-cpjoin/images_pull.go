@@ -12,6 +12,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/images"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 type imagesPullFlags struct {
@@ -98,7 +99,7 @@ func (f *imagesPullFlags) pull(
 	run.result.Conclusion = func() []string { return describePulls(results) }
 	if err == nil && findings.Blocking() > 0 {
 		return fmt.Errorf("some images are still missing, because of %s",
-			plural(findings.Blocking(), "blocking finding"))
+			screen.Plural(findings.Blocking(), "blocking finding"))
 	}
 	return err
 }
@@ -107,7 +108,7 @@ func describePulls(results []images.NodeResult) []string {
 	var lines []string
 	for _, result := range results {
 		line := fmt.Sprintf("%s has %d of %s",
-			result.Name, len(result.Present), plural(len(result.Present)+len(result.Missing), "image"))
+			result.Name, len(result.Present), screen.Plural(len(result.Present)+len(result.Missing), "image"))
 		if result.Skipped != "" {
 			line = fmt.Sprintf("%s was skipped: %s", result.Name, result.Skipped)
 		}

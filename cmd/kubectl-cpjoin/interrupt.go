@@ -2,18 +2,23 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 // `timeout` and some terminals deliver one signal twice, which must not cut the undo short.
 const repeatWindow = 2 * time.Second
 
+var errInterrupted = errors.New("interrupted by a signal")
+
 // untilInterrupted ends the context at the first signal, which starts the undo. A later Ctrl-C kills the process.
-func untilInterrupted(parent context.Context, progress *progress) (context.Context, func()) {
+func untilInterrupted(parent context.Context, progress *screen.Progress) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -25,8 +30,8 @@ func untilInterrupted(parent context.Context, progress *progress) (context.Conte
 	go func() {
 		select {
 		case received := <-signals:
-			cancel(fmt.Errorf("interrupted by a signal: %s", received))
-			progress.note("Interrupted: undoing and cleaning up. Press Ctrl-C again to leave at once; " +
+			cancel(fmt.Errorf("%w: %s", errInterrupted, received))
+			progress.Note("Interrupted: rolling back and cleaning up. Press Ctrl-C again to leave at once; " +
 				"the same command then finishes the job.")
 			time.AfterFunc(repeatWindow, func() { signal.Reset(os.Interrupt) })
 		case <-ctx.Done():

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
+
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 func main() {
@@ -40,7 +42,7 @@ func run(args []string, streams genericiooptions.IOStreams) int {
 	exit := exitError{code: 1, err: err}
 	errors.As(err, &exit)
 	if exit.err != nil {
-		fmt.Fprintln(streams.ErrOut, "error:", err)
+		screen.Of(streams.ErrOut).Error(err)
 	}
 	return exit.code
 }

@@ -16,7 +16,7 @@ func newMigrateConfigCommand(env *environment) *cobra.Command {
 	live.addFlags(liveFlags)
 	cmd := &cobra.Command{
 		Use:   "migrate-config [-f FILE]",
-		Short: "Migrate kubeadm configuration to v1beta4, in files or in a live cluster",
+		Short: "Migrate kubeadm configuration to v1beta4",
 		Long: `Migrate kubeadm configuration from v1beta1, v1beta2 or v1beta3 to v1beta4.
 
 With -f it migrates files, and needs no cluster, network or kubeadm. That includes templates, and

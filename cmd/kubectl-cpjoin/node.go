@@ -40,8 +40,8 @@ func newNodeCommand(env *environment) *cobra.Command {
 		Short: "Promote workers to control-plane nodes, in place",
 		Long: `Promote registered workers to control-plane nodes, with no SSH, drain or reset.
 
-It checks everything first, shows the plan and asks. The new nodes match their peers as they
-really run. A failure or an interrupt undoes the unfinished nodes; after a crash or a lost
+It checks everything first, shows the plan and asks. The new nodes match the control plane as it
+really runs. A failure or an interrupt rolls back the unfinished nodes; after a crash or a lost
 connection, the same command finishes the job.
 
 With --new, the machine need not be in the cluster yet: the command prints a line to run on it,
@@ -84,16 +84,16 @@ and waits for it to register.`,
 	flags.addTo(cmd.Flags())
 	flags.snapshot.addTo(cmd.Flags())
 	cmd.Flags().StringVar(&flags.advertiseAddress, "advertise-address", "",
-		"IP address of the node's API server and etcd (default: the one that routes to its peers)")
+		"IP address of the node's API server and etcd (default: the one that routes to the control plane)")
 	cmd.Flags().IntVar(&flags.bindPort, "bind-port", 0,
-		"Port of the node's API server (default: the same as its peers')")
+		"Port of the node's API server (default: the same as the others')")
 	cmd.Flags().StringVar(&flags.patches, "patches", "",
 		"Directory on this workstation with kubeadm patches to apply and remember")
-	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false, "Do not taint the nodes, even if their peers are tainted")
+	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false, "Do not taint the nodes, even if the control plane is tainted")
 	cmd.Flags().BoolVar(&flags.taint, "taint", false,
-		"Taint the nodes like their peers, even if no node is then left to schedule on")
+		"Taint the nodes like the others, even if no node is then left to schedule on")
 	cmd.Flags().BoolVar(&flags.exclude, "exclude-from-load-balancers", false,
-		"Label the nodes like their peers, even if a Service's load balancer is then left with no node")
+		"Label the nodes like the others, even if a Service's load balancer is then left with no node")
 	cmd.Flags().BoolVar(&flags.isNew, "new", false,
 		"Print a kubeadm join line for a machine that is not in the cluster yet, and wait 15m, or --timeout, for it")
 	cmd.Flags().StringVar(&flags.criSocket, "cri-socket", "",
@@ -108,7 +108,7 @@ func (f *nodeFlags) joinSettings(env *environment) join.JoinSettings {
 		out = env.streams.ErrOut
 	}
 	return join.JoinSettings{CRISocket: f.criSocket, Lifetime: f.timeout, Show: func(node, line string) {
-		f.progress.aside(func() {
+		f.progress.Aside(func() {
 			fmt.Fprintf(env.streams.ErrOut,
 				"\nRun this as root on %s, within %s. It holds a token: treat it as a password.\n\n", node, f.timeout)
 			fmt.Fprintln(out, line)

@@ -2,13 +2,10 @@ package main
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-
-	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 func TestNodeRefusesBadInputBeforeItConnects(t *testing.T) {
@@ -35,16 +32,5 @@ func TestNodeRefusesBadInputBeforeItConnects(t *testing.T) {
 		if code != 1 || stdout.Len() > 0 || !strings.Contains(stderr.String(), want) {
 			t.Errorf("node %s: status %d, stdout %q, stderr %q; want %q", args, code, stdout, stderr, want)
 		}
-	}
-}
-
-func TestProgressIsPlainInAPipe(t *testing.T) {
-	var out strings.Builder
-	progress := newProgress(&out)
-	endFirst, endSecond := progress.Begin("first"), progress.Begin("second")
-	endSecond(operation.Failed)
-	endFirst(operation.Succeeded)
-	if !regexp.MustCompile(`^failed +\d+\.\ds  second\ndone +\d+\.\ds  first\n$`).MatchString(out.String()) {
-		t.Errorf("got %q", out.String())
 	}
 }

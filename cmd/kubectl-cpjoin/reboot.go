@@ -32,7 +32,7 @@ func newRebootCommand(env *environment) *cobra.Command {
 	var flags rebootFlags
 	cmd := &cobra.Command{
 		Use:   "reboot (NAME... | -l SELECTOR | --all)",
-		Short: "Drain and reboot nodes, after running a script on them if you like",
+		Short: "Drain and reboot nodes, optionally after a script",
 		Long: `Drain each node, reboot it, wait for a new boot and a healthy node, and uncordon it.
 
 It first shows that each node would come back, then shows the plan and asks. Control-plane nodes go
@@ -72,7 +72,7 @@ connection, the same command finishes the job, and leaves the finished nodes alo
 
 func (f *rebootFlags) options(env *environment, flags *pflag.FlagSet, args []string) (reboot.Options, error) {
 	options := f.parsed
-	options.ReadOnly, options.Hooks = f.dryRun, f.rollout.commands(env)
+	options.ReadOnly, options.Hooks = f.dryRun, f.rollout.commands(env, &f.changeFlags)
 	options.MaxUnavailable, options.Drain, options.NoDrain = f.rollout.slots(), f.rollout.drain, f.rollout.noDrain
 	err := cmp.Or(f.rollout.validate(flags), refuseEmpty(flags, "selector"))
 	switch ways := filter.Where([]bool{len(args) > 0, f.selector != "", f.all}, func(used bool) bool { return used }); {

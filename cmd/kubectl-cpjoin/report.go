@@ -1,13 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 type outcome string
@@ -22,7 +21,9 @@ const (
 
 // report is what a changing command has to show.
 type report struct {
-	kind     string
+	kind string
+	// cluster says where the command works.
+	cluster  string
 	outcome  outcome
 	proposal *operation.Proposal
 	// done are the steps of the proposals that led to this one.
@@ -53,48 +54,10 @@ type stepDocument struct {
 	CommitPoint bool   `json:"commitPoint,omitempty"`
 }
 
-func (r *report) printPlan(out io.Writer) {
-	for _, section := range r.proposal.Summary {
-		fmt.Fprintf(out, "\n%s\n", section.Title)
-		for _, line := range section.Lines {
-			fmt.Fprintf(out, "  %s\n", line)
-		}
-	}
-	steps := r.proposal.Plan.Steps()
-	if len(steps) == 0 {
-		return
-	}
-	fmt.Fprint(out, "\nSteps\n")
-	for i, step := range steps {
-		note := ""
-		if step.Commit {
-			note = " (no undo from here)"
-		}
-		fmt.Fprintf(out, "  %2d. %s%s\n", i+1, step, note)
-	}
-	fmt.Fprintln(out)
-}
-
-func printFindings(out io.Writer, findings check.Findings) {
-	for i, finding := range findings {
-		if i == 0 && finding.Severity == check.Blocking {
-			fmt.Fprintln(out)
-		}
-		subject := string(finding.Check)
-		if finding.Node != "" {
-			subject += ":" + finding.Node
-		}
-		fmt.Fprintf(out, "%s [%s] %s\n    cure: %s\n\n",
-			finding.Severity, subject, strings.ReplaceAll(finding.Problem, "\n", "\n    "), finding.Cure)
-	}
-}
-
 func (r *report) printResult(out io.Writer, format string, failure error) error {
 	if format == "" {
 		if r.proposal.Conclusion != nil {
-			for _, line := range r.proposal.Conclusion() {
-				fmt.Fprintln(out, line)
-			}
+			screen.Of(out).Lines(r.proposal.Conclusion()...)
 		}
 		return nil
 	}
@@ -113,11 +76,4 @@ func (r *report) printResult(out io.Writer, format string, failure error) error 
 		})
 	}
 	return printDocument(out, format, document)
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }

@@ -20,9 +20,9 @@ func newRescueCommand(env *environment) *cobra.Command {
 	var flags rescueFlags
 	cmd := &cobra.Command{
 		Use:   "rescue",
-		Short: "As root on a control-plane machine, mend a cluster whose API is down",
+		Short: "On a control-plane node, repair a cluster whose API is down",
 		Long: `Run as root on a control-plane machine. It needs no API, network or kubeconfig. It looks, explains,
-shows a plan and asks. It mends a lost quorum, expired certificates, a NOSPACE alarm, a stray manifest and
+shows a plan and asks. It repairs a lost quorum, expired certificates, a NOSPACE alarm, a stray manifest and
 what a dead run has left, and restores a snapshot. What it replaces is moved to /var/lib/cpjoin-rescue.
 After an interruption, the same command finishes the job.`,
 		Example: `  # The binary needs no kubectl, so this is the same as: kubectl cpjoin rescue
@@ -45,6 +45,7 @@ After an interruption, the same command finishes the job.`,
 	set.StringVarP(&flags.output, "output", "o", "", "Print the result as json or yaml")
 	set.StringSliceVar(&flags.ignoreChecks, "ignore-checks", nil,
 		"Blocking findings to go on despite, each NAME or NAME:NODE")
+	flags.addVerboseFlag(set)
 	set.DurationVar(&flags.timeout, "timeout", etcdTimeout, "How long the look, and then the steps, may take")
 	set.BoolVar(&flags.stop, "stop", false, "Take this machine out of the control plane, so that another can go on")
 	set.StringVar(&flags.snapshot, "snapshot", "", "Restore this snapshot, as a cluster of one member")

@@ -22,8 +22,7 @@ func (f *rescueFlags) rescue(ctx context.Context, env *environment) error {
 	if err != nil {
 		return fmt.Errorf("--ignore-checks: %w", err)
 	}
-	f.progress = newProgress(env.streams.ErrOut)
-	ctx, stop := untilInterrupted(ctx, f.progress)
+	ctx, stop := f.startProgress(ctx, env)
 	defer stop()
 	run, err := rescue.Open(rescue.Options{
 		Stop: f.stop, Snapshot: f.snapshot, PKI: f.pki, NodeName: f.nodeName, Address: f.address, ReadOnly: f.dryRun,
@@ -32,7 +31,7 @@ func (f *rescueFlags) rescue(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	report := &report{kind: "Rescue", proposal: &operation.Proposal{}, outcome: outcomeFailed}
+	report := &report{kind: "Rescue", cluster: "this machine", proposal: &operation.Proposal{}, outcome: outcomeFailed}
 	err = f.followProposals(ctx, env, report, run.Propose,
 		func(ctx context.Context, proposal *operation.Proposal) error {
 			return operation.RunLocally(ctx, f.progress, proposal.Plan)
@@ -41,5 +40,5 @@ func (f *rescueFlags) rescue(ctx context.Context, env *environment) error {
 	if report.outcome == outcomeUnchanged && len(report.done) > 0 {
 		report.outcome = outcomeSucceeded
 	}
-	return errors.Join(err, run.Close(), report.printResult(env.streams.Out, f.output, err))
+	return errors.Join(f.explain(env, report, err), run.Close(), report.printResult(env.streams.Out, f.output, err))
 }

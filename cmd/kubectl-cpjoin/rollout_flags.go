@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/drain"
 	"github.com/cpjoin/cpjoin/pkg/hook"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
 var countOrPercentage = regexp.MustCompile(`^([1-9]\d{0,5}|([1-9]\d?|100)%)$`)
@@ -88,13 +89,16 @@ func (f *rolloutFlags) readScript(run *changeFlags) (*hook.Script, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--run %s: %w", f.script.Name, err)
 	}
-	f.script.Log = func(line string) { run.progress.note(line) }
+	f.script.Log = func(line string) { run.progress.Log(line) }
 	return &f.script, nil
 }
 
 // commands returns the workstation's hooks.
-func (f *rolloutFlags) commands(env *environment) hook.Commands {
+func (f *rolloutFlags) commands(env *environment, run *changeFlags) hook.Commands {
 	hooks := f.hooks
 	hooks.Output, hooks.Environment = env.streams.ErrOut, env.hookEnvironment
+	if screen.Of(env.streams.ErrOut).Effects {
+		hooks.Log = func(line string) { run.progress.Log(line) }
+	}
 	return hooks
 }

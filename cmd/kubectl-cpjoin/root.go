@@ -16,6 +16,8 @@ type environment struct {
 	kube    *genericclioptions.ConfigFlags
 	// command is the whole command that runs, without secrets.
 	command string
+	// clusterFlags are the flags that it lacks to reach the same cluster, each after a space.
+	clusterFlags string
 	// amendsContext means that flags say more than the kubeconfig's context does.
 	amendsContext bool
 	// connected is set once the cluster has answered.
@@ -37,6 +39,7 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
   kubectl cpjoin upgrade apply v1.34.3`,
 		PersistentPreRun: func(cmd *cobra.Command, args []string) {
 			env.command, env.amendsContext = wholeCommand(cmd, args), amendsContext(cmd)
+			env.clusterFlags = clusterFlags(cmd.Flags())
 		},
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
@@ -47,10 +50,14 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	env.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(newNodeCommand(env), newRemoveCommand(env), newUpgradeCommand(env), newMigrateConfigCommand(env),
-		newStatusCommand(env), newEndpointsCommand(env), newEndpointCommand(env), newCertsCommand(env),
-		newImagesCommand(env), newConfigCommand(env), newRebootCommand(env), newHistoryCommand(env),
-		newEtcdCommand(env), newRescueCommand(env), newVersionCommand(env))
+	addGroup(root, "Grow and shrink the control plane",
+		newNodeCommand(env), newRemoveCommand(env), newEndpointCommand(env))
+	addGroup(root, "Upgrade and maintain", newUpgradeCommand(env), newConfigCommand(env), newCertsCommand(env),
+		newRebootCommand(env), newImagesCommand(env), newMigrateConfigCommand(env))
+	addGroup(root, "Look", newStatusCommand(env), newEndpointsCommand(env), newHistoryCommand(env))
+	addGroup(root, "Back up and recover", newEtcdCommand(env), newRescueCommand(env))
+	root.AddCommand(newVersionCommand(env), newOptionsCommand())
+	root.SetUsageFunc(printUsage)
 	explainOutages(env, root)
 	addCompletions(env, root)
 	return root

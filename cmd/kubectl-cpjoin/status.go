@@ -43,9 +43,9 @@ func newStatusCommand(env *environment) *cobra.Command {
 	var flags statusFlags
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the control plane, how many failures it survives, and what is wrong with it",
+		Short: "Show the control plane's health, and what is wrong",
 		Long: `Show each control-plane node, how many failures the cluster survives, any operation that is under
-way or was interrupted, and what is wrong, with its cure.
+way or was interrupted, and what is wrong, with its fix.
 
 By default it only reads, and says what your rights did not let it see. --deep starts a helper pod
 on each control-plane node, to ask etcd and to read manifests and certificates. It takes no lock.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/screen"
 	"github.com/cpjoin/cpjoin/pkg/status"
 )
 
@@ -35,10 +36,11 @@ func printStatus(out io.Writer, report *status.Report, now time.Time) {
 		describeTolerance(report), describeOperation(report.Operation))
 	if len(report.Findings) == 0 {
 		fmt.Fprint(out, "Findings:   none\n\n")
-	} else if report.Findings.Blocking() == 0 {
+	} else {
+		fmt.Fprintln(out)
+		screen.Of(out).Findings(report.Findings, false)
 		fmt.Fprintln(out)
 	}
-	printFindings(out, report.Findings)
 	for _, unseen := range report.Unseen {
 		if len(unseen.Nodes) > 0 {
 			unseen.What += " (" + strings.Join(unseen.Nodes, ", ") + ")"
@@ -100,7 +102,7 @@ func componentRows(report *status.Report) [][]string {
 			if !runs {
 				cell = "external"
 			} else if component.Restarts > 0 {
-				cell += ", " + plural(int(component.Restarts), "restart")
+				cell += ", " + screen.Plural(int(component.Restarts), "restart")
 			}
 			row = append(row, cell)
 		}
@@ -146,7 +148,7 @@ func describeTolerance(report *status.Report) string {
 	}
 	text := "no failure"
 	if tolerance.Failures > 0 {
-		text = plural(tolerance.Failures, "failure")
+		text = screen.Plural(tolerance.Failures, "failure")
 	}
 	text += ": " + tolerance.Limit
 	switch {

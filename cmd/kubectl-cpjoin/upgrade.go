@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,11 +21,11 @@ func newUpgradeApplyCommand(env *environment) *cobra.Command {
 	var flags upgradeFlags
 	cmd := &cobra.Command{
 		Use:   "apply VERSION",
-		Short: "Take the cluster to a version, one short window per node",
+		Short: "Take the cluster to a version, node by node",
 		Long: `Take the control plane and the workers to a Kubernetes version, through each minor on the way.
 
-It checks everything first, shows the plan and asks. Each node restarts once, in a window that it
-undoes by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
+It checks everything first, shows the plan and asks. Each node restarts once per minor, and once more
+if etcd needs a patch release first. It rolls back by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
 same command finishes the job. An earlier patch release of the same minor is accepted too.`,
 		Example: `  # Upgrade everything
   kubectl cpjoin upgrade apply v1.34.3
@@ -63,9 +64,9 @@ func newUpgradePlanCommand(env *environment) *cobra.Command {
 	flags := upgradeFlags{changeFlags: changeFlags{dryRun: true}}
 	cmd := &cobra.Command{
 		Use:   "plan [VERSION]",
-		Short: "Show the versions and the steps, and find what would hurt",
-		Long: `Show each node's versions and the steps of an upgrade, and find beforehand what would hurt.
-It changes nothing. Without VERSION it takes the latest release of the next minor.
+		Short: "Check an upgrade, and show its plan",
+		Long: `Show each node's versions and the plan of an upgrade, and find beforehand what would hurt.
+It starts helper pods and may pull images, and changes nothing else. Without VERSION it takes the latest release of the next minor.
 
 Exit status: 0 if the upgrade can go ahead, 1 if a finding blocks it, 2 if that could not be told.`,
 		Example: `  kubectl cpjoin upgrade plan
@@ -73,7 +74,7 @@ Exit status: 0 if the upgrade can go ahead, 1 if a finding blocks it, 2 if that 
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options, err := flags.options(env, cmd.Flags(), args, false)
 			if err == nil {
-				err = flags.run(cmd.Context(), env, upgradeChange(env, "UpgradePlan", options))
+				err = flags.run(cmd.Context(), env, withVerdict(cmd, env, upgradeChange(env, "UpgradePlan", options)))
 			}
 			if err != nil && !errors.Is(err, errBlocked) {
 				return couldNotTell(err)
@@ -86,6 +87,29 @@ Exit status: 0 if the upgrade can go ahead, 1 if a finding blocks it, 2 if that 
 	flags.addRolloutFlags(cmd.Flags())
 	cmd.SetFlagErrorFunc(usageCouldNotTell)
 	return cmd
+}
+
+// withVerdict ends a plan that nothing blocks with the command that carries it out.
+func withVerdict(cmd *cobra.Command, env *environment, planning change) change {
+	propose := planning.propose
+	planning.propose = func(ctx context.Context, session *operation.Session) (*operation.Proposal, error) {
+		proposal, err := propose(ctx, session)
+		if err != nil || proposal.Findings.Blocking() > 0 {
+			return proposal, err
+		}
+		verdict := []string{"Nothing to upgrade."}
+		if result, _ := proposal.Details.(*upgrade.Result); result != nil && len(proposal.Plan.Steps()) > 0 {
+			flags := strings.TrimPrefix(wholeCommand(cmd, nil), cmd.CommandPath())
+			verdict = []string{"Ready to upgrade. Run:", "  kubectl cpjoin upgrade apply " + result.To + flags + env.clusterFlags}
+			if len(proposal.Findings) > 0 {
+				verdict[0] = "Ready to upgrade, once you have read the warnings. Run:"
+			}
+		}
+		conclusion := proposal.Conclusion
+		proposal.Conclusion = func() []string { return append(conclusion(), verdict...) }
+		return proposal, nil
+	}
+	return planning
 }
 
 func couldNotTell(err error) error { return exitError{code: 2, err: err} }

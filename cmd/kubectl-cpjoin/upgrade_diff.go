@@ -15,7 +15,7 @@ func newUpgradeDiffCommand(env *environment) *cobra.Command {
 		Use:   "diff VERSION",
 		Short: "Show how the manifests and the kubelet's config would change",
 		Long: `Show, for every control-plane node, how the four manifests and the kubelet's config would change,
-as the target's kubeadm renders them with that node's patches. It changes nothing.
+as the target's kubeadm renders them with that node's patches. It only starts helper pods.
 
 Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be told.`,
 		Example: `  kubectl cpjoin upgrade diff v1.34.3
@@ -32,11 +32,7 @@ Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be t
 					if err != nil {
 						return nil, nil, err
 					}
-					var diffs []string
-					for _, file := range found.Diffs {
-						diffs = append(diffs, file.Diff)
-					}
-					return proposal, diffs, nil
+					return proposal, found.Texts(flags.verbose), nil
 				})
 		},
 	}

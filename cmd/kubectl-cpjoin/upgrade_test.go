@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 	"testing"
 
@@ -41,19 +40,5 @@ func TestUpgradeRefusesBadInputBeforeItConnects(t *testing.T) {
 		if status != test.status || !strings.Contains(out.String(), test.says) {
 			t.Errorf("%+v: got status %d and %s", test, status, &out)
 		}
-	}
-}
-
-func TestDiffLinesAreColoured(t *testing.T) {
-	diffs := []string{"--- a\n+++ a\n@@ -1 +1 @@\n-old\n+new\n same\n"}
-	want := []string{
-		"\x1b[1m--- a\x1b[0m", "\x1b[1m+++ a\x1b[0m", "\x1b[36m@@ -1 +1 @@\x1b[0m", "\x1b[31m-old\x1b[0m",
-		"\x1b[32m+new\x1b[0m", " same",
-	}
-	if got := diffLines(diffs, true); !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
-	}
-	if got := strings.Join(diffLines(diffs, false), "\n") + "\n"; got != diffs[0] {
-		t.Errorf("without colours, got %q", got)
 	}
 }

@@ -27,7 +27,7 @@ type versionDocument struct {
 func newVersionCommand(env *environment) *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
-		Use: "version", Short: "Show this build, and the Kubernetes versions that it supports", Args: cobra.NoArgs,
+		Use: "version", Short: "Show this build, and the Kubernetes versions it supports", Args: cobra.NoArgs,
 		Example: "  kubectl cpjoin version -o json",
 		RunE: func(*cobra.Command, []string) error {
 			if err := checkOutput(output); err != nil {

@@ -5,6 +5,7 @@ package await
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,18 +14,21 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
 // A watch that has gone silent looks like one with no news, so each is replaced after a while.
 const watchLifetime = 15 * time.Second
 
-var errWatchEnded = errors.New("still waiting")
-
 // Pod waits until reached returns true or an error. It is given nil while the pod does not exist.
 func Pod(
 	ctx context.Context, client kubernetes.Interface, namespace, name string, reached func(*corev1.Pod) (bool, error),
 ) error {
+	wait := activity.Retry(ctx)
+	defer wait.End()
+	waiting := fmt.Errorf("waiting for pod %s/%s", namespace, name)
+	wait.Say(waiting.Error())
 	pods := client.CoreV1().Pods(namespace)
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
 	return retry.Until(ctx, func(ctx context.Context) error {
@@ -60,7 +64,7 @@ func Pod(
 				return retry.Permanent(err)
 			}
 		}
-		return errWatchEnded
+		return waiting
 	})
 }
 

@@ -52,7 +52,7 @@ func Take(ctx context.Context, session *operation.Session, options Options) (res
 		return result, err
 	}
 	defer client.Close()
-	err = session.Show("save and verify the snapshot", func() error {
+	err = session.Show(ctx, "save and verify the snapshot", func(ctx context.Context) error {
 		return s.SaveSnapshot(ctx, client, options.Path, options.Keep > 0)
 	})
 	if err != nil {
@@ -60,7 +60,7 @@ func Take(ctx context.Context, session *operation.Session, options Options) (res
 	}
 	// Afterwards, so that the keys read whatever the snapshot holds.
 	if options.WithPKI {
-		err = session.Show("save the keys and configuration of "+peers[0].Name, func() error {
+		err = session.Show(ctx, "save the keys and configuration of "+peers[0].Name, func(ctx context.Context) error {
 			pki, err := gatherPKI(ctx, s, peers[0])
 			if err != nil {
 				return err
@@ -81,7 +81,7 @@ func Take(ctx context.Context, session *operation.Session, options Options) (res
 func enter(ctx context.Context, s *survey.Survey) (peers controlplane.Peers, err error) {
 	nodes := s.State.ControlPlane()
 	obstacles := make([]check.Findings, len(nodes))
-	err = s.Session.Show("start helper pods", func() error {
+	err = s.Session.Show(ctx, "start helper pods", func(ctx context.Context) error {
 		return await.Each(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) (err error) {
 			obstacles[slices.Index(nodes, node)], err = s.EnterWithManifests(ctx, node)
 			return err

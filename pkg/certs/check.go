@@ -30,7 +30,7 @@ func Check(
 func (j *job) check(ctx context.Context, notice time.Duration) error {
 	for _, n := range filter.Where(j.chosenNodes(), (*node).RunsWindows) {
 		n.chosen = false
-		j.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
+		j.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, where no helper pod can run, so it is skipped",
 			"look at its kubelet's certificates on the node"))
 	}
 	if err := j.inspect(ctx, j.chosenNodes(), j.read); err != nil {

@@ -25,7 +25,7 @@ const (
 
 var cures = map[kind]string{
 	kindRenewable: "run `kubectl cpjoin certs renew`",
-	kindExternal: "cpjoin cannot sign these: have their own authority issue new ones, " +
+	kindExternal: "cpjoin cannot sign these: have their own CA issue new ones, " +
 		"and restart the pods that use them",
 	kindRotated: "the kubelet should have rotated it by now; look for its pending request with `kubectl get csr`, " +
 		"and at rotateCertificates in its configuration",
@@ -88,10 +88,10 @@ func expiringAuthorities(certificates []Certificate, now time.Time, notice time.
 			report = check.AuthorityExpires.Block
 		}
 		findings = append(findings, report("",
-			fmt.Sprintf("the authority %s %s; all that it has signed ends with it, however recently renewed",
+			fmt.Sprintf("the CA %s %s; all that it has signed ends with it, however recently renewed",
 				ca.Path, ends(ca.NotAfter, now)),
 			"rotate it by hand, as in Kubernetes' guide \"Manual Rotation of CA Certificates\": "+
-				"neither kubeadm nor cpjoin renews an authority")...)
+				"neither kubeadm nor cpjoin renews a CA")...)
 	}
 	return findings
 }

@@ -62,7 +62,7 @@ func (r *renewRun) rehearse(ctx context.Context) error {
 	if len(r.renewals) == 0 {
 		return nil
 	}
-	return r.Session.Show("rehearse the restarts", func() error {
+	return r.Session.Show(ctx, "rehearse the restarts", func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, nr := range r.renewals {
 			group.Go(func() error { return r.Note(nr.change.Check(ctx)) })
@@ -93,7 +93,7 @@ func (nr *nodeRenewal) stageStep() operation.Step {
 }
 
 func (nr *nodeRenewal) windowSteps() []operation.Step {
-	return nr.change.Steps("open its window, which restarts "+nr.change.Restarted(), "keep the new certificates")
+	return nr.change.Steps("restart "+nr.change.Restarted(), "keep the new certificates")
 }
 
 // usesNewCertificates verifies that the node has and serves its renewed certificates.

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -81,6 +82,20 @@ func firstExpiry(certificates []Certificate) string {
 		slices.MinFunc(certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter)
 }
 
+func (r *renewRun) headline() string {
+	var names, parts []string
+	for _, nr := range r.renewals {
+		names = append(names, nr.Name)
+	}
+	if len(names) > 0 {
+		parts = append(parts, "the certificates of "+operation.SomeOf(names))
+	}
+	if r.issuer != nil {
+		parts = append(parts, "your own, in "+r.asked.Kubeconfig.Path)
+	}
+	return "renew " + cmp.Or(operation.And(parts), "nothing more, and close the interrupted run")
+}
+
 func (r *renewRun) summary() []operation.Section {
 	if len(r.result.Nodes) == 0 {
 		return nil
@@ -91,7 +106,7 @@ func (r *renewRun) summary() []operation.Section {
 		rows = append(rows,
 			fmt.Sprintf("%s\t%d\t%s\t%s", n.Name, len(renewable), firstExpiry(renewable), n.result.Status))
 	}
-	return []operation.Section{operation.Table("Nodes", rows)}
+	return []operation.Section{operation.NodeTable("Nodes", rows)}
 }
 
 func (r *renewRun) conclusion() []string {
@@ -105,7 +120,7 @@ func (r *renewRun) conclusion() []string {
 		names[n.result.Status] = append(names[n.result.Status], name)
 		if n.result.OutageSeconds > 0 && r.ControlPlane.Noticeable(n.Name) {
 			lines = append(lines,
-				fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.result.OutageSeconds))
+				fmt.Sprintf("The API server on %s was down for %.1f s.", n.Name, n.result.OutageSeconds))
 		}
 	}
 	for _, group := range []struct{ status, title string }{

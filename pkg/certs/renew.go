@@ -59,6 +59,7 @@ func Renew(ctx context.Context, session *operation.Session, options RenewOptions
 		Phases: phases, Plan: r.plan,
 		Describe: func(proposal *operation.Proposal) {
 			proposal.Details, proposal.Summary, proposal.Conclusion = &r.result, r.summary(), r.conclusion
+			proposal.Change = r.headline()
 		},
 		Again: func(ctx context.Context) (*operation.Proposal, error) { return Renew(ctx, session, options) },
 	})

@@ -18,13 +18,13 @@ func (j *job) obstacles(n *node) check.Findings {
 	switch {
 	case len(n.certificatesOf(kindRenewable)) == 0:
 		findings = append(findings, check.ExternalCA.Block(n.Name,
-			"no authority's key is on the node, so nothing can be renewed there: "+shortNames(external),
-			"have the external authority issue these, put them in place, and restart the control-plane pods, "+
+			"no CA's key is on the node, so nothing can be renewed there: "+shortNames(external),
+			"have the external CA issue these, put them in place, and restart the control-plane pods, "+
 				"one node at a time")...)
 	case len(external) > 0:
 		findings = append(findings,
 			check.ExternalCA.Warn(n.Name, "these are externally issued, and are not renewed: "+shortNames(external),
-				"have their own authority issue new ones in time; "+
+				"have their own CA issue new ones in time; "+
 					"`kubectl cpjoin certs check` shows when they expire")...)
 	}
 	// The restarted kubelet and components must be able to come back.

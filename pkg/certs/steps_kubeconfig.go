@@ -51,7 +51,7 @@ func (r *renewRun) chooseIssuer(context.Context) error {
 	if index < 0 {
 		r.Report(check.ExternalCA.Block("",
 			"no certificate can be signed for you, since no node that was asked has "+ca.Key,
-			"get one from the external authority, and leave out --write-kubeconfig; if one node has that key, "+
+			"get one from the external CA, and leave out --write-kubeconfig; if one node has that key, "+
 				"name it in --nodes"))
 		return nil
 	}
@@ -74,7 +74,7 @@ func whyNotReissuable(own, ca *x509.Certificate) string {
 	case own == nil:
 		return "your kubeconfig has no client certificate, but a token or a credential plugin"
 	case ca == nil || own.CheckSignatureFrom(ca) != nil:
-		return "your client certificate is not signed by the cluster's authority"
+		return "your client certificate is not signed by the cluster's CA"
 	case hasUID(own):
 		return "your client certificate has a UID, which kubeadm cannot write"
 	}

@@ -25,7 +25,7 @@ import (
 var surveyScript string
 
 // node is a node with its certificates.
-// Its Files hold the manifests, certificates and kubeconfigs, but no authority's key.
+// Its Files hold the manifests, certificates and kubeconfigs, but no CA's key.
 type node struct {
 	*cluster.Node
 	chosen bool
@@ -45,7 +45,7 @@ func (j *job) inspect(ctx context.Context, nodes []*node, read func(context.Cont
 	if len(nodes) == 0 {
 		return nil
 	}
-	return j.Session.Show("start helper pods and read the certificates", func() error {
+	return j.Session.Show(ctx, "start helper pods and read the certificates", func(ctx context.Context) error {
 		return survey.EachNode(ctx, 0, nodes, func(n *node, ctx context.Context) error {
 			err := j.Note(j.Enter(ctx, n.Node))
 			if n.Host != nil {

@@ -128,7 +128,7 @@ func (t Target) awaitKubelet(ctx context.Context) error {
 	if err != nil || !serves {
 		return err
 	}
-	if err := controlplane.AwaitOK(ctx, t.Node.Host, url); err != nil {
+	if err := controlplane.AwaitOK(ctx, t.Node.Host, "the kubelet", url); err != nil {
 		return fmt.Errorf("the kubelet is not healthy: %w", err)
 	}
 	return nil

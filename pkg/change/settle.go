@@ -84,14 +84,15 @@ func (l *Leftovers) Propose(
 		steps = append(steps, operation.Step{
 			Node: left.Node.Name, Commit: true, Do: left.settle,
 			Description: "settle what an interrupted run left under the guard " + left.name +
-				": keep a window that ended well, and put back anything else",
+				": keep a restart that ended well, and roll back anything else",
+			Effect: operation.Effect{Restarts: []string{"whatever a rollback needs"}},
 		})
 	}
 	proposal.Plan, proposal.Next = operation.Plan{operation.InOrder(steps...)}, again
-	proposal.Summary = []operation.Section{{
-		Title: "An earlier run was interrupted",
-		Lines: []string{"What it left is settled first. The rest of the work is planned after that."},
-	}}
+	proposal.Summary, proposal.Facts = nil, nil
+	proposal.Change = "An earlier run was interrupted. What it left is finished or rolled back first, " +
+		"and the rest of the work is planned after that."
+	proposal.Outage = "possible, if a control-plane node must roll back"
 	return proposal
 }
 

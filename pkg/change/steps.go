@@ -3,7 +3,6 @@ package change
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
@@ -17,7 +16,7 @@ func (c *Change) Steps(apply, keep string) []operation.Step {
 	var steps []operation.Step
 	switch {
 	case c.Pods != nil:
-		steps = append(steps, step(apply, c.Apply), step("wait for the node to judge itself", c.Await),
+		steps = append(steps, step(apply, c.Apply), step("wait until the node is healthy", c.Await),
 			step("verify it", c.Verify))
 	case c.inWindow():
 		steps = append(steps, step(apply, c.Apply), step("verify it", c.awaitAndVerify))
@@ -26,6 +25,7 @@ func (c *Change) Steps(apply, keep string) []operation.Step {
 	}
 	steps = append(steps, step(keep, c.Keep))
 	steps[0].Undo, steps[len(steps)-1].Commit = c.Undo, true
+	steps[0].Effect = operation.Effect{Restarts: c.Restarts(), StopsAPIServer: c.restarts(apiServer)}
 	steps[0].Stays = func() bool { return c.state == Kept }
 	// The node may put itself back at the last moment.
 	steps[len(steps)-1].Stays = func() bool { return c.state != RolledBack }
@@ -47,13 +47,15 @@ func (c *Change) awaitAndVerify(ctx context.Context) error {
 	return c.Verify(ctx)
 }
 
-// Restarted names all that the change restarts, for a step's description.
-func (c *Change) Restarted() string {
-	var names []string
+// Restarted is Restarts for a step's description.
+func (c *Change) Restarted() string { return operation.And(c.Restarts()) }
+
+// Restarts names all that the change restarts.
+func (c *Change) Restarts() (names []string) {
 	if pods := c.Pods; pods != nil {
 		names = slices.Clone(pods.Restart)
 		if len(names) == len(pods.After) {
-			names = []string{"its control plane"}
+			names = []string{"the control plane"}
 		}
 		for _, reader := range pods.Readers {
 			names = append(names, "the static pod "+reader.Name)
@@ -62,8 +64,5 @@ func (c *Change) Restarted() string {
 	if c.Kubelet != nil {
 		names = append(names, "the kubelet")
 	}
-	if len(names) < 2 {
-		return strings.Join(names, "")
-	}
-	return strings.Join(names[:len(names)-1], ", ") + " and " + names[len(names)-1]
+	return names
 }

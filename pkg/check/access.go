@@ -80,7 +80,7 @@ func MissingTools(machine cluster.Machine) Findings {
 	var findings Findings
 	if len(machine.MissingTools) > 0 {
 		findings = NodeTools.Block(machine.Name,
-			"these programs are missing: "+strings.Join(machine.MissingTools, ", "),
+			"these binaries are missing: "+strings.Join(machine.MissingTools, ", "),
 			"install them; they come with bash, coreutils, util-linux, iproute2 and systemd")
 	}
 	if len(machine.ReadOnlyDirs) > 0 {

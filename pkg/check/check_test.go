@@ -136,7 +136,7 @@ func TestEdges(t *testing.T) {
 		{OtherStaticPodPath("a", cluster.KubeletSettings{}), "static-pod-path blocking"},
 		{
 			MissingTools(cluster.Machine{MissingTools: []string{"bash"}}),
-			"node-tools blocking these programs are missing: bash",
+			"node-tools blocking these binaries are missing: bash",
 		},
 		{
 			MissingTools(cluster.Machine{ReadOnlyDirs: []string{"/etc/kubernetes"}}),

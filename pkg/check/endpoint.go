@@ -24,7 +24,7 @@ func EndpointProblems(state *cluster.State, machines ...cluster.Machine) Finding
 	if endpoint == "" {
 		return EndpointMissing.Block("",
 			"the cluster has no controlPlaneEndpoint, so every client would stay with the first node",
-			"put a load balancer, a virtual address or a DNS name in front of the API server, and run `"+
+			"put a load balancer, a VIP or a DNS name in front of the API server, and run `"+
 				setEndpoint+" HOST:PORT`")
 	}
 	var findings Findings

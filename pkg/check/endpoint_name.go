@@ -26,7 +26,7 @@ func endpointIsNode(state *cluster.State, machines []cluster.Machine) Findings {
 		findings = append(findings, EndpointIsNode.Warn(node.Name,
 			fmt.Sprintf("controlPlaneEndpoint %s %s, so clients lose the cluster when it is down",
 				state.Config.ControlPlaneEndpoint, problem),
-			"move it to a load balancer or a virtual address, with `"+setEndpoint+" HOST:PORT`")...)
+			"move it to a load balancer or a VIP, with `"+setEndpoint+" HOST:PORT`")...)
 	}
 	return findings
 }

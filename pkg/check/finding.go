@@ -74,7 +74,7 @@ func ParseWaivers(values []string) (Waivers, error) {
 				name, strings.Join(WaivableNames(), ", "))
 		case !can:
 			return nil, fmt.Errorf(
-				"check %q cannot be ignored: it guards etcd's quorum, or the command cannot work without it", name)
+				"check %q cannot be ignored; docs/checks.md marks those that can", name)
 		}
 		waivers = append(waivers, waiver{Name(name), node})
 	}

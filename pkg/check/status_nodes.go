@@ -27,7 +27,7 @@ func FirstExpiry(node, certificate string, authority bool, end, now time.Time) F
 	notice, cure := leafNotice,
 		"`kubectl cpjoin certs check` lists them all, and `kubectl cpjoin certs renew` renews those that kubeadm can"
 	if authority {
-		notice, cure = authorityNotice, "rotate this certificate authority by hand: kubeadm renews none"
+		notice, cure = authorityNotice, "rotate this CA by hand: kubeadm renews none"
 	}
 	date := end.UTC().Format(time.DateOnly)
 	switch {

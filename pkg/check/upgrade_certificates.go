@@ -60,12 +60,12 @@ func certificateFiles(files host.Files, config kubeadm.ClusterConfiguration, ren
 			"which the kubelet rotates, or issue a new one"}}
 	for _, authority := range config.Authorities() {
 		list = append(list, expiring{
-			authority.Cert, authorityNotice, "rotate this certificate authority by hand: kubeadm renews none",
+			authority.Cert, authorityNotice, "rotate this CA by hand: kubeadm renews none",
 		})
 		notice, cure := leafNotice,
 			"run `kubectl cpjoin certs renew` or, once that no longer works, `kubeadm certs renew all` on the node"
 		if !files.Has(authority.Key) {
-			cure = "have the external certificate authority issue a new one, and restart the pods that use it"
+			cure = "have the external CA issue a new one, and restart the pods that use it"
 		} else if renews {
 			notice = 0
 		}

@@ -19,7 +19,7 @@ func WindowLosesQuorum(voters int) Findings {
 		return nil
 	}
 	return EtcdTwoMembers.Block("",
-		"etcd has two members, so it loses its quorum, and the API is away, during each window",
+		"etcd has two members, so it loses its quorum, and the API is down, at each restart",
 		"add a third with `kubectl cpjoin node`, or consent with --ignore-checks="+string(EtcdTwoMembers))
 }
 
@@ -29,7 +29,13 @@ func WindowOutage(reason string) Findings {
 		return nil
 	}
 	return RestartOutage.Warn("",
-		"the API is away for some seconds during a window, because "+reason+"; running workloads are not affected",
+		"the API is down for some seconds at each restart, because "+reason+"; running workloads are not affected",
+		"choose a quiet time; three control-plane nodes behind one endpoint have no outage")
+}
+
+// RebootOutage is WindowOutage for a machine that goes down.
+func RebootOutage(reason string) Findings {
+	return RestartOutage.Warn("", "the API may be down while a control-plane node reboots, because "+reason,
 		"choose a quiet time; three control-plane nodes behind one endpoint have no outage")
 }
 
@@ -41,10 +47,10 @@ func NoForwarding(node, obstacle, stranded string) Findings {
 	}
 	effect := "a load balancer that does not retry fails this node's share of them until its health check notices"
 	if stranded != "" {
-		effect = "the API may be away for that time, since " + stranded
+		effect = "the API may be down for that time, since " + stranded
 	}
 	return RestartOutage.Warn(node,
-		"it refuses new connections to the API for some seconds during its window, because "+obstacle+"; "+effect,
+		"it refuses new connections to the API for some seconds while it restarts, because "+obstacle+"; "+effect,
 		"install nftables or iptables there, and let the control-plane nodes reach each other's API port; "+
 			"or choose a quiet time")
 }
@@ -52,8 +58,8 @@ func NoForwarding(node, obstacle, stranded string) Findings {
 // VirtualAddressMayMove warns of a node that cannot forward what its own programs send to loopback.
 func VirtualAddressMayMove(node string) Findings {
 	return RestartOutage.Warn(node,
-		"it cannot forward connections to 127.0.0.1 during its window; if that is where the endpoint's "+
-			"virtual address is watched, as by kube-vip, the address moves, and the API is briefly away",
+		"it cannot forward connections to 127.0.0.1 while it restarts; if that is where the endpoint's "+
+			"VIP is watched, as by kube-vip, the address moves, and the API is briefly down",
 		"choose a quiet time; forwarding them needs systemd-socket-proxyd, the kernel's TPROXY, and ::1 on loopback")
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
@@ -22,7 +24,20 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
 
-const probeTimeout = 10 * time.Second
+const (
+	probeTimeout  = 10 * time.Second
+	longestAnswer = 1 << 20
+)
+
+var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+ failed)`)
+
+// complaint is the first check that a health endpoint lists as failed, or else the status of its answer.
+func complaint(status string, body []byte) string {
+	if match := failedCheck.FindSubmatch(body); match != nil {
+		return string(match[1])
+	}
+	return status
+}
 
 // AwaitHealthy waits until the pod answers its own probe. It asks the component directly, since the
 // kubelet's first probe comes 10 to 20 s after the start.
@@ -34,7 +49,7 @@ func (p StaticPod) AwaitHealthy(ctx context.Context) error {
 func (p StaticPod) AwaitHealthyAfter(ctx context.Context, answering func() error) error {
 	return p.Supervise(ctx, func(ctx context.Context) error {
 		if url, found := probeURL(p.Manifest); found {
-			return pollURL(ctx, p.Host, url, sync.OnceValue(answering))
+			return pollURL(ctx, p.Host, p.Manifest.Name, url, sync.OnceValue(answering))
 		}
 		if err := answering(); err != nil {
 			return err
@@ -48,7 +63,7 @@ func (p StaticPod) AwaitHealthyAfter(ctx context.Context, answering func() error
 // AwaitServing waits until a component says that it is healthy, whatever its probe looks like.
 func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) error {
 	if url, found := probeURL(manifest); found {
-		return AwaitOK(ctx, on, url)
+		return AwaitOK(ctx, on, manifest.Name, url)
 	}
 	url, found := HealthURL(manifest)
 	switch {
@@ -58,7 +73,7 @@ func AwaitServing(ctx context.Context, on *host.Host, manifest *corev1.Pod) erro
 	case manifest.Name == kubeadm.APIServer:
 		return awaitAsAdmin(ctx, on, url)
 	}
-	return AwaitOK(ctx, on, url)
+	return AwaitOK(ctx, on, manifest.Name, url)
 }
 
 // AwaitAllServing is AwaitServing for each of a node's components.
@@ -83,12 +98,14 @@ func awaitAsAdmin(ctx context.Context, on *host.Host, url string) error {
 	})
 }
 
-// AwaitOK polls a health URL from the node.
-func AwaitOK(ctx context.Context, from *host.Host, url string) error {
-	return pollURL(ctx, from, url, func() error { return nil })
+// AwaitOK polls a component's health URL from the node.
+func AwaitOK(ctx context.Context, from *host.Host, component, url string) error {
+	return pollURL(ctx, from, component, url, func() error { return nil })
 }
 
-func pollURL(ctx context.Context, from *host.Host, url string, answered func() error) error {
+func pollURL(ctx context.Context, from *host.Host, component, url string, answered func() error) error {
+	wait := activity.Wait(ctx, component+" does not answer yet")
+	defer wait.End()
 	transport := &http.Transport{
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
 			ctx, cancel := retry.Within(ctx, probeTimeout)
@@ -111,11 +128,12 @@ func pollURL(ctx context.Context, from *host.Host, url string, answered func() e
 		}
 		defer response.Body.Close()
 		// Reading the body lets the connection, which is an exec, be used again.
-		_, err = io.Copy(io.Discard, response.Body)
+		body, err := io.ReadAll(io.LimitReader(response.Body, longestAnswer))
 		if err := answered(); err != nil {
 			return retry.Permanent(err)
 		}
 		if response.StatusCode != http.StatusOK {
+			wait.Say(component + ": " + request.URL.Path + " says " + complaint(response.Status, body))
 			return errors.Join(err, fmt.Errorf("%s answers %s", url, response.Status))
 		}
 		return nil

@@ -73,7 +73,7 @@ func (j *job) enter(ctx context.Context) error {
 	}
 	j.Report(journal.Others().AsWarnings())
 	j.peers = j.State.ControlPlane()
-	return j.Session.Show("start helper pods and inspect the nodes", func() error {
+	return j.Session.Show(ctx, "start helper pods and inspect the nodes", func(ctx context.Context) error {
 		return await.Each(ctx, 0, j.peers, func(node *cluster.Node, ctx context.Context) error {
 			if err := j.Note(j.EnterWithManifests(ctx, node)); err != nil || node.Host == nil {
 				return err
@@ -103,7 +103,7 @@ func (j *job) askEtcd(ctx context.Context) error {
 		}
 		j.OnClose(func(context.Context) { j.client.Close() })
 		if status, err = j.client.Status(ctx); cmp.Or(err, status.Healthy()) != nil {
-			j.Report(check.EtcdHealth.Block("", cmp.Or(err, status.Healthy()).Error(), "mend the external etcd first"))
+			j.Report(check.EtcdHealth.Block("", cmp.Or(err, status.Healthy()).Error(), "repair the external etcd first"))
 		}
 	}
 	for _, found := range status.Members {
@@ -126,7 +126,7 @@ func (j *job) askEtcd(ctx context.Context) error {
 func gains(m etcd.Member) bool { return m.DBSize-m.DBSizeInUse > max(m.DBSize/20, 1<<20) }
 
 func (j *job) checkMembers(ctx context.Context) error {
-	return j.Session.Show("check each member", func() error {
+	return j.Session.Show(ctx, "check each member", func(ctx context.Context) error {
 		return await.Each(ctx, 0, j.members, func(m *member, ctx context.Context) error {
 			if err := j.Note(checkRoom(ctx, m)); err != nil {
 				return err

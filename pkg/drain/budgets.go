@@ -94,7 +94,7 @@ func objectionsOf(covering []budget, pod *corev1.Pod) []reason {
 		return nil
 	case budget.neverAllows(pod):
 		return []reason{{why: "PodDisruptionBudget " + name + " allows no eviction even when all its pods are healthy",
-			cure: "add a replica, or relax the budget; if something lifts it once the node is cordoned, " +
+			cure: "add a replica, or relax the PodDisruptionBudget; if something lifts it once the node is cordoned, " +
 				"pass --ignore-checks=" +
 				string(check.DrainBlocked) + "; --no-drain leaves the pods running instead"}}
 	default:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	kubectl "k8s.io/kubectl/pkg/drain"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kube"
@@ -64,8 +65,14 @@ func Drain(ctx context.Context, client kubernetes.Interface, node string, option
 	}
 	failures = make([]error, len(pods))
 	var group sync.WaitGroup
+	evicted := activity.Measure(ctx, "evicted", int64(len(pods)), activity.Pods)
+	defer evicted.End()
 	for i := range pods {
-		group.Go(func() { failures[i] = remove(ctx, client, &pods[i]) })
+		group.Go(func() {
+			if failures[i] = remove(ctx, client, &pods[i]); failures[i] == nil {
+				evicted.Add(1)
+			}
+		})
 	}
 	group.Wait()
 	return errors.Join(failures...)
@@ -97,4 +104,15 @@ func leavingPods(ctx context.Context, client kubernetes.Interface, node string) 
 // SetCordoned cordons a node, or uncordons it.
 func SetCordoned(ctx context.Context, client kubernetes.Interface, node string, cordoned bool) error {
 	return kube.EditNode(ctx, client, node, func(current *corev1.Node) { current.Spec.Unschedulable = cordoned })
+}
+
+// Losses says what a drain with these options may destroy.
+func (o Options) Losses() (losses []string) {
+	if o.DeleteEmptyDirData {
+		losses = append(losses, "evicted pods lose their emptyDir data")
+	}
+	if o.Force {
+		losses = append(losses, "evicted pods that have no controller are gone")
+	}
+	return losses
 }

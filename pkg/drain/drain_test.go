@@ -120,7 +120,7 @@ func TestDrain(t *testing.T) {
 		},
 		"an operator lifts its budget": {second: owned, answers: []answer{then(stay, overlap), then(vanish, nil)}},
 		"an operator never does": {second: owned, answers: []answer{then(stay, overlap), then(expire, overlap)},
-			want: "(time is up); its operator did not lift the budget"},
+			want: "(time is up); its operator did not lift the PodDisruptionBudget"},
 		"finalizer": {
 			pod:     "metadata: {finalizers: [example.com/hold]}",
 			answers: []answer{then(stay, nil)},

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/await"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -49,6 +50,8 @@ func remove(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) e
 
 func evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	var last error
+	wait := activity.Wait(ctx, "")
+	defer wait.End()
 	for began := time.Now(); ; {
 		err := requestEviction(ctx, client, pod)
 		switch {
@@ -59,6 +62,9 @@ func evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) er
 			return err
 		default:
 			last = err
+		}
+		if apierrors.HasStatusCause(last, policyv1.DisruptionBudgetCause) {
+			wait.Say("a PodDisruptionBudget holds pod " + nameOf(pod))
 		}
 		// Quick while a replacement starts, and gentle on the API server when the wait is long.
 		select {
@@ -118,7 +124,7 @@ func evictionFailure(ctx context.Context, client kubernetes.Interface, pod *core
 	}
 	cure := ""
 	if len(lasting(covering, pod)) < len(covering) {
-		cure = "; its operator did not lift the budget while the node was cordoned: see in the operator's log why, " +
+		cure = "; its operator did not lift the PodDisruptionBudget while the node was cordoned: see in the operator's log why, " +
 			"such as a last replica on this node, or give it longer with --drain-timeout"
 	}
 	return fmt.Errorf("pod %s cannot be evicted under PodDisruptionBudget %s: %w%s",

@@ -36,7 +36,7 @@ func (n *node) checkTarget(ctx context.Context) error {
 			fmt.Sprintf(
 				"%s is this node's own address, or a name for it alone, so clients lose the cluster when it is down",
 				n.job.route.to.host),
-			"use a load balancer, a virtual address, or a DNS name for all the control-plane nodes"))
+			"use a load balancer, a VIP, or a DNS name for all the control-plane nodes"))
 	}
 	return err
 }

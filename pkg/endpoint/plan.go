@@ -50,7 +50,8 @@ func (j *job) entry() record {
 }
 
 func (j *job) finishStep() operation.Step {
-	return operation.Step{Description: "close the journal's entry", Commit: true, Do: func(ctx context.Context) error {
+	step := operation.Step{Description: "close the journal's entry", Commit: true, Bookkeeping: true}
+	step.Do = func(ctx context.Context) error {
 		var failed []string
 		for _, node := range j.result.Nodes {
 			if node.Status == Failed {
@@ -58,7 +59,7 @@ func (j *job) finishStep() operation.Step {
 			}
 		}
 		if len(failed) > 0 {
-			return fmt.Errorf("it stays open for %s; cure what failed there, and run the command again",
+			return fmt.Errorf("it stays open for %s; fix what failed there, and run the command again",
 				strings.Join(failed, ", "))
 		}
 		if err := j.journal.Forget(ctx, operation.WholeCluster); err != nil {
@@ -66,7 +67,8 @@ func (j *job) finishStep() operation.Step {
 		}
 		j.result.Status = Changed
 		return nil
-	}}
+	}
+	return step
 }
 
 func (j *job) certificateSteps() []operation.Step {

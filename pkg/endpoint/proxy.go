@@ -99,7 +99,9 @@ func (n *node) restartsProxy() bool {
 // It deletes the pod, since a rollout of the DaemonSet would stall at a node that is down.
 func (n *node) proxyStep() operation.Step {
 	return operation.Step{
-		Node: n.Name, Description: "restart kube-proxy", Commit: true, Do: func(ctx context.Context) error {
+		Node: n.Name, Description: "restart kube-proxy", Commit: true,
+		Effect: operation.Effect{Restarts: []string{"kube-proxy"}},
+		Do: func(ctx context.Context) error {
 			old, err := n.proxyPods(ctx)
 			if err != nil || len(old) == 0 {
 				return err

@@ -49,7 +49,7 @@ func (j *job) listProxiesSteps() []operation.Step {
 		return nil
 	}
 	return []operation.Step{{
-		Description: "note kube-proxy's old pods in the journal",
+		Description: "note kube-proxy's old pods in the journal", Bookkeeping: true,
 		Do: func(ctx context.Context) error {
 			old := sets.New[string]()
 			err := j.eachProxy(ctx, fields.Everything(), func(pod *corev1.Pod) { old.Insert(proxyID(pod)) })

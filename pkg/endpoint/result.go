@@ -59,6 +59,7 @@ func (j *job) describe(proposal *operation.Proposal) {
 		return
 	}
 	proposal.Details, proposal.Summary, proposal.Conclusion = &j.result, j.summary(), j.conclusion
+	proposal.Change = "set controlPlaneEndpoint to " + j.route.to.String()
 	outcomes := map[string]*NodeResult{}
 	for _, outcome := range j.result.Nodes {
 		outcomes[outcome.Name] = outcome
@@ -83,24 +84,31 @@ func (j *job) summary() []operation.Section {
 			func(line string) bool {
 				return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-")
 			})
-		sections = append(sections, operation.Section{Title: "ConfigMap " + edit.name(), Lines: changed})
+		sections = append(sections, operation.Section{Title: "ConfigMap " + edit.name(), Lines: changed, Verbatim: true})
 	}
+	var alike operation.Alike[[]string]
+	certificates := operation.Section{Title: "Certificates"}
+	var reissued []string
 	for _, n := range slices.Concat(j.controlPlane, j.workers) {
-		section := operation.Section{Title: "Node " + n.Name}
 		if n.reissue {
-			n.outcome.Files = []string{j.config.PKI(servingCert), j.config.PKI(servingKey)}
-			section.Lines = []string{
-				fmt.Sprintf("%s: gains %s, and keeps %s",
-					n.outcome.Files[0], j.route.to.host, strings.Join(renewal.NamesIn(n.certificate), ", ")),
-			}
+			n.outcome.Files, reissued = []string{j.config.PKI(servingCert), j.config.PKI(servingKey)}, append(reissued, n.Name)
+			certificates.Verbose = append(certificates.Verbose, fmt.Sprintf("%s: %s: gains %s, and keeps %s",
+				n.Name, n.outcome.Files[0], j.route.to.host, strings.Join(renewal.NamesIn(n.certificate), ", ")))
 		}
+		var lines []string
 		for _, edit := range n.kubeconfigs {
 			n.outcome.Files = append(n.outcome.Files, edit.path)
-			section.Lines = append(section.Lines, fmt.Sprintf("%s: %s -> %s", edit.path, edit.from, j.route.to))
+			lines = append(lines, fmt.Sprintf("%s: %s -> %s", edit.path, edit.from, j.route.to))
 		}
-		if len(section.Lines) > 0 {
-			sections = append(sections, section)
-		}
+		alike.Add(n.Name, strings.Join(lines, "\n"), lines)
+	}
+	if len(reissued) > 0 {
+		certificates.Addf("%s: %s gains %s, and keeps its names", operation.SomeOf(reissued), j.config.PKI(servingCert),
+			j.route.to.host)
+	}
+	sections = append(sections, certificates)
+	for _, group := range alike.Groups {
+		sections = append(sections, operation.Section{Title: "On " + operation.SomeOf(group.Nodes), Lines: group.Value})
 	}
 	return sections
 }

@@ -27,7 +27,7 @@ func (j *job) rehearse(ctx context.Context) error {
 	if len(moving) == 0 {
 		return nil
 	}
-	return j.Session.Show("rehearse the restarts", func() error {
+	return j.Session.Show(ctx, "rehearse the restarts", func(ctx context.Context) error {
 		return j.onEach(ctx, moving, func(n *node, ctx context.Context) error {
 			findings, err := n.designMove(ctx)
 			n.note(findings)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -44,6 +45,8 @@ func (c *Client) AddLearner(ctx context.Context, peerURL string) (Status, error)
 // AwaitCaughtUp waits until the member answers clients and has applied all that the others had.
 func (c *Client) AwaitCaughtUp(ctx context.Context, peerURL string) error {
 	var target uint64
+	wait := activity.Wait(ctx, "etcd is starting")
+	defer wait.End()
 	return retry.Poll(ctx, func(ctx context.Context) error {
 		status, err := c.Status(ctx)
 		if err != nil {
@@ -60,6 +63,7 @@ func (c *Client) AwaitCaughtUp(ctx context.Context, peerURL string) error {
 			return fmt.Errorf("etcd member %s is not up: %s", member, member.Problem)
 		}
 		if member.appliedIndex < target {
+			wait.Say(fmt.Sprintf("etcd is catching up, with %d entries to go", target-member.appliedIndex))
 			return fmt.Errorf("etcd member %s has applied %d of %d entries", member, member.appliedIndex, target)
 		}
 		return nil
@@ -70,6 +74,7 @@ func (c *Client) AwaitCaughtUp(ctx context.Context, peerURL string) error {
 // It never promotes a member that does not answer or is cut off from its peers, since that raises the quorum.
 func (c *Client) Promote(ctx context.Context, peerURL string) error {
 	var lastSeen uint64
+	defer activity.Wait(ctx, "etcd is catching up, and then the member gets its vote").End()
 	err := retry.For(ctx, changePatience, func(ctx context.Context) error {
 		status, err := c.Status(ctx)
 		if err != nil {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/snapshot"
@@ -83,7 +85,9 @@ func (c *Client) saveSnapshotOf(ctx context.Context, member Member, path string)
 		return err
 	}
 	defer os.Remove(partial.Name())
-	err = conn.Snapshot(ctx, member, partial)
+	received := activity.Measure(ctx, "from "+member.String(), member.DBSize, activity.Bytes)
+	defer received.End()
+	err = conn.Snapshot(ctx, member, io.MultiWriter(partial, received))
 	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,7 +29,7 @@ const (
 )
 
 // ErrFired means that the node has already put the files back.
-var ErrFired = errors.New("the change was undone")
+var ErrFired = errors.New("the node rolled back")
 
 // Guard is one named change on one node. Every method is safe to repeat.
 type Guard struct {
@@ -130,7 +131,12 @@ func (g *Guard) callWith(ctx context.Context, stdin []byte, verb string, args ..
 
 func (g *Guard) firedIf(err error, status int) error {
 	if exit, exited := errors.AsType[*host.ExitError](err); exited && exit.Status == status {
-		return fmt.Errorf("%w on %s: %s", ErrFired, g.host.Node, exit.Stderr)
+		// The node's report mostly begins with the same words.
+		rest, same := strings.CutPrefix(exit.Stderr, ErrFired.Error())
+		if !same {
+			rest = ": " + rest
+		}
+		return fmt.Errorf("%w%s", ErrFired, rest)
 	}
 	return err
 }

@@ -14,6 +14,7 @@
 #   job.sh, job.in     a job that makes the change, and its input; "job.sh undo" precedes a restore, "job.sh undone" follows it
 #   staged*            files that the job puts in place
 #   job, job.log       the job's state (running, done or failed) and output; the timer waits while it runs
+#   job.awaited        what the job waits for, if it says
 #   abort              fires the timer at once
 #   fired              all that is left of a guard that fired on a disk too full for its report
 # When the timer fires, it says why in /var/lib/cpjoin/reports/NAME.
@@ -57,7 +58,7 @@ require() {
   if [ -s "$report" ]; then
     cat "$report" >&2
   elif has_fired; then
-    echo "the node put its files back; its disk was too full to note why" >&2
+    echo "the node rolled back; its disk was too full to note why" >&2
   else
     echo "guard $name no longer exists" >&2
   fi
@@ -230,7 +231,7 @@ timer() {
       # A full disk must not stand in the way of the restore.
       mkdir -p "$home/reports" || true
       {
-        echo "the node put its files back, because $reason"
+        echo "the node rolled back, because $reason"
         case $(job_state) in
           none | done) [ ! -e "$dir/kubelet" ] || journalctl -u kubelet -n 12 -o cat --no-pager | cut -c 1-400 ;;
         esac
@@ -308,15 +309,19 @@ case $verb in
     put "$dir/job" "done"
     [ "$2" != hold ] || hold
     ;;
-  await-job) # prints the job's state, after waiting a while for it to succeed or be undone, and then its output
+  await-job) # [AWAITED]: waits a while for the job to succeed or be undone, or to wait for something other than AWAITED.
+    # It prints the job's state, and then its output or, while it runs, what it waits for.
     # On a slow node, each look takes much of the processor from the job.
     if [ "${CPJOIN_PACE:-1}" -gt 2 ]; then looks=10 pause=2; else looks=200 pause=0.1; fi
     for _ in $(seq $looks); do
       if [ -e "$dir/abort" ] || [ "$(job_state)" = running ] || [ "$(job_state)" = failed ]; then sleep $pause; else break; fi
+      [ $# -eq 0 ] || [ "$(cat "$dir/job.awaited" 2>/dev/null)" = "$1" ] || break
     done
     require
-    if [ -e "$dir/abort" ]; then echo failed; else job_state; fi
-    cat "$dir/job.log" 2>/dev/null || true
+    state=$(job_state)
+    [ ! -e "$dir/abort" ] || state=failed
+    echo "$state"
+    if [ "$state" = running ]; then cat "$dir/job.awaited"; else cat "$dir/job.log"; fi 2>/dev/null || true
     ;;
   abort) require; put "$dir/abort" yes; arm "$(cat "$dir/timeout")" ;;
   hold) require; hold ;;

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
@@ -21,7 +22,7 @@ const restoreTimeout = 4 * time.Minute
 type Job struct {
 	// Script is run as "SCRIPT apply DIR", and before any restore as "SCRIPT undo DIR", and after it as
 	// "SCRIPT undone DIR". DIR is the guard's.
-	// When it fails, its output finishes the sentence "the node put its files back, because".
+	// When it fails, its output finishes the sentence "the node rolled back, because".
 	Script string
 	// Input is put in DIR/job.in.
 	Input []string
@@ -62,8 +63,15 @@ func (g *Guard) Start(ctx context.Context, job Job) error {
 // Await returns the job's output once it has succeeded. If it has not, the error wraps ErrFired once the
 // node has put itself back, or is ErrNoJob. limit is how long the job may run.
 func (g *Guard) Await(ctx context.Context, limit time.Duration) (output string, err error) {
+	wait := activity.Wait(ctx, "the node is making the change")
+	defer wait.End()
+	// Each piece of news costs the node an exec.
+	var awaited []string
+	if activity.Watched(ctx) {
+		awaited = []string{""}
+	}
 	err = retry.For(ctx, limit+restoreTimeout, func(ctx context.Context) error {
-		reply, err := g.call(ctx, "await-job")
+		reply, err := g.call(ctx, "await-job", awaited...)
 		var exit *host.ExitError
 		if errors.Is(err, ErrFired) || errors.As(err, &exit) {
 			return retry.Permanent(err)
@@ -77,6 +85,14 @@ func (g *Guard) Await(ctx context.Context, limit time.Duration) (output string, 
 			return nil
 		case "none":
 			return retry.Permanent(ErrNoJob)
+		case "failed":
+			wait.Say("the node is rolling back")
+			awaited = nil
+		case "running":
+			if now := strings.TrimSpace(output); now != "" && awaited != nil {
+				wait.Say("waiting for " + now + " to be healthy")
+				awaited[0] = now
+			}
 		}
 		return fmt.Errorf("the job on %s is still in the state %q", g.host.Node, state)
 	})
@@ -90,7 +106,7 @@ func (g *Guard) Abort(ctx context.Context) error {
 		_, err = g.Await(ctx, 0)
 	}
 	if !errors.Is(err, ErrFired) {
-		return fmt.Errorf("having %s put its files back: %w", g.host.Node, err)
+		return fmt.Errorf("having %s roll back: %w", g.host.Node, err)
 	}
 	return g.Restore(ctx)
 }

@@ -110,7 +110,7 @@ func TestAGuardThatFiredWithoutAReportCannotBeConfirmed(t *testing.T) {
 	if err := os.Remove(m.path("home/reports")); err != nil {
 		t.Fatal(err)
 	}
-	if got := m.call(statusGone, "confirm"); !strings.Contains(got, "put its files back") {
+	if got := m.call(statusGone, "confirm"); !strings.Contains(got, "rolled back") {
 		t.Errorf("confirm says %q", got)
 	}
 	m.call(0, "restore")

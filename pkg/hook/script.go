@@ -10,6 +10,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/configfile"
 	"github.com/cpjoin/cpjoin/pkg/host"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 //go:embed script.sh
@@ -61,25 +62,7 @@ func (s *Script) Run(ctx context.Context, on *host.Host, node Node) error {
 	return err
 }
 
-// lineWriter passes on whole lines, so that those of several nodes do not mix.
-type lineWriter struct {
-	write func(line string)
-	rest  string
-}
-
-func (w *lineWriter) Write(text []byte) (int, error) {
-	lines := strings.Split(w.rest+string(text), "\n")
-	for _, line := range lines[:len(lines)-1] {
-		// A progress bar redraws its line; only its last state is of use.
-		line = strings.TrimRight(line, "\r")
-		w.write(line[strings.LastIndexByte(line, '\r')+1:])
-	}
-	w.rest = lines[len(lines)-1]
-	return len(text), nil
-}
-
-func (w *lineWriter) flush() {
-	if w.rest != "" {
-		_, _ = w.Write([]byte("\n"))
-	}
+// Effect is that of the step which runs the script.
+func (s *Script) Effect() operation.Effect {
+	return operation.Effect{Irreversible: []string{"whatever " + s.Name + " does, as root on each node"}}
 }

@@ -3,6 +3,7 @@ package hook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -30,6 +31,8 @@ type Commands struct {
 	// forget is called once the command has ended.
 	Environment func() (settings []string, forget func(), err error)
 	Output      io.Writer
+	// Log, if set, takes the output in place of Output: a whole line at a time, after the node's name.
+	Log func(line string)
 }
 
 // Run runs one of the commands.
@@ -48,7 +51,13 @@ func (c Commands) Run(ctx context.Context, command string, node Node) error {
 		shell.Env = append(shell.Env, settings...)
 	}
 	shell.Stdout, shell.Stderr, shell.WaitDelay = c.Output, c.Output, time.Second
-	if err := shell.Run(); err != nil {
+	if c.Log != nil {
+		lines := &lineWriter{write: func(line string) { c.Log(node.Name + " | " + line) }}
+		defer lines.flush()
+		shell.Stdout, shell.Stderr = lines, lines
+	}
+	// What the command has left running in the background may keep the pipe open.
+	if err := shell.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return fmt.Errorf("it failed: %w", err)
 	}
 	return nil

@@ -47,7 +47,7 @@ func (p *Pool) WithContainers(
 		return use(outcomes)
 	})
 	if err != nil && !used {
-		return fmt.Errorf("starting a trial pod on %s: %w", node, err)
+		return fmt.Errorf("starting a rehearsal pod on %s: %w", node, err)
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
@@ -56,8 +57,10 @@ func (h *Host) upload(
 	defer abandon(nil)
 	input := &watchedReader{
 		content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon,
+		sent: activity.Measure(ctx, "to "+h.Node, content.Size(), activity.Bytes),
 	}
 	defer input.stall.Stop()
+	defer input.sent.End()
 
 	script := Script{Name: "upload", Text: uploadScript, Args: []string{strconv.FormatInt(content.Size(), 10), path}}
 	_, err := h.launch(ctx, h.tries.begin(), way{stream: stream}, script, input, greeting)
@@ -75,6 +78,7 @@ func (h *Host) upload(
 type watchedReader struct {
 	content *io.SectionReader
 	read    int64
+	sent    *activity.Note
 	stall   *time.Timer
 	abandon context.CancelCauseFunc
 	failed  atomic.Bool
@@ -84,6 +88,7 @@ func (r *watchedReader) Read(buffer []byte) (int, error) {
 	r.stall.Reset(uploadStallTimeout)
 	count, err := r.content.Read(buffer)
 	r.read += int64(count)
+	r.sent.Add(int64(count))
 	if errors.Is(err, io.EOF) && r.read < r.content.Size() {
 		err = io.ErrUnexpectedEOF
 	}

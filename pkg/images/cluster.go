@@ -109,7 +109,7 @@ func reachControlPlane(
 	ctx context.Context, session *operation.Session, state *cluster.State,
 ) ([]*cluster.Node, check.Findings, error) {
 	looking, nodes := &survey.Survey{Session: session, State: state}, state.ControlPlane()
-	err := session.Show("look for kubeadm on the control-plane nodes", func() error {
+	err := session.Show(ctx, "look for kubeadm on the control-plane nodes", func(ctx context.Context) error {
 		return survey.EachNode(ctx, 0, nodes, func(node *cluster.Node, ctx context.Context) error {
 			return looking.Note(looking.Enter(ctx, node))
 		})
@@ -144,7 +144,7 @@ func askStaged(
 			err = errors.Join(err, fmt.Errorf("%s may be left on %s: %w", dir, node.Name, failure))
 		}
 	}()
-	err = session.Show(fmt.Sprintf("%s: fetch kubeadm %s", node.Name, settings.KubernetesVersion), func() error {
+	err = session.Show(ctx, fmt.Sprintf("%s: fetch kubeadm %s", node.Name, settings.KubernetesVersion), func(ctx context.Context) error {
 		return downloader.Stage(ctx, node.Host, node.Object.Status.NodeInfo.Architecture, installed,
 			settings.KubernetesVersion, dir)
 	})

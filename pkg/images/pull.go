@@ -85,7 +85,7 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, nil
 	}
 	var failures map[string]string
-	err := session.Show(fmt.Sprintf("%s: pull %s", name, count(needed)), func() (err error) {
+	err := session.Show(ctx, fmt.Sprintf("%s: pull %s", name, count(needed)), func(ctx context.Context) (err error) {
 		failures, err = session.Hosts.PullImages(ctx, t.node.Object, needed)
 		if err == nil && len(failures) > 0 {
 			return errIncomplete

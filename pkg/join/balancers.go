@@ -163,7 +163,8 @@ func (c *candidate) balancerSteps() []operation.Step {
 			Node: c.Name,
 			Description: fmt.Sprintf("list the new API servers in %s on %s, and restart it",
 				b.pod.Manifest.Name, b.pod.Host.Node),
-			Do: func(ctx context.Context) error { return b.pod.Apply(ctx, b.edit) },
+			Effect: operation.Effect{Restarts: []string{"every haproxy static pod"}},
+			Do:     func(ctx context.Context) error { return b.pod.Apply(ctx, b.edit) },
 			Undo: func(ctx context.Context) error {
 				return b.pod.Apply(ctx, haproxy.WithoutAdded(server(c.Node, c.identity)))
 			},
@@ -177,7 +178,7 @@ func (j *job) balancerSummary() []operation.Section {
 		return nil
 	}
 	section := operation.Section{
-		Title: "Extend haproxy; connections through each pod are cut for some seconds as it restarts",
+		Title: "Extend haproxy",
 	}
 	for _, backend := range j.result.Backends {
 		section.Lines = append(section.Lines, fmt.Sprintf("%s: %s: + %s", backend.Node, backend.Path, backend.Line))

@@ -100,7 +100,7 @@ func (c *candidate) pathsInVolumes(wanted staticpod.Needs, listed inventory) []s
 	for _, volume := range slices.Concat(wanted.Volumes, wanted.Scratch) {
 		index := slices.IndexFunc(listed, func(files host.Files) bool { return files.Has(volume) })
 		if index < 0 && slices.Contains(wanted.Required, volume) {
-			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a peer", volume),
+			c.cannotCarry(fmt.Sprintf("the volume %s exists neither here nor on a control-plane node", volume),
 				"create it on "+c.Name)
 		}
 		if index < 0 || index == len(listed)-1 {

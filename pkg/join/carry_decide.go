@@ -70,12 +70,12 @@ func (c *candidate) decideContent(file peerFile, own host.File, present bool) (p
 	case present:
 		c.disputed = append(c.disputed, file.Path)
 		c.cannotCarry(fmt.Sprintf("it has a %s that differs from the one on %s", file.Path, file.from.Name),
-			"move it away to get the peers'")
+			"move it away to get the control plane's")
 		return file, false
 	case forEndpoint:
 		if problem := c.endpointConfigProblem(file.Data, file.from); problem != "" {
 			c.cannotCarry(fmt.Sprintf("%s on %s %s", file.Path, file.from.Name, problem),
-				place+", and adjust the peers' if they list each other")
+				place+", and adjust the other nodes' if they list each other")
 			c.dropEndpointPodsOf(file.Path)
 			return file, false
 		}

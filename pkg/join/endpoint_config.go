@@ -21,7 +21,7 @@ var (
 // endpointConfigProblem says why a keepalived or haproxy file cannot serve on this node, if it cannot.
 func (c *candidate) endpointConfigProblem(config []byte, from *peer) string {
 	if vrrpUnicast.Match(config) {
-		return "lists its VRRP peers, so a copy would make two nodes hold the virtual address"
+		return "lists its VRRP peers, so a copy would make two nodes hold the VIP"
 	}
 	for _, line := range ownAddressLine.FindAll(config, -1) {
 		if staticpod.MentionsAddress(string(line), from.identity.Endpoint.Addr()) {

@@ -46,7 +46,7 @@ func (c *candidate) chooseEndpointPods() {
 			seen[pod.Name] = true
 			if !staticpod.ServesEndpoint(pod) {
 				c.job.Report(check.CarryOver.Warn(c.Name,
-					fmt.Sprintf("%s also runs the static pod %s, which is not carried over", p.Name, pod.Name),
+					fmt.Sprintf("%s also runs the static pod %s, which is not copied", p.Name, pod.Name),
 					fmt.Sprintf("if the control plane needs it, copy %s to %s first", file.Path, c.Name)))
 			} else if err := c.adoptEndpointPod(pod, file, p); err != nil {
 				c.cannotCarry(fmt.Sprintf("%s on %s serves the endpoint, but %v", file.Path, p.Name, err),

@@ -47,7 +47,7 @@ func (c *candidate) designManifests(ctx context.Context) error {
 	for _, component := range c.config().Components() {
 		manifests[component], err = c.matchPeers(component, rendered)
 		if err != nil {
-			return fmt.Errorf("matching %s to its peers: %w", component, err)
+			return fmt.Errorf("matching %s to the control plane: %w", component, err)
 		}
 	}
 	c.planned = manifests
@@ -115,7 +115,7 @@ func (c *candidate) matchPeers(component string, rendered renderings) (*corev1.P
 		}
 		if !difference.Empty() {
 			c.job.Report(check.PeersDiffer.Block(c.Name,
-				fmt.Sprintf("the peers run %s differently; compared with %s, %s has: %s",
+				fmt.Sprintf("the control-plane nodes run %s differently; compared with %s, %s has: %s",
 					component, peers[0].Name, p.Name, strings.Join(difference.Describe(), "; ")),
 				fmt.Sprintf("make them alike, or settle it with --patches; --ignore-checks=%s follows %s",
 					check.PeersDiffer, peers[0].Name)))

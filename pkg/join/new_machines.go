@@ -78,7 +78,7 @@ func ProposeNew(
 		Next: a.promote,
 	}
 	if proposal.Findings.Blocking() == 0 {
-		proposal.Plan = a.plan(absent)
+		proposal.Plan, proposal.Change = a.plan(absent), "let "+operation.And(absent)+" join as a worker first"
 		for _, name := range absent {
 			proposal.Summary = append(proposal.Summary, operation.Section{
 				Title: "Let " + name + " join", Lines: []string{

@@ -16,9 +16,12 @@ import (
 // They leave it a worker that the rest of the cluster does not depend on.
 func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 	steps := []operation.Step{
-		{Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Forget: c.forgetRecord},
 		{
-			Node: c.Name, Description: "copy the shared keys and carried files", Do: c.placeFiles,
+			Node: c.Name, Description: "note the promotion in the journal", Do: c.writeRecord, Forget: c.forgetRecord,
+			Bookkeeping: true,
+		},
+		{
+			Node: c.Name, Description: "copy the shared keys and the files that the components read", Do: c.placeFiles,
 			Undo: c.guards.files.Restore,
 		},
 		issue,
@@ -32,6 +35,7 @@ func (c *candidate) prepareSteps(issue operation.Step) []operation.Step {
 		steps = append(steps, operation.Step{
 			Node: c.Name, Description: "patch the kubelet's configuration and restart it",
 			Done: c.kubeletIsPatched, Do: c.patchKubelet, Undo: c.guards.kubelet.Restore,
+			Effect: operation.Effect{Restarts: []string{"the kubelet"}},
 		})
 	}
 	return steps

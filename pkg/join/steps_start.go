@@ -43,6 +43,7 @@ func (c *candidate) startSteps() []operation.Step {
 	if c.job.release.KubeletUsesLocalAPIServer(c.config().FeatureGates) {
 		steps = append(steps, operation.Step{
 			Node: c.Name, Description: "point the kubelet at its own API server", Do: c.localKubelet.Apply,
+			Effect: operation.Effect{Restarts: []string{"the kubelet"}},
 		})
 	}
 	return append(steps,

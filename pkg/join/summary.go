@@ -3,21 +3,52 @@ package join
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
 func (j *job) describe(proposal *operation.Proposal) {
 	proposal.Details, proposal.Conclusion = &j.result, j.conclusion
+	var names []string
 	for _, c := range j.candidates {
-		if c.planned != nil {
+		if names = append(names, c.Name); c.planned != nil {
 			c.describe()
 			proposal.Summary = append(proposal.Summary, c.summary())
 		}
 	}
-	proposal.Summary = append(proposal.Summary, j.balancerSummary()...)
+	proposal.Summary = append(shareCommonLines(proposal.Summary), j.balancerSummary()...)
+	proposal.Change = fmt.Sprintf("promote %s: from %d to %d control-plane nodes", operation.And(names), len(j.peers),
+		len(j.peers)+len(names))
+	if len(j.result.Backends) > 0 {
+		proposal.Outage = "connections through each haproxy pod are cut for some seconds as it restarts"
+	}
+}
+
+// shareCommonLines moves the lines that all of several nodes' sections have into one section.
+// A line that is followed by details stays with them.
+func shareCommonLines(sections []operation.Section) []operation.Section {
+	if len(sections) < 2 {
+		return sections
+	}
+	common := operation.Section{Title: "On each of them"}
+	for _, line := range sections[0].Lines {
+		if !strings.HasPrefix(line, " ") && !slices.ContainsFunc(sections, func(s operation.Section) bool {
+			i := slices.Index(s.Lines, line)
+			return i < 0 || i+1 < len(s.Lines) && strings.HasPrefix(s.Lines[i+1], " ")
+		}) {
+			common.Lines = append(common.Lines, line)
+		}
+	}
+	for i := range sections {
+		sections[i].Lines = filter.Where(sections[i].Lines, func(line string) bool {
+			return !slices.Contains(common.Lines, line)
+		})
+	}
+	return append(sections, common)
 }
 
 func (c *candidate) describe() {
@@ -88,7 +119,7 @@ func (j *job) conclusion() []string {
 			}
 		case Undone:
 			lines = append(lines, fmt.Sprintf(
-				"node/%s was not promoted; the changes are undone, and it is a worker as before", node.Name))
+				"node/%s was not promoted; the changes are rolled back, and it is a worker as before", node.Name))
 		case Unfinished:
 			lines = append(lines,
 				fmt.Sprintf("node/%s is part way through its promotion; run the same command to finish it", node.Name))

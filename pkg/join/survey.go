@@ -22,7 +22,7 @@ func (j *job) inspect(ctx context.Context) error {
 	for _, c := range j.candidates {
 		defer c.prefetchImages(ctx)()
 	}
-	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
+	err := j.Session.Show(ctx, "start helper pods and inspect the nodes", func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return j.inspectOthers(ctx) })
 		for _, p := range j.peers {
@@ -41,7 +41,7 @@ func (j *job) inspect(ctx context.Context) error {
 	if len(j.reachedPeers()) == 0 {
 		return nil
 	}
-	return j.Session.Show("compare with the peers, check etcd and pull images", func() error {
+	return j.Session.Show(ctx, "compare with the control plane, check etcd and pull images", func(ctx context.Context) error {
 		return j.compare(ctx, ready)
 	})
 }

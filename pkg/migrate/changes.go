@@ -111,7 +111,7 @@ func (n *node) repairSteps() []operation.Step {
 		components = append(components, r.component)
 	}
 	repaired := strings.Join(components, " and ")
-	apply := fmt.Sprintf("repair the endpoint annotation of %s in a window, which restarts %s",
+	apply := fmt.Sprintf("repair the endpoint annotation of %s, and restart %s",
 		repaired, n.repairChange.Restarted())
 	return n.changeSteps(n.repairChange, apply, "the manifest of "+repaired)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/redact"
@@ -81,6 +82,7 @@ func (j *job) describe(proposal *operation.Proposal) {
 		j.Report(n.obstacles)
 	}
 	proposal.Summary, proposal.Conclusion = j.summary(), j.conclusion
+	proposal.Change = "migrate kubeadm's configuration and annotations, as shown above"
 	proposal.OnNode = func(name string, outcome operation.Outcome) {
 		node := outcomes[name]
 		if outcome == operation.Failed {
@@ -102,18 +104,17 @@ func (n *node) noteStatus() {
 
 // summary describes the changes for people, and puts their diffs in the result too.
 func (j *job) summary() []operation.Section {
-	var sections []operation.Section
-	describe := func(title string, edits ...edit) (changes []Change) {
-		section := operation.Section{Title: title}
-		for _, e := range edits {
-			if e.changes() {
-				diff := redact.Diff(e.name, e.before, e.after)
-				changes = append(changes, Change{Name: e.name, Diff: diff})
-				section.Lines = append(section.Lines, strings.Split(strings.TrimSuffix(diff, "\n"), "\n")...)
+	var alike operation.Alike[operation.Section]
+	describe := func(node string, edits ...edit) (changes []Change) {
+		for _, e := range filter.Where(edits, edit.changes) {
+			diff := redact.Diff(e.name, e.before, e.after)
+			changes = append(changes, Change{Name: e.name, Diff: diff})
+			title := e.name
+			if title == "node/"+node {
+				title = "the Node"
 			}
-		}
-		if len(changes) > 0 {
-			sections = append(sections, section)
+			lines := strings.Split(strings.TrimSuffix(diff, "\n"), "\n")
+			alike.Add(node, title+"\n"+operation.ChangedLines(diff), operation.DiffSection(title, lines[min(2, len(lines)):]))
 		}
 		return changes
 	}
@@ -132,7 +133,12 @@ func (j *job) summary() []operation.Section {
 		for _, r := range n.repairs {
 			edits = append(edits, r.manifest)
 		}
-		n.outcome.Changes = describe("Node "+n.Name, edits...)
+		n.outcome.Changes = describe(n.Name, edits...)
+	}
+	var sections []operation.Section
+	for _, group := range alike.Groups {
+		group.Value.Title = operation.SomeOf(group.Nodes) + ": " + group.Value.Title
+		sections = append(sections, group.Value)
 	}
 	return sections
 }
@@ -161,7 +167,7 @@ func (j *job) conclusion() []string {
 			lines = append(lines, fmt.Sprintf("node/%s migrated", node.Name))
 		case Blocked:
 			lines = append(lines, fmt.Sprintf(
-				"node/%s is not migrated, because of a finding; once that is cured, run the same command again",
+				"node/%s is not migrated, because of a finding; once that is fixed, run the same command again",
 				node.Name))
 		case Failed:
 			lines = append(lines,

@@ -46,13 +46,13 @@ func (n *node) changeable() bool { return n.Host != nil && !n.left }
 
 func (j *job) inspect(ctx context.Context) error {
 	j.inspected = true
-	return j.Session.Show("start helper pods and inspect the nodes", func() error {
+	return j.Session.Show(ctx, "start helper pods and inspect the nodes", func(ctx context.Context) error {
 		return j.onEach(ctx, (*node).inspect)
 	})
 }
 
 func (j *job) rehearse(ctx context.Context) error {
-	return j.Session.Show("rehearse the restarts", func() error {
+	return j.Session.Show(ctx, "rehearse the restarts", func(ctx context.Context) error {
 		if err := j.onEach(ctx, (*node).designSocket); err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func (n *node) leave(why check.Findings) {
 func (n *node) inspect(ctx context.Context) (err error) {
 	if n.RunsWindows() {
 		n.outcome.Status = Skipped
-		n.notes = check.NodeOS.Warn(n.Name, "it runs Windows, which cpjoin cannot enter",
+		n.notes = check.NodeOS.Warn(n.Name, "it runs Windows, where no helper pod can run",
 			"nothing: `kubeadm upgrade node` moves its CRI socket from Kubernetes 1.34 on")
 		return nil
 	}

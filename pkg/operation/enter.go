@@ -35,7 +35,7 @@ func (s *Session) Enter(
 	err := enter(ctx)
 	if kubeletIsAway(err) && s.lock != nil && s.Journal.mentions(node.Name) {
 		deadline := time.Now().Add(retry.Stretch(ctx, comebackPatience))
-		err = s.Show(node.Name+": wait for its kubelet, which an interrupted run may be restarting", func() error {
+		err = s.Show(ctx, node.Name+": wait for its kubelet, which an interrupted run may be restarting", func(ctx context.Context) error {
 			return retry.Until(ctx, func(ctx context.Context) error {
 				err := enter(ctx)
 				if !kubeletIsAway(err) || time.Now().After(deadline) {

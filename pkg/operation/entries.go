@@ -65,6 +65,7 @@ func (e Entries[T]) AsBegun(node string) Entries[T] {
 // A failure never drops an earlier run's entry, unless the verb undoes that run's work too and sets Forget itself.
 func (e Entries[T]) Open(step Step, details *T) Step {
 	do := step.Do
+	step.Bookkeeping = do == nil
 	step.Do = func(ctx context.Context) error {
 		if err := e.Record(ctx, step.Node, *details); err != nil || do == nil {
 			return err
@@ -80,7 +81,7 @@ func (e Entries[T]) Open(step Step, details *T) Step {
 // Close is the step that drops an entry whose work is finished.
 func (e Entries[T]) Close(node, description string) Step {
 	forget := func(ctx context.Context) error { return e.Forget(ctx, node) }
-	return Step{Node: node, Description: description, Do: forget}
+	return Step{Node: node, Description: description, Do: forget, Bookkeeping: true}
 }
 
 // Record notes work on a node, with the command that finishes it.

@@ -73,8 +73,10 @@ func (s *Session) recordRun(ctx context.Context) {
 	defer cancel()
 	if err := writeHistory(writing, s.Client, *s.run); err != nil && ctx.Err() == nil && err.Error() != s.unrecorded {
 		s.unrecorded = err.Error()
-		s.progress.Begin("record the run in the history, which needs the rights in deploy/rbac.yaml: " +
-			s.unrecorded)(Skipped)
+		_, end := s.progress.Begin(ctx, Task{
+			Description: "record the run in the history, which needs the rights in deploy/rbac.yaml: " + s.unrecorded,
+		})
+		end(Skipped)
 	}
 }
 

@@ -1,7 +1,10 @@
 // Package operation runs a plan safely: one at a time in a cluster, step by step, and back again on failure.
 package operation
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 // Step is one action. Do and Undo must be safe to repeat, and Undo must cope with a Do that got only part way.
 type Step struct {
@@ -34,15 +37,36 @@ type Step struct {
 	Forget func(context.Context) error
 	// Snapshot is where the step saves a snapshot of etcd, if it does.
 	Snapshot string
+
+	// Effect, Round and Bookkeeping only shape what is shown.
+	Effect Effect
+	// Round names the pass over the nodes that the step is part of, in a plan that makes several.
+	Round string
+	// Bookkeeping marks a step that is of no interest on a terminal, unless it fails.
+	Bookkeeping bool
+}
+
+// Effect is what a step means for those who use the cluster. A plan's summary is made of these.
+type Effect struct {
+	// Restarts names what restarts on the step's node.
+	Restarts []string
+	// StopsAPIServer means that the node's API server is down for a time, or for good.
+	StopsAPIServer bool
+	Drains         bool
+	// Irreversible says what no rollback and no later command can take back.
+	Irreversible []string
+}
+
+// InRound sets the steps' Round, and returns them.
+func InRound(round string, steps []Step) []Step {
+	for i := range steps {
+		steps[i].Round = round
+	}
+	return steps
 }
 
 // String is the step as progress and plans show it.
-func (s Step) String() string {
-	if s.Node == "" {
-		return s.Description
-	}
-	return s.Node + ": " + s.Description
-}
+func (s Step) String() string { return Task{Node: s.Node, Description: s.Description}.String() }
 
 // Stage is lanes that run side by side, each a list of steps in order.
 type Stage struct {
@@ -51,6 +75,8 @@ type Stage struct {
 	Limit int
 	// Admit, if set, is called for each lane in turn, which starts once it returns. ended follows the lane's end.
 	Admit func(ctx context.Context, lane int) (ended func(), err error)
+	// Slots is how many lanes Admit lets into their disruptive part at once.
+	Slots int
 	// Beside is a lane that runs meanwhile, whatever the limit.
 	Beside []Step
 	// Independent lanes do not stop each other: one that fails is undone alone, the plan goes on
@@ -59,6 +85,9 @@ type Stage struct {
 }
 
 func (s Stage) allLanes() [][]Step { return append([][]Step{s.Beside}, s.Lanes...) }
+
+// AtOnce is how many of the stage's nodes may be disturbed at the same time.
+func (s Stage) AtOnce() int { return min(cmp.Or(s.Slots, s.Limit, len(s.Lanes)), len(s.Lanes)) }
 
 // InOrder is a stage of one lane.
 func InOrder(steps ...Step) Stage { return Stage{Lanes: [][]Step{steps}} }
@@ -75,19 +104,4 @@ func (p Plan) Steps() []Step {
 		}
 	}
 	return steps
-}
-
-// Outcome is how a step ended.
-type Outcome string
-
-// The outcomes.
-const (
-	Succeeded Outcome = "done"
-	Skipped   Outcome = "skipped"
-	Failed    Outcome = "failed"
-)
-
-// Progress shows work as it happens. It must be safe for concurrent use.
-type Progress interface {
-	Begin(description string) (end func(Outcome))
 }

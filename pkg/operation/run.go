@@ -25,22 +25,6 @@ func RunLocally(ctx context.Context, progress Progress, plan Plan) error {
 	return runner{Progress: progress, MayAct: func(context.Context) error { return nil }}.Run(ctx, plan)
 }
 
-// Failure is a run that stopped.
-type Failure struct {
-	Cause error
-	// UndoError is set if something could not be put back.
-	UndoError error
-}
-
-func (f *Failure) Error() string {
-	if f.UndoError != nil {
-		return fmt.Sprintf("%v\nundoing it failed too: %v", f.Cause, f.UndoError)
-	}
-	return f.Cause.Error()
-}
-
-func (f *Failure) Unwrap() error { return f.Cause }
-
 type execution struct {
 	runner
 	stop context.CancelCauseFunc
@@ -54,9 +38,11 @@ type execution struct {
 	dropped map[string]bool
 	// heldBack has the failures of the present stage's preliminary steps.
 	heldBack []error
-	// started has the steps that this run has begun, and stuck those whose Undo has failed.
-	started, stuck map[*Step]bool
-	failure        Failure
+	// started has the steps that this run has begun, finished those that have succeeded, undone those whose Undo has,
+	// and stuck those whose Undo has failed.
+	started, finished, undone, stuck map[*Step]bool
+	positions                        map[turn]string
+	failure                          Failure
 }
 
 // Run carries out the plan. When a step fails or ctx ends, it undoes what is not committed, newest
@@ -64,7 +50,7 @@ type execution struct {
 func (r runner) Run(ctx context.Context, plan Plan) error {
 	run := &execution{
 		runner: r, undoable: map[*Step]bool{}, dropped: map[string]bool{}, started: map[*Step]bool{},
-		stuck: map[*Step]bool{}, byNode: map[string][]*Step{},
+		finished: map[*Step]bool{}, undone: map[*Step]bool{}, stuck: map[*Step]bool{}, byNode: map[string][]*Step{},
 	}
 	for _, stage := range plan {
 		for _, lane := range stage.allLanes() {
@@ -75,6 +61,7 @@ func (r runner) Run(ctx context.Context, plan Plan) error {
 			}
 		}
 	}
+	run.positions = positions(run.steps)
 	// Every step gets this one context, so what a step leaves running, such as a guard's heartbeat, outlasts its stage.
 	ctx, run.stop = context.WithCancelCause(ctx)
 	defer run.stop(nil)
@@ -87,6 +74,7 @@ func (r runner) Run(ctx context.Context, plan Plan) error {
 	if run.failure.Cause == nil {
 		return nil
 	}
+	run.failure.Standings = run.standings()
 	return &run.failure
 }
 
@@ -173,9 +161,15 @@ func (e *execution) step(ctx context.Context, step *Step) error {
 	if !e.start(step) {
 		return nil
 	}
-	end := e.Progress.Begin(step.String())
+	ctx, end := e.Progress.Begin(ctx, Task{
+		Node: step.Node, Description: step.Description, Position: e.positions[turn{step.Round, step.Node}],
+		Bookkeeping: step.Bookkeeping,
+	})
 	outcome, err := perform(ctx, *step)
 	end(outcome)
+	if err == nil {
+		e.mark(e.finished, step)
+	}
 	e.tell(step, outcome)
 	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w (%w)", err, cause)

@@ -10,7 +10,9 @@ import (
 
 type silent struct{}
 
-func (silent) Begin(string) func(Outcome) { return func(Outcome) {} }
+func (silent) Begin(ctx context.Context, _ Task) (context.Context, func(Outcome)) {
+	return ctx, func(Outcome) {}
+}
 
 // trace makes steps that note "name" when done and "-name" when undone, and fail where it says.
 type trace struct {

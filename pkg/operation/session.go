@@ -58,8 +58,12 @@ type SessionOptions struct {
 // Proposal is what a verb makes of the cluster: what is wrong, and what it would do.
 type Proposal struct {
 	Findings check.Findings
-	// Summary is shown above the steps, for people.
+	// Summary has the particulars, for people.
 	Summary []Section
+	// Change says in a line what the plan does. Outage, if set, says what clients will notice that no finding does.
+	Change, Outage string
+	// Facts are further rows of the plan's summary.
+	Facts []Fact
 	// Plan is what would be done. It is empty if there is nothing to do, and may be if a finding blocks.
 	Plan Plan
 	// Differs means that there is something to report, although there is no plan.
@@ -153,14 +157,8 @@ func (s *Session) takeLock(ctx context.Context, options SessionOptions) (context
 func (s *Session) HoldsLock() bool { return s.lock != nil }
 
 // Show runs work that is not a step of the plan, with a line of progress.
-func (s *Session) Show(description string, work func() error) error {
-	end := s.progress.Begin(description)
-	if err := work(); err != nil {
-		end(Failed)
-		return err
-	}
-	end(Succeeded)
-	return nil
+func (s *Session) Show(ctx context.Context, description string, work func(context.Context) error) error {
+	return Show(ctx, s.progress, Task{Description: description}, work)
 }
 
 // Run carries out a proposal's plan under the lock.

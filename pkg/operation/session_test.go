@@ -93,11 +93,11 @@ func (w *world) open(r *run) *run {
 	return r
 }
 
-func (r *run) Begin(description string) func(operation.Outcome) {
-	return func(outcome operation.Outcome) {
+func (r *run) Begin(ctx context.Context, task operation.Task) (context.Context, func(operation.Outcome)) {
+	return ctx, func(outcome operation.Outcome) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		r.shown = append(r.shown, description+" "+string(outcome))
+		r.shown = append(r.shown, task.String()+" "+string(outcome))
 	}
 }
 
@@ -185,8 +185,8 @@ func TestSession(t *testing.T) {
 	})
 	simulate(t, "shows work outside the plan", func(w *world) {
 		r := w.open(w.newRun("alice"))
-		w.succeeds(r.Show("look", func() error { return nil }))
-		w.fails(r.Show("leap", func() error { return errors.New("too far") }), "too far")
+		w.succeeds(r.Show(w.Context(), "look", func(context.Context) error { return nil }))
+		w.fails(r.Show(w.Context(), "leap", func(context.Context) error { return errors.New("too far") }), "too far")
 		w.showed(r, "look done, leap failed")
 	})
 }

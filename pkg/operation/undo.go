@@ -50,7 +50,8 @@ func (e *execution) takeForgettable(concerns func(Step) bool) (steps []*Step) {
 	defer e.mutex.Unlock()
 	for _, step := range e.steps {
 		if step.Forget != nil && (e.started[step] || step.Begun) && concerns(*step) && !e.leftInPlace(step) {
-			steps = append(steps, &Step{Node: step.Node, Description: "its entry in the journal", Undo: step.Forget})
+			steps = append(steps,
+				&Step{Node: step.Node, Description: "note it in the journal", Undo: step.Forget, Bookkeeping: true})
 			step.Forget = nil
 		}
 	}
@@ -79,36 +80,34 @@ func (e *execution) undo(ctx context.Context, steps []*Step) (failures error) {
 			continue
 		}
 		if err := e.MayAct(ctx); err != nil {
-			e.markStuck(steps...)
+			e.mark(e.stuck, steps...)
 			return errors.Join(failures, err)
 		}
 		if err := e.undoStep(ctx, *step); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", step, err))
 			barred[step.Node] = step.Barrier
-			e.markStuck(step)
+			e.mark(e.stuck, step)
+		} else {
+			e.mark(e.undone, step)
 		}
 	}
 	return failures
 }
 
-func (e *execution) markStuck(steps ...*Step) {
+func (e *execution) mark(set map[*Step]bool, steps ...*Step) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	for _, step := range steps {
-		e.stuck[step] = true
+		set[step] = true
 	}
 }
 
 func (e *execution) undoStep(ctx context.Context, step Step) error {
 	ctx, cancel := retry.Within(ctx, undoTimeout)
 	defer cancel()
-	end := e.Progress.Begin("undo " + step.String())
-	if err := step.Undo(ctx); err != nil {
-		end(Failed)
-		return err
-	}
-	end(Succeeded)
-	return nil
+	return Show(ctx, e.Progress, Task{
+		Node: step.Node, Description: `roll back "` + step.Description + `"`, Bookkeeping: step.Bookkeeping,
+	}, step.Undo)
 }
 
 func (s *Step) stays() bool {

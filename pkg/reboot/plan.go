@@ -67,7 +67,7 @@ func (j *job) workerStage() operation.Stage {
 	slices.SortStableFunc(workers, func(a, b *node) int { return strings.Compare(place(a), place(b)) })
 	slots := j.workersAtOnce()
 	queue := &drain.Queue{Slots: slots, Ahead: slots}
-	stage := operation.Stage{Admit: func(ctx context.Context, lane int) (ended func(), err error) {
+	stage := operation.Stage{Slots: slots, Admit: func(ctx context.Context, lane int) (ended func(), err error) {
 		n := workers[lane]
 		n.turn, err = queue.Join(ctx, drain.Entrant{
 			Zone: n.Object.Labels[corev1.LabelTopologyZone], Out: n.entry.Cordoned || n.down,
@@ -109,19 +109,30 @@ func (n *node) steps() []operation.Step {
 		if hooks.BeforeNode != "" {
 			add("run the --before-node command", n.hook(hooks.BeforeNode))
 		}
-		add(map[bool]string{true: "cordon and drain it", false: "note it in the journal"}[n.drains()], n.claim)
+		if n.drains() {
+			add("cordon and drain it", n.claim).Effect = operation.Effect{
+				Drains: true, Irreversible: n.job.options.Drain.Losses(),
+			}
+		} else {
+			add("note it in the journal", n.claim).Bookkeeping = true
+		}
 		if script := n.job.options.Script; script != nil {
-			add(script.Description(), n.runScript).Commit = true
+			run := add(script.Description(), n.runScript)
+			run.Commit, run.Effect = true, script.Effect()
 			add("see that it would still come back", n.rehearseAfterScript)
 		}
-		add("reboot it", n.reboot).Commit = true
+		reboot := add("reboot it", n.reboot)
+		reboot.Commit, reboot.Effect = true, operation.Effect{
+			Restarts: []string{"the machine"}, StopsAPIServer: n.RunsAPIServer(),
+			Irreversible: []string{"a node that does not boot needs its console"},
+		}
 	}
 	add("wait for a new boot, and a healthy node", n.awaitBack)
 	if hooks.AfterNode != "" {
 		add("run the --after-node command", n.hook(hooks.AfterNode))
 	}
 	add(map[bool]string{true: "uncordon it, unless it was cordoned before", false: "note it as done"}[n.drains()],
-		n.release)
+		n.release).Bookkeeping = !n.drains()
 	// One step per node undoes it, wherever the run stops.
 	steps[0].Undo, steps[0].Pending = n.suspend, func() bool { return n.journaled && !n.down }
 	return steps

@@ -2,6 +2,7 @@ package reboot
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -44,11 +45,11 @@ func (j *job) describe(proposal *operation.Proposal) {
 	for _, n := range j.result.Nodes {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s", n.Name, n.Role, n.Status))
 	}
-	nodes := operation.Table("Nodes", rows)
-	if count := j.workersAtOnce(); count > 1 {
-		nodes.Addf("up to %d workers are out at once, all in one zone", count)
+	proposal.Summary = []operation.Section{operation.NodeTable("Nodes", rows)}
+	proposal.Change = fmt.Sprintf("reboot %d of %d nodes", len(j.chosenNodes()), len(j.nodes))
+	if slices.ContainsFunc(j.chosenNodes(), func(n *node) bool { return len(n.endpointPods()) > 0 }) {
+		proposal.Outage = "clients connect again when a node that serves the endpoint goes down"
 	}
-	proposal.Summary = []operation.Section{nodes}
 }
 
 func (j *job) conclusion() (lines []string) {

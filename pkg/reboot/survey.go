@@ -59,7 +59,7 @@ func (n *node) choose() {
 	case !n.journaled && slices.Contains(n.job.round.Done, n.Name):
 		n.result.Status = statusRebootedEarlier
 	case mayPass && n.RunsWindows():
-		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
+		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, where no helper pod can run, so it is skipped",
 			"reboot it yourself"))
 	case mayPass && !n.Ready():
 		n.job.Report(check.NodeSkipped.Warn(n.Name, "it is not Ready, so it is skipped",
@@ -74,7 +74,7 @@ func (n *node) choose() {
 func (j *job) awaitInterrupted(ctx context.Context) error {
 	away := filter.Where(j.chosenNodes(), func(n *node) bool { return n.entry.BootID != "" && !j.options.ReadOnly })
 	return await.Each(ctx, 0, away, func(n *node, ctx context.Context) error {
-		_ = j.Session.Show(n.Name+": wait for the reboot that an interrupted run began", func() error {
+		_ = j.Session.Show(ctx, n.Name+": wait for the reboot that an interrupted run began", func(ctx context.Context) error {
 			return retry.AtMost(ctx, j.options.Patience, n.seeAnswering)
 		})
 		return ctx.Err()
@@ -106,7 +106,7 @@ func (j *job) inspect(ctx context.Context) error {
 	if len(j.chosenNodes()) == 0 {
 		return nil
 	}
-	return j.Session.Show("inspect the nodes", func() error {
+	return j.Session.Show(ctx, "inspect the nodes", func(ctx context.Context) error {
 		return survey.EachNode(ctx, 0, j.chosenNodes(), func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
 				return fmt.Errorf("inspecting %s: %w", n.Name, err)
@@ -166,7 +166,7 @@ func (j *job) inspectControlPlane(ctx context.Context) error {
 	if len(chosen) == 0 {
 		return nil
 	}
-	return j.Session.Show("check the control plane, and rehearse its start", func() error {
+	return j.Session.Show(ctx, "check the control plane, and rehearse its start", func(ctx context.Context) error {
 		all := filter.Where(j.nodes, (*node).RunsAPIServer)
 		err := await.Each(ctx, 0, filter.Where(all, func(n *node) bool { return n.Host == nil }), (*node).enter)
 		if err != nil || slices.ContainsFunc(all, func(n *node) bool { return n.Host == nil }) {
@@ -200,7 +200,7 @@ func (n *node) checkOutage() check.Findings {
 	around := &n.job.ControlPlane
 	findings := check.WindowLosesQuorum(len(around.EtcdStatus.Voters()))
 	if reason := around.OutageWithoutForwarding(); reason != "" {
-		return append(findings, check.WindowOutage(reason)...)
+		return append(findings, check.RebootOutage(reason)...)
 	}
 	if controlplane.HasShutdownDelay(n.Manifests) || len(n.endpointPods()) > 0 {
 		return findings

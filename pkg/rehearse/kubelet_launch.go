@@ -99,7 +99,7 @@ func (c kubeletCheck) judgeCommands(
 			problem := name + " needs more than a rehearsal allows it, so it was not shown to work"
 			if wrapper {
 				launch.setCommand(append([]string{c.unit.Facts["running-program"]}, running[1:]...))
-				problem += "; the kubelet was tried with the options that it has now"
+				problem += "; the kubelet was tried with the flags that it has now"
 			}
 			findings = append(findings,
 				check.KubeletStart.Warn(c.Node.Name, problem, "make sure that it still does")...)

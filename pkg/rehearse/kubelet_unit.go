@@ -51,7 +51,7 @@ func (c kubeletCheck) judgeLoading() (findings check.Findings) {
 		case fields[0] == "Requisite" && !has("ActiveState=active"):
 			problem = "is not active"
 		case has("ActiveState=inactive") && has("Program=missing"):
-			problem = "would be started too, and whose program is missing"
+			problem = "would be started too, and whose binary is missing"
 		case has("ActiveState=inactive") && has("ConditionTimestampMonotonic=0"):
 			problem = "would be started too, and has never been"
 		default:

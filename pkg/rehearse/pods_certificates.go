@@ -75,7 +75,7 @@ func (c *podComponent) judgePair(certificate, key podFile) {
 	switch leaf, now := chain[0], c.facts.now(); {
 	case now.After(leaf.NotAfter):
 		c.block(check.StaticPodFiles,
-			"renew it first: `kubectl cpjoin certs renew`, or have its authority issue it again",
+			"renew it first: `kubectl cpjoin certs renew`, or have its CA issue it again",
 			"%s would start with the certificate in %s, which expired on %s",
 			c.name, certificate.path, leaf.NotAfter.Format(time.DateOnly))
 	case now.Add(time.Minute).Before(leaf.NotBefore):
@@ -110,7 +110,7 @@ func (c *podComponent) judgeTrust(certificate, authority podFile) {
 	if _, err := chain[0].Verify(options); err != nil {
 		reason, _, _ := strings.Cut(err.Error(), " (")
 		c.block(check.StaticPodFiles, reissueCure,
-			"%s would start with the certificate in %s, which the authority in %s does not vouch for: %s",
+			"%s would start with the certificate in %s, which the CA in %s does not vouch for: %s",
 			c.name, certificate.path, authority.path, reason)
 	}
 }

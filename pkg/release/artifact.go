@@ -117,7 +117,7 @@ var architectures = map[elf.Machine]string{
 func checkArchitecture(file io.ReaderAt, want string) error {
 	binary, err := elf.NewFile(file)
 	if err != nil {
-		return errors.New("is not a whole Linux program")
+		return errors.New("is not a whole Linux binary")
 	}
 	if got, known := architectures[binary.Machine]; known && got != want {
 		return fmt.Errorf("is built for %s, and the node's architecture is %s", got, want)

@@ -49,7 +49,7 @@ func TestLocateInADirectory(t *testing.T) {
 			map[string]string{"kubelet": intel}, "is built for amd64, and the node's architecture is arm64",
 		},
 		"an error page": {
-			map[string]string{"kubelet": "<html>404</html>"}, "is not a whole Linux program",
+			map[string]string{"kubelet": "<html>404</html>"}, "is not a whole Linux binary",
 		},
 		"only another version": {
 			map[string]string{"v1.34.2/linux/arm64/kubelet": arm}, "has no kubelet v1.34.3 for arm64",

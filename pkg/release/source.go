@@ -83,7 +83,7 @@ func latestIn(dir string, minor uint) (string, error) {
 	}
 	if latest == nil {
 		return "", fmt.Errorf(
-			"%w of 1.%d: %s has no folder v1.%d.PATCH; if it holds the programs directly, name their version in full",
+			"%w of 1.%d: %s has no folder v1.%d.PATCH; if it holds the binaries directly, name their version in full",
 			ErrNoRelease, minor, dir, minor)
 	}
 	return "v" + latest.String(), nil

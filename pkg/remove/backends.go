@@ -111,6 +111,7 @@ func (e backendEdit) step() operation.Step {
 	return operation.Step{
 		Description: fmt.Sprintf("on %s, drop %s, and restart that haproxy",
 			e.pod.Host.Node, strings.Join(lines, ", ")),
-		Do: func(ctx context.Context) error { return e.pod.Apply(ctx, e.edit) },
+		Do:     func(ctx context.Context) error { return e.pod.Apply(ctx, e.edit) },
+		Effect: operation.Effect{Restarts: []string{"haproxy on each node that has one"}},
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/kube"
+	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -26,7 +27,7 @@ func (j *job) plan() operation.Plan {
 	if member && j.options.SnapshotPath != "" {
 		steps = append(steps, j.SnapshotStep(j.ControlPlane.Etcd, j.options.SnapshotPath, &j.result.Snapshot))
 	}
-	note := operation.Step{Description: "note the removal in the journal", Do: j.writeRecord}
+	note := operation.Step{Description: "note the removal in the journal", Do: j.writeRecord, Bookkeeping: true}
 	// An interrupted run may have left an armed guard on a node that cannot be reached now.
 	if j.alive || !j.resumed {
 		note.Forget = j.forgetRecord
@@ -34,7 +35,7 @@ func (j *job) plan() operation.Plan {
 	add(before, note)
 	if j.alive && before {
 		add(true, operation.Step{
-			Description: "back up its manifests and kubelet.conf, and start the undo timer", Do: j.arm,
+			Description: "back up its manifests and kubelet.conf, and start the rollback timer", Do: j.arm,
 			Undo: j.restore,
 		})
 		add(len(j.record.EndpointPods) > 0, operation.Step{
@@ -44,23 +45,27 @@ func (j *job) plan() operation.Plan {
 		})
 		add(true, operation.Step{
 			Description: "point the kubelet at the endpoint, " + j.State.EndpointAddress(), Do: j.useEndpoint,
+			Effect: operation.Effect{Restarts: []string{"the kubelet"}},
 		})
 		add(j.delayedManifest != nil, operation.Step{
 			Description: "restart the API server with a shutdown delay, in which the load balancer can let go of it",
 			Do:          j.addShutdownDelay, Undo: j.dropShutdownDelay,
+			Effect: operation.Effect{Restarts: []string{kubeadm.APIServer}},
 		})
 		add(member, operation.Step{Description: "move etcd's leadership away, if it leads", Do: j.yieldLeadership})
 		add(true, operation.Step{
 			Description: "stop the API server, controller manager and scheduler", Do: j.stopServing,
+			Effect: operation.Effect{StopsAPIServer: true},
 		})
 		add(true, operation.Step{
-			Description: "see that the cluster works without them, and stop the undo timer", Do: j.disarm,
+			Description: "see that the cluster works without them, and stop the rollback timer", Do: j.disarm,
 		})
 	}
 	add(!j.alive && j.node != nil, operation.Step{Description: "see that it is still not Ready", Do: j.stillDead})
 	commit := operation.Step{Description: "give up its place in the control plane", Commit: true, Do: j.commit}
 	if member {
 		commit.Description = fmt.Sprintf("remove etcd member %s through another", j.result.EtcdMember)
+		commit.Effect.Irreversible = []string{"its etcd member is removed"}
 	}
 	add(true, commit)
 	add(j.alive && j.State.Config.StackedEtcd(), operation.Step{Description: "stop its etcd", Do: j.stopEtcd})
@@ -70,12 +75,16 @@ func (j *job) plan() operation.Plan {
 	})
 	add(j.alive, operation.Step{
 		Description: "delete its CA keys, admin credentials, certificates and etcd data", Do: j.wipe,
+		Effect: operation.Effect{Irreversible: []string{"its CA keys, certificates and etcd data are deleted"}},
 	})
 	add(!j.alive, operation.Step{Description: "delete its mirror pods", Do: j.deleteMirrorPods})
 	add(j.node != nil && !j.options.DeleteNode, operation.Step{
 		Description: "take the control-plane labels and taint off its Node", Do: j.unmark,
 	})
-	add(j.node != nil && j.options.DeleteNode, operation.Step{Description: "delete its Node", Do: j.deleteNode})
+	add(j.node != nil && j.options.DeleteNode, operation.Step{
+		Description: "delete its Node", Do: j.deleteNode,
+		Effect: operation.Effect{Irreversible: []string{"its Node is deleted"}},
+	})
 	for _, edit := range j.result.backendEdits {
 		add(true, edit.step())
 	}

@@ -51,6 +51,10 @@ func (j *job) describe(proposal *operation.Proposal) {
 	proposal.Details, proposal.Conclusion = &j.result, j.conclusion
 	if proposal.Plan != nil {
 		proposal.Summary = []operation.Section{j.summary()}
+		proposal.Change = "take " + j.options.Name + " out of the control plane"
+		if j.result.VirtualAddress.IsValid() || len(j.result.backendEdits) > 0 {
+			proposal.Outage = "clients connect again as the VIP moves, or as haproxy restarts"
+		}
 	}
 }
 
@@ -103,7 +107,7 @@ func (j *job) conclusion() []string {
 		add("Its disk still holds the cluster's CA keys, admin credentials and Secrets: " +
 			"wipe it, or run `kubeadm reset` there, before the machine is used again.")
 	case Undone:
-		add("node/%s was not removed; the changes are undone", name)
+		add("node/%s was not removed; the changes are rolled back", name)
 	case Unfinished:
 		add("node/%s is part way through its removal; run the same command to finish it", name)
 	case Planned:

@@ -18,7 +18,7 @@ import (
 // examine checks etcd, the endpoint and what depends on the node.
 // It goes on wherever it still can, so that the user sees every finding at once.
 func (j *job) examine(ctx context.Context) error {
-	return j.Session.Show("check etcd, the endpoint and what depends on the node", func() error {
+	return j.Session.Show(ctx, "check etcd, the endpoint and what depends on the node", func(ctx context.Context) error {
 		if err := j.inspectEtcd(ctx); err != nil {
 			return err
 		}
@@ -54,8 +54,8 @@ func (j *job) inspectNodes(ctx context.Context) error {
 			return err
 		})
 	}
-	if err := j.Session.Show("start helper pods and inspect the nodes",
-		func() error { return await.All(ctx, tasks...) }); err != nil {
+	if err := j.Session.Show(ctx, "start helper pods and inspect the nodes",
+		func(ctx context.Context) error { return await.All(ctx, tasks...) }); err != nil {
 		return err
 	}
 	j.peers = slices.DeleteFunc(others, func(n *cluster.Node) bool { return n.Manifests[kubeadm.APIServer] == nil })

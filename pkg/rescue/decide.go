@@ -90,7 +90,7 @@ func decide(f *facts, options Options, tried []remedy) (d decision) {
 	// A remedy may be needed again after another, as a restart may once etcd has a quorum.
 	const mostRounds = 10
 	if d.remedy = due[0]; len(tried) > 0 && tried[len(tried)-1] == d.remedy || len(tried) >= mostRounds {
-		d.report(check.BeyondRescue.Block("", "the last round has not mended it", "see docs/recovery.md"))
+		d.report(check.BeyondRescue.Block("", "the last round has not repaired it", "see docs/recovery.md"))
 	}
 	return d
 }
@@ -103,7 +103,7 @@ func (d *decision) judgeGuards(f *facts) (due bool) {
 	for _, name := range slices.Sorted(maps.Keys(f.guards)) {
 		cure := "once the API answers, run the command that `kubectl cpjoin status` names"
 		if f.guards[name] == guard.Armed && !f.isWell() {
-			due, cure = true, "rescue puts back the files from before that change"
+			due, cure = true, "rescue restores the files from before that change"
 		}
 		d.report(check.InterruptedOperation.Warn(f.node,
 			fmt.Sprintf("a run has left the guard %q %s", name, f.guards[name]), cure))
@@ -121,10 +121,10 @@ func (d *decision) judgeFiles(f *facts) (due bool) {
 			d.putBack, d.restart = append(d.putBack, path), append(d.restart, component)
 			d.report(check.StaticPodManifest.Warn(f.node,
 				path+" "+cmp.Or(problem, "does not work"),
-				"rescue puts back the copy that cpjoin made before it changed that file, "+backup))
+				"rescue restores the copy that cpjoin made before it changed that file, "+backup))
 		case problem != "":
 			d.report(check.StaticPodManifest.Block(f.node, path+" "+problem,
-				"correct it, or copy a peer's and change its addresses; kubeadm keeps those from before an upgrade in "+
+				"correct it, or copy another control-plane node's and change its addresses; kubeadm keeps those from before an upgrade in "+
 					kubeadm.KubernetesDir+"/tmp. Then run rescue again"))
 		}
 	}
@@ -141,7 +141,7 @@ func (d *decision) judgeFiles(f *facts) (due bool) {
 		if f.kubeletLog != "" && f.backups[path] != "" {
 			d.putBack = append(d.putBack, path)
 			d.report(check.KubeletFiles.Warn(f.node, path+" differs from cpjoin's copy, and the kubelet does not run",
-				"rescue puts back that copy, "+f.backups[path]))
+				"rescue restores that copy, "+f.backups[path]))
 		}
 	}
 	return d.judgeCertificates(f) || len(d.putBack)+len(f.strays) > 0
@@ -179,7 +179,7 @@ func (d *decision) judgeCertificates(f *facts) (due bool) {
 
 // judgeProcesses starts what does not run. What only waits for etcd is left out.
 func (d *decision) judgeProcesses(f *facts, waitsForQuorum bool) (due bool) {
-	const cure = "if that shows a cause, mend it first; rescue starts it at once, where the kubelet may wait minutes"
+	const cure = "if that shows a cause, fix it first; rescue starts it at once, where the kubelet may wait minutes"
 	if f.kubeletLog != "" && f.isControlPlane() {
 		due = true
 		d.report(check.KubeletStart.Warn(f.node, "the kubelet does not run: "+f.kubeletLog, cure))

@@ -116,7 +116,7 @@ func (e *etcdFacts) checkOthersStopped() (findings check.Findings) {
 	if e.endpointProblem != nil {
 		findings = append(findings, check.MemberMayStart.Block("",
 			"cannot tell whether the cluster still serves at its endpoint: "+e.endpointProblem.Error(),
-			"mend that, or waive this check once you have seen that it does not")...)
+			"fix that, or waive this check once you have seen that it does not")...)
 	}
 	return append(findings, checkAsked(e.peers)...)
 }
@@ -127,7 +127,7 @@ func checkAsked(peers []peer) (findings check.Findings) {
 		if p.State == peerUnknown && !p.Former {
 			findings = append(findings, check.MemberMayStart.Block(p.Name,
 				"cannot tell whether etcd member "+p.String()+" runs at "+p.URL+": "+p.Problem,
-				"mend that, or waive this check once you have seen that its machine is off")...)
+				"fix that, or waive this check once you have seen that its machine is off")...)
 		}
 	}
 	return findings

@@ -129,12 +129,12 @@ func (r *Run) awaitPod(ctx context.Context, pod *corev1.Pod, healthy func(contex
 			return nil
 		}
 		if runs.Insert(controlplane.LocalRuns(r.host.Node, pod)...).Len() >= before+fatalRuns {
-			return fmt.Errorf("%s keeps exiting; mend the cause, and run the command again%s", pod.Name,
+			return fmt.Errorf("%s keeps exiting; fix the cause, and run the command again%s", pod.Name,
 				lastWords(ctx, r.host, pod))
 		}
 		if time.Since(lookedAtKubelet) > 3*time.Second {
 			if log, _ := kubeletLog(ctx, r.host); log != "" {
-				return errors.New("the kubelet does not stay up; mend the cause, and run the command again: " + log)
+				return errors.New("the kubelet does not stay up; fix the cause, and run the command again: " + log)
 			}
 			lookedAtKubelet = time.Now()
 		}

@@ -74,7 +74,7 @@ func (r *Run) guardSteps(f *facts) (steps []operation.Step) {
 			continue
 		}
 		steps = append(steps, operation.Step{
-			Description: "put back the files of the guard " + name + ", once its job has ended", Commit: true,
+			Description: "roll back the files of the guard " + name + ", once its job has ended", Commit: true,
 			Do: func(ctx context.Context) error {
 				left := guard.New(r.host, name)
 				// A window that is still open may yet succeed, and then holds its guard.

@@ -121,7 +121,7 @@ func (r *Run) Propose(ctx context.Context) (*operation.Proposal, error) {
 	if restored := r.state.Restored; restored != nil && restored.Snapshot != "" {
 		r.didRestore = r.didRestore || restored.Snapshot == snapshot.Checksum(r.options.Snapshot)
 	}
-	end := r.progress.Begin("look at this machine, and at etcd's other members")
+	_, end := r.progress.Begin(ctx, operation.Task{Description: "look at this machine, and at etcd's other members"})
 	f, err := r.look(ctx)
 	if err != nil {
 		end(operation.Failed)
@@ -146,6 +146,7 @@ func (r *Run) Propose(ctx context.Context) (*operation.Proposal, error) {
 	r.didRestore = r.didRestore || d.remedy == restoreSnapshot // a round that fails is the last
 	steps[len(steps)-1] = r.noting(d.remedy, steps[len(steps)-1])
 	proposal.Plan = operation.Plan{operation.InOrder(steps...)}
+	proposal.Change, proposal.Outage = d.remedy.headline(), outageOf(steps)
 	if d.remedy != stopMachine {
 		proposal.Next = r.Propose
 	}
@@ -169,7 +170,7 @@ func (r *Run) noting(done remedy, last operation.Step) operation.Step {
 func (r *Run) proposeToFinish(ctx context.Context, proposal *operation.Proposal, w *work) *operation.Proposal {
 	steps, line := r.workSteps(w), "It is finished first."
 	if !w.Committed {
-		steps = []operation.Step{{Description: "put back the manifests, and start the kubelet", Do: r.takeBack}}
+		steps = []operation.Step{{Description: "restore the manifests, and start the kubelet", Do: r.takeBack}}
 		line = "It had not touched etcd's data, so it is taken back, and planned anew."
 	}
 	proposal.Summary = []operation.Section{{
@@ -190,6 +191,7 @@ func (r *Run) proposeToFinish(ctx context.Context, proposal *operation.Proposal,
 		}
 	}
 	proposal.Plan, proposal.Next = operation.Plan{operation.InOrder(steps...)}, r.Propose
+	proposal.Change, proposal.Outage = w.Remedy.headline(), outageOf(steps)
 	return proposal
 }
 

@@ -4,6 +4,7 @@ package rescue
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
@@ -35,7 +36,7 @@ func (f *facts) summary(d decision) []operation.Section {
 				m.endpoint, m.pki.Node)
 		}
 	case putBack:
-		data = operation.Section{Title: "This machine was stopped", Lines: []string{"Its control plane is put back."}}
+		data = operation.Section{Title: "This machine was stopped", Lines: []string{"Its control plane is restored."}}
 	default:
 		return sections
 	}
@@ -48,12 +49,12 @@ func (r *Run) conclusion() (lines []string) {
 		lines = append(lines, fmt.Sprintf("Stopped: %s, at revision %d. Now run rescue where etcd is to go on.",
 			r.result.Node, r.state.Stopped.Announcement.Revision))
 	case r.healthy && len(r.unasked) > 0:
-		lines = append(lines, "Nothing is left to mend on "+r.result.Node+", but the health of "+
+		lines = append(lines, "Nothing is left to repair on "+r.result.Node+", but the health of "+
 			strings.Join(r.unasked, " and ")+" is not known.")
 	case r.healthy && r.Mended():
 		lines = append(lines, "The control plane on "+r.result.Node+" is healthy.")
 	case r.healthy:
-		lines = append(lines, "The control plane on "+r.result.Node+" is healthy, and there is nothing to mend here. "+
+		lines = append(lines, "The control plane on "+r.result.Node+" is healthy, and there is nothing to repair here. "+
 			"If the API does not answer elsewhere, look at the load balancer, and at the other machines.")
 	}
 	for _, dir := range r.result.MovedAside {
@@ -69,4 +70,33 @@ func (r *Run) conclusion() (lines []string) {
 		lines = append(lines, "  "+command)
 	}
 	return lines
+}
+
+// headline says in a line what the remedy does.
+func (r remedy) headline() string {
+	return map[remedy]string{
+		settleGuards:    "roll back what a dead run has left",
+		mendFiles:       "repair the files that the findings name",
+		goOnAlone:       "restart etcd as a cluster of this one member",
+		restoreSnapshot: "restore the snapshot, as a cluster of this one member",
+		restart:         "restart what does not work",
+		clearNoSpace:    "compact and defragment etcd, and clear its NOSPACE alarm",
+		tidy:            "clean up after the outage",
+		stopMachine:     "stop this machine's control plane, so that another can go on",
+		putBack:         "start this machine's control plane again",
+	}[r]
+}
+
+func (r remedy) losses() []string {
+	if r == goOnAlone || r == restoreSnapshot {
+		return []string{"the other members must be rebuilt, and writes that this data lacks leave the cluster"}
+	}
+	return nil
+}
+
+func outageOf(steps []operation.Step) string {
+	if slices.ContainsFunc(steps, func(step operation.Step) bool { return step.Effect.StopsAPIServer }) {
+		return "this machine may not serve the API meanwhile"
+	}
+	return "none beyond the present one"
 }

@@ -15,6 +15,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/cpjoin/cpjoin/pkg/activity"
 )
 
 const (
@@ -56,6 +58,8 @@ func Poll(ctx context.Context, try func(context.Context) error) error {
 // It lengthens the pause once the steady tries are used up.
 func repeat(ctx context.Context, pause time.Duration, steady int, try func(context.Context) error) error {
 	var last error
+	wait := activity.Retry(ctx)
+	defer wait.End()
 	for tries := 1; ; tries++ {
 		err := try(ctx)
 		var permanent permanentError
@@ -68,6 +72,9 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 			return err
 		case ctx.Err() == nil || last == nil:
 			last = err
+		}
+		if wait != nil {
+			wait.Say(describe(err))
 		}
 		select {
 		case <-ctx.Done():
@@ -82,6 +89,14 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 			pause = min(pause*3/2, longestWait)
 		}
 	}
+}
+
+// describe leaves out the addresses and system calls of a failure to connect.
+func describe(err error) string {
+	if Transient(err) {
+		return "no answer yet; trying again"
+	}
+	return err.Error()
 }
 
 // Call makes an API call, again if the server is away or the write conflicts. The call must be safe to

@@ -134,7 +134,7 @@ func askAPIServer(ctx context.Context, config *rest.Config, address string, reac
 		return apiAnswer{certificate: served.Load()}
 	case foreign.Load():
 		return apiAnswer{
-			err: errors.New("what answers at its address has no certificate from your kubeconfig's authority"),
+			err: errors.New("what answers at its address has no certificate from your kubeconfig's CA"),
 		}
 	}
 	return apiAnswer{silent: true, err: errNoAnswer}

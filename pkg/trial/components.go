@@ -53,7 +53,7 @@ func Components(ctx context.Context, on Node, manifests map[string]staticpod.Man
 				})
 			case outcome.Failure != "":
 				results[2*i] = check.RejectedFlags.Block(on.Node.Name,
-					fmt.Sprintf("%s does not start, so its options were not tried: %s",
+					fmt.Sprintf("%s does not start, so its flags were not tried: %s",
 						candidate.image, shorten(outcome.Failure)),
 					"see that the image holds "+candidate.component+" for this node's architecture")
 			}
@@ -78,7 +78,7 @@ func candidatesIn(
 			program, flags := commandOf(container, component)
 			if program == "" {
 				untried = append(untried, check.RejectedFlags.Warn(node,
-					component+" is started through another program, so its options were not tried",
+					component+" is started through another program, so its flags were not tried",
 					"compare them with the new release's --help")...)
 				continue
 			}

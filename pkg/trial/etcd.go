@@ -46,7 +46,7 @@ func Etcd(ctx context.Context, on Node, manifest *corev1.Pod) (check.Findings, e
 		return check.EtcdTrial.Warn(node,
 			"etcd is started through another program or from a configuration file, so "+original.Image+" was not tried",
 			"try that image with these settings yourself: "+
-				"the last member's move to a new etcd minor cannot be undone"), nil
+				"the last member's move to a new etcd minor cannot be rolled back"), nil
 	}
 	environment, args := scratchSettings(original.Env, flags)
 	mentioned := mentionedFiles(manifest, slices.Concat(environment, args))

@@ -51,7 +51,7 @@ func rejections(flags kubeadm.Flags, try func(args []string) (string, error)) ([
 		}
 		if slices.Equal(wordsOf(rest), wordsOf(flags)) {
 			return append(found, rejection{
-				problem: "rejects its options: " + shorten(hideSecrets(complaint, flags)), fix: "correct them in",
+				problem: "rejects its flags: " + shorten(hideSecrets(complaint, flags)), fix: "correct them in",
 			}), nil
 		}
 		// The kubelet fills in such a reference only when it starts the real pod.

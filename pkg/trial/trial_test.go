@@ -82,7 +82,7 @@ func TestRejectionsDropEachOffender(t *testing.T) {
 	same(t, problems, []string{
 		"does not know the flag --old_flag", "rejects the value of --v", "does not know the feature gate Gone",
 		"rejects the setting of the feature gate Locked, which is locked to true",
-		"rejects its options: bad (hidden) indeed",
+		"rejects its flags: bad (hidden) indeed",
 	})
 	same(t, last, "--feature-gates=Fine=true --token=hunter2")
 }
@@ -227,7 +227,7 @@ func TestKubeletFindingsNameTheirFile(t *testing.T) {
 		"systemctl daemon-reload")
 	expect(t, reportKubelet("n", parseComplaint("unrecognized feature gate: Gone"), given),
 		"edit configmap kubelet-config")
-	expect(t, reportKubelet("n", rejection{problem: "rejects its options"}, given), "systemctl cat kubelet")
+	expect(t, reportKubelet("n", rejection{problem: "rejects its flags"}, given), "systemctl cat kubelet")
 }
 
 func TestCorefileIsThatOfTheAddOn(t *testing.T) {

@@ -65,7 +65,7 @@ func (j *job) planAddOns(ctx context.Context) error {
 	if len(versionSteps) == 0 {
 		return nil
 	}
-	err := j.Session.Show("merge the add-ons with their new defaults", func() error {
+	err := j.Session.Show(ctx, "merge the add-ons with their new defaults", func(ctx context.Context) error {
 		from, previous := j.addOnsOrigin(), (*addOnPlan)(nil)
 		for _, v := range versionSteps {
 			plan, err := j.planAddOnsAt(ctx, v, from, previous)

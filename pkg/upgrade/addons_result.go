@@ -72,3 +72,23 @@ func (j *job) addOnSummary() []operation.Section {
 	}
 	return []operation.Section{{Title: "Add-ons", Lines: lines}}
 }
+
+// addOnFacts is addOnSummary in a line.
+func (j *job) addOnFacts() []operation.Fact {
+	var updated []string
+	for _, v := range filter.Where(j.versionSteps, j.updatesAddOns) {
+		updated = append(updated, j.addOns.plans[v].names...)
+	}
+	kept := 0
+	for _, result := range j.addOnResults() {
+		kept += len(result.Kept)
+	}
+	line := "update " + operation.And(slices.Compact(slices.Sorted(slices.Values(updated))))
+	switch {
+	case len(updated) == 0:
+		line = "no change"
+	case kept > 0:
+		line += ", keeping your edits, which --verbose lists"
+	}
+	return []operation.Fact{{Label: "Add-ons", Lines: []string{line}}}
+}

@@ -27,7 +27,7 @@ func (j *job) examine(ctx context.Context) error {
 		n.judgeUpgrades()
 		j.Report(n.restart)
 	}
-	return j.Session.Show("try the new programs, and look for obstacles", func() error {
+	return j.Session.Show(ctx, "try the new binaries, and look for obstacles", func(ctx context.Context) error {
 		group, trying := errgroup.WithContext(ctx)
 		group.Go(func() error {
 			return j.visitEach(trying, filter.Where(j.triedNodes(), (*node).hasUpgrades), (*node).examineNode)

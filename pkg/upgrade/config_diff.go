@@ -82,7 +82,7 @@ func (j *job) changes() []Change {
 	alike := map[string]int{}
 	for _, n := range filter.Where(j.nodes, func(n *node) bool { return n.designed }) {
 		for _, own := range n.changes() {
-			key := own.Path + "\n" + changedLines(own.Diff)
+			key := own.Path + "\n" + operation.ChangedLines(own.Diff)
 			if _, known := alike[key]; !known {
 				alike[key], changes = len(changes), append(changes, own)
 			}
@@ -132,25 +132,11 @@ func hunks(before, after string) string {
 	return "(only hidden values differ)\n"
 }
 
-// changedLines leaves out a diff's context, which has each node's own addresses.
-func changedLines(diff string) string {
-	return strings.Join(filter.Where(strings.Split(diff, "\n"), func(line string) bool {
-		return !strings.HasPrefix(line, " ") && !strings.HasPrefix(line, "@@")
-	}), "\n")
-}
-
-func (j *job) changesSummary() []operation.Section {
-	section := operation.Section{Title: "Changes"}
+func (j *job) changesSummary() (sections []operation.Section) {
 	for _, change := range j.result.Changes {
 		// The second line repeats the first.
 		lines := strings.Split(strings.TrimSuffix(change.Diff, "\n"), "\n")
-		section.Lines = append(section.Lines, strings.TrimPrefix(lines[0], "--- "))
-		for _, line := range lines[2:] {
-			section.Lines = append(section.Lines, "  "+line)
-		}
+		sections = append(sections, operation.DiffSection(strings.TrimPrefix(lines[0], "--- "), lines[2:]))
 	}
-	if len(section.Lines) == 0 {
-		return nil
-	}
-	return []operation.Section{section}
+	return sections
 }

@@ -102,7 +102,7 @@ func (u *nodeUpgrade) changed() []string {
 
 // design works out every node's files at every version step.
 func (j *job) design(ctx context.Context) error {
-	err := j.Session.Show("render the new manifests and kubelet files", func() error {
+	err := j.Session.Show(ctx, "render the new manifests and kubelet files", func(ctx context.Context) error {
 		for _, v := range j.versionSteps {
 			if err := j.listImages(ctx, v); err != nil {
 				return j.unlessRejected(err)
@@ -233,7 +233,7 @@ func (u *nodeUpgrade) patchEtcd() (err error) {
 	// A restart would start whichever kubelet is installed.
 	if u.Machine.KubeletVersion != u.fromKubelet && len(u.upgrades) == 0 {
 		u.job.Report(check.KubeletVersion.Block(u.Name,
-			fmt.Sprintf("its kubelet runs %s, but the window for etcd would start the installed %s",
+			fmt.Sprintf("its kubelet runs %s, but the restart of etcd would start the installed %s",
 				u.fromKubelet, u.Machine.KubeletVersion),
 			"install kubelet "+u.fromKubelet+" again"))
 	}

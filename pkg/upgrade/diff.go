@@ -3,6 +3,7 @@ package upgrade
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/filter"
@@ -72,4 +73,22 @@ func (d *Diffs) add(node, path, before, after string) {
 	name := strings.TrimPrefix(node+":"+path, ":")
 	diff := cmp.Or(redact.Diff(name, before, after), "--- "+name+"\n+++ "+name+"\n(only hidden values differ)\n")
 	d.Diffs = append(d.Diffs, FileDiff{Node: node, Path: path, Diff: diff})
+}
+
+// Texts returns the diffs for people. Unless each is wanted, nodes that change alike share that of the first.
+func (d *Diffs) Texts(each bool) (texts []string) {
+	var alike operation.Alike[FileDiff]
+	for i, file := range d.Diffs {
+		key := file.Path + "\n" + operation.ChangedLines(file.Diff)
+		if each {
+			key = strconv.Itoa(i)
+		}
+		alike.Add(file.Node, key, file)
+	}
+	for _, group := range alike.Groups {
+		file := group.Value
+		texts = append(texts,
+			strings.Replace(file.Diff, " "+file.Node+":"+file.Path, " "+operation.SomeOf(group.Nodes)+":"+file.Path, 2))
+	}
+	return texts
 }

@@ -111,7 +111,7 @@ func (n *node) passedOver() bool {
 	case n.RunsAPIServer():
 		return false
 	case n.RunsWindows():
-		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, which cpjoin cannot enter, so it is skipped",
+		n.job.Report(check.NodeSkipped.Warn(n.Name, "it runs Windows, where no helper pod can run, so it is skipped",
 			"bring it up to date with kubeadm afterwards"))
 	case !n.Ready():
 		n.job.Report(check.NodeSkipped.Warn(n.Name, "it is not Ready, so it is skipped",

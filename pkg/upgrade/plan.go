@@ -90,7 +90,15 @@ func (u *nodeUpgrade) steps() []operation.Step {
 	if hooks && u.job.options.Hooks.AfterNode != "" {
 		steps = append(steps, u.hookStep("--after-node", u.job.options.Hooks.AfterNode, u.forHook(), u.to.version))
 	}
-	return append(steps, u.releaseStep())
+	return operation.InRound(u.round(), append(steps, u.releaseStep()))
+}
+
+// round names the pass over the nodes that the node upgrade is part of.
+func (u *nodeUpgrade) round() string {
+	if e := u.job.encryption; e != nil && u.job.options.KeepVersions && len(e.passes) > 1 {
+		return passRound(0)
+	}
+	return u.to.String()
 }
 
 func (n *node) step(description string, do func(context.Context) error) operation.Step {

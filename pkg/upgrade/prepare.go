@@ -30,7 +30,7 @@ func Prepare(ctx context.Context, session *operation.Session, options Options) (
 func (j *job) planDelivery() operation.Plan {
 	stage := operation.Stage{Limit: j.options.Parallel}
 	for _, n := range filter.Where(j.nodes, (*node).hasUpgrades) {
-		step := n.step("pull its images, and keep its new programs in "+preparedDir(n.installed.Home()), n.deliver)
+		step := n.step("pull its images, and keep its new binaries in "+preparedDir(n.installed.Home()), n.deliver)
 		step.Preliminary = true
 		stage.Lanes = append(stage.Lanes, []operation.Step{step})
 	}

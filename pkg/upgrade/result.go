@@ -1,14 +1,11 @@
 package upgrade
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/filter"
-	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -82,54 +79,8 @@ func (j *job) describe(proposal *operation.Proposal) {
 	if j.options.KeepVersions {
 		j.result.Changes = j.changes()
 	}
-	proposal.Details, proposal.Summary, proposal.Conclusion = &j.result, j.summary(), j.conclusion
-}
-
-func (j *job) summary() []operation.Section {
-	if len(j.nodes) == 0 {
-		return nil
-	}
-	if j.options.KeepVersions {
-		return slices.Concat(j.changesSummary(), j.encryptionSummary(), j.modelSummary())
-	}
-	rows := []string{"NAME\tROLE\tKUBELET\tKUBEADM\tAPI SERVER\tETCD\tSTATUS"}
-	for _, n := range j.result.Nodes {
-		rows = append(rows, strings.Join(
-			[]string{
-				n.Name, n.Role, n.Kubelet, cmp.Or(n.Kubeadm, "-"), cmp.Or(n.APIServer, "-"),
-				cmp.Or(n.Etcd, "-"), n.Status,
-			}, "\t"))
-	}
-	sections := []operation.Section{operation.Table("Nodes", rows)}
-	if len(j.versionSteps) > 0 {
-		route := []string{j.result.From}
-		for _, v := range j.versionSteps {
-			route = append(route, v.String())
-		}
-		lines := []string{strings.Join(slices.Compact(route), " -> ")}
-		if count := j.workersAtOnce(); count > 1 {
-			lines = append(lines, fmt.Sprintf("up to %d workers are out at once, all in one zone", count))
-		}
-		sections = append(sections, operation.Section{Title: "Route", Lines: lines})
-	}
-	if j.onlyDelivers {
-		return sections
-	}
-	return slices.Concat(sections, j.modelSummary(), j.socketSummary(), j.namesSummary(), j.encryptionSummary(),
-		j.addOnSummary())
-}
-
-// socketSummary shows the one change that kubeadm makes to the Nodes.
-func (j *job) socketSummary() []operation.Section {
-	if !j.anyUpgrade(func(u *nodeUpgrade) bool {
-		return u.to.etcdTag == "" && u.Object.Annotations[kubeadm.CRISocketAnnotation] != "" &&
-			u.to.release.RemovesCRISocketAnnotation(u.to.config.FeatureGates)
-	}) {
-		return nil
-	}
-	line := "kubeadm takes " + kubeadm.CRISocketAnnotation + " off each upgraded Node, and keeps the socket in " +
-		kubeadm.KubeletInstanceConfig
-	return []operation.Section{{Title: "Annotations", Lines: []string{line}}}
+	proposal.Details, proposal.Conclusion = &j.result, j.conclusion
+	j.summarise(proposal)
 }
 
 func (j *job) conclusion() []string {
@@ -138,7 +89,7 @@ func (j *job) conclusion() []string {
 	for _, n := range j.result.Nodes {
 		byStatus[n.Status] = append(byStatus[n.Status], n.Name)
 		if n.OutageSeconds > 0 && j.ControlPlane.Noticeable(n.Name) {
-			lines = append(lines, fmt.Sprintf("The API server on %s was away for %.1f s.", n.Name, n.OutageSeconds))
+			lines = append(lines, fmt.Sprintf("The API server on %s was down for %.1f s.", n.Name, n.OutageSeconds))
 		}
 		warnings := filter.Where(n.Findings, func(f check.Finding) bool { return f.Severity != check.Blocking })
 		for _, finding := range warnings {

@@ -30,7 +30,7 @@ func (j *job) screen(ctx context.Context) error {
 		return err
 	}
 	var unentered atomic.Int32
-	return j.Session.Show(fmt.Sprintf("check the %d workers", len(workers)), func() error {
+	return j.Session.Show(ctx, fmt.Sprintf("check the %d workers", len(workers)), func(ctx context.Context) error {
 		return await.Each(ctx, j.width(), workers, func(n *node, ctx context.Context) error {
 			if unentered.Load() >= mostUnentered && j.Blocked() {
 				return nil

@@ -28,7 +28,7 @@ func (j *job) stage(ctx context.Context) error {
 		}
 		return j.chooseModels(ctx)
 	}
-	return j.Session.Show("fetch and verify the programs", func() error {
+	return j.Session.Show(ctx, "fetch and verify the binaries", func(ctx context.Context) error {
 		if err := j.chooseModels(ctx); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (n *node) checkRoomForPrograms() check.Findings {
 	if len(n.installed.ReadOnly) > 0 {
 		findings = append(findings, check.Binaries.Block(n.Name,
 			"its "+strings.Join(n.installed.ReadOnly, " and ")+" cannot be replaced, as the directory is read-only",
-			"install the new programs as that system does, and run this again")...)
+			"install the new binaries as that system does, and run this again")...)
 	}
 	if n.installed.Binaries["kubeadm"] == "" || n.installed.Binaries["kubelet"] == "" {
 		findings = append(findings, check.Binaries.Block(n.Name, "kubeadm or the kubelet is not installed there",

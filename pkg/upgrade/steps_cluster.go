@@ -59,7 +59,8 @@ func (j *job) changesConfig(v *versionStep) bool {
 // clusterSteps returns what the workers must wait for, and what they need not.
 func (j *job) clusterSteps(v *versionStep) (first, rest []operation.Step) {
 	finish := operation.Step{
-		Description: "drop the cluster's entry from the journal", Do: func(ctx context.Context) error {
+		Description: "drop the cluster's entry from the journal", Bookkeeping: true,
+		Do: func(ctx context.Context) error {
 			delete(j.journal.Left, operation.WholeCluster)
 			return j.journal.Forget(ctx, operation.WholeCluster)
 		},
@@ -116,7 +117,7 @@ func (j *job) handOverSteps(v *versionStep) []operation.Step {
 func (j *job) noteClusterStep(v *versionStep) operation.Step {
 	plan := j.addOns.plans[v]
 	return operation.Step{
-		Description: "note in the journal that the cluster's objects are to be updated",
+		Description: "note in the journal that the cluster's objects are to be updated", Bookkeeping: true,
 		Do: func(ctx context.Context) error {
 			return j.record(ctx, operation.WholeCluster, journalEntry{
 				Corefile:   j.journal.Left[operation.WholeCluster].Corefile,

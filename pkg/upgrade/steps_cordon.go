@@ -42,8 +42,10 @@ func (u *nodeUpgrade) runsAheadOfConfig() bool {
 
 func (u *nodeUpgrade) claimStep() operation.Step {
 	step := u.step("note it in the journal", u.claim)
+	step.Bookkeeping = !u.drains
 	if u.drains {
 		step.Description = "cordon and drain it"
+		step.Effect = operation.Effect{Drains: true, Irreversible: u.job.options.Drain.Losses()}
 	}
 	// One step per node undoes it, wherever the run stops.
 	if u == u.upgrades[0] {
@@ -96,7 +98,7 @@ func (u *nodeUpgrade) releaseStep() operation.Step {
 		}
 		return err
 	})
-	if u.drains || u.cordoned {
+	if step.Bookkeeping = !u.drains && !u.cordoned; !step.Bookkeeping {
 		step.Description = "uncordon it, unless it was cordoned before"
 	}
 	return step

@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cpjoin/cpjoin/pkg/activity"
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/encryption"
@@ -42,7 +43,8 @@ const (
 func (j *job) noteEncryptionStep() operation.Step {
 	entry, resumed := j.journal.Left[operation.WholeCluster]
 	step := operation.Step{
-		Description: "note the change of encryption in the journal", Do: func(ctx context.Context) error {
+		Description: "note the change of encryption in the journal", Bookkeeping: true,
+		Do: func(ctx context.Context) error {
 			j.encryption.owed = true
 			return j.record(ctx, operation.WholeCluster, entry)
 		},
@@ -61,12 +63,13 @@ func (j *job) encryptionStages() operation.Plan {
 		for _, n := range filter.Where(j.controlPlaneNodes(), func(n *node) bool {
 			return pass > 0 && n.takesPass(pass)
 		}) {
-			plan = append(plan, operation.InOrder(n.passSteps(pass)...))
+			plan = append(plan, operation.InOrder(operation.InRound(passRound(pass), n.passSteps(pass))...))
 		}
 		if kind == passWrite && e.rewrites {
 			plan = append(plan, operation.InOrder(operation.Step{
 				Description: "rewrite the stored objects that have another key, and see in etcd that none is left",
 				Commit:      true, Do: j.rewriteObjects,
+				Effect: operation.Effect{Irreversible: []string{"stored objects are rewritten for the new configuration"}},
 			}))
 		}
 	}
@@ -87,6 +90,8 @@ func (j *job) encryptionStages() operation.Plan {
 	}
 	return append(plan, clearing)
 }
+
+func passRound(pass int) string { return fmt.Sprintf("pass %d", pass+1) }
 
 func (n *node) hasLaterPasses() bool {
 	return n.job.encryption != nil && n.RunsAPIServer() && len(n.job.encryption.passes) > 1
@@ -191,11 +196,15 @@ func (j *job) rewriteObjects(ctx context.Context) error {
 
 // rewriteEach goes through a node's admin.conf, as for the add-ons. So an operator's role needs no rights on Secrets.
 func (j *job) rewriteEach(ctx context.Context, objects []encryption.Object) (complaint string, err error) {
-	n, done := j.controlPlaneNodes()[0], 0
+	n := j.controlPlaneNodes()[0]
 	server := "https://" + n.identity.Endpoint.String()
+	done := 0
 	for batch := range slices.Chunk(objects, objectsPerBatch) {
-		err := j.Session.Show(fmt.Sprintf("rewrite objects %d to %d of %d", done+1, done+len(batch), len(objects)),
-			func() error {
+		err := j.Session.Show(ctx, fmt.Sprintf("rewrite objects %d to %d of %d", done+1, done+len(batch), len(objects)),
+			func(ctx context.Context) error {
+				rewritten := activity.Measure(ctx, "rewritten", int64(len(objects)), activity.Objects)
+				defer rewritten.End()
+				rewritten.Add(int64(done))
 				output, err := n.Host.Run(ctx, host.Script{
 					Name: "rewrite-objects", Text: rewriteScript, Stdin: rewriteInput(batch), Timeout: batchTimeout,
 					Args: []string{n.binary("kubectl", j.target), kubeadm.AdminKubeconfig, server},

@@ -26,7 +26,7 @@ func (u *nodeUpgrade) readyStep() operation.Step {
 	case u.model == nil:
 		description, work = "stage its new files", append(work, u.prepare)
 	default:
-		description = "fetch and try its programs, and stage its new files"
+		description = "fetch and try its binaries, and stage its new files"
 		work = append(work, u.seeAsPlanned, u.stageBinaries, u.seeSameRendering, u.examineNode, u.rehearseUpgrades,
 			u.prepare)
 	}

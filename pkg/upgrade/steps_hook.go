@@ -39,7 +39,7 @@ func (u *nodeUpgrade) runsScript() bool {
 // scriptStep treats a control-plane node as if it stopped, since the script may restart its container runtime.
 func (u *nodeUpgrade) scriptStep() operation.Step {
 	script := u.job.options.Script
-	return u.step(script.Description(), func(ctx context.Context) error {
+	step := u.step(script.Description(), func(ctx context.Context) error {
 		if err := u.job.ControlPlane.AwaitPeersReady(ctx, u.Name, slices.Collect(maps.Keys(u.Manifests))); err != nil {
 			return err
 		}
@@ -52,4 +52,6 @@ func (u *nodeUpgrade) scriptStep() operation.Step {
 		}
 		return u.job.Target(u.Node).AwaitHealthy(ctx, rebootTimeout, "", &u.job.ControlPlane)
 	})
+	step.Effect = script.Effect()
+	return step
 }

@@ -172,6 +172,9 @@ func (u *nodeUpgrade) kubeadmRestartSteps() []operation.Step {
 	}
 	step, began := run.asStep(), false
 	step.Stays = func() bool { return began }
+	step.Effect = operation.Effect{
+		Restarts: []string{"the control plane"}, StopsAPIServer: true, Irreversible: u.irreversible(),
+	}
 	step.Do = func(ctx context.Context) error {
 		if err := u.awaitPeers(ctx); err != nil {
 			return err

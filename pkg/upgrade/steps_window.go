@@ -2,9 +2,12 @@ package upgrade
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/cpjoin/cpjoin/pkg/change"
 	"github.com/cpjoin/cpjoin/pkg/filter"
@@ -34,7 +37,7 @@ func (j *job) rehearse(ctx context.Context) error {
 	if len(nodes) == 0 {
 		return nil
 	}
-	return j.Session.Show("rehearse the restarts", func() error {
+	return j.Session.Show(ctx, "rehearse the restarts", func(ctx context.Context) error {
 		return j.visitEach(ctx, nodes, (*node).rehearseUpgrades)
 	})
 }
@@ -139,14 +142,26 @@ func (u *nodeUpgrade) installSteps() []operation.Step {
 		step.Commit = true
 		return append(u.stepsWithoutRestart(), step)
 	}
-	open := "open its window, which restarts " + u.change.Restarted()
-	if u.commitsEtcd {
-		open += "; etcd cannot go back once it has come up"
-	}
+	open := "restart " + u.change.Restarted()
 	if e := u.job.encryption; e != nil && u.to == u.job.lastStep() && u.stops(kubeadm.APIServer) {
 		open += ", to " + string(e.passes[0])
 	}
-	return u.makingPrivate(u.change, u.change.Steps(open, keep))
+	steps := u.change.Steps(open, keep)
+	steps[0].Effect.Irreversible = u.irreversible()
+	return u.makingPrivate(u.change, steps)
+}
+
+// irreversible says what the node upgrade leaves that no later run can take back.
+func (u *nodeUpgrade) irreversible() (facts []string) {
+	if before, err := version.ParseGeneric(u.job.result.From); err == nil && u.to.etcdTag == "" &&
+		!strings.HasPrefix(u.to.version, fmt.Sprintf("v%d.%d.", before.Major(), before.Minor())) {
+		facts = append(facts, fmt.Sprintf("an upgraded node cannot go back to v%d.%d", before.Major(), before.Minor()))
+	}
+	if u.commitsEtcd {
+		facts = append(facts, fmt.Sprintf("etcd cannot go back once %s runs %s", u.Name,
+			kubeadm.TagOf(imageOf(u.next[kubeadm.Etcd]))))
+	}
+	return facts
 }
 
 // stepsWithoutRestart change, under a guard, what a running component uses as it is.

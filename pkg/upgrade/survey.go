@@ -101,7 +101,7 @@ func (j *job) inspect(ctx context.Context) error {
 	for _, n := range workers {
 		n.transient = len(workers) > j.options.Parallel
 	}
-	err := j.Session.Show("start helper pods and inspect the nodes", func() error {
+	err := j.Session.Show(ctx, "start helper pods and inspect the nodes", func(ctx context.Context) error {
 		entered := filter.Where(j.nodes, func(n *node) bool { return n.chosen && !n.transient || n.RunsAPIServer() })
 		return survey.EachNode(ctx, j.options.Parallel, entered, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {

@@ -52,7 +52,7 @@ func (j *job) workerStage(v *versionStep) operation.Stage {
 	upgrades := filter.Where(v.upgrades, func(u *nodeUpgrade) bool { return !u.RunsAPIServer() })
 	slots := j.workersAtOnce()
 	queue := &drain.Queue{Slots: slots, Ahead: max(j.options.Parallel, 2*slots)}
-	stage := operation.Stage{Admit: func(ctx context.Context, lane int) (ended func(), err error) {
+	stage := operation.Stage{Slots: slots, Admit: func(ctx context.Context, lane int) (ended func(), err error) {
 		u := upgrades[lane]
 		u.turn, err = queue.Join(ctx, drain.Entrant{Zone: u.zone(), Slow: u.transient, Out: u.cordoned})
 		return func() {
@@ -66,7 +66,7 @@ func (j *job) workerStage(v *versionStep) operation.Stage {
 		if u.transient {
 			steps = slices.Insert(steps, 0, u.readyStep())
 		}
-		stage.Lanes = append(stage.Lanes, steps)
+		stage.Lanes = append(stage.Lanes, operation.InRound(u.round(), steps))
 	}
 	return stage
 }

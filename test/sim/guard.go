@@ -162,7 +162,7 @@ func (g *guard) runTimer(p *process) error {
 		}
 		p.logf("guard %s fires, because %s", g.name, reason)
 		p.cause, p.cluster.actor = cause, cause
-		p.write(reportOf(g.name), []byte("the node put its files back, because "+reason), 0o644)
+		p.write(reportOf(g.name), []byte("the node rolled back, because "+reason), 0o644)
 		g.restore(p)
 		return nil
 	}

@@ -198,7 +198,8 @@ func (c *Cluster) processRuns(id int) (runs bool) {
 }
 
 // Begin implements operation.Progress.
-func (r *Run) Begin(description string) func(operation.Outcome) {
+func (r *Run) Begin(ctx context.Context, task operation.Task) (context.Context, func(operation.Outcome)) {
+	description := task.String()
 	r.cluster.Do(func() {
 		if !r.dead {
 			r.logf("== %s", description)
@@ -209,5 +210,5 @@ func (r *Run) Begin(description string) func(operation.Outcome) {
 	if r.command.OnStep != nil {
 		end = r.command.OnStep(description)
 	}
-	return func(operation.Outcome) { end() }
+	return ctx, func(operation.Outcome) { end() }
 }

@@ -36,7 +36,7 @@ func TestMatrixCertsExternalEtcd(t *testing.T) {
 	t.Run("rollback", func(t *testing.T) {
 		r.Shell(t, 1, spoilingKubeadm)
 		defer r.Shell(t, 1, `real=$(command -v kubeadm); mv "$real.real" "$real"`)
-		r.Plugin(t, "certs", "renew", "--yes").Exits(1).Says("the node put its files back",
+		r.Plugin(t, "certs", "renew", "--yes").Exits(1).Says("the node rolled back",
 			"kube-scheduler keeps exiting", "Rolled back: n1")
 		after := r.certsOnDisk(t, 1)
 		for name, old := range before {
@@ -50,7 +50,7 @@ func TestMatrixCertsExternalEtcd(t *testing.T) {
 
 	t.Run("renew", func(t *testing.T) {
 		r.Plugin(t, "certs", "renew", "--yes").Exits(0).Says("[restart-outage]",
-			"are not renewed: pki/etcd-external/client.crt", "was away for", "Your own client certificate still")
+			"are not renewed: pki/etcd-external/client.crt", "was down for", "Your own client certificate still")
 		r.certsExpectRenewed(t, 1, before)
 		r.ExpectNoLeftovers(t, 1)
 	})

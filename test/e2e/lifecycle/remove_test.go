@@ -72,7 +72,7 @@ func (r rig) testDownToOneAndBack(t *testing.T) {
 	const files = "cat /etc/kubernetes/kubelet.conf /etc/kubernetes/manifests/* | sha256sum"
 	before := r.Shell(t, 3, files)
 	r.Start(t, "remove", "n3", "--yes").SignalAfter("point the kubelet", syscall.SIGINT).Wait().Exits(1).Says(
-		"the changes are undone")
+		"the changes are rolled back")
 	if r.Shell(t, 3, files) != before {
 		t.Error("the undo did not put n3's files back")
 	}
@@ -84,7 +84,7 @@ func (r rig) testDownToOneAndBack(t *testing.T) {
 	before = r.Shell(t, 3, manifests)
 	run := r.Start(t, "remove", "n3", "--yes").SignalAfter("back up its manifests", syscall.SIGSTOP)
 	r.Shell(t, 3, "guard=/var/lib/cpjoin/guards/remove; touch $guard/abort; while [ -e $guard ]; do sleep 0.1; done")
-	run.Signal(syscall.SIGCONT).Wait().Exits(1).Says("the node put its files back", "the changes are undone")
+	run.Signal(syscall.SIGCONT).Wait().Exits(1).Says("the node rolled back", "the changes are rolled back")
 	if r.Shell(t, 3, manifests) != before {
 		t.Error("n3's manifests were changed after its guard had fired")
 	}

@@ -169,7 +169,7 @@ func (r removeRig) testOperatorsBudget(t *testing.T) {
 	r.Plugin(t, "upgrade", "apply", "v1.34.3", "--mirror="+r.Mirror(t, "1.34.3"), "--nodes=n1",
 		"--yes", "--no-snapshot", "--keep-edits",
 		"--ignore-checks=etcd-version", "--drain-timeout=3s").Exits(1).Says("until an operator lifts it",
-		"its operator did not lift the budget")
+		"its operator did not lift the PodDisruptionBudget")
 	if cordoned := r.Kubectl(t, "get", "node", "n1", "-o", "jsonpath={.spec.unschedulable}"); cordoned != "" {
 		t.Error("n1 is still cordoned")
 	}

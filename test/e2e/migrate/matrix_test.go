@@ -82,7 +82,7 @@ func TestMatrixOldKubeadmOnOneNode(t *testing.T) {
 			return err
 		})
 		r.Write(t, 1, path, strings.Replace(before, "    - etcd\n", "    - etcd\n    - --no-such-flag\n", 1)+"\n")
-		run.Wait().Exits(1).Says("the node put its files back")
+		run.Wait().Exits(1).Says("the node rolled back")
 		if diff := cmp.Diff(before, r.Shell(t, 1, "cat "+path)); diff != "" {
 			t.Errorf("the manifest (-before +after):\n%s", diff)
 		}

@@ -33,7 +33,7 @@ func (r rig) testUndo(t *testing.T) {
 				"--patches", harness.Dir(t, map[string]string{"kubeletconfiguration.yaml": "maxPods: -1"}),
 			}
 			r.Plugin(t, args...).Exits(1).Says("blocking [kubelet-start:n2]", "maxPods", "nothing was changed")
-			return r.Plugin(t, append(args, "--ignore-checks=kubelet-start")...).Says("the node put its files back",
+			return r.Plugin(t, append(args, "--ignore-checks=kubelet-start")...).Says("the node rolled back",
 				"maxPods")
 		},
 		"SIGINT once the kubelet is local": func(t *testing.T) *harness.Run {

@@ -61,7 +61,7 @@ func (r rig) brokenFiles(t *testing.T) {
 		const config = "/var/lib/kubelet/config.yaml"
 		r.guardOn(t, 3, "held", config)
 		r.Shell(t, 3, "echo 'maxPods: many' >>"+config+"; systemctl restart kubelet; sleep 1")
-		r.Rescue(t, 3, "--yes").Exits(0).Says("failed to load kubelet config", "rescue puts back that copy")
+		r.Rescue(t, 3, "--yes").Exits(0).Says("failed to load kubelet config", "rescue restores that copy")
 		r.Shell(t, 3, "systemctl is-active kubelet; rm -r /var/lib/cpjoin")
 	})
 	r.awaitHealth(t, "n1", "n2", "n3")

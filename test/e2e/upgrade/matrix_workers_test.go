@@ -24,7 +24,7 @@ func TestMatrixPreparedWorkers(t *testing.T) {
 		inodes[node] = r.Shell(t, node, "stat -c %i "+kubelet)
 	}
 	plan := r.upgrade(t, 0, "plan", flags...)
-	expectContains(t, "the steps", fmt.Sprint(plan.Steps), "{n3 fetch and try its programs")
+	expectContains(t, "the steps", fmt.Sprint(plan.Steps), "{n3 fetch and try its binaries")
 	// A damaged copy is fetched again.
 	r.Shell(t, 4, "echo >>"+kubelet)
 	delete(inodes, 4)

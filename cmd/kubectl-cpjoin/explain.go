@@ -1,0 +1,31 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/screen"
+)
+
+// explain adds to a run's error the state that it has left the cluster in, and the next command.
+func (f *changeFlags) explain(env *environment, report *report, err error) error {
+	again := "`" + env.command + env.clusterFlags + "`"
+	failure, acted := errors.AsType[*operation.Failure](err)
+	switch {
+	// An error of the connection names its own next step, and a refusal at the prompt needs none.
+	case err == nil, report.cluster == "", report.outcome == outcomePlanned, report.outcome == outcomeSucceeded:
+		return err
+	case report.outcome == outcomeBlocked:
+		return &screen.Stop{Err: err, Next: "apply the fix above, then run " + again}
+	}
+	stop := &screen.Stop{Err: err, State: report.untouched().Error(), Next: "fix the cause, then run " + again}
+	if acted {
+		stop.State = screen.StateAfter(failure)
+	} else if len(report.done)+len(report.proposal.Plan.Steps()) > 0 {
+		stop.State = "the steps that are shown as done have been kept"
+	}
+	if errors.Is(err, errInterrupted) {
+		stop.Next = "to go on, run " + again
+	}
+	return stop
+}
