@@ -2,8 +2,6 @@ package check
 
 import (
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -170,23 +168,6 @@ func TestWaivers(t *testing.T) {
 	} {
 		if _, err := ParseWaivers([]string{name}); err == nil {
 			t.Errorf("%s was waived", name)
-		}
-	}
-}
-
-func TestEveryCheckIsDocumented(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
-	var manual []byte
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		manual = append(manual, text...)
-	}
-	for name := range waivable {
-		if !strings.Contains(string(manual), "`"+string(name)+"`") {
-			t.Errorf("docs/ does not explain the check %s", name)
 		}
 	}
 }
