@@ -134,11 +134,11 @@ func (t table) save() error {
 
 func (t table) page() string {
 	var page strings.Builder
-	page.WriteString(preamble + "\n| Test | Cluster | What it shows | Result |\n|---|---|---|---|\n")
+	page.WriteString(preamble + "\n| Test | Cluster | What it tests | Result |\n|---|---|---|---|\n")
 	for _, row := range t.rows {
 		test, text := "None", row.Why
 		if dir, name, ok := strings.Cut(string(row.Test), " "); ok {
-			test, text = strings.TrimPrefix(dir, "e2e/")+" `"+name+"`", row.Shows
+			test, text = "`"+strings.TrimPrefix(dir, "e2e/")+"."+name+"`", row.Shows
 		}
 		for _, cell := range []string{test, row.Cluster, text, t.results[row.Test].String()} {
 			page.WriteString("| " + strings.ReplaceAll(strings.Join(strings.Fields(cell), " "), "|", `\|`) + " ")
@@ -156,9 +156,8 @@ func (r result) String() string {
 	if r.Outcome == failed {
 		text = "**failed**"
 	}
-	text += " at " + r.Commit
 	if r.Dirty {
-		text += ", dirty"
+		text += ", with uncommitted changes"
 	}
 	return text
 }

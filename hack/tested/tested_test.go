@@ -173,11 +173,16 @@ func inRepository(t *testing.T) string {
 	return commit
 }
 
-func expectResult(t *testing.T, result string) {
+func expectResult(t *testing.T, result, commit string) {
 	t.Helper()
-	want := "| p `TestA` | c | a\\|b | " + result + " |\n| None | arm64 | No such machine | not run |\n"
+	want := "| `p.TestA` | c | a\\|b | " + result + " |\n| None | arm64 | No such machine | not run |\n"
 	if page, err := os.ReadFile(pagePath); err != nil || !strings.HasSuffix(string(page), want) {
 		t.Errorf("the page should end with\n%sand is\n%s%v", want, page, err)
+	}
+	stored, err := load()
+	must(t, err)
+	if got := stored.results["e2e/p TestA"].Commit; got != commit {
+		t.Errorf("the result is stored with the commit %q, want %q", got, commit)
 	}
 }
 
@@ -187,22 +192,22 @@ func TestRecordingACommand(t *testing.T) {
 		return options{command: []string{"sh", "-c", `printf %s "$0"; exit $1`, log, status}}.run(io.Discard)
 	}
 	must(t, options{}.run(io.Discard))
-	expectResult(t, "not run")
+	expectResult(t, "not run", "")
 
 	if err := run("--- FAIL: TestA (1s)\n"+broken, "3"); exitStatus(err) != 3 {
 		t.Errorf("got %v, want the command's status", err)
 	}
-	expectResult(t, "**failed** at "+commit)
+	expectResult(t, "**failed**", commit)
 
 	must(t, run("--- PASS: TestA (1s)\n"+ended, "0"))
-	expectResult(t, "passed at "+commit)
+	expectResult(t, "passed", commit)
 
 	must(t, os.WriteFile("new.go", nil, 0o644))
 	must(t, run("--- PASS: TestA (1s)\n"+ended, "0"))
-	expectResult(t, "passed at "+commit+", dirty")
+	expectResult(t, "passed, with uncommitted changes", commit)
 
 	must(t, run(ended, "0"))
-	expectResult(t, "passed at "+commit+", dirty")
+	expectResult(t, "passed, with uncommitted changes", commit)
 }
 
 func TestRecordingASavedLog(t *testing.T) {
@@ -210,7 +215,7 @@ func TestRecordingASavedLog(t *testing.T) {
 	must(t, os.WriteFile("saved.log", []byte("--- SKIP: TestA (0s)\n"+ended), 0o644))
 	good := options{log: "saved.log", commit: "HEAD"}
 	must(t, good.run(io.Discard))
-	expectResult(t, "skipped at "+commit)
+	expectResult(t, "skipped", commit)
 
 	for _, bad := range []options{
 		{log: "saved.log"}, {log: "saved.log", commit: "0000000"}, {commit: "HEAD"}, {log: os.DevNull, commit: "HEAD"},
