@@ -154,4 +154,4 @@ dist:
 	go run ./hack/dist -version "$(VERSION)" -platforms "$(PLATFORMS)" -url "$(DIST_URL)" -output "$(DIST_DIR)"
 
 reference:
-	$(GO_TEST) ./cmd/kubectl-cpjoin ./pkg/check -run TestReferenceIsCurrent -write-reference
+	$(GO_TEST) ./cmd/kubectl-cpjoin ./pkg/check ./test/sim -run TestGolden -update

@@ -71,11 +71,12 @@ func newCertsCheckCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Show when each certificate expires, on disk and as served",
-		Long: `Show when each control-plane node's certificates expire, on disk and as its API server and etcd
-serve them, and when your own client certificate does. It takes no lock, and only starts helper pods.
+		Long: `Show when each control-plane node's certificates expire, on disk and as its API
+server and etcd serve them, and when your own client certificate does. It takes
+no lock, and only starts helper pods.
 
-Exit status: 0 if all is well, 1 if a certificate is due, is not in use or lacks a configured name,
-2 if something could not be seen.`,
+Exit status: 0 if all is well, 1 if a certificate is due, is not in use or lacks
+a configured name, 2 if something could not be seen.`,
 		Example: `  kubectl cpjoin certs check
   kubectl cpjoin certs check --days 90 -o json`,
 		Args: func(cmd *cobra.Command, args []string) error {

@@ -26,11 +26,12 @@ func newCertsRenewCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "renew",
 		Short: "Renew the control plane's certificates, one node at a time",
-		Long: `Have kubeadm renew each control-plane node's certificates, and restart its components on them.
+		Long: `Have kubeadm renew each control-plane node's certificates, and restart its
+components on them.
 
-It checks everything first, shows the plan and asks. The nodes restart one at a time, and each rolls
-back by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
-same command finishes the job, and leaves the finished nodes alone.`,
+It checks everything first, shows the plan and asks. The nodes restart one at a
+time, and each rolls back by itself unless it comes back healthy. If it stops,
+run it again to finish.`,
 		Example: `  # Every control-plane node, and your own client certificate
   kubectl cpjoin certs renew --write-kubeconfig ~/.kube/config
 

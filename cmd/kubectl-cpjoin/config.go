@@ -21,9 +21,10 @@ func newConfigViewCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "view",
 		Short: "Print the stored configuration, and name each node's hand edits",
-		Long: `Print the cluster's ClusterConfiguration, KubeletConfiguration and KubeProxyConfiguration, as one
-file that "config apply" takes. Comments name each node's hand edits, with the extraArgs or the patch
-that would keep them. It takes no lock, and only starts helper pods.`,
+		Long: `Print the cluster's ClusterConfiguration, KubeletConfiguration and
+KubeProxyConfiguration, as one file that "config apply" takes. Comments name
+each node's hand edits, with the extraArgs or the patch that would keep them. It
+takes no lock, and only starts helper pods.`,
 		Example: `  kubectl cpjoin config view > cluster.yaml`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -64,11 +65,13 @@ func newConfigDiffCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff",
 		Short: "Show what a configuration would change, or where nodes have drifted",
-		Long: `Show every object and every node's file that "config apply" would change, once for nodes that are
-alike. With no -f, --patches or --file, show where the nodes have drifted from the stored
-configuration. It takes no lock, and only starts helper pods.
+		Long: `Show every object and every node's file that "config apply" would change, once
+for nodes that are alike. With no -f, --patches or --file, show where the nodes
+have drifted from the stored configuration. It takes no lock, and only starts
+helper pods.
 
-Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be told.`,
+Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be
+told.`,
 		Example: `  kubectl cpjoin config diff -f cluster.yaml`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if err := cobra.NoArgs(cmd, args); err != nil {
@@ -107,12 +110,13 @@ func newConfigApplyCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Change the configuration, restarting only what differs",
-		Long: `Bring the nodes and the add-ons to a configuration, and then store it. With no -f, --patches or
---file, bring the nodes back to the stored one. It needs no binaries and no network.
+		Long: `Bring the nodes and the add-ons to a configuration, and then store it. With no
+-f, --patches or --file, bring the nodes back to the stored one. It needs no
+binaries and no network.
 
-It checks everything first, shows the changes and asks. Control-plane nodes go one at a time and
-workers in batches, and a node that does not come back healthy rolls back by itself.
-After a failure, a crash or a lost connection, the same command finishes the job.`,
+It checks everything first, shows the changes and asks. Control-plane nodes go
+one at a time and workers in batches, and a node that does not come back healthy
+rolls back by itself. If it stops, run it again to finish.`,
 		Example: `  # With an audit policy that the configuration names and mounts
   kubectl cpjoin config apply -f cluster.yaml --file policy.yaml:/etc/kubernetes/audit/policy.yaml
 

@@ -22,8 +22,9 @@ func newConfigEditCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "edit",
 		Short: "Open the configuration in your editor, and apply the result",
-		Long: `Open what "config view" prints in $KUBE_EDITOR or $EDITOR, and apply the result as "config apply"
-does. Unless that succeeds, your edits are kept in a file, which "config apply -f" takes.`,
+		Long: `Open what "config view" prints in $KUBE_EDITOR or $EDITOR, and apply the result
+as "config apply" does. Unless that succeeds, your edits are kept in a file,
+which "config apply -f" takes.`,
 		Example: `  KUBE_EDITOR=nano kubectl cpjoin config edit`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return flags.edit(cmd.Context(), env, cmd.Flags()) },

@@ -30,13 +30,13 @@ func newEndpointSetCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set HOST:PORT",
 		Short: "Give the cluster a controlPlaneEndpoint, or change it",
-		Long: `Give the cluster a controlPlaneEndpoint, or change it. The address must already lead to the
-API servers: a load balancer, a VIP or a DNS name.
+		Long: `Give the cluster a controlPlaneEndpoint, or change it. The address must already
+lead to the API servers: a load balancer, a VIP or a DNS name.
 
-It tries the address from every node, shows the plan and asks. It then adds the name to the
-serving certificates, which keep their old names, and moves kubeadm-config, cluster-info,
-kube-proxy and the nodes' kubeconfigs. No API server restarts. After a failure or a crash,
-the same command finishes the job.`,
+It tries the address from every node, shows the plan and asks. It then adds the
+name to the serving certificates, which keep their old names, and moves
+kubeadm-config, cluster-info, kube-proxy and the nodes' kubeconfigs. No API
+server restarts. After a failure or a crash, the same command finishes the job.`,
 		Example: `  # Make a cluster from plain "kubeadm init" ready for more control-plane nodes
   kubectl cpjoin endpoint set api.example.com:6443
 

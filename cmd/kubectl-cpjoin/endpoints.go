@@ -32,10 +32,12 @@ func newEndpointsCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "endpoints",
 		Short: "Print the API servers' endpoints, for a load balancer",
-		Long: `Print one host:port a line, from the annotations of the ready API server pods on Ready nodes.
+		Long: `Print one host:port a line, from the annotations of the ready API server pods on
+Ready nodes.
 
---watch prints the whole list again whenever it changes, and ends each list with an empty line.
-It never prints an empty list, and says on standard error when the last one may be out of date.`,
+--watch prints the whole list again whenever it changes, and ends each list with
+an empty line. It never prints an empty list, and says on standard error when
+the last one may be out of date.`,
 		Example: `  kubectl cpjoin endpoints
   kubectl cpjoin endpoints --watch -o json`,
 		Args: cobra.NoArgs,

@@ -26,8 +26,9 @@ func newDefragCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "defrag",
 		Short: "Give the free space in etcd's files back, one member at a time",
-		Long: `Defragment each member that has space to win, the leader last. A member serves nothing meanwhile, so
-unless its database is small, its node's API server is stopped for that time, and another takes its clients.`,
+		Long: `Defragment each member that has space to win, the leader last. A member serves
+nothing meanwhile, so unless its database is small, its node's API server is
+stopped for that time, and another takes its clients.`,
 		Example: `  kubectl cpjoin etcd defrag`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -43,8 +43,9 @@ func newSnapshotCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot [FILE | DIR]",
 		Short: "Save a verified snapshot of etcd",
-		Long: `Save and verify a snapshot of etcd, stacked or external, in a new file that only you can read. It holds
-the cluster's Secrets. The command takes no lock, and prints nothing on success unless it has a terminal.`,
+		Long: `Save and verify a snapshot of etcd, stacked or external, in a new file that only
+you can read. It holds the cluster's Secrets. The command takes no lock, and
+prints nothing on success unless it has a terminal.`,
 		Example: `  kubectl cpjoin etcd snapshot
 
   # From cron: all that a new machine would need, for the last 14 runs

@@ -28,8 +28,9 @@ func newSnapshotsCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshots [DIR]",
 		Short: "List the snapshots on this machine",
-		Long: `List the snapshots in a directory, oldest first, with the cluster, time, revision and etcd version of
-each. A star marks those whose CA your kubeconfig trusts. It needs no cluster.`,
+		Long: `List the snapshots in a directory, oldest first, with the cluster, time,
+revision and etcd version of each. A star marks those whose CA your kubeconfig
+trusts. It needs no cluster.`,
 		Example: `  kubectl cpjoin etcd snapshots`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {

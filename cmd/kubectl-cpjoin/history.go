@@ -28,8 +28,9 @@ func newHistoryCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history",
 		Short: "List the last runs that changed the cluster",
-		Long: `List the last 100 runs that began to change the cluster, oldest first: when, by which Kubernetes
-user, the command, its nodes, how it ended, and where it saved its etcd snapshot.`,
+		Long: `List the last 100 runs that began to change the cluster, oldest first: when, by
+which Kubernetes user, the command, its nodes, how it ended, and where it saved
+its etcd snapshot.`,
 		Example: `  kubectl cpjoin history
   kubectl cpjoin history -o json`,
 		Args: cobra.NoArgs,

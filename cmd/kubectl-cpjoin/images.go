@@ -68,7 +68,8 @@ func (f *imagesFlags) run(
 		return err
 	}
 	run := &imagesRun{
-		imagesFlags: f, env: env, progress: screen.Of(env.streams.ErrOut).Progress(), request: images.Request{Source: f.source},
+		imagesFlags: f, env: env, progress: screen.Of(env.streams.ErrOut).Progress(),
+		request: images.Request{Source: f.source},
 	}
 	if f.config != "" {
 		run.request.Settings, err = f.readSettings(env)

@@ -17,13 +17,14 @@ func newImagesListCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [VERSION]",
 		Short: "List the images of the cluster's version, or of another",
-		Long: `List the images that kubeadm uses, one a line, honouring imageRepository and the overrides for
-etcd and CoreDNS. VERSION is a release such as 1.34.3, or a minor such as 1.34 for its newest.
+		Long: `List the images that kubeadm uses, one a line, honouring imageRepository and the
+overrides for etcd and CoreDNS. VERSION is a release such as 1.34.3, or a minor
+such as 1.34 for its newest.
 
-On a cluster, that version's own kubeadm is asked, on a control-plane node. With --config no
-cluster is used: a kubeadm of that version on this workstation is asked, or else the tags of etcd,
-CoreDNS and pause come from a table in cpjoin. Standard error says which. If neither has the very
-release, it fails.`,
+On a cluster, that version's own kubeadm is asked, on a control-plane node. With
+--config no cluster is used: a kubeadm of that version on this workstation is
+asked, or else the tags of etcd, CoreDNS and pause come from a table in cpjoin.
+Standard error says which. If neither has the very release, it fails.`,
 		Example: `  # What an upgrade to 1.34.3 will need
   kubectl cpjoin images list 1.34.3
 

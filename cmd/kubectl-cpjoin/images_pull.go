@@ -33,9 +33,10 @@ func newImagesPullCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pull [VERSION]",
 		Short: "Pull the images on the nodes that need them",
-		Long: `Pull the images of the cluster's version, or of another, on many nodes at once. Control-plane
-nodes get them all, and workers get kube-proxy, CoreDNS and pause. Each node's kubelet does the
-pulling, so its registry mirrors and credentials apply. Nothing is restarted.`,
+		Long: `Pull the images of the cluster's version, or of another, on many nodes at once.
+Control-plane nodes get them all, and workers get kube-proxy, CoreDNS and pause.
+Each node's kubelet does the pulling, so its registry mirrors and credentials
+apply. Nothing is restarted.`,
 		Example: `  # Ahead of an upgrade
   kubectl cpjoin images pull 1.34.3
 

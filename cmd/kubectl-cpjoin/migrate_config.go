@@ -19,15 +19,17 @@ func newMigrateConfigCommand(env *environment) *cobra.Command {
 		Short: "Migrate kubeadm configuration to v1beta4",
 		Long: `Migrate kubeadm configuration from v1beta1, v1beta2 or v1beta3 to v1beta4.
 
-With -f it migrates files, and needs no cluster, network or kubeadm. That includes templates, and
-documents in another file's block strings or here-documents. Lines that need no change stay as
-they are, and nothing is defaulted. v1beta4 needs kubeadm 1.31, so --in-place leaves a file that
-pins an older version. The exit status is 1 if --check finds something old, and 2 on an error or
-if a file is left.
+With -f it migrates files, and needs no cluster, network or kubeadm. That
+includes templates, and documents in another file's block strings or
+here-documents. Lines that need no change stay as they are, and nothing is
+defaulted. v1beta4 needs kubeadm 1.31, so --in-place leaves a file that pins an
+older version. The exit status is 1 if --check finds something old, and 2 on an
+error or if a file is left.
 
-Without -f it migrates the cluster: the kubeadm-config ConfigMap, each node's CRI socket, and
-the endpoint annotations of the static pods. It shows every diff and asks. No workload restarts.
-The exit status is 1 on a failure or if a node is left; the same command then carries on.`,
+Without -f it migrates the cluster: the kubeadm-config ConfigMap, each node's
+CRI socket, and the endpoint annotations of the static pods. It shows every diff
+and asks. No workload restarts. The exit status is 1 on a failure or if a node
+is left; the same command then carries on.`,
 		Example: `  # Print the migrated file
   kubectl cpjoin migrate-config -f kubeadm.yaml
 

@@ -40,12 +40,13 @@ func newNodeCommand(env *environment) *cobra.Command {
 		Short: "Promote workers to control-plane nodes, in place",
 		Long: `Promote registered workers to control-plane nodes, with no SSH, drain or reset.
 
-It checks everything first, shows the plan and asks. The new nodes match the control plane as it
-really runs. A failure or an interrupt rolls back the unfinished nodes; after a crash or a lost
-connection, the same command finishes the job.
+It checks everything first, shows the plan and asks. The new nodes match the
+control plane as it really runs. A failure or an interrupt rolls back the
+unfinished nodes; after a crash or a lost connection, the same command finishes
+the job.
 
-With --new, the machine need not be in the cluster yet: the command prints a line to run on it,
-and waits for it to register.`,
+With --new, the machine need not be in the cluster yet: the command prints a
+line to run on it, and waits for it to register.`,
 		Example: `  # Go from one control-plane node to three
   kubectl cpjoin node n2 n3
 
@@ -89,7 +90,8 @@ and waits for it to register.`,
 		"Port of the node's API server (default: the same as the others')")
 	cmd.Flags().StringVar(&flags.patches, "patches", "",
 		"Directory on this workstation with kubeadm patches to apply and remember")
-	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false, "Do not taint the nodes, even if the control plane is tainted")
+	cmd.Flags().BoolVar(&flags.noTaint, "no-taint", false,
+		"Do not taint the nodes, even if the control plane is tainted")
 	cmd.Flags().BoolVar(&flags.taint, "taint", false,
 		"Taint the nodes like the others, even if no node is then left to schedule on")
 	cmd.Flags().BoolVar(&flags.exclude, "exclude-from-load-balancers", false,

@@ -33,11 +33,12 @@ func newRebootCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reboot (NAME... | -l SELECTOR | --all)",
 		Short: "Drain and reboot nodes, optionally after a script",
-		Long: `Drain each node, reboot it, wait for a new boot and a healthy node, and uncordon it.
+		Long: `Drain each node, reboot it, wait for a new boot and a healthy node, and uncordon
+it.
 
-It first shows that each node would come back, then shows the plan and asks. Control-plane nodes go
-one at a time, etcd's leader last, and the workers in batches. After a failure, a crash or a lost
-connection, the same command finishes the job, and leaves the finished nodes alone.`,
+It first shows that each node would come back, then shows the plan and asks.
+Control-plane nodes go one at a time, etcd's leader last, and the workers in
+batches. If it stops, run it again to finish.`,
 		Example: `  # The nodes whose systems ask for it
   kubectl cpjoin reboot --all --if-required
 

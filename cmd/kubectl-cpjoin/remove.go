@@ -21,9 +21,10 @@ func newRemoveCommand(env *environment) *cobra.Command {
 		Short: "Take a node out of the control plane",
 		Long: `Demote a control-plane node to a worker, in place, with its workloads running.
 
-A node that is not Ready, or whose Node is gone, counts as dead: its etcd member and its traces
-in the cluster are removed, and its disk is left as it is. The command refuses whatever would
-cost etcd its quorum or clients their way to the API.`,
+A node that is not Ready, or whose Node is gone, counts as dead: its etcd member
+and its traces in the cluster are removed, and its disk is left as it is. The
+command refuses whatever would cost etcd its quorum or clients their way to the
+API.`,
 		Example: `  # Make n3 a worker
   kubectl cpjoin remove n3
 

@@ -21,9 +21,10 @@ func newRescueCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rescue",
 		Short: "On a control-plane node, repair a cluster whose API is down",
-		Long: `Run as root on a control-plane machine. It needs no API, network or kubeconfig. It looks, explains,
-shows a plan and asks. It repairs a lost quorum, expired certificates, a NOSPACE alarm, a stray manifest and
-what a dead run has left, and restores a snapshot. What it replaces is moved to /var/lib/cpjoin-rescue.
+		Long: `Run as root on a control-plane machine. It needs no API, network or kubeconfig.
+It looks, explains, shows a plan and asks. It repairs a lost quorum, expired
+certificates, a NOSPACE alarm, a stray manifest and what a dead run has left,
+and restores a snapshot. What it replaces is moved to /var/lib/cpjoin-rescue.
 After an interruption, the same command finishes the job.`,
 		Example: `  # The binary needs no kubectl, so this is the same as: kubectl cpjoin rescue
   kubectl-cpjoin rescue

@@ -44,11 +44,12 @@ func newStatusCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the control plane's health, and what is wrong",
-		Long: `Show each control-plane node, how many failures the cluster survives, any operation that is under
-way or was interrupted, and what is wrong, with its fix.
+		Long: `Show each control-plane node, how many failures the cluster survives, any
+operation that is under way or was interrupted, and what is wrong, with its fix.
 
-By default it only reads, and says what your rights did not let it see. --deep starts a helper pod
-on each control-plane node, to ask etcd and to read manifests and certificates. It takes no lock.
+By default it only reads, and says what your rights did not let it see. --deep
+starts a helper pod on each control-plane node, to ask etcd and to read
+manifests and certificates. It takes no lock.
 
 Exit status: 0 if no finding blocks, 1 if one does, 2 if that could not be told.`,
 		Example: `  kubectl cpjoin status

@@ -22,11 +22,13 @@ func newUpgradeApplyCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply VERSION",
 		Short: "Take the cluster to a version, node by node",
-		Long: `Take the control plane and the workers to a Kubernetes version, through each minor on the way.
+		Long: `Take the control plane and the workers to a Kubernetes version, through each
+minor on the way.
 
-It checks everything first, shows the plan and asks. Each node restarts once per minor, and once more
-if etcd needs a patch release first. It rolls back by itself unless it comes back healthy. After a failure, a crash or a lost connection, the
-same command finishes the job. An earlier patch release of the same minor is accepted too.`,
+It checks everything first, shows the plan and asks. Each node restarts once per
+minor, and once more if etcd needs a patch release first. It rolls back by
+itself unless it comes back healthy. If it stops, run it again to finish. An
+earlier patch release of the same minor is accepted too.`,
 		Example: `  # Upgrade everything
   kubectl cpjoin upgrade apply v1.34.3
 
@@ -65,10 +67,12 @@ func newUpgradePlanCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan [VERSION]",
 		Short: "Check an upgrade, and show its plan",
-		Long: `Show each node's versions and the plan of an upgrade, and find beforehand what would hurt.
-It starts helper pods and may pull images, and changes nothing else. Without VERSION it takes the latest release of the next minor.
+		Long: `Show each node's versions and the plan of an upgrade, and find beforehand what
+would hurt. It starts helper pods and may pull images, and changes nothing else.
+Without VERSION it takes the latest release of the next minor.
 
-Exit status: 0 if the upgrade can go ahead, 1 if a finding blocks it, 2 if that could not be told.`,
+Exit status: 0 if the upgrade can go ahead, 1 if a finding blocks it, 2 if that
+could not be told.`,
 		Example: `  kubectl cpjoin upgrade plan
   kubectl cpjoin upgrade plan v1.34.3 -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -100,7 +104,9 @@ func withVerdict(cmd *cobra.Command, env *environment, planning change) change {
 		verdict := []string{"Nothing to upgrade."}
 		if result, _ := proposal.Details.(*upgrade.Result); result != nil && len(proposal.Plan.Steps()) > 0 {
 			flags := strings.TrimPrefix(wholeCommand(cmd, nil), cmd.CommandPath())
-			verdict = []string{"Ready to upgrade. Run:", "  kubectl cpjoin upgrade apply " + result.To + flags + env.clusterFlags}
+			verdict = []string{
+				"Ready to upgrade. Run:", "  kubectl cpjoin upgrade apply " + result.To + flags + env.clusterFlags,
+			}
 			if len(proposal.Findings) > 0 {
 				verdict[0] = "Ready to upgrade, once you have read the warnings. Run:"
 			}

@@ -14,10 +14,12 @@ func newUpgradeDiffCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff VERSION",
 		Short: "Show how the manifests and the kubelet's config would change",
-		Long: `Show, for every control-plane node, how the four manifests and the kubelet's config would change,
-as the target's kubeadm renders them with that node's patches. It only starts helper pods.
+		Long: `Show, for every control-plane node, how the four manifests and the kubelet's
+config would change, as the target's kubeadm renders them with that node's
+patches. It only starts helper pods.
 
-Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be told.`,
+Exit status: 0 if nothing differs, 1 if something does, 2 if that could not be
+told.`,
 		Example: `  kubectl cpjoin upgrade diff v1.34.3
   kubectl cpjoin upgrade diff v1.34.3 --config cluster.yaml --patches ./patches`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -61,7 +61,8 @@ func (f *upgradeFlags) options(
 	env *environment, flags *pflag.FlagSet, args []string, needsVersion bool,
 ) (options upgrade.Options, err error) {
 	options = f.parsed
-	options.ReadOnly, options.Hooks, options.ByKubeadm = f.dryRun, f.rollout.commands(env, &f.changeFlags), f.strategy == "kubeadm"
+	options.ReadOnly, options.ByKubeadm = f.dryRun, f.strategy == "kubeadm"
+	options.Hooks = f.rollout.commands(env, &f.changeFlags)
 	if len(args) > 1 || len(args) == 0 && needsVersion {
 		return options, errors.New("name one version, such as v1.34.3; `kubectl cpjoin upgrade plan` shows the next")
 	}

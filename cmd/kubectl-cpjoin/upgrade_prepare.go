@@ -14,10 +14,12 @@ func newUpgradePrepareCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prepare VERSION",
 		Short: "Deliver a version's binaries and images ahead of the upgrade",
-		Long: `Put on every node the binaries and the images that an upgrade to VERSION needs, and restart nothing.
+		Long: `Put on every node the binaries and the images that an upgrade to VERSION needs,
+and restart nothing.
 
-From then on, plan, diff and apply only verify the binaries' checksums. The binaries stay in
-/var/lib/cpjoin/prepared until the node is upgraded, or is prepared for another version.`,
+From then on, plan, diff and apply only verify the binaries' checksums. The
+binaries stay in /var/lib/cpjoin/prepared until the node is upgraded, or is
+prepared for another version.`,
 		Example: `  # The day before, and then in the maintenance window
   kubectl cpjoin upgrade prepare v1.34.3 --binaries ./v1.34.3 --parallel 20
   kubectl cpjoin upgrade apply v1.34.3 --binaries ./v1.34.3`,

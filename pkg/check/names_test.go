@@ -1,15 +1,13 @@
 package check
 
 import (
-	"flag"
-	"os"
 	"strings"
 	"testing"
+
+	"github.com/cpjoin/cpjoin/test/golden"
 )
 
 const indexPath = "../../docs/checks.md"
-
-var writeReference = flag.Bool("write-reference", false, "write "+indexPath)
 
 const indexPreamble = `# Checks
 
@@ -35,7 +33,7 @@ func listItem(text string) string {
 	return item + line + "\n"
 }
 
-func TestReferenceIsCurrent(t *testing.T) {
+func TestGoldenIndex(t *testing.T) {
 	var text strings.Builder
 	text.WriteString(strings.ReplaceAll(indexPreamble, "'", "`"))
 	for i, check := range descriptions {
@@ -48,14 +46,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 		}
 		text.WriteString(listItem(label + ": " + check.meaning))
 	}
-	if *writeReference {
-		if err := os.WriteFile(indexPath, []byte(text.String()), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if saved, err := os.ReadFile(indexPath); err != nil || string(saved) != text.String() {
-		t.Errorf("docs/checks.md is not what names.go says (%v); run `make reference`", err)
-	}
+	golden.Expect(t, indexPath, text.String())
 }
 
 func TestEveryCheckIsDescribedOnce(t *testing.T) {

@@ -128,7 +128,7 @@ func TestCertificateExpiry(t *testing.T) {
 			"/pki/apiserver.crt", lasting(-1), true, "blocking a: /pki/apiserver.crt expired on 2025-12-31",
 		},
 		"old authority": {"/pki/ca.crt", lasting(300), true, "warning a: /pki/ca.crt expires"},
-		"external CA":   {"/pki/front-proxy-client.crt", lasting(5), true, "external certificate authority"},
+		"external CA":   {"/pki/front-proxy-client.crt", lasting(5), true, "external CA"},
 		"external etcd": {"/etcd.pem", lasting(5), true, "external etcd"},
 		"kubeconfig": {
 			kubeadm.AdminKubeconfig, embedding(-1), true, "blocking a: /etc/kubernetes/admin.conf expired",

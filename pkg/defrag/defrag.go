@@ -103,7 +103,7 @@ func (j *job) askEtcd(ctx context.Context) error {
 		}
 		j.OnClose(func(context.Context) { j.client.Close() })
 		if status, err = j.client.Status(ctx); cmp.Or(err, status.Healthy()) != nil {
-			j.Report(check.EtcdHealth.Block("", cmp.Or(err, status.Healthy()).Error(), "repair the external etcd first"))
+			j.Report(check.EtcdHealth.Block("", cmp.Or(err, status.Healthy()).Error(), "repair the external etcd"))
 		}
 	}
 	for _, found := range status.Members {

@@ -110,7 +110,8 @@ func (j *job) describe(proposal *operation.Proposal) {
 			check.Megabytes(m.BytesInUse), m.Status))
 	}
 	proposal.Summary = []operation.Section{operation.Table("Members", rows)}
-	proposal.Change = fmt.Sprintf("defragment %d of %d etcd members, one at a time", len(j.members), len(j.result.Members))
+	proposal.Change = fmt.Sprintf("defragment %d of %d etcd members, one at a time",
+		len(j.members), len(j.result.Members))
 	proposal.Conclusion = func() (lines []string) {
 		for _, m := range j.result.Members {
 			if m.Status == statusDefragmented {

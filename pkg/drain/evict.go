@@ -124,7 +124,8 @@ func evictionFailure(ctx context.Context, client kubernetes.Interface, pod *core
 	}
 	cure := ""
 	if len(lasting(covering, pod)) < len(covering) {
-		cure = "; its operator did not lift the PodDisruptionBudget while the node was cordoned: see in the operator's log why, " +
+		cure = "; its operator did not lift the PodDisruptionBudget while the node was cordoned: " +
+			"see in the operator's log why, " +
 			"such as a last replica on this node, or give it longer with --drain-timeout"
 	}
 	return fmt.Errorf("pod %s cannot be evicted under PodDisruptionBudget %s: %w%s",

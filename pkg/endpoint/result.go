@@ -84,14 +84,16 @@ func (j *job) summary() []operation.Section {
 			func(line string) bool {
 				return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-")
 			})
-		sections = append(sections, operation.Section{Title: "ConfigMap " + edit.name(), Lines: changed, Verbatim: true})
+		sections = append(sections,
+			operation.Section{Title: "ConfigMap " + edit.name(), Lines: changed, Verbatim: true})
 	}
 	var alike operation.Alike[[]string]
 	certificates := operation.Section{Title: "Certificates"}
 	var reissued []string
 	for _, n := range slices.Concat(j.controlPlane, j.workers) {
 		if n.reissue {
-			n.outcome.Files, reissued = []string{j.config.PKI(servingCert), j.config.PKI(servingKey)}, append(reissued, n.Name)
+			n.outcome.Files = []string{j.config.PKI(servingCert), j.config.PKI(servingKey)}
+			reissued = append(reissued, n.Name)
 			certificates.Verbose = append(certificates.Verbose, fmt.Sprintf("%s: %s: gains %s, and keeps %s",
 				n.Name, n.outcome.Files[0], j.route.to.host, strings.Join(renewal.NamesIn(n.certificate), ", ")))
 		}

@@ -46,7 +46,8 @@ func (n *node) changeable() bool { return n.Host != nil && n.outcome.Status != S
 // surveyControlPlane inspects the control-plane nodes, and tries the new endpoint from them.
 // They come first, since they hold the CA, and so that a mistyped address starts no pod on any worker.
 func (j *job) surveyControlPlane(ctx context.Context) error {
-	return j.Session.Show(ctx, "inspect the control plane, and try "+j.route.to.String()+" from it", func(ctx context.Context) error {
+	what := "inspect the control plane, and try " + j.route.to.String() + " from it"
+	return j.Session.Show(ctx, what, func(ctx context.Context) error {
 		if err := j.onEach(ctx, j.controlPlane, (*node).inspect); err != nil || j.Leftovers.Any() {
 			return err
 		}
@@ -73,7 +74,8 @@ func (j *job) surveyWorkers(ctx context.Context) error {
 	if len(j.workers) == 0 {
 		return nil
 	}
-	return j.Session.Show(ctx, "inspect the workers, and try "+j.route.to.String()+" from them", func(ctx context.Context) error {
+	what := "inspect the workers, and try " + j.route.to.String() + " from them"
+	return j.Session.Show(ctx, what, func(ctx context.Context) error {
 		return j.onEach(ctx, j.workers, func(n *node, ctx context.Context) error {
 			if err := n.inspect(ctx); err != nil {
 				n.note(check.HelperExec.Block(n.Name, "it cannot be inspected: "+err.Error(),

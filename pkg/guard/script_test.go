@@ -153,3 +153,15 @@ func TestAHeldGuardNeverFires(t *testing.T) {
 	m.call(0, "restore")
 	m.expectFile("etc/old", "before")
 }
+
+func TestAWaitForTheJobEndsWithNews(t *testing.T) {
+	m := newMachine(t)
+	m.change()
+	m.write("home/guards/test/job", "running\n")
+	m.write("home/guards/test/job.awaited", "kube-apiserver\n")
+	m.write("bin/sleep", "#!/bin/sh\nprintf . >>"+m.path("pauses")+"\n")
+	if got := m.call(0, "await-job", "etcd"); got != "running\nkube-apiserver\n" {
+		t.Errorf("got %q", got)
+	}
+	m.expectFile("pauses", ".")
+}

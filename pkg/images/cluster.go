@@ -144,7 +144,8 @@ func askStaged(
 			err = errors.Join(err, fmt.Errorf("%s may be left on %s: %w", dir, node.Name, failure))
 		}
 	}()
-	err = session.Show(ctx, fmt.Sprintf("%s: fetch kubeadm %s", node.Name, settings.KubernetesVersion), func(ctx context.Context) error {
+	what := fmt.Sprintf("%s: fetch kubeadm %s", node.Name, settings.KubernetesVersion)
+	err = session.Show(ctx, what, func(ctx context.Context) error {
 		return downloader.Stage(ctx, node.Host, node.Object.Status.NodeInfo.Architecture, installed,
 			settings.KubernetesVersion, dir)
 	})

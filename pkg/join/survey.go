@@ -41,7 +41,8 @@ func (j *job) inspect(ctx context.Context) error {
 	if len(j.reachedPeers()) == 0 {
 		return nil
 	}
-	return j.Session.Show(ctx, "compare with the control plane, check etcd and pull images", func(ctx context.Context) error {
+	what := "compare with the control plane, check etcd and pull images"
+	return j.Session.Show(ctx, what, func(ctx context.Context) error {
 		return j.compare(ctx, ready)
 	})
 }

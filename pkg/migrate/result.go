@@ -114,7 +114,8 @@ func (j *job) summary() []operation.Section {
 				title = "the Node"
 			}
 			lines := strings.Split(strings.TrimSuffix(diff, "\n"), "\n")
-			alike.Add(node, title+"\n"+operation.ChangedLines(diff), operation.DiffSection(title, lines[min(2, len(lines)):]))
+			alike.Add(node, title+"\n"+operation.ChangedLines(diff),
+				operation.DiffSection(title, lines[min(2, len(lines)):]))
 		}
 		return changes
 	}

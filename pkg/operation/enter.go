@@ -35,7 +35,8 @@ func (s *Session) Enter(
 	err := enter(ctx)
 	if kubeletIsAway(err) && s.lock != nil && s.Journal.mentions(node.Name) {
 		deadline := time.Now().Add(retry.Stretch(ctx, comebackPatience))
-		err = s.Show(ctx, node.Name+": wait for its kubelet, which an interrupted run may be restarting", func(ctx context.Context) error {
+		what := node.Name + ": wait for its kubelet, which an interrupted run may be restarting"
+		err = s.Show(ctx, what, func(ctx context.Context) error {
 			return retry.Until(ctx, func(ctx context.Context) error {
 				err := enter(ctx)
 				if !kubeletIsAway(err) || time.Now().After(deadline) {

@@ -74,7 +74,8 @@ func (n *node) choose() {
 func (j *job) awaitInterrupted(ctx context.Context) error {
 	away := filter.Where(j.chosenNodes(), func(n *node) bool { return n.entry.BootID != "" && !j.options.ReadOnly })
 	return await.Each(ctx, 0, away, func(n *node, ctx context.Context) error {
-		_ = j.Session.Show(ctx, n.Name+": wait for the reboot that an interrupted run began", func(ctx context.Context) error {
+		what := n.Name + ": wait for the reboot that an interrupted run began"
+		_ = j.Session.Show(ctx, what, func(ctx context.Context) error {
 			return retry.AtMost(ctx, j.options.Patience, n.seeAnswering)
 		})
 		return ctx.Err()

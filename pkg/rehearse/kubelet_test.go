@@ -221,5 +221,5 @@ func TestUnitsThatTheKubeletRequires(t *testing.T) {
 	expectKubeletFindings(t, judge("ActiveState=inactive ConditionTimestampMonotonic=7"))
 	expectKubeletFindings(t, judge("ActiveState=inactive ConditionTimestampMonotonic=0"), "has never been")
 	expectKubeletFindings(t, judge("ActiveState=inactive ConditionTimestampMonotonic=7 Program=missing"),
-		"program is missing")
+		"binary is missing")
 }

@@ -18,7 +18,8 @@ import (
 // examine checks etcd, the endpoint and what depends on the node.
 // It goes on wherever it still can, so that the user sees every finding at once.
 func (j *job) examine(ctx context.Context) error {
-	return j.Session.Show(ctx, "check etcd, the endpoint and what depends on the node", func(ctx context.Context) error {
+	what := "check etcd, the endpoint and what depends on the node"
+	return j.Session.Show(ctx, what, func(ctx context.Context) error {
 		if err := j.inspectEtcd(ctx); err != nil {
 			return err
 		}

@@ -124,7 +124,8 @@ func (d *decision) judgeFiles(f *facts) (due bool) {
 				"rescue restores the copy that cpjoin made before it changed that file, "+backup))
 		case problem != "":
 			d.report(check.StaticPodManifest.Block(f.node, path+" "+problem,
-				"correct it, or copy another control-plane node's and change its addresses; kubeadm keeps those from before an upgrade in "+
+				"correct it, or copy another control-plane node's and change its addresses; "+
+					"kubeadm keeps those from before an upgrade in "+
 					kubeadm.KubernetesDir+"/tmp. Then run rescue again"))
 		}
 	}

@@ -54,7 +54,8 @@ func (r *Run) conclusion() (lines []string) {
 	case r.healthy && r.Mended():
 		lines = append(lines, "The control plane on "+r.result.Node+" is healthy.")
 	case r.healthy:
-		lines = append(lines, "The control plane on "+r.result.Node+" is healthy, and there is nothing to repair here. "+
+		lines = append(lines, "The control plane on "+r.result.Node+" is healthy, "+
+			"and there is nothing to repair here. "+
 			"If the API does not answer elsewhere, look at the load balancer, and at the other machines.")
 	}
 	for _, dir := range r.result.MovedAside {

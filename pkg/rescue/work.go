@@ -29,7 +29,8 @@ func (r *Run) workSteps(w *work, stopped ...operation.Step) []operation.Step {
 	}
 	steps := append([]operation.Step{{
 		Description: "stop " + strings.Join(names, ", "), Do: func(ctx context.Context) error { return r.stop(ctx, w) },
-		Undo: r.takeBack, Effect: operation.Effect{Restarts: names, StopsAPIServer: true, Irreversible: w.Remedy.losses()},
+		Undo:   r.takeBack,
+		Effect: operation.Effect{Restarts: names, StopsAPIServer: true, Irreversible: w.Remedy.losses()},
 	}}, stopped...)
 	add := func(wanted bool, description string, do func(context.Context, *work) error) {
 		if wanted {

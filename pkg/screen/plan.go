@@ -86,5 +86,6 @@ func warningsFact(review Review) operation.Fact {
 		checks = append(checks, string(finding.Check))
 	}
 	slices.Sort(checks)
-	return operation.Fact{Label: "Warnings", Lines: []string{"see above: " + strings.Join(slices.Compact(checks), ", ")}}
+	line := "see above: " + strings.Join(slices.Compact(checks), ", ")
+	return operation.Fact{Label: "Warnings", Lines: []string{line}}
 }

@@ -70,7 +70,8 @@ func turns(plan operation.Plan) (all []wave) {
 				continue
 			}
 			if last := len(all) - 1; last < 0 || all[last].nodes[0] != step.Node || all[last].round != step.Round {
-				all = append(all, wave{round: step.Round, nodes: []string{step.Node}, stage: index, atOnce: stage.AtOnce()})
+				all = append(all,
+					wave{round: step.Round, nodes: []string{step.Node}, stage: index, atOnce: stage.AtOnce()})
 			}
 			own := &all[len(all)-1]
 			own.what = addNew(own.what, step.Effect.Restarts...)

@@ -135,6 +135,7 @@ func (j *job) revertAddOn(ctx context.Context, v *versionStep, r *rollout) error
 		return fmt.Errorf("the rollback failed (%w); %s", err, undo)
 	}
 	r.reverted = true
-	return errors.New("its old pod template and configuration are rolled back; `kubectl -n kube-system rollout status " +
+	return errors.New("its old pod template and configuration are rolled back; " +
+		"`kubectl -n kube-system rollout status " +
 		addOnWorkloads[r.name] + "` follows the old pods' return")
 }

@@ -69,7 +69,7 @@ func (j *job) encryptionStages() operation.Plan {
 			plan = append(plan, operation.InOrder(operation.Step{
 				Description: "rewrite the stored objects that have another key, and see in etcd that none is left",
 				Commit:      true, Do: j.rewriteObjects,
-				Effect: operation.Effect{Irreversible: []string{"stored objects are rewritten for the new configuration"}},
+				Effect: operation.Effect{Irreversible: []string{"stored objects are rewritten"}},
 			}))
 		}
 	}

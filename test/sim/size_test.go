@@ -39,7 +39,7 @@ type sizeFigures struct {
 }
 
 // BenchmarkSize upgrades three control-plane nodes and many workers, under the lab's latencies.
-// It fails if a figure misses its aim; docs/benchmarks.md has those, and the method.
+// It fails if a figure misses its aim. docs/benchmarks.md has the method.
 func BenchmarkSize(b *testing.B) {
 	bySize := map[int]sizeFigures{}
 	for _, workers := range []int{50, 500, 5000} {
@@ -181,7 +181,7 @@ func (s *stopwatch) onStep(description string) (end func()) {
 	defer s.mutex.Unlock()
 	node, step, _ := strings.Cut(description, ": ")
 	worker := strings.HasPrefix(node, "w")
-	if strings.HasPrefix(step, "open its window") && s.firstRestart.IsZero() {
+	if strings.HasPrefix(step, "restart ") && s.firstRestart.IsZero() {
 		s.firstRestart = time.Now()
 		s.weigh()
 	} else if worker && strings.HasPrefix(step, "cordon") {

@@ -150,7 +150,7 @@ func (c *Cluster) countCalls(from int, words ...string) (count int) {
 	return count
 }
 
-const firstWindow = "n1: open its window"
+const firstWindow = "n1: restart "
 
 func TestTheControlPlaneWaitsForOneWorkerOfAKind(t *testing.T) {
 	withFleet(t, 70, nil, func(f *fleet) {
@@ -257,7 +257,7 @@ func TestASlowDrainHoldsUpOnlyItsOwnBudget(t *testing.T) {
 			f.addApp("database", 1, f.workers()[:3]...)
 			f.Node("w1").stopTime = 8 * time.Minute
 		})
-		f.expectDone(f.run(f.apply(1, 2), "w1: open its window", func() {
+		f.expectDone(f.run(f.apply(1, 2), "w1: restart ", func() {
 			for _, n := range f.workers()[3:] {
 				if err := n.upgraded(); err != nil {
 					t.Errorf("when w1's drain ended: %v", err)

@@ -73,7 +73,7 @@ func (r rig) testRefusals(t *testing.T) {
 	}
 	r.expectBlocked(t, "uneven.lab.test:6443", "endpoint-unreachable:n4", "connection refused")
 
-	r.Plugin(t, "endpoint", "set", r.LoadBalancer(), "--dry-run").Exits(0).Says(
+	r.Plugin(t, "endpoint", "set", r.LoadBalancer(), "--dry-run", "--verbose").Exits(0).Says(
 		"+controlPlaneEndpoint: \""+r.LoadBalancer(), "+  - "+extraName, "n1: reissue the serving certificate",
 		"n4: restart kube-proxy",
 		"/etc/kubernetes/kubelet.conf: "+r.Endpoint()+" -> "+r.LoadBalancer())

@@ -31,7 +31,7 @@ func TestMatrixChangeOnThreeNodes(t *testing.T) {
 	t.Run("an interrupt among the certificates undoes them", func(t *testing.T) {
 		before := r.fingerprint(t)
 		r.Start(t, "endpoint", "set", named, "--yes").SignalAfter("n1: reissue", syscall.SIGINT).Wait().Exits(1).
-			Says("undo n1: reissue")
+			Says(`n1: roll back "reissue`)
 		r.expectUnchanged(t, before)
 	})
 

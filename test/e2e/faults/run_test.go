@@ -19,7 +19,7 @@ import (
 const runLimit = 7 * time.Minute
 
 var (
-	plannedLine = regexp.MustCompile(`^ +\d+\. (.*?)(?: \(no undo from here\))?$`)
+	plannedLine = regexp.MustCompile(`^ +\d+\. (.*?)(?: \(no rollback from here\))?$`)
 	endedLine   = regexp.MustCompile(`^(?:done|skipped|failed) +([\d.]+s)  (.*)$`)
 )
 
@@ -93,7 +93,7 @@ func (r *run) read(next line) {
 		r.ended[step(ended[2])] = span{next.at.Add(-took), next.at}
 	}
 	// The diffs of a plan would bury the rest.
-	if r.planned || !strings.HasPrefix(next.text, "  ") || strings.Contains(next.text, "cure:") {
+	if r.planned || !strings.HasPrefix(next.text, "  ") || strings.Contains(next.text, "fix:") {
 		r.note(next.at, next.text)
 	}
 }

@@ -40,7 +40,7 @@ func newSite(t *testing.T, options lab.Options) *site {
 
 func (s *site) start(t *testing.T, args []string) *run {
 	t.Helper()
-	return start(t, s.PluginCommand(t, slices.Concat(args, []string{"--server", s.link.url})...))
+	return start(t, s.PluginCommand(t, slices.Concat(args, []string{"--verbose", "--server", s.link.url})...))
 }
 
 // awaitBack waits for what an admin would, after a reboot: the kubelet answers, and whatever it should run is healthy.

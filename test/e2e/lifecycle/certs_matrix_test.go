@@ -99,7 +99,7 @@ func TestMatrixCertsShortLived(t *testing.T) {
 	before, kubeconfig := r.certsOnDisk(t, 1), filepath.Join(t.TempDir(), "config")
 	args := []string{"certs", "renew", "--yes", "--write-kubeconfig", kubeconfig}
 
-	r.Start(t, args...).SignalAfter("open its window", os.Interrupt).Wait().Exits(1).Says("warning [authority-expiry]",
+	r.Start(t, args...).SignalAfter(": restart ", os.Interrupt).Wait().Exits(1).Says("warning [authority-expiry]",
 		"Renewed: n1")
 	r.certsExpectRenewed(t, 1, before)
 	r.certsAwaitReady(t, 1)

@@ -116,7 +116,7 @@ func (r rig) testCertsRenew(t *testing.T) {
 	stopProbe := r.Probe(t.Context())
 	defer stopProbe()
 
-	killed := r.Start(t, append([]string{"certs"}, args...)...).SignalAfter("open its window", syscall.SIGKILL).Wait()
+	killed := r.Start(t, append([]string{"certs"}, args...)...).SignalAfter(": restart ", syscall.SIGKILL).Wait()
 	opened := killed.Stderr[strings.LastIndex(killed.Stderr, "\ndone"):]
 	first := nodes[slices.IndexFunc(nodes, func(node int) bool {
 		return strings.Contains(opened, " "+r.Node(node).Name+": ")

@@ -88,7 +88,7 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 
 	// By then no node has the old kubeadm.
 	r.Start(t, apply...).SignalAfter("note in the journal that the cluster's objects", syscall.SIGKILL).Wait()
-	r.Plugin(t, append(apply, "--take-over")...).Exits(0).Says("keeps your data.Corefile")
+	r.Plugin(t, append(apply, "--take-over", "--verbose")...).Exits(0).Says("keeps your data.Corefile")
 
 	after := addOnsDump(t, r)
 	if difference := cmp.Diff(slices.Sorted(slices.Values(shown)), addOnsChanged(before, after)); difference != "" {
@@ -128,7 +128,7 @@ func TestMatrixLivedInAddOns(t *testing.T) {
 		}
 		// With the check waived, only the rollout can show it.
 		r.Plugin(t, append(apply, "--ignore-checks=corefile", patch("[-nosuch]"))...).Exits(1).
-			Says("the new coredns does not work", "keeps exiting", "put back")
+			Says("the new coredns does not work", "keeps exiting", "are rolled back")
 		// The Deployment has a new revision, and the work is unfinished.
 		now, want := addOnsDump(t, r), []string{"kube-system/configmap/cpjoin-journal", "kube-system/deployment/coredns"}
 		if changed := addOnsChanged(last, now); !slices.Equal(changed, want) || strings.Contains(now[want[1]], "-nosuch") {

@@ -89,7 +89,7 @@ func TestMatrixLivedInHost(t *testing.T) {
 			"sed -i '/^maxPods:/d; /^evictionHard:/,/^[a-z]/{/^evictionHard:/d; /^ /d}' /var/lib/kubelet/config.yaml")
 		hostConfigure(t, r, "evictionHard: {nodefs.available: 99.9%}",
 			`{.status.conditions[?(@.type=="DiskPressure")].status}=True`)
-		run := r.Plugin(t, "node", "n2", "--dry-run", "-o", "json").Says("compare with the peers")
+		run := r.Plugin(t, "node", "n2", "--dry-run", "-o", "json").Says("compare with the control plane")
 		if strings.Contains(run.Stdout, "helper-") || strings.Contains(run.Stdout, "node-full") {
 			t.Errorf("no helper ran: %s", run.Stdout)
 		}

@@ -152,14 +152,14 @@ func (r restartRig) testKubeletFails(t *testing.T) {
 
 func (r restartRig) testRenewal(t *testing.T) {
 	expectRenewed, tenant := r.expectRenewal(t), r.processes(t)["tenant"]
-	r.Start(t, "certs", "renew", "--yes").SignalAfter("open its window", syscall.SIGKILL).Wait().Says(
+	r.Start(t, "certs", "renew", "--yes").SignalAfter(": restart ", syscall.SIGKILL).Wait().Says(
 		"[certificate-kept:n1]", "the static pod reader")
 	harness.Eventually(t, func() error {
 		_, err := r.Node(1).Run(t.Context(), "grep", "-qx", "done", "/var/lib/cpjoin/guards/certs/job")
 		return err
 	})
 	// Without consent, not even the interrupted run is settled.
-	r.Plugin(t, "certs", "renew").Exits(1).Says("settle what an interrupted run left", "nothing was changed")
+	r.Plugin(t, "certs", "renew").Exits(1).Says("An earlier run was interrupted", "nothing was changed")
 	r.Shell(t, 1, "test -e /var/lib/cpjoin/guards/certs/state")
 	r.Plugin(t, "certs", "renew", "--yes").Exits(0).Says("Renewed by the interrupted run: n1")
 	expectRenewed()

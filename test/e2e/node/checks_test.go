@@ -226,5 +226,5 @@ func (r rig) checkEncryption(t *testing.T) {
 }
 
 func (r rig) checkConsent(t *testing.T) {
-	r.Plugin(t, "node", "n2").Exits(1).Says("Steps", "no terminal", "--yes", "warning [etcd-even-members]")
+	r.Plugin(t, "node", "n2").Exits(1).Says("promote n2", "no terminal", "--yes", "warning [etcd-even-members]")
 }

@@ -87,7 +87,7 @@ func (r rig) fromSnapshot(t *testing.T) {
 	r.Rescue(t, 2, "--snapshot=/root/cut.db", "--yes").Exits(1).Says("is damaged")
 	r.Rescue(t, 2, "--snapshot="+onNode, "--yes").Exits(1).Says("etcd member n1 answers", "etcd member n3 answers")
 	r.Rescue(t, 1, "--stop", "--yes").Exits(0)
-	r.Rescue(t, 1, "--yes").Exits(0).Says("is put back", "is healthy")
+	r.Rescue(t, 1, "--yes").Exits(0).Says("is restored", "is healthy")
 	r.Rescue(t, 1, "--stop", "--yes").Exits(0)
 	r.KillRescue(t, 3, "aside", "--stop", "--yes")
 	r.Rescue(t, 3, "--stop", "--yes").Exits(0)
@@ -123,7 +123,7 @@ func TestMatrixBackUpAnExternalEtcd(t *testing.T) {
 	r.carry(t, 1, "")
 	r.Plugin(t, "etcd", "defrag", "--yes").Exits(0).Says("IN USE")
 	r.Rescue(t, 1, "--snapshot="+onNode, "--yes").Exits(1).Says("etcd is external")
-	r.Rescue(t, 1).Exits(0).Says("nothing to mend")
+	r.Rescue(t, 1).Exits(0).Says("nothing to repair")
 }
 
 // The snapshot is etcd 3.5's, and the node runs 3.6.

@@ -108,7 +108,7 @@ func (r rig) noSpace(t *testing.T) {
 		r.Shell(t, node, "test $(stat -c %s /var/lib/etcd/member/snap/db) -lt 30000000")
 	}
 	r.Kubectl(t, "create", "configmap", "before", "--from-literal=text=größer 大")
-	r.Rescue(t, 1).Exits(0).Says("nothing to mend")
+	r.Rescue(t, 1).Exits(0).Says("nothing to repair")
 }
 
 // One machine is off, and another is up with its data ruined.

@@ -123,7 +123,7 @@ func (r rig) testRollback(t *testing.T) {
 func (r rig) testKilled(t *testing.T) {
 	defer r.probe(t)(t)
 	command := r.command("apply", "--yes", noEtcdPatch)
-	r.Start(t, command...).SignalAfter("open its window", syscall.SIGKILL).Wait()
+	r.Start(t, command...).SignalAfter(": restart ", syscall.SIGKILL).Wait()
 	r.awaitExpiredLock(t)
 
 	for _, node := range r.controlPlane() {
