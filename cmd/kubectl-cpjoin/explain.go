@@ -2,8 +2,10 @@ package main
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/outage"
 	"github.com/cpjoin/cpjoin/pkg/screen"
 )
 
@@ -26,6 +28,20 @@ func (f *changeFlags) explain(env *environment, report *report, err error) error
 	}
 	if errors.Is(err, errInterrupted) {
 		stop.Next = "to go on, run " + again
+	}
+	return stop
+}
+
+// withDiagnosis shows the next step of an outage in place of any other, since nothing works until that is over.
+func withDiagnosis(err error) error {
+	diagnosis, down := errors.AsType[*outage.Error](err)
+	if !down {
+		return err
+	}
+	cause := strings.Replace(err.Error(), diagnosis.Error(), diagnosis.Cause, 1)
+	stop := &screen.Stop{Err: errors.New(cause), Next: diagnosis.Next}
+	if explained, acted := errors.AsType[*screen.Stop](err); acted {
+		stop.State = explained.State
 	}
 	return stop
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/operation"
+	"github.com/cpjoin/cpjoin/pkg/outage"
 	"github.com/cpjoin/cpjoin/pkg/screen"
 	"github.com/cpjoin/cpjoin/test/golden"
 )
@@ -45,8 +46,10 @@ func TestGoldenErrors(t *testing.T) {
 		unconfirmed bool
 		checkError  error
 	}{
-		"blocked":         {Proposal: operation.Proposal{Findings: alike}},
-		"check-failed":    {checkError: errors.New("n3: the helper pod was evicted")},
+		"blocked":      {Proposal: operation.Proposal{Findings: alike}},
+		"check-failed": {checkError: errors.New("n3: the helper pod was evicted")},
+		"api-down": {checkError: fmt.Errorf("reading the nodes: %w",
+			&outage.Error{Cause: "the API server reports that etcd has failed", Next: outage.Rescue})},
 		"no-terminal":     {Proposal: operation.Proposal{Plan: renewalPlan(nil, nil)}, unconfirmed: true},
 		"rolled-back":     {Proposal: operation.Proposal{Plan: renewalPlan(crash, nil)}},
 		"rollback-failed": {Proposal: operation.Proposal{Plan: renewalPlan(crash, errors.New("n2 does not answer"))}},
@@ -71,7 +74,7 @@ func TestGoldenErrors(t *testing.T) {
 					func(ctx context.Context, proposal *operation.Proposal) error {
 						return operation.RunLocally(ctx, flags.progress, proposal.Plan)
 					})
-				screen.Screen{Out: &text, Width: 80}.Error(flags.explain(env, report, err))
+				screen.Screen{Out: &text, Width: 80}.Error(withDiagnosis(flags.explain(env, report, err)))
 			})
 			golden.Expect(t, "testdata/error-"+name+".txt", text.String())
 		})

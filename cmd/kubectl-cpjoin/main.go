@@ -42,7 +42,7 @@ func run(args []string, streams genericiooptions.IOStreams) int {
 	exit := exitError{code: 1, err: err}
 	errors.As(err, &exit)
 	if exit.err != nil {
-		screen.Of(streams.ErrOut).Error(err)
+		screen.Of(streams.ErrOut).Error(withDiagnosis(err))
 	}
 	return exit.code
 }

@@ -66,7 +66,7 @@ type ClientResult struct {
 func shortName(path string) string { return strings.TrimPrefix(path, kubeadm.KubernetesDir+"/") }
 
 var notes = map[kind]string{
-	kindAuthority: "authority", kindExternal: "externally issued", kindRotated: "rotated by the kubelet",
+	kindAuthority: "CA", kindExternal: "externally issued", kindRotated: "rotated by the kubelet",
 	kindNotRotated: "not rotated", kindSelfSigned: "self-signed",
 }
 

@@ -99,8 +99,7 @@ func NodeSpecificArgs(config kubeadm.ClusterConfiguration) Findings {
 				findings = append(findings, SharedNodeAddress.Block("",
 					fmt.Sprintf("kubeadm-config gives every node's %s --%s=%s, which fits only one node",
 						component, arg.Name, arg.Value),
-					"take it out of extraArgs (kubectl -n kube-system edit configmap kubeadm-config); "+
-						"use 0.0.0.0, or a patch per node")...)
+					"take it out of the ClusterConfiguration's extraArgs; use 0.0.0.0, or a patch per node")...)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package operation
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 )
 
 // Outcome is how a step ended.
@@ -21,6 +22,14 @@ type Task struct {
 	// Position is such as "node 2 of 3", or empty.
 	Position    string
 	Bookkeeping bool
+	// Batch is set for a step of nodes that take turns.
+	Batch *Batch
+}
+
+// Batch counts the nodes of a stage that has more of them than go at once.
+type Batch struct {
+	Total int
+	Ended atomic.Int64
 }
 
 func (t Task) String() string {

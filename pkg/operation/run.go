@@ -43,6 +43,8 @@ type execution struct {
 	started, finished, undone, stuck map[*Step]bool
 	positions                        map[turn]string
 	failure                          Failure
+	// batch is the present stage's, if it has one.
+	batch *Batch
 }
 
 // Run carries out the plan. When a step fails or ctx ends, it undoes what is not committed, newest
@@ -83,6 +85,9 @@ func (e *execution) stage(ctx context.Context, stage Stage) error {
 	var limited, beside errgroup.Group
 	limited.SetLimit(cmp.Or(stage.Limit, -1))
 	failures := make(chan error, len(stage.Lanes)+1)
+	if e.batch = nil; len(stage.Lanes) > stage.AtOnce() {
+		e.batch = &Batch{Total: len(stage.Lanes)}
+	}
 	run := func(lane []Step, ended func()) func() error {
 		return func() error {
 			// After the stop, so that no other lane takes the place of one that has failed.
@@ -104,7 +109,11 @@ func (e *execution) stage(ctx context.Context, stage Stage) error {
 		if refusal != nil {
 			break
 		}
-		limited.Go(run(lane, ended))
+		limited.Go(run(lane, func() {
+			if ended(); e.batch != nil {
+				e.batch.Ended.Add(1)
+			}
+		}))
 	}
 	err := errors.Join(limited.Wait(), beside.Wait(), refusal)
 	close(failures)
@@ -163,7 +172,7 @@ func (e *execution) step(ctx context.Context, step *Step) error {
 	}
 	ctx, end := e.Progress.Begin(ctx, Task{
 		Node: step.Node, Description: step.Description, Position: e.positions[turn{step.Round, step.Node}],
-		Bookkeeping: step.Bookkeeping,
+		Bookkeeping: step.Bookkeeping, Batch: e.batch,
 	})
 	outcome, err := perform(ctx, *step)
 	end(outcome)

@@ -5,5 +5,5 @@ func SnapshotNotice(path string) []string {
 	if path == "" {
 		return nil
 	}
-	return []string{"etcd snapshot: " + path + " (it holds the cluster's Secrets: keep it safe, or delete it)"}
+	return []string{"etcd snapshot: " + path, "It holds the cluster's Secrets: keep it safe, or delete it."}
 }

@@ -91,12 +91,21 @@ func repeat(ctx context.Context, pause time.Duration, steady int, try func(conte
 	}
 }
 
-// describe leaves out the addresses and system calls of a failure to connect.
+type unanswered struct{ error }
+
+func (e unanswered) Unwrap() error { return e.error }
+
+// Unanswered marks a failure to get through, for describe. It does not change what is tried again.
+func Unanswered(err error) error { return unanswered{err} }
+
+// describe words a failed try for a live display. It leaves out the particulars of a failure to connect, as to a
+// kubelet that restarts, and the advice that suits only a wait that has been given up.
 func describe(err error) string {
-	if Transient(err) {
+	if _, marked := errors.AsType[unanswered](err); marked || Transient(err) {
 		return "no answer yet; trying again"
 	}
-	return err.Error()
+	cause, _, _ := strings.Cut(err.Error(), "; ")
+	return cause
 }
 
 // Call makes an API call, again if the server is away or the write conflicts. The call must be safe to

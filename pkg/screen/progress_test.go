@@ -1,7 +1,9 @@
 package screen
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -65,5 +67,20 @@ func TestRowsFitTheScreenHoweverManyRun(t *testing.T) {
 	if len(rows) > 12 || !strings.HasSuffix(rows[len(rows)-1], fmt.Sprintf("and %d more", len(tasks)-len(rows)+1)) ||
 		slices.ContainsFunc(rows, func(row string) bool { return cells(row) >= 80 || strings.Contains(row, "\n") }) {
 		t.Errorf("got %q", rows)
+	}
+}
+
+func TestNodesThatTakeTurnsHaveABar(t *testing.T) {
+	var seen []string
+	progress := Of(io.Discard).Progress()
+	look := func(context.Context) error {
+		seen = append(seen, Screen{}.rows(progress.running, time.Now())[0])
+		return nil
+	}
+	stage := operation.Stage{Limit: 1, Lanes: [][]operation.Step{{{Node: "w1", Do: look}}, {{Node: "w2", Do: look}}}}
+	err := operation.RunLocally(t.Context(), progress, operation.Plan{stage})
+	want := []string{"[--------------------] 0/2 nodes done", "[=========>----------] 1/2 nodes done"}
+	if err != nil || !slices.Equal(seen, want) {
+		t.Errorf("got %q and %v", seen, err)
 	}
 }

@@ -32,6 +32,12 @@ func (s Screen) rows(tasks []*running, now time.Time) (rows []string) {
 		return runewidth.Truncate(strings.ReplaceAll(text, "\t", " "), cmp.Or(s.Width, 80)-1, "...")
 	}
 	room := max(cmp.Or(s.Height, 24)/2, 2)
+	if len(tasks) > 0 && tasks[0].Batch != nil {
+		batch := tasks[0].Batch
+		rows = append(rows, fit(bar(activity.Status{
+			Text: "done", Done: batch.Ended.Load(), Total: int64(batch.Total), Unit: "nodes",
+		})))
+	}
 	for i, task := range tasks {
 		head := task.Task
 		if head.Position != "" {

@@ -50,7 +50,7 @@ func (s Screen) paint(text string, attribute color.Attribute) string {
 func (s Screen) Lines(lines ...string) {
 	for _, line := range lines {
 		if !strings.HasPrefix(line, " ") {
-			line = s.hang("", "  ", line)
+			line = s.hang("", "", line)
 		}
 		fmt.Fprintln(s.Out, line)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
+	"github.com/cpjoin/cpjoin/pkg/filter"
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
@@ -64,14 +65,18 @@ type wave struct {
 
 // turns returns a wave for each turn of a node, in the plan's order.
 func turns(plan operation.Plan) (all []wave) {
+	restartsSomething := func(step operation.Step) bool { return len(step.Effect.Restarts) > 0 }
 	for index, stage := range plan {
+		lanes := filter.Where(stage.Lanes, func(lane []operation.Step) bool {
+			return slices.ContainsFunc(lane, restartsSomething)
+		})
+		atOnce := max(min(stage.AtOnce(), len(lanes)), 1)
 		for _, step := range (operation.Plan{stage}).Steps() {
-			if len(step.Effect.Restarts) == 0 {
+			if !restartsSomething(step) {
 				continue
 			}
 			if last := len(all) - 1; last < 0 || all[last].nodes[0] != step.Node || all[last].round != step.Round {
-				all = append(all,
-					wave{round: step.Round, nodes: []string{step.Node}, stage: index, atOnce: stage.AtOnce()})
+				all = append(all, wave{round: step.Round, nodes: []string{step.Node}, stage: index, atOnce: atOnce})
 			}
 			own := &all[len(all)-1]
 			own.what = addNew(own.what, step.Effect.Restarts...)

@@ -63,7 +63,7 @@ func (s *Survey) SaveSnapshot(ctx context.Context, client *etcd.Client, path str
 // It sets saved to the path once the file is whole.
 func (s *Survey) SnapshotStep(client *etcd.Client, path string, saved *string) operation.Step {
 	return operation.Step{
-		Description: "save and verify a snapshot of etcd, which holds the cluster's Secrets, at " + path,
+		Description: "save and verify a snapshot of etcd",
 		Snapshot:    path,
 		Do: func(ctx context.Context) error {
 			if err := s.SaveSnapshot(ctx, client, path, false); err != nil && ctx.Err() != nil {

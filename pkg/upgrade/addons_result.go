@@ -88,7 +88,7 @@ func (j *job) addOnFacts() []operation.Fact {
 	case len(updated) == 0:
 		line = "no change"
 	case kept > 0:
-		line += ", keeping your edits, which --verbose lists"
+		line += ", keeping your edits"
 	}
 	return []operation.Fact{{Label: "Add-ons", Lines: []string{line}}}
 }

@@ -98,7 +98,7 @@ func (j *job) conclusion() []string {
 		}
 	}
 	for _, group := range []struct{ status, title string }{
-		{statusUpgraded, "Up to date, on " + j.target}, {statusChanged, "Changed"},
+		{statusUpgraded, "Now on " + j.target}, {statusChanged, "Changed"},
 		{statusUnchanged, "Unchanged"}, {statusSkipped, "Skipped"},
 		{statusPrepared, "Prepared for " + j.target},
 		{statusHeldBack, "Held back, until the same command is run again"},
@@ -119,7 +119,7 @@ func (j *job) conclusion() []string {
 			addOnWorkloads[name]+"`.")
 	}
 	for _, name := range j.result.AddOnBackups {
-		lines = append(lines, "The add-ons as they were are in configmap/"+name+", in kube-system.")
+		lines = append(lines, "Old add-ons: kube-system/configmap/"+name)
 	}
 	return append(lines, operation.SnapshotNotice(j.result.Snapshot)...)
 }

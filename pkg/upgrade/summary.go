@@ -42,6 +42,9 @@ func (j *job) headline() string {
 		}
 	}
 	where := fmt.Sprintf("on %d of %d nodes", nodes, len(j.nodes))
+	if len(j.nodes) == 1 && nodes == 1 {
+		where = "on the only node"
+	}
 	if j.options.KeepVersions {
 		return "the configuration, as shown above, " + where
 	}

@@ -200,6 +200,6 @@ func (r restartRig) testEtcdGoesBack(t *testing.T) {
 
 func (r restartRig) testUpgrade(t *testing.T) {
 	expectRenewed := r.expectRenewal(t)
-	r.upgrade(t).Exits(0).Says("[certificate-kept:n1]", "Up to date, on v1.34.3: n1")
+	r.upgrade(t).Exits(0).Says("[certificate-kept:n1]", "Now on v1.34.3: n1")
 	expectRenewed()
 }
