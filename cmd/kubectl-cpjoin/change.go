@@ -55,7 +55,7 @@ func (f *changeFlags) addLookingFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.ignoreChecks, "ignore-checks", nil,
 		"Blocking findings to go on despite, each NAME or NAME:NODE")
 	flags.DurationVar(&f.timeout, "timeout", time.Hour,
-		"How long the checks, and then the steps, may take before the run is rolled back")
+		"How long the checks, and then the steps, may take before the run stops")
 }
 
 func (f *changeFlags) addVerboseFlag(flags *pflag.FlagSet) {

@@ -146,7 +146,7 @@ func describeTolerance(report *status.Report) string {
 	if tolerance == nil {
 		return unseenCell
 	}
-	text := "no failure"
+	text := "0 failures"
 	if tolerance.Failures > 0 {
 		text = screen.Plural(tolerance.Failures, "failure")
 	}

@@ -46,7 +46,7 @@ func (f *upgradeFlags) addFileFlags(flags *pflag.FlagSet) {
 func (f *upgradeFlags) addRouteFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.parsed.ControlPlaneOnly, "control-plane-only", false, "Leave the workers as they are")
 	flags.StringSliceVar(&f.parsed.EtcdPatchTags, "etcd-patch-tag", nil,
-		"Tag of the etcd image to pass through before an etcd minor (default: the oldest that is safe)")
+		"Tag of the etcd image to pass through before an etcd minor (default: the one that etcd recommends)")
 }
 
 func (f *upgradeFlags) addRolloutFlags(flags *pflag.FlagSet) {
@@ -54,7 +54,8 @@ func (f *upgradeFlags) addRolloutFlags(flags *pflag.FlagSet) {
 	f.addRouteFlags(flags)
 	f.rollout.addTo(flags)
 	f.rollout.addDrainFlags(flags, "a new kubelet minor may restart a node's pods")
-	flags.StringVar(&f.strategy, "strategy", f.strategy, "Who restarts the components: window, or kubeadm")
+	flags.StringVar(&f.strategy, "strategy", f.strategy,
+		"How components restart: window (by cpjoin, all of a node's at once), or kubeadm")
 }
 
 func (f *upgradeFlags) options(

@@ -75,7 +75,8 @@ func (h *Host) launch(
 		if len(printed) > 0 {
 			h.tries.abandon(try.mark)
 		}
-		return nil, fmt.Errorf("running %s on %s: %w", script.Name, h.Node, retry.Unanswered(streamError(err, complaint)))
+		return nil, retry.Unanswered(fmt.Errorf("running %s on %s: %w", script.Name, h.Node,
+			streamError(err, complaint)))
 	}
 	h.tries.ended(try.abandoned)
 	if status != 0 {

@@ -55,6 +55,10 @@ func openBelow(dir string) (open []string) {
 func TestASpoolFreesTheServerFromItsReader(t *testing.T) {
 	data := make([]byte, 48<<20)
 	_, _ = rand.Read(data)
+	// This machine's own disk may be just above a threshold that a spool must not cross.
+	script := spoolScript
+	t.Cleanup(func() { spoolScript = script })
+	spoolScript = `stat() { if [ "$1" = -f ]; then echo xfs 1048576 100000 50000; else command stat "$@"; fi; }` + "\n" + script
 	for name, test := range map[string]struct{ limit, read, want int }{
 		"read to its end":   {limit: len(data), read: 2 * len(data), want: len(data)},
 		"closed early":      {limit: len(data), read: 10, want: 10},

@@ -15,7 +15,7 @@ func TestMatrixStatus(t *testing.T) {
 	r := rig{harness.Up(t, lab.Options{ControlPlanes: 3, IPv6: true, ExternalEtcd: true})}
 	r.DiagnoseOnFailure(t)
 	deep := r.awaitStatus(t, wellAndSeen, "--deep")
-	r.Plugin(t, "status", "--deep").Says("with external etcd", "Survives:   no failure: etcd has 1 of 1 voters")
+	r.Plugin(t, "status", "--deep").Says("with external etcd", "Survives:   0 failures: etcd has 1 of 1 voters")
 	if len(deep.OtherEtcdMembers) != 1 || !deep.OtherEtcdMembers[0].Leader || len(deep.Nodes[0].Components) != 3 {
 		t.Errorf("--deep says %+v", deep)
 	}
