@@ -214,10 +214,10 @@ func (f *changeFlags) review(env *environment, report *report) error {
 	}
 	screen.Of(out).Plan(screen.Review{Proposal: report.proposal, Cluster: report.cluster, Verbose: f.verbose},
 		screen.Of(env.streams.ErrOut))
-	switch blocking := report.proposal.Findings.Blocking(); {
-	case blocking > 0:
+	switch {
+	case report.proposal.Findings.Blocking() > 0:
 		report.outcome = outcomeBlocked
-		return fmt.Errorf("%w, because of %s", report.untouched(), screen.Plural(blocking, "blocking finding"))
+		return fmt.Errorf("%w, because of %s", report.untouched(), screen.Blocking(report.proposal.Findings))
 	case len(report.proposal.Plan.Steps()) == 0 && !report.proposal.Differs:
 		report.outcome = outcomeUnchanged
 	default:

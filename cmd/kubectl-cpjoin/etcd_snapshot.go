@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -148,11 +147,11 @@ func (f *backupFlags) print(env *environment, result *backup.Result, failure err
 	}
 	lines := operation.SnapshotNotice(result.Path)
 	if result.PKI != "" {
-		lines = append(lines, "Keys: "+result.PKI+" (whoever has this file owns the cluster)")
+		lines = append(lines, "Keys: "+result.PKI, "Whoever has that file owns the cluster.")
 	}
 	for _, path := range result.Deleted {
 		lines = append(lines, "Deleted: "+path)
 	}
-	_, err := fmt.Fprintln(env.streams.Out, strings.Join(lines, "\n"))
-	return err
+	screen.Of(env.streams.Out).Lines(lines...)
+	return nil
 }

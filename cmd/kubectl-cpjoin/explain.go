@@ -12,6 +12,9 @@ import (
 // explain adds to a run's error the state that it has left the cluster in, and the next command.
 func (f *changeFlags) explain(env *environment, report *report, err error) error {
 	again := "`" + env.command + env.clusterFlags + "`"
+	if strings.Contains(env.command, hiddenValue) {
+		again = "the same command again"
+	}
 	failure, acted := errors.AsType[*operation.Failure](err)
 	switch {
 	// An error of the connection names its own next step, and a refusal at the prompt needs none.

@@ -45,11 +45,19 @@ func TestGoldenErrors(t *testing.T) {
 		operation.Proposal
 		unconfirmed bool
 		checkError  error
+		flags       string
 	}{
 		"blocked":      {Proposal: operation.Proposal{Findings: alike}},
 		"check-failed": {checkError: errors.New("n3: the helper pod was evicted")},
 		"api-down": {checkError: fmt.Errorf("reading the nodes: %w",
 			&outage.Error{Cause: "the API server reports that etcd has failed", Next: outage.Rescue})},
+		"hook-failed": {
+			Proposal: operation.Proposal{Plan: append(renewalPlan(nil, nil), operation.InOrder(operation.Step{
+				Node: "n3", Description: "run the --after-node command",
+				Do: func(context.Context) error { return errors.New("exit status 3") },
+			}))},
+			flags: " --after-node '" + hiddenValue + "'",
+		},
 		"no-terminal":     {Proposal: operation.Proposal{Plan: renewalPlan(nil, nil)}, unconfirmed: true},
 		"rolled-back":     {Proposal: operation.Proposal{Plan: renewalPlan(crash, nil)}},
 		"rollback-failed": {Proposal: operation.Proposal{Plan: renewalPlan(crash, errors.New("n2 does not answer"))}},
@@ -61,7 +69,7 @@ func TestGoldenErrors(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				env := &environment{
 					streams: genericiooptions.IOStreams{In: strings.NewReader(""), Out: &text, ErrOut: &text},
-					command: "kubectl cpjoin certs renew", clusterFlags: " --context prod",
+					command: "kubectl cpjoin certs renew" + test.flags, clusterFlags: " --context prod",
 				}
 				flags := changeFlags{yes: !test.unconfirmed, timeout: time.Hour, progress: screen.Of(&text).Progress()}
 				report := &report{

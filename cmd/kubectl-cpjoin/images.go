@@ -93,8 +93,8 @@ func (f *imagesFlags) run(
 		if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
 			err = fmt.Errorf("%w (%w)", err, cause)
 		}
-	} else if blocking := run.result.Findings.Blocking(); blocking > 0 {
-		report.outcome, err = outcomeBlocked, fmt.Errorf("stopped by %s", screen.Plural(blocking, "blocking finding"))
+	} else if run.result.Findings.Blocking() > 0 {
+		report.outcome, err = outcomeBlocked, fmt.Errorf("stopped by %s", screen.Blocking(run.result.Findings))
 	}
 	run.result.Findings = check.Waivers{}.Apply(run.result.Findings)
 	screen.Of(env.streams.ErrOut).Findings(run.result.Findings, false)

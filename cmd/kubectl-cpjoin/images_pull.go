@@ -100,7 +100,7 @@ func (f *imagesPullFlags) pull(
 	run.result.Conclusion = func() []string { return describePulls(results) }
 	if err == nil && findings.Blocking() > 0 {
 		return fmt.Errorf("some images are still missing, because of %s",
-			screen.Plural(findings.Blocking(), "blocking finding"))
+			screen.Blocking(findings))
 	}
 	return err
 }

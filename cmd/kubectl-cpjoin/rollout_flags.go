@@ -97,7 +97,7 @@ func (f *rolloutFlags) readScript(run *changeFlags) (*hook.Script, error) {
 func (f *rolloutFlags) commands(env *environment, run *changeFlags) hook.Commands {
 	hooks := f.hooks
 	hooks.Output, hooks.Environment = env.streams.ErrOut, env.hookEnvironment
-	if screen.Of(env.streams.ErrOut).Effects {
+	if screen.Of(env.streams.ErrOut).Live {
 		hooks.Log = func(line string) { run.progress.Log(line) }
 	}
 	return hooks

@@ -107,6 +107,9 @@ func withVerdict(cmd *cobra.Command, env *environment, planning change) change {
 			verdict = []string{
 				"Ready to upgrade. Run:", "  kubectl cpjoin upgrade apply " + result.To + flags + env.clusterFlags,
 			}
+			if strings.Contains(flags, hiddenValue) {
+				verdict = append(verdict, "Put your own values in place of "+hiddenValue+".")
+			}
 			if len(proposal.Findings) > 0 {
 				verdict[0] = "Ready to upgrade, once you have read the warnings. Run:"
 			}

@@ -17,7 +17,6 @@ const (
 	Bytes   Unit = "bytes"
 	Pods    Unit = "pods"
 	Objects Unit = "objects"
-	Entries Unit = "entries"
 )
 
 // Status is one wait or, if it has a Total, one piece of work that can be measured.
@@ -33,6 +32,9 @@ type Status struct {
 
 // Board holds the open notes of one step. It is safe for concurrent use.
 type Board struct {
+	// Live means that the notes are shown as they change.
+	Live bool
+
 	mutex sync.Mutex
 	notes []*Note
 }
@@ -57,8 +59,11 @@ func With(ctx context.Context, board *Board) context.Context {
 	return context.WithValue(ctx, boardKey{}, board)
 }
 
-// Watched reports that somebody sees the notes, so that news is worth an extra request.
-func Watched(ctx context.Context) bool { return ctx.Value(boardKey{}) != nil }
+// Watched reports that somebody sees the notes as they change, so that news is worth an extra request.
+func Watched(ctx context.Context) bool {
+	board, shown := ctx.Value(boardKey{}).(*Board)
+	return shown && board.Live
+}
 
 // Note is a status that lasts until End. A nil Note does nothing.
 type Note struct {

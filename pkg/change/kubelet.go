@@ -109,7 +109,7 @@ func (c *Change) awaitSettled(ctx context.Context) error {
 	unseen := retry.Poll(settling, func(ctx context.Context) error {
 		metrics, err := cluster.KubeletMetrics(ctx, c.Session.Client, c.Node.Name)
 		if err == nil && !hasSyncedPod.Match(metrics) {
-			return errors.New("it has synced no pod")
+			return errors.New("the kubelet has not started on its pods yet")
 		}
 		return err
 	})

@@ -15,8 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-
-	"github.com/cpjoin/cpjoin/pkg/activity"
 )
 
 // grpcConn is the Conn to a real member.
@@ -121,11 +119,8 @@ func (c *grpcConn) ProposeNothing(ctx context.Context, entries int) error {
 	const key, atOnce = "cpjoin-never", 64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
-	proposed := activity.Measure(ctx, "until etcd snapshots its log", int64(entries), activity.Entries)
-	defer proposed.End()
 	for range entries {
 		group.Go(func() error {
-			defer proposed.Add(1)
 			_, err := c.client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "<", 0)).
 				Then(clientv3.OpDelete(key)).Commit()
 			return err

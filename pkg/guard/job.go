@@ -63,7 +63,7 @@ func (g *Guard) Start(ctx context.Context, job Job) error {
 // Await returns the job's output once it has succeeded. If it has not, the error wraps ErrFired once the
 // node has put itself back, or is ErrNoJob. limit is how long the job may run.
 func (g *Guard) Await(ctx context.Context, limit time.Duration) (output string, err error) {
-	wait := activity.Wait(ctx, "the node is making the change")
+	wait := activity.Wait(ctx, "the node is restarting its components")
 	defer wait.End()
 	// Each piece of news costs the node an exec.
 	var awaited []string

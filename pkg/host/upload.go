@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -57,7 +58,7 @@ func (h *Host) upload(
 	defer abandon(nil)
 	input := &watchedReader{
 		content: content, stall: time.AfterFunc(uploadStallTimeout, func() { abandon(errStalled) }), abandon: abandon,
-		sent: activity.Measure(ctx, "to "+h.Node, content.Size(), activity.Bytes),
+		sent: activity.Measure(ctx, filepath.Base(path)+" to "+h.Node, content.Size(), activity.Bytes),
 	}
 	defer input.stall.Stop()
 	defer input.sent.End()

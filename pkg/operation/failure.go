@@ -12,6 +12,8 @@ type Failure struct {
 	UndoError error
 	// Standings has the plan's nodes, in its order, by how the run has left them. WholeCluster stands for all else.
 	Standings map[Standing][]string
+	// Reached describes, for a node that is PartWay, the last step that this run has finished there for good, if any.
+	Reached map[string]string
 }
 
 func (f *Failure) Error() string {
@@ -43,6 +45,16 @@ func (e *execution) standings() map[Standing][]string {
 		}
 	}
 	return standings
+}
+
+func (e *execution) reached() map[string]string {
+	reached := map[string]string{}
+	for _, step := range e.steps {
+		if e.finished[step] && !e.undone[step] && !step.Bookkeeping && step.stays() {
+			reached[step.Node] = step.Description
+		}
+	}
+	return reached
 }
 
 // standing judges by the steps of one node.

@@ -69,10 +69,13 @@ func positions(steps []*Step) map[turn]string {
 			numbers[own] = rounds[step.Round]
 		}
 	}
-	texts := map[turn]string{}
+	texts, named := map[turn]string{}, len(rounds)-min(rounds[""], 1)
 	for own, number := range numbers {
 		if rounds[own.round] > 1 && (own.round != "" || len(rounds) == 1) {
 			texts[own] = fmt.Sprintf("node %d of %d", number, rounds[own.round])
+			if named > 1 {
+				texts[own] += ", " + own.round
+			}
 		}
 	}
 	return texts

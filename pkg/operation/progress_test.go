@@ -10,7 +10,7 @@ func TestNodesAreNumberedWithinTheirRound(t *testing.T) {
 		{Node: WholeCluster}, {Node: "a"}, {Node: "b"},
 		{Node: "b", Round: "etcd"}, {Node: "b", Round: "etcd"}, {Node: "a", Round: "etcd"}, {Node: "a", Round: "alone"},
 	})
-	if want := (map[turn]string{{"etcd", "b"}: "node 1 of 2", {"etcd", "a"}: "node 2 of 2"}); !maps.Equal(got, want) {
+	if want := (map[turn]string{{"etcd", "b"}: "node 1 of 2, etcd", {"etcd", "a"}: "node 2 of 2, etcd"}); !maps.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -76,7 +76,7 @@ func (r runner) Run(ctx context.Context, plan Plan) error {
 	if run.failure.Cause == nil {
 		return nil
 	}
-	run.failure.Standings = run.standings()
+	run.failure.Standings, run.failure.Reached = run.standings(), run.reached()
 	return &run.failure
 }
 

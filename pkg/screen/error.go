@@ -53,8 +53,16 @@ func StateAfter(failure *operation.Failure) string {
 				parts = append(parts, standing.rest)
 			}
 		}
-		if len(nodes) > 0 {
-			parts = append(parts, standing.nodes+" "+operation.SomeOf(nodes))
+		var alike operation.Alike[string]
+		for _, node := range nodes {
+			extent := ""
+			if step := failure.Reached[node]; step != "" && standing.Standing == operation.PartWay {
+				extent = `, as far as "` + step + `"`
+			}
+			alike.Add(node, extent, extent)
+		}
+		for _, group := range alike.Groups {
+			parts = append(parts, standing.nodes+" "+operation.SomeOf(group.Nodes)+group.Value)
 		}
 	}
 	if len(parts) == 0 {

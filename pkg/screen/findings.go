@@ -41,6 +41,17 @@ func anyNode(f check.Finding) check.Finding {
 	return f
 }
 
+// Blocking counts the blocking findings as they are shown, in words.
+func Blocking(findings check.Findings) string {
+	count := 0
+	for _, group := range alikeFindings(findings) {
+		if group.Value.Severity == check.Blocking {
+			count++
+		}
+	}
+	return Plural(count, "blocking finding")
+}
+
 // Findings prints each finding once for nodes that are alike. verbose names all of those.
 func (s Screen) Findings(findings check.Findings, verbose bool) {
 	fmt.Fprint(s.Out, s.findings(findings, verbose))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,17 +15,21 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-const redrawInterval = 200 * time.Millisecond
+const (
+	redrawInterval = 200 * time.Millisecond
+	// reminderInterval is how often a pipe is told of a task that is still running.
+	reminderInterval = 30 * time.Second
+)
 
 // Progress prints a line for each task as it ends. On a terminal, live rows below show those that are running.
-// It is safe for concurrent use.
+// A pipe gets a line now and then for one that takes long. It is safe for concurrent use.
 type Progress struct {
 	// Verbose shows bookkeeping on a terminal too.
 	Verbose bool
 
 	mutex  sync.Mutex
 	screen Screen
-	// live redraws the rows in place. It is nil without Effects.
+	// live redraws the rows in place. It is nil in a pipe.
 	live    *cupwriter.Writer
 	running []*running
 	redraw  *time.Timer
@@ -34,12 +39,14 @@ type running struct {
 	operation.Task
 	began time.Time
 	board activity.Board
+	// reminder is nil on a terminal.
+	reminder *time.Timer
 }
 
 // Progress returns a display on the screen. While no task runs it shows nothing, so others may print.
 func (s Screen) Progress() *Progress {
 	p := &Progress{screen: s}
-	if s.Effects {
+	if s.Live {
 		p.live = cupwriter.New(s.Out, true)
 	}
 	return p
@@ -52,16 +59,20 @@ var outcomeColours = map[operation.Outcome]color.Attribute{
 // Begin implements operation.Progress.
 func (p *Progress) Begin(ctx context.Context, task operation.Task) (context.Context, func(operation.Outcome)) {
 	own := &running{Task: task, began: time.Now()}
-	if p.live != nil {
-		ctx = activity.With(ctx, &own.board)
-	}
+	own.board.Live = p.live != nil
+	ctx = activity.With(ctx, &own.board)
 	p.update(func() string {
-		p.running = append(p.running, own)
+		if p.running = append(p.running, own); p.live == nil {
+			own.reminder = time.AfterFunc(reminderInterval, func() { p.remind(own) })
+		}
 		return ""
 	})
 	return ctx, func(outcome operation.Outcome) {
 		p.update(func() string {
 			p.running = slices.DeleteFunc(p.running, func(other *running) bool { return other == own })
+			if own.reminder != nil {
+				own.reminder.Stop()
+			}
 			if task.Bookkeeping && outcome != operation.Failed && p.live != nil && !p.Verbose {
 				return ""
 			}
@@ -70,6 +81,21 @@ func (p *Progress) Begin(ctx context.Context, task operation.Task) (context.Cont
 			return p.screen.labelled(head, cells(head)+1, task.String()) + "\n"
 		})
 	}
+}
+
+func (p *Progress) remind(task *running) {
+	p.update(func() string {
+		if !slices.Contains(p.running, task) {
+			return ""
+		}
+		task.reminder.Reset(reminderInterval)
+		line := fmt.Sprintf("running %5.1fs  %s", time.Since(task.began).Seconds(), task)
+		if waits := details(task.board.Statuses(), time.Now()); len(waits) > 0 {
+			first, _, _ := strings.Cut(waits[0], "\n")
+			line += ": " + first
+		}
+		return line + "\n"
+	})
 }
 
 // Note prints a sentence above the live rows.

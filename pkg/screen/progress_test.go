@@ -84,3 +84,18 @@ func TestNodesThatTakeTurnsHaveABar(t *testing.T) {
 		t.Errorf("got %q and %v", seen, err)
 	}
 }
+
+func TestAPipeIsToldOfALongWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		ctx, end := Of(&out).Progress().Begin(t.Context(), operation.Task{Node: "n2", Description: "drain it"})
+		activity.Wait(ctx, "a PodDisruptionBudget holds pod web")
+		time.Sleep(70 * time.Second)
+		end(operation.Succeeded)
+		time.Sleep(time.Hour)
+		const waiting = "s  n2: drain it: a PodDisruptionBudget holds pod web\n"
+		if out.String() != "running  30.0"+waiting+"running  60.0"+waiting+"done     70.0s  n2: drain it\n" {
+			t.Errorf("got %q", out.String())
+		}
+	})
+}

@@ -17,8 +17,8 @@ type Screen struct {
 	Out io.Writer
 	// Width and Height are a terminal's. A Width of 0 turns wrapping off.
 	Width, Height int
-	// Effects allows colour and live rows.
-	Effects bool
+	// Live allows rows that are redrawn in place.
+	Live, Colour bool
 }
 
 // Of looks at the stream, and at NO_COLOR and TERM.
@@ -26,7 +26,8 @@ func Of(out io.Writer) Screen {
 	s := Screen{Out: out}
 	if file, isFile := out.(*os.File); isFile && IsTerminal(out) {
 		s.Width, s.Height, _ = term.GetSize(int(file.Fd())) // without a size, nothing is wrapped
-		s.Effects = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+		s.Live = os.Getenv("TERM") != "dumb"
+		s.Colour = s.Live && os.Getenv("NO_COLOR") == ""
 	}
 	return s
 }
@@ -38,7 +39,7 @@ func IsTerminal(stream any) bool {
 }
 
 func (s Screen) paint(text string, attribute color.Attribute) string {
-	if !s.Effects || text == "" {
+	if !s.Colour || text == "" {
 		return text
 	}
 	style := color.New(attribute)

@@ -9,11 +9,11 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/operation"
 )
 
-func TestDiffLinesAreColouredOnlyWithEffects(t *testing.T) {
+func TestDiffLinesAreColouredOnlyOnATerminal(t *testing.T) {
 	const diff = "--- a\n+++ b\n@@ -1 +1 @@\n-old\n+new\n same\n"
 	var plain, coloured strings.Builder
 	Screen{Out: &plain}.Diffs(diff)
-	Screen{Out: &coloured, Effects: true}.Diffs(diff)
+	Screen{Out: &coloured, Colour: true}.Diffs(diff)
 	if plain.String() != diff {
 		t.Errorf("a pipe got %q", plain.String())
 	}

@@ -19,8 +19,8 @@ import (
 
 // editsCure is the cure for hand edits.
 // It lacks the name of a ConfigMap, a change to which cannot be told from a hand edit.
-const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them, " +
-	"which is also how to apply a change to ConfigMap kube-system/"
+const editsCure = "--keep-edits stores them as this node's patches, and --discard-edits drops them; " +
+	"pass the latter if the difference comes from your own change to ConfigMap kube-system/"
 
 var configFields = map[string]string{
 	kubeadm.APIServer: "apiServer", kubeadm.ControllerManager: "controllerManager", kubeadm.Scheduler: "scheduler",
