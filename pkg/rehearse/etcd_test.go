@@ -128,9 +128,12 @@ func TestEtcdReplay(t *testing.T) {
 		next, snapshot      string
 		unsafe, wrongVoters bool
 	}{
-		"3.5 needs none":         {"3.5.32-0", "", false, false},
-		"none yet":               {"3.6.5-0", "", true, false},
-		"a sound one":            {"3.6.5-0", sound, false, false},
+		"3.5 needs none": {"3.5.32-0", "", false, false},
+		"none yet":       {"3.6.5-0", "", true, false},
+		"a sound one":    {"3.6.5-0", sound, false, false},
+		"3.5's events name a removed member": {
+			"3.6.5-0", `{"node":{"key":"/0/members/56df776f955c591c/raftAttributes"}}` + sound, false, false,
+		},
 		"two minors behind":      {"3.7.0-0", sound, true, false},
 		"a removed member votes": {"3.6.5-0", version + member(first) + removed(second) + raft, true, true},
 		"a member does not":      {"3.6.5-0", version + member(first) + member("56df776f955c591c") + raft, true, true},

@@ -91,7 +91,8 @@ etcd_snapshot() { # DATA_DIR
   [ -n "$newest" ] || return 0
   say name "$(text "${newest##*/}")"
   grep -aoE '"Path":"/0/version"[^}]*"Value":"[0-9.]+' "$newest" | while read -r node; do say version "${node##*\"}"; done
-  grep -aoE '"/0/(members/[0-9a-f]+/raftAttributes|removed_members/[0-9a-f]+)"' "$newest" | tr -d '"' |
+  # One of 3.5 also has past events, which name removed members under "key".
+  grep -aoE '"Path":"/0/(members/[0-9a-f]+/raftAttributes|removed_members/[0-9a-f]+)"' "$newest" | tr -d '"' |
     while IFS=/ read -r _ _ kind id _; do
       if [ "$kind" = members ]; then say member "$id"; else say removed "$id"; fi
     done
