@@ -40,7 +40,7 @@ func (r rig) testPlan(t *testing.T) {
 			t.Errorf("the plan shows %+v, want %+v", node, want)
 		}
 	}
-	expectContains(t, "the steps", fmt.Sprint(plan.Steps), "drain it", "restart etcd", "kubeadm upgrade apply")
+	expectContains(t, "the steps", fmt.Sprint(plan.Steps), "drain it", "restart the control plane", "kubeadm upgrade apply")
 }
 
 func (r rig) testDiff(t *testing.T) {
