@@ -43,6 +43,13 @@ func (c *candidate) designManifests(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	// What another minor's kubeadm renders differs from the peers in much that nobody has edited.
+	if slices.ContainsFunc(c.job.FindingsOn(c.Name), func(f check.Finding) bool {
+		return f.Check == check.KubeadmVersion && f.Severity == check.Blocking
+	}) {
+		c.planned = rendered.patched
+		return nil
+	}
 	manifests := staticpod.Manifests{}
 	for _, component := range c.config().Components() {
 		manifests[component], err = c.matchPeers(component, rendered)

@@ -17,12 +17,7 @@ func (j *job) describe(proposal *operation.Proposal) {
 	for _, c := range j.candidates {
 		if names = append(names, c.Name); c.planned != nil {
 			c.describe()
-			// What another release's kubeadm renders differs in much that nobody has edited.
-			if !slices.ContainsFunc(j.FindingsOn(c.Name), func(f check.Finding) bool {
-				return f.Check == check.KubeadmVersion && f.Severity == check.Blocking
-			}) {
-				proposal.Summary = append(proposal.Summary, c.summary())
-			}
+			proposal.Summary = append(proposal.Summary, c.summary())
 		}
 	}
 	proposal.Summary = append(shareCommonLines(proposal.Summary), j.balancerSummary()...)
