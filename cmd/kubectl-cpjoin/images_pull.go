@@ -109,7 +109,7 @@ func describePulls(results []images.NodeResult) []string {
 	var lines []string
 	for _, result := range results {
 		line := fmt.Sprintf("%s has %d of %s",
-			result.Name, len(result.Present), screen.Plural(len(result.Present)+len(result.Missing), "image"))
+			result.Name, len(result.Present), operation.Plural(len(result.Present)+len(result.Missing), "image"))
 		if result.Skipped != "" {
 			line = fmt.Sprintf("%s was skipped: %s", result.Name, result.Skipped)
 		}

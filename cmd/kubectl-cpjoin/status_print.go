@@ -13,6 +13,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/operation"
 	"github.com/cpjoin/cpjoin/pkg/screen"
 	"github.com/cpjoin/cpjoin/pkg/status"
 )
@@ -102,7 +103,7 @@ func componentRows(report *status.Report) [][]string {
 			if !runs {
 				cell = "external"
 			} else if component.Restarts > 0 {
-				cell += ", " + screen.Plural(int(component.Restarts), "restart")
+				cell += ", " + operation.Plural(int(component.Restarts), "restart")
 			}
 			row = append(row, cell)
 		}
@@ -148,7 +149,7 @@ func describeTolerance(report *status.Report) string {
 	}
 	text := "0 failures"
 	if tolerance.Failures > 0 {
-		text = screen.Plural(tolerance.Failures, "failure")
+		text = operation.Plural(tolerance.Failures, "failure")
 	}
 	text += ": " + tolerance.Limit
 	switch {

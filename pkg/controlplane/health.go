@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/cluster"
 	"github.com/cpjoin/cpjoin/pkg/host"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/outage"
 	"github.com/cpjoin/cpjoin/pkg/retry"
 	"github.com/cpjoin/cpjoin/pkg/staticpod"
 )
@@ -29,12 +29,10 @@ const (
 	longestAnswer = 1 << 20
 )
 
-var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+ failed)`)
-
 // complaint is the first check that a health endpoint lists as failed, or else the status of its answer.
 func complaint(status string, body []byte) string {
-	if match := failedCheck.FindSubmatch(body); match != nil {
-		return string(match[1])
+	if failed := outage.FailedChecks(string(body)); len(failed) > 0 {
+		return failed[0] + " failed"
 	}
 	return status
 }

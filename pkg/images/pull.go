@@ -85,7 +85,8 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		return result, nil
 	}
 	var failures map[string]string
-	err := session.Show(ctx, fmt.Sprintf("%s: pull %s", name, count(needed)), func(ctx context.Context) (err error) {
+	what := name + ": pull " + operation.Plural(len(needed), "image")
+	err := session.Show(ctx, what, func(ctx context.Context) (err error) {
 		failures, err = session.Hosts.PullImages(ctx, t.node.Object, needed)
 		if err == nil && len(failures) > 0 {
 			return errIncomplete
@@ -112,11 +113,4 @@ func (t Target) pull(ctx context.Context, session *operation.Session, images Ima
 		}
 	}
 	return result, check.PullFailures(name, failures)
-}
-
-func count(images []string) string {
-	if len(images) == 1 {
-		return "1 image"
-	}
-	return fmt.Sprintf("%d images", len(images))
 }

@@ -12,7 +12,7 @@ type Failure struct {
 	UndoError error
 	// Standings has the plan's nodes, in its order, by how the run has left them. WholeCluster stands for all else.
 	Standings map[Standing][]string
-	// Reached describes, for a node that is PartWay, the last step that this run has finished there for good, if any.
+	// Reached describes, by node, the last step that this run has finished there for good, if any.
 	Reached map[string]string
 }
 

@@ -32,6 +32,15 @@ const ifRight = "check --kubeconfig and --context; if they are right, "
 
 var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+) failed`)
 
+// FailedChecks names the checks that the answer of a component's health endpoint lists as failed.
+func FailedChecks(body string) []string {
+	var failed []string
+	for _, match := range failedCheck.FindAllStringSubmatch(body, -1) {
+		failed = append(failed, match[1])
+	}
+	return failed
+}
+
 // Error is the diagnosis of an API that cannot be used.
 type Error struct {
 	Cause, Next string
@@ -86,10 +95,7 @@ func ownCertificate(config *rest.Config) *x509.Certificate {
 func date(when time.Time) string { return when.UTC().Format("2006-01-02 15:04 UTC") }
 
 func ofAnswer(status int, body string, own *x509.Certificate, now time.Time) *Error {
-	var failed []string
-	for _, match := range failedCheck.FindAllStringSubmatch(body, -1) {
-		failed = append(failed, match[1])
-	}
+	failed := FailedChecks(body)
 	switch {
 	case status == http.StatusUnauthorized && own == nil:
 		return &Error{Cause: "the API server refuses your credentials", Next: "log in again, or use another kubeconfig"}

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
+	"github.com/cpjoin/cpjoin/pkg/outage"
 )
 
 const (
@@ -33,8 +33,6 @@ const (
 	// The kubelet starts a container again at once, and then after ten seconds.
 	fatalRuns = 3
 )
-
-var failedCheck = regexp.MustCompile(`(?m)^\[-\]\S+ failed`)
 
 // errUnasked is for a component that runs, and has no way to say more. No restart or wait would change that.
 var errUnasked = errors.New("it runs, but has neither an HTTP probe nor a secure port at which to ask for its health")
@@ -57,8 +55,11 @@ func (f *facts) probe(ctx context.Context, pod *corev1.Pod) error {
 	}
 	status, body, err := get(ctx, address, nil, pair) // as for the kubelet's probes, the server is not verified
 	if status != 0 && status != http.StatusOK {
-		return fmt.Errorf("%s answers %d %s %s", address, status, http.StatusText(status),
-			strings.Join(failedCheck.FindAllString(string(body), -1), ", "))
+		answer := fmt.Sprintf("%s answers %d %s", address, status, http.StatusText(status))
+		if failed := outage.FailedChecks(string(body)); len(failed) > 0 {
+			answer += ": " + strings.Join(failed, ", ") + " failed"
+		}
+		return errors.New(answer)
 	}
 	return err
 }

@@ -49,7 +49,7 @@ func Blocking(findings check.Findings) string {
 			count++
 		}
 	}
-	return Plural(count, "blocking finding")
+	return operation.Plural(count, "blocking finding")
 }
 
 // Findings prints each finding once for nodes that are alike. verbose names all of those.

@@ -78,11 +78,3 @@ func (s Screen) paintDiff(line string) string {
 	}
 	return line
 }
-
-// Plural is a count with its noun.
-func Plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
