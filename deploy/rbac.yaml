@@ -44,7 +44,7 @@ rules:
   - {apiGroups: [""], resources: [pods/exec], verbs: [create]}
   # An exec over WebSocket is a GET. Optional: without it, each exec is refused once and falls back to SPDY.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get]}
-  # Optional: an event tells of a helper's start sooner than its status does.
+  # Optional: an event tells of a helper's start sooner than its status does, and that a long pull is going on.
   - {apiGroups: [""], resources: [events], verbs: [watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -152,7 +152,9 @@ func (f *imagesFlags) version(ctx context.Context, args []string, settings *imag
 }
 
 // onCluster calls work with a session that holds no lock, unless the user lacks a permission.
-func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session, *cluster.State) error) (err error) {
+func (r *imagesRun) onCluster(
+	ctx context.Context, work func(context.Context, *operation.Session, *cluster.State) error,
+) (err error) {
 	client, config, err := r.env.connect(ctx)
 	if err != nil {
 		return err
@@ -165,7 +167,7 @@ func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session,
 	if err != nil || len(missing) > 0 {
 		return err
 	}
-	session, _, err := operation.Open(ctx, client, config, operation.SessionOptions{
+	session, ctx, err := operation.Open(ctx, client, config, operation.SessionOptions{
 		Helpers: helpers, Progress: r.progress,
 	})
 	if err != nil {
@@ -176,7 +178,7 @@ func (r *imagesRun) onCluster(ctx context.Context, work func(*operation.Session,
 	if err != nil {
 		return err
 	}
-	return work(session, state)
+	return work(ctx, session, state)
 }
 
 // accept records how listing went, and reports whether there is a listing.

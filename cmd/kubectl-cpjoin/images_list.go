@@ -48,7 +48,7 @@ func listImages(ctx context.Context, run *imagesRun) error {
 	request := run.request
 	switch {
 	case request.Settings == nil:
-		return run.onCluster(ctx, func(session *operation.Session, state *cluster.State) error {
+		return run.onCluster(ctx, func(ctx context.Context, session *operation.Session, state *cluster.State) error {
 			return show(images.ListOnCluster(ctx, session, state, request))
 		})
 	case request.Version == "":

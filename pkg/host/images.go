@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
-
-const pullTimeout = 10 * time.Minute
 
 // PullImages makes sure that the node has the images, and returns the reason for each that it cannot get.
 // The kubelet does the pulling, so mirrors and credential providers work as they do for static pods,

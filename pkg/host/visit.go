@@ -13,6 +13,9 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
+// visitPatience is how long a pod may take to start with no sign of a pull.
+const visitPatience = 10 * time.Minute
+
 // visit runs a pod that is needed only briefly, beside the helper: it waits until reached says so, calls use, and
 // deletes the pod. Such pods run side by side where they fit, and otherwise in turn. So use must not start another.
 func (p *Pool) visit(ctx context.Context, pod *corev1.Pod, reached func(*corev1.Pod) bool, use func() error) error {
@@ -23,7 +26,9 @@ func (p *Pool) visit(ctx context.Context, pod *corev1.Pod, reached func(*corev1.
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		name, err := p.admit(ctx, pod, false, func(name string) error { return p.awaitVisitor(ctx, name, reached) })
+		name, err := p.admit(ctx, pod, false, func(name string) error {
+			return p.awaitVisitor(ctx, pod.Spec.NodeName, name, reached)
+		})
 		if err != nil {
 			return err
 		}
@@ -35,16 +40,21 @@ func (p *Pool) visit(ctx context.Context, pod *corev1.Pod, reached func(*corev1.
 	return once(turns)
 }
 
-func (p *Pool) awaitVisitor(ctx context.Context, name string, reached func(*corev1.Pod) bool) error {
-	ctx, cancel := retry.Within(ctx, pullTimeout)
-	defer cancel()
-	return await.Pod(ctx, p.client, p.options.Namespace, name, func(pod *corev1.Pod) (bool, error) {
-		if pod == nil {
-			return false, fmt.Errorf("pod %s was deleted", name)
+func (p *Pool) awaitVisitor(ctx context.Context, node, name string, reached func(*corev1.Pod) bool) error {
+	for pulls := p.pullsOf(node, name); ; {
+		waiting, cancel := retry.Within(ctx, visitPatience)
+		err := await.Pod(waiting, p.client, p.options.Namespace, name, func(pod *corev1.Pod) (bool, error) {
+			if pod == nil {
+				return false, fmt.Errorf("pod %s was deleted", name)
+			}
+			err := rejection(pod)
+			return err == nil && reached(pod), err
+		})
+		expired := waiting.Err() != nil && ctx.Err() == nil
+		if cancel(); err == nil || !expired || !pulls.progress(ctx) {
+			return err
 		}
-		err := rejection(pod)
-		return err == nil && reached(pod), err
-	})
+	}
 }
 
 func (p *Pool) turnsOn(node string) *sync.RWMutex {
