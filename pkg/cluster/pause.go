@@ -17,7 +17,8 @@ import (
 	"github.com/cpjoin/cpjoin/pkg/retry"
 )
 
-var imageLabel = regexp.MustCompile(`[{,]image="([^"]+)"`)
+// sandboxSeries matches a metric of a pod's sandbox, which has an image but no container name of its own.
+var sandboxSeries = regexp.MustCompile(`[{,]container="(?:POD)?",(?:.*,)?image="([^"]+)",(?:.*,)?pod="[^"]`)
 
 // PauseImage returns a sandbox image that the node has, or else the one that kubeadm would pull.
 func (s *State) PauseImage(ctx context.Context, client kubernetes.Interface, node *corev1.Node) string {
@@ -31,14 +32,12 @@ func (s *State) PauseImage(ctx context.Context, client kubernetes.Interface, nod
 			}
 		}
 	}
-	switch {
-	case slices.Contains(present, expected):
+	if slices.Contains(present, expected) {
 		return expected
-	case len(present) > 0:
-		return present[0]
 	}
-	// A Node lists only its largest images, and this one is about the smallest.
-	return cmp.Or(sandboxImage(ctx, client, node.Name), expected)
+	// A Node lists only its largest images, and this one is about the smallest. And the helper runs as root, so the
+	// sandboxes' own image goes before one that any workload may have brought along.
+	return cmp.Or(sandboxImage(ctx, client, node.Name), cmp.Or(present...), expected)
 }
 
 // sandboxImage returns the image of the sandboxes that the kubelet measures, or "" if it does not tell.
@@ -51,12 +50,12 @@ func sandboxImage(ctx context.Context, client kubernetes.Interface, node string)
 		return ""
 	}
 	defer metrics.Close()
-	return firstPauseImage(metrics)
+	return firstSandboxImage(metrics)
 }
 
-func firstPauseImage(metrics io.Reader) string {
+func firstSandboxImage(metrics io.Reader) string {
 	for lines := bufio.NewScanner(metrics); lines.Scan(); {
-		if match := imageLabel.FindStringSubmatch(lines.Text()); match != nil && host.IsPauseImage(match[1]) {
+		if match := sandboxSeries.FindStringSubmatch(lines.Text()); match != nil {
 			return match[1]
 		}
 	}

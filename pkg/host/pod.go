@@ -19,11 +19,13 @@ const (
 	lib64         = "/lib64"
 )
 
-// IsPauseImage reports whether an image reference names a sandbox image.
-func IsPauseImage(image string) bool {
+// IsPauseImage reports whether an image has the usual name of a sandbox image.
+func IsPauseImage(image string) bool { return baseName(image) == "pause" }
+
+func baseName(image string) string {
 	name, _, _ := strings.Cut(image, "@")
 	name, _, _ = strings.Cut(path.Base(name), ":")
-	return name == "pause"
+	return name
 }
 
 func (p *Pool) basePod(prefix, node string) *corev1.Pod {
@@ -66,7 +68,8 @@ func (p *Pool) helperPod(node, pauseImage string, mounts []string) *corev1.Pod {
 	if p.options.Image != "" {
 		container.Image = p.options.Image
 	}
-	if IsPauseImage(container.Image) {
+	// A sandbox image holds no nsenter. Mirrors give it names such as mirrored-pause or pause-arm64.
+	if container.Image == pauseImage || strings.Contains(baseName(container.Image), "pause") {
 		container.Env = []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin:/usr/sbin"}}
 		for _, dir := range mounts {
 			name := path.Base(dir)

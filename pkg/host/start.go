@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -223,10 +224,13 @@ func (h *Host) Try(ctx context.Context, script Script) ([]byte, error) {
 	return h.Try(ctx, script)
 }
 
+// missingLoader matches what runc and crun say of a program whose dynamic loader is not there.
+var missingLoader = regexp.MustCompile(`nsenter: no such file or directory|missing dynamic library`)
+
 // widenMounts reports that the helper's program lacked its loader, and that the next pod will look in /lib64 too.
 // That directory cannot be mounted on the off chance: the runtime would make it on a node that has none.
 func (h *Host) widenMounts(failure error) bool {
-	if slices.Contains(h.mounts, lib64) || !strings.Contains(failure.Error(), "nsenter: no such file or directory") {
+	if slices.Contains(h.mounts, lib64) || !missingLoader.MatchString(failure.Error()) {
 		return false
 	}
 	h.mounts = append(h.mounts, lib64)

@@ -23,8 +23,8 @@ func TestMatrixDualStack(t *testing.T) {
 	r.DiagnoseOnFailure(t)
 	useRegistry(t, r, next)
 	// The sandboxes' image gets another name than kubeadm's, which can then be neither found nor pulled.
-	r.Shell(t, 3, `ctr -n k8s.io images tag `+r.PauseImage()+` example.test/pause:own
-		sed -i 's|sandbox_image = .*|sandbox_image = "example.test/pause:own"|' /etc/containerd/config.toml
+	r.Shell(t, 3, `ctr -n k8s.io images tag `+r.PauseImage()+` example.test/sandbox:own
+		sed -i 's|sandbox_image = .*|sandbox_image = "example.test/sandbox:own"|' /etc/containerd/config.toml
 		systemctl restart containerd; ctr -n k8s.io images rm `+r.PauseImage())
 	r.Kubectl(t, "-n", "kube-system", "delete", "pods", "-l", "k8s-app=kube-proxy", "--field-selector=spec.nodeName=n3")
 	r.Kubectl(t, "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=3m")
