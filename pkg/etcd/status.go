@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Member is one member as etcd itself reports it.
@@ -106,4 +107,10 @@ func (s Status) healthyVotersBut(id uint64) []Member {
 		}
 	}
 	return members
+}
+
+// StartAllowance is how long a member on a slow machine may take to receive, open and index a database of that size.
+func StartAllowance(databaseBytes int64) time.Duration {
+	const bytesPerSecond = 2 << 20
+	return (time.Duration(databaseBytes/bytesPerSecond) * time.Second).Truncate(time.Minute)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cpjoin/cpjoin/pkg/check"
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
@@ -64,9 +63,6 @@ func (j *job) checkEtcdIdentities() {
 	}
 }
 
-// slowestLearner is how many bytes a second a new member is assumed to receive, open and index.
-const slowestLearner = 2 << 20
-
 // allowForDatabase lengthens the new nodes' startup probes for a large database. A learner fails etcd's probe until it
 // is promoted, and one that the kubelet kills starts again from nothing.
 func (j *job) allowForDatabase() {
@@ -74,7 +70,7 @@ func (j *job) allowForDatabase() {
 	for _, member := range j.ControlPlane.EtcdStatus.Members {
 		size = max(size, member.DBSize)
 	}
-	needed := (time.Duration(size/slowestLearner) * time.Second).Truncate(time.Minute)
+	needed := etcd.StartAllowance(size)
 	for _, c := range j.candidates {
 		if c.planned.AllowStartup(needed) {
 			c.allowance = fmt.Sprintf("; for its %d MiB, the node's startup probes allow %s", size>>20, needed)

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/cpjoin/cpjoin/pkg/controlplane"
+	"github.com/cpjoin/cpjoin/pkg/etcd"
 	"github.com/cpjoin/cpjoin/pkg/kubeadm"
 	"github.com/cpjoin/cpjoin/pkg/outage"
 )
@@ -28,8 +29,8 @@ const (
 	// An API server waits 2 s for etcd before it says that etcd has failed.
 	probeTimeout = 2500 * time.Millisecond
 	pollPause    = 100 * time.Millisecond
-	// startPatience allows for a large database on a slow disk.
-	startPatience = 10 * time.Minute
+	// leastPatience is for a start that neither a startup probe nor a large database says may take longer.
+	leastPatience = 10 * time.Minute
 	// The kubelet starts a container again at once, and then after ten seconds.
 	fatalRuns = 3
 )
@@ -99,7 +100,8 @@ func (r *Run) awaitComponents(ctx context.Context, mayLackQuorum bool) error {
 		if pod == nil {
 			continue
 		}
-		if err := r.awaitPod(ctx, pod, func(ctx context.Context) error { return f.probe(ctx, pod) }); err != nil {
+		probe := func(ctx context.Context) error { return f.probe(ctx, pod) }
+		if err := r.awaitPod(ctx, pod, f.startPatience(), probe); err != nil {
 			return err
 		}
 		if component != kubeadm.Etcd {
@@ -108,7 +110,7 @@ func (r *Run) awaitComponents(ctx context.Context, mayLackQuorum bool) error {
 		if mayLackQuorum && !f.hasQuorum(ctx, electionPatience) {
 			return nil
 		}
-		if err := r.awaitPod(ctx, pod, f.readEtcd); err != nil {
+		if err := r.awaitPod(ctx, pod, f.startPatience(), f.readEtcd); err != nil {
 			return err
 		}
 		if r.alarmed = f.hasAlarm(ctx); r.alarmed {
@@ -119,10 +121,21 @@ func (r *Run) awaitComponents(ctx context.Context, mayLackQuorum bool) error {
 	return r.startKubelet(ctx)
 }
 
-func (r *Run) awaitPod(ctx context.Context, pod *corev1.Pod, healthy func(context.Context) error) error {
+// startPatience is how long a component may take to start on this node.
+func (f *facts) startPatience() time.Duration {
+	var database int64
+	if l := layoutOf(f.manifests); l.dataDir != "" {
+		database = sizeOf(databaseIn(l.memberDir()))
+	}
+	return max(leastPatience, f.manifests.LongestStartup(), etcd.StartAllowance(database))
+}
+
+func (r *Run) awaitPod(
+	ctx context.Context, pod *corev1.Pod, patience time.Duration, healthy func(context.Context) error,
+) error {
 	runs, lookedAtKubelet := sets.New(controlplane.LocalRuns(r.host.Node, pod)...), time.Now()
 	before := runs.Len()
-	ctx, cancel := context.WithTimeoutCause(ctx, startPatience, fmt.Errorf("gave up after %s", startPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %s", patience))
 	defer cancel()
 	for {
 		err := healthy(ctx)

@@ -78,7 +78,7 @@ func (r *Run) guardSteps(f *facts) (steps []operation.Step) {
 			Do: func(ctx context.Context) error {
 				left := guard.New(r.host, name)
 				// A window that is still open may yet succeed, and then holds its guard.
-				_, _ = left.Await(ctx, startPatience)
+				_, _ = left.Await(ctx, f.startPatience())
 				if guards, err := guard.List(ctx, r.host); err != nil || guards[name] != guard.Armed {
 					return err
 				}
