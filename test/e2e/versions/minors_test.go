@@ -24,7 +24,8 @@ var etcdSteps = map[string][]string{"1.34.3": {"3.5.32"}, "1.37.2": {"3.6.11"}}
 type stop struct {
 	*harness.Rig
 	webhook *rig.Rig
-	index   int
+	// first is the index at which the cluster began.
+	first, index int
 }
 
 // TestMatrixEveryMinor takes one cluster through the minors that -run selects, which must follow each other.
@@ -34,6 +35,7 @@ func TestMatrixEveryMinor(whole *testing.T) {
 	for index, release := range releases {
 		harness.Step(whole, release[:4], func(t *testing.T) {
 			if s.index = index; s.Rig == nil {
+				s.first = index
 				s.Rig = harness.Up(whole, lab.Options{Version: release, Workers: 1, CoreDNS: true})
 				s.DiagnoseOnFailure(whole)
 				s.webhook.Use(t, s.Cluster, 1, 2)
@@ -78,6 +80,24 @@ func (s stop) promote(t *testing.T) {
 	})).Exits(0)
 	s.ExpectVoters(t, 1, "n1", "n2")
 	s.ExpectRunning(t, 2, releases[s.index], "kube-apiserver")
+	if s.first == 0 && s.index > 0 {
+		s.expectLongProbes(t, 2)
+	}
+}
+
+// longTimeout is for the upgrade from 1.30, where kubeadm would restart any component whose probe it rendered otherwise.
+// Later upgrades must keep it, and new nodes inherit it.
+const longTimeout = `apiVersion: kubeadm.k8s.io/v1beta4
+kind: UpgradeConfiguration
+timeouts: {controlPlaneComponentHealthCheck: 15m}
+`
+
+func (s stop) expectLongProbes(t *testing.T, node int) {
+	t.Helper()
+	probes := s.Shell(t, node, "grep -A 1 startupProbe: /etc/kubernetes/manifests/*.yaml")
+	if strings.Count(probes, "failureThreshold: 90") != 4 {
+		t.Errorf("n%d's probes do not allow 15 minutes:\n%s", node, probes)
+	}
 }
 
 func (s stop) admit(t *testing.T) {
@@ -130,12 +150,25 @@ func (s stop) dropProxyGate(t *testing.T) {
 
 func (s stop) upgrade(t *testing.T) {
 	next := releases[s.index+1]
-	s.Plugin(t, "upgrade", "apply", "v"+next, "--yes", "--mirror="+s.Mirror(t, next)).Exits(0)
+	command := []string{"upgrade", "apply", "v" + next, "--yes", "--mirror=" + s.Mirror(t, next)}
+	if s.index == 0 {
+		command = append(command, "--config="+harness.File(t, longTimeout))
+	}
+	s.Plugin(t, command...).Exits(0)
 	s.ExpectRunning(t, 1, next, "kubelet", "kube-apiserver", "kube-scheduler")
 	s.ExpectRunning(t, 2, next, "kubelet")
 	s.Kubectl(t, "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=3m")
 	s.Kubectl(t, "-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
-	if diff := s.Shell(t, 1, "kubeadm upgrade diff v"+next+" 2>/dev/null"); strings.Contains(diff, "\n+ ") {
+	if backups := s.Shell(t, 1, "find /etc/kubernetes -path '*/kubeadm-backup-manifests*' -type f"); backups != "" {
+		t.Errorf("kubeadm has itself replaced manifests:\n%s", backups)
+	}
+	diff := s.Shell(t, 1, "kubeadm upgrade diff v"+next+" 2>/dev/null")
+	if s.first == 0 {
+		s.expectLongProbes(t, 1)
+		// kubeadm stores the timeout nowhere.
+		diff = strings.ReplaceAll(diff, "\n+      failureThreshold: 24\n", "\n")
+	}
+	if strings.Contains(diff, "\n+ ") {
 		t.Errorf("kubeadm would change:\n%s", diff)
 	}
 }
