@@ -8,7 +8,7 @@
   shows: Promotion, upgrade and removal, with the webhook
 - test: e2e/versions TestMatrixEveryMinor/1.30
   cluster: "1.30"
-  shows: "`node`, `remove`, `certs renew`, `config apply`, `migrate-config`, webhook, upgrade to the next minor"
+  shows: "`node`, `remove`, `certs renew`, `config apply`, `migrate-config`, webhook, upgrade to the next minor with a longer timeout"
 - test: e2e/versions TestMatrixEveryMinor/1.31
   cluster: "1.31"
   shows: Likewise
@@ -46,7 +46,7 @@
   shows: A worker's upgrade, `migrate-config`, `config apply`, `reboot`
 - test: e2e/machine TestMatrixMachine/power_cuts
   cluster: Likewise
-  shows: Resuming after real power cuts
+  shows: Real power cuts as a worker's file, guard or binaries are written
 - test: e2e/machine TestMatrixMachine/containerd_2
   cluster: Likewise
   shows: A worker with containerd 2
@@ -54,14 +54,14 @@
   cluster: Likewise
   shows: Promotion, renewal and removal, with etcd's timeouts raised
 - test: e2e/machine TestMatrixSELinux
-  cluster: QEMU, SELinux enforcing
-  shows: Changing and upgrading a worker keeps its file labels
+  cluster: QEMU, SELinux enforcing, [kubelet and runtime unconfined](lab.md)
+  shows: A worker's change, upgrade and reboot keep its labels; a confined runtime is refused
 - test: e2e/slow TestMatrixLargeEtcd
   cluster: 2 GB in etcd
-  shows: Promotion and upgrade
+  shows: Promotion with a snapshot; upgrade with neither that nor etcd's patch step
 - test: e2e/slow TestMatrixQuarterCore
   cluster: A quarter-core node
-  shows: Promotion and upgrade
+  shows: Promotion; upgrade without etcd's patch step
 
 # node
 - test: e2e/node TestLivedInCluster
@@ -336,6 +336,8 @@
 # What has no test
 - cluster: Real hardware, arm64, other distributions, CRI-O
   why: The lab is one amd64 machine with Debian and containerd
+- cluster: A loader in `/lib64` on arm64; an image pull of over 10 minutes; SELinux on a control-plane node
+  why: The first two have only unit tests, and the last has none
 - cluster: macOS and Windows workstations, Windows workers
   why: The lab has neither system; the plugin is only compiled for them
 - cluster: kube-vip, EKS, k3s, KMS providers

@@ -77,6 +77,11 @@ func TooFewPodSlots(node string, free, needed int, purpose string) Findings {
 
 // MissingTools reports what keeps cpjoin's scripts from working on a machine.
 func MissingTools(machine cluster.Machine) Findings {
+	if domain := machine.ConfinedTo; domain != "" {
+		return NodeTools.Block(machine.Name,
+			"SELinux confines the privileged helper pod to "+domain+", which may not manage the node's services",
+			"have the node's policy leave that domain unconfined, for example with `semanage permissive -a "+domain+"`")
+	}
 	var findings Findings
 	if len(machine.MissingTools) > 0 {
 		findings = NodeTools.Block(machine.Name,

@@ -140,6 +140,10 @@ func TestEdges(t *testing.T) {
 			MissingTools(cluster.Machine{ReadOnlyDirs: []string{"/etc/kubernetes"}}),
 			"node-tools blocking these directories",
 		},
+		{
+			MissingTools(cluster.Machine{ReadOnlyDirs: []string{"/etc/kubernetes"}, ConfinedTo: "dockerd_t"}),
+			"node-tools blocking SELinux confines the privileged helper pod to dockerd_t",
+		},
 	} {
 		var got []string
 		for _, finding := range test.findings {

@@ -57,7 +57,7 @@ var (
 	HelperExec = aboutAccess.cannotIgnore("helper-exec",
 		"Exec into the helper pod fails, often because a kubelet serving certificate is unapproved.")
 	NodeTools = aboutAccess.cannotIgnore("node-tools",
-		"The node lacks a required binary, or a directory is missing or read-only.")
+		"The node lacks a required binary, a directory is missing or read-only, or SELinux confines the helper pod.")
 	NodeFull = aboutAccess.cannotIgnore("node-full",
 		"The node has no room for a helper pod without displacing a workload.")
 	InterruptedOperation = aboutAccess.canIgnore("interrupted-operation",

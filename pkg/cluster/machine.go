@@ -29,6 +29,8 @@ type Machine struct {
 	ForwardsIPv4, ForwardsIPv6 bool
 	MissingTools, ReadOnlyDirs []string
 	Interfaces                 map[string]bool
+	// ConfinedTo is the helper pod's SELinux domain, if the policy keeps that from systemd's units.
+	ConfinedTo string
 	// Addresses maps each of the machine's addresses to its interface.
 	Addresses map[netip.Addr]string
 	// Routes maps each destination asked about to the source address that the machine would use.
@@ -109,6 +111,8 @@ func parseMachine(output string, before, after time.Time) Machine {
 			machine.MissingTools = append(machine.MissingTools, value)
 		case "readonly":
 			machine.ReadOnlyDirs = append(machine.ReadOnlyDirs, value)
+		case "confined":
+			machine.ConfinedTo = value
 		case "interface":
 			machine.Interfaces[value] = true
 		case "address":

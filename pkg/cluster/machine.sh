@@ -21,6 +21,9 @@ done
 for dir in /etc/kubernetes /etc/systemd/system /var/lib; do
   [ -w $dir ] || echo "readonly $dir"
 done
+if [ -e /sys/fs/selinux/enforce ] && systemctl show -p Id kubelet 2>&1 | grep -q 'Access denied'; then
+  echo "confined $(cut -d : -f 3 /proc/self/attr/current)"
+fi
 ip -o address show | while read -r _ interface _ prefix _; do echo "address $interface ${prefix%/*}"; done
 for interface in /proc/net/dev_snmp6/* /sys/class/net/*; do echo "interface ${interface##*/}"; done
 grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ socket _; do echo "listening $((0x${socket##*:}))"; done

@@ -55,7 +55,11 @@ func machineRootfs(ctx context.Context, selinux bool, log *logger) (string, erro
 	packages, hook := machinePackages+",apparmor", `find "$1/etc/apparmor.d" -maxdepth 1 -type f ! -name runc -delete`
 	if selinux {
 		packages = machinePackages + ",selinux-policy-default,policycoreutils"
-		hook = `sed -i s/^SELINUX=.*/SELINUX=enforcing/ "$1/etc/selinux/config"`
+		script, err := files.ReadFile("files/selinux.sh")
+		if err != nil {
+			return "", err
+		}
+		hook = string(script)
 	}
 	const initrd = `chroot "$1" mktirfs -o /boot/lab.img -m no -M no --include-modules=virtio_pci,virtio_blk,ext4 ` +
 		`"$(ls "$1/usr/lib/modules")"`

@@ -68,10 +68,18 @@ func TestMatrixMachine(t *testing.T) {
 func TestMatrixSELinux(t *testing.T) {
 	r := up(t, true, "1.33.4", "1.34.3")
 	const labels = "getenforce; stat -c '%C %n' /usr/bin/kube* /var/lib/kubelet/config.yaml /etc/kubernetes/*.conf"
-	before := r.Shell(t, machine, "restorecon -R /etc/kubernetes /var/lib/kubelet/config.yaml; "+labels)
+	before := r.Shell(t, machine, "restorecon -RF /etc/kubernetes /var/lib/kubelet/config.yaml; "+labels)
 	harness.ExpectContains(t, before, "Enforcing")
+
+	// Without this boolean no pod starts that mounts a node's directory read-only, as kube-proxy does.
+	r.Shell(t, machine, `setsebool container_mounton_non_security on
+		dd if=/root/confining.policy of=/sys/fs/selinux/load bs=64M status=none`)
+	r.Plugin(t, r.configCommand(t)...).Exits(1).Says("node-tools", "semanage permissive -a dockerd_t")
+	r.Shell(t, machine, "load_policy")
+
 	r.configure(t)
 	r.upgrade(t)
+	r.reboot(t)
 	if after := r.Shell(t, machine, labels); after != before {
 		t.Errorf("the labels were\n%s\nand are\n%s", before, after)
 	}

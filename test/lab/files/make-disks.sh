@@ -15,7 +15,7 @@ cp "$root/boot/lab.img" initrd.img
 mkdir -p "$root/var/lib/containerd" "$root/var/lib/etcd"
 contexts=/etc/selinux/default/contexts/files/file_contexts
 if [ -e "$root$contexts" ]; then
-  # What kubeadm writes takes its directory's label, and the policy lets the kubelet read only its own.
+  # What kubeadm writes takes its directory's label.
   mkdir -p "$root/var/lib/kubelet" "$root/etc/kubernetes" "$root/var/log/pods" "$root/var/log/containers"
   cp --archive --no-target-directory "$2" "$root/var/lib/containerd"
   chroot "$root" setfiles -F -m "$contexts" /
