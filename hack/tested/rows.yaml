@@ -187,6 +187,9 @@
 - test: e2e/release TestMatrixDnf
   cluster: Debian's dnf 4
   shows: Installing, with version locks and unsigned packages
+- test: e2e/release TestMatrixDnf5
+  cluster: Debian testing's dnf 5
+  shows: Likewise
 - test: e2e/images TestImages
   cluster: "1+1"
   shows: "`images list`; `images pull` from a registry"
@@ -344,8 +347,8 @@
   why: The lab has none of them. The EKS, k3s and KMS checks have only unit or simulator tests
 - cluster: dl.k8s.io, pkgs.k8s.io, registry.k8s.io, proxies
   why: The lab is offline and serves stand-ins for those sites
-- cluster: dnf 5, whole upgrades through dnf, other managers' holds, needrestart, wget
-  why: The nodes use apt; dnf 5 and the holds are tested only with stand-ins
+- cluster: Whole upgrades through dnf, other managers' holds, needrestart, wget
+  why: The nodes use apt; the holds are tested only with stand-ins
 - cluster: Any command and topology not paired above, such as an upgrade behind keepalived
   why: No test combines them
 - cluster: >-

@@ -17,13 +17,19 @@ var useDnf string
 
 // TestMatrixDnf runs Debian's build of dnf 4 and rpm, since the lab has no other distribution.
 func TestMatrixDnf(t *testing.T) {
-	onCluster(t, func(r rig) { r.testDnf(t) }, func(cluster *lab.Cluster) {
+	onCluster(t, func(r rig) { r.testDnf(t, "/etc/dnf/plugins/versionlock.list") }, func(cluster *lab.Cluster) {
 		must(t, cluster.Node(1).AddPrograms(t.Context(), "dnf", "dnf-plugins-core", "rpm", "createrepo-c",
 			"gpg", "gpg-agent"))
 	})
 }
 
-func (r rig) testDnf(t *testing.T) {
+func TestMatrixDnf5(t *testing.T) {
+	onCluster(t, func(r rig) { r.testDnf(t, "/etc/dnf/versionlock.toml") }, func(cluster *lab.Cluster) {
+		must(t, cluster.Node(1).AddNewPrograms(t.Context(), "dnf5", "rpm", "createrepo-c", "gpg", "gpg-agent"))
+	})
+}
+
+func (r rig) testDnf(t *testing.T, versionLocks string) {
 	const (
 		repository = "/etc/yum.repos.d/kubernetes.repo"
 		versions   = `rpm -qa --qf '%{NAME}-%{VERSION}\n' 'kube*' | sort | xargs`
@@ -43,8 +49,7 @@ func (r rig) testDnf(t *testing.T) {
 	}
 	repositoryBefore := r.Shell(t, 1, "cat "+repository)
 	expectNodeUntouched := r.unchanged(t, installedBinaries+"; "+versions+"; cat "+repository)
-	expectKept := r.unchanged(t,
-		"pgrep -x kubelet; cat /etc/sysconfig/kubelet; grep kubelet /etc/dnf/plugins/versionlock.list")
+	expectKept := r.unchanged(t, "pgrep -x kubelet; cat /etc/sysconfig/kubelet; grep kubelet "+versionLocks)
 
 	t.Run("a release that the repository lacks", func(t *testing.T) {
 		expectError(t, stage("v1.34.99"), "kubeadm-1.34.99", "--binaries")

@@ -7,7 +7,8 @@ mkdir -p /etc/rpm /etc/dnf/vars /etc/yum.repos.d /srv/rpm
 echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
 echo 12 >/etc/dnf/vars/releasever
 # It also turns on a plugin that other distributions package apart, and that wants a repository of its own.
-printf '[main]\nenabled=0\n' >/etc/dnf/plugins/local.conf
+for plugin in /etc/dnf/*plugins/local.conf; do printf '[main]\nname=local\nenabled=0\n' >"$plugin"; done
+[ -e /usr/bin/dnf ] || ln -s dnf5 /usr/bin/dnf
 GNUPGHOME=$(mktemp -d)
 export GNUPGHOME
 gpg --batch --passphrase= --quick-generate-key lab rsa2048 sign never
@@ -74,4 +75,4 @@ gpgcheck=1
 gpgkey=${url}repodata/repomd.xml.key
 exclude=kubelet kubeadm kubectl cri-tools kubernetes-cni
 REPO
-dnf install --assumeyes --disableexcludes=kubernetes kubelet kubeadm kubectl
+dnf install --assumeyes --setopt=disable_excludes=kubernetes kubelet kubeadm kubectl
