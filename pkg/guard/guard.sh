@@ -151,6 +151,8 @@ discard() {
   flush "$dir"
   disarm
   if [ -e "$dir/fired" ]; then find "$dir" -mindepth 1 ! -name fired -delete; else rm -rf "$dir"; fi
+  # Or a power cut brings back the unit, and backups that nothing would clear away.
+  flush "$home/guards" "$units" "$units/multi-user.target.wants" 2>/dev/null || true
 }
 
 put_back() { # ENTRY
@@ -221,7 +223,7 @@ timer() {
     beat=$(cat "$dir/beat") reason=
     if [ "$beat" = "$seen" ]; then quiet=$((quiet + 1)); else quiet=0 seen=$beat; fi
     case $(job_state) in
-      running) if systemctl is-active --quiet "$job_unit" 9<&-; then quiet=0; else reason="its job was cut short"; fi ;;
+      running) if systemctl is-active --quiet "$job_unit" 9<&-; then quiet=0; else reason="its job was cut short, as by a reboot or a power cut"; fi ;;
       failed) reason=$(cat "$dir/job.log") reason=${reason:-its job failed} ;;
     esac
     [ ! -e "$dir/abort" ] || reason="the workstation told it to"
@@ -325,7 +327,7 @@ case $verb in
     ;;
   abort) require; put "$dir/abort" yes; arm "$(cat "$dir/timeout")" ;;
   hold) require; hold ;;
-  confirm) if lock; then discard; elif has_fired; then require; else disarm; fi; tidy ;;
+  confirm) if lock; then discard; elif has_fired; then require; else disarm; rm -rf "$dir"; fi; tidy ;;
   restore) if lock; then restore; else disarm; rm -rf "$dir"; fi; rm -f "$report"; tidy ;;
   list) # a guard that has fired is listed until a restore clears its report
     for entry in "$home"/reports/*; do [ ! -e "$entry" ] || echo "${entry##*/} fired"; done

@@ -82,6 +82,17 @@ func TestConfirmKeepsTheChange(t *testing.T) {
 	m.expectNothingLeft()
 }
 
+func TestConfirmFinishesOneThatWasCutShort(t *testing.T) {
+	m := newMachine(t)
+	m.change()
+	if err := os.Remove(m.path("home/guards/test/state")); err != nil {
+		t.Fatal(err)
+	}
+	m.call(0, "confirm")
+	m.expectFile("etc/old", "after")
+	m.expectNothingLeft()
+}
+
 func TestTheTimerPutsFilesBackAndSaysWhy(t *testing.T) {
 	m := newMachine(t)
 	m.change()

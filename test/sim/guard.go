@@ -180,7 +180,7 @@ func (g *guard) reasonToFire(quiet int) (string, simetcd.Cause) {
 	case g.jobState == jobFailed:
 		return cmp.Or(g.jobLog, "its job failed"), simetcd.ByFault
 	case g.jobState == jobRunning && !g.job.runs():
-		return "its job was cut short", simetcd.ByFault
+		return "its job was cut short, as by a reboot or a power cut", simetcd.ByFault
 	}
 	return "", simetcd.ByTimer
 }

@@ -45,8 +45,12 @@ func (r *rig) cutPowerAt(t *testing.T, pattern string, command []string) {
 	}
 	harness.Must(t, node.PowerOff(t.Context()))
 	run.Signal(syscall.SIGKILL).Wait()
-	harness.Must(t, node.PowerOn(t.Context()))
-	r.Shell(t, machine, "rm /usr/local/bin/mv")
+	r.powerOn(t)
+}
+
+func (r *rig) powerOn(t *testing.T) {
+	harness.Must(t, r.Node(machine).PowerOn(t.Context()))
+	r.Shell(t, machine, "rm -f /usr/local/bin/mv")
 	harness.Eventually(t, func() error {
 		return r.Command(t.Context(), "kubectl", "get", "--raw", "/api/v1/nodes/n2/proxy/healthz").Run()
 	})
@@ -69,6 +73,20 @@ func (r *rig) powerCuts(t *testing.T) {
 			r.expectTidy(t)
 		})
 	}
+	harness.Step(t, "a guard's removal", func(t *testing.T) {
+		// The file system then commits nothing by itself before the cut.
+		r.Shell(t, machine, "mount -o remount,commit=600 /")
+		r.configure(t)
+		harness.Must(t, r.Node(machine).PowerOff(t.Context()))
+		r.powerOn(t)
+		r.ExpectMaxPods(t, machine, r.maxPods)
+		const guards = "ls -d /var/lib/cpjoin/guards/* /etc/systemd/system/cpjoin-* /etc/systemd/system/*/cpjoin-*"
+		if left := r.Shell(t, machine, guards+" 2>/dev/null || true"); left != "" {
+			t.Errorf("the cut has brought back:\n%s", left)
+		}
+		r.configure(t)
+		r.expectTidy(t)
+	})
 	harness.Step(t, "a swap of binaries", func(t *testing.T) {
 		old := r.releases[0]
 		command := r.upgradeCommand(t)
