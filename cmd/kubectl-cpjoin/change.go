@@ -227,5 +227,5 @@ func (f *changeFlags) review(env *environment, report *report) error {
 }
 
 func (f *changeFlags) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
+	return context.WithTimeoutCause(ctx, f.timeout, timeoutError(f.timeout))
 }

@@ -47,8 +47,7 @@ the last one may be out of date.`,
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			first, cancel := context.WithTimeoutCause(ctx, timeout,
-				fmt.Errorf("the --timeout of %s has passed", timeout))
+			first, cancel := context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
 			defer cancel()
 			client, _, err := env.connect(first)
 			if err != nil {

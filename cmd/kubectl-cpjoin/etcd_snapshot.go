@@ -100,7 +100,7 @@ func (f *backupFlags) path(env *environment, args []string) (string, error) {
 func (f *backupFlags) take(ctx context.Context, env *environment) (_ *backup.Result, err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, timeoutError(f.timeout))
 	defer cancel()
 	client, config, err := env.connect(ctx)
 	if err != nil {

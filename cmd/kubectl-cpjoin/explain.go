@@ -31,6 +31,8 @@ func (f *changeFlags) explain(env *environment, report *report, err error) error
 	}
 	if errors.Is(err, errInterrupted) {
 		stop.Next = "to go on, run " + again
+	} else if _, late := errors.AsType[timeoutError](err); late {
+		stop.Next = "to go on, run the same command with a longer --timeout"
 	}
 	return stop
 }

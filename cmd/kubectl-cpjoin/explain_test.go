@@ -61,6 +61,7 @@ func TestGoldenErrors(t *testing.T) {
 		"no-terminal":     {Proposal: operation.Proposal{Plan: renewalPlan(nil, nil)}, unconfirmed: true},
 		"rolled-back":     {Proposal: operation.Proposal{Plan: renewalPlan(crash, nil)}},
 		"rollback-failed": {Proposal: operation.Proposal{Plan: renewalPlan(crash, errors.New("n2 does not answer"))}},
+		"timed-out":       {Proposal: operation.Proposal{Plan: renewalPlan(timeoutError(time.Minute), nil)}},
 		"interrupted":     {Proposal: operation.Proposal{Plan: renewalPlan(fmt.Errorf("%w: interrupt", errInterrupted), nil)}},
 	} {
 		t.Run(name, func(t *testing.T) {

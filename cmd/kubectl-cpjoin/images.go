@@ -79,7 +79,7 @@ func (f *imagesFlags) run(
 	}
 	ctx, stop := untilInterrupted(ctx, run.progress)
 	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, timeoutError(f.timeout))
 	defer cancel()
 	run.request.Version, err = f.version(ctx, args, run.request.Settings)
 	if err != nil {

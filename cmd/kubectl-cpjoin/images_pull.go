@@ -61,8 +61,8 @@ apply. Nothing is restarted.`,
 				}
 			}
 			return flags.run(cmd.Context(), env, args, "ImagePull", func(ctx context.Context, run *imagesRun) error {
-				return run.onCluster(ctx, func(ctx context.Context, session *operation.Session, state *cluster.State) error {
-					return flags.pull(ctx, run, session, state)
+				return run.onCluster(ctx, func(ctx context.Context, s *operation.Session, state *cluster.State) error {
+					return flags.pull(ctx, run, s, state)
 				})
 			})
 		},

@@ -17,6 +17,13 @@ const repeatWindow = 2 * time.Second
 
 var errInterrupted = errors.New("interrupted by a signal")
 
+// timeoutError is the cause with which a run's context ends after its --timeout.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return fmt.Sprintf("the --timeout of %s has passed", time.Duration(e))
+}
+
 // untilInterrupted ends the context at the first signal, which starts the undo. A later Ctrl-C kills the process.
 func untilInterrupted(parent context.Context, progress *screen.Progress) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)

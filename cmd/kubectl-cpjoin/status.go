@@ -123,7 +123,7 @@ func (f *statusFlags) observe(
 ) (report *status.Report, err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %s has passed", f.timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, timeoutError(f.timeout))
 	defer cancel()
 	client, config, err := env.connect(ctx)
 	if err != nil {
