@@ -153,8 +153,13 @@ func (u *nodeUpgrade) installSteps() []operation.Step {
 
 // irreversible says what the node upgrade leaves that no later run can take back.
 func (u *nodeUpgrade) irreversible() (facts []string) {
-	if before, err := version.ParseGeneric(u.job.result.From); err == nil && u.to.etcdTag == "" &&
-		!strings.HasPrefix(u.to.version, fmt.Sprintf("v%d.%d.", before.Major(), before.Minor())) {
+	// Once the control plane has been upgraded, only a worker's kubelet still tells where it comes from.
+	from, to := u.job.result.From, u.to.version
+	if kubeadm.MinorOf(from) == kubeadm.MinorOf(to) {
+		from, to = u.fromKubelet, u.toKubelet()
+	}
+	if before, err := version.ParseGeneric(from); err == nil && u.to.etcdTag == "" &&
+		!strings.HasPrefix(to, fmt.Sprintf("v%d.%d.", before.Major(), before.Minor())) {
 		facts = append(facts, fmt.Sprintf("an upgraded node cannot go back to v%d.%d", before.Major(), before.Minor()))
 	}
 	if u.commitsEtcd {

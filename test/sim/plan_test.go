@@ -67,3 +67,25 @@ func TestGoldenPlans(t *testing.T) {
 		})
 	}
 }
+
+func TestAPlanForWorkersAloneSaysWhatIsPermanent(t *testing.T) {
+	withFleet(t, 1, nil, func(f *fleet) {
+		first := upgradeOptions(f.dir, 1, 1)
+		first.ControlPlaneOnly = true
+		if err := f.run(upgradeCommand(upgrade.Propose, first), "", nil); err != nil {
+			f.Fatal(err)
+		}
+		var text strings.Builder
+		show := func(ctx context.Context, s *operation.Session, o upgrade.Options) (*operation.Proposal, error) {
+			proposal, err := upgrade.Propose(ctx, s, o)
+			if to := (screen.Screen{Out: &text}); err == nil {
+				to.Plan(screen.Review{Proposal: proposal}, to)
+			}
+			return proposal, err
+		}
+		f.expectDone(f.run(upgradeCommand(show, upgradeOptions(f.dir, 1, 1)), "", nil))
+		if !strings.Contains(text.String(), "cannot go back to v1.33") {
+			f.Errorf("the plan is:\n%s", &text)
+		}
+	})
+}
