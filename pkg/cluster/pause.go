@@ -35,6 +35,11 @@ func (s *State) PauseImage(ctx context.Context, client kubernetes.Interface, nod
 	if slices.Contains(present, expected) {
 		return expected
 	}
+	for _, name := range present {
+		if strings.HasPrefix(name, s.Config.ImageRepository+"/pause:") {
+			return name
+		}
+	}
 	// A Node lists only its largest images, and this one is about the smallest. And the helper runs as root, so the
 	// sandboxes' own image goes before one that any workload may have brought along.
 	return cmp.Or(sandboxImage(ctx, client, node.Name), cmp.Or(present...), expected)

@@ -31,7 +31,8 @@ container_threads{container="",id="/kubepods/pod1/a",image="example.test:5000/sa
 		{"busy", "", "example.test:5000/sandbox:3.6"},
 		{"busy", "example.test/web/pause:1", "example.test:5000/sandbox:3.6"},
 		{"busy", "registry.k8s.io/pause:3.10", "registry.k8s.io/pause:3.10"},
-		{"silent", "registry.k8s.io/pause:3.8", "registry.k8s.io/pause:3.8"},
+		{"busy", "registry.k8s.io/pause:3.8", "registry.k8s.io/pause:3.8"},
+		{"silent", "example.test/pause:3.8", "example.test/pause:3.8"},
 		{"silent", "", "registry.k8s.io/pause:3.10"},
 	} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: test.node}}
