@@ -52,7 +52,8 @@ func HelperFailure(failure *host.StartError, namespace string) Findings {
 	case host.NotRunning:
 		return HelperStart.Block(node, "the helper pod does not run: "+detail,
 			"see with `kubectl cpjoin status` whether the machine is down, or look at the kubelet's log; "+
-				"if the node keeps nsenter outside /usr/bin, pass --image with an image that holds nsenter")
+				"if the node keeps nsenter or its loader outside /usr and /lib*, "+
+				"pass --image with an image that holds nsenter")
 	}
 	if strings.Contains(detail, "tls:") || strings.Contains(detail, "x509:") {
 		return HelperExec.Block(node,
