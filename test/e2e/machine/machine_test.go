@@ -73,7 +73,8 @@ func TestMatrixSELinux(t *testing.T) {
 
 	// Without this boolean no pod starts that mounts a node's directory read-only, as kube-proxy does.
 	r.Shell(t, machine, `setsebool container_mounton_non_security on
-		dd if=/root/confining.policy of=/sys/fs/selinux/load bs=64M status=none`)
+		cd /etc/selinux/default/policy; cp policy.* /root/own.policy
+		cp /root/confining.policy policy.*; load_policy; cp /root/own.policy policy.*`)
 	r.Plugin(t, r.configCommand(t)...).Exits(1).Says("node-tools", "semanage permissive -a dockerd_t")
 	r.Shell(t, machine, "load_policy")
 
