@@ -10,6 +10,9 @@ shift
 cd /etc/kubernetes
 while IFS= read -r setting; do export "${setting?}"; done <"$dir/environment"
 cp /var/lib/kubelet/config.yaml "$dir/kubelet.yaml"
+# Under SELinux, mount would move from this job's domain to its own, which may not mount over the kubelet's files.
 # shellcheck disable=SC2016 # for the inner shell
-unshare -m sh -c 'mount --bind "$0" /var/lib/kubelet/config.yaml && exec "$@"' "$dir/kubelet.yaml" \
+private='domain=$(id -Z 2>/dev/null)
+  ${domain:+runcon "$domain"} mount --bind "$0" /var/lib/kubelet/config.yaml && exec "$@"'
+unshare -m sh -c "$private" "$dir/kubelet.yaml" \
   "$@" --config "$dir/upgrade.yaml" >"$dir/kubeadm.log" 2>&1 </dev/null || { tail -n 15 "$dir/kubeadm.log" >&2 && exit 1; }
