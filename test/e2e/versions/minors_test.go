@@ -166,7 +166,7 @@ func (s stop) upgrade(t *testing.T) {
 	if s.first == 0 {
 		s.expectLongProbes(t, 1)
 		// kubeadm stores the timeout nowhere.
-		diff = strings.ReplaceAll(diff, "\n+      failureThreshold: 24\n", "\n")
+		diff = strings.ReplaceAll(diff+"\n", "\n+      failureThreshold: 24\n", "\n")
 	}
 	if strings.Contains(diff, "\n+ ") {
 		t.Errorf("kubeadm would change:\n%s", diff)
