@@ -8,7 +8,7 @@
   shows: Promotion, upgrade and removal, with the webhook
 - test: e2e/versions TestMatrixEveryMinor/1.30
   cluster: "1.30"
-  shows: "`node`, `remove`, `certs renew`, `config apply`, `migrate-config`, webhook, upgrade to the next minor with a longer timeout"
+  shows: "`node`, `remove`, `certs renew`, `config apply`, `migrate-config`, webhook, upgrade to the next minor; a longer timeout lasts"
 - test: e2e/versions TestMatrixEveryMinor/1.31
   cluster: "1.31"
   shows: Likewise
@@ -352,7 +352,7 @@
 - cluster: Any command and topology not paired above, such as an upgrade behind keepalived
   why: No test combines them
 - cluster: >-
-    `static-pod-path`, `node-tools`, `endpoint-proxied`; two clusters sharing a CA; `images` on NotReady nodes; `status`
+    `static-pod-path`, missing tools, `endpoint-proxied`; two clusters sharing a CA; `images` on NotReady nodes; `status`
     with expiring certificates, unready components, unreachable nodes or no API server
   why: Unit tests only
 - cluster: >-
