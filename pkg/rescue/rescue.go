@@ -71,6 +71,9 @@ type Run struct {
 	unasked []string
 	// didRestore means that the snapshot has been put in place.
 	didRestore bool
+	// resumed means that the run has finished an interrupted one's work. The result does not list that as mended,
+	// since the next round may need the same remedy.
+	resumed bool
 	// alarmed means that etcd has come up under an alarm in this round, and takes no writes.
 	alarmed bool
 }
@@ -136,7 +139,7 @@ func (r *Run) Propose(ctx context.Context) (*operation.Proposal, error) {
 	if len(f.etcd.peers) > 0 {
 		r.result.Members = f.etcd.peers
 	}
-	if r.Mended() && f.apiReady() && d.remedy == none {
+	if (r.Mended() || r.resumed) && f.apiReady() && d.remedy == none {
 		return proposal, r.writeKubeconfig(ctx, f)
 	}
 	if proposal.Findings.Blocking() > 0 || d.remedy == none {
@@ -190,7 +193,11 @@ func (r *Run) proposeToFinish(ctx context.Context, proposal *operation.Proposal,
 			return proposal
 		}
 	}
-	proposal.Plan, proposal.Next = operation.Plan{operation.InOrder(steps...)}, r.Propose
+	proposal.Plan = operation.Plan{operation.InOrder(steps...)}
+	proposal.Next = func(ctx context.Context) (*operation.Proposal, error) {
+		r.resumed = true
+		return r.Propose(ctx)
+	}
 	proposal.Change, proposal.Outage = w.Remedy.headline(), outageOf(steps)
 	return proposal
 }

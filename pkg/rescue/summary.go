@@ -51,7 +51,7 @@ func (r *Run) conclusion() (lines []string) {
 	case r.healthy && len(r.unasked) > 0:
 		lines = append(lines, "Nothing is left to repair on "+r.result.Node+", but the health of "+
 			strings.Join(r.unasked, " and ")+" is not known.")
-	case r.healthy && r.Mended():
+	case r.healthy && (r.Mended() || r.resumed):
 		lines = append(lines, "The control plane on "+r.result.Node+" is healthy.")
 	case r.healthy:
 		lines = append(lines, "The control plane on "+r.result.Node+" is healthy, "+
